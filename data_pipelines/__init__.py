@@ -1,0 +1,1 @@
+"""From raw transcripts to a prepared corpus."""

@@ -1,0 +1,1 @@
+"""The commands, their presets, the benchmark and the report."""

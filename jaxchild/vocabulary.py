@@ -1,0 +1,65 @@
+"""Words to ids, by the protocol of Wang et al."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from jaxtyping import Int
+
+from jaxchild.errors import InputError
+
+PAD, UNK, SOS, EOS = range(4)
+SPECIAL_WORDS = ("<pad>", "<unk>", "<sos>", "<eos>")
+MIN_COUNT = 3
+MAX_LENGTH = 25
+
+
+class Vocabulary:
+    """An ordered list of words that starts with `<pad>`, `<unk>`, `<sos>` and `<eos>`."""
+
+    def __init__(self, words: Iterable[str]) -> None:
+        self.words = tuple(words)
+        if self.words[:4] != SPECIAL_WORDS or len(set(self.words)) != len(self.words):
+            raise InputError(f"A vocabulary starts with {', '.join(SPECIAL_WORDS)} and repeats no word.")
+        # A transcript that spells out "<eos>" or "<pad>" must not end or hide its utterance.
+        self._ids = {word: index for index, word in enumerate(self.words) if index > EOS}
+
+    @classmethod
+    def from_sentences(cls, sentences: Iterable[Sequence[str]], min_count: int = MIN_COUNT) -> "Vocabulary":
+        """Words seen at least `min_count` times, by falling count, with ties in string order."""
+        counts = Counter(token for sentence in sentences for token in sentence)
+        kept = [word for word, count in counts.items() if count >= min_count and word not in SPECIAL_WORDS]
+        return cls([*SPECIAL_WORDS, *sorted(kept, key=lambda word: (-counts[word], word))])
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def __contains__(self, word: object) -> bool:
+        """Whether `word` is a real word with an id of its own. The four special words are not."""
+        return word in self._ids
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Vocabulary) and self.words == other.words
+
+    def __hash__(self) -> int:
+        return hash(self.words)
+
+    def __repr__(self) -> str:
+        return f"<Vocabulary of {len(self)} words>"
+
+    def id(self, word: str) -> int:
+        """The word's id, or that of `<unk>`."""
+        return self._ids.get(word, UNK)
+
+    def encode(
+        self, sentences: Sequence[Sequence[str]], max_length: int | None = None
+    ) -> Int[np.ndarray, "sentence time"]:
+        """Rows of SOS, ids, EOS and padding. Rows are cut after EOS is added, so a long one loses it."""
+        if isinstance(sentences, str) or any(isinstance(sentence, str) for sentence in sentences):
+            raise InputError("Give each sentence as a list of tokens, such as [['look', 'here', '.']].")
+        width = max_length or max((len(sentence) for sentence in sentences), default=0) + 2
+        ids = np.full((len(sentences), width), PAD, np.int32)
+        for row, sentence in zip(ids, sentences, strict=True):
+            encoded = [SOS, *map(self.id, sentence), EOS][:width]
+            row[: len(encoded)] = encoded
+        return ids
