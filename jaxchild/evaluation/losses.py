@@ -1,0 +1,172 @@
+"""Perplexity, loss by word and by word class, and differences between two models' losses."""
+
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jaxchild.corpus import WORD_CLASSES, Corpus, Utterance
+from jaxchild.errors import InputError
+from jaxchild.evaluation.word_classes import commonest_class
+from jaxchild.vocabulary import EOS, PAD, SOS, Vocabulary
+
+UNTAGGED = "untagged"
+
+
+class WordLoss(NamedTuple):
+    """A word's mean loss in nats. Its class is its commonest tag in the scored utterances."""
+
+    word: str
+    word_class: str
+    occurrences: int
+    loss: float
+
+
+class ClassLoss(NamedTuple):
+    """The mean loss in nats of the tokens that carry one tag."""
+
+    word_class: str
+    tokens: int
+    loss: float
+
+
+class LossDifference(NamedTuple):
+    """A row of the paper's Table 7. `t` and `p` are None where the types' differences do not vary."""
+
+    word_class: str
+    types: int
+    difference: float
+    t: float | None
+    p: float | None
+
+
+def perplexity(
+    token_losses: Float[np.ndarray, "sentence time"], ids: Int[np.ndarray, "sentence time"]
+) -> float:
+    """exp(mean loss) over the words of `ids`: SOS, EOS and padding do not count."""
+    losses, words = _word_losses(token_losses, np.asarray(ids))
+    return float(np.exp(losses[words].mean()))
+
+
+def loss_by_word(
+    token_losses: Float[np.ndarray, "sentence time"], utterances: Sequence[Utterance], vocabulary: Vocabulary
+) -> list[WordLoss]:
+    """Each word's mean loss, commonest first. Row i of `token_losses` is utterance i, starting at SOS."""
+    losses: dict[str, list[float]] = defaultdict(list)
+    tags: dict[str, Counter[str]] = defaultdict(Counter)
+    for word, tag, loss in _scored_tokens(token_losses, utterances, vocabulary):
+        losses[word].append(loss)
+        if tag != UNTAGGED:
+            tags[word][tag] += 1
+    return [
+        WordLoss(word, commonest_class(tags[word]) or UNTAGGED, len(values), float(np.mean(values)))
+        for word, values in sorted(losses.items(), key=lambda entry: (-len(entry[1]), entry[0]))
+    ]
+
+
+def loss_by_class(
+    token_losses: Float[np.ndarray, "sentence time"], utterances: Sequence[Utterance], vocabulary: Vocabulary
+) -> list[ClassLoss]:
+    """The mean loss of each word class that occurs, every token under its own tag."""
+    losses: dict[str, list[float]] = defaultdict(list)
+    for _, tag, loss in _scored_tokens(token_losses, utterances, vocabulary):
+        losses[tag].append(loss)
+    present = [name for name in (*WORD_CLASSES, UNTAGGED) if name in losses]
+    return [ClassLoss(name, len(losses[name]), float(np.mean(losses[name]))) for name in present]
+
+
+def type_differences(model: Sequence[WordLoss], reference: Sequence[WordLoss]) -> list[WordLoss]:
+    """`model` minus `reference`, for each word that both score and that occurs at least twice."""
+    others = {entry.word: entry for entry in reference}
+    # <unk> stands for other words under another vocabulary; any other word must have the same occurrences.
+    same_words = others.keys() == {entry.word for entry in model}
+    shared = [entry for entry in model if entry.word in others and (same_words or entry.word != "<unk>")]
+    for entry in shared:
+        if entry.occurrences != others[entry.word].occurrences:
+            raise InputError(
+                f"'{entry.word}' occurs {entry.occurrences} times for one model and "
+                f"{others[entry.word].occurrences} for the other. Score both on the same utterances."
+            )
+    return [
+        entry._replace(loss=entry.loss - others[entry.word].loss)
+        for entry in shared
+        if entry.occurrences >= 2
+    ]
+
+
+def loss_differences(model: Sequence[WordLoss], reference: Sequence[WordLoss]) -> list[LossDifference]:
+    """Table 7: a two-sided t-test of the types' differences, for all types and for each class.
+
+    A negative difference means that `model` predicts those words better than `reference` does.
+    """
+    from scipy.stats import ttest_1samp
+
+    differences = type_differences(model, reference)
+    if not differences:
+        raise InputError("No word occurs twice for both models, so there is nothing to compare.")
+    rows = []
+    for name in ("all", *WORD_CLASSES):
+        values = np.array([entry.loss for entry in differences if name in ("all", entry.word_class)])
+        if len(values) and np.ptp(values) > 1e-9:
+            test = ttest_1samp(values, 0.0)
+            rows.append(
+                LossDifference(
+                    name, len(values), float(values.mean()), float(test.statistic), float(test.pvalue)
+                )
+            )
+        elif len(values):
+            rows.append(LossDifference(name, len(values), float(values.mean()), None, None))
+    return rows
+
+
+def check_comparable(
+    corpus: Corpus, vocabulary: Vocabulary, other_corpus: Corpus, other_vocabulary: Vocabulary
+) -> list[str]:
+    """Warn of, and return, each reason why two models' perplexities cannot be compared."""
+    reasons = []
+    if set(vocabulary.words) != set(other_vocabulary.words):
+        reasons.append(
+            f"The vocabularies differ ({len(vocabulary):,} and {len(other_vocabulary):,} words), so the "
+            "perplexities are not comparable: fewer words, and more <unk>, are easier to predict."
+        )
+    if any(
+        sorted(corpus.sentences(name)) != sorted(other_corpus.sentences(name)) for name in ("val", "test")
+    ):
+        reasons.append(
+            "The validation or test splits differ, so the perplexities are not comparable: "
+            "they were measured on different utterances."
+        )
+    for reason in reasons:
+        warnings.warn(reason, stacklevel=2)
+    return reasons
+
+
+def _word_losses(
+    token_losses: Float[np.ndarray, "sentence time"], ids: Int[np.ndarray, "sentence time"]
+) -> tuple[Float[np.ndarray, "sentence time"], Bool[np.ndarray, "sentence time"]]:
+    losses = np.asarray(token_losses, np.float64)
+    if losses.shape != ids.shape:
+        raise InputError(f"The losses have shape {losses.shape}, and the ids {ids.shape}. Give one per id.")
+    words = ~np.isin(ids, (PAD, SOS, EOS))
+    if not words.any():
+        raise InputError("There is no word to score: the split is empty.")
+    if not np.isfinite(losses[words]).all() or losses[words].min() < -1e-4:
+        raise InputError("Some losses are negative or not finite. A loss is minus the log of a probability.")
+    return losses, words
+
+
+def _scored_tokens(
+    token_losses: Float[np.ndarray, "sentence time"], utterances: Sequence[Utterance], vocabulary: Vocabulary
+) -> list[tuple[str, str, float]]:
+    ids = vocabulary.encode([utterance.tokens for utterance in utterances], np.shape(token_losses)[-1])
+    losses, words = _word_losses(token_losses, ids)
+    scored = []
+    for row, column in zip(*np.nonzero(words), strict=True):
+        tags = utterances[row].tags
+        scored.append(
+            (vocabulary.words[ids[row, column]], tags[column - 1] if tags else UNTAGGED, losses[row, column])
+        )
+    return scored
