@@ -1,0 +1,142 @@
+"""The cloze test: does a model expect a noun or a verb in each blank?
+
+A loss only grows as more of a sentence is scored, so a sentence scored in part bounds its own probability
+from above. Let F be the summed probability of the fillers scored in full, F_n and F_v its noun and verb
+parts, and R_n and R_v the summed bounds of the rest. The nouns' true share then lies between
+F_n / (F + R_v) and (F_n + R_n) / (F + R_n). Scoring stops once both ends are within the tolerance of F_n / F
+and on the same side of one half. So each answer, and the accuracy, is that of scoring every filler in full.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jaxchild.errors import InputError
+from jaxchild.evaluation.blanks import BlankSearch, Filling, fill, finish, weights
+from jaxchild.evaluation.cloze_items import Cloze, ClozeSet
+from jaxchild.evaluation.intervals import mean_of_shares
+from jaxchild.evaluation.scoring import Scorer
+from jaxchild.evaluation.word_classes import ATYPICAL_IN_CLOZE, is_atypical
+
+TOLERANCE = 0.01
+# Scored in full before any other filler, to give the bounds something to be measured against.
+_FIRST_FILLERS = 24
+# Fillers are set aside up to this part of the allowance. The slack saves many rounds of a few rows each.
+_SET_ASIDE = 0.7
+
+Sides = tuple[Bool[np.ndarray, " word"], Bool[np.ndarray, " word"]]
+
+
+class ClozeAnswer(NamedTuple):
+    """The nouns' share of the probability is within `error_bound` of `noun_probability`."""
+
+    cloze: Cloze
+    noun_probability: float
+    error_bound: float
+
+    @property
+    def predicted(self) -> str:
+        if abs(self.noun_probability - 0.5) < 1e-12:
+            return "tie"
+        return "noun" if self.noun_probability > 0.5 else "verb"
+
+    @property
+    def credit(self) -> float:
+        return 0.5 if self.predicted == "tie" else float(self.predicted == self.cloze.word_class)
+
+
+@dataclass(frozen=True)
+class ClozeResults:
+    """`majority` is the accuracy of always giving the commoner class. `low` and `high` are a 95% interval."""
+
+    accuracy: float
+    low: float
+    high: float
+    majority: float
+    answers: tuple[ClozeAnswer, ...] = field(repr=False)
+    robust: "ClozeResults | None" = None
+
+    @classmethod
+    def of(cls, answers: Sequence[ClozeAnswer], robust: Sequence[ClozeAnswer] = ()) -> "ClozeResults":
+        nouns = sum(answer.cloze.word_class == "noun" for answer in answers) / len(answers)
+        accuracy = mean_of_shares([sum(answer.credit for answer in answers)], [len(answers)])
+        return cls(*accuracy, max(nouns, 1 - nouns), tuple(answers), cls.of(robust) if robust else None)
+
+
+def score_clozes(
+    cloze_set: ClozeSet,
+    score: Scorer | BlankSearch,
+    tolerance: float = TOLERANCE,
+    progress: Callable[[Sequence[Cloze]], Iterable[Cloze]] = iter,
+) -> ClozeResults:
+    """Score every cloze, and in `.robust` the typical ones against the typical fillers alone."""
+    if not 0 <= tolerance < 0.5:
+        raise InputError(f"The cloze tolerance must be at least 0 and under 0.5, not {tolerance}.")
+    words = tuple(cloze_set.fillers)
+    places = {word: place for place, word in enumerate(words)}
+    usually_noun = np.array([cloze_set.fillers[word] == "noun" for word in words])
+    typical = np.array([not is_atypical(word, ATYPICAL_IN_CLOZE) for word in words])
+    answers: tuple[list[ClozeAnswer], list[ClozeAnswer]] = ([], [])
+    for cloze in progress(cloze_set.clozes):
+        is_noun = usually_noun.copy()
+        is_noun[places[cloze.word]] = cloze.word_class == "noun"
+        questions = [(is_noun, ~is_noun)]
+        if cloze.is_typical:
+            questions.append((is_noun & typical, ~is_noun & typical))
+        filling = fill(score, cloze.tokens, cloze.position, words)
+        finish(filling, np.union1d(np.argsort(filling.losses)[:_FIRST_FILLERS], [places[cloze.word]]))
+        while len(chosen := _unsettled(filling, questions, tolerance)):
+            filling.refine(chosen)
+        for sides, found in zip(questions, answers, strict=False):
+            found.append(ClozeAnswer(cloze, *_noun_share(filling, sides)))
+    return ClozeResults.of(*answers)
+
+
+class _Side(NamedTuple):
+    """One class's fillers: the summed weight of the exact ones, and the others with their upper bounds."""
+
+    finished: float
+    pending: Int[np.ndarray, " pending"]
+    bounds: Float[np.ndarray, " pending"]
+
+
+def _weigh(filling: Filling, sides: Sides) -> tuple[_Side, _Side]:
+    weight = weights(filling, among=sides[0] | sides[1])
+    nouns, verbs = (
+        _Side(weight[side & filling.exact].sum(), rest := np.flatnonzero(side & ~filling.exact), weight[rest])
+        for side in sides
+    )
+    return nouns, verbs
+
+
+def _unsettled(filling: Filling, questions: Sequence[Sides], tolerance: float) -> Int[np.ndarray, " chosen"]:
+    """The fillers to score further: none once every question is settled."""
+    chosen = np.zeros(len(filling.losses), bool)
+    for sides in questions:
+        nouns, verbs = _weigh(filling, sides)
+        for side, other in ((nouns, verbs), (verbs, nouns)):
+            allowance = _allowance(side.finished, other.finished, tolerance)
+            if side.bounds.sum() >= allowance:
+                order = np.argsort(side.bounds)
+                chosen[side.pending[order[np.cumsum(side.bounds[order]) >= _SET_ASIDE * allowance]]] = True
+    return np.flatnonzero(chosen)
+
+
+def _allowance(own: float, other: float, tolerance: float) -> float:
+    """The unfinished weight below which a class can neither gain `tolerance` of the share, nor overtake."""
+    total = own + other
+    excess = other / total - tolerance
+    within_tolerance = total * tolerance / excess if excess > 0 else np.inf
+    return within_tolerance if own > other else min(within_tolerance, other - own)
+
+
+def _noun_share(filling: Filling, sides: Sides) -> tuple[float, float]:
+    nouns, verbs = _weigh(filling, sides)
+    total = nouns.finished + verbs.finished
+    share = nouns.finished / total
+    highest = (nouns.finished + nouns.bounds.sum()) / (total + nouns.bounds.sum())
+    lowest = nouns.finished / (total + verbs.bounds.sum())
+    return float(share), float(max(highest - share, share - lowest))

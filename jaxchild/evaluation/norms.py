@@ -1,0 +1,88 @@
+"""What people say about words: categories, as in Wordbank, and ratings of animacy."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from jaxchild.errors import InputError
+from jaxchild.evaluation.tables import has_header, read_table
+
+_WORDBANK = {"word": ("item_definition", "definition"), "category": ("category",)}
+_OWN_CATEGORIES = {"word": ("word",), "category": ("category",)}
+_WORDBANK_CATEGORIES = {
+    "animals": "animals",
+    "vehicles": "vehicles",
+    "toys": "toys",
+    "food_drink": "food and drink",
+    "clothing": "clothing",
+    "body_parts": "body parts",
+    "household": "household",
+    "places": "places",
+}
+_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", ".")
+
+
+def read_categories(path: str | os.PathLike[str]) -> dict[str, list[str]]:
+    """`{category: words}` from a Wordbank export (the paper's eight) or a `word,category` table."""
+    path = Path(path)
+    is_wordbank = has_header(path, _WORDBANK) and not has_header(path, _OWN_CATEGORIES)
+    senses: dict[str, set[str]] = defaultdict(set)
+    for line, cells in read_table(path, _WORDBANK if is_wordbank else _OWN_CATEGORIES):
+        entry, category = cells["word"].lower(), cells["category"].lower()
+        if not entry:
+            raise InputError(f"{path}:{line}: the word is missing. Fill it in, or delete the row.")
+        if category not in _MISSING:
+            # Wordbank writes "chicken (food)", "soda/pop" and "church*".
+            for word in re.sub(r"\(.*?\)|\*", "", entry).split("/") if is_wordbank else [entry]:
+                senses[word.strip()].add(category)
+    categories = defaultdict(list)
+    for word, (category, *others) in senses.items():
+        # Like the paper, leave out a word that is in two categories.
+        if not others and (not is_wordbank or category in _WORDBANK_CATEGORIES):
+            categories[_WORDBANK_CATEGORIES[category] if is_wordbank else category].append(word)
+    if len(categories) < 2:
+        wanted = f" among {', '.join(_WORDBANK_CATEGORIES)}" if is_wordbank else ""
+        raise InputError(
+            f"{path} needs words in two or more categories{wanted}. Check its 'category' column."
+        )
+    return dict(categories)
+
+
+def read_animacy(path: str | os.PathLike[str]) -> dict[str, float]:
+    """`{word: rating}` from a table with the columns `Word` and `AnimPhysical` (or `animacy`)."""
+    path = Path(path)
+    ratings: dict[str, float] = {}
+    for line, cells in read_table(path, {"word": ("Word",), "rating": ("AnimPhysical", "animacy")}):
+        word, text = cells["word"].lower(), cells["rating"].replace("\u2212", "-")
+        if text.lower() in _MISSING:
+            continue
+        # A comma before three digits may mark thousands or decimals.
+        if (
+            not word
+            or not re.fullmatch(r"[-+]?\d*[.,]?\d+([eE][-+]?\d\d?)?", text)
+            or re.search(r",\d{3}$", text)
+        ):
+            raise InputError(
+                f"{path}:{line}: expected a word and a plain number such as 412.5, not '{word}' and '{text}'."
+            )
+        rating = float(text.replace(",", "."))
+        if ratings.setdefault(word, rating) != rating:
+            raise InputError(
+                f"{path}:{line}: '{word}' was already rated {ratings[word]:g}. Keep one row for it."
+            )
+    if not ratings:
+        raise InputError(f"{path} has no ratings. Fill in its 'AnimPhysical' column.")
+    return ratings
+
+
+def animacy(words: Iterable[str], ratings: Mapping[str, float]) -> dict[str, float | None]:
+    """The rating of each word's lemma as a noun, by NLTK's WordNet lemmatizer, or None if it has none."""
+    from nltk.stem import WordNetLemmatizer
+
+    lemmatize = WordNetLemmatizer().lemmatize
+    try:
+        return {word: ratings.get(lemmatize(word)) for word in words}
+    except LookupError:
+        raise InputError("NLTK's lemmatizer needs WordNet. Run: python -m nltk.downloader wordnet") from None
