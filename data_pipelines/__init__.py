@@ -1,1 +1,8 @@
-"""From raw transcripts to a prepared corpus."""
+"""From transcripts to a prepared corpus."""
+
+from data_pipelines.build import open_corpus
+from data_pipelines.public import public_credit, public_data
+from data_pipelines.summary import summary_text
+from data_pipelines.tokenizer import paper_tokenizer, tokenizer_for
+
+__all__ = ["open_corpus", "paper_tokenizer", "public_credit", "public_data", "summary_text", "tokenizer_for"]

@@ -36,6 +36,7 @@ class Utterance:
     start: float | None = None
     end: float | None = None
     tags: tuple[str, ...] | None = None
+    child: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.tokens, str) or not self.tokens:

@@ -1,0 +1,236 @@
+"""Files to a corpus: read, select, tokenise, split, tag."""
+
+import os
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from data_pipelines.alignment import align_tags
+from data_pipelines.languages import corpus_language, tokenizer_language
+from data_pipelines.options import Options
+from data_pipelines.public import PUBLIC_CORPORA, PUBLIC_NAMES, public_credit, public_data
+from data_pipelines.reading import read_paths
+from data_pipelines.records import DAMAGED, Log, Record
+from data_pipelines.selection import apply_budget, drop_wordless, kept, report_children, select
+from data_pipelines.sentences import split_sentences
+from data_pipelines.splitting import assign_splits
+from data_pipelines.summary import summarise
+from data_pipelines.taggers import tag_with_model
+from data_pipelines.tokenizer import tokenizer_for
+from jaxchild.corpus import FORMAT, SPLITS, Corpus, Utterance, is_corpus, load_corpus
+from jaxchild.errors import InputError
+from jaxchild.files import read_versioned_json
+from jaxchild.vocabulary import MAX_LENGTH
+
+# spaCy's time grows with the square of a word's length.
+MAX_WORD_CHARACTERS = 1_000
+_MOST_WARNINGS = 20
+
+
+def open_corpus(source: str | os.PathLike[str]) -> Corpus:
+    """A corpus to train on: a prepared one, anything `prepare` reads, or a public data set by name."""
+    path = Path(source).expanduser()
+    if (path / "corpus.json").is_file():
+        corpus = load_corpus(path)
+        for caution in corpus.provenance.get("summary", {}).get("cautions", ()):
+            warnings.warn(caution, stacklevel=2)
+        problem = _too_small([utterance.split for utterance in corpus.utterances])
+        if problem:
+            raise InputError(f"{source}: {problem}")
+        return corpus
+    return build_corpus([source], Options(), for_training=True)
+
+
+def build_corpus(
+    sources: Sequence[str | os.PathLike[str]], options: Options, *, for_training: bool = False
+) -> Corpus:
+    log = Log(options.strict)
+    paths = [_locate(source) for source in sources]
+    place = ", ".join(map(os.fspath, sources))
+    records, formats = read_paths(paths, options, log)
+    inherited = _inherited(paths, records, formats, options)
+    select(records, options, log)
+
+    if inherited:
+        description = inherited["tokenizer"]
+        language = description.get("language", "en")
+    else:
+        language = corpus_language(kept(records), options.language, log)
+        description = _describe_tokenizer(options.tokenizer or "speech", language, kept(records))
+        records = _tokenise(records, description, options, log)
+    drop_wordless(records)
+    apply_budget(records, options, log)
+    chosen = kept(records)
+    if not chosen:
+        reasons = summarise(records, [], log)["dropped"]
+        counts = "; ".join(f"{reason}: {count:,}" for reason, count in reasons.items())
+        raise InputError(
+            f"{place}: no utterance is left ({counts}). {(log.damage or ['Check the options.'])[0]}"
+        )
+
+    resplit = options.split is not None or any(record.split is None for record in chosen)
+    if resplit:
+        assign_splits(chosen, options)
+    if problem := _too_small([record.split for record in chosen]):
+        if for_training:
+            raise InputError(f"{place}: {problem}")
+        log.cautions.append(f"This corpus cannot be trained on: {problem}")
+    if 5 * sum(len(record.tokens or ()) > MAX_LENGTH - 2 for record in chosen) > len(chosen):
+        log.cautions.append(
+            f"Many utterances have over {MAX_LENGTH - 2} tokens, and training cuts them. "
+            "If lines hold several sentences, prepare them with --split-sentences."
+        )
+    tagger = _tag(chosen, description, language, options, log)
+    children = report_children(chosen, log)
+    _warn(log)
+    public = [str(source) for source, path in zip(sources, paths, strict=True) if _is_public(source, path)]
+    return Corpus(
+        tuple(map(_utterance, chosen)),
+        name="+".join(_name(path) for path in paths[:3]) + ("+more" if paths[3:] else ""),
+        synthetic=inherited.get("synthetic", False),
+        tokenizer=description,
+        tagger=inherited.get("tagger") or tagger if options.tagger == "corpus" and tagger else tagger,
+        provenance={
+            "sources": list(map(os.fspath, sources)),
+            "formats": dict(formats),
+            "credits": [*map(public_credit, public), *inherited.get("credits", ())],
+            "options": {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(options).items()},
+            "split": f"{options.split or 'random'}" if resplit else "as in the input",
+            "summary": summarise(records, children, log),
+        },
+    )
+
+
+def _locate(source: str | os.PathLike[str]) -> Path:
+    path, name = Path(source).expanduser(), os.fspath(source)
+    if name and path.exists():
+        return path
+    if name in PUBLIC_CORPORA and (folder := public_data(name)):
+        return folder
+    if name in PUBLIC_NAMES:
+        raise InputError(f"'{name}' holds test sentences and is not a corpus. Give it to `evaluate --pairs`.")
+    raise InputError(
+        f"'{name}' does not exist. Give a transcript, a folder, a zip archive, "
+        f"or a public data set: {', '.join(PUBLIC_CORPORA)}."
+    )
+
+
+def _is_public(source: str | os.PathLike[str], path: Path) -> bool:
+    return os.fspath(source) in PUBLIC_CORPORA and path != Path(source)
+
+
+def _name(path: Path) -> str:
+    path = path.resolve()
+    return path.name if path.is_dir() else path.parent.name if is_corpus(path.parent) else path.stem
+
+
+def _inherited(
+    paths: Sequence[Path], records: Sequence[Record], formats: Mapping[str, int], options: Options
+) -> dict[str, Any]:
+    """What is known of input that is already tokens; nothing if the input is text."""
+    if all(record.tokens is None for record in records):
+        return {}
+    if len(formats) > 1:
+        raise InputError(
+            f"The input mixes {' and '.join(formats)}, so its words would be tokenised in two ways. "
+            "Prepare them apart."
+        )
+    language = options.language or "en"
+    if "authors" in formats:
+        if options.split is not None or options.tokenizer is not None:
+            raise InputError("The authors' layout is never split or tokenised again. Leave out that option.")
+        if formats["authors"] % len(SPLITS):
+            raise InputError(f"{records[0].file} is one split of three. Give the folder that holds them all.")
+        return {"tokenizer": {"name": "spacy", "language": language}}
+    folders = [path if path.is_dir() else path.parent for path in paths]
+    headers = [
+        read_versioned_json(folder / "corpus.json", "prepared corpus", FORMAT)
+        for folder in folders
+        if is_corpus(folder)
+    ]
+    tokenizers = [header.get("tokenizer", {"name": "whitespace"}) for header in headers]
+    if len({(found.get("name"), found.get("language")) for found in tokenizers}) > 1:
+        raise InputError(
+            "These corpora were tokenised in different ways. Prepare their transcripts together."
+        )
+    return {
+        "tokenizer": tokenizers[0]
+        if tokenizers
+        else {"name": options.tokenizer or "speech", "language": language},
+        "synthetic": any(header.get("synthetic") for header in headers),
+        "tagger": ", ".join(sorted({header["tagger"] for header in headers if header.get("tagger")})),
+        "credits": [line for header in headers for line in header.get("provenance", {}).get("credits", ())],
+    }
+
+
+def _describe_tokenizer(name: str, language: str, records: Sequence[Record]) -> dict[str, Any]:
+    description = {"name": name, "language": tokenizer_language(language, records)}
+    tokenizer_for(description)  # says what to install, if something is missing
+    return description if name == "whitespace" else description | {"spacy": version("spacy")}
+
+
+def _tokenise(
+    records: list[Record], description: Mapping[str, Any], options: Options, log: Log
+) -> list[Record]:
+    tokenize = tokenizer_for(description)
+    for record in records:
+        if len(record.text) > MAX_WORD_CHARACTERS and any(len(w) > MAX_WORD_CHARACTERS for w in record.words):
+            problem = f"a word is longer than {MAX_WORD_CHARACTERS:,} characters, the limit."
+            log.damaged(record.file, record.line, problem, "The utterance is left out.")
+            record.words, record.dropped = (), record.dropped or DAMAGED
+        record.tokens = tuple(map(sys.intern, tokenize(" ".join(record.words))))
+    return split_sentences(records, tokenize, options)
+
+
+def _tag(
+    records: list[Record], description: Mapping[str, Any], language: str, options: Options, log: Log
+) -> str | None:
+    """Tag the records, and return the tagger's name."""
+    if options.tagger == "none":
+        for record in records:
+            record.tags = None
+        return None
+    if options.tagger != "corpus":
+        return tag_with_model(records, options.tagger, options.tagger_model, language)
+    for record in records:
+        if record.tag_problem:
+            log.damaged(record.file, record.line, record.tag_problem, "The text is kept without tags.")
+    if any(record.word_tags is not None for record in records):
+        align_tags(records, tokenizer_for(description), english=language == "en")
+    return ", ".join(sorted({record.tag_source for record in records if record.tags is not None})) or None
+
+
+def _too_small(splits: Sequence[str | None]) -> str | None:
+    if empty := [name for name in SPLITS if name not in splits]:
+        return (
+            f"too small to split: {len(splits):,} utterances leave {' and '.join(empty)} empty. "
+            "A 90/5/5 split needs 20 or more; add transcripts or speakers."
+        )
+    return None
+
+
+def _warn(log: Log) -> None:
+    # Files that were left out come first: they lose the most.
+    damage = sorted(log.damage, key=lambda message: not message.endswith("file is left out."))
+    hidden = len(damage) - _MOST_WARNINGS
+    more = [f"{hidden:,} more places are damaged. `prepare` lists them in corpus.json."] if hidden > 0 else []
+    for message in (*damage[:_MOST_WARNINGS], *more, *log.cautions):
+        warnings.warn(message, stacklevel=4)
+
+
+def _utterance(record: Record) -> Utterance:
+    return Utterance(
+        tokens=record.tokens or (),
+        split=record.split or "",
+        speaker=record.speaker,
+        session=record.session,
+        age_months=record.age_months,
+        start=record.start,
+        end=record.end,
+        tags=record.tags,
+        child=record.child or None,
+    )

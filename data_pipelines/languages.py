@@ -1,0 +1,40 @@
+"""The language of a corpus, as spaCy names it."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from data_pipelines.records import Log, Record, some_of
+
+# CHAT and childes-db use ISO 639-3.
+_TWO_LETTERS = {
+    "afr": "af", "ara": "ar", "ben": "bn", "bul": "bg", "cat": "ca", "ces": "cs", "cmn": "zh", "dan": "da",
+    "deu": "de", "ell": "el", "eng": "en", "est": "et", "eus": "eu", "fas": "fa", "fin": "fi", "fra": "fr",
+    "gle": "ga", "heb": "he", "hin": "hi", "hrv": "hr", "hun": "hu", "ind": "id", "isl": "is", "ita": "it",
+    "jpn": "ja", "kor": "ko", "lav": "lv", "lit": "lt", "msa": "ms", "nld": "nl", "nob": "nb", "nor": "nb",
+    "pol": "pl", "por": "pt", "ron": "ro", "rus": "ru", "slk": "sk", "slv": "sl", "spa": "es", "sqi": "sq",
+    "srp": "sr", "swe": "sv", "tam": "ta", "tgl": "tl", "tha": "th", "tur": "tr", "ukr": "uk", "urd": "ur",
+    "vie": "vi", "zho": "zh",
+}  # fmt: skip
+# spaCy's tokenizers for these look for word boundaries, and would undo the transcriber's.
+_SEGMENTING = ("zh", "ja", "ko", "th", "vi")
+ANY_LANGUAGE = "xx"
+
+
+def corpus_language(records: Sequence[Record], chosen: str | None, log: Log) -> str:
+    """The language that the user chose, or else the one that most utterances declare, or else English."""
+    if chosen is not None:
+        return _TWO_LETTERS.get(chosen.lower(), chosen.lower())
+    declared = Counter(record.language for record in records if record.language)
+    if not declared:
+        log.note("The input does not state its language, so English is assumed (--language).")
+        return "en"
+    ranked = [code for code, _ in declared.most_common()]
+    if len(ranked) > 1:
+        log.cautions.append(f"The files are in {some_of(ranked)}. All are tokenised as {ranked[0]}.")
+    return _TWO_LETTERS.get(ranked[0], ranked[0] if ranked[0] in _TWO_LETTERS.values() else ANY_LANGUAGE)
+
+
+def tokenizer_language(language: str, records: Sequence[Record]) -> str:
+    if language in _SEGMENTING and all(record.segmented for record in records):
+        return ANY_LANGUAGE
+    return language

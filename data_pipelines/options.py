@@ -1,0 +1,69 @@
+"""Every choice that `prepare` offers, with its default."""
+
+import codecs
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from jaxchild.errors import InputError, unknown_name
+
+COLUMN_ROLES = ("text", "speaker", "role", "session", "child", "age", "start", "end")
+MONTHS_PER = {"days": 1 / 30.4375, "weeks": 7 / 30.4375, "months": 1.0, "years": 12.0}
+SECONDS_PER = {"ms": 0.001, "s": 1.0, "min": 60.0}
+
+
+@dataclass(frozen=True)
+class Options:
+    """`None` means that the input decides."""
+
+    format: str | None = None
+    encoding: str | None = None
+    strict: bool = False
+    columns: Mapping[str, str] = field(default_factory=dict)
+    age_unit: str | None = None
+    time_unit: str | None = None
+    tiers: tuple[str, ...] = ()
+    keep_notes: bool = False
+    language: str | None = None
+    tokenizer: str | None = None
+    split_sentences: bool | None = None
+    sentence_model: str | None = None
+    speakers: tuple[str, ...] = ()
+    children: tuple[str, ...] = ()
+    min_age: float | None = None
+    max_age: float | None = None
+    max_tokens: int | None = None
+    split: str | None = None
+    split_percent: tuple[int, ...] = (90, 5, 5)
+    seed: int = 0
+    tagger: str = "corpus"
+    tagger_model: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_choice("age unit", self.age_unit, MONTHS_PER)
+        _check_choice("time unit", self.time_unit, SECONDS_PER)
+        _check_choice("tokenizer", self.tokenizer, ("speech", "spacy", "whitespace"))
+        _check_choice("split", self.split, ("random", "session", "age"))
+        _check_choice("tagger", self.tagger, ("corpus", "stanza", "spacy", "none"))
+        for role in self.columns:
+            _check_choice("kind of column", role, COLUMN_ROLES)
+        if self.encoding is not None:
+            try:
+                codecs.lookup(self.encoding)
+                "".encode(self.encoding)
+            except LookupError:
+                raise InputError(f"Unknown encoding '{self.encoding}'. Try utf-8 or cp1252.") from None
+        if len(self.split_percent) != 3 or sum(self.split_percent) != 100 or min(self.split_percent) < 1:
+            raise InputError("--split-percent takes three whole numbers that add up to 100, such as 90,5,5.")
+        if self.max_tokens is not None and self.max_tokens < 1:
+            raise InputError(f"--max-tokens must be at least 1, not {self.max_tokens}.")
+        if not 0 <= self.seed < 2**32:
+            raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {self.seed}.")
+        if self.min_age is not None and self.max_age is not None and self.min_age > self.max_age:
+            raise InputError(f"--min-age ({self.min_age:g} months) is above --max-age ({self.max_age:g}).")
+        if self.tagger_model is not None and self.tagger not in ("stanza", "spacy"):
+            raise InputError("--tagger-model needs --tagger stanza or --tagger spacy.")
+
+
+def _check_choice(kind: str, value: str | None, known: Collection[str]) -> None:
+    if value is not None and value not in known:
+        raise unknown_name(kind, value, known)

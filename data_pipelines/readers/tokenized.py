@@ -1,0 +1,82 @@
+"""Corpora that are already tokens: the splits that Wang et al. released, and our own utterances.jsonl."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from data_pipelines.options import Options
+from data_pipelines.records import DAMAGED, Log, Record
+from data_pipelines.roles import role_of_label
+from data_pipelines.sources import SourceFile, numbered_lines
+from jaxchild.corpus import SPLITS, Utterance
+from jaxchild.errors import InputError
+
+AUTHORS_FILES = tuple(f"{split}.json" for split in SPLITS)
+_SECONDS_PER_FRAME = 0.2
+
+
+def authors_files(folder: Path) -> list[Path]:
+    """The three files of the authors' layout, or none if the folder is of another kind."""
+    files = [folder / name for name in AUTHORS_FILES]
+    missing = [file.name for file in files if not file.is_file()]
+    if 0 < len(missing) < len(files):
+        raise InputError(f"{folder} lacks {' and '.join(missing)}. It needs {', '.join(AUTHORS_FILES)}.")
+    return [] if missing else files
+
+
+def read_authors_split(file: SourceFile, text: str, options: Options, log: Log) -> Iterator[Record]:
+    try:
+        content = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        line = getattr(error, "lineno", 1)
+        raise InputError(f"{file.name}:{line}: not valid JSON ({error}). Restore the file.") from None
+    entries = content.get("data") if isinstance(content, dict) else None
+    if not isinstance(entries, list):
+        raise InputError(f'{file.name}: expected {{"data": [{{"utterance": "..."}}, ...]}}.')
+    for number, entry in enumerate(entries, 1):
+        if not isinstance(entry, dict) or not isinstance(entry.get("utterance"), str):
+            raise InputError(f"{file.name}: record {number} has no 'utterance' text. Mend or remove it.")
+        video = entry.get("video_filename") or entry.get("transcript_filename") or ""
+        start, end = _span(entry.get("timestamps"))
+        yield Record(
+            file.name, 0, entry["utterance"], session=PureWindowsPath(str(video)).stem, start=start, end=end,
+            keep_by_default=True, tokens=tuple(entry["utterance"].split()), split=file.path.stem,
+        )  # fmt: skip
+
+
+def _span(frame_times: Any) -> tuple[float | None, float | None]:
+    if not isinstance(frame_times, list) or not frame_times:
+        return None, None
+    if not all(isinstance(time, int | float) and 0 <= time < 1e9 for time in frame_times):
+        return None, None
+    return float(frame_times[0]), round(frame_times[-1] + _SECONDS_PER_FRAME, 3)
+
+
+def read_utterances(file: SourceFile, text: str, options: Options, log: Log) -> Iterator[Record]:
+    for number, line in numbered_lines(text, file.name):
+        if not line.strip():
+            continue
+        try:
+            fields = json.loads(line)
+            known = Utterance(**{"split": "train", **fields})
+            _check_types(known)
+        except (ValueError, TypeError, RecursionError) as error:
+            log.damaged(file.name, number, f"not an utterance ({error}).", "The line is left out.")
+            yield Record(file.name, number, line, keep_by_default=True, tokens=(), dropped=DAMAGED)
+            continue
+        yield Record(
+            file.name, number, " ".join(known.tokens), session=known.session, speaker=known.speaker,
+            role=role_of_label(known.speaker), child=known.child or "", age_months=known.age_months,
+            start=known.start, end=known.end, keep_by_default=True, tokens=known.tokens, tags=known.tags,
+            tag_source="utterances.jsonl", split=fields.get("split"),
+        )  # fmt: skip
+
+
+def _check_types(utterance: Utterance) -> None:
+    for number in (utterance.age_months, utterance.start, utterance.end):
+        if number is not None and not (isinstance(number, int | float) and 0 <= number < 1e9):
+            raise ValueError(f"{number!r} is not an age or a time")
+    for name in (utterance.speaker, utterance.session, utterance.child or ""):
+        if not isinstance(name, str):
+            raise ValueError(f"{name!r} is not text")

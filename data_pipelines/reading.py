@@ -1,0 +1,58 @@
+"""Paths to records. One bad file is named and does not lose the others."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from data_pipelines.options import Options
+from data_pipelines.readers import read_file
+from data_pipelines.readers.tokenized import AUTHORS_FILES, authors_files
+from data_pipelines.records import Log, Record, StrictError, some_of
+from data_pipelines.sources import find_files
+from jaxchild.corpus import is_corpus
+from jaxchild.errors import InputError
+
+
+def read_paths(paths: Sequence[Path], options: Options, log: Log) -> tuple[list[Record], Counter[str]]:
+    """Every utterance in source order, and how many files of each format held them."""
+    records: list[Record] = []
+    formats: Counter[str] = Counter()
+    failures: list[str] = []
+    first_with: dict[bytes, str] = {}
+    copies = []
+    with ExitStack() as archives:
+        for file in find_files([inner for path in paths for inner in _layout(path)], archives, log):
+            try:
+                content = file.read()
+                kind, found = read_file(file, content, options, log)
+                if not found:
+                    raise InputError(f"{file.name}: holds no utterances. Check that it is a transcript.")
+            except InputError as error:
+                # Without one of the authors' three files, the others are no corpus.
+                if isinstance(error, StrictError) or file.path.name in AUTHORS_FILES:
+                    raise
+                failures.append(str(error))
+                log.report(str(error), "The file is left out.")
+                continue
+            records += found
+            formats[kind] += 1
+            original = first_with.setdefault(hashlib.sha256(content).digest(), file.name)
+            if original != file.name:
+                copies.append(f"{file.name} = {original}")
+    if not records:
+        failures = failures or log.damage
+        others = f" Nor could {len(failures) - 1:,} more be read." if failures[1:] else ""
+        raise InputError(failures[0] + others)
+    if copies:
+        log.cautions.append(
+            f"Some files are copies of others, so test utterances may also be in training: {some_of(copies, 3)}."
+        )
+    return records, formats
+
+
+def _layout(path: Path) -> list[Path]:
+    if is_corpus(path):
+        return [path / "utterances.jsonl"]
+    return authors_files(path) or [path]

@@ -1,0 +1,90 @@
+"""The record that every reader yields, and the log of what was wrong or assumed."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from jaxchild.errors import InputError
+
+UNKNOWN = "<unk>"
+DAMAGED = "damaged"
+
+
+class SourceTag(NamedTuple):
+    """A transcript's own tag for one word or clitic, as a Universal Dependencies category."""
+
+    category: str
+    lemma: str = ""
+
+
+WordTags = tuple[SourceTag, ...]
+
+
+@dataclass(slots=True)
+class Record:
+    """One utterance on its way from a file to a corpus."""
+
+    file: str
+    line: int
+    text: str  # as the file has it
+    words: tuple[str, ...] = ()  # without markup, not yet tokenised
+    session: str = ""
+    speaker: str = ""
+    role: str = ""
+    child: str = ""
+    child_facts: tuple[str, ...] = ()  # study, sex, birth date: they tell namesakes apart
+    age_months: float | None = None
+    start: float | None = None
+    end: float | None = None
+    language: str = ""
+    segmented: bool = False  # the format puts spaces between words, whatever the script
+    many_sentences: bool = False
+    keep_by_default: bool = False  # the file does not say who speaks, or was already selected
+    word_tags: tuple[WordTags, ...] | None = None  # one entry per word; empty where it has no tag
+    tag_source: str = ""
+    tag_problem: str = ""
+    tokens: tuple[str, ...] | None = None
+    tags: tuple[str, ...] | None = None
+    split: str | None = None
+    dropped: str | None = None  # the reason
+
+
+class LineError(ValueError):
+    """A fault in one line or cell. The reader that catches it adds the file and the line."""
+
+
+class StrictError(InputError):
+    """Damage under --strict. Unlike one unreadable file, it ends the reading."""
+
+
+@dataclass
+class Log:
+    """Damage is wrong input; a caution needs the user's attention; a note says what was assumed."""
+
+    strict: bool = False
+    damage: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def damaged(self, file: str, line: int | None, problem: str, outcome: str) -> None:
+        self.report(f"{file}{f':{line}' if line else ''}: {problem}", outcome)
+
+    def report(self, problem: str, outcome: str) -> None:
+        if self.strict:
+            raise StrictError(f"{problem} Mend it, or leave out --strict.")
+        self.damage.append(f"{problem} {outcome}")
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def check_times(self, record: Record) -> None:
+        if record.start is not None and record.end is not None and record.end < record.start:
+            problem = f"the time runs backwards, from {record.start:g} s to {record.end:g} s."
+            self.damaged(record.file, record.line, problem, "The text is kept without a time.")
+            record.start = record.end = None
+
+
+def some_of(names: Collection[str], most: int = 8) -> str:
+    shown = ", ".join(list(names)[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

@@ -1,0 +1,32 @@
+"""Speakers' roles, in CHAT's terms."""
+
+import re
+
+PARENTS = ("Mother", "Father", "Parent")
+TARGET_CHILD = "Target_Child"
+# ACLEW's scheme says that a speaker is an adult, but not which adult is a parent.
+UNNAMED_ADULT = "Unnamed_Adult"
+ACLEW_CODE = re.compile(r"[FMU][AC]\d+|EE\d+")
+
+_LABELS = {
+    "Mother": ("m", "mot", "mom", "mum", "mother", "mommy", "mummy", "mama"),
+    "Father": ("fat", "dad", "father", "daddy", "papa"),
+    "Parent": ("parent",),
+    TARGET_CHILD: ("chi", "child", "target child", "key child", "baby", "infant"),
+    "Investigator": ("inv", "investigator", "experimenter", "researcher"),
+}
+_ROLES = {label: role for role, labels in _LABELS.items() for label in labels}
+
+
+def role_of_label(label: str) -> str:
+    """The role that a speaker's label implies, or "" if it implies none."""
+    if ACLEW_CODE.fullmatch(label):
+        return {"A": UNNAMED_ADULT, "C": "Child", "E": "Media"}[label[1]]
+    words = label.lower().replace("_", " ").strip("*: ").split()
+    return _ROLES.get(" ".join(words).removeprefix("the "), "")
+
+
+def declared_role(role: str) -> str:
+    """A role that a file states, in CHAT's spelling. There, "Child" is another child than the target."""
+    spelled = "_".join(role.split()).title()
+    return spelled if spelled == "Child" else role_of_label(role) or spelled

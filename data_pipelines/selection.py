@@ -1,0 +1,152 @@
+"""Which utterances a corpus keeps. The others stay in the list, each with the reason it was dropped."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from data_pipelines.options import Options
+from data_pipelines.records import UNKNOWN, Log, Record, some_of
+from data_pipelines.roles import PARENTS, TARGET_CHILD, UNNAMED_ADULT
+from data_pipelines.splitting import shuffled
+from data_pipelines.word_classes import is_word
+from jaxchild.errors import InputError, unknown_name
+
+OTHER_SPEAKER = "speaker not selected"
+
+
+def kept(records: Sequence[Record]) -> list[Record]:
+    return [record for record in records if record.dropped is None]
+
+
+def select(records: Sequence[Record], options: Options, log: Log) -> None:
+    wanted = _named_speakers(records, options.speakers) if options.speakers else _usual_speakers(records, log)
+    for record in records:
+        if not wanted(record):
+            record.dropped = OTHER_SPEAKER
+    if options.children:
+        _select_children(records, options.children)
+    if options.min_age is not None or options.max_age is not None:
+        _select_ages(records, options.min_age or 0, options.max_age)
+
+
+def drop_wordless(records: Sequence[Record]) -> None:
+    for record in kept(records):
+        tokens = record.tokens or ()
+        # What others tokenised and split is the fixed input of published results, and stays whole.
+        if not tokens or (record.split is None and not any(map(is_word, tokens))):
+            record.dropped = "only unintelligible speech" if UNKNOWN in tokens else "no words"
+
+
+def apply_budget(records: Sequence[Record], options: Options, log: Log) -> None:
+    """Keep a random sample of whole utterances. With one seed, a larger budget includes a smaller one."""
+    if options.max_tokens is None:
+        return
+    spent = 0
+    # Another order than the split's, or a small sample would be drawn from one end of that.
+    for record in shuffled(kept(records), (options.seed + 1) % 2**32):
+        spent += len(record.tokens or ())
+        if spent > options.max_tokens:
+            record.dropped = "over the token budget"
+    if spent < options.max_tokens:
+        log.cautions.append(
+            f"There are only {spent:,} tokens, fewer than --max-tokens {options.max_tokens:,}."
+        )
+
+
+def report_children(records: Sequence[Record], log: Log) -> list[str]:
+    """The children whose input `records` hold, with a caution if they are several."""
+    facts: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+    for child, known in {(record.child, record.child_facts) for record in records}:
+        for name in filter(None, child.split(" & ")):
+            facts[name].add(known if name == child else ())
+    children = sorted(facts)
+    if len(children) > 1:
+        log.cautions.append(
+            f"The input of {len(children)} children is pooled: {some_of(children, 12)}. "
+            "For one child, prepare it with --child NAME."
+        )
+    for child in children:
+        for place, fact in enumerate(("study", "sex", "date of birth")):
+            values = sorted({known[place] for known in facts[child] if known and known[place]})
+            if len(values) > 1:
+                log.cautions.append(
+                    f"Several children may be pooled as '{child}': the files differ in the child's {fact} "
+                    f"({some_of(values)}). For one child, give only that child's files."
+                )
+    return children
+
+
+def _usual_speakers(records: Sequence[Record], log: Log) -> Callable[[Record], bool]:
+    labelled = [record for record in records if not record.keep_by_default]
+    roles: tuple[str, ...] = PARENTS
+    if labelled and not any(record.role in PARENTS for record in labelled):
+        roles = ("", UNNAMED_ADULT)
+        possible = sorted({record.speaker or "(no label)" for record in labelled if record.role in roles})
+        if possible:
+            log.cautions.append(
+                f"The input does not say who is a parent, so these speakers are kept: {some_of(possible)}. "
+                "Choose with --speakers."
+            )
+        elif len(labelled) == len(records):
+            present = sorted({f"{record.speaker} ({record.role})" for record in labelled})
+            raise InputError(
+                f"No speaker is a mother or a father. Choose --speakers from: {some_of(present, 20)}."
+            )
+    elif unsure := sorted({record.speaker or "(no label)" for record in labelled if not record.role}):
+        log.cautions.append(
+            f"These speakers have no known role and are left out: {some_of(unsure)}. "
+            "Add one with --speakers parents,NAME."
+        )
+    return lambda record: record.keep_by_default or record.role in roles
+
+
+def _named_speakers(records: Sequence[Record], names: Sequence[str]) -> Callable[[Record], bool]:
+    pairs = {(record.speaker, record.role) for record in records}
+    known = {name for pair in pairs for name in pair if name} | {"parents", "all", *PARENTS, TARGET_CHILD}
+    wanted = _checked("speaker or role", names, known)
+    if "parents" in wanted:
+        wanted |= set(map(_key, PARENTS))
+    chosen = {
+        (speaker, role)
+        for speaker, role in pairs
+        if wanted & {_key(speaker), _key(role)} or ("all" in wanted and role != TARGET_CHILD)
+    }
+    return lambda record: (record.speaker, record.role) in chosen
+
+
+def _select_children(records: Sequence[Record], names: Sequence[str]) -> None:
+    children = {record.child for record in records if record.child}
+    if not children:
+        raise InputError("The input does not say which child it is about. Leave out --child.")
+    wanted = _checked("child", names, {name for child in children for name in child.split(" & ")})
+    chosen = {child for child in children if wanted & set(map(_key, child.split(" & ")))}
+    for record in kept(records):
+        if record.child not in chosen:
+            record.dropped = "another child's input"
+
+
+def _select_ages(records: Sequence[Record], youngest: float, oldest: float | None) -> None:
+    candidates = kept(records)
+    ages = [record.age_months for record in candidates if record.age_months is not None]
+    if candidates and not ages:
+        raise InputError("The input gives no ages. Leave out --min-age and --max-age.")
+    for record in candidates:
+        if record.age_months is None:
+            record.dropped = "age unknown"
+        elif record.age_months < youngest or (oldest is not None and record.age_months > oldest):
+            record.dropped = "outside the age range"
+    if candidates and not kept(candidates):
+        raise InputError(
+            f"No utterance is in that age range. Ages run from {min(ages):.1f} to {max(ages):.1f} months."
+        )
+
+
+def _checked(kind: str, names: Sequence[str], known: set[str]) -> set[str]:
+    keys = set(map(_key, known))
+    for name in names:
+        if _key(name) not in keys:
+            raise unknown_name(kind, name, known)
+    return set(map(_key, names))
+
+
+def _key(name: str) -> str:
+    return "_".join(name.casefold().split())

@@ -1,0 +1,194 @@
+"""Paths, folders and zip archives to files of text, within limits."""
+
+import codecs
+import io
+import os
+import re
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from data_pipelines.records import Log, some_of
+from jaxchild.corpus import is_corpus
+from jaxchild.errors import InputError
+
+MAX_FILE_BYTES = 500 * 2**20
+MAX_ZIP_BYTES = 2 * 2**30
+MAX_ZIP_FILES = 100_000
+MAX_LINE_CHARACTERS = 100_000
+
+# A folder is read for its first kind only, so that notes.txt beside the transcripts is never speech.
+_KINDS = (
+    (".cha", ".chat", ".conllu", ".eaf", ".vtt", ".srt"),
+    (".zip",),
+    (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson"),
+    (".txt",),
+)
+_SUFFIXES = tuple(suffix for kind in _KINDS for suffix in kind)
+_NOT_SPEECH = re.compile(r"(?i)(?:0?readme|licen[cs]e|citation|0metadata|0types)\b")
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8"),
+)
+
+
+@dataclass
+class SourceFile:
+    name: str  # for messages
+    path: PurePosixPath  # absolute; a member of an archive lies under the archive
+    size: int
+    load: Callable[[], bytes]
+    session: str = ""
+
+    @property
+    def suffix(self) -> str:
+        return self.path.suffix.lower()
+
+    def read(self) -> bytes:
+        if self.size > MAX_FILE_BYTES:
+            raise InputError(f"{self.name}: larger than {MAX_FILE_BYTES >> 20} MB, the limit. Split it.")
+        try:
+            return self.load()
+        except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+            raise InputError(f"{self.name}: cannot be read ({error}). Restore it.") from None
+
+
+def find_files(paths: Sequence[Path], archives: ExitStack, log: Log) -> list[SourceFile]:
+    """The files to read, in an order that does not depend on the file system."""
+    found: dict[PurePosixPath, SourceFile] = {}
+    for path in paths:
+        if not path.is_dir() and not path.is_file():
+            raise InputError(f"{path} is neither a file nor a folder. Save the transcript as a file.")
+        for file in _choose(_walk(path, log), str(path), log) if path.is_dir() else [_on_disk(path)]:
+            try:
+                members = _unzip(file, archives, log) if file.suffix == ".zip" else [file]
+            except InputError as error:
+                if len(paths) == 1 and path.is_file():
+                    raise
+                log.report(str(error), "The archive is left out.")
+                continue
+            found.update((member.path, member) for member in members)
+    _name_sessions(list(found.values()))
+    return list(found.values())
+
+
+def check_expansion(archive: zipfile.ZipFile, name: str, limit: int) -> None:
+    # zipfile never returns more than a member's declared size, so the declarations bound the work.
+    members = archive.infolist()
+    if len(members) > MAX_ZIP_FILES or sum(member.file_size for member in members) > limit:
+        raise InputError(
+            f"{name}: expands to more than {limit >> 20} MB or {MAX_ZIP_FILES:,} files, the limit. "
+            "Take out the transcripts that you need."
+        )
+
+
+def decode(content: bytes, name: str, encoding: str | None, log: Log) -> str:
+    """Text whose lines end in "\\n"."""
+    declared = next((codec for mark, codec in _BYTE_ORDER_MARKS if content.startswith(mark)), encoding)
+    if declared is None and b"\0" in content:
+        raise InputError(f"{name}: not text. Save it as UTF-8 text, CSV or xlsx, or name its --encoding.")
+    try:
+        text = content.decode(declared or "utf-8")
+    except UnicodeDecodeError as error:
+        line = len(content[: error.start + 1].splitlines())
+        # If any of it is UTF-8, reading it as Windows text would garble that part.
+        if declared or not content.decode("utf-8", "ignore").isascii():
+            raise InputError(
+                f"{name}:{line}: not valid {declared or 'utf-8'}. Mend that line, or name the --encoding."
+            ) from None
+        log.damaged(name, line, "not UTF-8; --encoding names its encoding.", "Assumed cp1252 (Latin-1).")
+        text = content.decode("cp1252", "replace")
+    return io.StringIO(text.replace("\ufeff", "").rstrip("\x1a"), newline=None).read()
+
+
+def numbered_lines(text: str, name: str) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(text.split("\n"), 1):
+        if len(line) > MAX_LINE_CHARACTERS:
+            raise InputError(
+                f"{name}:{number}: longer than {MAX_LINE_CHARACTERS:,} characters, the limit. "
+                "Put one utterance on each line."
+            )
+        yield number, line
+
+
+def _on_disk(path: Path) -> SourceFile:
+    size = path.stat().st_size if path.exists() else 0
+    absolute = path.parent.resolve() / path.name
+    return SourceFile(str(path), PurePosixPath(absolute.as_posix()), size, path.read_bytes)
+
+
+def _walk(folder: Path, log: Log) -> Iterator[SourceFile]:
+    def unreadable(error: OSError) -> None:
+        log.damaged(error.filename, None, f"cannot be read ({error.strerror}).", "The folder is left out.")
+
+    visited = {folder.resolve()}
+    for parent, folders, names in os.walk(folder, onerror=unreadable, followlinks=True):
+        candidates, folders[:] = sorted(folders), []
+        for name in candidates:
+            inner = Path(parent, name).resolve()
+            if not _is_litter(name) and inner not in visited and not is_corpus(inner):
+                visited.add(inner)
+                folders.append(name)
+        paths = (Path(parent, name) for name in names if not _is_litter(name))
+        # A broken link is kept so that it is reported; a pipe or a device would hang the reading.
+        yield from (_on_disk(path) for path in paths if path.is_file() or not path.exists())
+
+
+def _is_litter(name: str) -> bool:
+    return name.startswith((".", "~$", "__MACOSX"))
+
+
+def _unzip(file: SourceFile, archives: ExitStack, log: Log) -> list[SourceFile]:
+    try:
+        archive = archives.enter_context(zipfile.ZipFile(file.name))
+    except (zipfile.BadZipFile, OSError, NotImplementedError):
+        raise InputError(f"{file.name}: not a complete zip archive. Download it again.") from None
+    check_expansion(archive, file.name, MAX_ZIP_BYTES)
+    members = []
+    for member in archive.infolist():
+        inner = PurePosixPath(member.filename.replace("\\", "/").lstrip("/"))
+        if inner.suffix.lower() == ".zip":
+            log.cautions.append(f"{file.name}/{inner} is a zip inside a zip, and is not read. Unpack it.")
+        elif not member.is_dir() and not any(map(_is_litter, inner.parts)):
+            path, load = file.path.with_suffix("") / inner, partial(archive.read, member)
+            members.append(SourceFile(f"{file.name}/{inner}", path, member.file_size, load))
+    return _choose(members, file.name, log)
+
+
+def _choose(files: Iterable[SourceFile], place: str, log: Log) -> list[SourceFile]:
+    known = [file for file in files if file.suffix in _SUFFIXES and not _NOT_SPEECH.match(file.path.name)]
+    if not known:
+        raise InputError(
+            f"{place} holds no transcripts ({', '.join(_SUFFIXES)}). Check the path, or name the files."
+        )
+    known.sort(key=lambda file: _SUFFIXES.index(file.suffix))
+    kind = next(kind for kind in _KINDS if known[0].suffix in kind)
+    chosen: dict[PurePosixPath, SourceFile] = {}
+    for file in known:
+        if file.suffix in kind:  # visit.cha and visit.eaf are one session
+            chosen.setdefault(file.path.with_suffix(""), file)
+    if skipped := sorted({file.name for file in known} - {file.name for file in chosen.values()}):
+        log.cautions.append(
+            f"{place} holds several kinds of file. Not read: {some_of(skipped)}. Name a file to read it."
+        )
+    return sorted(chosen.values(), key=lambda file: file.path.parts)
+
+
+def _name_sessions(files: list[SourceFile]) -> None:
+    """A session is its file's stem, with as many folders before it as tell it from the others."""
+    depth = 0
+    while files:
+        depth += 1
+        for file in files:
+            file.session = "/".join(file.path.with_suffix("").parts[-depth:])
+        uses = Counter(file.session for file in files)
+        same_path = Counter(file.path.with_suffix("") for file in files)
+        files = [file for file in files if uses[file.session] > same_path[file.path.with_suffix("")]]

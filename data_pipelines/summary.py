@@ -1,0 +1,140 @@
+"""What `prepare` did, as numbers for the corpus's provenance and as text for its user."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from data_pipelines.records import Log, Record, some_of
+from data_pipelines.selection import kept
+from jaxchild.corpus import SPLITS, SYNTHETIC_NOTICE, Corpus
+from jaxchild.vocabulary import MAX_LENGTH, MIN_COUNT, Vocabulary
+
+_MOST_STORED = 10_000
+_MOST_SHOWN = 20
+_SAMPLES = 3
+
+
+def summarise(records: Sequence[Record], children: list[str], log: Log) -> dict[str, Any]:
+    """The facts that only the reading knows. `summary_text` finds the rest in the corpus itself."""
+    speakers: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for record in records:
+        counts, tokens = speakers[record.speaker, record.role], len(record.tokens or ())
+        counts["utterances"] += 1
+        counts["tokens"] += tokens
+        if record.dropped is None:
+            counts["kept_utterances"] += 1
+            counts["kept_tokens"] += tokens
+    columns = ("utterances", "tokens", "kept_utterances", "kept_tokens")
+    ranked = sorted(speakers.items(), key=lambda row: (-row[1]["kept_tokens"], -row[1]["tokens"], row[0]))
+    return {
+        "children": children,
+        "speakers": [
+            {"speaker": speaker, "role": role, **{column: counts[column] for column in columns}}
+            for (speaker, role), counts in ranked
+        ],
+        "dropped": dict(Counter(record.dropped for record in records if record.dropped).most_common()),
+        "samples": _samples(kept(records)),
+        "damage_count": len(log.damage),
+        "damage": log.damage[:_MOST_STORED],
+        "cautions": log.cautions,
+        "notes": log.notes[:_MOST_STORED],
+    }
+
+
+def _samples(records: list[Record]) -> list[dict[str, str]]:
+    """Some ordinary lines, and some that lost markup: those are the ones to check."""
+    marked = [record for record in records if not set(record.text).isdisjoint("[<&(*+@")]
+    chosen = {
+        id(record): record
+        for group in (records, marked)
+        for record in group[:: max(len(group) // _SAMPLES, 1)][:_SAMPLES]
+    }
+    return [
+        {
+            "place": f"{record.file}:{record.line}" if record.line else record.file,
+            "before": " ".join(record.text.split())[:300],
+            "after": " ".join(record.tokens or ())[:300],
+        }
+        for record in chosen.values()
+    ]
+
+
+def summary_text(corpus: Corpus) -> str:
+    """What the corpus holds and, if `prepare` made it, what was dropped, assumed or damaged."""
+    summary = corpus.provenance.get("summary", {})
+    sections = [list(_overview(corpus, summary))]
+    if speakers := summary.get("speakers"):
+        sections.append(_speaker_table(speakers))
+    dropped = [f"{count:>9,}  {reason}" for reason, count in summary.get("dropped", {}).items()]
+    samples = [
+        f"{sample['place']}\n    before  {sample['before']}\n    after   {sample['after']}"
+        for sample in summary.get("samples", ())
+    ]
+    for title, lines in (
+        ("Dropped utterances", dropped),
+        ("Samples", samples),
+        ("Notes", summary.get("notes")),
+        (f"Damage ({summary.get('damage_count', 0):,})", summary.get("damage")),
+        ("Cautions", summary.get("cautions")),
+    ):
+        if lines:
+            more = [f"... and more, listed in corpus.json"] if len(lines) > _MOST_SHOWN else []
+            sections.append([title, *(f"  {line}" for line in [*lines[:_MOST_SHOWN], *more])])
+    return "\n\n".join("\n".join(section) for section in sections)
+
+
+def _overview(corpus: Corpus, summary: dict[str, Any]) -> Iterator[str]:
+    utterances = corpus.utterances
+    tokens = sum(len(utterance.tokens) for utterance in utterances)
+    yield f"Corpus {corpus.name}: {len(utterances):,} utterances, {tokens:,} tokens"
+    if corpus.synthetic:
+        yield SYNTHETIC_NOTICE
+    ages = [utterance.age_months for utterance in utterances if utterance.age_months is not None]
+    splits = {name: corpus.sentences(name) for name in SPLITS}
+    vocabulary = Vocabulary.from_sentences(splits["train"])
+
+    def share(count: int, total: int = len(utterances)) -> str:
+        return f"{count / total:.1%}" if total else "n/a"
+
+    def unknown(name: str) -> str:
+        flags = [token not in vocabulary for sentence in splits[name] for token in sentence]
+        return f"{name} {share(sum(flags), len(flags))}"
+
+    method = corpus.provenance.get("split")
+    rows = {
+        "files": ", ".join(f"{n:,} {kind}" for kind, n in corpus.provenance.get("formats", {}).items()),
+        "credit": " ".join(corpus.provenance.get("credits", ())),
+        "children": some_of(summary.get("children", ()), 12),
+        "sessions": f"{len({(utterance.child, utterance.session) for utterance in utterances}):,}",
+        "ages": f"{min(ages):.1f} to {max(ages):.1f} months, known for {share(len(ages))}"
+        if ages
+        else "unknown",
+        "split": ", ".join(f"{name} {len(splits[name]):,}" for name in SPLITS)
+        + (f" ({method})" if method else ""),
+        "tokenizer": ", ".join(
+            str(corpus.tokenizer[key]) for key in ("name", "language") if key in corpus.tokenizer
+        ),
+        "vocabulary": f"{len(vocabulary):,}, of words seen {MIN_COUNT} times or more in training",
+        "unknown words": ", ".join(map(unknown, SPLITS)),
+        "too long": f"{share(sum(len(u.tokens) > MAX_LENGTH - 2 for u in utterances))} "
+        f"have over {MAX_LENGTH - 2} tokens, and are cut in training",
+        "tagged": f"{share(sum(u.tags is not None for u in utterances))}, by {corpus.tagger}"
+        if corpus.tagger
+        else "none (--tagger stanza or spacy adds word classes)",
+        "timed": share(sum(utterance.start is not None for utterance in utterances)),
+    }
+    yield from (f"  {name:<14} {value}" for name, value in rows.items() if value)
+
+
+def _speaker_table(speakers: list[dict[str, Any]]) -> list[str]:
+    layout = "  {:<12} {:<16} {:>10} {:>10} {:>10} {:>12}"
+    columns = ("utterances", "tokens", "kept_utterances", "kept_tokens")
+    lines = ["Speakers", layout.format("code", "role", "utterances", "tokens", "kept", "kept tokens")]
+    for row in speakers[: 2 * _MOST_SHOWN]:
+        numbers = (f"{row[column]:,}" for column in columns)
+        lines.append(layout.format(row["speaker"] or "-", row["role"] or "-", *numbers))
+    if len(speakers) > 2 * _MOST_SHOWN:
+        lines.append("  ... and more, listed in corpus.json")
+    if any(not row["kept_utterances"] and row["role"] != "Target_Child" for row in speakers):
+        lines.append("  --speakers all keeps everyone but the child; --speakers parents,ROLE adds one.")
+    return lines

@@ -1,0 +1,112 @@
+"""Text to tokens, the same way for a corpus and for its test sentences."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache
+from typing import Any
+
+from data_pipelines.records import UNKNOWN
+from jaxchild.errors import InputError, unknown_name
+
+Tokenizer = Callable[[str], list[str]]
+
+CLITICS = ("'s", "n't", "'re", "'ll", "'d", "'m", "'ve")
+# Word processors change these as one types. Soft hyphens and zero-width spaces are invisible.
+_TYPOGRAPHY = str.maketrans(
+    {"’": "'", "‘": "'", "“": '"', "”": '"', "…": "...", "\u2010": "-", "\u2011": "-"}
+    | dict.fromkeys("\u00ad\u200b\u200e\u200f\u2060\ufeff", "")
+)
+_AROUND_UNKNOWN = re.compile(f"({UNKNOWN})")
+_PLAIN_WORD = re.compile(r"(?<![\w'-])[a-z]+(?![\w-]|'\w)")
+# spaCy reads these as contractions that lost their apostrophe.
+_REAL_WORDS = ("id", "wed")
+
+
+def tokenizer_for(description: Mapping[str, Any]) -> Tokenizer:
+    """The function that tokenises a sentence as the corpus with this `corpus.tokenizer` was tokenised."""
+    name = description.get("name", "")
+    if name == "whitespace":
+        return lambda text: text.lower().split()
+    if name not in ("speech", "spacy"):
+        raise unknown_name("tokenizer", str(name), ("speech", "spacy", "whitespace"))
+    return _lower_case_tokenizer(name, description.get("language", "en"))
+
+
+@cache
+def paper_tokenizer() -> Tokenizer:
+    """spaCy's English tokens with their case, as in the Zorro protocol of Wang et al."""
+    return _word_by_word(_texts(_blank("en").tokenizer))
+
+
+@cache
+def _lower_case_tokenizer(name: str, language: str) -> Tokenizer:
+    rules = _blank(language)
+    split = _texts(rules.tokenizer) if name == "spacy" else _speech_rules(rules, language)
+
+    def split_word(word: str) -> list[str]:
+        pieces = _AROUND_UNKNOWN.split(unicodedata.normalize("NFC", word).translate(_TYPOGRAPHY))
+        return [
+            _lower(token, language)
+            for piece in pieces
+            for token in ([piece] if piece == UNKNOWN else split(piece))
+        ]
+
+    return _word_by_word(split_word)
+
+
+def _lower(token: str, language: str) -> str:
+    dotted = token.replace("I", "ı").replace("İ", "i") if language in ("tr", "az") else token
+    return dotted.lower()
+
+
+def _word_by_word(split_word: Tokenizer) -> Tokenizer:
+    # spaCy never joins across spaces, so this gives its tokens, without those that it makes of spaces.
+    remembered = lru_cache(maxsize=2**18)(split_word)
+    return lambda text: [token for word in text.split() for token in remembered(word)]
+
+
+def _texts(spacy_tokenizer: Any) -> Tokenizer:
+    return lambda text: [token.text for token in spacy_tokenizer(text) if not token.is_space]
+
+
+def _blank(language: str) -> Any:
+    try:
+        import spacy
+    except ImportError:
+        raise InputError("Tokenising text needs spaCy. Run: pip install spacy") from None
+    try:
+        return spacy.blank(language)
+    except ImportError as error:
+        raise InputError(
+            f"spaCy cannot tokenise language '{language}' here: {str(error).splitlines()[0]} "
+            "If spaces already separate the words, pass --language xx."
+        ) from None
+
+
+def _speech_rules(nlp: Any, language: str) -> Tokenizer:
+    """spaCy's rules, without those that misread transcribed speech."""
+    from spacy.util import compile_infix_regex, compile_suffix_regex
+
+    tokenizer = nlp.tokenizer
+    if not getattr(tokenizer, "rules", None):
+        return _texts(tokenizer)
+    # In speech, "o." is a letter that ends a sentence and not an abbreviation.
+    rules = {text: rule for text, rule in tokenizer.rules.items() if not re.fullmatch(r"\w\.|co\.", text)}
+    if language != "en":
+        tokenizer.rules = rules
+        return _texts(tokenizer)
+
+    for word in _REAL_WORDS:
+        rules.pop(word, None)
+    contractions = sorted((text for text in rules if len(rules[text]) > 1), key=lambda text: text.count("'"))
+    respelled = {bare: text for text in contractions if (bare := text.replace("'", "")) in rules}
+    tokenizer.rules = rules | {text: [{"ORTH": text}] for text in (*CLITICS, "mr.", "mrs.", "ms.", "dr.")}
+    # spaCy knows "he'll" but not "Daddy'll".
+    suffixes = [*nlp.Defaults.suffixes, *(rf"(?<=\w){clitic}" for clitic in CLITICS)]
+    tokenizer.suffix_search = compile_suffix_regex(suffixes).search
+    # Keep "night-night" whole; a dash between words still splits.
+    infixes = [pattern.replace("(?:-|", "(?:") for pattern in nlp.Defaults.infixes]
+    tokenizer.infix_finditer = compile_infix_regex(infixes).finditer
+    split = _texts(tokenizer)
+    return lambda word: split(_PLAIN_WORD.sub(lambda bare: respelled.get(bare[0], bare[0]), word.lower()))
