@@ -1,9 +1,11 @@
 """Files to a corpus: read, select, tokenise, split, tag."""
 
+import gc
 import os
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -45,6 +47,19 @@ def open_corpus(source: str | os.PathLike[str]) -> Corpus:
     return build_corpus([source], Options(), for_training=True)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Records hold no cycles, and searching millions of them for some takes a third of the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def build_corpus(
     sources: Sequence[str | os.PathLike[str]], options: Options, *, for_training: bool = False
 ) -> Corpus:

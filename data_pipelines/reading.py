@@ -7,16 +7,18 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from data_pipelines.options import Options
-from data_pipelines.readers import read_file
+from data_pipelines.readers import FORMATS, read_file
 from data_pipelines.readers.tokenized import AUTHORS_FILES, authors_files
 from data_pipelines.records import Log, Record, StrictError, some_of
 from data_pipelines.sources import find_files
 from jaxchild.corpus import is_corpus
-from jaxchild.errors import InputError
+from jaxchild.errors import InputError, unknown_name
 
 
 def read_paths(paths: Sequence[Path], options: Options, log: Log) -> tuple[list[Record], Counter[str]]:
     """Every utterance in source order, and how many files of each format held them."""
+    if options.format is not None and options.format not in FORMATS:
+        raise unknown_name("format", options.format, FORMATS)
     records: list[Record] = []
     formats: Counter[str] = Counter()
     failures: list[str] = []
@@ -27,6 +29,11 @@ def read_paths(paths: Sequence[Path], options: Options, log: Log) -> tuple[list[
             try:
                 content = file.read()
                 kind, found = read_file(file, content, options, log)
+                if (
+                    not found and kind == "chat" and b"@End" in content
+                ):  # valid: a recording not yet transcribed
+                    log.note(f"{file.name} has headers and no utterances.")
+                    continue
                 if not found:
                     raise InputError(f"{file.name}: holds no utterances. Check that it is a transcript.")
             except InputError as error:
@@ -42,7 +49,7 @@ def read_paths(paths: Sequence[Path], options: Options, log: Log) -> tuple[list[
             if original != file.name:
                 copies.append(f"{file.name} = {original}")
     if not records:
-        failures = failures or log.damage
+        failures = failures or log.damage or log.notes
         others = f" Nor could {len(failures) - 1:,} more be read." if failures[1:] else ""
         raise InputError(failures[0] + others)
     if copies:

@@ -20,7 +20,8 @@ def kept(records: Sequence[Record]) -> list[Record]:
 def select(records: Sequence[Record], options: Options, log: Log) -> None:
     wanted = _named_speakers(records, options.speakers) if options.speakers else _usual_speakers(records, log)
     for record in records:
-        if not wanted(record):
+        # A row too damaged to show its speaker is counted as damaged.
+        if not wanted(record) and (record.speaker or record.dropped is None):
             record.dropped = OTHER_SPEAKER
     if options.children:
         _select_children(records, options.children)
@@ -76,7 +77,9 @@ def report_children(records: Sequence[Record], log: Log) -> list[str]:
 
 
 def _usual_speakers(records: Sequence[Record], log: Log) -> Callable[[Record], bool]:
-    labelled = [record for record in records if not record.keep_by_default]
+    labelled = [
+        record for record in records if not record.keep_by_default and (record.speaker or record.words)
+    ]
     roles: tuple[str, ...] = PARENTS
     if labelled and not any(record.role in PARENTS for record in labelled):
         roles = ("", UNNAMED_ADULT)
@@ -86,7 +89,7 @@ def _usual_speakers(records: Sequence[Record], log: Log) -> Callable[[Record], b
                 f"The input does not say who is a parent, so these speakers are kept: {some_of(possible)}. "
                 "Choose with --speakers."
             )
-        elif len(labelled) == len(records):
+        elif not any(record.keep_by_default for record in records):
             present = sorted({f"{record.speaker} ({record.role})" for record in labelled})
             raise InputError(
                 f"No speaker is a mother or a father. Choose --speakers from: {some_of(present, 20)}."

@@ -26,10 +26,10 @@ def split_sentences(records: list[Record], tokenize: Tokenizer, options: Options
 
 
 def _by_punctuation() -> _Splitter:
+    from spacy.lang.lex_attrs import LEX_ATTRS
     from spacy.pipeline import Sentencizer
     from spacy.tokens import Doc
     from spacy.vocab import Vocab
-    from spacy.lang.lex_attrs import LEX_ATTRS
 
     vocabulary, sentencizer = Vocab(lex_attr_getters=LEX_ATTRS), Sentencizer()
 

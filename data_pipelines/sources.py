@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from pathlib import Path, PurePosixPath
 
 from data_pipelines.records import Log, some_of
@@ -63,7 +64,7 @@ class SourceFile:
 
 def find_files(paths: Sequence[Path], archives: ExitStack, log: Log) -> list[SourceFile]:
     """The files to read, in an order that does not depend on the file system."""
-    found: dict[PurePosixPath, SourceFile] = {}
+    found: dict[tuple[PurePosixPath, ...], SourceFile] = {}  # a file named twice is read once
     for path in paths:
         if not path.is_dir() and not path.is_file():
             raise InputError(f"{path} is neither a file nor a folder. Save the transcript as a file.")
@@ -75,7 +76,7 @@ def find_files(paths: Sequence[Path], archives: ExitStack, log: Log) -> list[Sou
                     raise
                 log.report(str(error), "The archive is left out.")
                 continue
-            found.update((member.path, member) for member in members)
+            found.update(((file.path, member.path), member) for member in members)
     _name_sessions(list(found.values()))
     return list(found.values())
 
@@ -117,6 +118,12 @@ def numbered_lines(text: str, name: str) -> Iterator[tuple[int, str]]:
                 "Put one utterance on each line."
             )
         yield number, line
+
+
+def line_blocks(text: str, name: str) -> Iterator[list[tuple[int, str]]]:
+    """Runs of numbered lines, stripped, between blank lines."""
+    stripped = ((number, line.strip()) for number, line in numbered_lines(text, name))
+    return (list(block) for filled, block in groupby(stripped, lambda entry: bool(entry[1])) if filled)
 
 
 def _on_disk(path: Path) -> SourceFile:

@@ -78,7 +78,7 @@ def summary_text(corpus: Corpus) -> str:
         ("Cautions", summary.get("cautions")),
     ):
         if lines:
-            more = [f"... and more, listed in corpus.json"] if len(lines) > _MOST_SHOWN else []
+            more = ["... and more, listed in corpus.json"] if len(lines) > _MOST_SHOWN else []
             sections.append([title, *(f"  {line}" for line in [*lines[:_MOST_SHOWN], *more])])
     return "\n\n".join("\n".join(section) for section in sections)
 

@@ -3,7 +3,9 @@
 from data_pipelines.records import UNKNOWN, SourceTag
 
 _PENN_PREFIXES = {"NN": "noun", "VB": "verb", "JJ": "adjective", "RB": "adverb", "CD": "cardinal"}
-_PENN_FUNCTION = frozenset("CC DT EX IN MD PDT POS PRP PRP$ RP TO WDT WP WP$ WRB".split())
+_PENN_FUNCTION = frozenset(
+    ["CC", "DT", "EX", "IN", "MD", "PDT", "POS", "PRP", "PRP$", "RP", "TO", "WDT", "WP", "WP$", "WRB"]
+)
 
 _UNIVERSAL = {
     "NOUN": "noun", "PROPN": "noun", "VERB": "verb", "AUX": "verb", "ADJ": "adjective", "ADV": "adverb",

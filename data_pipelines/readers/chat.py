@@ -149,6 +149,8 @@ def _read_headers(tiers: list[_Tier], file: SourceFile, log: Log) -> _Headers:
     if "@languages" in others:
         headers.language = re.split(r"[,\s]", others["@languages"].text)[0].lower()
 
+    if TARGET_CHILD not in headers.roles.values() and headers.roles.get("CHI") == "Child":
+        headers.roles["CHI"] = TARGET_CHILD
     targets = [code for code, role in headers.roles.items() if role == TARGET_CHILD]
     # TalkBank often leaves the name out and keeps one folder for each child.
     unnamed = file.path.parent.name

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import fields
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -53,13 +54,22 @@ def _span(frame_times: Any) -> tuple[float | None, float | None]:
     return float(frame_times[0]), round(frame_times[-1] + _SECONDS_PER_FRAME, 3)
 
 
+def are_utterances(text: str) -> bool:
+    """Whether JSON Lines are ours: a list of tokens, and no field that we do not write."""
+    try:
+        first = json.loads(text.lstrip().partition("\n")[0])
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(first.get("tokens"), list) and set(first) <= {field.name for field in fields(Utterance)}
+
+
 def read_utterances(file: SourceFile, text: str, options: Options, log: Log) -> Iterator[Record]:
     for number, line in numbered_lines(text, file.name):
         if not line.strip():
             continue
         try:
-            fields = json.loads(line)
-            known = Utterance(**{"split": "train", **fields})
+            written = json.loads(line)
+            known = Utterance(**{"split": "train", **written})
             _check_types(known)
         except (ValueError, TypeError, RecursionError) as error:
             log.damaged(file.name, number, f"not an utterance ({error}).", "The line is left out.")
@@ -69,7 +79,7 @@ def read_utterances(file: SourceFile, text: str, options: Options, log: Log) -> 
             file.name, number, " ".join(known.tokens), session=known.session, speaker=known.speaker,
             role=role_of_label(known.speaker), child=known.child or "", age_months=known.age_months,
             start=known.start, end=known.end, keep_by_default=True, tokens=known.tokens, tags=known.tags,
-            tag_source="utterances.jsonl", split=fields.get("split"),
+            tag_source="utterances.jsonl", split=written.get("split"),
         )  # fmt: skip
 
 

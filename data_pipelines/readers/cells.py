@@ -1,0 +1,121 @@
+"""Times and ages in a table's cells. A column is judged as a whole, since a spreadsheet rewrites all of it."""
+
+import re
+from collections.abc import Callable
+
+from data_pipelines.ages import chat_age
+from data_pipelines.options import MONTHS_PER, SECONDS_PER
+from data_pipelines.readers.grid import Table
+from data_pipelines.records import LineError, Log
+
+_NUMBER = re.compile(r"\+?(?:\d{1,15}(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d{1,2})?")
+_CLOCK = re.compile(r"(?i)(?:(\d{1,3}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d+)?)(?:\s*([ap])\.?m\.?)?")
+_WHOLE_MINUTE = re.compile(r"(?i)\d{1,3}:\d\d:00(?:[.,]0+)?(?:\s*[ap]\.?m\.?)?")
+
+
+def read_column(
+    table: Table, cells: list[str], parse: Callable[[str], float], log: Log
+) -> list[float | None]:
+    values: list[float | None] = []
+    for row, cell in zip(table.rows, cells, strict=True):
+        try:
+            values.append(round(parse(cell), 4) if cell else None)
+        except LineError as error:
+            log.damaged(table.file, row.line, f"'{cell[:40]}' {error}", "The text is kept without it.")
+            values.append(None)
+    return values
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def number_parser(table: Table, cells: list[str], kind: str) -> Callable[[str], float]:
+    # 1,250 is a decimal only where something shows that the comma is the decimal mark.
+    commas = [cell for cell in cells if "," in cell and is_number(cell)]
+    decimal_comma = table.decimal_comma or any(
+        not re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell) for cell in commas
+    )
+
+    def parse(cell: str) -> float:
+        if not is_number(cell):
+            raise LineError(f"is not {kind}.")
+        if "," in cell and not decimal_comma:
+            raise LineError("may be a decimal or thousands; write it without the comma.")
+        if "." in cell and commas and decimal_comma and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell):
+            raise LineError("may be a decimal or thousands; write it without the point.")
+        return float(cell.replace(",", "."))
+
+    return parse
+
+
+def clock_seconds(cell: str) -> float | None:
+    """The seconds of m:ss or h:mm:ss, with any fraction and AM or PM; None if `cell` is neither."""
+    match = _CLOCK.fullmatch(cell)
+    if match is None:
+        return None
+    hours, minutes, seconds = int(match[1] or 0), int(match[2]), float(match[3].replace(",", "."))
+    if match[4]:
+        afternoon = 12 * (match[4].lower() == "p")
+        hours, minutes = (hours % 12 + afternoon, minutes) if match[1] else (0, minutes % 12 + afternoon)
+    return 3600 * hours + 60 * minutes + seconds
+
+
+def minutes_became_hours(cells: list[str]) -> bool:
+    """Whether a spreadsheet took 2:30 for hours and minutes, and so wrote every time as 2:30:00."""
+    long_times = [cell for cell in cells if cell.count(":") == 2 and clock_seconds(cell)]
+    return bool(long_times) and all(map(_WHOLE_MINUTE.fullmatch, long_times))
+
+
+def read_times(
+    table: Table, columns: list[str | None], unit: str | None, log: Log
+) -> list[list[float | None]]:
+    """Columns in seconds. Plain numbers are in `unit`, or else in the unit of the header, or else seconds."""
+    cells = [table.values(column) for column in columns]
+    together = [cell for column in cells for cell in column]
+    shifted = unit is None and minutes_became_hours(together)
+    if shifted:
+        log.cautions.append(
+            f"{table.file}: every time ends in :00, as when a spreadsheet rewrites 2:30 as 2:30:00. They are "
+            "read as minutes and seconds. If they are hours and minutes, pass --time-unit s."
+        )
+    number = number_parser(table, together, "a time")
+
+    def parser(column: str) -> Callable[[str], float]:
+        stated = unit or _unit_in(column, {"ms": ("ms", "msec", "milliseconds"), "min": ("min", "minutes")})
+
+        def parse(cell: str) -> float:
+            if (seconds := clock_seconds(cell)) is not None:
+                return seconds / 60 if shifted and cell.count(":") == 2 else seconds
+            if stated is None:
+                log.note("Times that are plain numbers are read as seconds (--time-unit).")
+            return number(cell) * SECONDS_PER[stated or "s"]
+
+        return parse
+
+    return [
+        read_column(table, values, parser(column or ""), log)
+        for column, values in zip(columns, cells, strict=True)
+    ]
+
+
+def read_ages(table: Table, column: str | None, unit: str | None, log: Log) -> list[float | None]:
+    """A column in months."""
+    cells = table.values(column)
+    unit = unit or _unit_in(column or "", {name: (name, name[:-1]) for name in MONTHS_PER})
+    if unit is None and any(map(is_number, cells)):
+        log.cautions.append(
+            f"{table.file}: '{column}' has no unit, so its ages are left out. Pass --age-unit."
+        )
+        cells = ["" if is_number(cell) else cell for cell in cells]
+    number = number_parser(table, cells, "an age")
+
+    def parse(cell: str) -> float:
+        months = chat_age(cell)
+        return number(cell) * MONTHS_PER[unit or "months"] if months is None else months
+
+    return read_column(table, cells, parse, log)
+
+
+def _unit_in(column: str, spellings: dict[str, tuple[str, ...]]) -> str | None:
+    return next((unit for unit, words in spellings.items() if set(words) & set(column.split("_"))), None)
