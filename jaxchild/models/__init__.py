@@ -1,0 +1,1 @@
+"""The models. Every neural one follows the contract in `network.py`."""

@@ -1,0 +1,56 @@
+"""The LSTM of Wang et al.: one layer, with the output matrix tied to the embeddings."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import PRNGKeyArray
+
+from jaxchild.models.matmul import dense
+from jaxchild.models.network import (
+    Batch,
+    Compute,
+    Losses,
+    Network,
+    dropout_scale,
+    normal_embedding,
+    uniform_weight,
+)
+from jaxchild.models.packing import pack
+from jaxchild.models.recurrence import hidden_states
+from jaxchild.models.softmax import softmax_losses
+from jaxchild.settings import LSTMSettings
+
+
+class LSTM(Network):
+    """The two kernels are the transposes of PyTorch's `weight_ih` and `weight_hh`."""
+
+    objective = "causal"
+
+    def __init__(self, settings: LSTMSettings, words: int, key: PRNGKeyArray) -> None:
+        width = settings.width
+        keys = jax.random.split(key, 6)
+        self.settings = settings
+        self.embedding = normal_embedding(keys[0], words, width)
+        self.kernel_ih = uniform_weight(keys[1], (width, 4 * width), width)
+        self.kernel_hh = uniform_weight(keys[2], (width, 4 * width), width)
+        # One bias would give the same function, but Adam would move it half as fast as this pair.
+        self.bias_ih = uniform_weight(keys[3], (4 * width,), width)
+        self.bias_hh = uniform_weight(keys[4], (4 * width,), width)
+        self.output_bias = uniform_weight(keys[5], (words,), width)
+
+    def losses(self, batch: Batch, compute: Compute, key: PRNGKeyArray | None = None) -> Losses:
+        tokens = jnp.asarray(batch.tokens)
+        packing = pack(self.row_counts(tokens), tokens.shape[1] - 1, compute)
+        inputs = self.embedding[...].at[packing.gather(tokens[:, :-1])].get(mode="clip")
+        if key is not None and self.settings.dropout:
+            # One mask per utterance, the same at every position.
+            inputs *= dropout_scale(key, self.settings.dropout, (len(tokens), inputs.shape[1]))[
+                packing.utterance
+            ]
+        bias = self.bias_ih[...] + self.bias_hh[...]
+        projected = dense(inputs, self.kernel_ih[...], bias, packing.used_rows, compute)
+        hidden = hidden_states(projected, self.kernel_hh[...], packing, compute)
+        targets = packing.gather(tokens[:, 1:])
+        losses = softmax_losses(
+            hidden, self.embedding[...], self.output_bias[...], targets, packing.used_rows, compute
+        )
+        return Losses.of_next_tokens(packing.spread(losses), packing.is_filled)

@@ -1,0 +1,88 @@
+"""The contract between a neural model and the trainer."""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxchild.vocabulary import PAD
+
+
+@dataclass(frozen=True)
+class Compute:
+    """How to compute a batch. No field changes the function, beyond rounding.
+
+    With `buckets`, the layout is packed: real tokens are laid end to end, and each matrix product takes the
+    smallest of these row counts that holds them. The last must hold the batch's sum of `Network.row_counts`.
+    Without, it is padded: every position is computed. `unroll` writes the padded layout's loops out, which
+    lets a GPU replay a step as one graph.
+    """
+
+    buckets: tuple[int, ...] = ()
+    precision: str = "float32"
+    unroll: bool = False
+
+    @property
+    def packed(self) -> bool:
+        return bool(self.buckets)
+
+
+class Batch(NamedTuple):
+    """Rows of SOS, words, EOS and padding. A masked model that is given `focus` hides just that position."""
+
+    tokens: Int[Array | np.ndarray, "*batch time"]
+    focus: Int[Array | np.ndarray, "*batch"] | None = None
+
+
+class Losses(NamedTuple):
+    """Entry `[row, t]` is the loss of token `t` in nats, or 0 where that token is not a target."""
+
+    values: Float[Array, "batch time"]
+    is_target: Bool[Array, "batch time"]
+
+    @classmethod
+    def of_next_tokens(
+        cls, values: Float[Array, "batch time-1"], is_target: Bool[Array, "batch time-1"]
+    ) -> "Losses":
+        """From losses indexed by the position that made the prediction."""
+        before_first = ((0, 0), (1, 0))
+        return cls(jnp.pad(values, before_first), jnp.pad(is_target, before_first))
+
+    def mean(self) -> Float[Array, ""]:
+        return self.values.sum() / jnp.maximum(self.is_target.sum(), 1).astype(self.values.dtype)
+
+
+class Network(nnx.Module):
+    """A module that holds only parameters, so that it is a plain pytree under `grad`, `vmap` and Optax."""
+
+    objective: ClassVar[str]
+    embedding: nnx.Param
+
+    def losses(self, batch: Batch, compute: Compute, key: PRNGKeyArray | None = None) -> Losses:
+        """The loss of each token. A `key` means training, and draws the dropout."""
+        raise NotImplementedError
+
+    @classmethod
+    def row_counts(cls, tokens: Int[Array | np.ndarray, "*batch time"]) -> Int[Array | np.ndarray, "*batch"]:
+        """The rows that each utterance takes in the packed layout. A causal model never reads its last token."""
+        return (tokens[..., 1:] != PAD).sum(-1) if cls.objective == "causal" else (tokens != PAD).sum(-1)
+
+
+def normal_embedding(key: PRNGKeyArray, words: int, width: int, deviation: float = 1.0) -> nnx.Param:
+    """PyTorch's `nn.Embedding` with a padding index, whose row starts at zero."""
+    return nnx.Param((deviation * jax.random.normal(key, (words, width), jnp.float32)).at[PAD].set(0.0))
+
+
+def uniform_weight(key: PRNGKeyArray, shape: tuple[int, ...], fan_in: int) -> nnx.Param:
+    """PyTorch's default for `nn.Linear` and `nn.LSTM`."""
+    bound = fan_in**-0.5
+    return nnx.Param(jax.random.uniform(key, shape, jnp.float32, -bound, bound))
+
+
+def dropout_scale(key: PRNGKeyArray, rate: float, shape: tuple[int, ...]) -> Float[Array, "..."]:
+    """0 for a dropped unit, and `1 / (1 - rate)` for a kept one."""
+    return jax.random.bernoulli(key, np.float32(1 - rate), shape).astype(jnp.float32) / (1 - rate)

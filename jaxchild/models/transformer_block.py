@@ -1,0 +1,96 @@
+"""One Transformer layer over packed rows. Only attention needs the padded shape."""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxchild.models.matmul import contract, dense
+from jaxchild.models.network import Compute, dropout_scale
+from jaxchild.models.packing import Packing
+from jaxchild.settings import TransformerSettings
+
+Rows = Float[Array, "rows width"]
+INITIAL_SD = 0.02
+_NORM_EPSILON = 1e-5
+# Finite, so that a row of nothing but padding gives no NaN.
+_HIDDEN_SCORE = -1e30
+
+
+class Dense(nnx.Module):
+    def __init__(self, inputs: int, outputs: int, key: PRNGKeyArray) -> None:
+        self.kernel = nnx.Param(INITIAL_SD * jax.random.normal(key, (inputs, outputs), jnp.float32))
+        self.bias = nnx.Param(jnp.zeros(outputs, jnp.float32))
+
+    def __call__(self, rows: Rows, packing: Packing, compute: Compute) -> Rows:
+        return dense(rows, self.kernel[...], self.bias[...], packing.used_rows, compute)
+
+
+class LayerNorm(nnx.Module):
+    def __init__(self, width: int) -> None:
+        self.scale = nnx.Param(jnp.ones(width, jnp.float32))
+        self.bias = nnx.Param(jnp.zeros(width, jnp.float32))
+
+    def __call__(self, rows: Rows) -> Rows:
+        standard = jax.nn.standardize(rows, epsilon=_NORM_EPSILON)
+        return standard * self.scale[...][None] + self.bias[...][None]
+
+
+def drop_rows(rows: Rows, rate: float, packing: Packing, key: PRNGKeyArray | None) -> Rows:
+    """Dropout keyed by utterance and position, so that both layouts draw the same masks."""
+    if key is None or not rate:
+        return rows
+    places = packing.utterance * packing.row.shape[1] + packing.time
+    return rows * jax.vmap(lambda place: dropout_scale(jax.random.fold_in(key, place), rate, rows.shape[1:]))(
+        places
+    )
+
+
+class Block(nnx.Module):
+    def __init__(self, settings: TransformerSettings, key: PRNGKeyArray) -> None:
+        keys = jax.random.split(key, 4)
+        self.settings = settings
+        self.attention_in = Dense(settings.width, 3 * settings.width, keys[0])
+        self.attention_out = Dense(settings.width, settings.width, keys[1])
+        self.attention_norm = LayerNorm(settings.width)
+        self.expand = Dense(settings.width, settings.feed_forward, keys[2])
+        self.reduce = Dense(settings.feed_forward, settings.width, keys[3])
+        self.feed_forward_norm = LayerNorm(settings.width)
+
+    def __call__(
+        self, rows: Rows, packing: Packing, causal: bool, compute: Compute, key: PRNGKeyArray | None
+    ) -> Rows:
+        """GPT-2 normalises before each sublayer, and RoBERTa after the residual sum."""
+        keys = [None] * 3 if key is None else list(jax.random.split(key, 3))
+
+        def attend(rows: Rows) -> Rows:
+            mixed = self._attention(
+                self.attention_in(rows, packing, compute), packing, causal, compute, keys[0]
+            )
+            return drop_rows(
+                self.attention_out(mixed, packing, compute), self.settings.dropout, packing, keys[1]
+            )
+
+        def feed_forward(rows: Rows) -> Rows:
+            wide = jax.nn.gelu(self.expand(rows, packing, compute), approximate=causal)
+            return drop_rows(self.reduce(wide, packing, compute), self.settings.dropout, packing, keys[2])
+
+        for sublayer, norm in ((attend, self.attention_norm), (feed_forward, self.feed_forward_norm)):
+            rows = rows + sublayer(norm(rows)) if causal else norm(rows + sublayer(rows))
+        return rows
+
+    def _attention(
+        self, projected: Rows, packing: Packing, causal: bool, compute: Compute, key: PRNGKeyArray | None
+    ) -> Rows:
+        batch, steps = packing.row.shape
+        by_head = packing.spread(projected).reshape(batch, steps, 3, self.settings.heads, -1)
+        queries, keys, values = by_head.transpose(2, 0, 3, 1, 4)
+        scores = contract("bhqd,bhkd->bhqk", queries, keys, compute) * queries.shape[-1] ** -0.5
+        is_visible = packing.is_filled[:, None, None, :]
+        if causal:
+            is_visible &= jnp.tri(steps, dtype=bool)[None, None]
+        weights = jax.nn.softmax(jnp.where(is_visible, scores, _HIDDEN_SCORE))
+        if key is not None and self.settings.dropout:
+            weights *= dropout_scale(key, self.settings.dropout, weights.shape)
+        mixed = contract("bhqk,bhkd->bhqd", weights, values, compute)
+        return packing.gather(mixed.transpose(0, 2, 1, 3).reshape(batch, steps, -1))

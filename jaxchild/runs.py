@@ -1,0 +1,96 @@
+"""Open a run from Python."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from jaxchild.corpus import Corpus, load_corpus
+from jaxchild.errors import InputError
+from jaxchild.files import read_versioned_json
+from jaxchild.locking import run_lock
+from jaxchild.models.ngram import NGram
+from jaxchild.results import FORMAT, read_curves, read_results, write_results
+from jaxchild.settings import Config, NGramSettings
+from jaxchild.trained import TrainedModel
+from jaxchild.vocabulary import Vocabulary
+
+__all__ = ["Run", "load_run", "run_lock"]
+
+
+class Run:
+    """A run folder. It holds its own copy of the corpus, so it can be moved."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self.config = Config.from_dict(read_versioned_json(self.path / "run.json", "run", FORMAT)["config"])
+        self.vocabulary = Vocabulary(
+            read_versioned_json(self.path / "vocabulary.json", "run", FORMAT)["words"]
+        )
+
+    def __repr__(self) -> str:
+        return f"<Run of {self.config.name} in {self.path}>"
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        return load_corpus(self.path / "corpus")
+
+    @property
+    def results(self) -> dict[str, Any]:
+        return read_results(self.path)
+
+    @property
+    def seeds(self) -> list[int]:
+        """The seeds that have a model: those that diverged are left out."""
+        return [entry["seed"] for entry in self.results["seeds"] if entry["status"] != "diverged"]
+
+    def curves(self) -> list[dict[str, Any]]:
+        """One row per seed and epoch."""
+        return read_curves(self.path)
+
+    def model(self, seed: int | None = None) -> TrainedModel:
+        """The seed's model at its best validation epoch. The default is the lowest usable seed."""
+        statuses = {entry["seed"]: entry["status"] for entry in self.results["seeds"]}
+        usable = self.seeds
+        if seed is None and usable:
+            seed = usable[0]
+        if seed is None or seed not in usable:
+            problem = "has no model yet" if seed is None else f"has no usable seed {seed}"
+            reason = " (it diverged)" if seed in statuses else ""
+            raise InputError(f"{self.path} {problem}{reason}. Usable seeds: {usable or 'none'}.")
+        if statuses[seed] == "training":
+            warnings.warn(
+                f"Seed {seed} of {self.path} has not finished: using its best weights so far.", stacklevel=2
+            )
+        return TrainedModel(self._network(seed), self.vocabulary)
+
+    def record_metrics(self, metrics: Mapping[int, Mapping[str, float | None]]) -> None:
+        """Add to, or replace, these seeds' metrics in `results.json`."""
+        with run_lock(self.path):
+            results = self.results
+            entries = {entry["seed"]: entry for entry in results["seeds"]}
+            for seed, values in metrics.items():
+                entries[seed]["metrics"].update(values)
+            write_results(self.path, self.config, results["corpus"], results["seeds"])
+
+    def _network(self, seed: int) -> Any:
+        settings = self.config.model
+        if isinstance(settings, NGramSettings):
+            ids = self.vocabulary.encode(self.corpus.sentences("train"), self.config.data.max_length)
+            return NGram(ids, len(self.vocabulary), settings.order)
+        # Imported here so that corpora, results and the evaluators need no JAX.
+        import jax
+
+        from jaxchild.models.catalogue import abstract_network
+        from jaxchild.training.checkpoints import Checkpoints
+
+        return jax.device_put(
+            Checkpoints(self.path).best(seed, abstract_network(settings, len(self.vocabulary)))
+        )
+
+
+def load_run(path: str | os.PathLike[str]) -> Run:
+    """Open the run in the folder `path`."""
+    return Run(path)

@@ -1,0 +1,99 @@
+"""One seed's trained model, as NumPy in and NumPy out."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxchild.errors import InputError
+from jaxchild.models.ngram import NGram
+from jaxchild.vocabulary import EOS, PAD, SOS, Vocabulary
+
+
+@dataclass(frozen=True, eq=False)
+class SentenceScore:
+    """The tokens that the model predicted, as it saw them, and each one's loss (surprisal) in nats."""
+
+    tokens: tuple[str, ...]
+    losses: Float[np.ndarray, " token"]
+
+    @property
+    def total(self) -> float:
+        return float(self.losses.sum())
+
+
+class TrainedModel:
+    """`network` is the Flax module with the best epoch's weights, or the n-gram's counts."""
+
+    def __init__(self, network: Any, vocabulary: Vocabulary) -> None:
+        self.network = network
+        self.vocabulary = vocabulary
+
+    @property
+    def objective(self) -> str:
+        """One of "causal", "cbow" and "masked". Only a causal model's losses sum to a log-probability."""
+        return "causal" if isinstance(self.network, NGram) else self.network.objective
+
+    @property
+    def embeddings(self) -> Float[np.ndarray, "word width"] | None:
+        """The input embeddings, in the order of `vocabulary.words`. An n-gram has none."""
+        return None if isinstance(self.network, NGram) else np.array(self.network.embedding[...])
+
+    def token_losses(self, ids: Int[np.ndarray, "sentence time"]) -> Float[np.ndarray, "sentence time"]:
+        """The loss of each id that `Vocabulary.encode` gave, and 0 where the model predicts nothing."""
+        ids = self._checked(ids)
+        if isinstance(self.network, NGram):
+            return self.network.token_losses(ids)
+        import jax
+
+        from jaxchild.models.scoring import token_losses
+
+        longest = getattr(self.network.settings, "positions", None)
+        if longest and ids[:, longest:].any():
+            raise InputError(
+                f"A sentence has more than the {longest - 2} tokens that this model can take. "
+                "Shorten it, or train with a larger model.positions."
+            )
+        device = next(iter(jax.tree.leaves(self.network)[0].devices()))
+        return token_losses(self.network, ids, device.platform == "cpu", longest)
+
+    def score(self, sentences: Sequence[str | Sequence[str]]) -> list[SentenceScore]:
+        """Score whole sentences, each a list of tokens or a string of tokens with spaces between."""
+        if isinstance(sentences, str):
+            raise InputError(f"Give a list of sentences, such as [{sentences!r}].")
+        tokenised = [sentence.split() if isinstance(sentence, str) else sentence for sentence in sentences]
+        unknown = sorted(
+            {word for words in tokenised for word in words if word not in self.vocabulary} - {"<unk>"}
+        )
+        if unknown:
+            warnings.warn(
+                f"Scored as <unk>: {', '.join(map(repr, unknown[:10]))}{', ...' * (len(unknown) > 10)}. "
+                "For raw text, tokenise with data_pipelines.tokenizer_for(run.corpus.tokenizer).",
+                stacklevel=2,
+            )
+        ids = self.vocabulary.encode(tokenised)
+        unpredicted = {"causal": (PAD, SOS), "cbow": (PAD,), "masked": (PAD, SOS, EOS)}[self.objective]
+        return [
+            SentenceScore(tuple(self.vocabulary.words[word] for word in row[kept]), losses[kept])
+            for row, losses, kept in zip(ids, self.token_losses(ids), ~np.isin(ids, unpredicted), strict=True)
+        ]
+
+    def _checked(self, ids: np.ndarray) -> np.ndarray:
+        # JAX clamps an index that is out of range, which would score some other word without a sign.
+        ids = np.asarray(ids)
+        if ids.ndim != 2 or ids.shape[1] < 2 or not np.issubdtype(ids.dtype, np.integer):
+            raise InputError(
+                f"Expected integer ids of shape [sentence, time], not {ids.dtype} {list(ids.shape)}."
+            )
+        if ids.size and not 0 <= ids.min() <= ids.max() < len(self.vocabulary):
+            raise InputError(
+                f"Ids must be from 0 to {len(self.vocabulary) - 1}. Use this model's vocabulary."
+            )
+        if (ids[:, 0] != SOS).any() or ((ids[:, :-1] == PAD) & (ids[:, 1:] != PAD)).any():
+            raise InputError(
+                "Each row must start with <sos> and have padding only at its end, as encode gives."
+            )
+        return ids

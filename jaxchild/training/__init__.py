@@ -1,0 +1,1 @@
+"""One trainer for every neural model: `loop.py` drives the seeds, and `step.py` is what each one does."""

@@ -1,0 +1,115 @@
+"""Which devices train, in which layout, and how many seeds they can hold."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import jax
+
+from jaxchild.errors import InputError, unknown_name
+from jaxchild.models.network import Batch, Compute
+from jaxchild.training.mesh import MeshSeeds
+from jaxchild.training.seed_axis import SeedAxis
+from jaxchild.training.task import Task
+from jaxchild.training.threads import ThreadedSeeds, usable_cores
+
+_DEVICE_CURES = {
+    "cpu": "Unset JAX_PLATFORMS, or add cpu to it.",
+    "gpu": 'Install JAX\'s CUDA support (pip install ".[cuda]" in the jaxchild folder) and check nvidia-smi.',
+    "tpu": 'Install JAX\'s TPU support (pip install ".[tpu]" in the jaxchild folder) on a TPU VM.',
+}
+_LAYOUTS = ("auto", "packed", "padded")
+_ASSUMED_HOST_BYTES = 8 * 2**30
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """None of this is part of the experiment: a run may stop on one and resume on another."""
+
+    devices: tuple[jax.Device, ...]
+    packed: bool
+    seeds_at_once: int | None = None
+
+    @classmethod
+    def choose(
+        cls, device: str = "auto", layout: str = "auto", seeds_at_once: int | None = None
+    ) -> "Hardware":
+        if device != "auto" and device not in _DEVICE_CURES:
+            raise unknown_name("device", device, ["auto", *_DEVICE_CURES])
+        if layout not in _LAYOUTS:
+            raise unknown_name("layout", layout, _LAYOUTS)
+        if seeds_at_once is not None and seeds_at_once < 1:
+            raise InputError(f"--seeds-at-once must be 1 or more, not {seeds_at_once}.")
+        try:
+            devices = jax.devices(None if device == "auto" else device)
+        except (RuntimeError, AssertionError) as error:
+            if device == "auto":
+                raise InputError(
+                    f"JAX could not start the device that JAX_PLATFORMS names. {error}"
+                ) from None
+            raise InputError(f"JAX finds no {device.upper()} here. {_DEVICE_CURES[device]}") from None
+        packed = devices[0].platform == "cpu" if layout == "auto" else layout == "packed"
+        return cls(tuple(devices), packed, seeds_at_once)
+
+    @property
+    def layout(self) -> str:
+        return "packed" if self.packed else "padded"
+
+    @property
+    def local_device(self) -> jax.Device:
+        return next(device for device in self.devices if device.process_index == jax.process_index())
+
+    @property
+    def description(self) -> str:
+        kinds = ", ".join(
+            f"{count} x {kind}" for kind, count in Counter(d.device_kind for d in self.devices).items()
+        )
+        cores = f" ({usable_cores()} cores)" if self.devices[0].platform == "cpu" else ""
+        hosts = f" on {jax.process_count()} hosts" if jax.process_count() > 1 else ""
+        return kinds + cores + hosts
+
+    def width(self, task: Task) -> int:
+        """The most seeds to train at once. The rest wait for a later wave."""
+        if self.seeds_at_once:
+            return self.seeds_at_once
+        per_device = max(1, self._device_bytes() // bytes_per_seed(task))
+        if self.packed:
+            # More would not be faster, and would put off the first finished seed.
+            per_device = min(per_device, 2 * usable_cores())
+        return per_device * len(self.devices)
+
+    def seed_axis(self, task: Task, width: int) -> SeedAxis:
+        if self.packed and len(self.devices) == 1:
+            return ThreadedSeeds(task, self.devices[0], width)
+        return MeshSeeds(task, self.devices, self.packed, width)
+
+    def _device_bytes(self) -> int:
+        if limit := (self.local_device.memory_stats() or {}).get("bytes_limit"):
+            return int(0.9 * limit)
+        try:
+            host_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        except (AttributeError, ValueError, OSError):
+            host_bytes = _ASSUMED_HOST_BYTES
+        return host_bytes // (2 * jax.local_device_count(self.local_device.platform))
+
+
+def bytes_per_seed(task: Task) -> int:
+    """An upper estimate of one seed's device memory in the padded layout."""
+    batch = Batch(task.train_ids[: task.settings.batch_size])
+
+    def pullback(network: jax.Array) -> object:
+        return jax.vjp(lambda net: net.losses(batch, Compute(), jax.random.key(0)).mean(), network)[1]
+
+    saved = sum(leaf.size * 4 for leaf in jax.tree.leaves(jax.eval_shape(pullback, task.template.best)))
+    # Weights, two moments and the best weights, twice over while slots are rearranged; then the values saved for
+    # the backward pass, their gradients, and as much again for scratch and for validation's larger batches.
+    return 8 * 4 * task.parameters + 3 * saved
+
+
+def cache_compilations() -> None:
+    """Keep compiled programs on disk, in JAX_COMPILATION_CACHE_DIR or else the user's cache folder."""
+    if not jax.config.jax_compilation_cache_dir:
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        jax.config.update("jax_compilation_cache_dir", str(home / "jaxchild" / "compiled"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

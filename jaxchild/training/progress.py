@@ -1,0 +1,78 @@
+"""Where one seed's training stands: its curve, its rate, and whether it has stopped."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
+
+from jaxchild.settings import TrainSettings
+from jaxchild.training.plateau import Plateau
+
+# A mean loss past this has a perplexity that no float holds: the seed has diverged as surely as with a NaN.
+_LARGEST_LOSS = 700.0
+
+
+class EpochRecord(NamedTuple):
+    """A line of the curve. The losses are None where they were not finite."""
+
+    epoch: int
+    step: int
+    train_loss: float | None
+    val_loss: float | None
+    val_perplexity: float | None
+    learning_rate: float
+
+
+@dataclass(frozen=True)
+class Progress:
+    """`status` is "training", or why it stopped: "converged", "max_epochs", "max_steps" or "diverged"."""
+
+    seed: int
+    plateau: Plateau
+    status: str = "training"
+    best_epoch: int | None = None
+    curve: tuple[EpochRecord, ...] = ()
+
+    @property
+    def epoch(self) -> int:
+        return len(self.curve)
+
+    @property
+    def step(self) -> int:
+        return self.curve[-1].step if self.curve else 0
+
+    @property
+    def finished(self) -> bool:
+        return self.status != "training"
+
+    def after_epoch(
+        self, steps: int, train_loss: float, val_loss: float, val_word_loss: float, settings: TrainSettings
+    ) -> "Progress":
+        epoch, step = self.epoch + 1, self.step + steps
+        if not (math.isfinite(train_loss) and val_loss < _LARGEST_LOSS and val_word_loss < _LARGEST_LOSS):
+            record = EpochRecord(epoch, step, None, None, None, self.plateau.rate)
+            return replace(self, status="diverged", curve=(*self.curve, record))
+        record = EpochRecord(epoch, step, train_loss, val_loss, math.exp(val_word_loss), self.plateau.rate)
+        is_best = all(earlier.val_loss is None or val_loss < earlier.val_loss for earlier in self.curve)
+        plateau = self.plateau.after(val_loss, settings.patience, settings.plateau_factor)
+        limits = {
+            "converged": (plateau.cuts, settings.max_cuts),
+            "max_epochs": (epoch, settings.max_epochs),
+            "max_steps": (step, settings.max_steps),
+        }
+        reached = [name for name, (count, limit) in limits.items() if limit is not None and count >= limit]
+        best_epoch = epoch if is_best else self.best_epoch
+        return Progress(self.seed, plateau, [*reached, "training"][0], best_epoch, (*self.curve, record))
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {
+            "plateau": self.plateau._asdict(),
+            "curve": [row._asdict() for row in self.curve],
+        }
+
+    @classmethod
+    def from_dict(cls, content: Mapping[str, Any]) -> "Progress":
+        curve = tuple(EpochRecord(**row) for row in content["curve"])
+        return cls(
+            content["seed"], Plateau(**content["plateau"]), content["status"], content["best_epoch"], curve
+        )

@@ -1,0 +1,68 @@
+"""Both models, in both layouts, against the authors' own PyTorch classes."""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+from jaxchild.models.catalogue import filled, named_arrays
+from jaxchild.models.network import Batch, Compute
+from jaxchild.settings import CBOWSettings, LSTMSettings, TrainSettings
+from jaxchild.training.hardware import Hardware
+from jaxchild.training.task import Task
+
+MODELS = {
+    "lstm": (LSTMSettings(width=16, dropout=0.0), 6e-3),
+    "cbow": (CBOWSettings(width=16, dropout=0.0), 3e-3),
+}
+LAYOUTS = {"packed": Compute((40, 56, 72, 104)), "padded": Compute()}
+
+pytestmark = pytest.mark.parametrize("layout", LAYOUTS)
+
+
+def our_arrays(golden, prefix):
+    arrays = {name.removeprefix(prefix): golden[name] for name in golden if name.startswith(prefix)}
+    return {
+        name.replace("weight_", "kernel_"): value.T if "weight_" in name else value
+        for name, value in arrays.items()
+    }
+
+
+def assert_matches(network, expected, tolerance):
+    assert named_arrays(network).keys() == expected.keys()
+    for name, value in named_arrays(network).items():
+        np.testing.assert_allclose(value, expected[name], atol=tolerance, rtol=0, err_msg=name)
+
+
+@pytest.fixture(params=MODELS)
+def case(request):
+    golden = np.load(Path(__file__).parents[1] / "golden" / f"{request.param}.npz")
+    model, rate = MODELS[request.param]
+    ids = golden["tokens"].reshape(-1, 25)
+    task = Task(model, TrainSettings(batch_size=4, learning_rate=rate), 40, ids, ids)
+    return golden, task, filled(task.template.best, our_arrays(golden, "initial/"))
+
+
+def test_token_losses_and_gradients(case, layout):
+    golden, _, network = case
+
+    def loss(network):
+        losses = network.losses(Batch(golden["tokens"][0]), LAYOUTS[layout])
+        return losses.mean(), losses.values
+
+    gradient, values = jax.jit(jax.grad(loss, has_aux=True))(network)
+    np.testing.assert_allclose(values[:, -golden["token_loss"].shape[1] :], golden["token_loss"], atol=3e-6)
+    assert_matches(gradient, our_arrays(golden, "gradient/"), 2e-7)
+
+
+def test_twenty_adamw_steps_through_the_trainer(case, layout):
+    golden, task, network = case
+    start = task.initial(0)
+    axis = Hardware(tuple(jax.devices()[:1]), packed=layout == "packed").seed_axis(task, 1)
+    axis.arrange([0], lambda _: start._replace(state=start.state._replace(network=network)))
+    losses = axis.train(
+        np.arange(80, dtype=np.int32).reshape(1, 20, 4), np.array([task.settings.learning_rate]), print
+    )
+    np.testing.assert_allclose(losses[0], golden["step_loss"], atol=5e-6)
+    assert_matches(axis.snapshot(0).state.network, our_arrays(golden, "final/"), 5e-6)
