@@ -1,0 +1,163 @@
+import json
+import re
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import openpyxl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.stats import binomtest
+
+from jaxchild import InputError, Vocabulary
+from jaxchild.evaluation import Suite, read_suite, score_pairs, select_pairs, sentence_scorer
+from jaxchild.evaluation.intervals import mean_of_shares
+from jaxchild.models.ngram import NGram
+
+PAIRS = [
+    ("the dog runs .", "the dog run ."),
+    ("well , dogs run .", "well , dogs runs ."),
+    ("he is", "him is"),
+]
+ROWS = [("Grammatical", "Ungrammatical"), *PAIRS]
+FILES = {
+    "zorro.txt": "".join(f"{bad}\n{good}\n" for good, bad in PAIRS).encode(),
+    "windows.txt": "".join(f"{bad} \r\n{good}\r\n\r\n" for good, bad in PAIRS).encode("utf-8-sig"),
+    "blimp.jsonl": "\n".join(
+        json.dumps({"sentence_bad": bad, "sentence_good": good}) for good, bad in PAIRS
+    ).encode(),
+    "quoted.csv": "\n".join(f'"{good}", "{bad}"' for good, bad in ROWS).encode(),
+    "titled.csv": ("My pairs;\n;\n" + "\n;\n".join(f"{bad};{good}" for good, bad in ROWS)).encode(
+        "utf-8-sig"
+    ),
+    "tabs.tsv": "\r".join(map("\t".join, ROWS)).encode(),
+    "excel-unicode.txt": "\r\n".join(map("\t".join, ROWS)).encode("utf-16"),
+}
+
+
+def oracle(sentences):
+    return [float(" ".join(tokens) not in dict(PAIRS)) for tokens in sentences]
+
+
+def constant(sentences):
+    return [7.0] * len(sentences)
+
+
+def ngram(training, order):
+    vocabulary = Vocabulary.from_sentences(training, 1)
+    network = NGram(vocabulary.encode(training), len(vocabulary), order)
+    return SimpleNamespace(vocabulary=vocabulary, token_losses=network.token_losses)
+
+
+@pytest.mark.parametrize("name", [*FILES, "book.xlsx"])
+def test_an_oracle_is_always_right_through_each_reader(tmp_path, name):
+    if name in FILES:
+        (tmp_path / name).write_bytes(FILES[name])
+    else:
+        workbook = openpyxl.Workbook()
+        sheet = workbook.create_sheet()
+        for row in ROWS:
+            sheet.append(row)
+        workbook.save(tmp_path / name)
+    for path in (tmp_path / name, tmp_path):
+        selection = select_pairs(read_suite(path))
+        assert [
+            (" ".join(pair.grammatical), " ".join(pair.ungrammatical)) for pair in selection.pairs
+        ] == PAIRS
+        assert score_pairs(selection, oracle).total[:5] == (1, 3, 3, 0, 1.0)
+
+
+def test_a_constant_scorer_ties_every_pair():
+    selection = select_pairs(Suite.from_paradigms("own", {"a-x": PAIRS, "b-y": PAIRS[:1]}))
+    assert score_pairs(selection, constant).total[:5] == (2, 4, 0, 4, 0.5)
+    assert score_pairs(selection, constant, ties="wrong").total[:5] == (2, 4, 0, 4, 0.0)
+
+
+def test_paradigms_weigh_the_same_and_an_empty_one_is_missing():
+    reversed_pair, unknown = PAIRS[0][::-1], ("zebra", "dog")
+    suite = Suite.from_paradigms("own", {"a-b-x": PAIRS, "a-b-y": [unknown, reversed_pair], "c-z": [unknown]})
+    selection = select_pairs(suite, set(" ".join(map(" ".join, PAIRS)).split()))
+    results = score_pairs(selection, oracle)
+    assert [row[2:] for row in selection.coverage] == [(3, 3), (2, 1), (1, 0)]
+    assert (selection.pairs[-1].number, selection.unknown_words) == (2, {"zebra": 2})
+    assert results.total.accuracy == results.phenomena["a-b"].accuracy == 0.5
+    assert results.paradigms["c", "c-z"] == results.phenomena["c"] == (0, 0, 0, 0, None, None, None)
+
+
+def test_the_first_word_and_the_end_are_scored():
+    score = sentence_scorer(ngram([["he", "is"]] * 3 + [["is", "him"]], 2))
+    assert score([("he", "is")])[0] == pytest.approx(-np.log(0.9 * 3 / 4 * 0.9 * 0.9 * 3 / 4))
+
+
+@settings(derandomize=True, max_examples=30, deadline=None)
+@given(st.permutations("abcdefghij"), st.integers(1, 80))
+def test_neither_word_order_nor_company_changes_a_unigram_score(words, length):
+    score = sentence_scorer(ngram([list("abcdefghij"[:count]) for count in range(1, 11)], 1))
+    assert score([("a",) * length, tuple(words)])[1] == score([tuple("abcdefghij")])[0]
+
+
+@pytest.mark.parametrize(("right", "pairs"), [(0, 1), (7, 10), (2000, 2000)])
+def test_one_share_gets_wilsons_interval(right, pairs):
+    expected = binomtest(right, pairs).proportion_ci(method="wilson")
+    assert mean_of_shares([right], [pairs]) == pytest.approx((right / pairs, *expected))
+
+
+def test_the_interval_of_a_mean_covers_the_truth():
+    shares, sizes = np.array([0.5, 0.9, 0.7]), [8, 300, 40]
+    draws = np.random.default_rng(0).binomial(sizes, shares, (2000, 3))
+    covered = [
+        low <= shares.mean() <= high for _, low, high in (mean_of_shares(draw, sizes) for draw in draws)
+    ]
+    assert 0.93 < np.mean(covered) < 0.98
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.txt", "a\nb\nc\n", "a.txt:3: an odd number"),
+        ("a.txt", "a\n\nb\nc\nd\n", "a.txt:2: a blank line splits a pair"),
+        ("a.txt", "a\tb\nc\td\n", "a.txt:1: Zorro's layout"),
+        ("a.txt", "\n", "a.txt is empty"),
+        ("a.txt", "a\ncafé\n", "a.txt:2: this is not UTF-8"),
+        (
+            "a.jsonl",
+            '{"sentence_good": "a", "sentence_bad": "b"}\n{"sentence_good": "a"}',
+            "a.jsonl:2: each line",
+        ),
+        ("a.jsonl", "[1]", "a.jsonl:1: each line"),
+        ("a.csv", "first,second\na,b", "a.csv:1: no header row"),
+        ("a.csv", "good,bad\n", "a header and no rows"),
+        ("a.csv", "good,bad\na,b\nc,\n", "a.csv:3: 'ungrammatical' is missing"),
+        ("a.csv", "good,bad\nwell, yes,no\n", "a.csv:2: this row has more cells"),
+        ("a.csv", 'good,bad\n"a,b\nc,d\n', "a.csv:2: unexpected end"),
+        ("a.csv", "good,bad,good\na,b,c\n", "two columns are called 'good'"),
+        ("a.xlsx", "good,bad", "not an Excel workbook"),
+        ("a.pdf", "", "holds no minimal pairs"),
+    ],
+)
+def test_a_malformed_suite_is_named(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content, "latin-1")
+    with pytest.raises(InputError, match=re.escape(message)):
+        read_suite(tmp_path / name)
+
+
+def test_no_pair_inside_the_vocabulary_is_an_error_not_a_zero():
+    with pytest.raises(InputError, match=r"None of the 3 pairs of 'own'.*missing words: 'runs'"):
+        select_pairs(Suite.from_paradigms("own", {"a": PAIRS}), {"the"})
+
+
+@pytest.mark.parametrize(
+    ("losses", "message"),
+    [([1.0], "one loss for each"), ([1.0, np.nan], "nan for 'him is'"), ([-3.0, -4.0], "negative")],
+)
+def test_a_scorer_that_cannot_be_right_is_refused(losses, message):
+    with pytest.raises(InputError, match=message):
+        score_pairs(select_pairs(Suite.from_paradigms("own", {"a": PAIRS[2:]})), lambda _: losses)
+
+
+def test_the_package_imports_nothing_heavy():
+    heavy = {"jax", "tensorflow", "torch", "scipy", "sklearn", "nltk", "spacy", "matplotlib"}
+    code = "import sys, jaxchild.evaluation, jaxchild.models.ngram; print(*sys.modules)"
+    assert not heavy & set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
