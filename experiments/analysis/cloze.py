@@ -1,0 +1,129 @@
+"""The cloze test, and the likeliest fillers of some blanks."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import track
+
+from data_pipelines import tokenizer_for
+from experiments.analysis.findings import Findings
+from experiments.analysis.systems import System
+from experiments.analysis.tidy import Row
+from jaxchild.errors import InputError
+from jaxchild.evaluation import make_clozes, score_clozes, top_fillers
+from jaxchild.evaluation.cloze import TOLERANCE, ClozeAnswer, ClozeResults
+from jaxchild.evaluation.cloze_items import Cloze, ClozeSet
+from jaxchild.models.cloze_search import cloze_search
+from jaxchild.runs import Run
+
+_EXAMPLES = 6
+_METRICS = {"all": "cloze_accuracy", "robustness": "cloze_robust_accuracy"}
+
+
+def analyse_cloze(run: Run, seeds: Sequence[System], baselines: Sequence[System], findings: Findings) -> None:
+    cloze_set = make_clozes(run.corpus, run.vocabulary)
+    scored = [
+        (system, name, results)
+        for system in (*seeds, *baselines)
+        for name, results in _results(system, cloze_set, findings).items()
+    ]
+    for system, name, results in scored:
+        findings.tables["cloze"].append(
+            {
+                **system.key,
+                "set": name,
+                "scored_by": "blank" if system.model.objective == "masked" else "utterance",
+                "clozes": len(results.answers),
+                "noun_clozes": sum(answer.cloze.word_class == "noun" for answer in results.answers),
+                **{column: getattr(results, column) for column in ("accuracy", "low", "high", "majority")},
+            }
+        )
+        if system.seed is not None:
+            findings.metrics[system.seed][_METRICS[name]] = results.accuracy
+    findings.export("cloze_items", (row for entry in scored for row in _item_rows(*entry)))
+    findings.tables["cloze_fillers"] += [
+        {"word": word, "word_class": name} for word, name in cloze_set.fillers.items()
+    ]
+    _add_top_fillers(seeds, _examples(cloze_set), tuple(cloze_set.fillers), "nouns and verbs", findings)
+
+
+def analyse_blank(run: Run, seeds: Sequence[System], text: str, findings: Findings) -> None:
+    words = tuple(word for word in run.vocabulary.words if word in run.vocabulary)
+    _add_top_fillers(seeds, [parse_blank(run, text)], words, "every word", findings)
+
+
+def parse_blank(run: Run, text: str) -> Cloze:
+    parts = re.split(r"(?<![^\W_])_+(?![^\W_])", text)
+    if len(parts) != 2:
+        raise InputError(f"--blank '{text}' needs exactly one blank, such as 'can you ___ me the eggs?'.")
+    before, after = map(tokenizer_for(run.corpus.tokenizer), parts)
+    if unknown := [token for token in (*before, *after) if token not in run.vocabulary]:
+        raise InputError(f"--blank '{text}': the model does not know '{unknown[0]}'. Use another word.")
+    return Cloze(-1, (*before, "", *after), len(before), "")
+
+
+def _results(system: System, cloze_set: ClozeSet, findings: Findings) -> dict[str, ClozeResults]:
+    def compute() -> np.ndarray:
+        results = score_clozes(cloze_set, cloze_search(system.model), progress=partial(_progress, system))
+        return np.array(
+            [answer[1:] for answer in results.answers + (results.robust.answers if results.robust else ())]
+        )
+
+    question = ("cloze", TOLERANCE, cloze_set.clozes, cloze_set.fillers)
+    numbers = system.cached(findings.folder, question, compute).tolist()
+    clozes = (*cloze_set.clozes, *(cloze for cloze in cloze_set.clozes if cloze.is_typical))
+    answers = [ClozeAnswer(cloze, *row) for cloze, row in zip(clozes, numbers, strict=True)]
+    sets = {"all": answers[: len(cloze_set.clozes)], "robustness": answers[len(cloze_set.clozes) :]}
+    return {name: ClozeResults.of(members) for name, members in sets.items() if members}
+
+
+def _progress(system: System, clozes: Sequence[Cloze]) -> Iterable[Cloze]:
+    console = Console(stderr=True)
+    title = f"Cloze, {escape(system.label)}" + ("" if system.seed is None else f", seed {system.seed}")
+    return track(clozes, title, console=console, transient=True) if console.is_terminal else clozes
+
+
+def _item_rows(system: System, name: str, results: ClozeResults) -> Iterator[Row]:
+    for answer in results.answers:
+        yield {
+            **system.key,
+            "set": name,
+            "utterance": answer.cloze.utterance + 1,
+            "position": answer.cloze.position + 1,
+            "cloze": str(answer.cloze),
+            "word": answer.cloze.word,
+            "word_class": answer.cloze.word_class,
+            "predicted": answer.predicted,
+            "credit": answer.credit,
+            "noun_probability": answer.noun_probability,
+            "error_bound": answer.error_bound,
+        }
+
+
+def _examples(cloze_set: ClozeSet) -> list[Cloze]:
+    """Short clozes of both classes, evenly spaced through the split, whatever the model makes of them."""
+    examples = []
+    for name in ("noun", "verb"):
+        members = [cloze for cloze in cloze_set.clozes if cloze.word_class == name]
+        members = [cloze for cloze in members if cloze.is_typical and len(cloze.tokens) <= 9] or members
+        examples += members[:: max(1, len(members) // (_EXAMPLES // 2))][: _EXAMPLES // 2]
+    return examples
+
+
+def _add_top_fillers(
+    seeds: Sequence[System], clozes: Sequence[Cloze], words: Sequence[str], among: str, findings: Findings
+) -> None:
+    for system in seeds:
+        search = cloze_search(system.model)
+        for cloze in dict.fromkeys(clozes):
+            blank = {"cloze": str(cloze), "word": cloze.word or None, "among": among}
+            findings.tables["top_fillers"] += [
+                {**system.key, **blank, "rank": rank, "filler": word, "probability": probability}
+                for rank, (word, probability) in enumerate(
+                    top_fillers(search, cloze.tokens, cloze.position, words), 1
+                )
+            ]

@@ -1,0 +1,130 @@
+"""Minimal pairs: every suite at hand, under our protocol and the paper's."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from data_pipelines import paper_tokenizer, tokenizer_for
+from data_pipelines.demo import demo_pairs
+from experiments.analysis.findings import Findings
+from experiments.analysis.request import PAPER_SUFFIX, PUBLIC_SUITES, Request, public_suite
+from experiments.analysis.systems import System
+from experiments.analysis.tidy import Row
+from jaxchild.evaluation import Suite, select_pairs, sentence_scorer
+from jaxchild.evaluation.pairs import PairResults, PairSelection, Ties, judge_pairs, pair_sentences
+from jaxchild.evaluation.scoring import score_sentences
+from jaxchild.runs import Run
+
+Scored = tuple[PairSelection, System, PairResults]
+_OUTCOMES = {1: "right", 0: "tie", -1: "wrong"}
+
+
+def analyse_pairs(
+    run: Run, seeds: Sequence[System], others: Sequence[System], request: Request, findings: Findings
+) -> None:
+    scored: list[Scored] = []
+    for suite in _suites(run, request, findings):
+        protocols = (False, True) if request.paper_protocol or suite.layout == "zorro" else (False,)
+        for as_paper in protocols:
+            with findings.attempt(f"Minimal pairs, {suite.name}{PAPER_SUFFIX if as_paper else ''}"):
+                selection = select(run, suite, as_paper=as_paper)
+                ties: Ties = "wrong" if as_paper else "half"
+                results = [_results(system, selection, ties, findings) for system in (*seeds, *others)]
+                _add_coverage(selection, ties, findings)
+                for system, result in zip((*seeds, *others), results, strict=True):
+                    findings.tables["pair_accuracy"] += _accuracy_rows(selection, system, result)
+                    scored.append((selection, system, result))
+                for system, result in zip(seeds, results, strict=False):
+                    assert system.seed is not None
+                    for name in ("accuracy", "pairs", "ties"):
+                        findings.metrics[system.seed][f"pairs/{selection.name}/{name}"] = getattr(
+                            result.total, name
+                        )
+    findings.export("pair_items", (row for entry in scored for row in _item_rows(*entry)))
+
+
+def select(run: Run, suite: Suite, *, as_paper: bool = False) -> PairSelection:
+    if as_paper:
+        return select_pairs(replace(suite, name=suite.name + PAPER_SUFFIX), run.vocabulary, paper_tokenizer())
+    return select_pairs(suite, run.vocabulary, tokenizer_for(run.corpus.tokenizer))
+
+
+def is_demo(run: Run) -> bool:
+    return run.corpus.synthetic and run.corpus.name == "demo"
+
+
+def _suites(run: Run, request: Request, findings: Findings) -> list[Suite]:
+    suites = {"demo": Suite.from_paradigms("demo", demo_pairs())} if is_demo(run) else {}
+    # A grammar's few words cover next to nothing of the public suites.
+    for name in () if run.corpus.synthetic else PUBLIC_SUITES:
+        if name not in request.suites:
+            with findings.attempt(f"Minimal pairs, {name}"):
+                if suite := public_suite(name, download=False):
+                    suites[name] = suite
+                else:
+                    cure = f"It is not on this computer. `jaxchild evaluate RUN --pairs {name}` downloads it."
+                    findings.skip(f"Minimal pairs, {name}", cure)
+    return list((suites | request.suites).values())
+
+
+def _results(system: System, selection: PairSelection, ties: Ties, findings: Findings) -> PairResults:
+    sentences = pair_sentences(selection)
+    compute = partial(score_sentences, sentence_scorer(system.model), sentences)
+    return judge_pairs(selection, system.cached(findings.folder, ("sentences", sentences), compute), ties)
+
+
+def _add_coverage(selection: PairSelection, ties: Ties, findings: Findings) -> None:
+    suite = {"suite": selection.name}
+    findings.tables["pair_suites"].append(
+        {
+            **suite,
+            "ties_count": ties,
+            "pairs": sum(row.pairs for row in selection.coverage),
+            "kept": len(selection.pairs),
+            "paradigms": len(selection.coverage),
+            "paradigms_kept": sum(row.kept > 0 for row in selection.coverage),
+            "word_types": len(selection.known_words) + len(selection.unknown_words),
+            "word_types_known": len(selection.known_words),
+        }
+    )
+    findings.tables["pair_coverage"] += [{**suite, **row._asdict()} for row in selection.coverage]
+    findings.tables["pair_unknown_words"] += [
+        {**suite, "word": word, "pairs": count} for word, count in selection.unknown_words.most_common()
+    ]
+
+
+def _accuracy_rows(selection: PairSelection, system: System, results: PairResults) -> list[Row]:
+    levels = [
+        ("total", None, None, results.total),
+        *(("phenomenon", name, None, accuracy) for name, accuracy in results.phenomena.items()),
+        *(("paradigm", *key, accuracy) for key, accuracy in results.paradigms.items()),
+    ]
+    return [
+        {
+            **system.key,
+            "suite": selection.name,
+            "level": level,
+            "phenomenon": phenomenon,
+            "paradigm": paradigm,
+        }
+        | accuracy._asdict()
+        for level, phenomenon, paradigm, accuracy in levels
+    ]
+
+
+def _item_rows(selection: PairSelection, system: System, results: PairResults) -> Iterator[Row]:
+    for pair, losses, outcome in zip(
+        selection.pairs, results.losses.tolist(), results.outcomes.tolist(), strict=True
+    ):
+        yield {
+            **system.key,
+            "suite": selection.name,
+            "phenomenon": pair.phenomenon,
+            "paradigm": pair.paradigm,
+            "pair": pair.number,
+            "grammatical": " ".join(pair.grammatical),
+            "ungrammatical": " ".join(pair.ungrammatical),
+            "grammatical_loss": losses[0],
+            "ungrammatical_loss": losses[1],
+            "outcome": _OUTCOMES[outcome],
+        }

@@ -1,0 +1,43 @@
+"""The headline figures, which the terminal and the report both open with."""
+
+from experiments.analysis.findings import Findings
+from experiments.analysis.tidy import Row, grouped, mean_and_sd, where
+
+_SPLITS = {"val": "validation", "test": "test"}
+
+
+def headline(findings: Findings) -> tuple[list[str], list[list[str]]]:
+    """A header, and rows with a column for each model: the mean over seeds and, in brackets, the SD."""
+    tables = findings.tables
+    models = grouped(where(tables["perplexity"], split="val"), "model")
+
+    def line(title: str, rows: list[Row], column: str, digits: int = 1, scale: float = 100) -> list[str]:
+        return [title, *(mean_and_sd(where(rows, model=model), column, digits, scale) for model in models)]
+
+    lines = [["seeds", *("–" if rows[0]["seed"] is None else str(len(rows)) for rows in models.values())]]
+    for (measure, split), rows in grouped(tables["perplexity"], "measure", "split").items():
+        lines.append(line(f"{_SPLITS[split]} {measure}", rows, "value", 2, 1))
+    for name, rows in grouped(tables["cloze"], "set").items():
+        title = "cloze %" if name == "all" else "robustness set %"
+        lines.append(
+            line(
+                f"{title}, {rows[0]['clozes']:,} clozes (majority {100 * rows[0]['majority']:.1f})",
+                rows,
+                "accuracy",
+            )
+        )
+    for suite, rows in grouped(where(tables["pair_accuracy"], level="total"), "suite").items():
+        lines.append(line(f"{suite} %, {rows[0]['pairs']:,} pairs", rows, "accuracy"))
+    for name, rows in grouped(tables["cluster_scores"], "set").items():
+        lines.append(line(f"cluster score, {name.replace('_', ' ')}", rows, "silhouette", 3, 1))
+    return ["", *models], lines
+
+
+def filler_text(row: Row) -> str:
+    return f"{row['filler']} {100 * row['probability']:.1f}%"
+
+
+def paradigm_name(row: Row) -> str:
+    phenomenon, paradigm = row["phenomenon"], row["paradigm"]
+    name = paradigm if phenomenon == paradigm else f"{phenomenon}: {paradigm.removeprefix(phenomenon + '-')}"
+    return name.replace("_", " ")

@@ -1,0 +1,72 @@
+"""Draw every figure that a run's findings allow. Only this module's imports need matplotlib."""
+
+import hashlib
+import re
+import textwrap
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from experiments.analysis.findings import Findings
+from experiments.analysis.tidy import grouped, where
+from experiments.report.canvas import save_figure
+from experiments.report.embedding_figures import draw_animacy, draw_clusters, draw_heatmap
+from experiments.report.score_figures import draw_class_losses, draw_curves, draw_differences, draw_pairs
+
+# Beyond this a figure is metres tall; the report's table still has every paradigm.
+_MOST_PARADIGMS = 100
+
+
+def draw_figures(findings: Findings, source: str) -> dict[str, Path]:
+    """Save each figure, titled with its `source`, and return the PNG files by the figures' names."""
+    drawn = {}
+    for name, title, draw in _plans(findings):
+        png, pdf = (findings.new_file(f"figures/{_file_name(name)}.{kind}") for kind in ("png", "pdf"))
+        if not save_figure(draw, textwrap.fill(f"{source}: {title}", 95), png, pdf):
+            findings.skip(
+                "Some characters in the figures", "The font, DejaVu Sans, lacks them. The tables have them."
+            )
+        drawn[name] = png
+    return drawn
+
+
+def _plans(findings: Findings) -> Iterator[tuple[str, str, Callable[[Figure], None]]]:
+    tables = findings.tables
+    if tables["curves"]:
+        yield "curves", "learning curves", partial(draw_curves, curves=tables["curves"])
+    if any(row["word_class"] != "untagged" for row in tables["class_losses"]):
+        yield "class_losses", "loss by word class", partial(draw_class_losses, rows=tables["class_losses"])
+    for suite, rows in grouped(where(tables["pair_accuracy"], level="paradigm"), "suite").items():
+        if len(grouped(rows, "phenomenon", "paradigm")) > _MOST_PARADIGMS:
+            findings.skip(f"The figure of {suite}", f"It has over {_MOST_PARADIGMS} paradigms. Group them.")
+        else:
+            yield f"pairs-{suite}", f"minimal pairs, {suite}", partial(draw_pairs, paradigms=rows)
+    for name, word_map in findings.word_maps.items():
+        title = f"{name.replace('_', ' ')}, seed {word_map.seed}"
+        yield f"heatmap-{name}", title, partial(draw_heatmap, word_map=word_map)
+        points = np.array([(row["x"], row["y"]) for row in where(tables["tsne"], set=name)])
+        if len(points):
+            yield f"clusters-{name}", title, partial(draw_clusters, word_map=word_map, points=points)
+        if len(points) and name == "semantic" and tables["animacy"]:
+            ratings = {row["word"]: row["animacy"] for row in tables["animacy"]}
+            yield (
+                "animacy",
+                f"animacy, seed {word_map.seed}",
+                partial(draw_animacy, points=points, ratings=ratings),
+            )
+    for reference, tests in grouped(tables["loss_differences"], "reference").items():
+        types = where(tables["type_differences"], reference=reference)
+        yield (
+            f"differences-{reference}",
+            "loss by word type",
+            partial(draw_differences, types=types, tests=tests),
+        )
+
+
+def _file_name(name: str) -> str:
+    """A name that is safe on every file system, and still distinct."""
+    safe = re.sub(r"[^a-z0-9_@-]+", "_", name.lower())[:80]
+    return name if safe == name else f"{safe.strip('_')}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"

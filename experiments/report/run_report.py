@@ -1,0 +1,120 @@
+"""Assemble a run's report from its findings."""
+
+from pathlib import Path
+
+from experiments.analysis.findings import Findings
+from experiments.analysis.summary import headline
+from experiments.analysis.systems import run_label
+from experiments.analysis.tidy import where
+from experiments.report.embedding_sections import embeddings_section
+from experiments.report.page import Picture, Section, Table, write_page
+from experiments.report.published import CAVEAT, PUBLISHED
+from experiments.report.sections import (
+    cloze_section,
+    comparison_section,
+    losses_section,
+    number,
+    pair_sections,
+)
+from jaxchild.corpus import SPLITS, SYNTHETIC_NOTICE
+from jaxchild.runs import Run
+from jaxchild.settings import flatten
+
+REPORT = "report.html"
+
+
+def write_report(run: Run, findings: Findings, *, with_figures: bool = True) -> None:
+    title = f"{run_label(run)} on {run.corpus.name}" + (" (SYNTHETIC)" if run.corpus.synthetic else "")
+    pictures: dict[str, Path] = {}
+    if with_figures:
+        with findings.attempt("Figures"):
+            from experiments.report.figures import draw_figures
+
+            pictures = draw_figures(findings, title)
+
+    def show(name: str, caption: str) -> Picture | None:
+        return Picture(caption, pictures[name]) if name in pictures else None
+
+    tables = findings.tables
+    sections = [
+        Section(
+            "Summary",
+            [
+                Table("Means over seeds, with the SD in brackets.", *headline(findings)),
+                _seed_table(run, findings),
+            ],
+        ),
+        losses_section(tables, show),
+        cloze_section(tables),
+        *pair_sections(tables, show),
+        embeddings_section(tables, show),
+        comparison_section(tables, show),
+        Section("Skipped", findings.skipped),
+        Section("Published figures", [CAVEAT, PUBLISHED]),
+        _about(run, findings),
+    ]
+    write_page(run.path / REPORT, title, _notices(run, findings), sections)
+    findings.files.append(run.path / REPORT)
+
+
+def _notices(run: Run, findings: Findings) -> list[str]:
+    notices = [SYNTHETIC_NOTICE] if run.corpus.synthetic else []
+    if where(findings.tables["perplexity"], model=run_label(run), measure="pseudo-perplexity"):
+        notices.append(
+            "This model sees the words after each target, so its losses give a pseudo-perplexity. "
+            "That is not comparable with the perplexity of an LSTM or of the baselines."
+        )
+    return notices + findings.warnings
+
+
+def _seed_table(run: Run, findings: Findings) -> Table:
+    tables, label = findings.tables, run_label(run)
+    perplexities = where(tables["perplexity"], model=label, split="val")
+    columns = {
+        f"validation {perplexities[0]['measure']}": {
+            row["seed"]: number(row["value"]) for row in perplexities
+        }
+    }
+    accuracies = [
+        *where(tables["cloze"], model=label, set="all"),
+        *where(tables["pair_accuracy"], model=label, level="total"),
+    ]
+    for row in accuracies:
+        columns.setdefault(f"{row.get('suite', 'cloze')} %", {})[row["seed"]] = number(
+            100 * row["accuracy"], 1
+        )
+    best = {entry["seed"]: entry.get("best_epoch") for entry in run.results["seeds"]}
+    rows = [
+        [str(seed), str(best[seed] or "–"), *(values[seed] for values in columns.values())]
+        for seed in run.seeds
+    ]
+    return Table("Each seed.", ["seed", "best epoch", *columns], rows, folded=len(rows) > 8)
+
+
+def _about(run: Run, findings: Findings) -> Section:
+    corpus = run.corpus
+    facts = {
+        "corpus": corpus.name,
+        **{
+            f"{split} split": f"{len(sentences):,} utterances, {sum(map(len, sentences)):,} tokens"
+            for split in SPLITS
+            for sentences in [corpus.sentences(split)]
+        },
+        "vocabulary": f"{len(run.vocabulary):,} words",
+        "tokenizer": ", ".join(map(str, corpus.tokenizer.values())),
+        "tags": corpus.tagger or "none",
+        "corpus fingerprint": corpus.fingerprint[:16],
+        **flatten(run.config.to_dict()),
+    }
+    blocks = [
+        f"The run's folder has every item's score as CSV under {findings.folder.name}/, and each figure as PNG and "
+        f"PDF under {findings.folder.name}/figures/. The methods are those of Wang, Vong, Kim and Lake (2023), "
+        "Finding Structure in One Child's Linguistic Experience.",
+        Table(
+            "The corpus and the settings.",
+            ["name", "value"],
+            [[name, str(value)] for name, value in facts.items()],
+            2,
+        ),
+    ]
+    return Section("About this run", blocks)
