@@ -17,7 +17,14 @@ from data_pipelines.options import Options
 from data_pipelines.public import PUBLIC_CORPORA, PUBLIC_NAMES, public_credit, public_data
 from data_pipelines.reading import read_paths
 from data_pipelines.records import DAMAGED, Log, Record
-from data_pipelines.selection import apply_budget, drop_wordless, kept, report_children, select
+from data_pipelines.selection import (
+    apply_budget,
+    drop_wordless,
+    kept,
+    report_children,
+    report_repeats,
+    select,
+)
 from data_pipelines.sentences import split_sentences
 from data_pipelines.splitting import assign_splits
 from data_pipelines.summary import summarise
@@ -101,6 +108,7 @@ def build_corpus(
         )
     tagger = _tag(chosen, description, language, options, log)
     children = report_children(chosen, log)
+    report_repeats(chosen, log)
     _warn(log)
     public = [str(source) for source, path in zip(sources, paths, strict=True) if _is_public(source, path)]
     return Corpus(

@@ -18,6 +18,7 @@ _TWO_LETTERS = {
 # spaCy's tokenizers for these look for word boundaries, and would undo the transcriber's.
 _SEGMENTING = ("zh", "ja", "ko", "th", "vi")
 ANY_LANGUAGE = "xx"
+_COMMON_ENGLISH = frozenset("the you it is that what and this are your there we of with have look".split())
 
 
 def corpus_language(records: Sequence[Record], chosen: str | None, log: Log) -> str:
@@ -25,6 +26,11 @@ def corpus_language(records: Sequence[Record], chosen: str | None, log: Log) -> 
     if chosen is not None:
         return _TWO_LETTERS.get(chosen.lower(), chosen.lower())
     declared = Counter(record.language for record in records if record.language)
+    if not declared and not _could_be_english(records):
+        log.cautions.append(
+            "The text does not look like English. Name its --language for a better tokenizer."
+        )
+        return ANY_LANGUAGE
     if not declared:
         log.note("The input does not state its language, so English is assumed (--language).")
         return "en"
@@ -32,6 +38,12 @@ def corpus_language(records: Sequence[Record], chosen: str | None, log: Log) -> 
     if len(ranked) > 1:
         log.cautions.append(f"The files are in {some_of(ranked)}. All are tokenised as {ranked[0]}.")
     return _TWO_LETTERS.get(ranked[0], ranked[0] if ranked[0] in _TWO_LETTERS.values() else ANY_LANGUAGE)
+
+
+def _could_be_english(records: Sequence[Record]) -> bool:
+    """English rules would make "i 'm" of German "im". These words are about a quarter of English speech."""
+    words = [word.lower().strip(".,?!") for record in records[:5_000] for word in record.words]
+    return len(words) < 200 or 20 * sum(word in _COMMON_ENGLISH for word in words) >= len(words)
 
 
 def tokenizer_language(language: str, records: Sequence[Record]) -> str:

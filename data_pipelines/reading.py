@@ -54,7 +54,8 @@ def read_paths(paths: Sequence[Path], options: Options, log: Log) -> tuple[list[
         raise InputError(failures[0] + others)
     if copies:
         log.cautions.append(
-            f"Some files are copies of others, so test utterances may also be in training: {some_of(copies, 3)}."
+            "Some files are copies of others, so test utterances may also be in training: "
+            f"{some_of(copies, 3)}."
         )
     return records, formats
 

@@ -22,7 +22,7 @@ def role_of_label(label: str) -> str:
     """The role that a speaker's label implies, or "" if it implies none."""
     if ACLEW_CODE.fullmatch(label):
         return {"A": UNNAMED_ADULT, "C": "Child", "E": "Media"}[label[1]]
-    words = label.lower().replace("_", " ").strip("*: ").split()
+    words = label.lower().replace("_", " ").strip("*:. ").split()
     return _ROLES.get(" ".join(words).removeprefix("the "), "")
 
 

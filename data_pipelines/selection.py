@@ -70,10 +70,26 @@ def report_children(records: Sequence[Record], log: Log) -> list[str]:
             values = sorted({known[place] for known in facts[child] if known and known[place]})
             if len(values) > 1:
                 log.cautions.append(
-                    f"Several children may be pooled as '{child}': the files differ in the child's {fact} "
-                    f"({some_of(values)}). For one child, give only that child's files."
+                    f"Several children may be pooled as '{child}': the transcripts differ in the child's {fact} "
+                    f"({some_of(values)}). Check that they are all about one child."
                 )
     return children
+
+
+def report_repeats(records: Sequence[Record], log: Log) -> None:
+    """Overlapping exports, and the files of UD English-CHILDES, hold some utterances twice."""
+    first: dict[tuple[str, str], Record] = {}
+    repeats = [
+        record
+        for record in records
+        if record.identifier and first.setdefault((record.identifier, record.text), record) is not record
+    ]
+    if repeats:
+        again, original = repeats[0], first[repeats[0].identifier, repeats[0].text]
+        log.cautions.append(
+            f"{len(repeats):,} utterances repeat an earlier one's id and text, so test utterances may also be "
+            f"in training. The first is {again.file}:{again.line}, from {original.file}:{original.line}."
+        )
 
 
 def _usual_speakers(records: Sequence[Record], log: Log) -> Callable[[Record], bool]:

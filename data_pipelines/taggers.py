@@ -51,7 +51,8 @@ def load_spacy_model(name: str) -> Any:
         if Path(name).exists():
             raise InputError(f"{name} is not a spaCy model that loads: {_first_line(error)}") from None
         raise InputError(
-            f"The spaCy model '{name}' is neither installed nor a folder. Run: python -m spacy download {name}"
+            f"The spaCy model '{name}' is neither installed nor a folder. "
+            f"Run: python -m spacy download {name}"
         ) from None
 
 
@@ -89,7 +90,7 @@ def _stanza(sentences: _Sentences, model: str | None, language: str) -> tuple[st
     except Exception as error:  # Stanza passes on whatever requests, PyTorch and json raise
         raise InputError(
             f"Stanza could not load its '{language}' tagger from {model or 'its hub'} ({_first_line(error)}). "
-            "Fetch it with stanza.download where there is a network, and give that folder as --tagger-model."
+            "With a network, run stanza.download, and give the folder that it fills as --tagger-model."
         ) from None
     tags = [
         [_Tag(word.upos or "", word.xpos or "") for word in sentence.words]

@@ -49,11 +49,13 @@ _SIGNATURES = {
 }
 _SUFFIXES = {
     ".cha": "chat", ".chat": "chat", ".conllu": "conllu", ".eaf": "elan", ".srt": "subtitles",
-    ".vtt": "subtitles", ".csv": "table", ".tsv": "table", ".jsonl": "table", ".ndjson": "table",
+    ".vtt": "subtitles", ".csv": "table", ".tsv": "table",
 }  # fmt: skip
+_JSON_LINES = (".jsonl", ".ndjson")
 _OTHER_DOCUMENT = re.compile(
     r'(?i)\s*(?:<\?xml|<!doctype|<html|\{\\rtf|%PDF|File type = "ooTextFile|\[?\s*\{\s*["{])'
 )
+_CODE_FENCE = re.compile(r"(?m)^```\w*$")
 _HEAD = 20_000
 
 
@@ -64,12 +66,12 @@ def read_file(file: SourceFile, content: bytes, options: Options, log: Log) -> t
     if content.startswith(b"PK\x03\x04"):
         tables = grid.workbook_tables(content, file.name, known, speech, log)
     else:
-        text = decode(content, file.name, options.encoding, log)
+        text = _CODE_FENCE.sub("", decode(content, file.name, options.encoding, log))
         header = grid.find_header(text, known, speech)
         kind = options.format or _detect(file, text, has_header=header is not None and header[2] > 1)
         if kind in _TEXT_READERS:
             return kind, list(_TEXT_READERS[kind](file, text, options, log))
-        if file.suffix in (".jsonl", ".ndjson") or _is_json_lines(text):
+        if file.suffix in _JSON_LINES or _is_json_lines(text):
             tables = [grid.json_lines_table(text, file.name, log)]
         else:
             tables = [grid.delimited_table(text, file.name, known, speech, log)]
@@ -85,7 +87,7 @@ def _detect(file: SourceFile, text: str, *, has_header: bool) -> str:
     head = text[:_HEAD]
     if file.path.name in AUTHORS_FILES:
         return "authors"
-    if _is_json_lines(text) and (file.suffix != ".json" or not re.match(r'\s*\{\s*"data"', head)):
+    if file.suffix in _JSON_LINES or (_is_json_lines(text) and not re.match(r'\s*\{\s*"data"', head)):
         return "utterances" if are_utterances(text) else "table"
     for kind, signature in _SIGNATURES.items():
         if signature.search(head):

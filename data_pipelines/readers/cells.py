@@ -1,4 +1,4 @@
-"""Times and ages in a table's cells. A column is judged as a whole, since a spreadsheet rewrites all of it."""
+"""Times and ages in a table's cells. A column is judged whole, since a spreadsheet rewrites all of it."""
 
 import re
 from collections.abc import Callable
@@ -9,6 +9,11 @@ from data_pipelines.readers.grid import Table
 from data_pipelines.records import LineError, Log
 
 _NUMBER = re.compile(r"\+?(?:\d{1,15}(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d{1,2})?")
+# Thousands that cannot be decimals: 1,200.5 and 1.200,5 and 1 200 and 1,200,500.
+_GROUPED = re.compile(
+    r"(?!\d+[.,]\d+$)(?P<whole>\d{1,3}(?P<mark>[,. '’])\d{3}(?:(?P=mark)\d{3}){0,3})"
+    r"(?:(?!(?P=mark))[.,](?P<fraction>\d+))?"
+)
 _CLOCK = re.compile(r"(?i)(?:(\d{1,3}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d+)?)(?:\s*([ap])\.?m\.?)?")
 _WHOLE_MINUTE = re.compile(r"(?i)\d{1,3}:\d\d:00(?:[.,]0+)?(?:\s*[ap]\.?m\.?)?")
 
@@ -38,6 +43,8 @@ def number_parser(table: Table, cells: list[str], kind: str) -> Callable[[str], 
     )
 
     def parse(cell: str) -> float:
+        if grouped := _GROUPED.fullmatch(cell):
+            return float(re.sub(r"\D", "", grouped["whole"]) + "." + (grouped["fraction"] or "0"))
         if not is_number(cell):
             raise LineError(f"is not {kind}.")
         if "," in cell and not decimal_comma:

@@ -1,6 +1,6 @@
 """CHAT, the format of CHILDES.
 
-pylangacq is not used: it either refuses real transcripts or is silent about damage, and gives no line numbers.
+pylangacq is not used: it either refuses real transcripts or is silent about damage, and names no lines.
 """
 
 import re

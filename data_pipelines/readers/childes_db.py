@@ -32,6 +32,7 @@ def read_childes_db(file: SourceFile, table: Table, options: Options, log: Log) 
         )
     names = "speaker_code speaker_role transcript_id type language part_of_speech media_unit num_tokens"
     codes, roles, sessions, types, languages, tags, units, lengths = map(table.values, names.split())
+    identifiers = table.values("id")
     studies = table.values(table.column("corpus_name", "corpus_id"))
     children, sexes = _children(table), table.values("target_child_sex")
     ages = read_ages(table, "target_child_age", options.age_unit or _age_unit(table, log), log)
@@ -57,7 +58,7 @@ def read_childes_db(file: SourceFile, table: Table, options: Options, log: Log) 
             role=declared_role(roles[i]) or role_of_label(codes[i]), child=children[i],
             child_facts=(studies[i], sexes[i], ""), age_months=ages[i], start=start, end=end,
             language=languages[i][:3].lower(), segmented=True, word_tags=word_tags, tag_source="childes-db",
-            dropped=DAMAGED if row.broken else None,
+            identifier=identifiers[i], dropped=DAMAGED if row.broken else None,
         )  # fmt: skip
         log.check_times(record)
         yield record

@@ -26,17 +26,19 @@ def read_conllu(file: SourceFile, text: str, options: Options, log: Log) -> Iter
             continue
         speaker = comments.get("speaker") or comments.get("speaker_id") or comments.get("speaker_role", "")
         child = comments.get("child_name") or (named[1] if named else "")
-        # In UD English-CHILDES, speaker_age is the child's age in months, whoever speaks.
-        age = (
-            _months(comments.get("child_age") or comments.get("speaker_age", ""))
-            if "corpus_name" in comments
-            else None
-        )
+        # In UD English-CHILDES, speaker_age (in months) and speaker_gender are the child's, whoever speaks.
+        study = comments.get("corpus_name", "")
+        age = _months(comments.get("child_age") or (study and comments.get("speaker_age", "")))
         record = Record(
             file.name, block[0][0], comments.get("text", ""), speaker=speaker, child=child, age_months=age,
             role=declared_role(comments.get("speaker_role", "")) or role_of_label(speaker), segmented=True,
-            session=document or (file.session if age is None else f"{file.session}@{age:g}"), tag_source="CoNLL-U",
+            session=document or (file.session if age is None else f"{file.session}@{age:g}"),
+            tag_source="CoNLL-U",
         )  # fmt: skip
+        if study:
+            sex = comments.get("speaker_gender", "")
+            record.child_facts = (study, sex if sex in ("female", "male") else "", "")
+            record.identifier = comments.get("sent_id", "") and f"{study} {comments['sent_id']}"
         try:
             record.words, record.word_tags = _words(rows, record)
         except LineError as error:

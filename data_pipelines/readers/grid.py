@@ -5,6 +5,7 @@ import datetime
 import io
 import json
 import re
+import unicodedata
 import warnings
 import zipfile
 from collections.abc import Collection, Iterable, Iterator
@@ -52,7 +53,9 @@ class Table:
 
     def values(self, name: str | None) -> list[str]:
         """A column that is not speech, where NA means a blank."""
-        return ["" if cell in _MISSING else cell for cell in self.texts(name)]
+        cells = self.texts(name)
+        plain = {cell: " ".join(unicodedata.normalize("NFKC", cell).split()) for cell in set(cells)}
+        return ["" if cell in _MISSING else plain[cell] for cell in cells]
 
 
 def column_key(name: str) -> str:

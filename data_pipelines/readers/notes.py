@@ -1,5 +1,6 @@
 """Free text without its transcriber's notes, by the protocol of Wang et al."""
 
+import html
 import re
 
 from data_pipelines.options import Options
@@ -9,7 +10,11 @@ from data_pipelines.records import UNKNOWN, Log, Record
 _NOTE = re.compile(r"\[[^\[\]]*\]|\([^()]*\)|(?<!\*)\*+[^*]+\*+")
 _INAUDIBLE = re.compile(r"(?i)\b(?:inaudible|xxx|yyy)\b")
 _MARKS = re.compile(r"[\[\]()*]")
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
+# What pasting from a web page or a terminal leaves behind.
+_FORMATTING = re.compile(
+    r"(?i)</?(?:b|i|u|p|em|strong|span|font|div|br)(?:[\s/][^<>]*)?>|\x1b\[[\d;]*m|[\x00-\x1f\x7f]"
+)
+_ENTITY = re.compile(r"&#?\w{2,8};")
 _MAX_NESTING = 10
 
 
@@ -25,7 +30,8 @@ def remove_notes(text: str) -> tuple[str, str]:
 
 def with_words(record: Record, options: Options, log: Log, speech: str | None = None) -> Record:
     """The record, with the words of `speech` or else of its text."""
-    speech = _CONTROLS.sub(" ", record.text if speech is None else speech)
+    speech = _FORMATTING.sub(" ", record.text if speech is None else speech)
+    speech = _ENTITY.sub(lambda entity: html.unescape(entity[0]), speech)
     if not options.keep_notes:
         speech, stray = remove_notes(speech)
         if stray:

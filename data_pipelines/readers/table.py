@@ -87,10 +87,11 @@ def row_records(
     anonymous = not any(speakers) and not any(roles)
     session = f"{file.session}/{table.sheet}" if table.sheet else file.session
     child, age = "", None
+    spellings: dict[str, str] = {}
     for index, row in enumerate(table.rows):
         # People write these once and leave the cells below empty, or merge them.
         session = _MEDIA_SUFFIX.sub("", sessions[index]) or session
-        child = children[index] or child
+        child = spellings.setdefault(children[index].casefold().rstrip("."), children[index]) or child
         age = age if ages[index] is None and columns["session"] and not sessions[index] else ages[index]
         record = Record(
             table.file, row.line, texts[index], session=session, speaker=speakers[index] or roles[index],

@@ -1,6 +1,7 @@
 """Corpora that are already tokens: the splits that Wang et al. released, and our own utterances.jsonl."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import fields
 from pathlib import Path, PureWindowsPath
@@ -40,6 +41,9 @@ def read_authors_split(file: SourceFile, text: str, options: Options, log: Log) 
             raise InputError(f"{file.name}: record {number} has no 'utterance' text. Mend or remove it.")
         video = entry.get("video_filename") or entry.get("transcript_filename") or ""
         start, end = _span(entry.get("timestamps"))
+        if entry.get("timestamps") and start is None:
+            problem = f"the timestamps of record {number} are not seconds."
+            log.damaged(file.name, None, problem, "The text is kept without a time.")
         yield Record(
             file.name, 0, entry["utterance"], session=PureWindowsPath(str(video)).stem, start=start, end=end,
             keep_by_default=True, tokens=tuple(entry["utterance"].split()), split=file.path.stem,
@@ -56,8 +60,9 @@ def _span(frame_times: Any) -> tuple[float | None, float | None]:
 
 def are_utterances(text: str) -> bool:
     """Whether JSON Lines are ours: a list of tokens, and no field that we do not write."""
+    line = re.search(r"(?m)^ *\{.*", text)
     try:
-        first = json.loads(text.lstrip().partition("\n")[0])
+        first = json.loads(line[0] if line else "{}")
     except (ValueError, RecursionError):
         return False
     return isinstance(first.get("tokens"), list) and set(first) <= {field.name for field in fields(Utterance)}
