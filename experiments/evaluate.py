@@ -87,7 +87,7 @@ def evaluate_run(run_folder: Path, pairs: Sequence[str] = ()) -> None:
 
 
 def check_pairs(pairs: Sequence[str]) -> None:
-    """Refuse a malformed suite now, and fetch one that is asked for by name, so that no training is wasted."""
+    """Refuse a malformed suite, and fetch one that is asked for by name, before any training is spent."""
     read_suites(pairs)
 
 
@@ -150,13 +150,14 @@ def _compare(run: Run, seeds: list[System], request: Request, findings: Findings
 
 
 def _print_summary(run: Run, findings: Findings) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
     header, lines = headline(findings)
-    columns = [Column(Text(name), justify="right" if name else "left", overflow="fold") for name in header]
-    table = Table(*columns, box=None, pad_edge=False)
+    headings = (Text(name.replace(" ", "\n", 1)) for name in header)
+    table = Table(*(Column(text, justify="right") for text in headings), box=None, pad_edge=False)
+    table.columns[0].justify = "left"
     for line in lines:
         table.add_row(*map(Text, line))
-    console.print(table)
+    # Never narrower than the table, which would cut numbers short.
+    Console(width=1000).print(table)
     if len(run.seeds) > 1:
         print("Means over seeds, with the SD in brackets.")
     asked = where(findings.tables["top_fillers"], word=None, seed=run.seeds[0])

@@ -1,23 +1,21 @@
 """The cloze test, and the likeliest fillers of some blanks."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from rich.console import Console
-from rich.markup import escape
-from rich.progress import track
 
 from data_pipelines import tokenizer_for
+from experiments.analysis.cores import map_on_cores
 from experiments.analysis.findings import Findings
 from experiments.analysis.systems import System
 from experiments.analysis.tidy import Row
 from jaxchild.errors import InputError
-from jaxchild.evaluation import make_clozes, score_clozes, top_fillers
-from jaxchild.evaluation.cloze import TOLERANCE, ClozeAnswer, ClozeResults
+from jaxchild.evaluation import make_clozes, top_fillers
+from jaxchild.evaluation.blanks import BlankSearch
+from jaxchild.evaluation.cloze import TOLERANCE, ClozeAnswer, ClozeResults, cloze_answerer, gather_answers
 from jaxchild.evaluation.cloze_items import Cloze, ClozeSet
-from jaxchild.models.cloze_search import cloze_search
+from jaxchild.evaluation.scoring import Scorer
 from jaxchild.runs import Run
 
 _EXAMPLES = 6
@@ -66,25 +64,27 @@ def parse_blank(run: Run, text: str) -> Cloze:
     return Cloze(-1, (*before, "", *after), len(before), "")
 
 
+def _search(system: System) -> BlankSearch | Scorer:
+    # Imported late, so that `jaxchild --help` and the other commands do not wait for JAX.
+    from jaxchild.models.cloze_search import cloze_search
+
+    return cloze_search(system.model)
+
+
 def _results(system: System, cloze_set: ClozeSet, findings: Findings) -> dict[str, ClozeResults]:
     def compute() -> np.ndarray:
-        results = score_clozes(cloze_set, cloze_search(system.model), progress=partial(_progress, system))
-        return np.array(
-            [answer[1:] for answer in results.answers + (results.robust.answers if results.robust else ())]
-        )
+        answer = cloze_answerer(cloze_set, _search(system))
+        title = f"Cloze, {system.label}" + ("" if system.seed is None else f", seed {system.seed}")
+        answers = map_on_cores(answer, cloze_set.clozes, title)
+        return np.array([(each.noun_probability, each.error_bound) for found in answers for each in found])
 
     question = ("cloze", TOLERANCE, cloze_set.clozes, cloze_set.fillers)
-    numbers = system.cached(findings.folder, question, compute).tolist()
-    clozes = (*cloze_set.clozes, *(cloze for cloze in cloze_set.clozes if cloze.is_typical))
-    answers = [ClozeAnswer(cloze, *row) for cloze, row in zip(clozes, numbers, strict=True)]
-    sets = {"all": answers[: len(cloze_set.clozes)], "robustness": answers[len(cloze_set.clozes) :]}
-    return {name: ClozeResults.of(members) for name, members in sets.items() if members}
-
-
-def _progress(system: System, clozes: Sequence[Cloze]) -> Iterable[Cloze]:
-    console = Console(stderr=True)
-    title = f"Cloze, {escape(system.label)}" + ("" if system.seed is None else f", seed {system.seed}")
-    return track(clozes, title, console=console, transient=True) if console.is_terminal else clozes
+    numbers = iter(system.cached(findings.folder, question, compute).tolist())
+    results = gather_answers(
+        [ClozeAnswer(cloze, *next(numbers)) for _ in range(1 + cloze.is_typical)]
+        for cloze in cloze_set.clozes
+    )
+    return {"all": results} | ({"robustness": results.robust} if results.robust else {})
 
 
 def _item_rows(system: System, name: str, results: ClozeResults) -> Iterator[Row]:
@@ -118,7 +118,7 @@ def _add_top_fillers(
     seeds: Sequence[System], clozes: Sequence[Cloze], words: Sequence[str], among: str, findings: Findings
 ) -> None:
     for system in seeds:
-        search = cloze_search(system.model)
+        search = _search(system)
         for cloze in dict.fromkeys(clozes):
             blank = {"cloze": str(cloze), "word": cloze.word or None, "among": among}
             findings.tables["top_fillers"] += [

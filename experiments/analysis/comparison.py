@@ -74,5 +74,5 @@ def _other_reasons(run: Run, system: System, other: Run, rival: System) -> list[
 
 
 def _mean_word_losses(run: Run, systems: Sequence[System]) -> list[WordLoss]:
-    losses = np.mean([system.losses["val"] for system in systems], axis=0, dtype=np.float64)
+    losses = np.array([system.losses["val"] for system in systems], np.float64).mean(0)
     return loss_by_word(losses, run.corpus.split("val"), run.vocabulary)

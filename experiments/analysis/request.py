@@ -70,7 +70,8 @@ def read_suites(names_or_paths: Sequence[str]) -> dict[str, Suite]:
             suite = read_suite(path)
         if suite.name.endswith(PAPER_SUFFIX) or suites.setdefault(suite.name, suite) != suite:
             raise InputError(
-                f"{given}: the name '{suite.name}' is taken. A suite is named after its file or folder: rename it."
+                f"{given}: the name '{suite.name}' is taken. A suite is named after its file or folder: "
+                "rename it."
             )
     return suites
 

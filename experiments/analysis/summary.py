@@ -18,7 +18,7 @@ def headline(findings: Findings) -> tuple[list[str], list[list[str]]]:
     for (measure, split), rows in grouped(tables["perplexity"], "measure", "split").items():
         lines.append(line(f"{_SPLITS[split]} {measure}", rows, "value", 2, 1))
     for name, rows in grouped(tables["cloze"], "set").items():
-        title = "cloze %" if name == "all" else "robustness set %"
+        title = "cloze %" if name == "all" else "robust %"
         lines.append(
             line(
                 f"{title}, {rows[0]['clozes']:,} clozes (majority {100 * rows[0]['majority']:.1f})",
@@ -38,6 +38,8 @@ def filler_text(row: Row) -> str:
 
 
 def paradigm_name(row: Row) -> str:
-    phenomenon, paradigm = row["phenomenon"], row["paradigm"]
+    """The title of a row about a paradigm, a whole phenomenon or a whole suite."""
+    phenomenon = row["phenomenon"] or "all"
+    paradigm = row["paradigm"] or phenomenon
     name = paradigm if phenomenon == paradigm else f"{phenomenon}: {paradigm.removeprefix(phenomenon + '-')}"
     return name.replace("_", " ")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from experiments.analysis.tidy import Row
+from experiments.analysis.tidy import Row, grouped
 from jaxchild.errors import InputError
 from jaxchild.files import replacing
 from jaxchild.models.ngram import NGram
@@ -22,7 +22,7 @@ CACHE_FORMAT = 1
 
 @dataclass(frozen=True)
 class System:
-    """One seed of a run, or a baseline, whose seed is None. `losses` has a row for each held-out utterance."""
+    """One seed of a run, or a baseline, whose seed is None. `losses` holds the held-out splits."""
 
     label: str
     seed: int | None
@@ -83,13 +83,13 @@ def seed_systems(run: Run, label: str) -> list[System]:
 
 def seed_warnings(run: Run, label: str) -> list[str]:
     problems = {
-        "diverged": "diverged, and is left out",
-        "training": "has not finished: it has its best weights so far",
+        "diverged": "diverged, and are left out",
+        "training": "are unfinished, and scored at their best so far",
     }
     return [
-        f"{label}: seed {entry['seed']} {problems[entry['status']]}."
-        for entry in run.results["seeds"]
-        if entry["status"] in problems
+        f"{label} has seeds that {problems[status]}: {', '.join(str(entry['seed']) for entry in entries)}."
+        for status, entries in grouped(run.results["seeds"], "status").items()
+        if status in problems
     ]
 
 

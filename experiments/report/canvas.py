@@ -51,7 +51,7 @@ def freeze_layout(figure: Figure) -> None:
     """Lay the figure out once, so that labels can be placed by size and neither file pays for it again."""
     if engine := figure.get_layout_engine():
         engine.execute(figure)
-        figure.set_layout_engine("none")
+        figure.set_layout_engine(None)
 
 
 def save_figure(draw: Callable[[Figure], None], title: str, png: Path, pdf: Path) -> bool:

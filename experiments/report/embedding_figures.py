@@ -42,7 +42,7 @@ def draw_animacy(figure: Figure, points: Points, ratings: Mapping[str, float | N
     outline: Look = {"s": 30, "edgecolors": "#222222", "linewidths": 0.5}
     axes.scatter(*points[~rated].T, facecolors="none", **outline)
     if rated.any():
-        dots = axes.scatter(*points[rated].T, c=values[rated], cmap="viridis", **outline)
+        dots = axes.scatter(points[rated, 0], points[rated, 1], c=values[rated], cmap="viridis", **outline)
         figure.colorbar(dots, ax=axes, shrink=0.7, label="rated animacy")
     _frame(axes, "t-SNE")
     add_legend(figure, {"no rating": {"marker": "o", "color": "#222222", "markerfacecolor": "none"}})

@@ -17,10 +17,11 @@ def embeddings_section(tables: Tables, show: Show) -> Section:
     scores = grouped(tables["cluster_scores"], "set")
     if scores:
         blocks += [
-            "Each set holds the corpus's commonest words of its kinds. The cluster score is the mean silhouette "
-            "by cosine distance: above zero, words lie nearer their own kind than the nearest other kind. It is "
-            "set against 999 shuffles of the labels, so 0.001 is the smallest p. Trust it over the pictures: "
-            "t-SNE can show clumps in noise, and the distances between its clumps mean little.",
+            "Each set holds the corpus's commonest words of its kinds. The cluster score is the mean "
+            "silhouette by cosine distance: above zero, words lie nearer their own kind than the nearest "
+            "other kind. It is set against 999 shuffles of the labels, so 0.001 is the smallest p. Trust "
+            "it over the pictures: t-SNE can show clumps in noise, and the distances between its clumps "
+            "mean little.",
             _score_table(tables),
         ]
     for name in scores:

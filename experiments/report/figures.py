@@ -16,8 +16,8 @@ from experiments.report.canvas import save_figure
 from experiments.report.embedding_figures import draw_animacy, draw_clusters, draw_heatmap
 from experiments.report.score_figures import draw_class_losses, draw_curves, draw_differences, draw_pairs
 
-# Beyond this a figure is metres tall; the report's table still has every paradigm.
-_MOST_PARADIGMS = 100
+# A figure with more rows does not fit a page. The report's tables still have every paradigm.
+_MOST_ROWS = 30
 
 
 def draw_figures(findings: Findings, source: str) -> dict[str, Path]:
@@ -38,12 +38,17 @@ def _plans(findings: Findings) -> Iterator[tuple[str, str, Callable[[Figure], No
     if tables["curves"]:
         yield "curves", "learning curves", partial(draw_curves, curves=tables["curves"])
     if any(row["word_class"] != "untagged" for row in tables["class_losses"]):
-        yield "class_losses", "loss by word class", partial(draw_class_losses, rows=tables["class_losses"])
-    for suite, rows in grouped(where(tables["pair_accuracy"], level="paradigm"), "suite").items():
-        if len(grouped(rows, "phenomenon", "paradigm")) > _MOST_PARADIGMS:
-            findings.skip(f"The figure of {suite}", f"It has over {_MOST_PARADIGMS} paradigms. Group them.")
-        else:
-            yield f"pairs-{suite}", f"minimal pairs, {suite}", partial(draw_pairs, paradigms=rows)
+        is_pseudo = tables["perplexity"][0]["measure"] != "perplexity"
+        title = (
+            "pseudo-loss by word class (the baselines see no later words)"
+            if is_pseudo
+            else "loss by word class"
+        )
+        yield "class_losses", title, partial(draw_class_losses, rows=tables["class_losses"])
+    for suite, rows in grouped(tables["pair_accuracy"], "suite").items():
+        levels = (where(rows, level=level) for level in ("paradigm", "phenomenon", "total"))
+        shown = next(level for level in levels if len(grouped(level, "phenomenon", "paradigm")) <= _MOST_ROWS)
+        yield f"pairs-{suite}", f"minimal pairs, {suite}", partial(draw_pairs, scores=shown)
     for name, word_map in findings.word_maps.items():
         title = f"{name.replace('_', ' ')}, seed {word_map.seed}"
         yield f"heatmap-{name}", title, partial(draw_heatmap, word_map=word_map)

@@ -21,13 +21,13 @@ def label_points(
     """Give each word the nearest free place, in crowded parts first. The layout must be frozen."""
     to_points = 72 / axes.figure.dpi
     centres = axes.transData.transform(points) * to_points
-    frame = axes.bbox.extents[None] * to_points
+    frame = np.array([axes.bbox.extents]) * to_points
     taken = np.hstack([centres - _MARKER_RADIUS, centres + _MARKER_RADIUS])
     directions = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], 1)
     crowding = np.exp(-np.linalg.norm(centres[:, None] - centres, axis=2) / 20).sum(1)
     for index in np.argsort(-crowding):
         text = axes.text(0, 0, words[index], size=_FONT_SIZE, color=colours[index], ha="center", va="center")
-        half = text.get_window_extent().size * to_points / 2 + (1, 0.4)
+        half = np.array(text.get_window_extent().size) * to_points / 2 + (1, 0.4)
         anchors = np.concatenate([centres[index] + distance * directions for distance in _DISTANCES])
         middles = (
             anchors

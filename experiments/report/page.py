@@ -11,7 +11,7 @@ from jaxchild.files import write_text
 
 @dataclass(frozen=True)
 class Table:
-    """The first `text_columns` are set left, and the numbers after them right. A `folded` table starts shut."""
+    """The first `text_columns` are set left, and the rest right. A `folded` table starts shut."""
 
     caption: str
     header: Sequence[str]

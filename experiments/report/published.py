@@ -3,7 +3,8 @@
 from experiments.report.page import Table
 
 PUBLISHED = Table(
-    "Wang et al. (2023), on SAYCam-S. The Zorro row and two cloze figures are from the authors' saved outputs.",
+    "Wang et al. (2023), on SAYCam-S. The Zorro row and two cloze figures are from the authors' saved "
+    "outputs.",
     ("", "unigram", "bigram", "CBOW", "LSTM", "captioning LSTM", "BabyBERTa"),
     [
         ("validation perplexity", "–", "–", "22.20 (pseudo)", "24.80", "22.10", "–"),
@@ -14,5 +15,6 @@ PUBLISHED = Table(
 )
 CAVEAT = (
     "These are context, not targets. They come from another child, with another vocabulary (2,350 words), "
-    "other tags and so other clozes and pairs. BabyBERTa was trained on AO-CHILDES, the input of many children."
+    "other tags and so other clozes and pairs. BabyBERTa was trained on AO-CHILDES, the input of many "
+    "children."
 )

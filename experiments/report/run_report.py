@@ -7,7 +7,7 @@ from experiments.analysis.summary import headline
 from experiments.analysis.systems import run_label
 from experiments.analysis.tidy import where
 from experiments.report.embedding_sections import embeddings_section
-from experiments.report.page import Picture, Section, Table, write_page
+from experiments.report.page import Block, Picture, Section, Table, write_page
 from experiments.report.published import CAVEAT, PUBLISHED
 from experiments.report.sections import (
     cloze_section,
@@ -106,10 +106,10 @@ def _about(run: Run, findings: Findings) -> Section:
         "corpus fingerprint": corpus.fingerprint[:16],
         **flatten(run.config.to_dict()),
     }
-    blocks = [
-        f"The run's folder has every item's score as CSV under {findings.folder.name}/, and each figure as PNG and "
-        f"PDF under {findings.folder.name}/figures/. The methods are those of Wang, Vong, Kim and Lake (2023), "
-        "Finding Structure in One Child's Linguistic Experience.",
+    blocks: list[Block] = [
+        f"The run's folder has every item's score as CSV under {findings.folder.name}/, and each figure as "
+        f"PNG and PDF under {findings.folder.name}/figures/. The methods are those of Wang, Vong, Kim and "
+        "Lake (2023), Finding Structure in One Child's Linguistic Experience.",
         Table(
             "The corpus and the settings.",
             ["name", "value"],

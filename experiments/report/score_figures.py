@@ -46,16 +46,16 @@ def draw_class_losses(figure: Figure, rows: Sequence[Row]) -> None:
     axes.set(xlabel="mean validation loss (nats)", ylabel="word class (tokens)", xlim=(0, None))
 
 
-def draw_pairs(figure: Figure, paradigms: Sequence[Row]) -> None:
-    groups = list(grouped(paradigms, "phenomenon", "paradigm").values())
+def draw_pairs(figure: Figure, scores: Sequence[Row]) -> None:
+    groups = list(grouped(scores, "phenomenon", "paradigm").values())
     names = [f"{textwrap.fill(paradigm_name(rows[0]), 62)} ({rows[0]['pairs']:,})" for rows in groups]
     axes = _dot_rows(figure, names, groups, "accuracy", 100)
     axes.axvline(50, color=GREY, linestyle="--", linewidth=0.7, zorder=1)
-    axes.set(xlabel="accuracy (%)", ylabel="paradigm (pairs)", xlim=(-3, 103))
+    axes.set(xlabel="accuracy (%)", ylabel=f"{scores[0]['level']} (pairs)", xlim=(-3, 103))
 
 
 def draw_differences(figure: Figure, types: Sequence[Row], tests: Sequence[Row]) -> None:
-    figure.set_size_inches(WIDTH, 1.2 + 0.4 * len(tests))
+    figure.set_size_inches(WIDTH, 1.5 + 0.4 * len(tests))
     axes = figure.subplots()
     random = np.random.default_rng(0)
     for place, test in enumerate(tests):
@@ -100,9 +100,8 @@ def _dot_rows(
         means = [scale * mean(rows, column) for rows in scored.values()]
         axes.scatter(means, list(scored), s=17, linewidths=0, zorder=3, **style)
         if seeds := [(scale * row[column], y) for y, rows in scored.items() if len(rows) > 1 for row in rows]:
-            axes.scatter(
-                *np.transpose(seeds), s=22, marker="|", linewidths=0.6, color=style["color"], zorder=2
-            )
+            x, y = np.transpose(seeds)
+            axes.scatter(x, y, s=22, marker="|", linewidths=0.6, color=style["color"], zorder=2)
         if "low" in groups[0][0]:
             low, high = ([scale * mean(rows, end) for rows in scored.values()] for end in ("low", "high"))
             axes.hlines(list(scored), low, high, color=style["color"], linewidth=0.7)

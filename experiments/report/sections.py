@@ -11,6 +11,7 @@ from experiments.report.page import Block, Picture, Section, Table
 Tables = Mapping[str, list[Row]]
 Show = Callable[[str, str], Picture | None]
 _SEEDS_SHOWN = 3
+_FEW_PAIRS = 10
 
 
 def losses_section(tables: Tables, show: Show) -> Section:
@@ -24,8 +25,9 @@ def losses_section(tables: Tables, show: Show) -> Section:
         for name, rows in grouped(tables["class_losses"], "word_class").items()
     ]
     blocks: list[Block] = [
-        "Perplexity is exp(mean loss) over the held-out words, without the marks for an utterance's start and "
-        "end. It compares models only on one vocabulary and one split. The bigram's scores do not sum to one.",
+        "Perplexity is exp(mean loss) over the held-out words, without the marks for an utterance's start "
+        "and end. It compares models only on one vocabulary and one split. The bigram's scores do not sum "
+        "to one.",
         show("curves", "Each seed's training. Its weights are those of its best validation epoch."),
         Table(
             "Mean validation loss in nats, by each token's tag.", ["word class", "tokens", *models], by_class
@@ -56,8 +58,9 @@ def cloze_section(tables: Tables) -> Section:
         blocks += [
             "A noun or a verb is blanked in a validation utterance that training lacks. Each of "
             f"{fillers['noun']:,} nouns and {fillers['verb']:,} verbs is tried in its place, and the model "
-            "answers with the class whose words make the utterance more probable in all. The robustness set "
-            "leaves out forms of be and do, and other atypical words. Majority always gives the commoner class.",
+            "answers with the class whose words make the utterance more probable in all. The robustness "
+            "set leaves out forms of be and do, and other atypical words. Majority always gives the "
+            "commoner class.",
             "A masked model is scored by its prediction at the blank."
             if where(tables["cloze"], scored_by="blank")
             else None,
@@ -97,25 +100,30 @@ def _pair_section(suite: Row, tables: Tables, show: Show) -> Section:
         for row in where(tables["pair_coverage"], suite=name)
     ]
     missing = ", ".join(row["word"] for row in where(tables["pair_unknown_words"], suite=name)[:12])
+    thin = sum(0 < row["kept"] < _FEW_PAIRS for row in where(tables["pair_coverage"], suite=name))
     protocol = (
-        "The paper's protocol: spaCy's tokens keep their case, so names are unknown words, and a tie is wrong."
+        "The paper's protocol: spaCy's tokens keep their case, so names are unknown words, and a tie is "
+        "wrong."
         if name.endswith(PAPER_SUFFIX)
         else "Sentences are tokenised as the corpus was, and a tie counts half."
     )
     blocks: list[Block] = [
-        f"A pair is right if its grammatical sentence has the lower loss; chance is 50%. {protocol} "
-        f"The vocabulary has {suite['word_types_known']:,} of the suite's {suite['word_types']:,} words, which "
+        f"A pair is right if its grammatical sentence has the lower loss; chance is 50%. {protocol} The "
+        f"vocabulary has {suite['word_types_known']:,} of the suite's {suite['word_types']:,} words, which "
         f"keeps {suite['kept']:,} of {suite['pairs']:,} pairs, in {suite['paradigms_kept']} of "
         f"{suite['paradigms']} paradigms." + (f" Most often missing: {missing}." if missing else ""),
-        public_credit(name) if name in PUBLIC_SUITES else None,
+        f"Paradigms with under {_FEW_PAIRS} pairs weigh as much as any other. There are {thin}."
+        if thin
+        else None,
+        public_credit(public) if (public := name.removesuffix(PAPER_SUFFIX)) in PUBLIC_SUITES else None,
         Table(
-            "The mean of the paradigms that have pairs, however few. The interval is over pairs, averaged over seeds.",
+            "The mean of the paradigms that have pairs. The interval is over pairs, averaged over seeds.",
             ["model", "accuracy % (SD)", "95% interval", "ties"],
             totals,
         ),
         show(
             f"pairs-{name}",
-            "Accuracy by paradigm (the paper's Figure 16). Marks are means, ticks are single seeds, and lines are "
+            "Accuracy (the paper's Figure 16). Marks are means, ticks are single seeds, and lines are "
             "95% intervals over pairs. The dashed line is chance.",
         ),
         _level_table(scores, "phenomenon"),
@@ -135,9 +143,8 @@ def _level_table(scores: Sequence[Row], level: str) -> Table:
     rows = []
     for members in grouped(where(scores, level=level), "phenomenon", "paradigm").values():
         first, own = members[0], where(members, model=models[0])
-        title = paradigm_name(first) if level == "paradigm" else first["phenomenon"].replace("_", " ")
         others = (mean_and_sd(where(members, model=model), "accuracy") for model in models[1:])
-        rows.append([title, f"{first['pairs']:,}", *_accuracy(own), _ties(own), *others])
+        rows.append([paradigm_name(first), f"{first['pairs']:,}", *_accuracy(own), _ties(own), *others])
     header = [
         level,
         "pairs",
@@ -163,8 +170,9 @@ def comparison_section(tables: Tables, show: Show) -> Section:
             for test in tests
         ]
         caption = (
-            f"The loss of {model} minus that of {reference}, for word types that occur twice or more in validation "
-            f"(the paper's Table 7). Below zero, {model} predicts better. The t-tests are two-sided, over types."
+            f"The loss of {model} minus that of {reference}, for word types that occur twice or more in "
+            f"validation (the paper's Table 7). Below zero, {model} predicts better. The t-tests are "
+            "two-sided, over types."
         )
         blocks.append(Table(caption, ["word class", "types", "mean difference", "t", "p"], rows))
         blocks.append(
@@ -182,8 +190,8 @@ def comparison_section(tables: Tables, show: Show) -> Section:
             for row in tables["rsa"]
         ]
         caption = (
-            "Representational similarity: Pearson's r between cosine matrices. The ceiling is the geometric mean "
-            "of the agreement among each run's own seeds, so it needs two seeds of each."
+            "Representational similarity: Pearson's r between cosine matrices. The ceiling is the "
+            "geometric mean of the agreement among each run's own seeds, so it needs two seeds of each."
         )
         header = [
             "other run",

@@ -67,20 +67,29 @@ class ClozeResults:
 
 
 def score_clozes(
-    cloze_set: ClozeSet,
-    score: Scorer | BlankSearch,
-    tolerance: float = TOLERANCE,
-    progress: Callable[[Sequence[Cloze]], Iterable[Cloze]] = iter,
+    cloze_set: ClozeSet, score: Scorer | BlankSearch, tolerance: float = TOLERANCE
 ) -> ClozeResults:
     """Score every cloze, and in `.robust` the typical ones against the typical fillers alone."""
+    return gather_answers(map(cloze_answerer(cloze_set, score, tolerance), cloze_set.clozes))
+
+
+def gather_answers(answers: Iterable[Sequence[ClozeAnswer]]) -> ClozeResults:
+    found = list(answers)
+    return ClozeResults.of([each[0] for each in found], [each[1] for each in found if len(each) > 1])
+
+
+def cloze_answerer(
+    cloze_set: ClozeSet, score: Scorer | BlankSearch, tolerance: float = TOLERANCE
+) -> Callable[[Cloze], list[ClozeAnswer]]:
+    """A function that answers one cloze and, if it is typical, answers it again for the robustness set."""
     if not 0 <= tolerance < 0.5:
         raise InputError(f"The cloze tolerance must be at least 0 and under 0.5, not {tolerance}.")
     words = tuple(cloze_set.fillers)
     places = {word: place for place, word in enumerate(words)}
     usually_noun = np.array([cloze_set.fillers[word] == "noun" for word in words])
     typical = np.array([not is_atypical(word, ATYPICAL_IN_CLOZE) for word in words])
-    answers: tuple[list[ClozeAnswer], list[ClozeAnswer]] = ([], [])
-    for cloze in progress(cloze_set.clozes):
+
+    def answer(cloze: Cloze) -> list[ClozeAnswer]:
         is_noun = usually_noun.copy()
         is_noun[places[cloze.word]] = cloze.word_class == "noun"
         questions = [(is_noun, ~is_noun)]
@@ -90,9 +99,9 @@ def score_clozes(
         finish(filling, np.union1d(np.argsort(filling.losses)[:_FIRST_FILLERS], [places[cloze.word]]))
         while len(chosen := _unsettled(filling, questions, tolerance)):
             filling.refine(chosen)
-        for sides, found in zip(questions, answers, strict=False):
-            found.append(ClozeAnswer(cloze, *_noun_share(filling, sides)))
-    return ClozeResults.of(*answers)
+        return [ClozeAnswer(cloze, *_noun_share(filling, sides)) for sides in questions]
+
+    return answer
 
 
 class _Side(NamedTuple):

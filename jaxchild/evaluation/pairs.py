@@ -101,7 +101,10 @@ def select_pairs(
             "Write pairs in the corpus's words, or train on more speech."
         )
     counts = Counter((pair.phenomenon, pair.paradigm) for pair in kept)
-    coverage = tuple(Coverage(*key, size, counts[key]) for key, size in sizes.items())
+    phenomena = {name: place for place, name in enumerate(dict.fromkeys(name for name, _ in sizes))}
+    coverage = tuple(
+        Coverage(*key, sizes[key], counts[key]) for key in sorted(sizes, key=lambda key: phenomena[key[0]])
+    )
     return PairSelection(suite.name, tuple(kept), coverage, frozenset(seen - unknown.keys()), unknown)
 
 

@@ -64,10 +64,12 @@ def choose_words(
 
 
 def _lists(categories: Categories, are_verbs: bool) -> dict[str, set[str]]:
-    """The verbs' lists or the nouns', without any word that is on two of them."""
+    """The verbs' lists or the nouns', without a word that is on two of them or names its own."""
     lists = {name: set(words) for name, words in categories.items() if (name in VERB_CATEGORIES) == are_verbs}
     return {
-        name: words.difference(*(lists[other] for other in lists if other != name))
+        name: words.difference(
+            [name, name.removesuffix("s")], *(lists[other] for other in lists if other != name)
+        )
         for name, words in lists.items()
     }
 

@@ -1,0 +1,181 @@
+"""The command, on n-gram runs, which need no training."""
+
+import csv
+import json
+import math
+import re
+import shutil
+import sys
+from dataclasses import replace
+
+import pytest
+from typer.testing import CliRunner
+
+from data_pipelines.demo import demo_corpus
+from experiments.analysis.tidy import write_csv
+from experiments.evaluate import check_pairs, evaluate, evaluate_run
+from experiments.run import run
+from jaxchild import InputError, load_run
+from jaxchild.commands import new_app, reporting_errors
+
+
+def call(command, *arguments):
+    app = new_app()
+    app.command()(reporting_errors(command))
+    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+
+
+def count(folder, *arguments):
+    assert call(run, "--config", "bigram", "--out", folder, "--no-evaluate", *arguments).exit_code == 0
+    return folder
+
+
+def table(folder, name):
+    with (folder / "evaluation" / f"{name}.csv").open(encoding="utf-8-sig", newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
+def metrics(folder):
+    return load_run(folder).results["seeds"][0]["metrics"]
+
+
+@pytest.fixture(scope="module")
+def counted(tmp_path_factory):
+    return count(tmp_path_factory.mktemp("runs") / "bigram")
+
+
+@pytest.fixture
+def folder(counted, tmp_path, monkeypatch):
+    monkeypatch.delenv("JAXCHILD_DATA", raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return shutil.copytree(counted, tmp_path / "run")
+
+
+@pytest.fixture
+def suite(tmp_path):
+    (tmp_path / "own.csv").write_text(
+        "grammatical,ungrammatical\nThe dog is big .,dog the big is .\nzebra,dog\n"
+    )
+    return tmp_path / "own.csv"
+
+
+def test_the_items_add_up_to_the_metrics(folder):
+    output = call(evaluate, folder, "--skip", "figures").output
+    found = metrics(folder)
+    clozes = [row for row in table(folder, "cloze_items") if (row["model"], row["set"]) == ("bigram", "all")]
+    assert (
+        found["cloze_accuracy"]
+        == sum(row["predicted"] == row["word_class"] for row in clozes) / len(clozes)
+        > 0.9
+    )
+    pairs = [row for row in table(folder, "pair_items") if row["model"] == "bigram"]
+    credit = sum({"right": 1, "tie": 0.5, "wrong": 0}[row["outcome"]] for row in pairs)
+    assert found["pairs/demo/pairs"] == len(pairs) == 600
+    assert found["pairs/demo/accuracy"] == pytest.approx(credit / 600)
+    losses = [
+        float(row["loss"])
+        for row in table(folder, "token_losses")
+        if (row["model"], row["split"]) == ("bigram", "val")
+    ]
+    assert math.exp(sum(losses) / len(losses)) == pytest.approx(found["val_perplexity"])
+    assert f"{found['val_perplexity']:.2f}" in output and "SYNTHETIC" in output
+    for path in (folder / "evaluation").glob("*.csv"):
+        assert {row["corpus"] for row in table(folder, path.stem)} == {"demo (SYNTHETIC)"}
+
+
+def test_a_run_remembers_its_suites_and_sets_stale_files_aside(folder, suite):
+    quick = ("--skip", "figures", "--skip", "cloze")
+    call(evaluate, folder, "--pairs", suite, "--paper-protocol", "--blank", "the ___ is big .", *quick)
+    assert (metrics(folder)["pairs/own/pairs"], metrics(folder)["pairs/own/accuracy"]) == (1, 1)
+    suite.unlink()
+    output = call(evaluate, folder, *quick).output
+    assert [row["suite"] for row in table(folder, "pair_suites")] == ["demo", "demo@paper", "own"]
+    assert "own@paper" in output and "'The'" in output and "the ___ is big . (seed 0):" in output
+    call(evaluate, folder, "--fresh", *quick)
+    assert [row["suite"] for row in table(folder, "pair_suites")] == ["demo"]
+    assert [path.parent.name for path in folder.rglob("top_fillers.csv")] == ["earlier"]
+
+
+def test_bad_requests_end_with_one_message_and_change_nothing(folder, tmp_path):
+    (tmp_path / "odd.txt").write_text("a\nb\nc\n")
+    (tmp_path / "far.txt").write_text("zebra\nzebras\n")
+    for arguments, message in [
+        (("--pairs", tmp_path / "odd.txt"), "odd.txt:3: an odd number"),
+        (("--pairs", tmp_path / "far.txt"), "None of the 1 pairs of 'far' lies inside the vocabulary"),
+        (("--blank", "the dog"), "exactly one blank"),
+        (("--blank", "the zebra ___"), "does not know 'zebra'"),
+        (("--compare", tmp_path), "is not a run"),
+        (("--compare", folder), "Name another run"),
+        (("--animacy", tmp_path / "odd.txt"), "needs the columns 'Word' and 'AnimPhysical'"),
+        (("--skip", "close"), "Did you mean 'cloze'"),
+    ]:
+        result = call(evaluate, folder, *arguments)
+        assert (result.exit_code, result.stderr.count("\n")) == (2, 1) and message in result.stderr
+    assert not (folder / "evaluation").exists()
+    with pytest.raises(InputError, match="odd number"):
+        check_pairs([str(tmp_path / "odd.txt")])
+
+
+def test_after_training_whatever_is_lacking_is_skipped_with_its_cure(
+    folder, tmp_path, suite, monkeypatch, capsys
+):
+    plain = tuple(replace(utterance, tags=None) for utterance in demo_corpus().utterances)
+    replace(
+        demo_corpus(),
+        utterances=plain,
+        synthetic=False,
+        tagger=None,
+        tokenizer={"name": "spacy", "language": "xx"},
+    ).save(tmp_path / "plain")
+    other = count(tmp_path / "other", "--data", tmp_path / "plain")
+    for name in [*sys.modules, "matplotlib", "jinja2", "spacy"]:
+        if name.partition(".")[0] in ("matplotlib", "jinja2", "spacy"):
+            monkeypatch.setitem(sys.modules, name, None)
+    monkeypatch.delitem(sys.modules, "experiments.report.figures", raising=False)
+    evaluate_run(other, [str(suite)])
+    output = capsys.readouterr().out
+    for cure in (
+        "--pairs zorro",
+        "--pairs blimp",
+        "no word classes",
+        "install spacy",
+        "install matplotlib",
+        "install jinja2",
+    ):
+        assert cure in output
+    assert "Report:" not in output and len(table(other, "perplexity")) == 4
+    assert not any(name.startswith(("pairs/", "cloze")) for name in metrics(other))
+
+
+def test_comparisons_give_table_7_and_warn_across_vocabularies(folder, tmp_path):
+    quick = ("--skip", "figures", "--skip", "cloze", "--skip", "pairs")
+    unigram = count(tmp_path / "lower", "--set", "model.order=1")
+    assert "warning" not in call(evaluate, folder, "--compare", unigram, *quick).stderr
+    losses = {
+        (row["model"], row["word"]): float(row["loss"])
+        for row in table(folder, "word_losses")
+        if int(row["occurrences"]) > 1
+    }
+    differences = [
+        loss - losses["unigram baseline", word] for (model, word), loss in losses.items() if model == "bigram"
+    ]
+    everything = table(folder, "loss_differences")[0]
+    assert (everything["reference"], int(everything["types"])) == ("unigram (lower)", len(differences))
+    assert float(everything["difference"]) == pytest.approx(sum(differences) / len(differences))
+    smaller = count(tmp_path / "smaller", "--set", "data.min_count=20")
+    assert "warning: The vocabularies differ" in call(evaluate, folder, "--compare", smaller, *quick).stderr
+    assert "The vocabularies differ" in (folder / "report.html").read_text("utf-8")
+
+
+def test_a_newer_format_is_refused_by_name(folder):
+    (folder / "evaluation").mkdir()
+    (folder / "evaluation/request.json").write_text(json.dumps({"format": 99}))
+    assert "evaluation format 99" in call(evaluate, folder).stderr
+
+
+def test_text_stays_text_in_a_spreadsheet_and_can_be_restored(tmp_path):
+    words = ["=1+1", "-", "+a", "@b", "'=c", "'s", "<unk>", 'a,"b"', "café"]
+    write_csv(tmp_path / "evaluation/words.csv", [{"word": word, "loss": -1.5} for word in words])
+    rows = table(tmp_path, "words")
+    assert {row["loss"] for row in rows} == {"-1.5"} and not any(row["word"][0] in "=+-@" for row in rows)
+    assert [re.sub(r"^'(?='*[=+\-@])", "", row["word"]) for row in rows] == words
