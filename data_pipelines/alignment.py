@@ -67,7 +67,8 @@ def _word_classes(tokens: list[str], tags: WordTags, english: bool) -> list[_Cla
     else:  # one tag for "a_lot_of" or "teddy_bear": only a final noun is sure to share it
         for place in places:
             name = class_at(place, left[0])
-            classes[place] = _Class(name, certain=name == "noun" and place == places[-1])
+            head = place == places[-1] and tokens[place] != "you"  # %mor calls "thank_you" a noun
+            classes[place] = _Class(name, certain=name == "noun" and head)
     if english:
         for place, token in enumerate(tokens):
             if (contracted := class_of_contraction(token)) and (token not in ("na", "ta") or place):

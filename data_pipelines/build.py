@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from data_pipelines.alignment import align_tags
+from data_pipelines.inheritance import inherit
 from data_pipelines.languages import corpus_language, tokenizer_language
 from data_pipelines.options import Options
 from data_pipelines.public import PUBLIC_CORPORA, PUBLIC_NAMES, public_credit, public_data
@@ -30,9 +31,8 @@ from data_pipelines.splitting import assign_splits
 from data_pipelines.summary import summarise
 from data_pipelines.taggers import tag_with_model
 from data_pipelines.tokenizer import tokenizer_for
-from jaxchild.corpus import FORMAT, SPLITS, Corpus, Utterance, is_corpus, load_corpus
+from jaxchild.corpus import SPLITS, Corpus, Utterance, is_corpus, load_corpus
 from jaxchild.errors import InputError
-from jaxchild.files import read_versioned_json
 from jaxchild.vocabulary import MAX_LENGTH
 
 # spaCy's time grows with the square of a word's length.
@@ -45,18 +45,17 @@ def open_corpus(source: str | os.PathLike[str]) -> Corpus:
     path = Path(source).expanduser()
     if (path / "corpus.json").is_file():
         corpus = load_corpus(path)
+        if problem := _too_small([utterance.split for utterance in corpus.utterances]):
+            raise InputError(f"{source}: {problem}")
         for caution in corpus.provenance.get("summary", {}).get("cautions", ()):
             warnings.warn(caution, stacklevel=2)
-        problem = _too_small([utterance.split for utterance in corpus.utterances])
-        if problem:
-            raise InputError(f"{source}: {problem}")
         return corpus
     return build_corpus([source], Options(), for_training=True)
 
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Records hold no cycles, and searching millions of them for some takes a third of the time."""
+    """Records hold no cycles, so searching millions of them for cycles is wasted time."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -71,14 +70,14 @@ def build_corpus(
     sources: Sequence[str | os.PathLike[str]], options: Options, *, for_training: bool = False
 ) -> Corpus:
     log = Log(options.strict)
-    paths = [_locate(source) for source in sources]
-    place = ", ".join(map(os.fspath, sources))
+    names = [os.fspath(source) for source in sources]
+    paths, place = list(map(_locate, names)), ", ".join(names)
     records, formats = read_paths(paths, options, log)
-    inherited = _inherited(paths, records, formats, options)
+    inherited = inherit(paths, records, formats, options)
     select(records, options, log)
 
-    if inherited:
-        description = inherited["tokenizer"]
+    if inherited.tokenizer is not None:
+        description = inherited.tokenizer
         language = description.get("language", "en")
     else:
         language = corpus_language(kept(records), options.language, log)
@@ -94,7 +93,7 @@ def build_corpus(
             f"{place}: no utterance is left ({counts}). {(log.damage or ['Check the options.'])[0]}"
         )
 
-    resplit = options.split is not None or any(record.split is None for record in chosen)
+    resplit = options.asks_for_a_split or any(record.split is None for record in chosen)
     if resplit:
         assign_splits(chosen, options)
     if problem := _too_small([record.split for record in chosen]):
@@ -107,29 +106,31 @@ def build_corpus(
             "If lines hold several sentences, prepare them with --split-sentences."
         )
     tagger = _tag(chosen, description, language, options, log)
+    if tagger and options.tagger == "corpus":
+        tagger = inherited.tagger or tagger
     children = report_children(chosen, log)
     report_repeats(chosen, log)
     _warn(log)
-    public = [str(source) for source, path in zip(sources, paths, strict=True) if _is_public(source, path)]
+    public = [name for name in names if name in PUBLIC_CORPORA and Path(name) not in paths]
     return Corpus(
         tuple(map(_utterance, chosen)),
         name="+".join(_name(path) for path in paths[:3]) + ("+more" if paths[3:] else ""),
-        synthetic=inherited.get("synthetic", False),
+        synthetic=inherited.synthetic,
         tokenizer=description,
-        tagger=inherited.get("tagger") or tagger if options.tagger == "corpus" and tagger else tagger,
+        tagger=tagger,
         provenance={
-            "sources": list(map(os.fspath, sources)),
+            "sources": names,
             "formats": dict(formats),
-            "credits": [*map(public_credit, public), *inherited.get("credits", ())],
+            "credits": [*map(public_credit, public), *inherited.credits],
             "options": {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(options).items()},
-            "split": f"{options.split or 'random'}" if resplit else "as in the input",
+            "split": (options.split or "random") if resplit else "as in the input",
             "summary": summarise(records, children, log),
         },
     )
 
 
-def _locate(source: str | os.PathLike[str]) -> Path:
-    path, name = Path(source).expanduser(), os.fspath(source)
+def _locate(name: str) -> Path:
+    path = Path(name).expanduser()
     if name and path.exists():
         return path
     if name in PUBLIC_CORPORA and (folder := public_data(name)):
@@ -142,52 +143,9 @@ def _locate(source: str | os.PathLike[str]) -> Path:
     )
 
 
-def _is_public(source: str | os.PathLike[str], path: Path) -> bool:
-    return os.fspath(source) in PUBLIC_CORPORA and path != Path(source)
-
-
 def _name(path: Path) -> str:
     path = path.resolve()
     return path.name if path.is_dir() else path.parent.name if is_corpus(path.parent) else path.stem
-
-
-def _inherited(
-    paths: Sequence[Path], records: Sequence[Record], formats: Mapping[str, int], options: Options
-) -> dict[str, Any]:
-    """What is known of input that is already tokens; nothing if the input is text."""
-    if all(record.tokens is None for record in records):
-        return {}
-    if len(formats) > 1:
-        raise InputError(
-            f"The input mixes {' and '.join(formats)}, so its words would be tokenised in two ways. "
-            "Prepare them apart."
-        )
-    language = options.language or "en"
-    if "authors" in formats:
-        if options.split is not None or options.tokenizer is not None:
-            raise InputError("The authors' layout is never split or tokenised again. Leave out that option.")
-        if formats["authors"] % len(SPLITS):
-            raise InputError(f"{records[0].file} is one split of three. Give the folder that holds them all.")
-        return {"tokenizer": {"name": "spacy", "language": language}}
-    folders = [path if path.is_dir() else path.parent for path in paths]
-    headers = [
-        read_versioned_json(folder / "corpus.json", "prepared corpus", FORMAT)
-        for folder in folders
-        if is_corpus(folder)
-    ]
-    tokenizers = [header.get("tokenizer", {"name": "whitespace"}) for header in headers]
-    if len({(found.get("name"), found.get("language")) for found in tokenizers}) > 1:
-        raise InputError(
-            "These corpora were tokenised in different ways. Prepare their transcripts together."
-        )
-    return {
-        "tokenizer": tokenizers[0]
-        if tokenizers
-        else {"name": options.tokenizer or "speech", "language": language},
-        "synthetic": any(header.get("synthetic") for header in headers),
-        "tagger": ", ".join(sorted({header["tagger"] for header in headers if header.get("tagger")})),
-        "credits": [line for header in headers for line in header.get("provenance", {}).get("credits", ())],
-    }
 
 
 def _describe_tokenizer(name: str, language: str, records: Sequence[Record]) -> dict[str, Any]:

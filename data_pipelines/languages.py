@@ -18,7 +18,7 @@ _TWO_LETTERS = {
 # spaCy's tokenizers for these look for word boundaries, and would undo the transcriber's.
 _SEGMENTING = ("zh", "ja", "ko", "th", "vi")
 ANY_LANGUAGE = "xx"
-_COMMON_ENGLISH = frozenset("the you it is that what and this are your there we of with have look".split())
+_COMMON_ENGLISH = ("the", "you", "it", "is", "that", "what", "and", "this", "are", "your", "there", "look")
 
 
 def corpus_language(records: Sequence[Record], chosen: str | None, log: Log) -> str:
@@ -41,7 +41,7 @@ def corpus_language(records: Sequence[Record], chosen: str | None, log: Log) -> 
 
 
 def _could_be_english(records: Sequence[Record]) -> bool:
-    """English rules would make "i 'm" of German "im". These words are about a quarter of English speech."""
+    """English rules would make "i 'm" of German "im". These words are about a fifth of English speech."""
     words = [word.lower().strip(".,?!") for record in records[:5_000] for word in record.words]
     return len(words) < 200 or 20 * sum(word in _COMMON_ENGLISH for word in words) >= len(words)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from jaxchild.errors import InputError, unknown_name
 
+PAPER_SPLIT = (90, 5, 5)
 COLUMN_ROLES = ("text", "speaker", "role", "session", "child", "age", "start", "end")
 MONTHS_PER = {"days": 1 / 30.4375, "weeks": 7 / 30.4375, "months": 1.0, "years": 12.0}
 SECONDS_PER = {"ms": 0.001, "s": 1.0, "min": 60.0}
@@ -33,10 +34,14 @@ class Options:
     max_age: float | None = None
     max_tokens: int | None = None
     split: str | None = None
-    split_percent: tuple[int, ...] = (90, 5, 5)
+    split_percent: tuple[int, ...] = PAPER_SPLIT
     seed: int = 0
     tagger: str = "corpus"
     tagger_model: str | None = None
+
+    @property
+    def asks_for_a_split(self) -> bool:
+        return self.split is not None or self.split_percent != PAPER_SPLIT
 
     def __post_init__(self) -> None:
         _check_choice("age unit", self.age_unit, MONTHS_PER)

@@ -18,16 +18,18 @@ from jaxchild.errors import InputError
 
 def prepare(
     inputs: Annotated[
-        list[str], Argument(metavar="INPUT...", help="Transcripts, folders, zip archives, or ud-childes.")
+        list[str], Argument(metavar="INPUT", help="Transcripts, folders, zip archives, or ud-childes.")
     ],
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the corpus.")],
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the corpus in that folder.")] = False,
     strict: Annotated[bool, Option("--strict", help="Stop at the first damage.")] = False,
     speakers: Annotated[
         list[str] | None,
-        Option(help="Roles or codes, with commas; 'parents' (the default); 'all' for all but the child."),
+        Option(metavar="A,B", help="Roles or codes; 'parents' (the default); 'all' for all but the child."),
     ] = None,
-    child: Annotated[list[str] | None, Option(help="Keep only this child's input. May be repeated.")] = None,
+    child: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Keep only this child's input. May be repeated.")
+    ] = None,
     min_age: Annotated[str | None, Option(help="The youngest age: months, or years;months.days.")] = None,
     max_age: Annotated[str | None, Option(help="The oldest age.")] = None,
     max_tokens: Annotated[int | None, Option(help="Keep a random sample of at most so many tokens.")] = None,
@@ -54,7 +56,9 @@ def prepare(
     ] = None,
     age_unit: Annotated[str | None, Option(help="Of a table's ages: days, weeks, months or years.")] = None,
     time_unit: Annotated[str | None, Option(help="Of a table's times: ms, s or min.")] = None,
-    tier: Annotated[list[str] | None, Option(help="An ELAN tier that holds speech. May be repeated.")] = None,
+    tier: Annotated[
+        list[str] | None, Option(metavar="NAME", help="An ELAN tier that holds speech. May be repeated.")
+    ] = None,
 ) -> None:
     """Turn transcripts into a corpus of what the child heard, and say what was kept and dropped."""
     options = Options(

@@ -10,6 +10,7 @@ from data_pipelines.splitting import shuffled
 from data_pipelines.word_classes import is_word
 from jaxchild.errors import InputError, unknown_name
 
+NO_LABEL = "unlabelled"
 OTHER_SPEAKER = "speaker not selected"
 
 
@@ -65,14 +66,15 @@ def report_children(records: Sequence[Record], log: Log) -> list[str]:
             f"The input of {len(children)} children is pooled: {some_of(children, 12)}. "
             "For one child, prepare it with --child NAME."
         )
-    for child in children:
-        for place, fact in enumerate(("study", "sex", "date of birth")):
-            values = sorted({known[place] for known in facts[child] if known and known[place]})
-            if len(values) > 1:
-                log.cautions.append(
-                    f"Several children may be pooled as '{child}': the transcripts differ in the child's {fact} "
-                    f"({some_of(values)}). Check that they are all about one child."
-                )
+    for place, fact in enumerate(("study", "sex", "date of birth")):
+        mixed = [
+            name for name in children if len({known[place] for known in facts[name] if known} - {""}) > 1
+        ]
+        if mixed:
+            log.cautions.append(
+                f"Several children may be pooled as {some_of(mixed)}: the transcripts differ in the child's "
+                f"{fact}. Check that they are about one child."
+            )
     return children
 
 
@@ -87,8 +89,8 @@ def report_repeats(records: Sequence[Record], log: Log) -> None:
     if repeats:
         again, original = repeats[0], first[repeats[0].identifier, repeats[0].text]
         log.cautions.append(
-            f"{len(repeats):,} utterances repeat an earlier one's id and text, so test utterances may also be "
-            f"in training. The first is {again.file}:{again.line}, from {original.file}:{original.line}."
+            f"{len(repeats):,} utterances repeat an earlier one's id and text, so test utterances may "
+            f"also be in training. First: {again.file}:{again.line}, from {original.file}:{original.line}."
         )
 
 
@@ -99,18 +101,18 @@ def _usual_speakers(records: Sequence[Record], log: Log) -> Callable[[Record], b
     roles: tuple[str, ...] = PARENTS
     if labelled and not any(record.role in PARENTS for record in labelled):
         roles = ("", UNNAMED_ADULT)
-        possible = sorted({record.speaker or "(no label)" for record in labelled if record.role in roles})
+        possible = sorted({record.speaker or NO_LABEL for record in labelled if record.role in roles})
         if possible:
             log.cautions.append(
-                f"The input does not say who is a parent, so these speakers are kept: {some_of(possible)}. "
-                "Choose with --speakers."
+                "The input does not say who is a parent, so these speakers are kept: "
+                f"{some_of(possible)}. Choose with --speakers."
             )
         elif not any(record.keep_by_default for record in records):
             present = sorted({f"{record.speaker} ({record.role})" for record in labelled})
             raise InputError(
                 f"No speaker is a mother or a father. Choose --speakers from: {some_of(present, 20)}."
             )
-    elif unsure := sorted({record.speaker or "(no label)" for record in labelled if not record.role}):
+    elif unsure := sorted({record.speaker or NO_LABEL for record in labelled if not record.role}):
         log.cautions.append(
             f"These speakers have no known role and are left out: {some_of(unsure)}. "
             "Add one with --speakers parents,NAME."
@@ -119,7 +121,7 @@ def _usual_speakers(records: Sequence[Record], log: Log) -> Callable[[Record], b
 
 
 def _named_speakers(records: Sequence[Record], names: Sequence[str]) -> Callable[[Record], bool]:
-    pairs = {(record.speaker, record.role) for record in records}
+    pairs = {(record.speaker or NO_LABEL, record.role) for record in records}
     known = {name for pair in pairs for name in pair if name} | {"parents", "all", *PARENTS, TARGET_CHILD}
     wanted = _checked("speaker or role", names, known)
     if "parents" in wanted:
@@ -129,7 +131,7 @@ def _named_speakers(records: Sequence[Record], names: Sequence[str]) -> Callable
         for speaker, role in pairs
         if wanted & {_key(speaker), _key(role)} or ("all" in wanted and role != TARGET_CHILD)
     }
-    return lambda record: (record.speaker, record.role) in chosen
+    return lambda record: (record.speaker or NO_LABEL, record.role) in chosen
 
 
 def _select_children(records: Sequence[Record], names: Sequence[str]) -> None:

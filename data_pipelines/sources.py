@@ -129,7 +129,9 @@ def line_blocks(text: str, name: str) -> Iterator[list[tuple[int, str]]]:
 def _on_disk(path: Path) -> SourceFile:
     size = path.stat().st_size if path.exists() else 0
     absolute = path.parent.resolve() / path.name
-    return SourceFile(str(path), PurePosixPath(absolute.as_posix()), size, path.read_bytes)
+    # A name in an old encoding could be neither printed nor saved.
+    name, place = (os.fsencode(text).decode(errors="replace") for text in (path, absolute.as_posix()))
+    return SourceFile(name, PurePosixPath(place), size, path.read_bytes)
 
 
 def _walk(folder: Path, log: Log) -> Iterator[SourceFile]:

@@ -89,7 +89,7 @@ def _stanza(sentences: _Sentences, model: str | None, language: str) -> tuple[st
             )
     except Exception as error:  # Stanza passes on whatever requests, PyTorch and json raise
         raise InputError(
-            f"Stanza could not load its '{language}' tagger from {model or 'its hub'} ({_first_line(error)}). "
+            f"Stanza could not load '{language}' from {model or 'its hub'} ({_first_line(error)}). "
             "With a network, run stanza.download, and give the folder that it fills as --tagger-model."
         ) from None
     tags = [

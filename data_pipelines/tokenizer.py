@@ -19,6 +19,8 @@ _TYPOGRAPHY = str.maketrans(
 )
 _AROUND_UNKNOWN = re.compile(f"({UNKNOWN})")
 _PLAIN_WORD = re.compile(r"(?<![\w'-])[a-z]+(?![\w-]|'\w)")
+_BREAK = re.compile(r"-{2,}|[–—]|\.{2,}|(?<=[a-z])-$")
+_ELIDED = re.compile(r"\w+'")
 # spaCy reads these as contractions that lost their apostrophe.
 _REAL_WORDS = ("id", "wed")
 
@@ -89,13 +91,15 @@ def _speech_rules(nlp: Any, language: str) -> Tokenizer:
     from spacy.util import compile_infix_regex, compile_suffix_regex
 
     tokenizer = nlp.tokenizer
+    split = _texts(tokenizer)
     if not getattr(tokenizer, "rules", None):
-        return _texts(tokenizer)
+        return split
     # In speech, "o." is a letter that ends a sentence and not an abbreviation.
     rules = {text: rule for text, rule in tokenizer.rules.items() if not re.fullmatch(r"\w\.|co\.", text)}
     if language != "en":
         tokenizer.rules = rules
-        return _texts(tokenizer)
+        # CHAT writes "c' est" for "c'est". Both must give "c'".
+        return lambda word: [word] if _ELIDED.fullmatch(word) else split(word)
 
     for word in _REAL_WORDS:
         rules.pop(word, None)
@@ -108,5 +112,10 @@ def _speech_rules(nlp: Any, language: str) -> Tokenizer:
     # Keep "night-night" whole; a dash between words still splits.
     infixes = [pattern.replace("(?:-|", "(?:") for pattern in nlp.Defaults.infixes]
     tokenizer.infix_finditer = compile_infix_regex(infixes).finditer
-    split = _texts(tokenizer)
-    return lambda word: split(_PLAIN_WORD.sub(lambda bare: respelled.get(bare[0], bare[0]), word.lower()))
+
+    def split_english(word: str) -> list[str]:
+        # spaCy would leave "the--" whole, and "gonna" in "wait--gonna".
+        spaced = _BREAK.sub(r" \g<0> ", word.lower())
+        return split(_PLAIN_WORD.sub(lambda bare: respelled.get(bare[0], bare[0]), spaced))
+
+    return split_english

@@ -51,6 +51,8 @@ def take_times(line: str) -> tuple[str, list[tuple[float, float]]]:
 def spoken_words(line: str) -> list[Word]:
     """The words and punctuation of a line that has no bullets."""
     plain = _SILENT.sub(" ", _SPECIAL_TERMINATOR.sub(r" \1 ", line))
+    if "\x15" in plain:
+        raise LineError("a time bullet is incomplete.")
     words: list[Word] = []
     opened: list[int] = []
     scope = 0  # where the word or <group> starts that the next [code] applies to

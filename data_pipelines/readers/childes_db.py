@@ -18,9 +18,9 @@ _SURELY_MONTHS, _SURELY_DAYS = 96, 240
 
 
 def is_childes_db(table: Table) -> bool:
-    return (
-        "gloss" in table.header and table.column("speaker_role", "speaker_code", "transcript_id") is not None
-    )
+    # In a linguist's own table, the gloss is a translation beside the speech.
+    speech = table.column("utterance", "text", "transcription", "gloss")
+    return speech == "gloss" and table.column("speaker_role", "speaker_code", "transcript_id") is not None
 
 
 def read_childes_db(file: SourceFile, table: Table, options: Options, log: Log) -> Iterator[Record]:

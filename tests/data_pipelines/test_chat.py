@@ -114,12 +114,23 @@ def test_tags_skip_what_mor_does_not_analyse(read, chat):
     ]
 
 
+def test_a_pronoun_in_a_compound_is_no_noun(read, chat):
+    result = read("a.cha", chat("thank_you .", "%mor:\tnoun|thankyou .", "you .", "%mor:\tpron|you ."))
+    assert result.each("tags")[0][1] == "function"
+
+
 def test_a_line_without_its_star_is_reported_and_its_tags_go_nowhere(read, chat):
     result = read(
         "a.cha", chat("look .", "*MOT:\tball .", "%mor:\tn|ball .").replace("*MOT:\tball", "MOT:\tball")
     )
     assert result.each("tokens", "tags") == [(("look", "."), None)]
     assert "a.cha:9: " in result.warnings
+
+
+def test_half_a_bullet_is_never_a_word(read, chat):
+    result = read("a.cha", chat("look .", "ball . \x151200"))
+    assert result.texts == ["look ."]
+    assert "a.cha:9: a time bullet" in result.warnings
 
 
 def test_joined_transcripts_keep_their_own_headers(read, chat):
@@ -136,7 +147,7 @@ def test_the_age_comes_from_the_file_name_only_if_the_header_has_none(read, chat
 @pytest.mark.parametrize(
     ("language", "line", "tokens"),
     [
-        ("deu", "im Bett ist's schön .", "im bett ist 's schön ."),
+        ("deu", "im Bett , gell ?", "im bett , gell ?"),
         ("fra", "l'eau dont c' est ?", "l' eau dont c' est ?"),
         ("zho", "我们 吃 苹果 hao3 .", "我们 吃 苹果 hao3 ."),
         ("jpn", "ワンワン いた ね .", "ワンワン いた ね ."),

@@ -73,7 +73,7 @@ def test_notes_go_and_the_speech_between_them_stays(parts):
 def test_no_mark_of_a_note_survives(text):
     speech, stray = remove_notes(text)
     assert set(speech).isdisjoint("[]()*")
-    assert stray or (text.count("[") == text.count("]") or "(" in text or "*" in text)
+    assert stray or remove_notes(f"{text} c")[0].split()[-1] == "c"
 
 
 @quick

@@ -31,7 +31,8 @@ ELAN = """<?xml version="1.0" encoding="UTF-8"?>
 <ANNOTATION_DOCUMENT><TIME_ORDER>
 <TIME_SLOT TIME_SLOT_ID="a" TIME_VALUE="500"/><TIME_SLOT TIME_SLOT_ID="b" TIME_VALUE="1500"/>
 <TIME_SLOT TIME_SLOT_ID="c" TIME_VALUE="4000"/></TIME_ORDER>
-<TIER TIER_ID="Mother"><ANNOTATION><ALIGNABLE_ANNOTATION ANNOTATION_ID="1" TIME_SLOT_REF1="b" TIME_SLOT_REF2="c">
+<TIER TIER_ID="Mother"><ANNOTATION>
+<ALIGNABLE_ANNOTATION ANNOTATION_ID="1" TIME_SLOT_REF1="b" TIME_SLOT_REF2="c">
 <ANNOTATION_VALUE>Café (points) &amp; cake</ANNOTATION_VALUE></ALIGNABLE_ANNOTATION></ANNOTATION></TIER>
 <TIER TIER_ID="Dad"><ANNOTATION><ALIGNABLE_ANNOTATION ANNOTATION_ID="2" TIME_SLOT_REF1="a" TIME_SLOT_REF2="b">
 <ANNOTATION_VALUE>Look.</ANNOTATION_VALUE></ALIGNABLE_ANNOTATION></ANNOTATION></TIER>
@@ -56,6 +57,10 @@ SAMPLES = {
     "a.txt": (
         "Look: a ball\n\nnone [laughs]\nOkay.\n",
         [(t, None, None) for t in ("look : a ball", "none", "okay .")],
+    ),
+    "times.txt": (
+        "[0:05] Mom: look\n[0:07] Baby: ba\n1:10 Mom: yes\n",
+        [("look", 5, None), ("yes", 70, None)],
     ),
     "labels.txt": ("Mom: look\nChild: ba\nDAD:\tyes\n", [("look", None, None), ("yes", None, None)]),
 }

@@ -72,8 +72,7 @@ def test_universal_tags_map_to_the_classes_that_penn_tags_give(shared):
         class_of_universal(SourceTag(universal, lemma), form.lower(), english=True) == class_of_penn(penn)
         for _, form, lemma, universal, penn, *_ in rows
     ]
-    print(sum(agree) / len(agree), len(agree))
-    assert sum(agree) > 0.97 * len(agree)
+    assert sum(agree) > 0.99 * len(agree)
 
 
 def test_elan(prepared, shared):

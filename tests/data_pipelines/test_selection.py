@@ -40,6 +40,12 @@ def test_without_parents(read, chat):
     assert "these speakers are kept: A, B" in result.warnings
 
 
+def test_rows_without_a_speaker(read):
+    table = "speaker,text\nMom,one\n,two\n"
+    assert "left out: unlabelled" in read("a.csv", table).warnings
+    assert read("a.csv", table, speakers=("parents", "unlabelled")).texts == ["one", "two"]
+
+
 def test_ages(prepared, family):
     result = prepared(family, min_age=14, max_age=16)
     assert Counter(result.each("age_months")) == {14: 10, 15: 10, 16: 10}
@@ -68,7 +74,7 @@ def test_unnamed_children_are_told_apart_by_folder_or_sex(prepared, write, chat,
     write("a/y/2.cha", chat("ho .", child=""))
     assert "2 children is pooled: x, y" in prepared(tmp_path / "a").warnings
     write("a/x/3.cha", chat("hi .", child="", sex="male"))
-    assert "may be pooled as 'x'" in prepared(tmp_path / "a/x").warnings
+    assert "may be pooled as x:" in prepared(tmp_path / "a/x").warnings
 
 
 def test_random_split(prepared, family):

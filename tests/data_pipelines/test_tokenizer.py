@@ -11,6 +11,7 @@ from jaxchild import InputError, Vocabulary
     [
         ("don't don’t dont DON'T", "do n't do n't do n't do n't"),
         ("the <unk>, night-night", "the <unk> , night-night"),
+        ("the-- to- wait...dont", "the -- to - wait ... do n't"),
         ("id wed  its well", "id wed its well"),
         ("an o. Wash. Mr. Bear", "an o . wash . mr. bear"),
         ("Daddy'll go--gonna", "daddy 'll go -- gon na"),

@@ -1,0 +1,59 @@
+"""What a corpus takes over from input that is already tokens."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from data_pipelines.options import Options
+from data_pipelines.records import Record
+from jaxchild.corpus import FORMAT, SPLITS, is_corpus
+from jaxchild.errors import InputError
+from jaxchild.files import read_versioned_json
+
+
+@dataclass(frozen=True)
+class Inheritance:
+    tokenizer: Mapping[str, Any] | None = None  # None if the input is text
+    synthetic: bool = False
+    tagger: str = ""
+    credits: tuple[str, ...] = ()
+
+
+def inherit(
+    paths: Sequence[Path], records: Sequence[Record], formats: Mapping[str, int], options: Options
+) -> Inheritance:
+    if all(record.tokens is None for record in records):
+        return Inheritance()
+    if len(formats) > 1:
+        raise InputError(
+            f"The input mixes {' and '.join(formats)}, so its words would be tokenised in two ways. "
+            "Prepare them apart."
+        )
+    language = options.language or "en"
+    if "authors" in formats:
+        if options.asks_for_a_split or options.tokenizer is not None:
+            raise InputError("The authors' layout is never split or tokenised again. Leave out that option.")
+        if formats["authors"] % len(SPLITS):
+            raise InputError(f"{records[0].file} is one split of three. Give the folder that holds them all.")
+        return Inheritance({"name": "spacy", "language": language})
+    headers = [
+        read_versioned_json(folder / "corpus.json", "prepared corpus", FORMAT)
+        for folder in (path if path.is_dir() else path.parent for path in paths)
+        if is_corpus(folder)
+    ]
+    if not headers:
+        return Inheritance({"name": options.tokenizer or "speech", "language": language})
+    tokenizers = [header.get("tokenizer", {"name": "whitespace"}) for header in headers]
+    if len({(found.get("name"), found.get("language")) for found in tokenizers}) > 1:
+        raise InputError(
+            "These corpora were tokenised in different ways. Prepare their transcripts together."
+        )
+    if options.tokenizer not in (None, tokenizers[0].get("name")):
+        raise InputError("A prepared corpus is never tokenised again. Prepare its transcripts instead.")
+    return Inheritance(
+        tokenizers[0],
+        synthetic=any(header.get("synthetic") for header in headers),
+        tagger=", ".join(sorted({header["tagger"] for header in headers if header.get("tagger")})),
+        credits=tuple(line for header in headers for line in header.get("provenance", {}).get("credits", ())),
+    )
