@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -137,10 +139,18 @@ def _read_blimp(file: Path) -> list[Pair]:
 
 def _read_pair_table(file: Path) -> list[Pair]:
     pairs = []
+    spellings: dict[tuple[str, str], str] = {}
     for line, cells in read_table(file, _SENTENCES, _GROUPS):
         for name, cell in cells.items():
             if cell in ("", "NA", "N/A", "#N/A", "NaN", "NULL"):
                 raise InputError(f"{file}:{line}: '{name}' is missing. Fill it in, or delete the row.")
+        # A slip would make a new paradigm, which would weigh as much in the total as any other.
+        for name in cells.keys() & _GROUPS.keys():
+            plain = re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", cells[name]).casefold()).rstrip(".")
+            if (first := spellings.setdefault((name, plain), cells[name])) != cells[name]:
+                raise InputError(
+                    f"{file}:{line}: the {name} '{cells[name]}' was '{first}' above. Use one spelling."
+                )
         paradigm = cells.get("paradigm") or cells.get("phenomenon") or file.stem
         pairs.append(
             Pair(cells.get("phenomenon", paradigm), paradigm, cells["grammatical"], cells["ungrammatical"])

@@ -133,6 +133,7 @@ def test_the_interval_of_a_mean_covers_the_truth():
         ("a.csv", "good,bad\nwell, yes,no\n", "a.csv:2: this row has more cells"),
         ("a.csv", 'good,bad\n"a,b\nc,d\n', "a.csv:2: unexpected end"),
         ("a.csv", "good,bad,good\na,b,c\n", "two columns are called 'good'"),
+        ("a.csv", "paradigm,good,bad\ncase,a,b\nCase.,c,d\n", "a.csv:3: the paradigm 'Case.' was 'case'"),
         ("a.xlsx", "good,bad", "not an Excel workbook"),
         ("a.pdf", "", "holds no minimal pairs"),
     ],
