@@ -98,9 +98,8 @@ def _introduce(
 ) -> None:
     corpus, task = experiment.corpus, experiment.task
     sizes = " / ".join(f"{len(corpus.split(name)):,}" for name in SPLITS)
-    console.print(
-        f"Corpus: {corpus.name}, {sizes} utterances (train / val / test), {len(experiment.vocabulary):,} words"
-    )
+    words = len(experiment.vocabulary)
+    console.print(f"Corpus: {corpus.name}, {sizes} utterances (train / val / test), vocabulary {words:,}")
     if corpus.synthetic:
         console.print(SYNTHETIC_NOTICE)
     if task is None:

@@ -24,7 +24,7 @@ def run_lock(folder: str | os.PathLike[str]) -> Iterator[None]:
             _take(handle.fileno())
         except (BlockingIOError, PermissionError):
             raise InputError(
-                f"{folder} is in use by another jaxchild process. Wait for it to end, or choose another --out."
+                f"{folder} is in use by another jaxchild process. Wait for it, or choose another --out."
             ) from None
         _held.add(path)
         try:

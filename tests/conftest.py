@@ -8,6 +8,12 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 # JAX reads these when it is first imported. Subprocesses inherit them.
 os.environ["JAX_PLATFORMS"] = os.environ.get("JAX_PLATFORMS", "cpu")
 os.environ["JAX_NUM_CPU_DEVICES"] = "4"
+# Tests compile the same small programs again and again, in this process and in the commands that it starts.
+_COMPILED = Path(__file__).resolve().parents[1] / ".pytest_cache" / "compiled"
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(_COMPILED))
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+
+pytest.register_assert_rewrite("tests.toys")
 
 
 @pytest.fixture(scope="session")

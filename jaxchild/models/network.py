@@ -68,7 +68,7 @@ class Network(nnx.Module):
 
     @classmethod
     def row_counts(cls, tokens: Int[Array | np.ndarray, "*batch time"]) -> Int[Array | np.ndarray, "*batch"]:
-        """The rows that each utterance takes in the packed layout. A causal model never reads its last token."""
+        """The rows that each utterance takes when packed. A causal model never reads the last token."""
         return (tokens[..., 1:] != PAD).sum(-1) if cls.objective == "causal" else (tokens != PAD).sum(-1)
 
 

@@ -85,14 +85,14 @@ class Experiment:
         hosts.from_writer(lambda: run_folder.record_training(folder, details))
         axis = hardware.seed_axis(task, hosts.from_writer(lambda: hardware.width(task)))
         for saved in Trainer(task, axis, Checkpoints(folder), watcher).run(unfinished):
-            known |= {progress.seed: progress for progress in saved}
+            known.update({progress.seed: progress for progress in saved})
             if saved:
                 hosts.from_writer(
                     lambda: write_progress(folder, self.config, self._described, known.values())
                 )
 
     def record_perplexities(self, folder: Path) -> bool:
-        """Score the finished seeds that lack a score, from their saved weights. Say whether there were any."""
+        """Score each finished seed that lacks a score from its saved weights. Say whether any did."""
         run = load_run(folder)
         splits = {
             f"{name}_perplexity": self.vocabulary.encode(

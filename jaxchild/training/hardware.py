@@ -102,8 +102,8 @@ def bytes_per_seed(task: Task) -> int:
         return jax.vjp(lambda net: net.losses(batch, Compute(), jax.random.key(0)).mean(), network)[1]
 
     saved = sum(leaf.size * 4 for leaf in jax.tree.leaves(jax.eval_shape(pullback, task.template.best)))
-    # Weights, two moments and the best weights, twice over while slots are rearranged; then the values saved for
-    # the backward pass, their gradients, and as much again for scratch and for validation's larger batches.
+    # Weights, two moments and the best weights, twice over while slots are rearranged. Then the values saved
+    # for the backward pass, their gradients, and as much again for scratch and validation's larger batches.
     return 8 * 4 * task.parameters + 3 * saved
 
 

@@ -41,7 +41,7 @@ def join(coordinator: str | None, hosts: int | None, host_id: int | None) -> Non
 
 
 def leave() -> bool:
-    """Part from the other hosts, so that none waits while the writer evaluates. Say whether this is the writer."""
+    """Part from the other hosts, so that none waits on the evaluation. Say whether this is the writer."""
     writer = is_writer()
     jax.distributed.shutdown()
     return writer

@@ -5,6 +5,7 @@ Each device holds an equal number of slots. A slot with no seed computes on stal
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -26,17 +27,26 @@ _STEPS_PER_CALL = 256
 _SHRINK_AT = 0.75
 
 
+def steps_per_call(task: Task) -> int:
+    return even_chunk(task.steps_per_epoch, _STEPS_PER_CALL)
+
+
+def accelerator_compute(task: Task) -> Compute:
+    return Compute((), task.settings.precision, unroll=True)
+
+
 class MeshSeeds:
     def __init__(self, task: Task, devices: Sequence[jax.Device], packed: bool, width: int) -> None:
         self.width = width
         self._task = task
         self._packed = packed
         self._mesh = programs.seed_mesh(devices)
-        self._padded_compute = Compute((), task.settings.precision, unroll=devices[0].platform != "cpu")
+        # On a CPU, unrolling only takes longer to compile.
+        self._padded_compute = replace(accelerator_compute(task), unroll=devices[0].platform != "cpu")
         self._tokens = self._to_devices(task.train_ids, PartitionSpec())
         plan = plan_scoring(task.template.best, task.val_ids, packed)
         self._validation = (self._to_devices(plan.batches, PartitionSpec()), plan.compute)
-        self._chunk = even_chunk(task.steps_per_epoch, _STEPS_PER_CALL)
+        self.steps_per_call = steps_per_call(task)
         self._slots: dict[int, int] = {}
         self._size = 0
         self._stack: Any = None
@@ -71,7 +81,7 @@ class MeshSeeds:
 
         # One call is always queued behind the running one, so the device never waits for the host.
         in_flight = None
-        for order, steps in chunks(orders, self._chunk):
+        for order, steps in chunks(orders, self.steps_per_call):
             compute = self._task.packed_compute(order) if self._packed else self._padded_compute
             arguments = (self._stack.state, self._by_slot(order, slots), slot_rates, self._tokens, steps)
             state, chunk_losses = programs.train(*arguments, self._task.settings, compute, self._mesh)

@@ -57,8 +57,8 @@ class Progress:
         plateau = self.plateau.after(val_loss, settings.patience, settings.plateau_factor)
         limits = {
             "converged": (plateau.cuts, settings.max_cuts),
-            "max_epochs": (epoch, settings.max_epochs),
             "max_steps": (step, settings.max_steps),
+            "max_epochs": (epoch, settings.max_epochs),
         }
         reached = [name for name, (count, limit) in limits.items() if limit is not None and count >= limit]
         best_epoch = epoch if is_best else self.best_epoch

@@ -17,6 +17,7 @@ class SeedAxis(Protocol):
 
     width: int
     """The most seeds to hold at once."""
+    steps_per_call: int
 
     def arrange(self, seeds: Sequence[int], load: Callable[[int], Snapshot]) -> None:
         """Hold exactly these seeds, calling `load` for any that is new."""

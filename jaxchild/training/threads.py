@@ -39,7 +39,7 @@ class ThreadedSeeds:
         self._tokens = jax.device_put(task.train_ids, device)
         plan = plan_scoring(task.template.best, task.val_ids, packed=True)
         self._validation = (jax.device_put(plan.batches, device), plan.compute)
-        self._chunk = even_chunk(task.steps_per_epoch, _STEPS_PER_CALL)
+        self.steps_per_call = even_chunk(task.steps_per_epoch, _STEPS_PER_CALL)
         self._states: dict[int, SeedState] = {}
         self._best: dict[int, Network] = {}
         self._programs: dict[Compute, Any] = {}
@@ -60,7 +60,7 @@ class ThreadedSeeds:
         self, orders: Int[np.ndarray, "seed step batch"], rates: Float[np.ndarray, " seed"], on_steps: OnSteps
     ) -> Float[np.ndarray, "seed step"]:
         seeds = list(self._states)
-        queues = [deque(chunks(order, self._chunk)) for order in orders]
+        queues = [deque(chunks(order, self.steps_per_call)) for order in orders]
         losses: list[list[np.ndarray]] = [[] for _ in seeds]
         waiting, running = deque(range(len(seeds))), dict[Future[np.ndarray], int]()
         with ThreadPoolExecutor(usable_cores()) as pool:

@@ -1,0 +1,96 @@
+"""`python -m experiments.benchmark`."""
+
+from importlib import metadata
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from data_pipelines import open_corpus
+from experiments import options
+from experiments.benchmark.tables import print_contest, print_epochs, print_scaling
+from experiments.benchmark.workload import saycam_sized_corpus
+from experiments.configs import load_config
+from jaxchild import InputError
+from jaxchild.files import write_json
+from jaxchild.results import describe_corpus
+from jaxchild.run_folder import package_versions
+
+_FORMAT = 1
+_SEED_COUNTS = (1, 4, 16, 32, 64, 128)
+# The seeds at which the contenders meet, and the whole epochs to time.
+_CPU_DEFAULTS = (4, 1)
+_ACCELERATOR_DEFAULTS = (32, 50)
+_PAPER_SEEDS = 3
+
+
+def benchmark(
+    config: options.ConfigName = "lstm",
+    seeds: Annotated[int | None, typer.Option(min=1, help="Time just this many. [default: 1 to 128]")] = None,
+    json: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write every figure here.")] = None,
+    data: options.Data = None,
+    assignments: options.Assignments = None,
+    rounds: Annotated[int, typer.Option(min=1, help="Timed rounds per contender.")] = 5,
+    seconds: Annotated[float, typer.Option(min=0.001, max=3600, help="Our least time per round.")] = 3.0,
+    epochs: Annotated[
+        int | None, typer.Option(min=0, help="Whole epochs to time. [default: 1 on a CPU, else 50]")
+    ] = None,
+    device: options.Device = "auto",
+    layout: options.Layout = "auto",
+) -> None:
+    """Time training beside two PyTorch baselines and the hardware's limit."""
+    settings = load_config(config, assignments or ())
+    if settings.train is None:
+        raise InputError(f"{settings.name} is counted, not trained. Benchmark a neural model, such as lstm.")
+    if json and (json.is_dir() or not json.parent.is_dir()):
+        raise InputError(f"--json needs a file in a folder that exists, not {json}.")
+    corpus = saycam_sized_corpus() if data is None else open_corpus(data)
+
+    # Imported late, so that --help answers at once, and the PyTorch processes never load JAX.
+    import jax
+
+    from experiments.benchmark.contest import alone, contest, tokens_per_step
+    from experiments.benchmark.ours import whole_epochs
+    from experiments.display import plain_console
+    from jaxchild.training.fit import Experiment
+    from jaxchild.training.hardware import Hardware, cache_compilations
+
+    cache_compilations()
+    hardware, experiment, console = (
+        Hardware.choose(device, layout),
+        Experiment(settings, corpus),
+        plain_console(),
+    )
+    task = experiment.task
+    assert task is not None
+    usual_seeds, usual_epochs = (
+        _CPU_DEFAULTS if hardware.local_device.platform == "cpu" else _ACCELERATOR_DEFAULTS
+    )
+    console.print(
+        f"{settings.name} on {corpus.name}{' (SYNTHETIC)' * corpus.synthetic}: {task.words:,} words, "
+        f"batch {task.settings.batch_size}, {tokens_per_step(task):.1f} real tokens a step\n"
+        f"{hardware.description}, {task.settings.precision}, {hardware.layout} layout"
+    )
+    figures: dict[str, Any] = {
+        "format": _FORMAT,
+        "config": settings.to_dict(),
+        "corpus": describe_corpus(corpus, experiment.vocabulary),
+        "devices": hardware.description,
+        "layout": hardware.layout,
+        "versions": package_versions(),
+    }
+    with jax.default_device(hardware.local_device):
+        # First and in rising order, because a memory peak only ever rises.
+        counts = (seeds,) if seeds else _SEED_COUNTS
+        figures["scaling"] = [alone(task, hardware, count, min(rounds, 3), seconds / 2) for count in counts]
+        print_scaling(figures["scaling"], console)
+        figures |= contest(task, hardware, seeds or usual_seeds, rounds, seconds)
+        print_contest(figures, console)
+        if epochs != 0:
+            together = min(seeds or _PAPER_SEEDS, _PAPER_SEEDS)
+            figures["whole_epochs"] = whole_epochs(task, hardware, together, epochs or usual_epochs)
+            print_epochs(figures["whole_epochs"], console)
+    if figures["baselines"]:
+        figures["versions"]["torch"] = metadata.version("torch")
+    if json:
+        write_json(json, figures)

@@ -1,0 +1,101 @@
+"""Time every contender in turn, round after round, so that a machine's drift falls on all alike."""
+
+import statistics
+from collections import defaultdict
+from contextlib import ExitStack, closing
+from importlib.util import find_spec
+from typing import Any
+
+import jax
+import numpy as np
+
+from experiments.benchmark.baselines import Baseline, Job
+from experiments.benchmark.limit import Limit, needed_bytes, needed_flops
+from experiments.benchmark.ours import Ours, batches, peak_bytes
+from jaxchild.models.catalogue import named_arrays
+from jaxchild.models.scoring import token_losses
+from jaxchild.training.hardware import Hardware
+from jaxchild.training.task import Task
+from jaxchild.training.threads import usable_cores
+
+CONTENDERS = ("jaxchild", "pytorch_recipe", "pytorch_tuned", "limit")
+_BASELINES = CONTENDERS[1:3]
+
+
+def tokens_per_step(task: Task) -> float:
+    return float(task.row_counts.mean() * task.settings.batch_size)
+
+
+def alone(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: float) -> dict[str, Any]:
+    ours = Ours(task, hardware, seeds, seconds)
+    # Each wave is already a repeat of the measurement.
+    speed = statistics.median(ours.measure(number) for number in range(1 if ours.waves > 1 else rounds))
+    return {
+        "seeds": seeds,
+        "waves": ours.waves,
+        "seed_steps_per_second": speed,
+        "tokens_per_second": speed * tokens_per_step(task),
+        "compile_seconds": ours.compile_seconds,
+        "peak_bytes": peak_bytes(hardware),
+    }
+
+
+def contest(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: float) -> dict[str, Any]:
+    ours, limit = Ours(task, hardware, seeds, seconds), Limit(task, hardware, seeds)
+    speeds, rates = defaultdict[str, list[float]](list), []
+    with ExitStack() as stack:
+        baselines, missing = _start_baselines(task, hardware, seeds, stack)
+        for number in range(rounds):
+            speeds["jaxchild"].append(ours.measure(number))
+            for name, baseline in baselines.items():
+                work = [batches(task, seed, number, ours.steps) for seed in range(baseline.processes)]
+                speeds[name].append(baseline.measure([task.train_ids[order] for order in work]))
+            rates.append(limit.measure())
+            speeds["limit"].append(rates[-1].pop("seed_steps_per_second"))
+    medians = {name: statistics.median(speeds[name]) if name in speeds else None for name in CONTENDERS}
+    return {
+        "seeds": seeds,
+        "seed_steps_per_second": medians,
+        "tokens_per_second": {
+            name: speed and speed * tokens_per_step(task) for name, speed in medians.items()
+        },
+        "rounds": dict(speeds),
+        "steps_per_round": ours.steps,
+        "not_measured": missing,
+        "baselines": {name: baseline.details for name, baseline in baselines.items()},
+        "first_loss": _first_loss(task, hardware),
+        "limit": {name: statistics.median(rate[name] for rate in rates) for name in rates[0]}
+        | {"flops_per_step": needed_flops(task), "bytes_per_step": needed_bytes(task)},
+    }
+
+
+def _first_loss(task: Task, hardware: Hardware) -> float:
+    """Of seed 0's first batch without dropout, which each baseline must reproduce from the same weights."""
+    ids = task.train_ids[batches(task, 0, 0, 1)[0]]
+    losses = token_losses(task.initial(0).state.network, ids, hardware.packed)
+    return float(losses.sum() / np.count_nonzero(losses))
+
+
+def _start_baselines(
+    task: Task, hardware: Hardware, seeds: int, stack: ExitStack
+) -> tuple[dict[str, Baseline], dict[str, str]]:
+    platform = hardware.local_device.platform
+    obstacles = {
+        "the baselines cover only the LSTM and CBOW": task.model.kind not in ("lstm", "cbow"),
+        "the baselines run only on a CPU or one GPU": platform != "cpu"
+        and (platform != "gpu" or len(hardware.devices) > 1),
+        'PyTorch is not installed: pip install ".[torch]" in the jaxchild folder': find_spec("torch") is None,
+    }
+    if reasons := [reason for reason, holds in obstacles.items() if holds]:
+        return {}, dict.fromkeys(_BASELINES, reasons[0])
+    weights = jax.device_get(named_arrays(task.initial(0).state.network))
+    example, device = task.train_ids[batches(task, 0, 0, 16)], "cpu" if platform == "cpu" else "cuda"
+    started, missing = {}, {}
+    for name, tuned in zip(_BASELINES, (False, True), strict=True):
+        processes = min(seeds, usable_cores()) if tuned and device == "cpu" else 1
+        job = Job(task.model, task.settings, weights, tuned, device, usable_cores() // processes, seeds)
+        try:
+            started[name] = stack.enter_context(closing(Baseline(job, processes, example)))
+        except RuntimeError as error:
+            missing[name] = str(error)
+    return started, missing

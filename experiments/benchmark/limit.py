@@ -1,0 +1,89 @@
+"""The fastest that a step could be: its needed FLOPs and bytes over this device's measured rates."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxchild.models.catalogue import named_arrays
+from jaxchild.models.matmul import contract, rounded
+from jaxchild.models.network import Compute
+from jaxchild.training.hardware import Hardware
+from jaxchild.training.task import Task
+from jaxchild.training.threads import usable_cores
+
+# AdamW reads a weight, its gradient and two moments, and writes the weight and the moments.
+_BYTES_PER_PARAMETER = 7 * 4
+# The side of a square product, and the floats in an array that no cache holds.
+_CPU_PROBES = (1024, 2**25)
+_ACCELERATOR_PROBES = (8192, 2**28)
+_REPEATS = 16
+
+
+def needed_flops(task: Task) -> float:
+    """Of an average step's products with weights, forwards and twice backwards, on real tokens only."""
+    sizes = {name: array.size for name, array in named_arrays(task.template.best).items()}
+    batch = task.settings.batch_size
+    rows = task.row_counts.mean() * batch
+    per_row = sum(size for name, size in sizes.items() if "kernel" in name) + task.words * task.model.width
+    # An LSTM's first step follows a zero state, and needs no recurrent product.
+    return float(6 * (rows * per_row - batch * sizes.get("kernel_hh", 0)))
+
+
+def needed_bytes(task: Task) -> int:
+    return _BYTES_PER_PARAMETER * task.parameters
+
+
+@partial(jax.jit, static_argnames="compute", donate_argnames="matrix")
+def _products(
+    matrix: Float[Array, "side side"], factor: Float[Array, "side side"], compute: Compute
+) -> Array:
+    factor = rounded(factor, compute)
+    return lax.fori_loop(
+        0, _REPEATS, lambda _, matrix: contract("ij,jk->ik", matrix, factor, compute), matrix
+    )
+
+
+@partial(jax.jit, donate_argnames="values")
+def _stream(values: Float[Array, " floats"]) -> Array:
+    return -values
+
+
+class Limit:
+    """Rates are measured on one device, with every core busy, and multiplied by the devices in use."""
+
+    def __init__(self, task: Task, hardware: Hardware, seeds: int) -> None:
+        on_cpu = hardware.local_device.platform == "cpu"
+        self._task = task
+        self._workers = usable_cores() if on_cpu else 1
+        self._devices = 1 if on_cpu else min(seeds, len(hardware.devices))
+        self._side, self._floats = _CPU_PROBES if on_cpu else _ACCELERATOR_PROBES
+
+    def measure(self) -> dict[str, float]:
+        factor = jax.random.normal(jax.random.key(0), (self._side, self._side)) / self._side**0.5
+        multiply = partial(_products, factor=factor, compute=Compute(precision=self._task.settings.precision))
+        flops = 2 * self._side**3 * _REPEATS * self._calls_per_second(multiply, factor, calls=1)
+        bandwidth = 2 * 4 * self._floats * self._calls_per_second(_stream, jnp.ones(self._floats), _REPEATS)
+        seconds = needed_flops(self._task) / flops + needed_bytes(self._task) / bandwidth
+        return {
+            "seed_steps_per_second": 1 / seconds,
+            "flops_per_second": flops,
+            "bytes_per_second": bandwidth,
+        }
+
+    def _calls_per_second(self, function: Callable[[Array], Array], start: Array, calls: int) -> float:
+        def repeat(values: Array) -> Array:
+            for _ in range(calls):
+                values = function(values)
+            return values.block_until_ready()
+
+        with ThreadPoolExecutor(self._workers) as pool:
+            warm = list(pool.map(repeat, [jnp.copy(start) for _ in range(self._workers)]))
+            started = time.perf_counter()
+            list(pool.map(repeat, warm))
+            return self._devices * self._workers * calls / (time.perf_counter() - started)

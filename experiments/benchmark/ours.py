@@ -1,0 +1,114 @@
+"""Our trainer under the stopwatch: the same seed axis and epoch loop that `run` uses."""
+
+import math
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int
+
+from jaxchild.training.checkpoints import Checkpoints
+from jaxchild.training.hardware import Hardware
+from jaxchild.training.loop import Trainer
+from jaxchild.training.plan import epoch_order
+from jaxchild.training.plateau import Plateau
+from jaxchild.training.progress import Progress
+from jaxchild.training.task import Task
+
+_FEWEST_STEPS_PER_WAVE = 8
+_MOST_SECONDS_OF_EPOCHS = 120
+
+
+def batches(task: Task, seed: int, round_number: int, steps: int) -> Int[np.ndarray, "step batch"]:
+    """The batches of one timed round. Every contender gets the same ones."""
+    order = epoch_order(seed, round_number, len(task.train_ids), task.settings.batch_size)
+    return np.take(order, np.arange(steps), axis=0, mode="wrap")
+
+
+class Ours:
+    def __init__(self, task: Task, hardware: Hardware, seeds: int, seconds_per_round: float) -> None:
+        self._task = task
+        self._axis = hardware.seed_axis(task, hardware.width(task))
+        self._waves = [
+            range(seeds)[first : first + self._axis.width] for first in range(0, seeds, self._axis.width)
+        ]
+        self.waves = len(self._waves)
+        # Packed, a call takes as long as the steps asked of it. Padded, it always runs its full length.
+        unit = _FEWEST_STEPS_PER_WAVE if hardware.packed else self._axis.steps_per_call
+        first, second = (self._seconds(self._waves[0], 0, unit) for _ in range(2))
+        self.compile_seconds = max(first - second, 0.0)
+        self.steps = unit * math.ceil(seconds_per_round / (second * self.waves))
+
+    def measure(self, round_number: int) -> float:
+        """Seed-steps per second."""
+        seconds = 0.0
+        for wave in self._waves:
+            if len(wave) != len(self._waves[0]):
+                # A short last wave may need a program of its own.
+                self._seconds(wave, round_number, 1)
+            seconds += self._seconds(wave, round_number, self.steps)
+        return sum(map(len, self._waves)) * self.steps / seconds
+
+    def _seconds(self, wave: range, round_number: int, steps: int) -> float:
+        self._axis.arrange(wave, self._task.initial)
+        # Reading a seed back waits for the device to finish arranging.
+        self._axis.snapshot(wave[-1])
+        orders = np.stack([batches(self._task, seed, round_number, steps) for seed in wave])
+        started = time.perf_counter()
+        self._axis.train(orders, np.full(len(wave), self._task.settings.learning_rate), lambda *_: None)
+        return time.perf_counter() - started
+
+
+class _Unwatched:
+    def on_start(self, seeds: Sequence[Progress]) -> None: ...
+
+    def on_steps(self, seed_steps: int, loss: float) -> None: ...
+
+    def on_epoch(self, seeds: Sequence[Progress]) -> None: ...
+
+
+def whole_epochs(task: Task, hardware: Hardware, seeds: int, epochs: int) -> dict[str, Any]:
+    """Real epochs, with planning, validation and checkpoints, after a step that compiles everything."""
+    fresh = [Progress(seed, Plateau(task.settings.learning_rate)) for seed in range(seeds)]
+    # One epoch more than is timed, so that the last timed one saves a full checkpoint, as mid-run ones do.
+    endless = replace(
+        task, settings=replace(task.settings, max_epochs=epochs + 1, max_steps=None, max_cuts=None)
+    )
+    axis = hardware.seed_axis(task, seeds)
+    started = time.perf_counter()
+    axis.arrange(range(seeds), task.initial)
+    axis.train(
+        np.stack([batches(task, seed, 0, 1) for seed in range(seeds)]), np.zeros(seeds), lambda *_: None
+    )
+    axis.validate()
+    axis.keep_best([0])
+    axis.snapshot(0)
+    warm_up_seconds, done = time.perf_counter() - started, 0
+    with tempfile.TemporaryDirectory() as folder:
+        trainer = Trainer(endless, axis, Checkpoints(Path(folder)), _Unwatched())
+        started = time.perf_counter()
+        for done, _ in enumerate(trainer.run(fresh), 1):
+            if done == epochs or time.perf_counter() - started > _MOST_SECONDS_OF_EPOCHS:
+                break
+        seconds = time.perf_counter() - started
+    return {
+        "seeds": seeds,
+        "epochs": done,
+        "seconds": seconds,
+        "compile_seconds": warm_up_seconds,
+        "seconds_by_phase": dict(trainer.seconds),
+        "share_not_training": 1 - trainer.seconds["training"] / seconds,
+    }
+
+
+def peak_bytes(hardware: Hardware) -> int:
+    """The most memory used so far: the device's, or on a CPU the whole process's."""
+    if peak := (hardware.local_device.memory_stats() or {}).get("peak_bytes_in_use"):
+        return peak
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

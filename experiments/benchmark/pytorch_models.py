@@ -1,0 +1,82 @@
+"""The LSTM and CBOW in PyTorch, written from the protocol. Each `form` computes the same loss.
+
+- "recipe": as the paper ran it, with packed sequences in the LSTM and logits on the padded batch.
+- "packed": logits on real tokens only.
+- "dense": the same, with the LSTM on the padded batch, which lets oneDNN or cuDNN fuse it.
+- "static": no shape depends on the data, so a CUDA graph can capture the step.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from jaxchild.vocabulary import PAD
+
+
+def _utterance_dropout(values: Float[Tensor, "batch time width"], rate: float, training: bool) -> Tensor:
+    return values * functional.dropout(values.new_ones(len(values), 1, values.shape[2]), rate, training)
+
+
+def _mean_loss(
+    states: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, real_only: bool
+) -> Tensor:
+    if real_only:
+        states, targets = states[targets != PAD], targets[targets != PAD]
+    logits = functional.linear(states, weight, bias)
+    return functional.cross_entropy(logits.flatten(0, -2), targets.flatten(), ignore_index=PAD)
+
+
+class LSTM(nn.Module):
+    def __init__(self, weights: Mapping[str, np.ndarray], dropout: float) -> None:
+        super().__init__()
+        width = weights["embedding"].shape[1]
+        self.dropout = dropout
+        self.embedding = nn.Parameter(torch.tensor(weights["embedding"]))
+        self.output_bias = nn.Parameter(torch.tensor(weights["output_bias"]))
+        self.lstm = nn.LSTM(width, width, batch_first=True)
+        self.lstm.load_state_dict(
+            {f"weight_{side}_l0": torch.tensor(weights[f"kernel_{side}"].T) for side in ("ih", "hh")}
+            | {f"bias_{side}_l0": torch.tensor(weights[f"bias_{side}"]) for side in ("ih", "hh")}
+        )
+
+    def forward(self, tokens: Int[Tensor, "batch time"], lengths: Int[Tensor, " batch"], form: str) -> Tensor:
+        """`lengths` count SOS and EOS, and lie on the CPU."""
+        inputs = functional.embedding(tokens[:, :-1], self.embedding, padding_idx=PAD)
+        inputs, targets = _utterance_dropout(inputs, self.dropout, self.training), tokens[:, 1:]
+        if form in ("dense", "static"):
+            return _mean_loss(
+                self.lstm(inputs)[0], self.embedding, self.output_bias, targets, form == "dense"
+            )
+        states = self.lstm(pack_padded_sequence(inputs, lengths - 1, batch_first=True, enforce_sorted=False))[
+            0
+        ]
+        if form == "recipe":
+            states = pad_packed_sequence(states, batch_first=True, total_length=targets.shape[1])[0]
+        else:
+            targets = pack_padded_sequence(targets, lengths - 1, batch_first=True, enforce_sorted=False).data
+            states = states.data
+        return _mean_loss(states, self.embedding, self.output_bias, targets, real_only=False)
+
+
+class CBOW(nn.Module):
+    def __init__(self, weights: Mapping[str, np.ndarray], dropout: float) -> None:
+        super().__init__()
+        self.dropout = dropout
+        self.embedding = nn.Parameter(torch.tensor(weights["embedding"]))
+        self.output_weight = nn.Parameter(torch.tensor(weights["output_weight"]))
+
+    def forward(self, tokens: Int[Tensor, "batch time"], lengths: Int[Tensor, " batch"], form: str) -> Tensor:
+        # The padding row starts at zero and gets no gradient, so a missing neighbour is zeros.
+        vectors = functional.embedding(
+            functional.pad(tokens, (1, 1), value=PAD), self.embedding, padding_idx=PAD
+        )
+        context = _utterance_dropout((vectors[:, :-2] + vectors[:, 2:]) / 2, self.dropout, self.training)
+        return _mean_loss(context, self.output_weight, None, tokens, real_only=form in ("packed", "dense"))
+
+
+MODELS = {"lstm": LSTM, "cbow": CBOW}

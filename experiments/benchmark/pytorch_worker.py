@@ -1,0 +1,131 @@
+"""One PyTorch process of a baseline. It never imports JAX, so their threads and memory stay apart."""
+
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+
+import numpy as np
+import torch
+from jaxtyping import Int
+
+from experiments.benchmark.baselines import Job
+from experiments.benchmark.pytorch_models import MODELS
+from jaxchild.vocabulary import PAD
+
+_TRIAL_STEPS = 8
+# Seeds whose graphs replay side by side, to fill a GPU that one small model leaves mostly idle.
+_MOST_STREAMS = 8
+
+Batches = Int[np.ndarray, "step batch time"]
+
+
+class Learner:
+    """One seed, trained eagerly."""
+
+    def __init__(self, job: Job, form: str) -> None:
+        self.job = job
+        self.form = form
+        self.model = MODELS[job.model.kind](job.weights, job.model.dropout).to(job.device)
+        tuning = {"fused": True, "capturable": job.device != "cpu" and form == "static"} if job.tuned else {}
+        self.optimizer = torch.optim.AdamW(
+            self.model.parameters(),
+            job.settings.learning_rate,
+            weight_decay=job.settings.weight_decay,
+            **tuning,
+        )
+
+    def loss(self, tokens: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
+        halved = self.job.settings.precision == "bfloat16"
+        with torch.autocast(tokens.device.type, torch.bfloat16, enabled=halved, cache_enabled=False):
+            return self.model(tokens, lengths, self.form)
+
+    def step(self, tokens: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
+        self.optimizer.zero_grad(set_to_none=True)
+        loss = self.loss(tokens, lengths)
+        loss.backward()
+        self.optimizer.step()
+        return loss.detach()
+
+    def train(self, batches: Batches) -> list[torch.Tensor]:
+        return [self.step(*self.on_device(batch)) for batch in batches]
+
+    def on_device(self, batch: Int[np.ndarray, "batch time"]) -> tuple[torch.Tensor, torch.Tensor]:
+        """The tokens, padded only to the longest utterance as a collate function does, and their lengths."""
+        lengths = (batch != PAD).sum(axis=1)
+        tokens = batch if self.form == "static" else batch[:, : lengths.max()]
+        return torch.tensor(tokens, dtype=torch.long).to(self.job.device), torch.tensor(lengths)
+
+
+class _GraphedLearners:
+    """Several seeds, each a CUDA graph on a stream of its own."""
+
+    def __init__(self, job: Job, example: Int[np.ndarray, "batch time"]) -> None:
+        self.seeds = min(job.seeds, _MOST_STREAMS)
+        self._device = job.device
+        self._captured = []
+        for _ in range(self.seeds):
+            learner, stream, graph = Learner(job, "static"), torch.cuda.Stream(), torch.cuda.CUDAGraph()
+            tokens, lengths = learner.on_device(example)
+            stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(stream):
+                for _ in range(3):
+                    learner.step(tokens, lengths)
+            torch.cuda.synchronize()
+            with torch.cuda.graph(graph, stream=stream):
+                learner.step(tokens, lengths)
+            self._captured.append((learner, stream, graph, tokens))
+
+    def train(self, batches: Batches) -> None:
+        resident = torch.tensor(batches, dtype=torch.long).to(self._device)
+        torch.cuda.synchronize()
+        for batch in resident:
+            for _, stream, graph, tokens in self._captured:
+                with torch.cuda.stream(stream):
+                    tokens.copy_(batch)
+                    graph.replay()
+        torch.cuda.synchronize()
+
+
+def serve(job: Job, example: Batches, connection: Connection) -> None:
+    """Answer with the form chosen and a first loss, and then with the seed-steps done for each request."""
+    try:
+        _configure(job)
+        form, seeds, train = _fastest(job, example)
+        fresh = Learner(job, form)
+        fresh.model.eval()
+        with torch.no_grad():
+            connection.send({"form": form, "first_loss": float(fresh.loss(*fresh.on_device(example[0])))})
+        while (batches := connection.recv()) is not None:
+            _seconds(train, batches, job)
+            connection.send(seeds * len(batches))
+    except Exception as error:
+        connection.send(RuntimeError(f"{type(error).__name__}: {error}"))
+
+
+def _configure(job: Job) -> None:
+    if job.device != "cpu" and not torch.cuda.is_available():
+        raise RuntimeError("this PyTorch build cannot use the GPU")
+    torch.set_num_threads(job.threads)
+    # cuDNN would otherwise round float32 to TF32, which our float32 does not.
+    torch.backends.cudnn.allow_tf32 = False
+    if job.tuned:
+        torch.set_flush_denormal(True)
+        torch.backends.cudnn.benchmark = True
+
+
+def _fastest(job: Job, example: Batches) -> tuple[str, int, Callable[[Batches], object]]:
+    if job.tuned and job.device != "cpu":
+        graphed = _GraphedLearners(job, example[0])
+        return "static", graphed.seeds, graphed.train
+    learners = [Learner(job, form) for form in (("packed", "dense") if job.tuned else ("recipe",))]
+    trial = example[:_TRIAL_STEPS]
+    best = min(learners, key=lambda learner: min(_seconds(learner.train, trial, job) for _ in range(2)))
+    return best.form, 1, best.train
+
+
+def _seconds(train: Callable[[Batches], object], batches: Batches, job: Job) -> float:
+    started = time.perf_counter()
+    train(batches)
+    if job.device != "cpu":
+        torch.cuda.synchronize()
+    return time.perf_counter() - started

@@ -1,0 +1,70 @@
+"""The benchmark's figures, for reading."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+
+def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], console: Console) -> None:
+    table = Table(headings[0], box=box.SIMPLE_HEAD, show_edge=False)
+    for heading in headings[1:]:
+        table.add_column(heading, justify="right")
+    for row in rows:
+        table.add_row(*row)
+    console.print(table)
+
+
+def print_scaling(scaling: Iterable[Mapping[str, Any]], console: Console) -> None:
+    console.print("\njaxchild by number of seeds")
+    rows = (
+        (
+            str(row["seeds"]),
+            str(row["waves"]),
+            f"{row['seed_steps_per_second']:,.1f}",
+            f"{row['tokens_per_second']:,.0f}",
+            f"{row['compile_seconds']:.1f}",
+            f"{row['peak_bytes'] / 1e9:.2f}",
+        )
+        for row in scaling
+    )
+    _print_table(("seeds", "waves", "seed-steps/s", "tokens/s", "compile s", "peak GB"), rows, console)
+
+
+def print_contest(figures: Mapping[str, Any], console: Console) -> None:
+    speeds, rounds = figures["seed_steps_per_second"], figures["rounds"]
+    console.print(f"\nAt {figures['seeds']} seeds: medians of {len(rounds['jaxchild'])} alternating rounds")
+    rows = (
+        (
+            name,
+            f"{speed:,.1f}",
+            f"{min(rounds[name]):,.1f} to {max(rounds[name]):,.1f}",
+            f"{figures['tokens_per_second'][name]:,.0f}",
+            f"{speeds['jaxchild'] / speed:.2f}x",
+        )
+        for name, speed in speeds.items()
+        if speed is not None
+    )
+    _print_table(("", "seed-steps/s", "range", "tokens/s", "jaxchild is"), rows, console)
+    for name, reason in figures["not_measured"].items():
+        console.print(f"{name} was not measured: {reason}.")
+    giga = {name: value / 1e9 for name, value in figures["limit"].items()}
+    console.print(
+        f"limit: {giga['flops_per_step']:.2f} GFLOP at {giga['flops_per_second']:,.0f} GFLOP/s, "
+        f"plus {giga['bytes_per_step']:.3f} GB at {giga['bytes_per_second']:,.0f} GB/s"
+    )
+    if figures["baselines"]:
+        theirs = ", ".join(
+            f"{name} {details['first_loss']:.5f}" for name, details in figures["baselines"].items()
+        )
+        console.print(f"First loss from the same weights: jaxchild {figures['first_loss']:.5f}, {theirs}")
+
+
+def print_epochs(epochs: Mapping[str, Any], console: Console) -> None:
+    phases = ", ".join(f"{name} {seconds:.2f} s" for name, seconds in epochs["seconds_by_phase"].items())
+    console.print(
+        f"\nWhole epochs: {epochs['epochs']} for {epochs['seeds']} seeds in {epochs['seconds']:.1f} s, "
+        f"{epochs['share_not_training']:.1%} of it not training ({phases})"
+    )

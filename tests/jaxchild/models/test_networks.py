@@ -1,0 +1,144 @@
+"""The contract that every network keeps, and what is particular to each."""
+
+from functools import cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from jaxchild.models.catalogue import named_arrays, new_network
+from jaxchild.models.network import Batch, Compute
+from jaxchild.models.scoring import token_losses
+from jaxchild.models.transformer import corrupt
+from jaxchild.settings import CBOWSettings, LSTMSettings, MaskedTransformerSettings, TransformerSettings
+from jaxchild.vocabulary import EOS, PAD, SOS, UNK
+
+WORDS, BATCH, TIME = 30, 9, 8
+SIZES = {"width": 16, "heads": 2, "feed_forward": 24, "positions": 64}
+SETTINGS = {
+    "lstm": LSTMSettings(width=16),
+    "cbow": CBOWSettings(width=16),
+    "transformer": TransformerSettings(**SIZES),
+    "masked": MaskedTransformerSettings(**SIZES, mask_rate=0.4),
+}
+PACKED, PADDED = Compute((32, 72)), Compute()
+every_network = pytest.mark.parametrize("name", SETTINGS)
+
+
+@cache
+def network(name):
+    return jax.jit(new_network, static_argnums=(0, 1))(SETTINGS[name], WORDS, jax.random.key(1))
+
+
+def sentences(lengths, time=TIME, seed=0):
+    random = np.random.default_rng(seed)
+    rows = [[SOS, *random.integers(EOS + 1, WORDS, length), EOS, *[PAD] * time][:time] for length in lengths]
+    return np.array(rows, np.int32)
+
+
+@jax.jit(static_argnums=2)
+def training_losses_and_gradient(model, tokens, compute):
+    def loss(model):
+        losses = model.losses(Batch(tokens), compute, jax.random.key(5))
+        return losses.mean(), losses.values
+
+    return jax.grad(loss, has_aux=True)(model)[::-1]
+
+
+@every_network
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(lengths=st.lists(st.integers(1, TIME), min_size=BATCH, max_size=BATCH))
+@example(lengths=[1] * BATCH)
+@example(lengths=[TIME] * BATCH)
+@example(lengths=[1] * (BATCH - 1) + [TIME])
+def test_both_layouts_compute_the_same_function_with_the_same_dropout(name, lengths):
+    packed, padded = (
+        training_losses_and_gradient(network(name), sentences(lengths), c) for c in (PACKED, PADDED)
+    )
+    for ours, theirs in zip(jax.tree.leaves(packed), jax.tree.leaves(padded), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5, equal_nan=False)
+
+
+@every_network
+def test_a_sentence_scores_the_same_alone_and_among_many_and_beside_a_long_one(name):
+    ids = sentences([3, 40, *range(1, 20)] * 8, time=45)
+    together = token_losses(network(name), ids, packed=True)
+    for row in (0, 1, len(ids) - 1):
+        alone = ids[row : row + 1, : np.count_nonzero(ids[row])]
+        np.testing.assert_allclose(
+            together[row, : alone.shape[1]], token_losses(network(name), alone, True)[0], atol=2e-5
+        )
+    unpredicted = {"cbow": [PAD], "masked": [PAD, SOS, EOS]}.get(name, [PAD, SOS])
+    np.testing.assert_array_equal(together == 0, np.isin(ids, unpredicted))
+
+
+@every_network
+def test_the_softmax_covers_every_id_and_a_word_never_sees_itself(name):
+    if name in ("lstm", "transformer"):
+        # The words after the blank differ from row to row, so this also shows that they are not seen.
+        ids = sentences([4] * WORDS)
+        ids[:, 1] = 7
+    else:
+        ids = np.repeat(sentences([4]), WORDS, axis=0)
+    ids[:, 2] = np.arange(WORDS)
+    batch = Batch(ids, np.full(WORDS, 2) if name == "masked" else None)
+    losses = np.asarray(jax.jit(lambda model: model.losses(batch, PADDED).values)(network(name)))
+    # Every id but <pad> can be a target, and <pad> takes the small remainder.
+    assert 0.9 < np.exp(-losses[1:, 2]).sum() <= 1 + 1e-5
+
+
+def test_initialisation_is_pytorchs():
+    arrays = named_arrays(new_network(LSTMSettings(width=64), 500, jax.random.key(0)))
+    embedding = np.asarray(arrays.pop("embedding"))
+    assert not embedding[PAD].any()
+    assert embedding[1:].std() == pytest.approx(1, abs=0.02)
+    for values in arrays.values():
+        assert np.abs(values).max() <= 1 / 8
+        assert np.std(values) == pytest.approx(1 / 8 / np.sqrt(3), rel=0.1)
+    assert not np.array_equal(arrays["bias_ih"], arrays["bias_hh"])
+
+
+@pytest.mark.parametrize(("name", "rate"), [("lstm", 0.5), ("cbow", 0.1)])
+def test_dropout_uses_one_mask_per_utterance(name, rate):
+    """An input unit that is dropped at every position of an utterance gives its weights no gradient."""
+    model = new_network(type(SETTINGS[name])(width=400), WORDS, jax.random.key(0))
+
+    @jax.jit
+    def dropped_units(row):
+        def loss(model):
+            return model.losses(Batch(sentences([6, 6])), PADDED, jax.random.key(3)).values[row].sum()
+
+        gradient = jax.grad(loss)(model)
+        return ((gradient.kernel_ih[...] if name == "lstm" else gradient.output_weight[...].T) == 0).all(
+            axis=1
+        )
+
+    first, second = dropped_units(0), dropped_units(1)
+    assert float(first.mean()) == pytest.approx(rate, abs=0.07)
+    assert (first != second).any()
+
+
+def test_bfloat16_rounds_the_products_but_keeps_float32_gradients():
+    tokens = sentences(range(1, BATCH + 1))
+    exact = training_losses_and_gradient(network("lstm"), tokens, PADDED)
+    rounded = training_losses_and_gradient(network("lstm"), tokens, Compute(precision="bfloat16"))
+    for ours, theirs in zip(jax.tree.leaves(rounded), jax.tree.leaves(exact), strict=True):
+        assert ours.dtype == jnp.float32
+        assert 1e-5 < np.linalg.norm(ours - theirs) / np.linalg.norm(theirs) < 2e-2
+
+
+def test_masking_follows_babyberta():
+    tokens = sentences([6] * 5000)
+    tokens[:, 3] = UNK
+    shown, is_masked, is_target = map(
+        np.asarray, corrupt(jnp.asarray(tokens), 0.15, WORDS, jax.random.key(0))
+    )
+    is_word = ~np.isin(tokens, (PAD, SOS, EOS))
+    assert not is_target[~is_word].any()
+    assert is_target[is_word].mean() == pytest.approx(0.15, abs=0.01)
+    assert is_masked[is_target].mean() == pytest.approx(0.9, abs=0.02)
+    np.testing.assert_array_equal(is_masked | (shown != tokens), is_target)
+    assert set(shown[shown != tokens]) == set(range(EOS + 1, WORDS))
