@@ -32,9 +32,11 @@ class TrainingDisplay:
     def __enter__(self) -> "TrainingDisplay":
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         if self._line is not None:
             self._bar.stop()
+        if error_type is KeyboardInterrupt:
+            self._console.print("Interrupted. The same command resumes from the last checkpoint.")
 
     @property
     def has_started(self) -> bool:

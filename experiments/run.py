@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.console import Console
 
-from data_pipelines import open_corpus
+from data_pipelines import open_corpus, summary_text
 from data_pipelines.demo import demo_corpus
 from experiments import options
 from experiments.configs import load_config
 from experiments.summary import print_perplexities
 from jaxchild import InputError, load_run
 from jaxchild.commands import run_command
-from jaxchild.corpus import SPLITS, SYNTHETIC_NOTICE
+from jaxchild.corpus import SPLITS, SYNTHETIC_NOTICE, is_corpus
 
 if TYPE_CHECKING:
     from jaxchild.training.fit import Experiment
@@ -70,6 +70,8 @@ def run(
     experiment = Experiment(settings, corpus)
     console = plain_console(quiet=not cluster.is_writer())
     chosen = range(first_seed, first_seed + seeds)
+    if data is not None and not is_corpus(Path(data)):
+        console.print(summary_text(corpus) + "\n")
     _introduce(experiment, chosen, hardware, folder, console)
     with ExitStack() as held, jax.default_device(hardware.local_device):
         with TrainingDisplay(experiment.task, console) as display:

@@ -1,6 +1,7 @@
 """Start a run folder, or check that it holds the same experiment before going on in it."""
 
 import platform
+import shutil
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from importlib import metadata
@@ -29,6 +30,8 @@ def make_folder(folder: Path) -> None:
 
 def open_folder(folder: Path, config: Config, corpus: Corpus, vocabulary: Vocabulary) -> None:
     """Write what a new run needs, or refuse an existing run that differs. Call with the lock held."""
+    for leftover in folder.glob(".partial-*"):
+        shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
     described = describe_corpus(corpus, vocabulary)
     if (folder / "run.json").exists():
         _refuse_differences(folder, config, described)
