@@ -24,6 +24,7 @@ from jaxchild.commands import run_command
 from jaxchild.corpus import SYNTHETIC_NOTICE
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.evaluation import read_animacy, read_categories
+from jaxchild.evaluation.cloze import TOLERANCE, check_tolerance
 from jaxchild.runs import Run, load_run, run_lock
 
 PARTS = ("cloze", "pairs", "embeddings", "figures")
@@ -50,6 +51,12 @@ def evaluate(
     compare: Annotated[
         list[Path] | None, Option(metavar="RUN", help="Another run to compare with. May be repeated.")
     ] = None,
+    cloze_tolerance: Annotated[
+        float | None,
+        Option(
+            help=f"The most error in a cloze's probability; answers are always exact. [default: {TOLERANCE}]"
+        ),
+    ] = None,
     skip: Annotated[
         list[str] | None, Option(metavar="PART", help=f"Leave out {', '.join(PARTS)}. May be repeated.")
     ] = None,
@@ -62,6 +69,7 @@ def evaluate(
     for part in skip or ():
         if part not in PARTS:
             raise unknown_name("part to skip", part, PARTS)
+    check_tolerance(cloze_tolerance or 0)
     opened = load_run(run)
     request = Request(
         read_suites(pairs or ()),
@@ -70,6 +78,7 @@ def evaluate(
         read_categories(categories) if categories else {},
         read_animacy(animacy) if animacy else {},
         [str(load_run(other).path.resolve()) for other in compare or ()],
+        cloze_tolerance,
     )
     # What was asked for by name must be possible, before anything is written or remembered.
     for suite in request.suites.values():
@@ -126,7 +135,7 @@ def _analyse(
             analyse_blank(run, seeds, text, findings)
     if "cloze" not in skip:
         with findings.attempt("Cloze"):
-            analyse_cloze(run, seeds, baselines, findings)
+            analyse_cloze(run, seeds, baselines, request.cloze_tolerance, findings)
 
 
 def _compare(run: Run, seeds: list[System], request: Request, findings: Findings) -> list[System]:

@@ -22,12 +22,19 @@ _EXAMPLES = 6
 _METRICS = {"all": "cloze_accuracy", "robustness": "cloze_robust_accuracy"}
 
 
-def analyse_cloze(run: Run, seeds: Sequence[System], baselines: Sequence[System], findings: Findings) -> None:
+def analyse_cloze(
+    run: Run,
+    seeds: Sequence[System],
+    baselines: Sequence[System],
+    tolerance: float | None,
+    findings: Findings,
+) -> None:
+    tolerance = TOLERANCE if tolerance is None else tolerance
     cloze_set = make_clozes(run.corpus, run.vocabulary)
     scored = [
         (system, name, results)
         for system in (*seeds, *baselines)
-        for name, results in _results(system, cloze_set, findings).items()
+        for name, results in _results(system, cloze_set, tolerance, findings).items()
     ]
     for system, name, results in scored:
         findings.tables["cloze"].append(
@@ -71,14 +78,16 @@ def _search(system: System) -> BlankSearch | Scorer:
     return cloze_search(system.model)
 
 
-def _results(system: System, cloze_set: ClozeSet, findings: Findings) -> dict[str, ClozeResults]:
+def _results(
+    system: System, cloze_set: ClozeSet, tolerance: float, findings: Findings
+) -> dict[str, ClozeResults]:
     def compute() -> np.ndarray:
-        answer = cloze_answerer(cloze_set, _search(system))
+        answer = cloze_answerer(cloze_set, _search(system), tolerance)
         title = f"Cloze, {system.label}" + ("" if system.seed is None else f", seed {system.seed}")
         answers = map_on_cores(answer, cloze_set.clozes, title)
         return np.array([(each.noun_probability, each.error_bound) for found in answers for each in found])
 
-    question = ("cloze", TOLERANCE, cloze_set.clozes, cloze_set.fillers)
+    question = ("cloze", tolerance, cloze_set.clozes, cloze_set.fillers)
     numbers = iter(system.cached(findings.folder, question, compute).tolist())
     results = gather_answers(
         [ClozeAnswer(cloze, *next(numbers)) for _ in range(1 + cloze.is_typical)]

@@ -25,6 +25,7 @@ class Request:
     categories: dict[str, list[str]] = field(default_factory=dict)
     animacy: dict[str, float] = field(default_factory=dict)
     compare: list[str] = field(default_factory=list)
+    cloze_tolerance: float | None = None
 
     def adding(self, newer: "Request") -> "Request":
         return Request(
@@ -34,6 +35,7 @@ class Request:
             newer.categories or self.categories,
             newer.animacy or self.animacy,
             list(dict.fromkeys(self.compare + newer.compare)),
+            self.cloze_tolerance if newer.cloze_tolerance is None else newer.cloze_tolerance,
         )
 
     def save(self, folder: Path) -> None:

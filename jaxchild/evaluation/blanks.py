@@ -14,8 +14,8 @@ from jaxchild.evaluation.scoring import Scorer, Sentence, score_sentences
 class Filling(Protocol):
     """The whole sentence's loss under each word, up to a constant that all the words share.
 
-    Where `exact` is false, `losses` is a lower bound: the loss of the tokens scored so far. `refine` scores
-    more of the chosen sentences, and makes them exact after finitely many calls.
+    Where `exact` is false, `losses` is a lower bound, such as the loss of the tokens scored so far. `refine`
+    tightens the chosen bounds, and makes them exact after finitely many calls.
     """
 
     losses: Float[np.ndarray, " word"]

@@ -21,11 +21,12 @@ from jaxchild.evaluation.intervals import mean_of_shares
 from jaxchild.evaluation.scoring import Scorer
 from jaxchild.evaluation.word_classes import ATYPICAL_IN_CLOZE, is_atypical
 
-TOLERANCE = 0.01
+TOLERANCE = 0.05
 # Scored in full before any other filler, to give the bounds something to be measured against.
 _FIRST_FILLERS = 24
 # Fillers are set aside up to this part of the allowance. The slack saves many rounds of a few rows each.
-_SET_ASIDE = 0.7
+_SET_ASIDE = 0.9
+_FILLERS_PER_ROUND = 256
 
 Sides = tuple[Bool[np.ndarray, " word"], Bool[np.ndarray, " word"]]
 
@@ -82,8 +83,7 @@ def cloze_answerer(
     cloze_set: ClozeSet, score: Scorer | BlankSearch, tolerance: float = TOLERANCE
 ) -> Callable[[Cloze], list[ClozeAnswer]]:
     """A function that answers one cloze and, if it is typical, answers it again for the robustness set."""
-    if not 0 <= tolerance < 0.5:
-        raise InputError(f"The cloze tolerance must be at least 0 and under 0.5, not {tolerance}.")
+    check_tolerance(tolerance)
     words = tuple(cloze_set.fillers)
     places = {word: place for place, word in enumerate(words)}
     usually_noun = np.array([cloze_set.fillers[word] == "noun" for word in words])
@@ -102,6 +102,11 @@ def cloze_answerer(
         return [ClozeAnswer(cloze, *_noun_share(filling, sides)) for sides in questions]
 
     return answer
+
+
+def check_tolerance(tolerance: float) -> None:
+    if not 0 <= tolerance < 0.5:
+        raise InputError(f"The cloze tolerance must be at least 0 and under 0.5, not {tolerance}.")
 
 
 class _Side(NamedTuple):
@@ -131,7 +136,9 @@ def _unsettled(filling: Filling, questions: Sequence[Sides], tolerance: float) -
             if side.bounds.sum() >= allowance:
                 order = np.argsort(side.bounds)
                 chosen[side.pending[order[np.cumsum(side.bounds[order]) >= _SET_ASIDE * allowance]]] = True
-    return np.flatnonzero(chosen)
+    # The likeliest go first: what they turn out to be worth may spare the others.
+    wanted = np.flatnonzero(chosen)
+    return wanted[np.argsort(filling.losses[wanted])[:_FILLERS_PER_ROUND]]
 
 
 def _allowance(own: float, other: float, tolerance: float) -> float:

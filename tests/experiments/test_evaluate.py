@@ -107,6 +107,7 @@ def test_bad_requests_end_with_one_message_and_change_nothing(folder, tmp_path):
         (("--compare", tmp_path), "is not a run"),
         (("--compare", folder), "Name another run"),
         (("--animacy", tmp_path / "odd.txt"), "needs the columns 'Word' and 'AnimPhysical'"),
+        (("--cloze-tolerance", "0.5"), "under 0.5"),
         (("--skip", "close"), "Did you mean 'cloze'"),
     ]:
         result = call(evaluate, folder, *arguments)

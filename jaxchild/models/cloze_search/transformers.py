@@ -8,13 +8,12 @@ from jaxtyping import Array, Float
 
 from jaxchild.errors import InputError
 from jaxchild.evaluation.blanks import ExactFilling
-from jaxchild.models.cloze_search.causal import Logits, PartialFilling, Rows
+from jaxchild.models.cloze_search.causal import OutputLayer, PartialFilling, Rows, Units
 from jaxchild.models.cloze_search.words import Ids, Row
 from jaxchild.models.network import Batch, Compute
 from jaxchild.models.transformer import MaskedTransformer, Transformer
 from jaxchild.vocabulary import UNK
 
-Units = Float[np.ndarray, "rows width"]
 Memory = Float[np.ndarray, "layer branch 2 head step head_width"]
 _NORM_EPSILON = 1e-5
 
@@ -47,11 +46,13 @@ class TransformerTables:
             jax.tree.map(lambda stacked, layer=layer: stacked[layer], self.network.blocks)
             for layer in range(network.settings.layers)
         ]
-        self.output = np.ascontiguousarray(self.network.embedding[...].T)
+        embedding = self.network.embedding[...]
+        self.output = OutputLayer(embedding, np.zeros(len(embedding), np.float32))
 
     def fill(self, row: Row, blank: int, ids: Ids) -> PartialFilling:
         _check_length(self.network, row)
-        return PartialFilling(_Reader(self, row[:blank], len(ids), len(row) - blank - 1), row[blank:], ids)
+        reader = _Reader(self, row[:blank], len(ids), len(row) - blank - 1)
+        return PartialFilling(reader, self.output, row[blank:], ids)
 
 
 class _Reader:
@@ -60,17 +61,17 @@ class _Reader:
         # The prefix is read as the one branch of an empty prefix. Then its memory is shared by all.
         self._shared, self._own = self._memory(1, 0), self._memory(1, len(prefix))
         for step in range(len(prefix)):
-            self.first_logits = self.read(np.array([0]), np.array([step]), prefix[step : step + 1])
+            self.after_prefix = self.read(np.array([0]), np.array([step]), prefix[step : step + 1])
         self._shared, self._own = self._own, self._memory(branches, steps)
 
-    def read(self, branches: Rows, steps: Rows, tokens: Rows) -> Logits:
+    def read(self, branches: Rows, steps: Rows, tokens: Rows) -> Units:
         network = self._tables.network
         rows = network.embedding[...][tokens] + network.position_embedding[...][self._shared.shape[4] + steps]
         for layer, block in enumerate(self._tables.blocks):
             projected = _dense(block.attention_in, _norm(block.attention_norm, rows))
             rows += _dense(block.attention_out, self._attend(layer, projected, branches, steps))
             rows += _dense(block.reduce, _gelu(_dense(block.expand, _norm(block.feed_forward_norm, rows))))
-        return _norm(network.norm, rows) @ self._tables.output
+        return _norm(network.norm, rows)
 
     def _memory(self, branches: int, steps: int) -> Memory:
         settings = self._tables.network.settings
@@ -110,8 +111,10 @@ def _norm(layer: Any, rows: Units) -> Units:
 
 
 def _gelu(rows: Units) -> Units:
-    """GPT-2's approximation."""
-    return rows * (0.5 + 0.5 * np.tanh((2 / np.pi) ** 0.5 * rows * (1 + 0.044715 * rows * rows)))
+    """GPT-2's approximation, as x sigmoid(2 y) for x (1 + tanh y) / 2, which NumPy computes faster."""
+    scale = -2 * (2 / np.pi) ** 0.5
+    with np.errstate(over="ignore"):
+        return rows / (1 + np.exp(rows * (scale + scale * 0.044715 * rows * rows)))
 
 
 def _check_length(network: Transformer | MaskedTransformer, row: Row) -> None:

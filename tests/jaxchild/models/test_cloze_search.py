@@ -9,7 +9,7 @@ from jaxchild import InputError, Vocabulary
 from jaxchild.evaluation import score_clozes, sentence_scorer, top_fillers
 from jaxchild.evaluation.cloze_items import Cloze, ClozeSet
 from jaxchild.models.catalogue import new_network
-from jaxchild.models.cloze_search import cloze_search
+from jaxchild.models.cloze_search import causal, cloze_search
 from jaxchild.models.ngram import NGram
 from jaxchild.models.scoring import token_losses
 from jaxchild.settings import CBOWSettings, LSTMSettings, MaskedTransformerSettings, TransformerSettings
@@ -18,6 +18,12 @@ WORDS = tuple(f"w{number}" for number in range(60))
 VOCABULARY = Vocabulary(["<pad>", "<unk>", "<sos>", "<eos>", *WORDS])
 SENTENCE = ("w3", "w1", "w4", "w1", "w5", "w9")
 TINY = {"width": 16, "heads": 2, "feed_forward": 24, "positions": 25}
+
+
+@pytest.fixture(autouse=True)
+def few_common_words(monkeypatch):
+    """So that this small vocabulary has both common and rare targets."""
+    monkeypatch.setattr(causal, "_COMMON_WORDS", 8)
 
 
 def neural_model(settings):
@@ -73,10 +79,22 @@ def test_dropping_fillers_keeps_every_answer_and_the_bound(name):
     fast, slow = (
         score_clozes(cloze_set, score).answers for score in (cloze_search(model), sentence_scorer(model))
     )
-    assert 0 < max(answer.error_bound for answer in fast) <= 0.01
+    assert 0 < max(answer.error_bound for answer in fast) <= 0.05
     for found, expected in zip(fast, slow, strict=True):
         assert found.predicted == expected.predicted
         assert abs(found.noun_probability - expected.noun_probability) <= found.error_bound + 1e-4
+
+
+@pytest.mark.parametrize("name", ["lstm", "transformer"])
+def test_every_partial_loss_is_a_lower_bound(name):
+    filling = cloze_search(MODELS[name]()).fill(SENTENCE, 1, WORDS)
+    random, history = np.random.default_rng(0), []
+    while not filling.exact.all():
+        history.append(filling.losses.copy())
+        filling.refine(np.flatnonzero(~filling.exact & (random.random(60) < 0.5)))
+    assert len(history) > 6 and (np.diff([*history, filling.losses], axis=0) > -1e-5).all()
+    expected = dict(top_fillers(cloze_search(MODELS[name]()), SENTENCE, 1, WORDS, 60))
+    assert np.ptp(filling.losses + np.log([expected[word] for word in WORDS])) < 1e-4
 
 
 def test_a_masked_model_gives_its_own_prediction_at_the_blank():
