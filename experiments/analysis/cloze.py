@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -119,20 +120,25 @@ def _examples(cloze_set: ClozeSet) -> list[Cloze]:
     for name in ("noun", "verb"):
         members = [cloze for cloze in cloze_set.clozes if cloze.word_class == name]
         members = [cloze for cloze in members if cloze.is_typical and len(cloze.tokens) <= 9] or members
-        examples += members[:: max(1, len(members) // (_EXAMPLES // 2))][: _EXAMPLES // 2]
+        # Nouns and verbs start at different places, or they would come from the same utterances.
+        step = max(1, len(members) // (_EXAMPLES // 2))
+        examples += members[step // 2 * (name == "verb") :: step][: _EXAMPLES // 2]
     return examples
 
 
 def _add_top_fillers(
     seeds: Sequence[System], clozes: Sequence[Cloze], words: Sequence[str], among: str, findings: Findings
 ) -> None:
+    clozes = list(dict.fromkeys(clozes))
     for system in seeds:
-        search = _search(system)
-        for cloze in dict.fromkeys(clozes):
+        ranked = map_on_cores(partial(_top_five, _search(system), words), clozes, "Likeliest fillers")
+        for cloze, fillers in zip(clozes, ranked, strict=True):
             blank = {"cloze": str(cloze), "word": cloze.word or None, "among": among}
             findings.tables["top_fillers"] += [
                 {**system.key, **blank, "rank": rank, "filler": word, "probability": probability}
-                for rank, (word, probability) in enumerate(
-                    top_fillers(search, cloze.tokens, cloze.position, words), 1
-                )
+                for rank, (word, probability) in enumerate(fillers, 1)
             ]
+
+
+def _top_five(search: BlankSearch | Scorer, words: Sequence[str], cloze: Cloze) -> list[tuple[str, float]]:
+    return top_fillers(search, cloze.tokens, cloze.position, words)

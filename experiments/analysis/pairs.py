@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from data_pipelines import paper_tokenizer, tokenizer_for
 from data_pipelines.demo import demo_pairs
 from experiments.analysis.findings import Findings
@@ -24,22 +26,21 @@ def analyse_pairs(
 ) -> None:
     scored: list[Scored] = []
     for suite in _suites(run, request, findings):
-        protocols = (False, True) if request.paper_protocol or suite.layout == "zorro" else (False,)
-        for as_paper in protocols:
+        selections = []
+        for as_paper in (False, True) if request.paper_protocol or suite.layout == "zorro" else (False,):
             with findings.attempt(f"Minimal pairs, {suite.name}{PAPER_SUFFIX if as_paper else ''}"):
-                selection = select(run, suite, as_paper=as_paper)
-                ties: Ties = "wrong" if as_paper else "half"
-                results = [_results(system, selection, ties, findings) for system in (*seeds, *others)]
-                _add_coverage(selection, ties, findings)
-                for system, result in zip((*seeds, *others), results, strict=True):
-                    findings.tables["pair_accuracy"] += _accuracy_rows(selection, system, result)
-                    scored.append((selection, system, result))
-                for system, result in zip(seeds, results, strict=False):
-                    assert system.seed is not None
-                    for name in ("accuracy", "pairs", "ties"):
-                        findings.metrics[system.seed][f"pairs/{selection.name}/{name}"] = getattr(
-                            result.total, name
-                        )
+                selections.append(select(run, suite, as_paper=as_paper))
+        with findings.attempt(f"Minimal pairs, {suite.name}"):
+            scored += [
+                entry for system in (*seeds, *others) for entry in _score(system, selections, findings)
+            ]
+            for selection in selections:
+                _add_coverage(selection, findings)
+    for selection, system, results in scored:
+        findings.tables["pair_accuracy"] += _accuracy_rows(selection, system, results)
+        if system in seeds and system.seed is not None:
+            for name in ("accuracy", "pairs", "ties"):
+                findings.metrics[system.seed][f"pairs/{selection.name}/{name}"] = getattr(results.total, name)
     findings.export("pair_items", (row for entry in scored for row in _item_rows(*entry)))
 
 
@@ -67,18 +68,32 @@ def _suites(run: Run, request: Request, findings: Findings) -> list[Suite]:
     return list((suites | request.suites).values())
 
 
-def _results(system: System, selection: PairSelection, ties: Ties, findings: Findings) -> PairResults:
-    sentences = pair_sentences(selection)
+def _score(system: System, selections: Sequence[PairSelection], findings: Findings) -> list[Scored]:
+    """Score one suite's protocols together, for they share most of their sentences."""
+    if not selections:
+        return []
+    sentences = [sentence for selection in selections for sentence in pair_sentences(selection)]
     compute = partial(score_sentences, sentence_scorer(system.model), sentences)
-    return judge_pairs(selection, system.cached(findings.folder, ("sentences", sentences), compute), ties)
+    losses = system.cached(findings.folder, ("sentences", sentences), compute)
+    parts = np.split(
+        losses, np.cumsum([2 * len(selection.pairs) for selection in selections[:-1]], dtype=int)
+    )
+    return [
+        (selection, system, judge_pairs(selection, part, _ties(selection)))
+        for selection, part in zip(selections, parts, strict=True)
+    ]
 
 
-def _add_coverage(selection: PairSelection, ties: Ties, findings: Findings) -> None:
+def _ties(selection: PairSelection) -> Ties:
+    return "wrong" if selection.name.endswith(PAPER_SUFFIX) else "half"
+
+
+def _add_coverage(selection: PairSelection, findings: Findings) -> None:
     suite = {"suite": selection.name}
     findings.tables["pair_suites"].append(
         {
             **suite,
-            "ties_count": ties,
+            "ties_count": _ties(selection),
             "pairs": sum(row.pairs for row in selection.coverage),
             "kept": len(selection.pairs),
             "paradigms": len(selection.coverage),

@@ -1,7 +1,7 @@
 """The headline figures, which the terminal and the report both open with."""
 
 from experiments.analysis.findings import Findings
-from experiments.analysis.tidy import Row, grouped, mean_and_sd, where
+from experiments.analysis.tidy import Row, grouped, mean, mean_and_sd, where
 
 _SPLITS = {"val": "validation", "test": "test"}
 
@@ -29,7 +29,8 @@ def headline(findings: Findings) -> tuple[list[str], list[list[str]]]:
     for suite, rows in grouped(where(tables["pair_accuracy"], level="total"), "suite").items():
         lines.append(line(f"{suite} %, {rows[0]['pairs']:,} pairs", rows, "accuracy"))
     for name, rows in grouped(tables["cluster_scores"], "set").items():
-        lines.append(line(f"cluster score, {name.replace('_', ' ')}", rows, "silhouette", 3, 1))
+        title = f"clusters, {name.replace('_', ' ')} (shuffled {mean(rows, 'shuffled_mean'):.3f})"
+        lines.append(line(title, rows, "silhouette", 3, 1))
     return ["", *models], lines
 
 

@@ -20,7 +20,7 @@ from jaxchild.vocabulary import Vocabulary
 CACHE_FORMAT = 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class System:
     """One seed of a run, or a baseline, whose seed is None. `losses` holds the held-out splits."""
 
@@ -83,11 +83,11 @@ def seed_systems(run: Run, label: str) -> list[System]:
 
 def seed_warnings(run: Run, label: str) -> list[str]:
     problems = {
-        "diverged": "diverged, and are left out",
-        "training": "are unfinished, and scored at their best so far",
+        "diverged": "diverged, so left out",
+        "training": "unfinished, so scored at the best epoch so far",
     }
     return [
-        f"{label} has seeds that {problems[status]}: {', '.join(str(entry['seed']) for entry in entries)}."
+        f"{label}, {', '.join('seed ' + str(entry['seed']) for entry in entries)}: {problems[status]}."
         for status, entries in grouped(run.results["seeds"], "status").items()
         if status in problems
     ]

@@ -57,8 +57,10 @@ def draw_heatmap(figure: Figure, word_map: WordMap) -> None:
     axes = figure.subplots()
     # The diagonal's ones would use up the colour scale.
     cosines = np.ma.masked_array(cosine_similarities(word_map.vectors), np.eye(len(words), dtype=bool))
-    limit = float(np.abs(cosines).max())
-    cells = axes.pcolormesh(cosines, cmap="RdBu_r", vmin=-limit, vmax=limit)
+    lowest, limit = float(cosines.min()), float(np.abs(cosines).max())
+    # Where no cosine is negative, half of a scale around zero would go unused.
+    scale, lowest = ("Reds", lowest) if lowest >= 0 else ("RdBu_r", -limit)
+    cells = axes.pcolormesh(cosines, cmap=scale, vmin=lowest, vmax=limit)
     axes.set(aspect="equal", facecolor="#bbbbbb", ylim=(len(words), 0))
     figure.colorbar(cells, ax=axes, shrink=0.6, label="cosine similarity")
     colours = [styles[label]["color"] for label in word_map.labels.values()]

@@ -87,6 +87,9 @@ def test_a_run_remembers_its_suites_and_sets_stale_files_aside(folder, suite):
     quick = ("--skip", "figures", "--skip", "cloze")
     call(evaluate, folder, "--pairs", suite, "--paper-protocol", "--blank", "the ___ is big .", *quick)
     assert (metrics(folder)["pairs/own/pairs"], metrics(folder)["pairs/own/accuracy"]) == (1, 1)
+    ours, papers = (metrics(folder)[f"pairs/{name}/accuracy"] for name in ("demo", "demo@paper"))
+    ties = metrics(folder)["pairs/demo/ties"]
+    assert ties > 0 and ours - papers == pytest.approx(ties / 600 / 2)
     suite.unlink()
     output = call(evaluate, folder, *quick).output
     assert [row["suite"] for row in table(folder, "pair_suites")] == ["demo", "demo@paper", "own"]
