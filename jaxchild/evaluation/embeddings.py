@@ -108,7 +108,7 @@ def rsa(first: Vectors, second: Vectors) -> float:
     triangles = [cosine_similarities(vectors)[np.triu_indices(len(first), 1)] for vectors in (first, second)]
     if min(np.ptp(triangle) for triangle in triangles) < 1e-12:
         raise InputError("Every pair of these words is equally similar, so RSA is undefined.")
-    return float(np.corrcoef(*triangles)[0, 1])
+    return float(np.corrcoef(np.array(triangles))[0, 1])
 
 
 def seed_agreement(seeds: Mapping[int, Vectors]) -> float | None:

@@ -28,7 +28,9 @@ def fill_masked(network: MaskedTransformer, row: Row, blank: int, ids: Ids) -> E
     # Few widths, so few compilations.
     tokens = np.pad(row, (0, min(-len(row) % 16, network.settings.positions - len(row))))
     tokens[blank] = UNK
-    probabilities = np.asarray(_hidden_word(network, Batch(tokens[None], np.int32([blank]))), np.float64)
+    probabilities = np.asarray(
+        _hidden_word(network, Batch(tokens[None], np.array([blank], np.int32))), np.float64
+    )
     probabilities[UNK] += 1
     return ExactFilling(-np.log(np.maximum(probabilities[ids], np.finfo(np.float32).tiny)))
 
