@@ -1,5 +1,7 @@
 """The `jaxchild` command, which gathers the `python -m` commands under one name."""
 
+from collections.abc import Callable
+
 from data_pipelines.prepare import prepare
 from experiments.benchmark.command import benchmark
 from experiments.evaluate import evaluate
@@ -9,6 +11,7 @@ from jaxchild.commands import new_app, reporting_errors
 
 def main() -> None:
     app = new_app("What small neural networks learn from the language one child hears.")
-    for command in (prepare, run, evaluate, benchmark):
+    commands: list[Callable[..., None]] = [prepare, run, evaluate, benchmark]
+    for command in commands:
         app.command()(reporting_errors(command))
     app()

@@ -54,7 +54,7 @@ def _read_file(path: Path) -> dict[str, Any]:
         base = changes.pop("preset", {"ngram": "bigram"}.get(str(kind), kind))
         if base is None:
             raise InputError('It names no preset. Start it with a line such as: preset = "lstm"')
-        content = _read_preset(str(base)) | {"name": path.stem}
+        content: dict[str, Any] = _read_preset(str(base)) | {"name": path.stem}
         if kind not in (None, content["model"]["kind"]):
             raise InputError(f"model.kind is '{kind}', which is not the model of the preset '{base}'.")
         for section, values in changes.items():

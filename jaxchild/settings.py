@@ -151,7 +151,7 @@ _Section = TypeVar("_Section", bound=ModelSettings | TrainSettings | DataSetting
 
 
 def _build(section: type[_Section], name: str, values: Mapping[str, Any]) -> _Section:
-    chosen = {}
+    chosen: dict[str, Any] = {}
     for entry in fields(section):
         value = values.get(entry.name, MISSING)
         if value is MISSING:

@@ -69,7 +69,7 @@ def compile_for_tpu(
     started = time.perf_counter()
     compiled = traced_step(task, devices, seeds_per_device).lower().compile()
     found, memory = collectives(compiled.as_text()), compiled.memory_analysis()
-    print(f"Compiled for {len(devices)} x {devices[0].device_kind} in {time.perf_counter() - started:.0f} s")
+    print(f"Compiled for {len(devices)} devices ({topology}) in {time.perf_counter() - started:.0f} s")
     print(f"Collectives: {len(found)}")
     needed = (memory.argument_size_in_bytes + memory.temp_size_in_bytes) / seeds_per_device
     print(f"Memory per seed: {needed / 1e6:.0f} MB, of {bytes_per_seed(task) / 1e6:.0f} MB set aside")

@@ -79,4 +79,4 @@ class CBOW(nn.Module):
         return _mean_loss(context, self.output_weight, None, tokens, real_only=form in ("packed", "dense"))
 
 
-MODELS = {"lstm": LSTM, "cbow": CBOW}
+MODELS: dict[str, type[nn.Module]] = {"lstm": LSTM, "cbow": CBOW}

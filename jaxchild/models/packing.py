@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Int, Shaped
 
@@ -38,7 +39,7 @@ class Packing(NamedTuple):
         return jnp.where(is_filled, rows.at[self.row].get(mode="clip"), 0)
 
 
-def pack(lengths: Int[Array, " batch"], steps: int, compute: Compute) -> Packing:
+def pack(lengths: Int[Array | np.ndarray, " batch"], steps: int, compute: Compute) -> Packing:
     """Every length must be 1 or more."""
     batch = len(lengths)
     times = jnp.arange(steps)

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 from jaxchild.models.network import Batch, Compute, Network
 from jaxchild.vocabulary import EOS, MAX_LENGTH, PAD, SOS
 
-_PACKED_SHAPE = (96, 512)  # sentences, and the token rows that they may fill
+_PACKED_SHAPE = (64, 480)  # sentences, and the token rows that they may fill
 _PADDED_SENTENCES = 64
 _SENTENCES_AT_ONCE = 20_000
 

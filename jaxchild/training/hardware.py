@@ -109,7 +109,7 @@ def bytes_per_seed(task: Task) -> int:
 
 def cache_compilations() -> None:
     """Keep compiled programs on disk, in JAX_COMPILATION_CACHE_DIR or else the user's cache folder."""
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         jax.config.update("jax_compilation_cache_dir", str(home / "jaxchild" / "compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

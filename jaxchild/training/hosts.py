@@ -25,7 +25,10 @@ def join(coordinator: str | None, hosts: int | None, host_id: int | None) -> Non
     if hosts is not None and host_id is not None and not 0 <= host_id < hosts:
         raise InputError(f"--host-id must be from 0 to {hosts - 1}, not {host_id}.")
     # By default JAX would listen on every interface, and probe for a cluster even when told its peers.
-    explicit = {"coordinator_bind_address": coordinator, "cluster_detection_method": "deactivate"}
+    explicit: dict[str, Any] = {
+        "coordinator_bind_address": coordinator,
+        "cluster_detection_method": "deactivate",
+    }
     try:
         jax.distributed.initialize(
             coordinator,

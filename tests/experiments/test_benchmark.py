@@ -34,7 +34,9 @@ def test_every_form_of_the_baselines_follows_the_authors_code(kind, rate, form):
 
     golden = np.load(Path(__file__).parents[1] / "golden" / f"{kind.kind}.npz")
     weights = {name.removeprefix("initial/"): golden[name] for name in golden if name.startswith("initial/")}
-    weights |= {name.replace("weight", "kernel"): value.T for name, value in weights.items()}
+    weights |= {
+        name.replace("weight", "kernel"): value.T for name, value in weights.items() if "weight_" in name
+    }
     job = Job(kind(width=16, dropout=0.0), TrainSettings(learning_rate=rate), weights, tuned=form != "recipe")
     np.testing.assert_allclose(Learner(job, form).train(golden["tokens"]), golden["step_loss"], atol=1e-5)
 
