@@ -1,6 +1,7 @@
 """`python -m experiments.benchmark`."""
 
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -28,6 +29,7 @@ def benchmark(
     config: options.ConfigName = "lstm",
     seeds: Annotated[int | None, typer.Option(min=1, help="Time just this many. [default: 1 to 128]")] = None,
     json: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write every figure here.")] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Also draw them, as a PNG.")] = None,
     data: options.Data = None,
     assignments: options.Assignments = None,
     rounds: Annotated[int, typer.Option(min=1, help="Timed rounds per contender.")] = 5,
@@ -42,8 +44,11 @@ def benchmark(
     settings = load_config(config, assignments or ())
     if settings.train is None:
         raise InputError(f"{settings.name} is counted, not trained. Benchmark a neural model, such as lstm.")
-    if json and (json.is_dir() or not json.parent.is_dir()):
-        raise InputError(f"--json needs a file in a folder that exists, not {json}.")
+    for option, path in (("--json", json), ("--plot", plot)):
+        if path and (path.is_dir() or not path.parent.is_dir()):
+            raise InputError(f"{option} needs a file in a folder that exists, not {path}.")
+    if plot and find_spec("matplotlib") is None:
+        raise InputError("--plot needs matplotlib: pip install matplotlib.")
     corpus = saycam_sized_corpus() if data is None else open_corpus(data)
 
     # Imported late, so that --help answers at once, and the PyTorch processes never load JAX.
@@ -94,3 +99,7 @@ def benchmark(
         figures["versions"]["torch"] = metadata.version("torch")
     if json:
         write_json(json, figures)
+    if plot:
+        from experiments.benchmark.plot import save_plot
+
+        save_plot(figures, plot)

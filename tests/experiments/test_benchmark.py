@@ -44,6 +44,7 @@ def test_every_form_of_the_baselines_follows_the_authors_code(kind, rate, form):
 def test_the_command_gives_every_figure(tmp_path):
     small_corpus().save(tmp_path / "corpus")
     sizes = ("--seeds", 2, "--rounds", 1, "--seconds", 0.01, "--set", "model.width=16")
+    sizes += ("--plot", tmp_path / "b.png")
     output, _ = finish(
         start("experiments.benchmark", *sizes, "--data", tmp_path / "corpus", "--json", tmp_path / "b.json")
     )
@@ -62,3 +63,4 @@ def test_the_command_gives_every_figure(tmp_path):
     }
     assert figures["scaling"][0]["peak_bytes"] > 1e7
     assert "SYNTHETIC" in output
+    assert (tmp_path / "b.png").read_bytes().startswith(b"\x89PNG")
