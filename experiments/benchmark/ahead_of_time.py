@@ -22,7 +22,7 @@ from jaxchild.commands import run_command
 from jaxchild.training import mesh_programs
 from jaxchild.training.fit import Experiment
 from jaxchild.training.hardware import bytes_per_seed
-from jaxchild.training.mesh import accelerator_compute, steps_per_call
+from jaxchild.training.mesh import padded_compute, steps_per_call
 from jaxchild.training.task import Task
 
 _COLLECTIVES = re.compile(
@@ -30,7 +30,7 @@ _COLLECTIVES = re.compile(
 )
 
 
-def traced_step(task: Task, devices: Sequence[jax.Device], seeds_per_device: int) -> Any:
+def traced_step(task: Task, devices: Sequence[jax.Device], seeds_per_device: int, platform: str) -> Any:
     """The program that an accelerator runs, traced on shapes alone."""
     mesh, slots = mesh_programs.seed_mesh(devices), seeds_per_device * len(devices)
 
@@ -45,7 +45,7 @@ def traced_step(task: Task, devices: Sequence[jax.Device], seeds_per_device: int
     states = jax.tree.map(lambda leaf: by_seed(leaf.shape, leaf.dtype), task.template.state)
     orders = by_seed((steps_per_call(task), task.settings.batch_size), np.int32)
     arguments = (states, orders, by_seed((), np.float32), shared(task.train_ids.shape), shared(()))
-    return mesh_programs.train.trace(*arguments, task.settings, accelerator_compute(task), mesh)
+    return mesh_programs.train.trace(*arguments, task.settings, padded_compute(task, platform), mesh)
 
 
 def collectives(program_text: str) -> list[str]:
@@ -67,7 +67,7 @@ def compile_for_tpu(
     except RuntimeError as error:
         raise InputError(f"Cannot describe the TPU '{topology}': {error} See docs/accelerators.md.") from None
     started = time.perf_counter()
-    compiled = traced_step(task, devices, seeds_per_device).lower().compile()
+    compiled = traced_step(task, devices, seeds_per_device, "tpu").lower().compile()
     found, memory = collectives(compiled.as_text()), compiled.memory_analysis()
     print(f"Compiled for {len(devices)} devices ({topology}) in {time.perf_counter() - started:.0f} s")
     print(f"Collectives: {len(found)}")

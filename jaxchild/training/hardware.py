@@ -65,7 +65,7 @@ class Hardware:
         kinds = ", ".join(
             f"{count} x {kind}" for kind, count in Counter(d.device_kind for d in self.devices).items()
         )
-        cores = f" ({usable_cores()} cores)" if self.devices[0].platform == "cpu" else ""
+        cores = f" (cores: {usable_cores()})" if self.devices[0].platform == "cpu" else ""
         hosts = f" on {jax.process_count()} hosts" if jax.process_count() > 1 else ""
         return kinds + cores + hosts
 

@@ -5,7 +5,6 @@ Each device holds an equal number of slots. A slot with no seed computes on stal
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import jax
@@ -31,8 +30,9 @@ def steps_per_call(task: Task) -> int:
     return even_chunk(task.steps_per_epoch, _STEPS_PER_CALL)
 
 
-def accelerator_compute(task: Task) -> Compute:
-    return Compute((), task.settings.precision, unroll=True)
+def padded_compute(task: Task, platform: str) -> Compute:
+    # Only a GPU pays for each turn of a loop. Elsewhere, unrolling just takes much longer to compile.
+    return Compute((), task.settings.precision, unroll=platform not in ("cpu", "tpu"))
 
 
 class MeshSeeds:
@@ -41,8 +41,7 @@ class MeshSeeds:
         self._task = task
         self._packed = packed
         self._mesh = programs.seed_mesh(devices)
-        # On a CPU, unrolling only takes longer to compile.
-        self._padded_compute = replace(accelerator_compute(task), unroll=devices[0].platform != "cpu")
+        self._padded_compute = padded_compute(task, devices[0].platform)
         self._tokens = self._to_devices(task.train_ids, PartitionSpec())
         plan = plan_scoring(task.template.best, task.val_ids, packed)
         self._validation = (self._to_devices(plan.batches, PartitionSpec()), plan.compute)

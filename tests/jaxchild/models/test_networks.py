@@ -90,6 +90,15 @@ def test_the_softmax_covers_every_id_and_a_word_never_sees_itself(name):
     assert 0.9 < np.exp(-losses[1:, 2]).sum() <= 1 + 1e-5
 
 
+def test_the_unrolled_loop_of_gpus_computes_the_same():
+    tokens = sentences(range(1, BATCH + 1))
+    results = (
+        training_losses_and_gradient(network("lstm"), tokens, c) for c in (Compute(unroll=True), PADDED)
+    )
+    for ours, theirs in zip(*map(jax.tree.leaves, results), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5, equal_nan=False)
+
+
 def test_initialisation_is_pytorchs():
     arrays = named_arrays(new_network(LSTMSettings(width=64), 500, jax.random.key(0)))
     embedding = np.asarray(arrays.pop("embedding"))

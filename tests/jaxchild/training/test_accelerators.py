@@ -23,7 +23,7 @@ from tests.toys import experiment
 )
 def test_the_step_lowers_with_no_host_calls_branches_or_collectives(platform, preset, precision):
     task = experiment(preset, f"train.precision={precision}").task
-    text = traced_step(task, jax.devices(), 2).lower(lowering_platforms=(platform,)).as_text()
+    text = traced_step(task, jax.devices(), 2, platform).lower(lowering_platforms=(platform,)).as_text()
     assert not collectives(text)
     assert not re.search(r"callback|infeed|outfeed|stablehlo\.(case|if)\b", text)
     assert len(re.findall(r"jax\.buffer_donor|tf\.aliasing_output", text)) == len(
