@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 from data_pipelines.demo_grammar import CATEGORIES, INTRANSITIVE, TRANSITIVE, Grammar, Phrase, plural
 from jaxchild.corpus import Corpus, Utterance
+from jaxchild.vocabulary import Vocabulary
 
 _SEED = 2023
-_UTTERANCES = 2000
+_UTTERANCES = 1300
 _PER_SESSION = 100
 _PAIRS_PER_PARADIGM = 100
 # More than the protocol's 5% are held out, because so small a corpus would leave too few to evaluate on.
@@ -32,9 +33,11 @@ def demo_categories() -> dict[str, list[str]]:
 
 
 def demo_pairs() -> dict[str, list[tuple[str, str]]]:
-    """(grammatical, ungrammatical) sentences by paradigm. None of them occurs in the corpus."""
+    """(grammatical, ungrammatical) sentences by paradigm. Their words are known, and they are new."""
     grammar = Grammar(random.Random(_SEED + 1))
-    heard = {" ".join(utterance.tokens) for utterance in demo_corpus().utterances}
+    corpus = demo_corpus()
+    heard = {" ".join(utterance.tokens) for utterance in corpus.utterances}
+    known = Vocabulary.from_sentences(corpus.sentences("train"))
     paradigms: dict[str, Callable[[], tuple[Phrase, Phrase]]] = {
         "agreement_determiner_noun-between_neighbors": lambda: grammar.determiner_pair(adjective=False),
         "agreement_determiner_noun-across_1_adjective": lambda: grammar.determiner_pair(adjective=True),
@@ -48,7 +51,7 @@ def demo_pairs() -> dict[str, list[tuple[str, str]]]:
         pairs: dict[str, str] = {}
         while len(pairs) < _PAIRS_PER_PARADIGM:
             good, bad = (" ".join(word for word, _ in sentence) for sentence in draw())
-            if good not in heard:
+            if good not in heard and all(word in known for word in f"{good} {bad}".split()):
                 pairs[good] = bad
         suite[name] = list(pairs.items())
     return suite

@@ -8,7 +8,7 @@ def test_the_corpus_is_fixed_synthetic_and_tagged():
     corpus = demo_corpus()
     assert corpus.synthetic
     # Runs on the demo resume only while it stays the same.
-    assert corpus.fingerprint[:16] == "1aa72b88d153ec83"
+    assert corpus.fingerprint[:16] == "5bb5fb25a50b5b7c"
     classes = Counter(tag for utterance in corpus.utterances for tag in utterance.tags)
     assert min(classes[name] for name in ("noun", "verb", "adjective", "adverb", "function", "cardinal")) > 50
 
@@ -37,5 +37,5 @@ def test_pairs_are_minimal_unheard_and_made_of_known_words():
     for good, bad in pairs:
         assert sum(one != other for one, other in zip(good, bad, strict=True)) == 1
         assert not {good, bad} & heard
-    assert sum(all(word in vocabulary for word in good + bad) for good, bad in pairs) > 0.8 * len(pairs)
+        assert all(word in vocabulary for word in good + bad)
     assert all(sum(word in vocabulary for word in words) >= 6 for words in demo_categories().values())
