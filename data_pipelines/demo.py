@@ -8,7 +8,7 @@ from jaxchild.corpus import Corpus, Utterance
 from jaxchild.vocabulary import Vocabulary
 
 _SEED = 2023
-_UTTERANCES = 1300
+_UTTERANCES = 1700
 _PER_SESSION = 100
 _PAIRS_PER_PARADIGM = 100
 # More than the protocol's 5% are held out, because so small a corpus would leave too few to evaluate on.

@@ -8,7 +8,7 @@ def test_the_corpus_is_fixed_synthetic_and_tagged():
     corpus = demo_corpus()
     assert corpus.synthetic
     # Runs on the demo resume only while it stays the same.
-    assert corpus.fingerprint[:16] == "5bb5fb25a50b5b7c"
+    assert corpus.fingerprint[:16] == "0c2958f01b03b9c4"
     classes = Counter(tag for utterance in corpus.utterances for tag in utterance.tags)
     assert min(classes[name] for name in ("noun", "verb", "adjective", "adverb", "function", "cardinal")) > 50
 
