@@ -35,8 +35,8 @@ _ANY_NOUN = ("big", "little", "nice")
 _MOVES = {
     "animals": ("sleep", "jump", "run", "sit", "swim", "come"),
     "vehicles": ("go", "stop", "arrive", "wait"),
+    "toys": ("fall", "tumble"),
 }
-_MOVES["toys"] = ("fall", "tumble")
 _ADVERBS = (
     "again",
     "now",

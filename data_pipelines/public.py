@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from data_pipelines.records import some_of
 from jaxchild.errors import InputError, unknown_name
+from jaxchild.machine import cache_folder
 
 
 class _DataSet(NamedTuple):
@@ -61,7 +62,7 @@ def public_data(name: str, *, download: bool = True) -> Path | None:
                 stacklevel=2,
             )
         return own
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxchild" / name
+    cache = cache_folder() / name
     if needed := _differing(cache, checksums):
         if not download:
             return None

@@ -58,6 +58,7 @@ def run(
 
     from experiments.display import TrainingDisplay, plain_console
     from experiments.evaluate import check_pairs, evaluate_run
+    from experiments.report import REPORT
     from jaxchild.training import hosts as cluster
     from jaxchild.training.fit import Experiment
     from jaxchild.training.hardware import Hardware, cache_compilations
@@ -83,7 +84,7 @@ def run(
             console.print("This run has already finished: nothing was trained.")
         finished = load_run(folder)
         try:
-            if evaluate and finished.seeds and (trained or pairs or not (folder / "report.html").exists()):
+            if evaluate and finished.seeds and (trained or pairs or not (folder / REPORT).exists()):
                 evaluate_run(folder, pairs or ())
         finally:
             print_perplexities(finished.results, console)

@@ -1,6 +1,5 @@
 """Spread many small NumPy jobs over the cores, with a progress bar."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -8,6 +7,8 @@ from typing import TypeVar
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import track
+
+from jaxchild.machine import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,9 +23,8 @@ def map_on_cores(function: Callable[[Item], Result], items: Sequence[Item], titl
         from threadpoolctl import threadpool_limits
     except ModuleNotFoundError:
         return _map(function, items, title, 1)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with threadpool_limits(1, "blas"):
-        return _map(function, items, title, min(cores, _MOST_THREADS))
+        return _map(function, items, title, min(usable_cores(), _MOST_THREADS))
 
 
 def _map(function: Callable[[Item], Result], items: Sequence[Item], title: str, threads: int) -> list[Result]:

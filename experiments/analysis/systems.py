@@ -14,7 +14,7 @@ from jaxchild.errors import InputError
 from jaxchild.files import replacing
 from jaxchild.models.ngram import NGram
 from jaxchild.runs import Run
-from jaxchild.vocabulary import Vocabulary
+from jaxchild.trained import TrainedModel
 
 # Raise this when a change to the code changes a cached score.
 CACHE_FORMAT = 1
@@ -55,16 +55,6 @@ class System:
         return result
 
 
-@dataclass(frozen=True)
-class _Baseline:
-    vocabulary: Vocabulary
-    network: NGram
-    objective: str = "causal"
-
-    def token_losses(self, ids: Int[np.ndarray, "sentence time"]) -> Float[np.ndarray, "sentence time"]:
-        return self.network.token_losses(ids)
-
-
 def encoded(run: Run, split: str) -> Int[np.ndarray, "sentence time"]:
     return run.vocabulary.encode(run.corpus.sentences(split), run.config.data.max_length)
 
@@ -101,7 +91,7 @@ def baseline_systems(run: Run) -> list[System]:
             run,
             f"{_ngram_label(order)} baseline",
             None,
-            _Baseline(run.vocabulary, NGram(ids, len(run.vocabulary), order)),
+            TrainedModel(NGram(ids, len(run.vocabulary), order), run.vocabulary),
         )
         for order in orders
     ]

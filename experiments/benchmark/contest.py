@@ -12,11 +12,11 @@ import numpy as np
 from experiments.benchmark.baselines import Baseline, Job
 from experiments.benchmark.limit import Limit, needed_bytes, needed_flops
 from experiments.benchmark.ours import Ours, batches, peak_bytes
+from jaxchild.machine import usable_cores
 from jaxchild.models.catalogue import named_arrays
 from jaxchild.models.scoring import token_losses
 from jaxchild.training.hardware import Hardware
 from jaxchild.training.task import Task
-from jaxchild.training.threads import usable_cores
 
 CONTENDERS = ("jaxchild", "pytorch_recipe", "pytorch_tuned", "limit")
 _BASELINES = CONTENDERS[1:3]

@@ -10,12 +10,12 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxchild.machine import usable_cores
 from jaxchild.models.catalogue import named_arrays
 from jaxchild.models.matmul import contract, rounded
 from jaxchild.models.network import Compute
 from jaxchild.training.hardware import Hardware
 from jaxchild.training.task import Task
-from jaxchild.training.threads import usable_cores
 
 # AdamW reads a weight, its gradient and two moments, and writes the weight and the moments.
 _BYTES_PER_PARAMETER = 7 * 4

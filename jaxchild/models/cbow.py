@@ -4,16 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
-from jaxchild.models.network import (
-    Batch,
-    Compute,
-    Losses,
-    Network,
-    dropout_scale,
-    normal_embedding,
-    uniform_weight,
-)
-from jaxchild.models.packing import pack
+from jaxchild.models.network import Batch, Compute, Losses, Network, normal_embedding, uniform_weight
+from jaxchild.models.packing import drop_by_utterance, pack
 from jaxchild.models.softmax import softmax_losses
 from jaxchild.settings import CBOWSettings
 from jaxchild.vocabulary import PAD
@@ -37,11 +29,7 @@ class CBOW(Network):
             neighbours[..., None] != PAD, self.embedding[...].at[neighbours].get(mode="clip"), 0.0
         )
         context = (vectors[0] + vectors[1]) / 2
-        if key is not None and self.settings.dropout:
-            # One mask per utterance, the same at every position.
-            context *= dropout_scale(key, self.settings.dropout, (len(tokens), context.shape[1]))[
-                packing.utterance
-            ]
+        context = drop_by_utterance(context, self.settings.dropout, packing, key)
         targets = packing.gather(tokens)
         losses = softmax_losses(context, self.output_weight[...], None, targets, packing.used_rows, compute)
         return Losses(packing.spread(losses), packing.is_filled)

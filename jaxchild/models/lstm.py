@@ -5,16 +5,8 @@ import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 from jaxchild.models.matmul import dense
-from jaxchild.models.network import (
-    Batch,
-    Compute,
-    Losses,
-    Network,
-    dropout_scale,
-    normal_embedding,
-    uniform_weight,
-)
-from jaxchild.models.packing import pack
+from jaxchild.models.network import Batch, Compute, Losses, Network, normal_embedding, uniform_weight
+from jaxchild.models.packing import drop_by_utterance, pack
 from jaxchild.models.recurrence import hidden_states
 from jaxchild.models.softmax import softmax_losses
 from jaxchild.settings import LSTMSettings
@@ -41,11 +33,7 @@ class LSTM(Network):
         tokens = jnp.asarray(batch.tokens)
         packing = pack(self.row_counts(tokens), tokens.shape[1] - 1, compute)
         inputs = self.embedding[...].at[packing.gather(tokens[:, :-1])].get(mode="clip")
-        if key is not None and self.settings.dropout:
-            # One mask per utterance, the same at every position.
-            inputs *= dropout_scale(key, self.settings.dropout, (len(tokens), inputs.shape[1]))[
-                packing.utterance
-            ]
+        inputs = drop_by_utterance(inputs, self.settings.dropout, packing, key)
         bias = self.bias_ih[...] + self.bias_hh[...]
         projected = dense(inputs, self.kernel_ih[...], bias, packing.used_rows, compute)
         hidden = hidden_states(projected, self.kernel_hh[...], packing, compute)

@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeVar
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Int, Shaped
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
 
-from jaxchild.models.network import Compute
+from jaxchild.models.network import Compute, dropout_scale
 
 _Result = TypeVar("_Result")
 
@@ -60,6 +60,15 @@ def pack(lengths: Int[Array | np.ndarray, " batch"], steps: int, compute: Comput
     utterance = longest_first[jnp.minimum(rows - step_start[time], batch - 1)]
     row = step_start[None] + jnp.argsort(longest_first)[:, None]
     return Packing(utterance, time, rows < step_end[-1], row, is_filled, step_start, step_size)
+
+
+def drop_by_utterance(
+    rows: Float[Array, "rows width"], rate: float, packing: Packing, key: PRNGKeyArray | None
+) -> Float[Array, "rows width"]:
+    """Dropout with one mask per utterance, the same at every position."""
+    if key is None or not rate:
+        return rows
+    return rows * dropout_scale(key, rate, (len(packing.row), rows.shape[1]))[packing.utterance]
 
 
 def in_bucket(

@@ -12,7 +12,7 @@ from jaxchild.settings import TransformerSettings
 
 Rows = Float[Array, "rows width"]
 INITIAL_SD = 0.02
-_NORM_EPSILON = 1e-5
+NORM_EPSILON = 1e-5
 # Finite, so that a row of nothing but padding gives no NaN.
 _HIDDEN_SCORE = -1e30
 
@@ -32,7 +32,7 @@ class LayerNorm(nnx.Module):
         self.bias = nnx.Param(jnp.zeros(width, jnp.float32))
 
     def __call__(self, rows: Rows) -> Rows:
-        standard = jax.nn.standardize(rows, epsilon=_NORM_EPSILON)
+        standard = jax.nn.standardize(rows, epsilon=NORM_EPSILON)
         return standard * self.scale[...][None] + self.bias[...][None]
 
 

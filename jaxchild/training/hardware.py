@@ -3,16 +3,16 @@
 import os
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 
 import jax
 
 from jaxchild.errors import InputError, unknown_name
+from jaxchild.machine import cache_folder, usable_cores
 from jaxchild.models.network import Batch, Compute
 from jaxchild.training.mesh import MeshSeeds
 from jaxchild.training.seed_axis import SeedAxis
 from jaxchild.training.task import Task
-from jaxchild.training.threads import ThreadedSeeds, usable_cores
+from jaxchild.training.threads import ThreadedSeeds
 
 _DEVICE_CURES = {
     "cpu": "Unset JAX_PLATFORMS, or add cpu to it.",
@@ -110,6 +110,5 @@ def bytes_per_seed(task: Task) -> int:
 def cache_compilations() -> None:
     """Keep compiled programs on disk, in JAX_COMPILATION_CACHE_DIR or else the user's cache folder."""
     if not jax.config.values["jax_compilation_cache_dir"]:
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        jax.config.update("jax_compilation_cache_dir", str(home / "jaxchild" / "compiled"))
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

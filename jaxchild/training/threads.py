@@ -3,7 +3,6 @@
 A step's products are too small to share well among cores, so cores get whole seeds.
 """
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -14,6 +13,7 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxchild.machine import usable_cores
 from jaxchild.models.network import Compute, Network
 from jaxchild.models.scoring import plan_scoring
 from jaxchild.training.plan import even_chunk
@@ -25,10 +25,6 @@ _STEPS_PER_CALL = 64
 
 _train_steps = jax.jit(train_steps, static_argnames=("settings", "compute"), donate_argnames="state")
 _validation_sums = jax.jit(validation_sums, static_argnames="compute")
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class ThreadedSeeds:

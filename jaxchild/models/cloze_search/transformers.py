@@ -12,10 +12,10 @@ from jaxchild.models.cloze_search.causal import OutputLayer, PartialFilling, Row
 from jaxchild.models.cloze_search.words import Ids, Row
 from jaxchild.models.network import Batch, Compute
 from jaxchild.models.transformer import MaskedTransformer, Transformer
+from jaxchild.models.transformer_block import NORM_EPSILON
 from jaxchild.vocabulary import UNK
 
 Memory = Float[np.ndarray, "layer branch 2 head step head_width"]
-_NORM_EPSILON = 1e-5
 
 
 def fill_masked(network: MaskedTransformer, row: Row, blank: int, ids: Ids) -> ExactFilling:
@@ -108,7 +108,7 @@ def _dense(layer: Any, rows: Units) -> Units:
 
 def _norm(layer: Any, rows: Units) -> Units:
     rows = rows - rows.mean(1, keepdims=True)
-    rows /= np.sqrt(np.einsum("rw,rw->r", rows, rows)[:, None] / rows.shape[1] + _NORM_EPSILON)
+    rows /= np.sqrt(np.einsum("rw,rw->r", rows, rows)[:, None] / rows.shape[1] + NORM_EPSILON)
     return rows * layer.scale[...] + layer.bias[...]
 
 
