@@ -26,7 +26,10 @@ SYNTHETIC_NOTICE = (
 
 @dataclass(frozen=True, slots=True)
 class Utterance:
-    """One utterance. `tokens` keep their rare words; `tags` hold one of `WORD_CLASSES` per token."""
+    """One utterance. `tokens` keep their rare words; `tags` hold one of `WORD_CLASSES` per token.
+
+    In a transformation task, `tokens` end with the cue and `target` is the answer to write.
+    """
 
     tokens: tuple[str, ...]
     split: str
@@ -37,6 +40,7 @@ class Utterance:
     end: float | None = None
     tags: tuple[str, ...] | None = None
     child: str | None = None
+    target: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.tokens, str) or not self.tokens:
@@ -51,6 +55,10 @@ class Utterance:
             if len(self.tags) != len(self.tokens) or not set(self.tags) <= set(WORD_CLASSES):
                 raise InputError(f"'tags' needs one of {', '.join(WORD_CLASSES)} for each token")
             object.__setattr__(self, "tags", tuple(map(sys.intern, self.tags)))
+        if self.target is not None:
+            if isinstance(self.target, str) or not all(isinstance(word, str) and word for word in self.target):
+                raise InputError(f"'target' must be a list of words, not {self.target!r}")
+            object.__setattr__(self, "target", tuple(map(sys.intern, self.target)))
 
 
 _UTTERANCE_FIELDS = tuple(entry.name for entry in fields(Utterance))
@@ -84,7 +92,8 @@ class Corpus:
         """A hash of the tokens, their order and their split: everything that a model sees."""
         digest = hashlib.sha256()
         for utterance in self.utterances:
-            digest.update("\x1f".join((utterance.split, *utterance.tokens, "\x1e")).encode())
+            answer = () if utterance.target is None else ("\x1d", *utterance.target)
+            digest.update("\x1f".join((utterance.split, *utterance.tokens, *answer, "\x1e")).encode())
         return digest.hexdigest()
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
