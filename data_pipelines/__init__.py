@@ -1,8 +1,17 @@
-"""From transcripts to a prepared corpus."""
+"""From transcripts to a prepared corpus, and from videos or images to its features."""
 
 from data_pipelines.build import open_corpus
 from data_pipelines.public import public_credit, public_data
 from data_pipelines.summary import summary_text
 from data_pipelines.tokenizer import paper_tokenizer, tokenizer_for
+from data_pipelines.vision.opening import open_features
 
-__all__ = ["open_corpus", "paper_tokenizer", "public_credit", "public_data", "summary_text", "tokenizer_for"]
+__all__ = [
+    "open_corpus",
+    "open_features",
+    "paper_tokenizer",
+    "public_credit",
+    "public_data",
+    "summary_text",
+    "tokenizer_for",
+]

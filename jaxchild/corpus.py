@@ -28,7 +28,8 @@ SYNTHETIC_NOTICE = (
 class Utterance:
     """One utterance. `tokens` keep their rare words; `tags` hold one of `WORD_CLASSES` per token.
 
-    In a transformation task, `tokens` end with the cue and `target` is the answer to write.
+    In a transformation task, `tokens` end with the cue and `target` is the answer to write. `images` name
+    the files that show what was in view; an utterance from a video has its session and times instead.
     """
 
     tokens: tuple[str, ...]
@@ -41,6 +42,7 @@ class Utterance:
     tags: tuple[str, ...] | None = None
     child: str | None = None
     target: tuple[str, ...] | None = None
+    images: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.tokens, str) or not self.tokens:
@@ -56,9 +58,17 @@ class Utterance:
                 raise InputError(f"'tags' needs one of {', '.join(WORD_CLASSES)} for each token")
             object.__setattr__(self, "tags", tuple(map(sys.intern, self.tags)))
         if self.target is not None:
-            if isinstance(self.target, str) or not all(isinstance(word, str) and word for word in self.target):
+            if isinstance(self.target, str) or not all(
+                isinstance(word, str) and word for word in self.target
+            ):
                 raise InputError(f"'target' must be a list of words, not {self.target!r}")
             object.__setattr__(self, "target", tuple(map(sys.intern, self.target)))
+        if self.images is not None:
+            if isinstance(self.images, str) or not all(
+                isinstance(name, str) and name for name in self.images
+            ):
+                raise InputError(f"'images' must be a list of file names, not {self.images!r}")
+            object.__setattr__(self, "images", tuple(self.images) or None)
 
 
 _UTTERANCE_FIELDS = tuple(entry.name for entry in fields(Utterance))

@@ -1,0 +1,1 @@
+"""From videos and images to a feature store."""

@@ -1,0 +1,24 @@
+"""The features that go with whatever `--data` names."""
+
+from pathlib import Path
+
+from jaxchild.corpus import Corpus, is_corpus
+from jaxchild.errors import InputError
+from jaxchild.features import Features, load_features
+
+
+def open_features(data: str | None, corpus: Corpus) -> Features:
+    """The features of `corpus`, which was opened from `data`. None means the demo."""
+    if data is None:
+        from data_pipelines.vision.demo import demo_features
+
+        return demo_features(corpus)
+    folder = Path(data).expanduser()
+    if not is_corpus(folder):
+        raise InputError(
+            f"{data} is not a prepared corpus, so it has no image features. Run:\n"
+            f"  jaxchild prepare {data} --out CORPUS\n"
+            "  jaxchild features CORPUS --media FOLDER_OF_VIDEOS_OR_IMAGES\n"
+            "Then pass --data CORPUS."
+        )
+    return load_features(folder, corpus)
