@@ -27,10 +27,11 @@ from data_pipelines.selection import (
     select,
 )
 from data_pipelines.sentences import split_sentences
-from data_pipelines.splitting import assign_splits
+from data_pipelines.splitting import assign_splits, report_shared_images
 from data_pipelines.summary import summarise
 from data_pipelines.taggers import tag_with_model
 from data_pipelines.tokenizer import tokenizer_for
+from data_pipelines.vision.tfds_folder import unpacked
 from jaxchild.corpus import SPLITS, Corpus, Utterance, is_corpus, load_corpus
 from jaxchild.errors import InputError
 from jaxchild.vocabulary import MAX_LENGTH
@@ -41,8 +42,8 @@ _MOST_WARNINGS = 20
 
 
 def open_corpus(source: str | os.PathLike[str]) -> Corpus:
-    """A corpus to train on: a prepared one, anything `prepare` reads, or a public data set by name."""
-    path = Path(source).expanduser()
+    """A corpus to train on: a prepared or packaged one, anything `prepare` reads, or public data by name."""
+    path = unpacked(Path(source).expanduser())
     if (path / "corpus.json").is_file():
         corpus = load_corpus(path)
         if problem := _too_small([utterance.split for utterance in corpus.utterances]):
@@ -110,6 +111,7 @@ def build_corpus(
         tagger = inherited.tagger or tagger
     children = report_children(chosen, log)
     report_repeats(chosen, log)
+    report_shared_images(chosen, log)
     _warn(log)
     public = [name for name in names if name in PUBLIC_CORPORA and Path(name) not in paths]
     return Corpus(
@@ -120,10 +122,11 @@ def build_corpus(
         tagger=tagger,
         provenance={
             "sources": names,
+            "folders": list(inherited.folders) or _folders(paths, chosen),
             "formats": dict(formats),
             "credits": [*map(public_credit, public), *inherited.credits],
             "options": {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(options).items()},
-            "split": (options.split or "random") if resplit else "as in the input",
+            "split": _split_name(chosen, options) if resplit else "as in the input",
             "summary": summarise(records, children, log),
         },
     )
@@ -141,6 +144,18 @@ def _locate(name: str) -> Path:
         f"'{name}' does not exist. Give a transcript, a folder, a zip archive, "
         f"or a public data set: {', '.join(PUBLIC_CORPORA)}."
     )
+
+
+def _folders(paths: Sequence[Path], records: Sequence[Record]) -> list[str]:
+    """Where `features` looks for videos and images, unless it is told."""
+    tables = map(Path, sorted({record.file for record in records if record.images}))
+    folders = (path if path.is_dir() else path.parent for path in (*paths, *tables))
+    return list(dict.fromkeys(os.fsencode(folder.resolve()).decode(errors="replace") for folder in folders))
+
+
+def _split_name(records: Sequence[Record], options: Options) -> str:
+    name = options.split or "random"
+    return "random, by image" if name == "random" and any(record.images for record in records) else name
 
 
 def _name(path: Path) -> str:
@@ -214,4 +229,5 @@ def _utterance(record: Record) -> Utterance:
         end=record.end,
         tags=record.tags,
         child=record.child or None,
+        images=record.images,
     )

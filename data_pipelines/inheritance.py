@@ -18,6 +18,7 @@ class Inheritance:
     synthetic: bool = False
     tagger: str = ""
     credits: tuple[str, ...] = ()
+    folders: tuple[str, ...] = ()
 
 
 def inherit(
@@ -56,4 +57,5 @@ def inherit(
         synthetic=any(header.get("synthetic") for header in headers),
         tagger=", ".join(sorted({header["tagger"] for header in headers if header.get("tagger")})),
         credits=tuple(line for header in headers for line in header.get("provenance", {}).get("credits", ())),
+        folders=tuple(name for header in headers for name in header.get("provenance", {}).get("folders", ())),
     )

@@ -28,7 +28,7 @@ def load_tfds() -> ModuleType:
     import tensorflow_datasets as tfds
     from tensorflow_datasets.core.utils import gcs_utils
 
-    # Every new builder looks for itself in Google's bucket, and there is no public switch for that.
+    # A new builder may look for itself in Google's bucket, and there is no public switch for that.
     gcs_utils._is_gcs_disabled = True
     tfds.disable_progress_bar()
     return tfds

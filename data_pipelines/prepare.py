@@ -18,7 +18,7 @@ from jaxchild.errors import InputError
 
 def prepare(
     inputs: Annotated[
-        list[str], Argument(metavar="INPUT", help="Transcripts, folders, zip archives, or ud-childes.")
+        list[str], Argument(metavar="INPUT", help="Transcripts, captions, folders, zips, or ud-childes.")
     ],
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the corpus.")],
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the corpus in that folder.")] = False,

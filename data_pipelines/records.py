@@ -36,6 +36,7 @@ class Record:
     age_months: float | None = None
     start: float | None = None
     end: float | None = None
+    images: tuple[str, ...] | None = None  # the files that show what was in view
     identifier: str = ""  # unique in its database, where the format has one
     language: str = ""
     segmented: bool = False  # the format puts spaces between words, whatever the script

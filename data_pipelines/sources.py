@@ -31,6 +31,8 @@ _KINDS = (
     (".txt",),
 )
 _SUFFIXES = tuple(suffix for kind in _KINDS for suffix in kind)
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff")
+_CAPTIONS = re.compile(r"(?i)flickr_?8k\.token\.txt|captions_(?:train|val)\d{4}\.json")
 _NOT_SPEECH = re.compile(r"(?i)(?:0?readme|licen[cs]e|citation|0metadata|0types)\b")
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -47,6 +49,7 @@ class SourceFile:
     path: PurePosixPath  # absolute; a member of an archive lies under the archive
     size: int
     load: Callable[[], bytes]
+    beside: Callable[[str], "SourceFile | None"]  # the file of that name in the same folder
     session: str = ""
 
     @property
@@ -131,7 +134,11 @@ def _on_disk(path: Path) -> SourceFile:
     absolute = path.parent.resolve() / path.name
     # A name in an old encoding could be neither printed nor saved.
     name, place = (os.fsencode(text).decode(errors="replace") for text in (path, absolute.as_posix()))
-    return SourceFile(name, PurePosixPath(place), size, path.read_bytes)
+    return SourceFile(name, PurePosixPath(place), size, path.read_bytes, partial(_beside, path))
+
+
+def _beside(path: Path, name: str) -> SourceFile | None:
+    return _on_disk(path.with_name(name)) if path.with_name(name).is_file() else None
 
 
 def _walk(folder: Path, log: Log) -> Iterator[SourceFile]:
@@ -161,19 +168,29 @@ def _unzip(file: SourceFile, archives: ExitStack, log: Log) -> list[SourceFile]:
     except (zipfile.BadZipFile, OSError, NotImplementedError):
         raise InputError(f"{file.name}: not a complete zip archive. Download it again.") from None
     check_expansion(archive, file.name, MAX_ZIP_BYTES)
-    members = []
+    members: list[SourceFile] = []
+
+    def beside(path: PurePosixPath, name: str) -> SourceFile | None:
+        return next((other for other in members if other.path == path.with_name(name)), None)
+
     for member in archive.infolist():
         inner = PurePosixPath(member.filename.replace("\\", "/").lstrip("/"))
         if inner.suffix.lower() == ".zip":
             log.cautions.append(f"{file.name}/{inner} is a zip inside a zip, and is not read. Unpack it.")
         elif not member.is_dir() and not any(map(_is_litter, inner.parts)):
             path, load = file.path.with_suffix("") / inner, partial(archive.read, member)
-            members.append(SourceFile(f"{file.name}/{inner}", path, member.file_size, load))
+            name = f"{file.name}/{inner}"
+            members.append(SourceFile(name, path, member.file_size, load, partial(beside, path)))
     return _choose(members, file.name, log)
 
 
 def _choose(files: Iterable[SourceFile], place: str, log: Log) -> list[SourceFile]:
+    files = list(files)
     known = [file for file in files if file.suffix in _SUFFIXES and not _NOT_SPEECH.match(file.path.name)]
+    if captions := [file for file in files if _CAPTIONS.fullmatch(file.path.name)]:
+        # Flickr8k's other text files are lists of images and ratings.
+        _report_skipped([file for file in known if file.suffix != ".txt"], captions, place, log)
+        return sorted(captions, key=lambda file: file.path.parts)
     if not known:
         raise InputError(
             f"{place} holds no transcripts ({', '.join(_SUFFIXES)}). Check the path, or name the files."
@@ -184,11 +201,15 @@ def _choose(files: Iterable[SourceFile], place: str, log: Log) -> list[SourceFil
     for file in known:
         if file.suffix in kind:  # visit.cha and visit.eaf are one session
             chosen.setdefault(file.path.with_suffix(""), file)
-    if skipped := sorted({file.name for file in known} - {file.name for file in chosen.values()}):
+    _report_skipped(known, chosen.values(), place, log)
+    return sorted(chosen.values(), key=lambda file: file.path.parts)
+
+
+def _report_skipped(known: Iterable[SourceFile], chosen: Iterable[SourceFile], place: str, log: Log) -> None:
+    if skipped := sorted({file.name for file in known} - {file.name for file in chosen}):
         log.cautions.append(
             f"{place} holds several kinds of file. Not read: {some_of(skipped)}. Name a file to read it."
         )
-    return sorted(chosen.values(), key=lambda file: file.path.parts)
 
 
 def _name_sessions(files: list[SourceFile]) -> None:

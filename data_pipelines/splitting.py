@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from data_pipelines.options import Options
-from data_pipelines.records import Record
+from data_pipelines.records import Log, Record, some_of
 from jaxchild.corpus import SPLITS
 from jaxchild.errors import InputError
 
@@ -32,13 +32,32 @@ def assign_splits(records: Sequence[Record], options: Options) -> None:
             )
         parts = _cut_between(_groups(records, [r.age_months for r in records], "ages"), options.split_percent)
     else:
-        order = shuffled(records, options.seed)
+        order = shuffled(_by_image(records), options.seed)
         train, val = (len(order) * percent // 100 for percent in options.split_percent[:2])
         train = max(train, 1)
-        parts = [order[:train], order[train : train + val], order[train + val :]]
+        runs = (order[:train], order[train : train + val], order[train + val :])
+        parts = [[record for group in run for record in group] for run in runs]
     for name, part in zip(SPLITS, parts, strict=True):
         for record in part:
             record.split = name
+
+
+def _by_image(records: Sequence[Record]) -> list[list[Record]]:
+    """The captions of one image together, and every other utterance alone."""
+    groups: dict[Hashable, list[Record]] = defaultdict(list)
+    for number, record in enumerate(records):
+        groups[record.images or number].append(record)
+    return list(groups.values())
+
+
+def report_shared_images(records: Sequence[Record], log: Log) -> None:
+    trained = {name for record in records if record.split == "train" for name in record.images or ()}
+    held_out = (name for record in records if record.split != "train" for name in record.images or ())
+    if shared := sorted(trained.intersection(held_out)):
+        log.cautions.append(
+            f"{len(shared):,} images of validation or test are also in training: {some_of(shared, 3)}. "
+            "The default split keeps an image's captions together."
+        )
 
 
 def _groups(records: Sequence[Record], keys: Sequence[Hashable], kind: str) -> list[list[Record]]:

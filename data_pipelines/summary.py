@@ -100,6 +100,7 @@ def _overview(corpus: Corpus, summary: dict[str, Any]) -> Iterator[str]:
         flags = [token not in vocabulary for sentence in splits[name] for token in sentence]
         return f"{name} {share(sum(flags), len(flags))}"
 
+    images = {name for utterance in utterances for name in utterance.images or ()}
     method = corpus.provenance.get("split")
     rows = {
         "files": ", ".join(f"{n:,} {kind}" for kind, n in corpus.provenance.get("formats", {}).items()),
@@ -122,6 +123,9 @@ def _overview(corpus: Corpus, summary: dict[str, Any]) -> Iterator[str]:
         if corpus.tagger
         else "none (--tagger stanza or spacy adds word classes)",
         "timed": share(sum(utterance.start is not None for utterance in utterances)),
+        "images": f"{len(images):,}, for {share(sum(u.images is not None for u in utterances))}"
+        if images
+        else "",
     }
     yield from (f"  {name:<14} {value}" for name, value in rows.items() if value)
 

@@ -113,12 +113,12 @@ class Corpus:
         scratch = folder.with_name(f".partial-{uuid.uuid4().hex[:8]}-{folder.name}")
         try:
             write_text(scratch / "utterances.jsonl", "".join(map(_json_line, self.utterances)))
-            write_json(scratch / "corpus.json", self._header())
+            write_json(scratch / "corpus.json", self.header())
             _swap_in(scratch, folder)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
-    def _header(self) -> dict[str, Any]:
+    def header(self) -> dict[str, Any]:
         return {
             "format": FORMAT,
             "name": self.name,

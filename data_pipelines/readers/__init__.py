@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from data_pipelines.options import Options
 from data_pipelines.readers import grid
+from data_pipelines.readers.captions import read_coco, read_flickr
 from data_pipelines.readers.chat import read_chat
 from data_pipelines.readers.childes_db import is_childes_db, read_childes_db
 from data_pipelines.readers.conllu import read_conllu
@@ -29,6 +30,8 @@ _TEXT_READERS: dict[str, Callable[[SourceFile, str, Options, Log], Iterator[Reco
     "elan": read_elan,
     "subtitles": read_subtitles,
     "text": read_plain_text,
+    "flickr8k": read_flickr,
+    "coco": read_coco,
     "authors": read_authors_split,
     "utterances": read_utterances,
 }
@@ -37,12 +40,13 @@ _TABLE_READERS: dict[str, Callable[[SourceFile, grid.Table, Options, Log], Itera
     "childes-db": read_childes_db,
     "table": read_table,
 }
-FORMATS = ("chat", *_TABLE_READERS, "conllu", "elan", "subtitles", "text")
+FORMATS = ("chat", *_TABLE_READERS, "conllu", "elan", "subtitles", "text", "flickr8k", "coco")
 
 _SIGNATURES = {
     "elan": re.compile(r"<ANNOTATION_DOCUMENT\b"),
     "chat": re.compile(r"(?m)^@(?:UTF8|Begin|Participants:.*)\s*$|^\*[A-Z0-9]{3}:\t"),
     "subtitles": re.compile(r"(?m)\A\s*WEBVTT|^ *(?:\d+:)?\d+:\d+[.,]\d+ *-->"),
+    "flickr8k": re.compile(r"(?im)^ *[^\t\n#]+\.(?:jpe?g|png)#\d+[\t ]"),
     "conllu": re.compile(
         r"(?m)^1\t(?:[^\t\n]+\t){2}(?:[A-Z]+|_)\t(?:[^\t\n]+\t){2}(?:\d+|_)(?:\t[^\t\n]+){3}$"
     ),
@@ -51,6 +55,7 @@ _SUFFIXES = {
     ".cha": "chat", ".chat": "chat", ".conllu": "conllu", ".eaf": "elan", ".srt": "subtitles",
     ".vtt": "subtitles", ".csv": "table", ".tsv": "table",
 }  # fmt: skip
+_COCO_KEYS = ('"images"', '"annotations"', '"image_id"', '"caption"')
 _JSON_LINES = (".jsonl", ".ndjson")
 _OTHER_DOCUMENT = re.compile(
     r'(?i)\s*(?:<\?xml|<!doctype|<html|\{\\rtf|%PDF|File type = "ooTextFile|\[?\s*\{\s*["{])'
@@ -87,6 +92,8 @@ def _detect(file: SourceFile, text: str, *, has_header: bool) -> str:
     head = text[:_HEAD]
     if file.path.name in AUTHORS_FILES:
         return "authors"
+    if head.lstrip().startswith("{") and all(key in text for key in _COCO_KEYS):
+        return "coco"
     if file.suffix in _JSON_LINES or (_is_json_lines(text) and not re.match(r'\s*\{\s*"data"', head)):
         return "utterances" if are_utterances(text) else "table"
     for kind, signature in _SIGNATURES.items():

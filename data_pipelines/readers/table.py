@@ -9,7 +9,7 @@ from data_pipelines.readers.grid import Table, column_key
 from data_pipelines.readers.notes import with_words
 from data_pipelines.records import DAMAGED, Log, Record, some_of
 from data_pipelines.roles import declared_role, role_of_label
-from data_pipelines.sources import SourceFile
+from data_pipelines.sources import IMAGE_SUFFIXES, SourceFile
 from jaxchild.errors import InputError
 
 
@@ -19,7 +19,10 @@ def _with_units(names: str) -> tuple[str, ...]:
 
 
 USUAL_NAMES = {
-    "text": ("utterance", "text", "transcription", "transcript", "sentence", "gloss", "speech", "tokens"),
+    "text": (
+        "utterance", "text", "transcription", "transcript", "sentence", "gloss", "speech", "tokens",
+        "caption",
+    ),
     "speaker": ("speaker", "speaker_code", "speaker_id", "speaker_name", "participant", "who", "talker"),
     "role": ("role", "speaker_role"),
     "session": ("session", "session_id", "recording", "video", "video_name", "file", "filename", "file_name"),
@@ -31,7 +34,8 @@ USUAL_NAMES = {
     ),
     "start": (*_with_units("start onset begin"), "time", "timestamp"),
     "end": _with_units("end offset stop"),
-}
+    "image": ("image", "image_file", "image_filename", "image_name", "image_path", "picture", "photo"),
+}  # fmt: skip
 _SPREADSHEET_ERROR = re.compile(r"#(?:NAME\?|REF!|VALUE!|DIV/0!|NUM!|NULL!|ERROR!)|Err:\d+")
 _MEDIA_SUFFIX = re.compile(r"(?i)\.(?:avi|mp4|m4v|mov|mkv|mpe?g|webm|mts|wav|mp3|flac|cha|csv|eaf|txt)$")
 
@@ -39,7 +43,7 @@ _MEDIA_SUFFIX = re.compile(r"(?i)\.(?:avi|mp4|m4v|mov|mkv|mpe?g|webm|mts|wav|mp3
 def read_table(file: SourceFile, table: Table, options: Options, log: Log) -> Iterator[Record]:
     columns = choose_columns(table, options)
     log.note("Columns: " + ", ".join(f"{kind}={name}" for kind, name in columns.items() if name) + ".")
-    if columns["speaker"] is None and columns["role"] is None and len(table.header) > 1:
+    if columns["speaker"] is None and columns["role"] is None and table.header[1:] and not columns["image"]:
         log.cautions.append(
             f"{table.file}: no column names the speaker, so every row is kept. If one does, pass "
             "--column speaker=NAME."
@@ -72,7 +76,18 @@ def choose_columns(table: Table, options: Options) -> dict[str, str | None]:
             f"{' and '.join(speech)} could each" if speech else f"none of {some_of(table.header)} seems to"
         )
         raise InputError(f"{table.file}: {problem} hold the speech. Name the column with --column text=NAME.")
-    return {kind: named.get(kind) or table.column(*names) for kind, names in free.items()}
+    columns = {kind: named.get(kind) or table.column(*names) for kind, names in free.items()}
+    if "image" not in named:
+        # `file_name` may hold images and not recordings, and `picture` may hold yes and no.
+        usual = [columns["image"], None if "session" in named else columns["session"]]
+        columns["image"] = next((name for name in usual if _holds_images(table.values(name))), None)
+        if columns["image"] == columns["session"]:
+            columns["session"] = None
+    return columns
+
+
+def _holds_images(cells: list[str]) -> bool:
+    return 2 * sum(cell.lower().endswith(IMAGE_SUFFIXES) for cell in cells) > sum(map(bool, cells))
 
 
 def row_records(
@@ -83,6 +98,9 @@ def row_records(
     speakers, roles, sessions, children = (
         table.values(columns[kind]) for kind in ("speaker", "role", "session", "child")
     )
+    # A file's name is taken as it is written, whatever its spaces and accents.
+    images = zip(table.texts(columns["image"]), table.values(columns["image"]), strict=True)
+    shown = [(name,) if filled else None for name, filled in images]
     ages = read_ages(table, columns["age"], options.age_unit, log)
     anonymous = not any(speakers) and not any(roles)
     session = f"{file.session}/{table.sheet}" if table.sheet else file.session
@@ -96,7 +114,7 @@ def row_records(
         record = Record(
             table.file, row.line, texts[index], session=session, speaker=speakers[index] or roles[index],
             role=declared_role(roles[index]) or role_of_label(speakers[index]), child=child, age_months=age,
-            keep_by_default=anonymous, dropped=DAMAGED if row.broken else None,
+            images=shown[index], keep_by_default=anonymous, dropped=DAMAGED if row.broken else None,
         )  # fmt: skip
         if _SPREADSHEET_ERROR.fullmatch(record.text):
             problem = f"a spreadsheet replaced the speech with {record.text}."

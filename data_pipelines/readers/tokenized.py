@@ -44,9 +44,15 @@ def read_authors_split(file: SourceFile, text: str, options: Options, log: Log) 
         if entry.get("timestamps") and start is None:
             problem = f"the timestamps of record {number} are not seconds."
             log.damaged(file.name, None, problem, "The text is kept without a time.")
+        frames = entry.get("frame_filenames") or []
+        if not isinstance(frames, list) or not all(isinstance(name, str) and name for name in frames):
+            problem = f"the frame_filenames of record {number} are not a list of names."
+            log.damaged(file.name, None, problem, "The text is kept without them.")
+            frames = []
         yield Record(
             file.name, 0, entry["utterance"], session=PureWindowsPath(str(video)).stem, start=start, end=end,
             keep_by_default=True, tokens=tuple(entry["utterance"].split()), split=file.path.stem,
+            images=tuple(frames) or None,
         )  # fmt: skip
 
 
@@ -84,7 +90,7 @@ def read_utterances(file: SourceFile, text: str, options: Options, log: Log) -> 
             file.name, number, " ".join(known.tokens), session=known.session, speaker=known.speaker,
             role=role_of_label(known.speaker), child=known.child or "", age_months=known.age_months,
             start=known.start, end=known.end, keep_by_default=True, tokens=known.tokens, tags=known.tags,
-            tag_source="utterances.jsonl", split=written.get("split"),
+            tag_source="utterances.jsonl", split=written.get("split"), images=known.images,
         )  # fmt: skip
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from data_pipelines.vision.tfds_folder import unpacked
 from jaxchild.corpus import Corpus, is_corpus
 from jaxchild.errors import InputError
 from jaxchild.features import Features, load_features
@@ -13,7 +14,7 @@ def open_features(data: str | None, corpus: Corpus) -> Features:
         from data_pipelines.vision.demo import demo_features
 
         return demo_features(corpus)
-    folder = Path(data).expanduser()
+    folder = unpacked(Path(data).expanduser())
     if not is_corpus(folder):
         raise InputError(
             f"{data} is not a prepared corpus, so it has no image features. Run:\n"

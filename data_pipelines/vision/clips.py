@@ -1,0 +1,157 @@
+"""Which frames go with each utterance, and in which files they lie."""
+
+import math
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+from unicodedata import normalize
+
+from data_pipelines.records import some_of
+from data_pipelines.sources import IMAGE_SUFFIXES
+from jaxchild.corpus import Corpus, Utterance
+from jaxchild.errors import InputError
+
+FRAMES_PER_SECOND, MOST_FRAMES = 5, 32
+_VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".m2ts", ".wmv")
+_SUBTITLE_LANGUAGE = re.compile(r"\.[a-z]{2,3}(?:-[A-Za-z]+)?$")
+
+
+class Problem(NamedTuple):
+    """Why a frame is missing. Problems are counted by `reason`."""
+
+    reason: str
+    message: str
+
+
+class Clip(NamedTuple):
+    """The frames of one or more utterances: still images, or moments of one video."""
+
+    name: str  # the same wherever the files lie
+    files: tuple[Path, ...] = ()
+    times: tuple[float, ...] = ()
+    problems: tuple[Problem, ...] = ()
+
+    @property
+    def frames(self) -> int:
+        return len(self.times or self.files)
+
+
+def frame_times(start: float, end: float | None) -> tuple[float, ...]:
+    steps = 0 if end is None else math.floor(round((end - start) * FRAMES_PER_SECOND, 6))
+    count = min(max(steps, 1), MOST_FRAMES)
+    return tuple(round(start + step / FRAMES_PER_SECOND, 6) for step in range(count))
+
+
+def recording_names(corpus: Corpus) -> list[str]:
+    """Each utterance's session, as CHILD/SESSION if two children have a session of that name."""
+    uses = Counter(session for _, session in {(u.child, u.session) for u in corpus.utterances})
+    return [f"{u.child}/{u.session}" if uses[u.session] > 1 else u.session for u in corpus.utterances]
+
+
+def plan_clips(corpus: Corpus, places: Sequence[Path]) -> dict[Clip, list[int]]:
+    """Each distinct clip, with the numbers of its utterances."""
+    media = _Media(places)
+    # The authors' splits name extracted frames, and a user may have only the videos.
+    has_images = any(media.images(name) for utterance in corpus.utterances for name in utterance.images or ())
+    recordings = recording_names(corpus)
+    videos = _Videos(media, only_one=len(set(recordings)) == 1)
+    plan: dict[Clip, list[int]] = defaultdict(list)
+    for number, utterance in enumerate(corpus.utterances):
+        if utterance.images and (has_images or utterance.start is None):
+            clip = _image_clip(utterance.images[:MOST_FRAMES], media)
+        else:
+            clip = videos.clip(utterance, recordings[number])
+        plan[clip].append(number)
+    if not any(clip.frames for clip in plan):
+        searched = some_of([str(place) for place in places]) or "no folder"
+        raise InputError(
+            f"No utterance has a frame. {next(iter(plan)).problems[0].message} Searched: {searched}. "
+            "Give the folder of the videos or images as --media."
+        )
+    return dict(plan)
+
+
+class _Media:
+    """Files by the end of their path. Folders are walked only if a name does not lead straight to a file."""
+
+    def __init__(self, places: Sequence[Path]) -> None:
+        self.places = list(dict.fromkeys(place.resolve() for place in places))
+
+    def images(self, name: str) -> list[Path]:
+        name = name.replace("\\", "/")
+        direct = {place / name for place in self.places if (place / name).is_file()}
+        return sorted(direct) or self._ending_in(name, IMAGE_SUFFIXES)
+
+    def videos(self, name: str) -> list[Path]:
+        endings = (f"{name}{suffix}" for suffix in _VIDEO_SUFFIXES)
+        return [path for ending in endings for path in self._ending_in(ending, _VIDEO_SUFFIXES)]
+
+    def _ending_in(self, ending: str, suffixes: Sequence[str]) -> list[Path]:
+        parts = PurePosixPath(_key(ending)).parts
+        if not parts or not parts[-1].endswith(tuple(suffixes)):
+            return []
+        paths = (Path(folder, name) for folder, name in self._by_name.get(parts[-1], ()))
+        return sorted(path for path in paths if tuple(map(_key, path.parts[-len(parts) :])) == parts)
+
+    @cached_property
+    def _by_name(self) -> dict[str, set[tuple[str, str]]]:
+        found = defaultdict(set)
+        visited = set()
+        for place in self.places:
+            if place.is_file():
+                found[_key(place.name)].add((str(place.parent), place.name))
+            for folder, inner, names in os.walk(place, followlinks=True):
+                if (real := os.path.realpath(folder)) in visited:
+                    inner.clear()
+                    continue
+                visited.add(real)
+                inner[:] = sorted(name for name in inner if not name.startswith("."))
+                for name in names:
+                    found[_key(name)].add((folder, name))
+        return found
+
+
+def _key(name: str) -> str:
+    return normalize("NFKC", name).casefold()
+
+
+def _image_clip(names: Sequence[str], media: _Media) -> Clip:
+    found = {name: media.images(name) for name in names}
+    files = tuple(found[name][0] for name in names if len(found[name]) == 1)
+    problems = tuple(_not_one("image", name, paths) for name, paths in found.items() if len(paths) != 1)
+    return Clip("|".join(names), files, problems=problems)
+
+
+def _not_one(kind: str, name: str, paths: Sequence[Path]) -> Problem:
+    if not paths:
+        return Problem(f"{kind} not found", f"No {kind} is called '{name}'.")
+    listed = some_of([str(path) for path in paths], 3)
+    return Problem(f"several {kind}s of one name", f"The {kind} '{name}' could be any of {listed}.")
+
+
+class _Videos:
+    """A session's video has the session's name, unless there is one of each."""
+
+    def __init__(self, media: _Media, *, only_one: bool) -> None:
+        self._media, self._only_one = media, only_one
+        self._found: dict[str, list[Path]] = {}
+
+    def clip(self, utterance: Utterance, name: str) -> Clip:
+        if utterance.start is None:
+            problem = Problem("no time or image", f"Some utterances of '{name}' have no time and no image.")
+            return Clip(name, problems=(problem,))
+        if name not in self._found:
+            self._found[name] = self._find(name)
+        if len(paths := self._found[name]) != 1:
+            return Clip(name, problems=(_not_one("video", name, paths),))
+        return Clip(f"{name}@{utterance.start:.3f}", (paths[0],), frame_times(utterance.start, utterance.end))
+
+    def _find(self, name: str) -> list[Path]:
+        places = self._media.places
+        if self._only_one and len(places) == 1 and places[0].is_file():
+            return places
+        return self._media.videos(name) or self._media.videos(_SUBTITLE_LANGUAGE.sub("", name))

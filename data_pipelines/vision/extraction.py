@@ -1,0 +1,135 @@
+"""Clips to a feature store. Threads decode while the network runs, and an interrupted run resumes."""
+
+import hashlib
+import json
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from random import Random
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, UInt8
+
+from data_pipelines.vision.clips import Clip, Problem
+from data_pipelines.vision.display import progress
+from data_pipelines.vision.frames import read_frames
+from data_pipelines.vision.store import StoreWriter
+from data_pipelines.vision.tally import Tally
+from data_pipelines.vision.views import SIDE, augment
+from jaxchild.corpus import Corpus
+from jaxchild.errors import InputError
+from jaxchild.features import scene_fingerprint
+from jaxchild.machine import usable_cores
+from jaxchild.vision.encoding import encode, map_ahead
+from jaxchild.vision.resnext import ResNeXt
+
+_SECONDS_BETWEEN_CHECKPOINTS = 10
+# Each decoder holds two clips in memory, with all their views.
+_MOST_DECODERS = 16
+
+
+class Viewing(NamedTuple):
+    views: int  # augmented ones
+    rotate: int = 0
+    seed: int = 0
+
+
+class Decoded(NamedTuple):
+    pixels: UInt8[np.ndarray, "frame view side side 3"]
+    problems: list[Problem]
+
+
+def extract(
+    folder: Path,
+    corpus: Corpus,
+    plan: Mapping[Clip, list[int]],
+    network: ResNeXt,
+    encoder: Mapping[str, Any],
+    viewing: Viewing,
+    *,
+    overwrite: bool = False,
+) -> Tally:
+    recipe = {
+        "corpus": scene_fingerprint(corpus),
+        "weights": encoder["sha256"],
+        "media": _media_checksum(plan),
+        **viewing._asdict(),
+    }
+    writer = StoreWriter(folder, (1 + viewing.views, network.architecture.width), recipe, overwrite=overwrite)
+    saved = writer.resumed
+    done, mean_frames = int(saved.get("done", 0)), int(saved.get("mean_frames", 0))
+    spans = saved.get("spans", np.zeros((len(corpus.utterances), 2), np.int64))
+    pixel_sum = saved.get("pixel_sum", np.zeros((SIDE, SIDE, 3), np.int64))
+    tally = Tally.from_json(json.loads(str(saved["tally"]))) if saved else Tally()
+
+    clips = list(plan)[done:]
+    total, left = (sum(clip.frames for clip in some) for some in (plan, clips))
+    writer.check_room(left)
+    last_checkpoint = time.monotonic()
+    with progress(total, left, writer.frame_bytes) as advance:
+        for clip, (decoded, vectors) in zip(clips, encode_clips(network, clips, viewing), strict=True):
+            numbers = plan[clip]
+            spans[numbers] = writer.append(vectors, clip.name)
+            tally.add(decoded.problems, len(vectors), len(numbers))
+            if any(corpus.utterances[number].split == "train" for number in numbers):
+                pixel_sum += decoded.pixels[:, 0].sum(axis=0, dtype=np.int64)
+                mean_frames += len(vectors)
+            done += 1
+            advance(clip.frames)
+            if time.monotonic() - last_checkpoint >= _SECONDS_BETWEEN_CHECKPOINTS:
+                state = {"done": done, "mean_frames": mean_frames, "spans": spans, "pixel_sum": pixel_sum}
+                writer.checkpoint(state | {"tally": json.dumps(tally.as_json())})
+                last_checkpoint = time.monotonic()
+    if not mean_frames:
+        first = next(iter(tally.messages), "The training split is empty.")
+        raise InputError(f"No training utterance has a frame. {first} Check the files and the times.")
+    [mean] = encode(network, [pixel_sum / mean_frames])
+    described = {**encoder, **viewing._asdict(), "mean": "the encoding of the mean training image"}
+    writer.finish(corpus, spans, mean, described, tally.as_json())
+    return tally
+
+
+def encode_clips(
+    network: ResNeXt, clips: Sequence[Clip], viewing: Viewing
+) -> Iterator[tuple[Decoded, Float[np.ndarray, "frame view width"]]]:
+    """Each clip's pixels and features, in order. A batch of the network may span several clips."""
+    waiting: deque[Decoded] = deque()
+    ready: list[np.ndarray] = []
+
+    def images() -> Iterator[np.ndarray]:
+        threads = min(usable_cores(), _MOST_DECODERS)
+        for decoded in map_ahead(partial(_decode, viewing=viewing), clips, threads):
+            waiting.append(decoded)
+            yield from decoded.pixels.reshape(-1, SIDE, SIDE, 3)
+
+    def complete() -> Iterator[tuple[Decoded, np.ndarray]]:
+        while waiting and len(ready) >= (count := len(waiting[0].pixels) * (1 + viewing.views)):
+            vectors, ready[:count] = np.array(ready[:count]), []
+            yield waiting.popleft(), vectors.reshape(-1, 1 + viewing.views, network.architecture.width)
+
+    for vector in encode(network, images()):
+        ready.append(vector)
+        yield from complete()
+    yield from complete()
+
+
+def _decode(clip: Clip, viewing: Viewing) -> Decoded:
+    frames, problems = read_frames(clip, viewing.rotate)
+    pixels = np.empty((len(frames), 1 + viewing.views, SIDE, SIDE, 3), np.uint8)
+    for views, frame in zip(pixels, frames, strict=True):
+        # Seeded by the frame, so that its views depend on neither the other frames nor an interruption.
+        random = Random(f"{viewing.seed}/{clip.name}/{frame.label}")
+        views[:] = [frame.image, *(augment(frame.image, random) for _ in range(viewing.views))]
+    return Decoded(pixels, problems)
+
+
+def _media_checksum(clips: Iterable[Clip]) -> str:
+    """Changes when a file is added, lost or replaced by one of another size, and not when they move."""
+    digest = hashlib.sha256()
+    for clip in clips:
+        sizes = [path.stat().st_size if path.exists() else None for path in clip.files]
+        digest.update(json.dumps([clip.name, clip.times, sizes]).encode())
+    return digest.hexdigest()

@@ -1,0 +1,46 @@
+"""A clip's frames, upright and cropped."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from data_pipelines.vision.clips import Clip, Problem
+from data_pipelines.vision.views import crop
+
+
+class Frame(NamedTuple):
+    label: str  # its time, or its file's name
+    image: Image.Image
+
+
+def read_frames(clip: Clip, rotate: int) -> tuple[list[Frame], list[Problem]]:
+    """The frames that can be read, turned `rotate` degrees clockwise, and why the others cannot."""
+    frames, problems = [], list(clip.problems)
+    for label, found in _pictures(clip):
+        if isinstance(found, Problem):
+            problems.append(found)
+        else:
+            frames.append(Frame(label, crop(found.rotate(-rotate, expand=True))))
+    return frames, problems
+
+
+def _pictures(clip: Clip) -> Iterator[tuple[str, Image.Image | Problem]]:
+    if not clip.times:
+        return ((path.name, _still(path)) for path in clip.files)
+    from data_pipelines.vision.video import frames_at
+
+    return zip((f"{time:.2f} s" for time in clip.times), frames_at(clip.files[0], clip.times), strict=True)
+
+
+def _still(path: Path) -> Image.Image | Problem:
+    try:
+        with Image.open(path) as stored:
+            image = ImageOps.exif_transpose(stored)
+        if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        return image.convert("RGB")
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        return Problem("image damaged", f"{path} cannot be read ({type(error).__name__}).")

@@ -1,0 +1,160 @@
+"""Writing a feature store. It grows in a folder of its own, and takes its place only when it is whole."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from jaxtyping import Float, Float16, Int64
+
+from jaxchild.corpus import Corpus
+from jaxchild.errors import InputError
+from jaxchild.features import FOLDER, FORMAT, HEADER, UNFINISHED_FOLDER, index_checksum, scene_fingerprint
+from jaxchild.files import replacing, write_json
+
+_CHECKPOINT = "checkpoint.npz"
+_FLOAT16 = np.dtype("<f2")
+
+
+def check_store_destination(corpus_folder: Path, *, overwrite: bool) -> None:
+    folder = corpus_folder / FOLDER
+    if (folder / HEADER).exists() or (folder / "spans.npy").exists():
+        if not overwrite:
+            raise InputError(f"{folder} already holds features. To replace them, pass --overwrite.")
+    elif folder.exists():
+        raise InputError(f"{folder} exists and is not a feature store. Move it.")
+
+
+def _as_float16(values: Float[np.ndarray, "..."], source: str) -> Float16[np.ndarray, "..."]:
+    with np.errstate(over="ignore"):
+        halves = values.astype(_FLOAT16)
+    if not np.isfinite(halves).all():
+        raise InputError(
+            f"The features of {source} are NaN, or beyond float16's limit of 65,504. "
+            "Check the weights, or scale your own arrays down."
+        )
+    return halves
+
+
+class StoreWriter:
+    """`recipe` is all that decides the vectors. Unfinished work goes on only under the same recipe."""
+
+    def __init__(
+        self, corpus_folder: Path, frame_shape: tuple[int, int], recipe: Mapping[str, Any], *, overwrite: bool
+    ) -> None:
+        self._folder = corpus_folder / UNFINISHED_FOLDER
+        self._vectors = self._folder / "vectors.npy"
+        self._frame_shape = frame_shape
+        self._recipe = json.loads(json.dumps(recipe))
+        self.frame_bytes = frame_shape[0] * frame_shape[1] * _FLOAT16.itemsize
+        self.frames = 0
+        self.resumed = self._resume(overwrite)
+        if not self.resumed:
+            shutil.rmtree(self._folder, ignore_errors=True)
+            self._folder.mkdir(parents=True)
+            self._vectors.touch()
+        self._start = self._flush()
+
+    def _resume(self, overwrite: bool) -> dict[str, np.ndarray]:
+        if not (self._folder / _CHECKPOINT).exists():
+            return {}
+        try:
+            with np.load(self._folder / _CHECKPOINT) as stored:
+                saved = dict(stored)
+            before, frames = json.loads(str(saved.pop("recipe"))), int(saved.pop("frames"))
+            if changed := [key for key, value in self._recipe.items() if before.get(key) != value]:
+                raise ValueError(f"they were begun with other {' and '.join(changed)}")
+            with self._vectors.open("rb+") as stream:
+                size = self._write_header(stream) + frames * self.frame_bytes
+                if stream.seek(0, os.SEEK_END) < size:
+                    raise ValueError("vectors.npy is cut short")
+                stream.truncate(size)
+        except Exception as error:  # NumPy passes on whatever zipfile raises
+            if overwrite:
+                return {}
+            raise InputError(
+                f"The unfinished features in {self._folder} cannot be resumed: {error}. "
+                "Run the command as it was, or pass --overwrite to start again."
+            ) from None
+        self.frames = frames
+        return saved
+
+    def _write_header(self, stream: BinaryIO) -> int:
+        # NumPy pads the header so that the first axis can grow in place.
+        shape = (self.frames, *self._frame_shape)
+        np.lib.format.write_array_header_1_0(
+            stream, {"descr": _FLOAT16.str, "fortran_order": False, "shape": shape}
+        )
+        return stream.tell()
+
+    def check_room(self, frames: int) -> None:
+        needed, free = frames * self.frame_bytes, shutil.disk_usage(self._folder).free
+        if needed > free:
+            raise InputError(
+                f"The features need {needed / 1e9:.1f} GB more, and the disk of {self._folder} has "
+                f"{free / 1e9:.1f} GB. Make room, move the corpus, or ask for fewer --views."
+            )
+
+    def append(self, vectors: Float[np.ndarray, "frame view width"], source: str) -> tuple[int, int]:
+        """Add frames, and return their span."""
+        first = self.frames if len(vectors) else 0
+        self.write(first, vectors, source)
+        return first, len(vectors)
+
+    def write(self, first: int, vectors: Float[np.ndarray, "frame view width"], source: str) -> None:
+        with self._vectors.open("rb+") as stream:
+            stream.seek(self._start + first * self.frame_bytes)
+            stream.write(_as_float16(vectors, source).reshape(len(vectors), *self._frame_shape).tobytes())
+        self.frames = max(self.frames, first + len(vectors))
+
+    def checkpoint(self, state: Mapping[str, Any]) -> None:
+        """Make the frames so far last. A later writer finds `state` in `resumed`."""
+        self._flush()
+        with replacing(self._folder / _CHECKPOINT) as scratch:
+            np.savez(scratch, recipe=json.dumps(self._recipe), frames=self.frames, **state)
+
+    def _flush(self) -> int:
+        """Returns where the vectors start."""
+        with self._vectors.open("rb+") as stream:
+            start = self._write_header(stream)
+            stream.flush()
+            os.fsync(stream.fileno())
+        return start
+
+    def finish(
+        self,
+        corpus: Corpus,
+        spans: Int64[np.ndarray, "utterance 2"],
+        mean: Float[np.ndarray, " width"],
+        encoder: Mapping[str, Any],
+        report: Mapping[str, Any],
+    ) -> None:
+        mean, shape = _as_float16(mean, "the mean image"), [self.frames, *self._frame_shape]
+        checksum, start = index_checksum(mean, spans), self._flush()
+        with self._vectors.open("rb") as stream:
+            stream.seek(start)
+            digest = hashlib.file_digest(stream, lambda: hashlib.sha256(f"{shape}{checksum}".encode()))
+        for name, array in (("spans", spans), ("mean", mean)):
+            with replacing(self._folder / f"{name}.npy") as scratch:
+                np.save(scratch, array)
+        header = {
+            "format": FORMAT,
+            "corpus": scene_fingerprint(corpus),
+            "fingerprint": digest.hexdigest(),
+            "index_checksum": checksum,
+            "shape": shape,
+            "encoder": dict(encoder),
+            "report": dict(report),
+        }
+        write_json(self._folder / HEADER, header)
+        finished, replaced = self._folder.with_name(FOLDER), self._folder.with_name(f".replaced-{FOLDER}")
+        shutil.rmtree(replaced, ignore_errors=True)
+        if finished.exists():
+            finished.rename(replaced)
+        self._folder.rename(finished)
+        (finished / _CHECKPOINT).unlink(missing_ok=True)
+        shutil.rmtree(replaced, ignore_errors=True)

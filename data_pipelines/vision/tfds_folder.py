@@ -1,0 +1,102 @@
+"""Training from a TFDS folder. Its records can only be read in order, so it is unpacked into the cache."""
+
+import hashlib
+import json
+import os
+import shutil
+import sys
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from data_pipelines.offline_tensorflow import load_tensorflow, load_tfds
+from data_pipelines.vision.store import StoreWriter
+from jaxchild.corpus import Corpus, Utterance, is_corpus
+from jaxchild.errors import InputError
+from jaxchild.features import load_features, scene_fingerprint
+from jaxchild.machine import cache_folder
+
+NAME, VERSION = "jaxchild_corpus", "1.0.0"
+KEY, FORMAT = "jaxchild", 1
+_CURE = "Copy it again, or make it again with `jaxchild package`."
+
+
+def require_tfds(purpose: str) -> Any:
+    try:
+        return load_tfds()
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{purpose} needs {error.name}. "
+            "Run: pip install tensorflow tensorflow-datasets importlib_resources"
+        ) from None
+
+
+def unpacked(path: Path) -> Path:
+    """The prepared corpus that a TFDS folder holds. Any other path is returned as it is."""
+    candidates = (path, path / VERSION, path / NAME / VERSION)
+    folder = next((inner for inner in candidates if (inner / "dataset_info.json").is_file()), None)
+    if folder is None or is_corpus(path):
+        return path
+    described = _description(folder)
+    key = hashlib.sha256(json.dumps(described).encode()).hexdigest()[:24]
+    copy = cache_folder() / "tfds" / key
+    if not copy.exists():
+        print(f"Unpacking {folder} into {copy}", file=sys.stderr)
+        scratch = copy.with_name(f".partial-{uuid.uuid4().hex[:8]}-{key}")
+        try:
+            _unpack(folder, described, scratch)
+            if not copy.exists():  # another process may have been quicker
+                scratch.rename(copy)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+    return copy
+
+
+def _description(folder: Path) -> dict[str, Any]:
+    try:
+        described = json.loads((folder / "metadata.json").read_bytes())[KEY]
+        is_newer = described["format"] > FORMAT
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        raise InputError(f"{folder} is a TFDS data set without jaxchild's metadata.json. {_CURE}") from None
+    if is_newer:
+        raise InputError(f"{folder} was packaged by a newer jaxchild. Upgrade jaxchild.")
+    return dict(described)
+
+
+def _unpack(folder: Path, described: dict[str, Any], scratch: Path) -> None:
+    shape = described["shape"]
+    utterances, spans = {}, np.zeros((described["utterances"], 2), np.int64)
+    writer = StoreWriter(scratch, (shape[1], shape[2]), {}, overwrite=True)
+    writer.check_room(shape[0])
+    for example in _examples(folder):
+        number, first = int(example["id"]), int(example["first_row"])
+        utterances[number] = Utterance(**json.loads(example["utterance"]))
+        spans[number] = first, len(example["vectors"])
+        writer.write(first, example["vectors"], str(folder))
+    header = described["corpus"]
+    facts = {key: header[key] for key in ("name", "synthetic", "tokenizer", "tagger", "provenance")}
+    corpus = Corpus(tuple(utterances[number] for number in sorted(utterances)), **facts)
+    if scene_fingerprint(corpus) != described["scenes"]:
+        raise InputError(f"{folder} has lost or changed some utterances. {_CURE}")
+    writer.finish(corpus, spans, np.array(described["mean"]), described["encoder"], {})
+    if load_features(scratch, corpus).fingerprint != described["fingerprint"]:
+        raise InputError(f"The features in {folder} are not those that were packaged. {_CURE}")
+    corpus.save(scratch / "text")
+    for file in (scratch / "text").iterdir():
+        file.rename(scratch / file.name)
+    (scratch / "text").rmdir()
+
+
+def _examples(folder: Path) -> Iterator[dict[str, Any]]:
+    tfds = require_tfds(f"Reading {folder}")
+    try:
+        builder = tfds.builder_from_directory(os.fspath(folder.resolve()))
+        for split in builder.info.splits:
+            # TFDS would keep a small data set in memory for a second pass.
+            once = tfds.ReadConfig(try_autocache=False)
+            yield from builder.as_dataset(split=split, read_config=once).as_numpy_iterator()
+    except (load_tensorflow().errors.OpError, ValueError, OSError) as error:
+        raise InputError(f"{folder} is cut short or damaged ({type(error).__name__}). {_CURE}") from None

@@ -1,0 +1,107 @@
+"""An encoder from a file of PyTorch weights, or from Hugging Face."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxchild.errors import InputError
+from jaxchild.vision.conversion import convert
+from jaxchild.vision.resnext import ResNeXt
+
+_SUFFIXES = (".safetensors", ".pth", ".pt", ".tar", ".bin", ".ckpt")
+_HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(.+))?")
+# The authors' DINO checkpoints, their temporal classification ones, and most other people's.
+_HOLDERS = ("teacher", "model_state_dict", "state_dict")
+
+
+def load_encoder(weights: str) -> tuple[ResNeXt, dict[str, Any]]:
+    """The network, and what a feature store records about it."""
+    path = Path(weights).expanduser()
+    name = path.name if path.is_file() else weights
+    if not path.is_file():
+        path = _download(weights)
+    network = convert(read_tensors(path), weights)
+    with path.open("rb") as stream:
+        checksum = hashlib.file_digest(stream, "sha256").hexdigest()
+    architecture = network.architecture.name
+    return network, {"name": name, "synthetic": False, "architecture": architecture, "sha256": checksum}
+
+
+def _download(weights: str) -> Path:
+    match = _HUB_NAME.fullmatch(weights)
+    if match is None or match[1].endswith(_SUFFIXES) or Path(weights).is_dir():
+        raise InputError(
+            f"--weights {weights} is neither a file nor a Hugging Face name such as OWNER/MODEL."
+        )
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    model = match[1]
+    files = (
+        [match[2]] if match[2] else [f"{model.split('/')[1]}.pth", "model.safetensors", "pytorch_model.bin"]
+    )
+    # A copy that is already here wins, so that the weights do not change between two corpora.
+    for file in files:
+        if isinstance(cached := try_to_load_from_cache(model, file), str):
+            return Path(cached)
+    failures = []
+    for file in files:
+        try:
+            return Path(hf_hub_download(model, file))
+        except Exception as error:  # the hub passes on whatever its HTTP library raises
+            failures.append(f"{file}: {type(error).__name__}")
+    raise InputError(
+        f"Could not get {model} from Hugging Face ({'; '.join(failures)}). Check the name and the network, "
+        "name its file as OWNER/MODEL:FILE, or download the file and pass --weights FILE."
+    )
+
+
+def read_tensors(path: Path) -> dict[str, np.ndarray]:
+    with path.open("rb") as stream:
+        # A length of eight bytes, then JSON. The hub's cache names files by their hashes.
+        is_safetensors = stream.read(10)[8:] in (b'{"', b"{}") or path.suffix == ".safetensors"
+    return _read_safetensors(path) if is_safetensors else _read_checkpoint(path)
+
+
+def _read_safetensors(path: Path) -> dict[str, np.ndarray]:
+    from safetensors import SafetensorError
+    from safetensors.numpy import load_file
+
+    try:
+        return {name: tensor.astype(np.float32) for name, tensor in load_file(path).items()}
+    except (SafetensorError, TypeError) as error:
+        raise InputError(f"{path} is damaged or cut short ({error}). Download it again.") from None
+
+
+def _read_checkpoint(path: Path) -> dict[str, np.ndarray]:
+    import argparse
+    import pickle
+
+    try:
+        import torch
+    except ImportError:
+        raise InputError(
+            f"{path} is a PyTorch checkpoint, and PyTorch is not installed. "
+            "In the project's folder, run: pip install '.[torch]'. Or give weights as safetensors."
+        ) from None
+    try:
+        # DINO saves its command line beside the weights. A namespace holds values and runs nothing.
+        with torch.serialization.safe_globals([argparse.Namespace]):
+            content = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        raise InputError(
+            f"{path} is no checkpoint, or holds objects that could run code, so it is not loaded. "
+            "Save the network's state_dict() alone, or as safetensors."
+        ) from None
+    except Exception as error:  # PyTorch passes on whatever its zip and pickle readers raise
+        raise InputError(
+            f"{path} is damaged or cut short ({type(error).__name__}). Download it again."
+        ) from None
+    if isinstance(content, Mapping):
+        content = next((content[holder] for holder in _HOLDERS if holder in content), content)
+    if not isinstance(content, Mapping) or not all(map(torch.is_tensor, content.values())):
+        raise InputError(f"{path} holds no tensors by name, at its top or under {', '.join(_HOLDERS)}.")
+    return {str(name): tensor.detach().float().numpy() for name, tensor in content.items()}
