@@ -46,7 +46,7 @@ _SIGNATURES = {
     "elan": re.compile(r"<ANNOTATION_DOCUMENT\b"),
     "chat": re.compile(r"(?m)^@(?:UTF8|Begin|Participants:.*)\s*$|^\*[A-Z0-9]{3}:\t"),
     "subtitles": re.compile(r"(?m)\A\s*WEBVTT|^ *(?:\d+:)?\d+:\d+[.,]\d+ *-->"),
-    "flickr8k": re.compile(r"(?im)^ *[^\t\n#]+\.(?:jpe?g|png)#\d+[\t ]"),
+    "flickr8k": re.compile(r"(?im)^[^\s#]{1,255}\.(?:jpe?g|png)#\d+\b"),
     "conllu": re.compile(
         r"(?m)^1\t(?:[^\t\n]+\t){2}(?:[A-Z]+|_)\t(?:[^\t\n]+\t){2}(?:\d+|_)(?:\t[^\t\n]+){3}$"
     ),

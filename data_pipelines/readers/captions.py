@@ -5,11 +5,14 @@ import re
 from collections.abc import Iterator
 
 from data_pipelines.options import Options
+from data_pipelines.readers.notes import with_words
 from data_pipelines.records import DAMAGED, Log, Record
 from data_pipelines.sources import SourceFile, decode, numbered_lines
 from jaxchild.errors import InputError
 
-_FLICKR_LINE = re.compile(r" *([^\t\n#]+\.\w+)#\d+(?:[\t ]+(.*))?")
+_FLICKR_LINE = re.compile(r" *([^\t\n#]+\.\w+)#\d+(?:[\t ]([^\t]*))?\s*")
+# A caption has no transcriber's notes, so its brackets stay.
+_AS_WRITTEN = Options(keep_notes=True)
 _FLICKR_LISTS = {
     "train": "Flickr_8k.trainImages.txt",
     "val": "Flickr_8k.devImages.txt",
@@ -26,7 +29,7 @@ def read_flickr(file: SourceFile, text: str, options: Options, log: Log) -> Iter
             log.damaged(file.name, number, "not IMAGE#NUMBER, a tab and a caption.", "The line is left out.")
             yield Record(file.name, number, line, keep_by_default=True, dropped=DAMAGED)
             continue
-        record = _caption(file, number, match[2] or "", match[1])
+        record = _caption(file, number, match[2] or "", match[1], log)
         record.split = splits.get(match[1])
         if splits and record.split is None:
             record.dropped = "image in no split list"
@@ -73,15 +76,13 @@ def read_coco(file: SourceFile, text: str, options: Options, log: Log) -> Iterat
         except (KeyError, TypeError):
             caption = image = None
         if isinstance(caption, str) and isinstance(image, str) and image:
-            yield _caption(file, 0, caption, image)
+            yield _caption(file, 0, caption, image, log)
         else:
             problem = f"annotation {number} needs a 'caption' and the 'image_id' of a listed image."
             log.damaged(file.name, None, problem, "It is left out.")
             yield Record(file.name, 0, "", keep_by_default=True, dropped=DAMAGED)
 
 
-def _caption(file: SourceFile, line: int, text: str, image: str) -> Record:
-    # A caption has no transcriber's notes, so its brackets stay.
-    return Record(
-        file.name, line, text, tuple(text.split()), file.session, keep_by_default=True, images=(image,)
-    )
+def _caption(file: SourceFile, line: int, text: str, image: str, log: Log) -> Record:
+    record = Record(file.name, line, text, session=file.session, keep_by_default=True, images=(image,))
+    return with_words(record, _AS_WRITTEN, log)

@@ -71,6 +71,7 @@ def choose_columns(table: Table, options: Options) -> dict[str, str | None]:
             )
     free = {kind: [n for n in names if n not in named.values()] for kind, names in USUAL_NAMES.items()}
     speech = [name for name in free["text"] if name in table.header]
+    speech = [name for name in speech if name != "caption"] or speech
     if "text" not in named and len(speech) != 1:
         problem = (
             f"{' and '.join(speech)} could each" if speech else f"none of {some_of(table.header)} seems to"

@@ -122,7 +122,7 @@ def _decode(clip: Clip, viewing: Viewing) -> Decoded:
     for views, frame in zip(pixels, frames, strict=True):
         # Seeded by the frame, so that its views depend on neither the other frames nor an interruption.
         random = Random(f"{viewing.seed}/{clip.name}/{frame.label}")
-        views[:] = [frame.image, *(augment(frame.image, random) for _ in range(viewing.views))]
+        views[:] = np.array([frame.image, *(augment(frame.image, random) for _ in range(viewing.views))])
     return Decoded(pixels, problems)
 
 

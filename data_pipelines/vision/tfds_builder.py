@@ -16,7 +16,7 @@ from jaxchild.features import Features, scene_fingerprint
 tfds = load_tfds()
 
 # Unregistered, so that `tfds.load` reads the files and needs none of this code.
-with tfds.core.registered.skip_registering():
+with tfds.core.registered.skip_registration():
 
     class CorpusBuilder(tfds.core.GeneratorBasedBuilder):  # type: ignore[name-defined]
         name = NAME

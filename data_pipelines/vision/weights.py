@@ -16,6 +16,7 @@ _SUFFIXES = (".safetensors", ".pth", ".pt", ".tar", ".bin", ".ckpt")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(.+))?")
 # The authors' DINO checkpoints, their temporal classification ones, and most other people's.
 _HOLDERS = ("teacher", "model_state_dict", "state_dict")
+_SCALAR_IN_NUMPY_1 = "numpy.core.multiarray.scalar"
 
 
 def load_encoder(weights: str) -> tuple[ResNeXt, dict[str, Any]]:
@@ -87,9 +88,11 @@ def _read_checkpoint(path: Path) -> dict[str, np.ndarray]:
             f"{path} is a PyTorch checkpoint, and PyTorch is not installed. "
             "In the project's folder, run: pip install '.[torch]'. Or give weights as safetensors."
         ) from None
+    # DINO also saves its command line, and its rates as NumPy numbers. These are values, and run nothing.
+    scalar = np.float64().__reduce__()[0]
+    values = [argparse.Namespace, np.dtype, np.dtypes.Float64DType, scalar, (scalar, _SCALAR_IN_NUMPY_1)]
     try:
-        # DINO saves its command line beside the weights. A namespace holds values and runs nothing.
-        with torch.serialization.safe_globals([argparse.Namespace]):
+        with torch.serialization.safe_globals(values):
             content = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
         raise InputError(

@@ -13,7 +13,8 @@ from jaxtyping import Float, Real
 from jaxchild.machine import usable_cores
 from jaxchild.vision.resnext import ResNeXt
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 # On a CPU, the scratch memory of a larger batch is mapped afresh for every call.
 _CPU_BATCH, _ACCELERATOR_BATCH = 4, 64
 _encode = jax.jit(ResNeXt.__call__)
