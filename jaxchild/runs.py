@@ -7,17 +7,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from jaxtyping import Float, Int
+
 from jaxchild.corpus import Corpus, load_corpus
-from jaxchild.errors import InputError
+from jaxchild.encoding import encode_split
+from jaxchild.errors import InputError, unknown_name
 from jaxchild.files import read_versioned_json
 from jaxchild.locking import run_lock
 from jaxchild.models.ngram import NGram
+from jaxchild.probes import WordCurves, read_probes
 from jaxchild.results import FORMAT, read_curves, read_results, write_results
-from jaxchild.settings import Config, NGramSettings
+from jaxchild.settings import CaptioningSettings, Config, NGramSettings
 from jaxchild.trained import TrainedModel
+from jaxchild.training.plan import log_spaced_steps
 from jaxchild.vocabulary import Vocabulary
-
-__all__ = ["Run", "load_run", "run_lock"]
 
 
 class Run:
@@ -64,7 +68,27 @@ class Run:
             warnings.warn(
                 f"Seed {seed} of {self.path} has not finished: using its best weights so far.", stacklevel=2
             )
-        return TrainedModel(self._network(seed), self.vocabulary)
+        return TrainedModel(self._network(seed), self.vocabulary, self._stored_images("mean"))
+
+    def ids(self, split: str) -> Int[np.ndarray, "utterance time"]:
+        """A split, encoded as it was for training."""
+        return encode_split(self.corpus, split, self.vocabulary, self.config)
+
+    def images(self, split: str) -> Float[np.ndarray, "utterance feature"] | None:
+        """What a captioning model sees with each utterance of `val` or `test`. Other runs have None."""
+        if split not in ("val", "test"):
+            raise unknown_name("held-out split", split, ("val", "test"))
+        return self._stored_images(split)
+
+    def word_curves(self, seed: int) -> WordCurves:
+        """Each word's held-out surprisal at log-spaced steps."""
+        if not (self.config.train and self.config.train.probes_per_decade):
+            raise InputError(f"{self.path} has no word curves. Train with --set train.probes_per_decade=8.")
+        trained = {entry["seed"]: entry["steps"] for entry in self.results["seeds"]}
+        if seed not in self.seeds:
+            raise InputError(f"{self.path} has no usable seed {seed}. Usable seeds: {self.seeds or 'none'}.")
+        steps = log_spaced_steps(trained[seed], self.config.train.probes_per_decade)
+        return read_probes(self.path, seed, np.array(sorted(steps)))
 
     def record_metrics(self, metrics: Mapping[int, Mapping[str, float | None]]) -> None:
         """Add to, or replace, these seeds' metrics in `results.json`."""
@@ -75,11 +99,21 @@ class Run:
                 entries[seed]["metrics"].update(values)
             write_results(self.path, self.config, results["corpus"], results["seeds"])
 
+    def _stored_images(self, name: str) -> np.ndarray | None:
+        if not isinstance(self.config.model, CaptioningSettings):
+            return None
+        path = self.path / "images" / f"{name}.npy"
+        try:
+            return np.load(path, allow_pickle=False)
+        except (OSError, ValueError, EOFError):
+            raise InputError(
+                f"{path} is missing or damaged. Delete it, and repeat the run's command."
+            ) from None
+
     def _network(self, seed: int) -> Any:
         settings = self.config.model
         if isinstance(settings, NGramSettings):
-            ids = self.vocabulary.encode(self.corpus.sentences("train"), self.config.data.max_length)
-            return NGram(ids, len(self.vocabulary), settings.order)
+            return NGram(self.ids("train"), len(self.vocabulary), settings.order)
         # Imported here so that corpora, results and the evaluators need no JAX.
         import jax
 

@@ -12,6 +12,8 @@ from jaxchild.errors import InputError
 from jaxchild.models.ngram import NGram
 from jaxchild.vocabulary import EOS, PAD, SOS, Vocabulary
 
+Images = Float[np.ndarray, "sentence feature"]
+
 
 @dataclass(frozen=True, eq=False)
 class SentenceScore:
@@ -26,25 +28,36 @@ class SentenceScore:
 
 
 class TrainedModel:
-    """`network` is the Flax module with the best epoch's weights, or the n-gram's counts."""
+    """`network` is the Flax module with the best epoch's weights, or the n-gram's counts.
 
-    def __init__(self, network: Any, vocabulary: Vocabulary) -> None:
+    A captioning model sees `default_image`, the mean training image, wherever it is given no other.
+    """
+
+    def __init__(
+        self, network: Any, vocabulary: Vocabulary, default_image: Float[np.ndarray, " feature"] | None = None
+    ) -> None:
+        self.default_image = default_image
         self.network = network
         self.vocabulary = vocabulary
 
     @property
     def objective(self) -> str:
-        """One of "causal", "cbow" and "masked". Only a causal model's losses sum to a log-probability."""
+        """Either causal, cbow, masked or transformation. Only causal losses sum to a log-probability."""
         return "causal" if isinstance(self.network, NGram) else self.network.objective
 
     @property
     def embeddings(self) -> Float[np.ndarray, "word width"] | None:
-        """The input embeddings, in the order of `vocabulary.words`. An n-gram has none."""
-        return None if isinstance(self.network, NGram) else np.array(self.network.embedding[...])
+        """The input embeddings, in the order of `vocabulary.words`. Not every model has them."""
+        if isinstance(self.network, NGram) or self.objective == "transformation":
+            return None
+        return np.array(self.network.embedding[...])
 
-    def token_losses(self, ids: Int[np.ndarray, "sentence time"]) -> Float[np.ndarray, "sentence time"]:
+    def token_losses(
+        self, ids: Int[np.ndarray, "sentence time"], images: Images | None = None
+    ) -> Float[np.ndarray, "sentence time"]:
         """The loss of each id that `Vocabulary.encode` gave, and 0 where the model predicts nothing."""
         ids = self._checked(ids)
+        images = self._checked_images(images, len(ids))
         if isinstance(self.network, NGram):
             return self.network.token_losses(ids)
         import jax
@@ -58,10 +71,45 @@ class TrainedModel:
                 "Shorten it, or train with a larger model.positions."
             )
         device = next(iter(jax.tree.leaves(self.network)[0].devices()))
-        return token_losses(self.network, ids, device.platform == "cpu", longest)
+        return token_losses(self.network, ids, device.platform == "cpu", images)
 
-    def score(self, sentences: Sequence[str | Sequence[str]]) -> list[SentenceScore]:
+    def score(
+        self, sentences: Sequence[str | Sequence[str]], images: Images | None = None
+    ) -> list[SentenceScore]:
         """Score whole sentences, each a list of tokens or a string of tokens with spaces between."""
+        if self.objective == "transformation":
+            raise InputError("This model answers cues, and does not score sentences. Use `transform`.")
+        ids = self._encoded(sentences)
+        unpredicted = {"causal": (PAD, SOS), "cbow": (PAD,), "masked": (PAD, SOS, EOS)}[self.objective]
+        return [
+            SentenceScore(tuple(self.vocabulary.words[word] for word in row[kept]), losses[kept])
+            for row, losses, kept in zip(
+                ids, self.token_losses(ids, images), ~np.isin(ids, unpredicted), strict=True
+            )
+        ]
+
+    def transform(
+        self, inputs: Sequence[str | Sequence[str]], max_words: int | None = None
+    ) -> list[tuple[str, ...]]:
+        """An SRN's answer to each input, whose last token is the cue.
+
+        An answer ends at the end mark, or after `max_words`: by default, three more than the longest input.
+        """
+        if self.objective != "transformation":
+            raise InputError("Only srn_reversal and srn_questions answer cues. Use `score`.")
+        from jaxchild.models.srn_outputs import answers
+
+        ids = self._encoded(inputs)[:, 1:]
+        if (ids[:, 0] == EOS).any():
+            raise InputError("An input is empty. Each needs at least its cue.")
+        written = (
+            answers(self.network, np.where(ids == EOS, PAD, ids), max_words or ids.shape[1] + 2)
+            if len(ids)
+            else []
+        )
+        return [tuple(self.vocabulary.words[word] for word in answer) for answer in written]
+
+    def _encoded(self, sentences: Sequence[str | Sequence[str]]) -> Int[np.ndarray, "sentence time"]:
         if isinstance(sentences, str):
             raise InputError(f"Give a list of sentences, such as [{sentences!r}].")
         tokenised = [sentence.split() if isinstance(sentence, str) else sentence for sentence in sentences]
@@ -72,14 +120,24 @@ class TrainedModel:
             warnings.warn(
                 f"Scored as <unk>: {', '.join(map(repr, unknown[:10]))}{', ...' * (len(unknown) > 10)}. "
                 "For raw text, tokenise with data_pipelines.tokenizer_for(run.corpus.tokenizer).",
-                stacklevel=2,
+                stacklevel=3,
             )
-        ids = self.vocabulary.encode(tokenised)
-        unpredicted = {"causal": (PAD, SOS), "cbow": (PAD,), "masked": (PAD, SOS, EOS)}[self.objective]
-        return [
-            SentenceScore(tuple(self.vocabulary.words[word] for word in row[kept]), losses[kept])
-            for row, losses, kept in zip(ids, self.token_losses(ids), ~np.isin(ids, unpredicted), strict=True)
-        ]
+        return self.vocabulary.encode(tokenised)
+
+    def _checked_images(self, images: Images | None, sentences: int) -> Images | None:
+        width = getattr(getattr(self.network, "settings", None), "feature_width", None)
+        if width is None:
+            if images is not None:
+                raise InputError("This model sees no images. Leave them out, or use a captioning_lstm run.")
+            return None
+        if images is None and self.default_image is not None:
+            return np.broadcast_to(self.default_image, (sentences, width))
+        images = np.asarray(images, np.float32)
+        if images.shape != (sentences, width) or not np.isfinite(images).all():
+            raise InputError(
+                f"Expected finite image features of shape {[sentences, width]}, not {list(images.shape)}."
+            )
+        return images
 
     def _checked(self, ids: np.ndarray) -> np.ndarray:
         # JAX clamps an index that is out of range, which would score some other word without a sign.

@@ -1,5 +1,6 @@
 """Small experiments for tests, and the commands as a user runs them."""
 
+import csv
 import os
 import subprocess
 import sys
@@ -10,12 +11,17 @@ from pathlib import Path
 
 import jax
 import numpy as np
+from typer.testing import CliRunner
 
 from data_pipelines.demo import demo_corpus
+from data_pipelines.srn import srn_corpus
 from experiments.configs import load_config
 from jaxchild import load_run
+from jaxchild.commands import new_app, reporting_errors
+from jaxchild.features import Features
 from jaxchild.models.catalogue import named_arrays
-from jaxchild.training.fit import Experiment
+from jaxchild.training import fit as fitting
+from jaxchild.training.experiment import Experiment
 from jaxchild.training.hardware import Hardware
 
 ROOT = Path(__file__).parents[1]
@@ -29,7 +35,18 @@ def small_corpus(utterances=500):
 
 
 def experiment(preset="lstm", *assignments, corpus=None):
-    return Experiment(load_config(preset, assignments), corpus or small_corpus())
+    config, corpus = load_config(preset, assignments), corpus or small_corpus()
+    if preset in ("srn_questions", "srn_reversal"):
+        return Experiment(config, srn_corpus(config, None))
+    return Experiment(config, corpus, random_features(corpus) if preset == "captioning_lstm" else None)
+
+
+def random_features(corpus, views=3, width=6):
+    """Utterance i has i % 4 frames of its own."""
+    counts = np.arange(len(corpus.utterances)) % 4
+    vectors = np.random.default_rng(0).normal(size=(counts.sum(), views, width)).astype(np.float16)
+    spans = np.column_stack([np.cumsum(counts) - counts, counts])
+    return Features(vectors, np.ones(width, np.float16), spans, {"name": "random", "synthetic": True}, "toy")
 
 
 def hardware(devices=1, packed=True, seeds_at_once=None):
@@ -58,7 +75,7 @@ class Recorder:
 
 def fit(planned, folder, seeds=(0,), on=None, watcher=None):
     with ExitStack() as held:
-        planned.fit(folder, seeds, on or hardware(), watcher or Recorder(), held)
+        fitting.fit({folder: planned}, seeds, on or hardware(), watcher or Recorder(), held)
         planned.record_perplexities(folder)
     return load_run(folder)
 
@@ -81,6 +98,18 @@ def assert_same_training(run, reference, seeds, tolerance):
 
 def settings_flags(*assignments):
     return [part for assignment in assignments for part in ("--set", assignment)]
+
+
+def call(command, *arguments):
+    """A command in this process, which is quicker than `start`."""
+    app = new_app()
+    app.command()(reporting_errors(command))
+    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+
+
+def read_csv(path):
+    with path.open(encoding="utf-8-sig", newline="") as stream:
+        return list(csv.DictReader(stream))
 
 
 def start(module, *arguments, devices=1, **environment):

@@ -7,17 +7,22 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from jaxchild.models.captioning import CaptioningLSTM
 from jaxchild.models.cbow import CBOW
 from jaxchild.models.lstm import LSTM
 from jaxchild.models.network import Network
+from jaxchild.models.srn import SRN, PredictingSRN
 from jaxchild.models.transformer import MaskedTransformer, Transformer
 from jaxchild.settings import NetworkSettings
 
 NETWORKS: dict[str, Any] = {
     "lstm": LSTM,
+    "captioning_lstm": CaptioningLSTM,
     "cbow": CBOW,
     "transformer": Transformer,
     "masked_transformer": MaskedTransformer,
+    "srn": SRN,
+    "srn_prediction": PredictingSRN,
 }
 _Tree = TypeVar("_Tree")
 

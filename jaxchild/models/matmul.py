@@ -50,6 +50,34 @@ def kernel_gradient(
     return contract("ir,ro->io", transposed(inputs, compute), output_gradient, compute)
 
 
+@partial(jax.custom_vjp, nondiff_argnums=(3,))
+def affine(
+    inputs: Float[Array, "rows inner"],
+    weight: Float[Array, "outer inner"],
+    bias: Float[Array, " outer"],
+    compute: Compute,
+) -> Float[Array, "rows outer"]:
+    """`inputs @ weight.T + bias`, for a few rows."""
+    return project(inputs, weight, compute) + bias[None]
+
+
+def _affine_forward(
+    inputs: Array, weight: Array, bias: Array, compute: Compute
+) -> tuple[Array, tuple[Array, Array]]:
+    return affine(inputs, weight, bias, compute), (inputs, weight)
+
+
+def _affine_backward(
+    compute: Compute, saved: tuple[Array, Array], gradient: Array
+) -> tuple[Array, Array, Array]:
+    inputs, weight = saved
+    to_inputs = contract("ro,oi->ri", gradient, weight, compute)
+    return to_inputs, kernel_gradient(gradient, inputs, compute), gradient.sum(axis=0)
+
+
+affine.defvjp(_affine_forward, _affine_backward)
+
+
 @partial(jax.custom_vjp, nondiff_argnums=(4,))
 def dense(
     inputs: Float[Array, "rows inner"],

@@ -1,7 +1,7 @@
 """The contract between a neural model and the trainer."""
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -32,10 +32,25 @@ class Compute:
 
 
 class Batch(NamedTuple):
-    """Rows of SOS, words, EOS and padding. A masked model that is given `focus` hides just that position."""
+    """Rows of SOS, words, EOS and padding. A masked model that is given `focus` hides just that position.
+
+    `images` are what a captioning model sees.
+    """
 
     tokens: Int[Array | np.ndarray, "*batch time"]
     focus: Int[Array | np.ndarray, "*batch"] | None = None
+    images: Float[Array | np.ndarray, "*batch feature"] | None = None
+
+
+class Noise(NamedTuple):
+    """What training draws on. The rates are arrays, so that seeds with different ones share a program."""
+
+    key: PRNGKeyArray
+    dropout: Float[Array, ""] | float
+    output_dropout: Float[Array, ""] | float = 0.0
+
+    def split(self, count: int = 2) -> list["Noise"]:
+        return [self._replace(key=key) for key in jax.random.split(self.key, count)]
 
 
 class Losses(NamedTuple):
@@ -60,10 +75,11 @@ class Network(nnx.Module):
     """A module that holds only parameters, so that it is a plain pytree under `grad`, `vmap` and Optax."""
 
     objective: ClassVar[str]
+    settings: Any
     embedding: nnx.Param
 
-    def losses(self, batch: Batch, compute: Compute, key: PRNGKeyArray | None = None) -> Losses:
-        """The loss of each token. A `key` means training, and draws the dropout."""
+    def losses(self, batch: Batch, compute: Compute, noise: Noise | None = None) -> Losses:
+        """The loss of each token. `noise` means training. Dropout that the settings put at 0 stays off."""
         raise NotImplementedError
 
     @classmethod
@@ -83,6 +99,7 @@ def uniform_weight(key: PRNGKeyArray, shape: tuple[int, ...], fan_in: int) -> nn
     return nnx.Param(jax.random.uniform(key, shape, jnp.float32, -bound, bound))
 
 
-def dropout_scale(key: PRNGKeyArray, rate: float, shape: tuple[int, ...]) -> Float[Array, "..."]:
+def dropout_scale(noise: Noise, shape: tuple[int, ...]) -> Float[Array, "..."]:
     """0 for a dropped unit, and `1 / (1 - rate)` for a kept one."""
-    return jax.random.bernoulli(key, np.float32(1 - rate), shape).astype(jnp.float32) / (1 - rate)
+    kept = 1 - jnp.asarray(noise.dropout, jnp.float32)
+    return jax.random.bernoulli(noise.key, kept, shape).astype(jnp.float32) / kept

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
-from jaxchild.models.network import Compute, dropout_scale
+from jaxchild.models.network import Compute, Noise, dropout_scale
 
 _Result = TypeVar("_Result")
 
@@ -63,12 +64,25 @@ def pack(lengths: Int[Array | np.ndarray, " batch"], steps: int, compute: Comput
 
 
 def drop_by_utterance(
-    rows: Float[Array, "rows width"], rate: float, packing: Packing, key: PRNGKeyArray | None
+    rows: Float[Array, "rows width"], packing: Packing, noise: Noise | None
 ) -> Float[Array, "rows width"]:
     """Dropout with one mask per utterance, the same at every position."""
-    if key is None or not rate:
+    if noise is None:
         return rows
-    return rows * dropout_scale(key, rate, (len(packing.row), rows.shape[1]))[packing.utterance]
+    return rows * dropout_scale(noise, (len(packing.row), rows.shape[1]))[packing.utterance]
+
+
+def drop_by_position(
+    rows: Float[Array, "rows width"], packing: Packing, noise: Noise | None
+) -> Float[Array, "rows width"]:
+    """Dropout keyed by utterance and position, so that both layouts draw the same masks."""
+    if noise is None:
+        return rows
+
+    def mask(place: Array) -> Array:
+        return dropout_scale(noise._replace(key=jax.random.fold_in(noise.key, place)), rows.shape[1:])
+
+    return rows * jax.vmap(mask)(packing.utterance * packing.row.shape[1] + packing.time)
 
 
 def in_bucket(

@@ -12,7 +12,8 @@ from jaxchild.vocabulary import EOS, MAX_LENGTH, PAD, SOS
 
 _PACKED_SHAPE = (64, 480)  # sentences, and the token rows that they may fill
 _PADDED_SENTENCES = 64
-_SENTENCES_AT_ONCE = 20_000
+_SENTENCES_AT_ONCE = 10_000
+Images = Float[np.ndarray, "sentence feature"]
 
 
 class ScoringPlan(NamedTuple):
@@ -23,7 +24,9 @@ class ScoringPlan(NamedTuple):
     compute: Compute
 
 
-def plan_scoring(network: Network, ids: Int[np.ndarray, "sentence time"], packed: bool) -> ScoringPlan:
+def plan_scoring(
+    network: Network, ids: Int[np.ndarray, "sentence time"], packed: bool, images: Images | None = None
+) -> ScoringPlan:
     """Scoring is always in float32, whatever precision trained the network."""
     source, focus = np.arange(len(ids)), None
     if network.objective == "masked":
@@ -39,7 +42,11 @@ def plan_scoring(network: Network, ids: Int[np.ndarray, "sentence time"], packed
         start = stop
     member = np.concatenate(members)
     tokens = np.where(member[..., None] >= 0, ids[source[member]], PAD).astype(np.int32)
-    batches = Batch(tokens, None if focus is None else focus[member].astype(np.int32))
+    batches = Batch(
+        tokens,
+        None if focus is None else focus[member].astype(np.int32),
+        None if images is None else images[source[member]],
+    )
     return ScoringPlan(
         batches, np.where(member >= 0, source[member], -1), Compute((capacity,) if packed else ())
     )
@@ -51,9 +58,9 @@ def _batch_losses(network: Network, batch: Batch, compute: Compute) -> Float[Arr
 
 
 def token_losses(
-    network: Network, ids: Int[np.ndarray, "sentence time"], packed: bool, longest: int | None = None
+    network: Network, ids: Int[np.ndarray, "sentence time"], packed: bool, images: Images | None = None
 ) -> Float[np.ndarray, "sentence time"]:
-    """`longest` is the most tokens that the network can take, if it has a limit."""
+    longest = getattr(network.settings, "positions", None)
     losses = np.zeros(ids.shape, np.float64)
     # Each width compiles once, and one long sentence does not widen the rest.
     doublings = np.ceil(np.log2(np.maximum((ids != PAD).sum(axis=1) / MAX_LENGTH, 1))).astype(int)
@@ -62,7 +69,8 @@ def token_losses(
         kept = min(width, ids.shape[1])
         chosen = np.flatnonzero(widths == width)
         for part in np.array_split(chosen, -(-len(chosen) // _SENTENCES_AT_ONCE)):
-            plan = plan_scoring(network, np.pad(ids[part, :kept], ((0, 0), (0, width - kept))), packed)
+            rows = np.pad(ids[part, :kept], ((0, 0), (0, width - kept)))
+            plan = plan_scoring(network, rows, packed, None if images is None else images[part])
             pending = [
                 _batch_losses(network, jax.tree.map(lambda field, i=i: field[i], plan.batches), plan.compute)
                 for i in range(len(plan.source))

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxchild.models.matmul import contract, transposed
+from jaxchild.models.matmul import contract, project, transposed
 from jaxchild.models.network import Compute
 from jaxchild.models.packing import in_bucket, lengthened
 
@@ -33,8 +33,11 @@ def softmax_losses(
 def _losses_and_errors(
     hidden: Array, weight: Array, bias: Array | None, targets: Array, compute: Compute
 ) -> tuple[Float[Array, " rows"], Float[Array, "words rows"]]:
-    # Words run down the first axis, which keeps the weights on the left of the product.
-    logits = contract("wi,ri->wr", weight, hidden, compute)
+    # Words run down the first axis. The larger operand goes on the left of the product.
+    if len(weight) >= len(hidden):
+        logits = contract("wi,ri->wr", weight, hidden, compute)
+    else:
+        logits = project(weight, hidden, compute)
     if bias is not None:
         logits += bias[:, None]
     largest = logits.max(axis=0)

@@ -6,10 +6,10 @@ from flax import nnx
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxchild.models.network import Batch, Compute, Losses, Network, normal_embedding
-from jaxchild.models.packing import Packing, pack
+from jaxchild.models.network import Batch, Compute, Losses, Network, Noise, normal_embedding
+from jaxchild.models.packing import Packing, drop_by_position, pack
 from jaxchild.models.softmax import softmax_losses
-from jaxchild.models.transformer_block import INITIAL_SD, Block, Dense, LayerNorm, Rows, drop_rows
+from jaxchild.models.transformer_block import INITIAL_SD, Block, Dense, LayerNorm, Rows
 from jaxchild.settings import MaskedTransformerSettings, TransformerSettings
 from jaxchild.vocabulary import EOS, PAD, SOS, UNK
 
@@ -27,31 +27,30 @@ class _TransformerBase(Network):
         # Layers are stacked on a leading axis and scanned, so depth adds nothing to compile.
         self.blocks = jax.vmap(lambda key: Block(settings, key))(jax.random.split(block_key, settings.layers))
 
-    def _through_blocks(
-        self, rows: Rows, packing: Packing, compute: Compute, key: PRNGKeyArray | None
-    ) -> Rows:
+    def _through_blocks(self, rows: Rows, packing: Packing, compute: Compute, noise: Noise | None) -> Rows:
         def layer(rows: Rows, block_and_key: tuple[Block, PRNGKeyArray | None]) -> tuple[Rows, None]:
-            block, layer_key = block_and_key
-            return block(rows, packing, self.objective == "causal", compute, layer_key), None
+            block, key = block_and_key
+            own = None if key is None or noise is None else noise._replace(key=key)
+            return block(rows, packing, self.objective == "causal", compute, own), None
 
         keys = None
-        if key is not None:
-            input_key, layer_key = jax.random.split(key)
-            rows = drop_rows(rows, self.settings.dropout, packing, input_key)
-            keys = jax.random.split(layer_key, self.settings.layers)
+        if noise is not None and self.settings.dropout:
+            at_input, in_layers = noise.split()
+            rows = drop_by_position(rows, packing, at_input)
+            keys = jax.random.split(in_layers.key, self.settings.layers)
         return lax.scan(layer, rows, (self.blocks, keys), unroll=compute.unroll)[0]
 
 
 class Transformer(_TransformerBase):
     objective = "causal"
 
-    def losses(self, batch: Batch, compute: Compute, key: PRNGKeyArray | None = None) -> Losses:
+    def losses(self, batch: Batch, compute: Compute, noise: Noise | None = None) -> Losses:
         tokens = jnp.asarray(batch.tokens)
         packing = pack(self.row_counts(tokens), tokens.shape[1] - 1, compute)
         rows = (
             self.embedding[...][packing.gather(tokens[:, :-1])] + self.position_embedding[...][packing.time]
         )
-        rows = self.norm(self._through_blocks(rows, packing, compute, key))
+        rows = self.norm(self._through_blocks(rows, packing, compute, noise))
         targets = packing.gather(tokens[:, 1:])
         losses = softmax_losses(rows, self.embedding[...], None, targets, packing.used_rows, compute)
         return Losses.of_next_tokens(packing.spread(losses), packing.is_filled)
@@ -72,21 +71,21 @@ class MaskedTransformer(_TransformerBase):
         self.head_norm = LayerNorm(settings.width)
         self.output_bias = nnx.Param(jnp.zeros(words, jnp.float32))
 
-    def losses(self, batch: Batch, compute: Compute, key: PRNGKeyArray | None = None) -> Losses:
+    def losses(self, batch: Batch, compute: Compute, noise: Noise | None = None) -> Losses:
         tokens = jnp.asarray(batch.tokens)
         if batch.focus is not None:
             is_target = (jnp.arange(tokens.shape[1])[None] == batch.focus[:, None]) & (tokens != PAD)
             shown, is_masked = tokens, is_target
-        elif key is not None:
-            key, mask_key = jax.random.split(key)
-            shown, is_masked, is_target = corrupt(tokens, self.mask_rate, len(self.embedding), mask_key)
+        elif noise is not None:
+            noise, masking = noise.split()
+            shown, is_masked, is_target = corrupt(tokens, self.mask_rate, len(self.embedding), masking.key)
         else:
-            raise ValueError("A masked model needs a key to train, or a focus to score.")
+            raise ValueError("A masked model needs noise to train, or a focus to score.")
         packing = pack(self.row_counts(tokens), tokens.shape[1], compute)
         rows = self.embedding[...][packing.gather(shown)]
         rows = jnp.where(packing.gather(is_masked)[:, None], self.mask_embedding[...][None], rows)
         rows = self.norm(rows + self.position_embedding[...][packing.time])
-        rows = self._through_blocks(rows, packing, compute, key)
+        rows = self._through_blocks(rows, packing, compute, noise)
         rows = self.head_norm(jax.nn.gelu(self.head(rows, packing, compute), approximate=False))
         losses = softmax_losses(
             rows,

@@ -6,8 +6,8 @@ from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxchild.models.matmul import contract, dense
-from jaxchild.models.network import Compute, dropout_scale
-from jaxchild.models.packing import Packing
+from jaxchild.models.network import Compute, Noise, dropout_scale
+from jaxchild.models.packing import Packing, drop_by_position
 from jaxchild.settings import TransformerSettings
 
 Rows = Float[Array, "rows width"]
@@ -36,16 +36,6 @@ class LayerNorm(nnx.Module):
         return standard * self.scale[...][None] + self.bias[...][None]
 
 
-def drop_rows(rows: Rows, rate: float, packing: Packing, key: PRNGKeyArray | None) -> Rows:
-    """Dropout keyed by utterance and position, so that both layouts draw the same masks."""
-    if key is None or not rate:
-        return rows
-    places = packing.utterance * packing.row.shape[1] + packing.time
-    return rows * jax.vmap(lambda place: dropout_scale(jax.random.fold_in(key, place), rate, rows.shape[1:]))(
-        places
-    )
-
-
 class Block(nnx.Module):
     def __init__(self, settings: TransformerSettings, key: PRNGKeyArray) -> None:
         keys = jax.random.split(key, 4)
@@ -58,29 +48,27 @@ class Block(nnx.Module):
         self.feed_forward_norm = LayerNorm(settings.width)
 
     def __call__(
-        self, rows: Rows, packing: Packing, causal: bool, compute: Compute, key: PRNGKeyArray | None
+        self, rows: Rows, packing: Packing, causal: bool, compute: Compute, noise: Noise | None
     ) -> Rows:
         """GPT-2 normalises before each sublayer, and RoBERTa after the residual sum."""
-        keys = [None] * 3 if key is None else list(jax.random.split(key, 3))
+        noises = [None] * 3 if noise is None else noise.split(3)
 
         def attend(rows: Rows) -> Rows:
             mixed = self._attention(
-                self.attention_in(rows, packing, compute), packing, causal, compute, keys[0]
+                self.attention_in(rows, packing, compute), packing, causal, compute, noises[0]
             )
-            return drop_rows(
-                self.attention_out(mixed, packing, compute), self.settings.dropout, packing, keys[1]
-            )
+            return drop_by_position(self.attention_out(mixed, packing, compute), packing, noises[1])
 
         def feed_forward(rows: Rows) -> Rows:
             wide = jax.nn.gelu(self.expand(rows, packing, compute), approximate=causal)
-            return drop_rows(self.reduce(wide, packing, compute), self.settings.dropout, packing, keys[2])
+            return drop_by_position(self.reduce(wide, packing, compute), packing, noises[2])
 
         for sublayer, norm in ((attend, self.attention_norm), (feed_forward, self.feed_forward_norm)):
             rows = rows + sublayer(norm(rows)) if causal else norm(rows + sublayer(rows))
         return rows
 
     def _attention(
-        self, projected: Rows, packing: Packing, causal: bool, compute: Compute, key: PRNGKeyArray | None
+        self, projected: Rows, packing: Packing, causal: bool, compute: Compute, noise: Noise | None
     ) -> Rows:
         batch, steps = packing.row.shape
         by_head = packing.spread(projected).reshape(batch, steps, 3, self.settings.heads, -1)
@@ -90,7 +78,7 @@ class Block(nnx.Module):
         if causal:
             is_visible &= jnp.tri(steps, dtype=bool)[None, None]
         weights = jax.nn.softmax(jnp.where(is_visible, scores, _HIDDEN_SCORE))
-        if key is not None and self.settings.dropout:
-            weights *= dropout_scale(key, self.settings.dropout, weights.shape)
+        if noise is not None:
+            weights *= dropout_scale(noise, weights.shape)
         mixed = contract("bhqk,bhkd->bhqd", weights, values, compute)
         return packing.gather(mixed.transpose(0, 2, 1, 3).reshape(batch, steps, -1))

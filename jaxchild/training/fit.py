@@ -1,115 +1,95 @@
-"""From a config and a corpus to a finished run folder, resuming whatever is already there."""
+"""From experiments to finished run folders, resuming whatever is already there."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from jaxchild import run_folder
-from jaxchild.corpus import SPLITS, Corpus
-from jaxchild.errors import InputError
-from jaxchild.evaluation import perplexity
 from jaxchild.locking import run_lock
-from jaxchild.results import describe_corpus, write_progress
-from jaxchild.runs import load_run
-from jaxchild.settings import Config
+from jaxchild.results import write_progress
 from jaxchild.training import hosts
 from jaxchild.training.checkpoints import Checkpoints
+from jaxchild.training.experiment import HELD_OUT, Experiment
 from jaxchild.training.hardware import Hardware
-from jaxchild.training.loop import Trainer, Watcher
+from jaxchild.training.loop import Condition, Trainer, Watcher
 from jaxchild.training.plateau import Plateau
 from jaxchild.training.progress import Progress
 from jaxchild.training.task import Task
-from jaxchild.vocabulary import SPECIAL_WORDS, Vocabulary
 
 
-class Experiment:
-    """Making one checks the input, and writes nothing."""
+def fit(
+    runs: Mapping[Path, Experiment],
+    seeds: Sequence[int],
+    hardware: Hardware,
+    watcher: Watcher,
+    held: ExitStack,
+) -> None:
+    """Train those of each run's `seeds` that have not finished, all on one seed axis.
 
-    def __init__(self, config: Config, corpus: Corpus) -> None:
-        for name in SPLITS:
-            if not corpus.split(name):
-                raise InputError(f"The corpus '{corpus.name}' has no {name} utterances. Add transcripts.")
-        self.config = config
-        self.corpus = corpus
-        self.vocabulary = Vocabulary.from_sentences(corpus.sentences("train"), config.data.min_count)
-        if len(self.vocabulary) == len(SPECIAL_WORDS):
-            raise InputError(
-                f"No word occurs {config.data.min_count} times in the training split of '{corpus.name}'. "
-                "Add transcripts, or lower data.min_count."
-            )
-        self.task = None if config.train is None else Task.of(config, corpus, self.vocabulary)
-        self._described = describe_corpus(corpus, self.vocabulary)
+    The experiments must have one `program`. The folders' locks are left on `held`.
+    """
+    folders, experiments = list(runs), list(runs.values())
+    assert all(each.program == experiments[0].program for each in experiments[1:])
+    plan = [[(each.config.to_dict(), each.described) for each in experiments], list(seeds), hardware.layout]
+    hosts.check_all_agree("config, corpus, layout or list of seeds", plan)
+    known = [
+        {entry["seed"]: Progress.from_dict(entry) for entry in hosts.from_writer(partial(_open, *run, held))}
+        for run in runs.items()
+    ]
+    tasks = [each.task for each in experiments if each.task]
+    unfinished = [
+        replace(progress, condition=index)
+        for seed in seeds
+        for index, task in enumerate(tasks)
+        if not (progress := known[index].get(seed) or Progress(seed, Plateau(task.knobs.rate))).finished
+    ]
+    if not unfinished:
+        return
+    for index, folder in enumerate(folders):
+        if own := [seed.seed for seed in unfinished if seed.condition == index]:
+            details = {"seeds": own, "devices": hardware.description, "layout": hardware.layout}
+            hosts.from_writer(partial(run_folder.record_training, folder, details))
+    conditions = [
+        Condition(Checkpoints(folder), task.knobs, partial(runs[folder].probe, folder))
+        for folder, task in zip(folders, tasks, strict=True)
+    ]
+    shared = _covering(tasks)
+    axis = hardware.seed_axis(shared, hosts.from_writer(lambda: hardware.width(shared)))
+    for saved in Trainer(shared, axis, conditions, watcher).run(unfinished):
+        for progress in saved:
+            known[progress.condition][progress.seed] = progress
+        for index in sorted({progress.condition for progress in saved}):
+            hosts.from_writer(partial(_write, folders[index], experiments[index], known[index].values()))
 
-    def fit(
-        self, folder: Path, seeds: Sequence[int], hardware: Hardware, watcher: Watcher, held: ExitStack
-    ) -> None:
-        """Train those of `seeds` that have not finished. The folder's lock is left on `held`."""
-        plan = [self.config.to_dict(), self.corpus.fingerprint, list(seeds), hardware.layout]
-        hosts.check_all_agree("config, corpus, layout or list of seeds", plan)
-        stored = hosts.from_writer(lambda: self._open(folder, held))
-        if self.task is not None:
-            known = {entry["seed"]: Progress.from_dict(entry) for entry in stored}
-            self._train(self.task, folder, seeds, known, hardware, watcher)
 
-    def _open(self, folder: Path, held: ExitStack) -> list[dict[str, Any]]:
-        run_folder.make_folder(folder)
-        held.enter_context(run_lock(folder))
-        run_folder.open_folder(folder, self.config, self.corpus, self.vocabulary)
-        if self.task is None:
-            write_progress(folder, self.config, self._described, [Progress(0, Plateau(0.0), "counted")])
-            return []
-        checkpoints = Checkpoints(folder)
-        saved = [progress for seed in checkpoints.seeds() if (progress := checkpoints.progress(seed))]
-        write_progress(folder, self.config, self._described, saved)
-        return [progress.to_dict() for progress in saved]
+def _covering(tasks: Sequence[Task]) -> Task:
+    """A task whose program has every dropout that any of `tasks` needs."""
+    names = [name for name in ("dropout", "output_dropout") if hasattr(tasks[0].model, name)]
+    rates: dict[str, Any] = {name: max(getattr(task.model, name) for task in tasks) for name in names}
+    return replace(tasks[0], model=replace(tasks[0].model, **rates))
 
-    def _train(
-        self,
-        task: Task,
-        folder: Path,
-        seeds: Sequence[int],
-        known: dict[int, Progress],
-        hardware: Hardware,
-        watcher: Watcher,
-    ) -> None:
-        wanted = [known.get(seed) or Progress(seed, Plateau(task.settings.learning_rate)) for seed in seeds]
-        unfinished = [progress for progress in wanted if not progress.finished]
-        if not unfinished:
-            return
-        details = {
-            "seeds": [seed.seed for seed in unfinished],
-            "devices": hardware.description,
-            "layout": hardware.layout,
-        }
-        hosts.from_writer(lambda: run_folder.record_training(folder, details))
-        axis = hardware.seed_axis(task, hosts.from_writer(lambda: hardware.width(task)))
-        for saved in Trainer(task, axis, Checkpoints(folder), watcher).run(unfinished):
-            known.update({progress.seed: progress for progress in saved})
-            if saved:
-                hosts.from_writer(
-                    lambda: write_progress(folder, self.config, self._described, known.values())
-                )
 
-    def record_perplexities(self, folder: Path) -> bool:
-        """Score each finished seed that lacks a score from its saved weights. Say whether any did."""
-        run = load_run(folder)
-        splits = {
-            f"{name}_perplexity": self.vocabulary.encode(
-                self.corpus.sentences(name), self.config.data.max_length
-            )
-            for name in ("val", "test")
-        }
-        metrics = {}
-        for entry in run.results["seeds"]:
-            if (
-                entry["status"] not in ("training", "diverged")
-                and not splits.keys() <= entry["metrics"].keys()
-            ):
-                model = run.model(entry["seed"])
-                metrics[entry["seed"]] = {
-                    name: perplexity(model.token_losses(ids), ids) for name, ids in splits.items()
-                }
-        if metrics:
-            run.record_metrics(metrics)
-        return bool(metrics)
+def _open(folder: Path, experiment: Experiment, held: ExitStack) -> list[dict[str, Any]]:
+    run_folder.make_folder(folder)
+    held.enter_context(run_lock(folder))
+    run_folder.open_folder(
+        folder, experiment.config, experiment.described, experiment.corpus, experiment.vocabulary
+    )
+    if images := experiment.images:
+        run_folder.keep_images(
+            folder, {name: images.first_frames(name) for name in HELD_OUT}, images.features.mean
+        )
+    if experiment.task is None:
+        _write(folder, experiment, [Progress(0, Plateau(0.0), "counted")])
+        return []
+    checkpoints = Checkpoints(folder)
+    saved = [progress for seed in checkpoints.seeds() if (progress := checkpoints.progress(seed))]
+    _write(folder, experiment, saved)
+    return [progress.to_dict() for progress in saved]
+
+
+def _write(folder: Path, experiment: Experiment, seeds: Iterable[Progress]) -> None:
+    write_progress(folder, experiment.config, experiment.described, seeds)

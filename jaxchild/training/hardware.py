@@ -5,11 +5,13 @@ from collections import Counter
 from dataclasses import dataclass
 
 import jax
+import numpy as np
 
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.machine import cache_folder, usable_cores
-from jaxchild.models.network import Batch, Compute
-from jaxchild.training.mesh import MeshSeeds
+from jaxchild.models.network import Batch, Compute, Noise
+from jaxchild.training.feed import Stream
+from jaxchild.training.mesh import MeshSeeds, steps_per_call
 from jaxchild.training.seed_axis import SeedAxis
 from jaxchild.training.task import Task
 from jaxchild.training.threads import ThreadedSeeds
@@ -21,15 +23,20 @@ _DEVICE_CURES = {
 }
 _LAYOUTS = ("auto", "packed", "padded")
 _ASSUMED_HOST_BYTES = 8 * 2**30
+_MOST_FEATURE_BYTES_ON_CPU = 2**29
 
 
 @dataclass(frozen=True)
 class Hardware:
-    """None of this is part of the experiment: a run may stop on one and resume on another."""
+    """None of this is part of the experiment: a run may stop on one and resume on another.
+
+    `stream` reads image features as they are needed. Without one, they are all held on the device.
+    """
 
     devices: tuple[jax.Device, ...]
     packed: bool
     seeds_at_once: int | None = None
+    stream: Stream | None = None
 
     @classmethod
     def choose(
@@ -69,11 +76,17 @@ class Hardware:
         hosts = f" on {jax.process_count()} hosts" if jax.process_count() > 1 else ""
         return kinds + cores + hosts
 
+    def can_hold(self, feature_bytes: int) -> bool:
+        """On a CPU, holding features would only copy what the page cache already has."""
+        is_cpu = self.local_device.platform == "cpu"
+        return feature_bytes <= (_MOST_FEATURE_BYTES_ON_CPU if is_cpu else self._device_bytes() // 4)
+
     def width(self, task: Task) -> int:
         """The most seeds to train at once. The rest wait for a later wave."""
         if self.seeds_at_once:
             return self.seeds_at_once
-        per_device = max(1, self._device_bytes() // bytes_per_seed(task))
+        held = task.images.table.nbytes if task.images and not self.stream else 0
+        per_device = max(1, (self._device_bytes() - held) // bytes_per_seed(task))
         if self.packed:
             # More would not be faster, and would put off the first finished seed.
             per_device = min(per_device, 2 * usable_cores())
@@ -81,8 +94,8 @@ class Hardware:
 
     def seed_axis(self, task: Task, width: int) -> SeedAxis:
         if self.packed and len(self.devices) == 1:
-            return ThreadedSeeds(task, self.devices[0], width)
-        return MeshSeeds(task, self.devices, self.packed, width)
+            return ThreadedSeeds(task, self.devices[0], width, self.stream)
+        return MeshSeeds(task, self.devices, self.packed, width, self.stream)
 
     def _device_bytes(self) -> int:
         if limit := (self.local_device.memory_stats() or {}).get("bytes_limit"):
@@ -96,15 +109,20 @@ class Hardware:
 
 def bytes_per_seed(task: Task) -> int:
     """An upper estimate of one seed's device memory in the padded layout."""
-    batch = Batch(task.train_ids[: task.settings.batch_size])
+    rows = np.arange(task.settings.batch_size)
+    batch = Batch(task.train_ids[rows], images=task.images.gather(rows) if task.images else None)
+    # One chunk of images is in use, one is queued, and one is on its way.
+    images = 0 if batch.images is None else 3 * steps_per_call(task) * batch.images.nbytes
 
     def pullback(network: jax.Array) -> object:
-        return jax.vjp(lambda net: net.losses(batch, Compute(), jax.random.key(0)).mean(), network)[1]
+        return jax.vjp(
+            lambda net: net.losses(batch, Compute(), Noise(jax.random.key(0), 0.5, 0.5)).mean(), network
+        )[1]
 
     saved = sum(leaf.size * 4 for leaf in jax.tree.leaves(jax.eval_shape(pullback, task.template.best)))
     # Weights, two moments and the best weights, twice over while slots are rearranged. Then the values saved
     # for the backward pass, their gradients, and as much again for scratch and validation's larger batches.
-    return 8 * 4 * task.parameters + 3 * saved
+    return 8 * 4 * task.parameters + 3 * saved + images
 
 
 def cache_compilations() -> None:

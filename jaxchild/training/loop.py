@@ -2,17 +2,21 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Protocol
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from jaxtyping import Float
 
+from jaxchild.models.network import Network
 from jaxchild.training import hosts
 from jaxchild.training.checkpoints import Checkpoints
 from jaxchild.training.progress import Progress
-from jaxchild.training.seed_axis import SeedAxis
-from jaxchild.training.step import Snapshot
+from jaxchild.training.seed_axis import Orders, SeedAxis
+from jaxchild.training.step import Knobs, Snapshot
 from jaxchild.training.task import Task
 
 # Saving waits until this many times its own duration has passed, which holds it to 4% of a run.
@@ -30,12 +34,20 @@ class Watcher(Protocol):
         """These seeds have each finished an epoch."""
 
 
+class Condition(NamedTuple):
+    """What the seeds of one run have to themselves. `probe` gets the seed, the step and the weights."""
+
+    checkpoints: Checkpoints
+    knobs: Knobs
+    probe: Callable[[int, int, Network], None] = lambda *_: None
+
+
 class Trainer:
-    def __init__(self, task: Task, axis: SeedAxis, checkpoints: Checkpoints, watcher: Watcher) -> None:
+    def __init__(self, task: Task, axis: SeedAxis, conditions: Sequence[Condition], watcher: Watcher) -> None:
         self.seconds = defaultdict[str, float](float)
         self._task = task
         self._axis = axis
-        self._checkpoints = checkpoints
+        self._conditions = conditions
         self._watcher = watcher
         self._save_due = 0.0
 
@@ -47,8 +59,7 @@ class Trainer:
         while live or waiting:
             if len(live) <= _REFILL_AT * self._axis.width:
                 live, waiting = self._refilled(live, waiting)
-            resumable = {seed.seed for seed in live if seed.epoch}
-            self._axis.arrange([seed.seed for seed in live], lambda seed: self._load(seed, seed in resumable))  # noqa: B023
+            self._arrange(live)
             live = self._epoch(live)
             self._watcher.on_epoch(live)
             yield self._save(live)
@@ -63,18 +74,22 @@ class Trainer:
         joining = able[: self._axis.width - len(live)]
         return live + joining, [seed for seed in waiting if seed not in joining]
 
-    def _load(self, seed: int, resuming: bool) -> Snapshot:
-        if not resuming:
-            return self._task.initial(seed)
-        template = self._task.template
-        return hosts.arrays_from_writer(lambda: self._checkpoints.snapshot(seed, template), template)
+    def _arrange(self, live: list[Progress]) -> None:
+        by_key = {seed.key: seed for seed in live}
+        self._axis.arrange(list(by_key), lambda key: self._load(by_key[key]))
+
+    def _load(self, seed: Progress) -> Snapshot:
+        if not seed.epoch:
+            return self._task.initial(seed.seed)
+        template, checkpoints = self._task.template, self._conditions[seed.condition].checkpoints
+        return hosts.arrays_from_writer(lambda: checkpoints.snapshot(seed.seed, template), template)
 
     def _epoch(self, live: list[Progress]) -> list[Progress]:
         with self._timed("planning"):
             orders = np.stack([self._task.next_order(seed) for seed in live])
-            rates = np.array([seed.plateau.rate for seed in live])
+            picks = self._task.picks([(seed.seed, seed.epoch) for seed in live], orders)
         with self._timed("training"):
-            losses = self._axis.train(orders, rates, self._watcher.on_steps)
+            losses = self._train(live, orders, picks)
         with self._timed("validation"), np.errstate(all="ignore"):
             sums = self._axis.validate().sum(axis=1, dtype=np.float64)
             means = np.column_stack([losses.mean(axis=1, dtype=np.float64), sums[..., 0] / sums[..., 1]])
@@ -82,8 +97,24 @@ class Trainer:
                 seed.after_epoch(orders.shape[1], train, val, val_words, self._task.settings)
                 for seed, (train, val, val_words) in zip(live, means.tolist(), strict=True)
             ]
-            self._axis.keep_best([seed.seed for seed in live if seed.best_epoch == seed.epoch])
+            self._axis.keep_best([seed.key for seed in live if seed.best_epoch == seed.epoch])
         return live
+
+    def _train(
+        self, live: list[Progress], orders: Orders, picks: Orders | None
+    ) -> Float[np.ndarray, "seed step"]:
+        """An epoch's steps, with a pause wherever a seed is due to be probed."""
+        knobs = [self._conditions[seed.condition].knobs._replace(rate=seed.plateau.rate) for seed in live]
+        steps, losses = orders.shape[1], []
+        pauses = {probe - seed.step for seed in live for probe in self._task.probe_steps}
+        for start, stop in pairwise([0, *sorted(pause for pause in pauses if 0 < pause < steps), steps]):
+            own_picks = None if picks is None else picks[:, start:stop]
+            losses.append(self._axis.train(orders[:, start:stop], knobs, self._watcher.on_steps, own_picks))
+            for seed in live:
+                if seed.step + stop in self._task.probe_steps:
+                    probe, snapshot = self._conditions[seed.condition].probe, self._axis.snapshot(seed.key)
+                    hosts.from_writer(partial(probe, seed.seed, seed.step + stop, snapshot.state.network))
+        return np.concatenate(losses, axis=1)
 
     def _save(self, live: list[Progress]) -> list[Progress]:
         started = time.monotonic()
@@ -91,8 +122,8 @@ class Trainer:
         saved = [seed for seed in live if is_due or seed.finished]
         with self._timed("checkpoints"):
             for seed in saved:
-                snapshot = self._axis.snapshot(seed.seed)
-                hosts.from_writer(lambda: self._checkpoints.save(seed, snapshot))  # noqa: B023
+                checkpoints = self._conditions[seed.condition].checkpoints
+                hosts.from_writer(partial(checkpoints.save, seed, self._axis.snapshot(seed.key)))
         if is_due:
             self._save_due = time.monotonic() + _WORK_PER_SAVE * (time.monotonic() - started)
         return saved

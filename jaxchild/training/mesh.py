@@ -4,22 +4,24 @@ Each device holds an equal number of slots. A slot with no seed computes on stal
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import repeat
 from typing import Any
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import NamedSharding, PartitionSpec
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from jaxchild.models.network import Compute
-from jaxchild.models.scoring import plan_scoring
 from jaxchild.training import mesh_programs as programs
-from jaxchild.training.plan import even_chunk
-from jaxchild.training.seed_axis import OnSteps
-from jaxchild.training.step import Snapshot
-from jaxchild.training.task import Task, chunks
+from jaxchild.training.feed import Feed, Stream
+from jaxchild.training.plan import chunks, even_chunk
+from jaxchild.training.seed_axis import Key, OnSteps, Orders
+from jaxchild.training.step import Knobs, Snapshot
+from jaxchild.training.task import Task
 
 _STEPS_PER_CALL = 256
 # Fewer slots mean another compilation, so wait until it saves a quarter of the work.
@@ -36,21 +38,26 @@ def padded_compute(task: Task, platform: str) -> Compute:
 
 
 class MeshSeeds:
-    def __init__(self, task: Task, devices: Sequence[jax.Device], packed: bool, width: int) -> None:
+    def __init__(
+        self, task: Task, devices: Sequence[jax.Device], packed: bool, width: int, stream: Stream | None
+    ) -> None:
         self.width = width
         self._task = task
         self._packed = packed
         self._mesh = programs.seed_mesh(devices)
         self._padded_compute = padded_compute(task, devices[0].platform)
         self._tokens = self._to_devices(task.train_ids, PartitionSpec())
-        plan = plan_scoring(task.template.best, task.val_ids, packed)
+        self._feed = task.images and Feed(
+            task.images, stream, partial(self._to_devices, spec=PartitionSpec())
+        )
+        plan = task.validation_plan(packed)
         self._validation = (self._to_devices(plan.batches, PartitionSpec()), plan.compute)
         self.steps_per_call = steps_per_call(task)
-        self._slots: dict[int, int] = {}
+        self._slots: dict[Key, int] = {}
         self._size = 0
         self._stack: Any = None
 
-    def arrange(self, seeds: Sequence[int], load: Callable[[int], Snapshot]) -> None:
+    def arrange(self, seeds: Sequence[Key], load: Callable[[Key], Snapshot]) -> None:
         size = math.ceil(len(seeds) / self._mesh.size) * self._mesh.size
         old_stack, old_slots = self._stack, self._slots
         kept = {seed: slot for seed, slot in old_slots.items() if seed in seeds}
@@ -68,10 +75,14 @@ class MeshSeeds:
                 )
 
     def train(
-        self, orders: Int[np.ndarray, "seed step batch"], rates: Float[np.ndarray, " seed"], on_steps: OnSteps
+        self, orders: Orders, knobs: Sequence[Knobs], on_steps: OnSteps, picks: Orders | None = None
     ) -> Float[np.ndarray, "seed step"]:
         slots = list(self._slots.values())
-        slot_rates = self._by_slot(rates.astype(np.float32), slots)
+        slot_knobs = Knobs(*(self._by_slot(values, slots) for values in np.array(knobs, np.float32).T))
+        images: Iterator[Any] = repeat(None)
+        if self._feed and picks is not None:
+            by_slot = chunks(self._spread(picks, slots), self.steps_per_call)[0]
+            images = self._feed.chunks(by_slot, partial(self._to_devices, spec=programs.BY_SEED))
         losses: list[np.ndarray] = []
 
         def collect(chunk_losses: jax.Array, steps: np.int32) -> None:
@@ -80,10 +91,11 @@ class MeshSeeds:
 
         # One call is always queued behind the running one, so the device never waits for the host.
         in_flight = None
-        for order, steps in chunks(orders, self.steps_per_call):
+        for order, steps in zip(*chunks(orders, self.steps_per_call), strict=True):
             compute = self._task.packed_compute(order) if self._packed else self._padded_compute
-            arguments = (self._stack.state, self._by_slot(order, slots), slot_rates, self._tokens, steps)
-            state, chunk_losses = programs.train(*arguments, self._task.settings, compute, self._mesh)
+            by_seed = (self._stack.state, self._by_slot(order, slots), next(images), slot_knobs)
+            shared = (self._tokens, steps, self._task.settings, compute, self._mesh)
+            state, chunk_losses = programs.train(*by_seed, *shared)
             self._stack = self._stack._replace(state=state)
             if in_flight:
                 collect(*in_flight)
@@ -96,12 +108,12 @@ class MeshSeeds:
         sums = programs.validate(self._stack.state.network, *self._validation, self._mesh)
         return _to_host(sums)[list(self._slots.values())]
 
-    def keep_best(self, seeds: Sequence[int]) -> None:
+    def keep_best(self, seeds: Sequence[Key]) -> None:
         improved = self._by_slot(np.ones(len(seeds), bool), [self._slots[seed] for seed in seeds])
         best = programs.keep_best(self._stack.best, self._stack.state.network, improved, self._mesh)
         self._stack = self._stack._replace(best=best)
 
-    def snapshot(self, seed: int) -> Snapshot:
+    def snapshot(self, seed: Key) -> Snapshot:
         return self._read(self._stack, self._slots[seed])
 
     def _read(self, stack: Snapshot, slot: int) -> Snapshot:
@@ -111,10 +123,12 @@ class MeshSeeds:
         )
 
     def _by_slot(self, values: Any, slots: Sequence[int]) -> jax.Array:
-        values = np.asarray(values)
+        return self._to_devices(self._spread(np.asarray(values), slots), programs.BY_SEED)
+
+    def _spread(self, values: np.ndarray, slots: Sequence[int]) -> np.ndarray:
         spread = np.zeros((self._size, *values.shape[1:]), values.dtype)
         spread[list(slots)] = values
-        return self._to_devices(spread, programs.BY_SEED)
+        return spread
 
     def _to_devices(self, tree: Any, spec: PartitionSpec) -> Any:
         """Every host has the whole of `tree`, and hands its own devices their parts."""

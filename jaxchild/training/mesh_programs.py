@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxchild.models.network import Batch, Compute, Network
 from jaxchild.settings import TrainSettings
-from jaxchild.training.step import SeedState, Snapshot, train_steps, validation_sums
+from jaxchild.training.step import Knobs, SeedState, Snapshot, train_steps, validation_sums
 
 BY_SEED = PartitionSpec("seed")
 
@@ -53,7 +53,8 @@ def _per_seed(
 def train(
     states: SeedState,
     orders: Int[Array, "slot step batch"],
-    rates: Float[Array, " slot"],
+    images: Float[Array, "slot step batch feature"] | None,
+    knobs: Knobs,
     tokens: Int[Array, "utterance time"],
     steps: Int[Array, ""],
     settings: TrainSettings,
@@ -61,7 +62,11 @@ def train(
     mesh: Mesh,
 ) -> tuple[SeedState, Float[Array, "slot step"]]:
     return _per_seed(
-        partial(train_steps, settings=settings), (states, orders, rates), (tokens, steps), compute, mesh
+        partial(train_steps, settings=settings),
+        (states, orders, images, knobs),
+        (tokens, steps),
+        compute,
+        mesh,
     )
 
 

@@ -1,9 +1,13 @@
 """Which utterances each step of each seed trains on, and the row counts that their batches need."""
 
 import math
+from itertools import count, takewhile
 
 import numpy as np
 from jaxtyping import Int
+
+from jaxchild.corpus import Corpus
+from jaxchild.errors import InputError
 
 _ROW_TILE = 8
 _MOST_BUCKETS = 10
@@ -12,8 +16,39 @@ _MOST_BUCKETS = 10
 def epoch_order(seed: int, epoch: int, utterances: int, batch_size: int) -> Int[np.ndarray, "step batch"]:
     """A fresh shuffle without its last short batch. It depends on nothing but these arguments."""
     # NumPy promises that RandomState's stream never changes, and makes no such promise for Generator.
-    shuffled = np.random.RandomState([seed, epoch]).permutation(utterances).astype(np.int32)
-    return shuffled[: utterances - utterances % batch_size].reshape(-1, batch_size)
+    return in_batches(np.random.RandomState([seed, epoch]).permutation(utterances), batch_size)
+
+
+def age_order(corpus: Corpus) -> Int[np.ndarray, " utterance"]:
+    """The training utterances from the youngest age on, and within one age as they were spoken."""
+    ages = np.array([utterance.age_months for utterance in corpus.split("train")], float)
+    if missing := int(np.isnan(ages).sum()):
+        raise InputError(
+            f"train.order=age needs ages, and {missing:,} training utterances of '{corpus.name}' have none. "
+            "Add ages to the transcripts, or prepare them with --min-age 0 to leave those out."
+        )
+    return np.argsort(ages, kind="stable")
+
+
+def in_batches(order: Int[np.ndarray, " utterance"], batch_size: int) -> Int[np.ndarray, "step batch"]:
+    return order[: len(order) - len(order) % batch_size].reshape(-1, batch_size).astype(np.int32)
+
+
+def chunks(
+    order: Int[np.ndarray, "*seed step batch"], size: int
+) -> tuple[Int[np.ndarray, "chunk *seed size batch"], Int[np.ndarray, " chunk"]]:
+    """Pieces of `size` steps, the last filled out by repetition, and each one's number of real steps."""
+    starts = np.arange(0, order.shape[-2], size, dtype=np.int32)
+    pieces = np.take(order, starts[:, None] + np.arange(size), axis=-2, mode="clip")
+    return np.ascontiguousarray(np.moveaxis(pieces, -3, 0)), np.minimum(size, order.shape[-2] - starts)
+
+
+def log_spaced_steps(last: int, per_decade: int) -> frozenset[int]:
+    if not per_decade:
+        return frozenset()
+    return frozenset(
+        takewhile(lambda step: step <= last, (round(10 ** (rung / per_decade)) for rung in count()))
+    )
 
 
 def usual_buckets(row_counts: Int[np.ndarray, " utterance"], batch_size: int, fine: bool) -> tuple[int, ...]:

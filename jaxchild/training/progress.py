@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from jaxchild.settings import TrainSettings
@@ -25,13 +25,21 @@ class EpochRecord(NamedTuple):
 
 @dataclass(frozen=True)
 class Progress:
-    """`status` is "training", or why it stopped: "converged", "max_epochs", "max_steps" or "diverged"."""
+    """`status` is "training", or why it stopped: "converged", "max_epochs", "max_steps" or "diverged".
+
+    `condition` says which of the runs that are training together the seed belongs to. It is not stored.
+    """
 
     seed: int
     plateau: Plateau
     status: str = "training"
     best_epoch: int | None = None
     curve: tuple[EpochRecord, ...] = ()
+    condition: int = 0
+
+    @property
+    def key(self) -> tuple[int, int]:
+        return self.condition, self.seed
 
     @property
     def epoch(self) -> int:
@@ -49,12 +57,16 @@ class Progress:
         self, steps: int, train_loss: float, val_loss: float, val_word_loss: float, settings: TrainSettings
     ) -> "Progress":
         epoch, step = self.epoch + 1, self.step + steps
+        rate, plateau = self.plateau.rate, self.plateau
+        if settings.schedule == "cosine" and settings.max_steps:
+            rate *= (1 + math.cos(math.pi * self.step / settings.max_steps)) / 2
         if not (math.isfinite(train_loss) and val_loss < _LARGEST_LOSS and val_word_loss < _LARGEST_LOSS):
-            record = EpochRecord(epoch, step, None, None, None, self.plateau.rate)
+            record = EpochRecord(epoch, step, None, None, None, rate)
             return replace(self, status="diverged", curve=(*self.curve, record))
-        record = EpochRecord(epoch, step, train_loss, val_loss, math.exp(val_word_loss), self.plateau.rate)
+        record = EpochRecord(epoch, step, train_loss, val_loss, math.exp(val_word_loss), rate)
         is_best = all(earlier.val_loss is None or val_loss < earlier.val_loss for earlier in self.curve)
-        plateau = self.plateau.after(val_loss, settings.patience, settings.plateau_factor)
+        if settings.schedule == "plateau":
+            plateau = plateau.after(val_loss, settings.patience, settings.plateau_factor)
         limits = {
             "converged": (plateau.cuts, settings.max_cuts),
             "max_steps": (step, settings.max_steps),
@@ -62,11 +74,15 @@ class Progress:
         }
         reached = [name for name, (count, limit) in limits.items() if limit is not None and count >= limit]
         best_epoch = epoch if is_best else self.best_epoch
-        return Progress(self.seed, plateau, [*reached, "training"][0], best_epoch, (*self.curve, record))
+        status = [*reached, "training"][0]
+        return Progress(self.seed, plateau, status, best_epoch, (*self.curve, record), self.condition)
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {
+        return {
+            "seed": self.seed,
             "plateau": self.plateau._asdict(),
+            "status": self.status,
+            "best_epoch": self.best_epoch,
             "curve": [row._asdict() for row in self.curve],
         }
 

@@ -1,15 +1,18 @@
 """The contract between the epoch loop and whatever holds the seeds' arrays."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxchild.training.step import Snapshot
+from jaxchild.training.step import Knobs, Snapshot
 
 # Called with the seed-steps just finished, and their mean loss.
 OnSteps = Callable[[int, float], None]
+# Whatever tells one seed from the others. Seeds of several runs may share an axis.
+Key = Any
+Orders = Int[np.ndarray, "seed step batch"]
 
 
 class SeedAxis(Protocol):
@@ -19,19 +22,19 @@ class SeedAxis(Protocol):
     """The most seeds to hold at once."""
     steps_per_call: int
 
-    def arrange(self, seeds: Sequence[int], load: Callable[[int], Snapshot]) -> None:
+    def arrange(self, seeds: Sequence[Key], load: Callable[[Key], Snapshot]) -> None:
         """Hold exactly these seeds, calling `load` for any that is new."""
 
     def train(
-        self, orders: Int[np.ndarray, "seed step batch"], rates: Float[np.ndarray, " seed"], on_steps: OnSteps
+        self, orders: Orders, knobs: Sequence[Knobs], on_steps: OnSteps, picks: Orders | None = None
     ) -> Float[np.ndarray, "seed step"]:
-        """Train, and return each step's loss."""
+        """Train, and return each step's loss. `picks` name the image for each entry of `orders`."""
 
     def validate(self) -> Float[np.ndarray, "seed batches 2 2"]:
         """Each seed's `validation_sums`."""
 
-    def keep_best(self, seeds: Sequence[int]) -> None:
+    def keep_best(self, seeds: Sequence[Key]) -> None:
         """Make these seeds' present weights their best."""
 
-    def snapshot(self, seed: int) -> Snapshot:
+    def snapshot(self, seed: Key) -> Snapshot:
         """A copy of the seed's arrays, in NumPy."""

@@ -1,7 +1,7 @@
 """What one seed does: start, take steps, validate. The seed axis maps these functions."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,17 +10,27 @@ from jax import lax
 from jaxtyping import Array, Float, Int, UInt32
 
 from jaxchild.models.catalogue import new_network
-from jaxchild.models.network import Batch, Compute, Network
+from jaxchild.models.network import Batch, Compute, Network, Noise
 from jaxchild.settings import NetworkSettings, TrainSettings
+from jaxchild.training.optimizers import Moments, descend, initial_moments
 from jaxchild.vocabulary import EOS, SOS
 
 # Named, so that JAX_DEFAULT_PRNG_IMPL cannot change what a seed means.
 _GENERATOR = "threefry2x32"
 
 
+class Knobs(NamedTuple):
+    """The settings that may differ between seeds that train together: floats, or arrays of them."""
+
+    rate: Any
+    weight_decay: Any
+    dropout: Any
+    output_dropout: Any
+
+
 class SeedState(NamedTuple):
     network: Network
-    adam: optax.ScaleByAdamState
+    adam: Moments
     dropout_key: UInt32[Array, "2"]
 
 
@@ -35,31 +45,37 @@ class Snapshot(NamedTuple):
 def initial_snapshot(seed: int, settings: NetworkSettings, words: int) -> Snapshot:
     weight_key, dropout_key = jax.random.split(jax.random.key(seed, impl=_GENERATOR))
     network = new_network(settings, words, weight_key)
-    state = SeedState(network, optax.scale_by_adam().init(network), jax.random.key_data(dropout_key))
+    state = SeedState(network, initial_moments(network), jax.random.key_data(dropout_key))
     return Snapshot(state, jax.tree.map(jnp.zeros_like, network))
 
 
 def train_step(
-    state: SeedState, batch: Batch, rate: Float[Array, ""], settings: TrainSettings, compute: Compute
+    state: SeedState, batch: Batch, knobs: Knobs, settings: TrainSettings, compute: Compute
 ) -> tuple[SeedState, Float[Array, ""]]:
+    """The new state, and the batch's mean loss per target."""
     step = state.adam.count
     key = jax.random.fold_in(jax.random.wrap_key_data(state.dropout_key, impl=_GENERATOR), step)
-    loss, gradient = jax.value_and_grad(lambda network: network.losses(batch, compute, key).mean())(
-        state.network
-    )
+
+    def objective(network: Network) -> tuple[Array, Array]:
+        losses = network.losses(batch, compute, Noise(key, knobs.dropout, knobs.output_dropout))
+        per_sentence = losses.values.sum() / len(batch.tokens)
+        return losses.mean() if settings.loss_per == "token" else per_sentence, losses.mean()
+
+    gradient, loss = jax.grad(objective, has_aux=True)(state.network)
+    rate = knobs.rate
     if settings.warmup_steps:
         rate *= jnp.minimum((step + 1).astype(jnp.float32) / settings.warmup_steps, 1.0)
-    adamw = optax.adamw(rate, weight_decay=settings.weight_decay)
-    # Only the first of AdamW's stages has any state.
-    stateless = adamw.init(state.network)[1:]
-    updates, (adam, *_) = adamw.update(gradient, (state.adam, *stateless), state.network)
-    return SeedState(optax.apply_updates(state.network, updates), adam, state.dropout_key), loss
+    if settings.schedule == "cosine":
+        rate *= optax.cosine_decay_schedule(1.0, settings.max_steps)(step)
+    network, moments = descend(state.network, gradient, state.adam, rate, knobs.weight_decay, settings)
+    return SeedState(network, moments, state.dropout_key), loss
 
 
 def train_steps(
     state: SeedState,
     order: Int[Array, "step batch"],
-    rate: Float[Array, ""],
+    images: Float[Array, "step batch feature"] | None,
+    knobs: Knobs,
     tokens: Int[Array, "utterance time"],
     steps: Int[Array, ""],
     settings: TrainSettings,
@@ -68,7 +84,8 @@ def train_steps(
     """Train on the first `steps` batches of `order`. The other steps' losses are zero."""
 
     def take(index: Array, carry: tuple[SeedState, Array]) -> tuple[SeedState, Array]:
-        state, loss = train_step(carry[0], Batch(tokens[order[index]]), rate, settings, compute)
+        batch = Batch(tokens[order[index]], images=None if images is None else images[index])
+        state, loss = train_step(carry[0], batch, knobs, settings, compute)
         return state, carry[1].at[index].set(loss)
 
     def take_if_due(carry: tuple[SeedState, Array], index: Array) -> tuple[tuple[SeedState, Array], None]:

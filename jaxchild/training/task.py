@@ -1,7 +1,7 @@
 """What all the seeds of a run share: the model's shape, the recipe and the encoded corpus."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import jax
@@ -9,12 +9,22 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxchild.corpus import Corpus
+from jaxchild.encoding import encode_split
 from jaxchild.errors import InputError
 from jaxchild.models.network import Compute
+from jaxchild.models.scoring import ScoringPlan, plan_scoring
 from jaxchild.settings import Config, NetworkSettings, NGramSettings, TrainSettings
-from jaxchild.training.plan import epoch_order, most_rows, usual_buckets
+from jaxchild.training.images import Images
+from jaxchild.training.plan import (
+    age_order,
+    epoch_order,
+    in_batches,
+    log_spaced_steps,
+    most_rows,
+    usual_buckets,
+)
 from jaxchild.training.progress import Progress
-from jaxchild.training.step import Snapshot, initial_snapshot
+from jaxchild.training.step import Knobs, Snapshot, initial_snapshot
 from jaxchild.vocabulary import Vocabulary
 
 # Below this many parameter-steps, fine buckets take longer to compile than they save.
@@ -23,24 +33,44 @@ _WORTH_FINE_BUCKETS = 2e9
 
 @dataclass(frozen=True, eq=False)
 class Task:
+    """`fixed_order` replaces each epoch's shuffle."""
+
     model: NetworkSettings
     settings: TrainSettings
     words: int
     train_ids: Int[np.ndarray, "utterance time"]
     val_ids: Int[np.ndarray, "val_utterance time"]
+    images: Images | None = None
+    fixed_order: Int[np.ndarray, " utterance"] | None = None
 
     @classmethod
-    def of(cls, config: Config, corpus: Corpus, vocabulary: Vocabulary) -> "Task":
+    def of(cls, config: Config, corpus: Corpus, vocabulary: Vocabulary, images: Images | None) -> "Task":
         assert config.train is not None and not isinstance(config.model, NGramSettings)
-        train, val = (
-            vocabulary.encode(corpus.sentences(name), config.data.max_length) for name in ("train", "val")
-        )
+        train, val = (encode_split(corpus, name, vocabulary, config) for name in ("train", "val"))
         if len(train) < config.train.batch_size:
             raise InputError(
                 f"The corpus '{corpus.name}' has {len(train)} training utterances, fewer than one batch of "
                 f"{config.train.batch_size}. Add transcripts, or lower train.batch_size."
             )
-        return cls(config.model, config.train, len(vocabulary), train, val)
+        order = age_order(corpus) if config.train.order == "age" else None
+        task = cls(config.model, config.train, len(vocabulary), train, val, images, order)
+        if config.train.schedule == "cosine":
+            # The rate reaches zero at whichever limit comes first.
+            return replace(task, settings=replace(config.train, max_steps=task.most_steps))
+        return task
+
+    @property
+    def knobs(self) -> Knobs:
+        dropouts = (getattr(self.model, name, 0.0) for name in Knobs._fields[2:])
+        return Knobs(self.settings.learning_rate, self.settings.weight_decay, *dropouts)
+
+    def validation_plan(self, packed: bool) -> ScoringPlan:
+        images = self.images.first_frames("val") if self.images else None
+        return plan_scoring(self.template.best, self.val_ids, packed, images)
+
+    @cached_property
+    def probe_steps(self) -> frozenset[int]:
+        return log_spaced_steps(self.most_steps, self.settings.probes_per_decade)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -74,8 +104,21 @@ class Task:
 
     def next_order(self, progress: Progress) -> Int[np.ndarray, "step batch"]:
         """The seed's next epoch, cut short where it would pass `max_steps`."""
-        order = epoch_order(progress.seed, progress.epoch, len(self.train_ids), self.settings.batch_size)
+        if self.fixed_order is None:
+            order = epoch_order(progress.seed, progress.epoch, len(self.train_ids), self.settings.batch_size)
+        else:
+            order = in_batches(self.fixed_order, self.settings.batch_size)
         return order[: self.most_steps - progress.step]
+
+    def picks(
+        self, seeds_and_epochs: Sequence[tuple[int, int]], orders: Int[np.ndarray, "seed step batch"]
+    ) -> Int[np.ndarray, "seed step batch"] | None:
+        """The image that goes with each entry of `orders`, for a model that sees."""
+        if self.images is None:
+            return None
+        return np.stack(
+            [self.images.picks(*when)[order] for when, order in zip(seeds_and_epochs, orders, strict=True)]
+        )
 
     def packed_compute(self, order: Int[np.ndarray, "... batch"]) -> Compute:
         """The usual buckets, with a larger one added if a batch of `order` needs it."""
@@ -83,11 +126,3 @@ class Task:
         if self.row_counts[order].sum(axis=-1).max() > buckets[-1]:
             buckets += (most_rows(self.row_counts, self.settings.batch_size),)
         return Compute(buckets, self.settings.precision)
-
-
-def chunks(order: Int[np.ndarray, "... step batch"], size: int) -> Iterator[tuple[np.ndarray, np.int32]]:
-    """Pieces of `size` steps, the last filled out by repetition, each with its number of real steps."""
-    steps = order.shape[-2]
-    for start in range(0, steps, size):
-        piece = np.take(order, np.arange(start, start + size), axis=-2, mode="clip")
-        yield piece, np.int32(min(size, steps - start))

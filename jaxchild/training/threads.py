@@ -5,21 +5,23 @@ A step's products are too small to share well among cores, so cores get whole se
 
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import partial
+from itertools import repeat
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from jaxchild.machine import usable_cores
 from jaxchild.models.network import Compute, Network
-from jaxchild.models.scoring import plan_scoring
-from jaxchild.training.plan import even_chunk
-from jaxchild.training.seed_axis import OnSteps
-from jaxchild.training.step import SeedState, Snapshot, train_steps, validation_sums
-from jaxchild.training.task import Task, chunks
+from jaxchild.training.feed import Feed, Stream
+from jaxchild.training.plan import chunks, even_chunk
+from jaxchild.training.seed_axis import Key, OnSteps, Orders
+from jaxchild.training.step import Knobs, SeedState, Snapshot, train_steps, validation_sums
+from jaxchild.training.task import Task
 
 _STEPS_PER_CALL = 64
 
@@ -28,20 +30,22 @@ _validation_sums = jax.jit(validation_sums, static_argnames="compute")
 
 
 class ThreadedSeeds:
-    def __init__(self, task: Task, device: jax.Device, width: int) -> None:
+    def __init__(self, task: Task, device: jax.Device, width: int, stream: Stream | None) -> None:
         self.width = width
         self._task = task
         self._device = device
         self._tokens = jax.device_put(task.train_ids, device)
-        plan = plan_scoring(task.template.best, task.val_ids, packed=True)
+        self._send = partial(jax.device_put, device=device)
+        self._feed = task.images and Feed(task.images, stream, self._send)
+        plan = task.validation_plan(packed=True)
         self._validation = (jax.device_put(plan.batches, device), plan.compute)
         self.steps_per_call = even_chunk(task.steps_per_epoch, _STEPS_PER_CALL)
-        self._states: dict[int, SeedState] = {}
-        self._best: dict[int, Network] = {}
+        self._states: dict[Key, SeedState] = {}
+        self._best: dict[Key, Network] = {}
         self._programs: dict[Compute, Any] = {}
         self._compiling = threading.Lock()
 
-    def arrange(self, seeds: Sequence[int], load: Callable[[int], Snapshot]) -> None:
+    def arrange(self, seeds: Sequence[Key], load: Callable[[Key], Snapshot]) -> None:
         states, best = self._states, self._best
         for seed in seeds:
             if seed not in states:
@@ -53,17 +57,20 @@ class ThreadedSeeds:
         self._best = {seed: best[seed] for seed in seeds}
 
     def train(
-        self, orders: Int[np.ndarray, "seed step batch"], rates: Float[np.ndarray, " seed"], on_steps: OnSteps
+        self, orders: Orders, knobs: Sequence[Knobs], on_steps: OnSteps, picks: Orders | None = None
     ) -> Float[np.ndarray, "seed step"]:
         seeds = list(self._states)
-        queues = [deque(chunks(order, self.steps_per_call)) for order in orders]
+        queues = [deque(zip(*chunks(order, self.steps_per_call), strict=True)) for order in orders]
+        images: list[Iterator[Any]] = [repeat(None)] * len(seeds)
+        if self._feed and picks is not None:
+            images = [self._feed.chunks(chunks(own, self.steps_per_call)[0], self._send) for own in picks]
         losses: list[list[np.ndarray]] = [[] for _ in seeds]
         waiting, running = deque(range(len(seeds))), dict[Future[np.ndarray], int]()
         with ThreadPoolExecutor(usable_cores()) as pool:
             while waiting or running:
                 while waiting and len(running) < usable_cores():
                     index = waiting.popleft()
-                    work = (seeds[index], np.float32(rates[index]), *queues[index].popleft())
+                    work = (seeds[index], knobs[index], images[index], *queues[index].popleft())
                     running[pool.submit(self._train_chunk, *work)] = index
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     index, chunk_losses = running.pop(future), future.result()
@@ -73,8 +80,11 @@ class ThreadedSeeds:
                         waiting.append(index)
         return np.stack([np.concatenate(parts) for parts in losses])
 
-    def _train_chunk(self, seed: int, rate: np.float32, order: np.ndarray, steps: np.int32) -> np.ndarray:
-        arguments = (self._states[seed], order, rate, self._tokens, steps)
+    def _train_chunk(
+        self, seed: Key, knobs: Knobs, images: Iterator[Any], order: np.ndarray, steps: np.int32
+    ) -> np.ndarray:
+        knobs = Knobs(*map(np.float32, knobs))
+        arguments = (self._states[seed], order, next(images), knobs, self._tokens, steps)
         compute = self._task.packed_compute(order)
         with self._compiling:
             if compute not in self._programs:
@@ -91,9 +101,9 @@ class ThreadedSeeds:
         with ThreadPoolExecutor(usable_cores()) as pool:
             return np.stack(list(pool.map(sums, self._states.values())))
 
-    def keep_best(self, seeds: Sequence[int]) -> None:
+    def keep_best(self, seeds: Sequence[Key]) -> None:
         for seed in seeds:
             self._best[seed] = jax.tree.map(np.array, self._states[seed].network)
 
-    def snapshot(self, seed: int) -> Snapshot:
+    def snapshot(self, seed: Key) -> Snapshot:
         return jax.tree.map(np.array, Snapshot(self._states[seed], self._best[seed]))

@@ -1,6 +1,7 @@
-"""Both models, in both layouts, against the authors' own PyTorch classes."""
+"""The three models, in both layouts, against the authors' own PyTorch classes."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -8,13 +9,15 @@ import pytest
 
 from jaxchild.models.catalogue import filled, named_arrays
 from jaxchild.models.network import Batch, Compute
-from jaxchild.settings import CBOWSettings, LSTMSettings, TrainSettings
+from jaxchild.settings import CaptioningSettings, CBOWSettings, LSTMSettings, TrainSettings
 from jaxchild.training.hardware import Hardware
+from jaxchild.training.images import Images
 from jaxchild.training.task import Task
 
 MODELS = {
     "lstm": (LSTMSettings(width=16, dropout=0.0), 6e-3),
     "cbow": (CBOWSettings(width=16, dropout=0.0), 3e-3),
+    "captioning": (CaptioningSettings(width=16, dropout=0.0, feature_width=24), 6e-3),
 }
 LAYOUTS = {"packed": Compute((40, 56, 72, 104)), "padded": Compute()}
 
@@ -40,7 +43,13 @@ def case(request):
     golden = np.load(Path(__file__).parents[1] / "golden" / f"{request.param}.npz")
     model, rate = MODELS[request.param]
     ids = golden["tokens"].reshape(-1, 25)
-    task = Task(model, TrainSettings(batch_size=4, learning_rate=rate), 40, ids, ids)
+    images = None
+    if "features" in golden:
+        # Not through `Features`, which holds only float16.
+        vectors = golden["features"].reshape(-1, 1, 24).astype(np.float32)
+        spans = np.column_stack([np.arange(80), np.ones(80, int)])
+        images = Images(SimpleNamespace(vectors=vectors, mean=vectors[0, 0]), {"train": spans, "val": spans})
+    task = Task(model, TrainSettings(batch_size=4, learning_rate=rate), 40, ids, ids, images)
     return golden, task, filled(task.template.best, our_arrays(golden, "initial/"))
 
 
@@ -48,7 +57,8 @@ def test_token_losses_and_gradients(case, layout):
     golden, _, network = case
 
     def loss(network):
-        losses = network.losses(Batch(golden["tokens"][0]), LAYOUTS[layout])
+        images = golden["features"][0] if "features" in golden else None
+        losses = network.losses(Batch(golden["tokens"][0], images=images), LAYOUTS[layout])
         return losses.mean(), losses.values
 
     gradient, values = jax.jit(jax.grad(loss, has_aux=True))(network)
@@ -61,8 +71,7 @@ def test_twenty_adamw_steps_through_the_trainer(case, layout):
     start = task.initial(0)
     axis = Hardware(tuple(jax.devices()[:1]), packed=layout == "packed").seed_axis(task, 1)
     axis.arrange([0], lambda _: start._replace(state=start.state._replace(network=network)))
-    losses = axis.train(
-        np.arange(80, dtype=np.int32).reshape(1, 20, 4), np.array([task.settings.learning_rate]), print
-    )
+    order = np.arange(80, dtype=np.int32).reshape(1, 20, 4)
+    losses = axis.train(order, [task.knobs], print, task.picks([(0, 0)], order))
     np.testing.assert_allclose(losses[0], golden["step_loss"], atol=5e-6)
     assert_matches(axis.snapshot(0).state.network, our_arrays(golden, "final/"), 5e-6)

@@ -1,11 +1,17 @@
 """The LSTM's step in NumPy, for many branches from one prefix."""
 
+import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Float
 
+from jaxchild.models.captioning import CaptioningLSTM
 from jaxchild.models.cloze_search.causal import OutputLayer, PartialFilling, Rows, Units
 from jaxchild.models.cloze_search.words import Ids, Row
 from jaxchild.models.lstm import LSTM
+from jaxchild.models.network import Batch, Compute
+from jaxchild.models.recurrence import State
+
+Initial = Float[np.ndarray, "2 1 width"]
 
 
 class LSTMTables:
@@ -22,14 +28,25 @@ class LSTMTables:
         self.recurrent = kernel_hh * scales
         self.output = OutputLayer(embedding, output_bias)
 
-    def fill(self, row: Row, blank: int, ids: Ids) -> PartialFilling:
-        return PartialFilling(_Reader(self, row[:blank], len(ids)), self.output, row[blank:], ids)
+    def fill(self, row: Row, blank: int, ids: Ids, initial: Initial | None = None) -> PartialFilling:
+        if initial is None:
+            initial = np.zeros((2, 1, len(self.recurrent)), np.float32)
+        return PartialFilling(_Reader(self, initial, row[:blank], len(ids)), self.output, row[blank:], ids)
+
+
+def initial_state(network: CaptioningLSTM, image: Float[np.ndarray, " feature"]) -> Initial:
+    return np.array(_state_from(network, image[None]))
+
+
+@jax.jit
+def _state_from(network: CaptioningLSTM, images: Float[Array, "1 feature"]) -> State:
+    return network.initial_state(Batch(np.zeros((1, 0), np.int32), images=images), Compute())
 
 
 class _Reader:
-    def __init__(self, tables: LSTMTables, prefix: Row, branches: int) -> None:
+    def __init__(self, tables: LSTMTables, initial: Initial, prefix: Row, branches: int) -> None:
         self._tables = tables
-        hidden = cell = np.zeros((1, len(tables.recurrent)), np.float32)
+        hidden, cell = initial
         for token in prefix:
             hidden, cell = _lstm_step(tables.inputs[token] + hidden @ tables.recurrent, cell)
         self.after_prefix = hidden

@@ -10,21 +10,29 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from jaxchild.models.catalogue import named_arrays, new_network
-from jaxchild.models.network import Batch, Compute
+from jaxchild.models.network import Batch, Compute, Noise
 from jaxchild.models.scoring import token_losses
 from jaxchild.models.transformer import corrupt
-from jaxchild.settings import CBOWSettings, LSTMSettings, MaskedTransformerSettings, TransformerSettings
+from jaxchild.settings import (
+    CaptioningSettings,
+    CBOWSettings,
+    LSTMSettings,
+    MaskedTransformerSettings,
+    TransformerSettings,
+)
 from jaxchild.vocabulary import EOS, PAD, SOS, UNK
 
 WORDS, BATCH, TIME = 30, 9, 8
 SIZES = {"width": 16, "heads": 2, "feed_forward": 24, "positions": 64}
 SETTINGS = {
     "lstm": LSTMSettings(width=16),
+    "captioning": CaptioningSettings(width=16, output_dropout=0.3, feature_width=5),
     "cbow": CBOWSettings(width=16),
     "transformer": TransformerSettings(**SIZES),
     "masked": MaskedTransformerSettings(**SIZES, mask_rate=0.4),
 }
 PACKED, PADDED = Compute((32, 72)), Compute()
+IMAGES = np.random.default_rng(0).normal(size=(200, 5)).astype(np.float32)
 every_network = pytest.mark.parametrize("name", SETTINGS)
 
 
@@ -42,7 +50,8 @@ def sentences(lengths, time=TIME, seed=0):
 @jax.jit(static_argnums=2)
 def training_losses_and_gradient(model, tokens, compute):
     def loss(model):
-        losses = model.losses(Batch(tokens), compute, jax.random.key(5))
+        noise = Noise(jax.random.key(5), model.settings.dropout, 0.3)
+        losses = model.losses(Batch(tokens, images=IMAGES[:BATCH]), compute, noise)
         return losses.mean(), losses.values
 
     return jax.grad(loss, has_aux=True)(model)[::-1]
@@ -65,11 +74,13 @@ def test_both_layouts_compute_the_same_function_with_the_same_dropout(name, leng
 @every_network
 def test_a_sentence_scores_the_same_alone_and_among_many_and_beside_a_long_one(name):
     ids = sentences([3, 40, *range(1, 20)] * 8, time=45)
-    together = token_losses(network(name), ids, packed=True)
+    together = token_losses(network(name), ids, True, IMAGES[: len(ids)])
     for row in (0, 1, len(ids) - 1):
         alone = ids[row : row + 1, : np.count_nonzero(ids[row])]
         np.testing.assert_allclose(
-            together[row, : alone.shape[1]], token_losses(network(name), alone, True)[0], atol=2e-5
+            together[row, : alone.shape[1]],
+            token_losses(network(name), alone, True, IMAGES[row : row + 1])[0],
+            atol=2e-5,
         )
     unpredicted = {"cbow": [PAD], "masked": [PAD, SOS, EOS]}.get(name, [PAD, SOS])
     np.testing.assert_array_equal(together == 0, np.isin(ids, unpredicted))
@@ -77,14 +88,14 @@ def test_a_sentence_scores_the_same_alone_and_among_many_and_beside_a_long_one(n
 
 @every_network
 def test_the_softmax_covers_every_id_and_a_word_never_sees_itself(name):
-    if name in ("lstm", "transformer"):
+    if name in ("lstm", "captioning", "transformer"):
         # The words after the blank differ from row to row, so this also shows that they are not seen.
         ids = sentences([4] * WORDS)
         ids[:, 1] = 7
     else:
         ids = np.repeat(sentences([4]), WORDS, axis=0)
     ids[:, 2] = np.arange(WORDS)
-    batch = Batch(ids, np.full(WORDS, 2) if name == "masked" else None)
+    batch = Batch(ids, np.full(WORDS, 2) if name == "masked" else None, IMAGES[[0] * WORDS])
     losses = np.asarray(jax.jit(lambda model: model.losses(batch, PADDED).values)(network(name)))
     # Every id but <pad> can be a target, and <pad> takes the small remainder.
     assert 0.9 < np.exp(-losses[1:, 2]).sum() <= 1 + 1e-5
@@ -118,7 +129,11 @@ def test_dropout_uses_one_mask_per_utterance(name, rate):
     @jax.jit
     def dropped_units(row):
         def loss(model):
-            return model.losses(Batch(sentences([6, 6])), PADDED, jax.random.key(3)).values[row].sum()
+            return (
+                model.losses(Batch(sentences([6, 6])), PADDED, Noise(jax.random.key(3), rate))
+                .values[row]
+                .sum()
+            )
 
         gradient = jax.grad(loss)(model)
         return ((gradient.kernel_ih[...] if name == "lstm" else gradient.output_weight[...].T) == 0).all(
@@ -128,6 +143,35 @@ def test_dropout_uses_one_mask_per_utterance(name, rate):
     first, second = dropped_units(0), dropped_units(1)
     assert float(first.mean()) == pytest.approx(rate, abs=0.07)
     assert (first != second).any()
+
+
+def test_output_dropout_has_a_mask_for_each_position_and_a_linear_start_is_pytorchs():
+    model = new_network(
+        LSTMSettings(width=400, dropout=0, output_dropout=0.4, embedding_init="linear"),
+        WORDS,
+        jax.random.key(0),
+    )
+    assert np.std(model.embedding[...]) == pytest.approx(1 / 20 / np.sqrt(3), rel=0.05)
+
+    @jax.jit
+    def dropped_units(position):
+        def loss(model):
+            return model.losses(Batch(sentences([6])), PADDED, Noise(jax.random.key(3), 0, 0.4)).values[
+                0, position
+            ]
+
+        # <unk> is never an input here, so its row's gradient is the output layer's alone.
+        return jax.grad(loss)(model).embedding[...][UNK] == 0
+
+    assert float(dropped_units(2).mean()) == pytest.approx(0.4, abs=0.07)
+    assert (dropped_units(2) != dropped_units(3)).any()
+
+
+def test_a_captioning_seed_starts_from_the_text_weights_of_the_same_seed():
+    seeing, text = named_arrays(network("captioning")), named_arrays(network("lstm"))
+    for name, values in text.items():
+        np.testing.assert_array_equal(seeing[name], values)
+    assert np.abs(seeing["project_weight"]).max() == pytest.approx(5**-0.5, rel=0.1)
 
 
 def test_bfloat16_rounds_the_products_but_keeps_float32_gradients():

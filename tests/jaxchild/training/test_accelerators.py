@@ -17,12 +17,15 @@ from tests.toys import experiment
         ("lstm", "float32"),
         ("lstm", "bfloat16"),
         ("cbow", "float32"),
+        ("captioning_lstm", "float32"),
+        ("srn_questions", "float32"),
         ("transformer", "float32"),
         ("masked_transformer", "bfloat16"),
     ],
 )
 def test_the_step_lowers_with_no_host_calls_branches_or_collectives(platform, preset, precision):
-    task = experiment(preset, f"train.precision={precision}").task
+    smaller = ["data.examples=200"] * preset.startswith("srn")
+    task = experiment(preset, f"train.precision={precision}", *smaller).task
     text = traced_step(task, jax.devices(), 2, platform).lower(lowering_platforms=(platform,)).as_text()
     assert not collectives(text)
     assert not re.search(r"callback|infeed|outfeed|stablehlo\.(case|if)\b", text)

@@ -1,0 +1,95 @@
+"""Which frame, in which view, goes with each utterance at each step."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxchild.corpus import SPLITS, Corpus, Utterance
+from jaxchild.errors import InputError
+from jaxchild.features import Features
+
+Spans = Int[np.ndarray, "utterance 2"]
+NO_FRAME = -1
+_SHUFFLE_SEED = 0
+_FRAME_STREAM = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Images:
+    """`spans` are those of `features`, by split and after any shuffle. No frame means the mean image."""
+
+    features: Features
+    spans: dict[str, Spans]
+
+    @classmethod
+    def of(cls, features: Features, corpus: Corpus, frames: str) -> "Images":
+        """`frames` is the setting `model.frames`."""
+        splits = np.array([utterance.split for utterance in corpus.utterances])
+        spans = {name: features.spans[splits == name] for name in SPLITS}
+        for name, own in spans.items():
+            if not own[:, 1].any():
+                raise InputError(
+                    f"No {name} utterance of '{corpus.name}' has a frame. Check what `jaxchild features` "
+                    "reported."
+                )
+        if frames != "aligned":
+            by_session = frames == "shuffled_in_session"
+            shuffled = {name: _shuffled(spans[name], corpus.split(name), by_session) for name in SPLITS}
+            _check_shuffle(spans, shuffled, frames)
+            spans = shuffled
+        return cls(features, spans)
+
+    @property
+    def table(self) -> Float[np.ndarray, "frame*view feature"]:
+        return self.features.vectors.reshape(-1, len(self.features.mean))
+
+    def picks(self, seed: int, epoch: int) -> Int[np.ndarray, " utterance"]:
+        """A row of `table` for each training utterance: one of its frames, augmented if possible."""
+        first, count = self.spans["train"].T
+        views = self.features.vectors.shape[1]
+        frame_draw, view_draw = np.random.RandomState([seed, epoch, _FRAME_STREAM]).random_sample(
+            (2, len(first))
+        )
+        view = (views > 1) + (view_draw * (views - 1)).astype(int)
+        return np.where(
+            count > 0, (first + (frame_draw * count).astype(int)) * views + view, NO_FRAME
+        ).astype(np.int32)
+
+    def first_frames(self, split: str) -> Float[np.ndarray, "utterance feature"]:
+        """What validation and tests see: each utterance's first frame, unaugmented."""
+        first, count = self.spans[split].T
+        return self.gather(np.where(count > 0, first * self.features.vectors.shape[1], NO_FRAME))
+
+    def gather(self, picks: Int[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape feature"]:
+        rows = np.asarray(self.table).take(picks, axis=0, mode="clip")
+        rows[picks == NO_FRAME] = self.features.mean
+        return rows
+
+
+def _shuffled(spans: Spans, utterances: Sequence[Utterance], by_session: bool) -> Spans:
+    """Each utterance that has frames gets the next one's in a random cycle, so none draws itself."""
+    groups = defaultdict(list)
+    for row in np.flatnonzero(spans[:, 1]).tolist():
+        groups[utterances[row].session if by_session else ""].append(row)
+    random, shuffled = np.random.RandomState(_SHUFFLE_SEED), spans.copy()
+    for rows in groups.values():
+        cycle = random.permutation(rows)
+        shuffled[cycle] = spans[np.roll(cycle, 1)]
+    return shuffled
+
+
+def _check_shuffle(before: dict[str, Spans], after: dict[str, Spans], frames: str) -> None:
+    """A session with one utterance in a split, or with one image, cannot be shuffled."""
+    kept = {
+        name: (after[name] == spans).all(axis=1)[spans[:, 1] > 0].mean() for name, spans in before.items()
+    }
+    split = max(kept, key=lambda name: kept[name])
+    problem = f"With model.frames={frames}, {kept[split]:.0%} of the {split} utterances keep their own frames"
+    if kept[split] > 0.5:
+        raise InputError(f"{problem}, so it is no control. It needs sessions of many moments: try shuffled.")
+    if kept[split] > 0.05:
+        warnings.warn(f"{problem}.", stacklevel=2)

@@ -1,0 +1,61 @@
+"""Our one state, against each of Optax's whole optimisers."""
+
+import jax
+import numpy as np
+import optax
+import pytest
+
+from jaxchild.settings import TrainSettings
+from jaxchild.training.optimizers import descend, initial_moments
+from tests.toys import experiment, hardware
+
+RATE, DECAY = 0.02, 0.1
+REFERENCES = {
+    "adamw": optax.adamw(RATE, weight_decay=DECAY),
+    "sgd": optax.chain(optax.trace(0.9), optax.add_decayed_weights(DECAY), optax.scale(-RATE)),
+    "muon": optax.contrib.muon(RATE, weight_decay=DECAY, adam_weight_decay=DECAY),
+}
+
+
+@pytest.mark.parametrize("name", REFERENCES)
+def test_five_clipped_steps(name):
+    random = np.random.default_rng(0)
+
+    def draw():
+        shapes = {"wide": (3, 7), "tall": (6, 2), "bias": (4,)}
+        return {key: random.normal(size=shape).astype(np.float32) for key, shape in shapes.items()}
+
+    reference = optax.chain(optax.clip_by_global_norm(5.0), REFERENCES[name])
+    settings, ours = TrainSettings(optimizer=name, clip_norm=5.0), draw()
+    theirs, moments, state = ours, initial_moments(ours), reference.init(ours)
+    step, update = jax.jit(descend, static_argnums=5), jax.jit(reference.update)
+    for _ in range(5):
+        gradient = draw()
+        ours, moments = step(ours, gradient, moments, RATE, DECAY, settings)
+        updates, state = update(gradient, state, theirs)
+        theirs = optax.apply_updates(theirs, updates)
+    for key in ours:
+        np.testing.assert_allclose(ours[key], theirs[key], atol=1e-5)
+    assert moments.count == 5
+
+
+def test_cosine_decay_and_a_loss_per_sentence_scale_plain_sgd():
+    recipe = (
+        "model.width=4",
+        "model.dropout=0",
+        "train.optimizer=sgd",
+        "train.momentum=0",
+        "train.weight_decay=0",
+    )
+    order, moves = np.arange(8, dtype=np.int32)[None, None], []
+    for extra in ((), ("train.schedule=cosine", "train.max_steps=3", "train.loss_per=sentence")):
+        task = experiment("cbow", *recipe, *extra).task
+        start, axis = task.initial(0), hardware().seed_axis(task, 1)
+        after_one_step = start.state._replace(adam=start.state.adam._replace(count=np.int32(1)))
+        axis.arrange([0], lambda _: start._replace(state=after_one_step))  # noqa: B023
+        axis.train(order, [task.knobs._replace(rate=1.0)], print)
+        moves.append(
+            axis.snapshot(0).state.network.output_weight[...] - start.state.network.output_weight[...]
+        )
+    targets_per_sentence = np.count_nonzero(task.train_ids[:8]) / 8
+    np.testing.assert_allclose(moves[1], moves[0] * 0.75 * targets_per_sentence, atol=1e-5)
