@@ -1,0 +1,114 @@
+"""Corpora of declaratives and questions, without the questions whose subject holds a relative clause."""
+
+import random
+from collections.abc import Callable, Iterator
+from itertools import count, islice
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from data_pipelines.srn.grammar import AUXILIARY, PREPOSITIONAL_PHRASE, RELATIVE_CLAUSE, Grammar, family
+from data_pipelines.srn.held_out import split_of
+from data_pipelines.srn.sentences import DO_SUPPORT, RC_SUBJECT, Sentence, sample
+from jaxchild.corpus import Corpus, Utterance
+from jaxchild.errors import InputError
+from jaxchild.settings import GeneratedDataSettings
+
+_SEED = 2006
+# Training examples for each validation example, each test example, and each withheld sentence.
+_PER_VAL, _PER_TEST, _PER_WITHHELD = 25, 10, 100
+_MOST_FRUITLESS_DRAWS = 50_000
+
+
+class _Example(NamedTuple):
+    sentence: Sentence
+    is_question: bool
+    split: str
+
+
+def question_corpus(grammar: Grammar, name: str, settings: GeneratedDataSettings) -> Corpus:
+    """An example's `session` is its set, a slash, and the kind of its subject."""
+
+    def utterance(example: _Example, group: str) -> Utterance:
+        sentence, is_question, split = example
+        tokens = (*sentence.words, "QUEST" if is_question else "DECL")
+        target = sentence.question(grammar) if is_question else sentence.words
+        return Utterance(tokens, split, session=f"{group}/{sentence.kind}", target=target)
+
+    examples, withheld = _draw(grammar, settings)
+    utterances = [utterance(each, "questions" if each.is_question else "declaratives") for each in examples]
+    for group, is_question in (("withheld", True), ("withheld_declaratives", False)):
+        utterances += [utterance(_Example(sentence, is_question, "test"), group) for sentence in withheld]
+    return Corpus(
+        tuple(utterances), name, synthetic=True, provenance=_provenance("questions", grammar, examples)
+    )
+
+
+def prediction_corpus(grammar: Grammar, name: str, settings: GeneratedDataSettings) -> Corpus:
+    """The same sentences, to be predicted. The withheld ones are in no split, and so in no perplexity."""
+    examples, withheld = _draw(grammar, settings)
+    utterances = tuple(
+        Utterance(sentence.question(grammar) if is_question else sentence.words, split)
+        for sentence, is_question, split in examples
+    )
+    classes = {word: family(symbol) for symbol in grammar.rules for word in grammar.words(symbol)}
+    probes = [
+        [" ".join(sentence.question(grammar)), sentence.first(RELATIVE_CLAUSE), sentence.subject_words]
+        for sentence in withheld
+    ]
+    provenance = _provenance("prediction", grammar, examples)
+    provenance |= {"classes": classes | dict.fromkeys(DO_SUPPORT, AUXILIARY), "withheld": probes}
+    return Corpus(utterances, name, synthetic=True, provenance=provenance)
+
+
+def _draw(grammar: Grammar, settings: GeneratedDataSettings) -> tuple[list[_Example], list[Sentence]]:
+    """All sets pick from one series, so adding withheld questions back changes no held-out item."""
+    draws = random.Random(_SEED)
+    series: list[tuple[Sentence | None, str]] = []
+
+    def stream(
+        name: str, split: str, wanted: Callable[[Sentence], bool], places: Iterator[int]
+    ) -> Iterator[Sentence]:
+        last_found = 0
+        while (place := next(places)) < last_found + _MOST_FRUITLESS_DRAWS:
+            while len(series) <= place:
+                drawn = sample(grammar, draws, settings.max_words)
+                series.append((drawn, split_of(drawn.words) if drawn else ""))
+            sentence, its_split = series[place]
+            if sentence and its_split == split and wanted(sentence):
+                last_found = place
+                yield sentence
+        raise InputError(
+            f"The grammar gives no {name} of at most {settings.max_words} words. It needs many sentences, "
+            f"some with a relative clause ({RELATIVE_CLAUSE}) in the subject and some without. Add rules, "
+            "or raise data.max_words."
+        )
+
+    lottery = random.Random(_SEED)
+
+    def may_be_asked(split: str) -> Callable[[Sentence], bool]:
+        share = settings.withheld_share if split == "train" else 0
+        return lambda sentence: sentence.kind != RC_SUBJECT or lottery.random() < share
+
+    examples = []
+    for split, per in (("train", 1), ("val", _PER_VAL), ("test", _PER_TEST)):
+        declaratives = stream(f"{split} declaratives", split, lambda _: True, count(0, 2))
+        questions = stream(f"{split} questions", split, may_be_asked(split), count(1, 2))
+        for number in range(settings.examples // per):
+            examples.append(
+                _Example(next(questions if number % 2 else declaratives), bool(number % 2), split)
+            )
+    withheld = stream("withheld questions", "test", lambda sentence: sentence.kind == RC_SUBJECT, count())
+    return examples, list(islice(withheld, settings.examples // _PER_WITHHELD))
+
+
+def _provenance(task: str, grammar: Grammar, examples: list[_Example]) -> dict[str, Any]:
+    trained = [example for example in examples if example.split == "train"]
+    statistics = {
+        "sentences": len(trained),
+        "mean_length": fmean(len(each.sentence.words) for each in trained),
+        "with_pp": fmean(each.sentence.first(PREPOSITIONAL_PHRASE) is not None for each in trained),
+        "with_rc": fmean(each.sentence.first(RELATIVE_CLAUSE) is not None for each in trained),
+        "questions": fmean(each.is_question for each in trained),
+        "withheld_type": sum(each.is_question and each.sentence.kind == RC_SUBJECT for each in trained),
+    }
+    return {"task": task, "grammar": grammar.text, "statistics": statistics}

@@ -1,0 +1,124 @@
+"""Sentences of a grammar, each with the question that its tree gives."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from data_pipelines.srn.grammar import (
+    AUXILIARY,
+    PREPOSITIONAL_PHRASE,
+    RELATIVE_CLAUSE,
+    SINGULAR,
+    Grammar,
+    family,
+)
+
+Words = tuple[str, ...]
+RC_SUBJECT = "rc_subject"
+DO_SUPPORT = ("do", "does")
+
+
+class Sentence(NamedTuple):
+    """`openings` has each phrase's family and its first word's place. `symbols` has each word's symbol."""
+
+    words: Words
+    symbols: Words
+    openings: tuple[tuple[str, int], ...]
+    subject_words: int
+
+    def first(self, phrase: str) -> int | None:
+        return next((place for name, place in self.openings if name == phrase), None)
+
+    @property
+    def kind(self) -> str:
+        """What the subject holds, at any depth. A relative clause outranks a prepositional phrase."""
+        inside = {name for name, place in self.openings if place < self.subject_words}
+        if RELATIVE_CLAUSE in inside:
+            return RC_SUBJECT
+        return "pp_subject" if PREPOSITIONAL_PHRASE in inside else "simple_subject"
+
+    def question(self, grammar: Grammar) -> Words:
+        subject, (first, *rest) = self.words[: self.subject_words], self.words[self.subject_words :]
+        symbol = self.symbols[self.subject_words]
+        if family(symbol) == AUXILIARY:
+            return (first, *subject, *rest)
+        if symbol.endswith(SINGULAR):
+            return ("does", *subject, grammar.bare_form(symbol, first), *rest)
+        return ("do", *subject, first, *rest)
+
+
+def sample(grammar: Grammar, draws: random.Random, max_words: int) -> Sentence | None:
+    """One derivation, or None if it grew too long."""
+    words: list[str] = []
+    symbols, openings = [], []
+
+    ends = []
+    for half in grammar.choose(grammar.start, draws.random()).symbols:
+        pending = [half]
+        while pending:
+            if len(words) + len(pending) > max_words:
+                return None
+            choice = grammar.choose(symbol := pending.pop(), draws.random())
+            if choice.word:
+                words.append(choice.word)
+                symbols.append(symbol)
+            else:
+                openings.append((family(symbol), len(words)))
+                pending += reversed(choice.symbols)
+        ends.append(len(words))
+    return Sentence(tuple(words), tuple(symbols), tuple(openings), ends[0])
+
+
+def sentence_typer(grammar: Grammar) -> Callable[[Words], str]:
+    """A function that names what a row of words is, such as `question, pp_subject` or `ungrammatical`."""
+    lexicon = {word for symbol in grammar.rules for word in grammar.words(symbol)}
+    auxiliaries = {
+        word for symbol in grammar.rules if family(symbol) == AUXILIARY for word in grammar.words(symbol)
+    }
+    singular_of = {
+        grammar.bare_form(symbol, verb): verb
+        for symbol in grammar.rules
+        if symbol.endswith(SINGULAR) and len(grammar.words(symbol)) == len(grammar.words(symbol[:-3] + "_PL"))
+        for verb in grammar.words(symbol)
+    }
+
+    def parses(words: Sequence[str]) -> Iterator[Sentence]:
+        if words and lexicon.issuperset(words):
+            yield from map(_from_tree, grammar.parser.parse(words))
+
+    def declaratives_behind(question: Words) -> Iterator[Words]:
+        first, rest = question[0], question[1:]
+        if first == "do":
+            yield rest
+        for place, word in enumerate(rest):
+            if first == "does" and word in singular_of:
+                yield (*rest[:place], singular_of[word], *rest[place + 1 :])
+            if first in auxiliaries and place:
+                yield (*rest[:place], first, *rest[place:])
+
+    @cache
+    def name(words: Words) -> str:
+        for sentence in parses(words):
+            return f"declarative, {sentence.kind}"
+        for declarative in declaratives_behind(words) if words else ():
+            for sentence in parses(declarative):
+                if sentence.question(grammar) == words:
+                    return f"question, {sentence.kind}"
+        return "ungrammatical"
+
+    return name
+
+
+def _from_tree(tree: Any) -> Sentence:
+    leaves = [tree.leaf_treeposition(place) for place in range(len(tree.leaves()))]
+    openings = tuple(
+        (
+            family(tree[path].label()),
+            next(place for place, leaf in enumerate(leaves) if leaf[: len(path)] == path),
+        )
+        for path in tree.treepositions()
+        if path and path not in leaves
+    )
+    words, symbols = zip(*tree.pos(), strict=True)
+    return Sentence(words, symbols, openings, len(tree[0].leaves()))
