@@ -1,5 +1,6 @@
-"""The analyses of Wang et al. (2023), for any model. They take arrays or a scoring function, and no JAX."""
+"""The analyses of both papers, for any model. They take arrays, words or a scoring function, and no JAX."""
 
+from jaxchild.evaluation.acquisition import acquisition_step, compare_acquisition
 from jaxchild.evaluation.blanks import top_fillers
 from jaxchild.evaluation.cloze import score_clozes
 from jaxchild.evaluation.cloze_items import make_clozes
@@ -20,32 +21,41 @@ from jaxchild.evaluation.losses import (
     loss_differences,
     perplexity,
 )
-from jaxchild.evaluation.norms import animacy, read_animacy, read_categories
+from jaxchild.evaluation.norms import animacy, read_acquisition_ages, read_animacy, read_categories
+from jaxchild.evaluation.objection import objection_pairs, score_objection
 from jaxchild.evaluation.pairs import score_pairs, select_pairs
 from jaxchild.evaluation.scoring import sentence_scorer
 from jaxchild.evaluation.suites import Suite, read_suite
+from jaxchild.evaluation.transformations import exact_match, judge_question
 from jaxchild.evaluation.word_sets import choose_words
 
 __all__ = [
     "Suite",
+    "acquisition_step",
     "animacy",
     "check_comparable",
     "choose_words",
     "cluster_score",
+    "compare_acquisition",
     "cosine_similarities",
     "dendrogram_linkage",
+    "exact_match",
+    "judge_question",
     "loss_by_class",
     "loss_by_word",
     "loss_differences",
     "make_clozes",
     "nearest_neighbours",
+    "objection_pairs",
     "perplexity",
+    "read_acquisition_ages",
     "read_animacy",
     "read_categories",
     "read_suite",
     "rsa",
     "rsa_between",
     "score_clozes",
+    "score_objection",
     "score_pairs",
     "select_pairs",
     "sentence_scorer",

@@ -71,7 +71,7 @@ def score_clozes(
     cloze_set: ClozeSet, score: Scorer | BlankSearch, tolerance: float = TOLERANCE
 ) -> ClozeResults:
     """Score every cloze, and in `.robust` the typical ones against the typical fillers alone."""
-    return gather_answers(map(cloze_answerer(cloze_set, score, tolerance), cloze_set.clozes))
+    return gather_answers(map(cloze_answerer(cloze_set, lambda _: score, tolerance), cloze_set.clozes))
 
 
 def gather_answers(answers: Iterable[Sequence[ClozeAnswer]]) -> ClozeResults:
@@ -80,7 +80,7 @@ def gather_answers(answers: Iterable[Sequence[ClozeAnswer]]) -> ClozeResults:
 
 
 def cloze_answerer(
-    cloze_set: ClozeSet, score: Scorer | BlankSearch, tolerance: float = TOLERANCE
+    cloze_set: ClozeSet, score_for: Callable[[Cloze], Scorer | BlankSearch], tolerance: float = TOLERANCE
 ) -> Callable[[Cloze], list[ClozeAnswer]]:
     """A function that answers one cloze and, if it is typical, answers it again for the robustness set."""
     check_tolerance(tolerance)
@@ -95,7 +95,7 @@ def cloze_answerer(
         questions = [(is_noun, ~is_noun)]
         if cloze.is_typical:
             questions.append((is_noun & typical, ~is_noun & typical))
-        filling = fill(score, cloze.tokens, cloze.position, words)
+        filling = fill(score_for(cloze), cloze.tokens, cloze.position, words)
         finish(filling, np.union1d(np.argsort(filling.losses)[:_FIRST_FILLERS], [places[cloze.word]]))
         while len(chosen := _unsettled(filling, questions, tolerance)):
             filling.refine(chosen)

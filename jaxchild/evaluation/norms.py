@@ -1,4 +1,4 @@
-"""What people say about words: categories, as in Wordbank, and ratings of animacy."""
+"""What people say about words: categories and ages of acquisition, as in Wordbank, and ratings of animacy."""
 
 import os
 import re
@@ -6,7 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+import numpy as np
+
 from jaxchild.errors import InputError
+from jaxchild.evaluation.acquisition import acquisition_month
 from jaxchild.evaluation.tables import has_header, read_table
 
 _WORDBANK = {"word": ("item_definition", "definition"), "category": ("category",)}
@@ -34,9 +37,8 @@ def read_categories(path: str | os.PathLike[str]) -> dict[str, list[str]]:
         if not entry:
             raise InputError(f"{path}:{line}: the word is missing. Fill it in, or delete the row.")
         if category not in _MISSING:
-            # Wordbank writes "chicken (food)", "soda/pop" and "church*".
-            for word in re.sub(r"\(.*?\)|\*", "", entry).split("/") if is_wordbank else [entry]:
-                senses[word.strip()].add(category)
+            for word in _wordbank_words(entry) if is_wordbank else [entry]:
+                senses[word].add(category)
     categories = defaultdict(list)
     for word, (category, *others) in senses.items():
         # Like the paper, leave out a word that is in two categories.
@@ -48,6 +50,40 @@ def read_categories(path: str | os.PathLike[str]) -> dict[str, list[str]]:
             f"{path} needs words in two or more categories{wanted}. Check its 'category' column."
         )
     return dict(categories)
+
+
+def _wordbank_words(entry: str) -> list[str]:
+    # Wordbank writes "chicken (food)", "soda/pop" and "church*".
+    return [word.strip() for word in re.sub(r"\(.*?\)|\*", "", entry).split("/")]
+
+
+def read_acquisition_ages(path: str | os.PathLike[str]) -> dict[str, float]:
+    """`{word: months}` from a Wordbank export with a column of shares for each month.
+
+    A word with two entries, or with no age (see `acquisition_month`), is left out.
+    """
+    path = Path(path)
+    months = {str(month): (str(month), f"X{month}") for month in range(1, 73)}
+    ages: dict[str, list[float | None]] = defaultdict(list)
+    for line, cells in read_table(path, {"word": (*_WORDBANK["word"], "word")}, months):
+        entry, shares = cells.pop("word").lower(), {}
+        for month, text in cells.items():
+            if text.lower() in _MISSING:
+                continue
+            if not entry or not re.fullmatch(r"0?[.,]\d+|0|1([.,]0*)?", text):
+                raise InputError(
+                    f"{path}:{line}: expected a word and shares from 0 to 1, not '{entry}' and '{text}'."
+                )
+            shares[int(month)] = float(text.replace(",", "."))
+        age = acquisition_month(np.array(list(shares)), np.array(list(shares.values())))
+        for word in _wordbank_words(entry):
+            ages[word].append(age)
+    found = {word: age for word, (age, *others) in ages.items() if age is not None and not others}
+    if not found:
+        raise InputError(
+            f"{path} gives no ages. It needs three or more columns named by month, such as 16, 17 and 18."
+        )
+    return found
 
 
 def read_animacy(path: str | os.PathLike[str]) -> dict[str, float]:

@@ -1,0 +1,113 @@
+"""The bigram objection: does a model prefer the right question, and on account of which two words?"""
+
+import random
+from collections.abc import Container, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxchild.errors import InputError
+from jaxchild.evaluation.pairs import TIE_TOLERANCE
+from jaxchild.evaluation.scoring import Sentence, TokenModel
+
+_WORDS = {
+    "PERSON": "boy girl man lady baby dog cat",
+    "RELATIVE": "sister brother mother daddy friend",
+    "THING": "wagon ball car book box truck chair",
+    "V-ing": "smoking crying eating sleeping playing running singing talking",
+    "Vt-ing": "pushing holding pulling making getting using taking",
+    "MOOD": "crazy happy tired hungry sick nice",
+    "LOOK": "red big little blue new dirty",
+    "MODAL": "can will should",
+    "VERB": "cough laugh trip sing jump",
+}
+# The grammatical question. The other one swaps the third and second slots from the end.
+TEMPLATES = {
+    "subject_relative": "is the PERSON who is V-ing MOOD",
+    "object_relative": "is the THING your RELATIVE is Vt-ing LOOK",
+    "modal_subject_relative": "MODAL the PERSON who MODAL VERB VERB",
+}
+PARTS = ("auxiliary", "verb", "predicate", "rest")
+_PAIRS_PER_KIND = 200
+
+
+class ObjectionPair(NamedTuple):
+    """The two sentences differ by a swap of the words at `place` and after it."""
+
+    kind: str
+    grammatical: Sentence
+    ungrammatical: Sentence
+    place: int
+
+
+class ObjectionVerdict(NamedTuple):
+    """`margin` is the ungrammatical loss minus the grammatical. `margins` split it by the word predicted.
+
+    `deciding` is the part that pushes hardest towards the outcome, or None in a tie.
+    """
+
+    pair: ObjectionPair
+    margin: float
+    margins: dict[str, float]
+    deciding: str | None
+
+    @property
+    def credit(self) -> float:
+        return 0.5 if self.deciding is None else float(self.margin > 0)
+
+
+def objection_pairs(vocabulary: Container[str]) -> list[ObjectionPair]:
+    """Up to 200 pairs of each kind that the vocabulary has words for."""
+    pairs = []
+    for kind, template in TEMPLATES.items():
+        slots = [
+            [word for word in _WORDS.get(slot, slot).split() if word in vocabulary]
+            for slot in template.split()
+        ]
+        fillings = [words for words in product(*slots) if words[-1] != words[-2]]
+        for words in sorted(random.Random(0).sample(fillings, min(len(fillings), _PAIRS_PER_KIND))):
+            *start, auxiliary, verb, predicate = words
+            end = (predicate, "?") if "?" in vocabulary else (predicate,)
+            pairs.append(
+                ObjectionPair(
+                    kind, (*start, auxiliary, verb, *end), (*start, verb, auxiliary, *end), len(start)
+                )
+            )
+    if not pairs:
+        raise InputError(
+            "The vocabulary lacks the words for questions such as 'is the boy who is crying sick'."
+        )
+    return pairs
+
+
+def score_objection(pairs: Sequence[ObjectionPair], model: TokenModel) -> list[ObjectionVerdict]:
+    """`model` needs `vocabulary` and `token_losses`."""
+    ids = model.vocabulary.encode([each for pair in pairs for each in (pair.grammatical, pair.ungrammatical)])
+    losses = np.asarray(model.token_losses(ids), np.float64)
+    if losses.shape != ids.shape or not np.isfinite(losses).all():
+        raise InputError(f"The model must give finite losses of shape {list(ids.shape)}, one for each id.")
+    verdicts = []
+    for pair, good, bad in zip(pairs, losses[::2], losses[1::2], strict=True):
+        column = pair.place + 1
+        # Each word is set against itself, wherever it stands.
+        bad[[column, column + 1]] = bad[[column + 1, column]]
+        gaps = bad - good
+        margin, own = float(gaps.sum()), gaps[column : column + 3].tolist()
+        margins = dict(zip(PARTS, [*own, margin - sum(own)], strict=True))
+        strongest = max(PARTS, key=lambda part: margins[part] * margin)
+        verdicts.append(
+            ObjectionVerdict(pair, margin, margins, strongest if abs(margin) > TIE_TOLERANCE else None)
+        )
+    return verdicts
+
+
+def bigrams(sentence: Sequence[str], place: int, part: str) -> tuple[str, str]:
+    """The bigram that predicts `part` in this grammatical sentence or template, and in its counterpart."""
+    before, auxiliary, verb, predicate = sentence[place - 1 : place + 3]
+    return {
+        "auxiliary": (f"{before} {auxiliary}", f"{verb} {auxiliary}"),
+        "verb": (f"{auxiliary} {verb}", f"{before} {verb}"),
+        "predicate": (f"{verb} {predicate}", f"{auxiliary} {predicate}"),
+        "rest": ("", ""),
+    }[part]

@@ -1,0 +1,97 @@
+"""Exact match, and what a model did to a sentence when it was asked for its question."""
+
+from collections import defaultdict
+from collections.abc import Container, Hashable, Sequence
+from typing import Any, NamedTuple
+
+from jaxchild.errors import InputError
+from jaxchild.evaluation.intervals import mean_of_shares
+
+Words = Sequence[str]
+_FINAL_MARKS = (".", "?")
+
+
+class ExactMatch(NamedTuple):
+    """`low` and `high` are a 95% interval over items."""
+
+    items: int
+    right: int
+    accuracy: float
+    low: float
+    high: float
+
+
+class QuestionOutcome(NamedTuple):
+    """`fronted` and `deleted` tell the two rules apart only where `auxiliaries_differ`."""
+
+    exact: bool
+    auxiliaries_differ: bool
+    fronted: str
+    """main, first, another auxiliary, or no auxiliary."""
+    deleted: str
+    """main, first, none, or other if the rest of the output is none of those."""
+    keeps_length: bool
+    keeps_subsequence: bool
+    """Whether the output, after any fronted auxiliary, has only the sentence's words, in their order."""
+
+
+def exact_match(
+    outputs: Sequence[Words], targets: Sequence[Words], groups: Sequence[Hashable] | None = None
+) -> dict[Any, ExactMatch]:
+    """The share of outputs that are wholly right, for each group. Without groups, the one key is "all"."""
+    groups = ["all"] * len(targets) if groups is None else groups
+    if not len(outputs) == len(targets) == len(groups) > 0:
+        raise InputError(
+            f"Got {len(outputs)} outputs, {len(targets)} targets and {len(groups)} groups. Give one of each "
+            "per item."
+        )
+    marks = defaultdict(list)
+    for output, target, group in zip(outputs, targets, groups, strict=True):
+        marks[group].append(_words(output) == _words(target))
+    return {
+        group: ExactMatch(len(own), sum(own), *mean_of_shares([sum(own)], [len(own)]))
+        for group, own in marks.items()
+    }
+
+
+def judge_question(
+    declarative: Words, question: Words, output: Words, auxiliaries: Container[str]
+) -> QuestionOutcome:
+    """Set `output` against the right `question` for `declarative`, which is given without its cue.
+
+    The main auxiliary is the one that `question` starts with. The first is the first in `declarative`.
+    """
+    exact = _words(output) == _words(question)
+    source, target, written = (_unpunctuated(_words(each)) for each in (declarative, question, output))
+    if not source or not target:
+        raise InputError("The declarative and its question must each have words.")
+    place = next((place for place, word in enumerate(source) if word in auxiliaries), None)
+    first = None if place is None else source[place]
+    opening = written[0] if written and written[0] in auxiliaries else None
+    fronted = {first: "first", target[0]: "main", None: "no auxiliary"}.get(opening, "another auxiliary")
+    rest = written[opening is not None :]
+    without_first = source if place is None else source[:place] + source[place + 1 :]
+    # Later entries win. With "do", the right remainder is the declarative itself.
+    deleted = {without_first: "first", source: "none", target[1:]: "main"}.get(rest, "other")
+    keeps_subsequence = bool(rest) and any(_is_subsequence(rest, whole) for whole in (source, target[1:]))
+    return QuestionOutcome(
+        exact,
+        first not in (None, target[0]),
+        fronted,
+        deleted,
+        len(written) == len(target),
+        keeps_subsequence,
+    )
+
+
+def _words(sentence: Words) -> tuple[str, ...]:
+    return tuple(sentence.split() if isinstance(sentence, str) else sentence)
+
+
+def _unpunctuated(words: tuple[str, ...]) -> tuple[str, ...]:
+    return words[:-1] if words and words[-1] in _FINAL_MARKS else words
+
+
+def _is_subsequence(part: Words, whole: Words) -> bool:
+    remaining = iter(whole)
+    return all(word in remaining for word in part)
