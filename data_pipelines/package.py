@@ -1,5 +1,7 @@
 """The `package` command."""
 
+import io
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -25,7 +27,9 @@ def package(
     require_tfds("Packaging")
     from data_pipelines.vision.tfds_builder import CorpusBuilder
 
-    CorpusBuilder(prepared, features, out.resolve()).download_and_prepare()
+    print(f"Packaging {len(prepared.utterances):,} utterances.", flush=True)
+    with redirect_stdout(io.StringIO()):  # TFDS says "Downloading", though nothing is
+        CorpusBuilder(prepared, features, out.resolve()).download_and_prepare()
     print(f'Saved in {out / NAME}. Read it with tfds.load("{NAME}", data_dir="{out}"), or as --data {out}')
 
 
