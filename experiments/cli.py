@@ -2,16 +2,25 @@
 
 from collections.abc import Callable
 
+import typer
+
+from data_pipelines.features import features
+from data_pipelines.package import package
 from data_pipelines.prepare import prepare
 from experiments.benchmark.command import benchmark
 from experiments.evaluate import evaluate
 from experiments.run import run
+from experiments.study.command import study
 from jaxchild.commands import new_app, reporting_errors
 
 
-def main() -> None:
-    app = new_app("What small neural networks learn from the language one child hears.")
-    commands: list[Callable[..., None]] = [prepare, run, evaluate, benchmark]
+def app() -> typer.Typer:
+    gathered = new_app("What small neural networks learn from the language one child hears.")
+    commands: list[Callable[..., None]] = [prepare, features, package, run, evaluate, study, benchmark]
     for command in commands:
-        app.command()(reporting_errors(command))
-    app()
+        gathered.command()(reporting_errors(command))
+    return gathered
+
+
+def main() -> None:
+    app()()

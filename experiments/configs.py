@@ -1,7 +1,7 @@
 """From `--config` and `--set` to a checked config."""
 
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from jaxchild.errors import InputError, unknown_name
 from jaxchild.settings import Config
 
 _PRESETS = resources.files("experiments") / "presets"
-_SECTIONS = ("model", "train", "data")
+SECTIONS = ("model", "train", "data")
 
 
 def preset_names() -> list[str]:
@@ -20,23 +20,34 @@ def preset_names() -> list[str]:
 
 
 def load_config(name_or_file: str, assignments: Sequence[str] = ()) -> Config:
-    is_file = name_or_file.lower().endswith(".toml")
-    content = _read_file(Path(name_or_file)) if is_file else _read_preset(name_or_file)
+    return changed_config(name_or_file, parse_assignments(assignments))
+
+
+def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
+    changes = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise InputError(f"--set takes KEY=VALUE, such as train.max_epochs=5, not '{assignment}'.")
+        changes[key] = _parse_value(text)
+    return changes
+
+
+def changed_config(name_or_file: str, changes: Mapping[str, Any]) -> Config:
+    is_file = name_or_file.lower().endswith(".toml")
+    content = _read_file(Path(name_or_file)) if is_file else _read_preset(name_or_file)
+    for key, value in changes.items():
         section, _, name = key.partition(".")
         if key == "model.kind":
             raise InputError(
                 "model.kind cannot be set, as each model has its own recipe. Choose it with --config."
             )
-        if section in _SECTIONS and name:
-            content.setdefault(section, {})[name] = _parse_value(text)
-        else:
-            content[key] = text
-        if key == "name" or key in _SECTIONS:
+        if key == "name" or key in SECTIONS:
             raise InputError(f"'{key}' is not a setting. Settings are named like train.max_epochs.")
+        if section in SECTIONS and name:
+            content.setdefault(section, {})[name] = value
+        else:
+            content[key] = value
     return Config.from_dict(content)
 
 
@@ -51,14 +62,14 @@ def _read_file(path: Path) -> dict[str, Any]:
     try:
         changes = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         kind = changes["model"].get("kind") if isinstance(changes.get("model"), dict) else None
-        base = changes.pop("preset", {"ngram": "bigram"}.get(str(kind), kind))
+        base = changes.pop("preset", {"ngram": "bigram", "srn": "srn_questions"}.get(str(kind), kind))
         if base is None:
             raise InputError('It names no preset. Start it with a line such as: preset = "lstm"')
         content: dict[str, Any] = _read_preset(str(base)) | {"name": path.stem}
         if kind not in (None, content["model"]["kind"]):
             raise InputError(f"model.kind is '{kind}', which is not the model of the preset '{base}'.")
         for section, values in changes.items():
-            if section not in _SECTIONS or not isinstance(values, dict):
+            if section not in SECTIONS or not isinstance(values, dict):
                 raise InputError(f"'{section}' must stand under [model], [train] or [data].")
             settings = {name: None if value == "none" else value for name, value in values.items()}
             content[section] = content.get(section, {}) | settings

@@ -15,14 +15,18 @@ _SECONDS_BETWEEN_PLAIN_LINES = 60
 
 
 class TrainingDisplay:
-    """Time left is an upper bound, since a seed may converge before its last epoch."""
+    """Time left is an upper bound, since a seed may converge before its last epoch.
 
-    def __init__(self, task: Task | None, console: Console) -> None:
+    `names` tell apart the runs that train together.
+    """
+
+    def __init__(self, task: Task | None, console: Console, names: Sequence[str] = ()) -> None:
+        self._names = names
         self._task = task
         self._console = console
         self._bar = Bar(BarColumn(16), TextColumn("{task.description}"), console=console, transient=True)
         self._line: TaskID | None = None
-        self._left: dict[int, int] = {}
+        self._left: dict[tuple[int, int], int] = {}
         self._epoch = 1
         self._steps_done = self._steps_this_epoch = 0
         self._first_report: tuple[float, int] | None = None
@@ -45,7 +49,7 @@ class TrainingDisplay:
     def on_start(self, seeds: Sequence[Progress]) -> None:
         self._note(seeds)
         self._epoch = min(seed.epoch for seed in seeds) + 1
-        if resumed := [f"seed {seed.seed} after epoch {seed.epoch}" for seed in seeds if seed.epoch]:
+        if resumed := [f"seed {self._name(seed)} after epoch {seed.epoch}" for seed in seeds if seed.epoch]:
             self._console.print(f"Resuming {', '.join(resumed)}.")
         if self._console.is_terminal:
             self._bar.start()
@@ -76,16 +80,20 @@ class TrainingDisplay:
         for seed in seeds:
             if seed.status == "diverged":
                 self._print(
-                    f"Seed {seed.seed} diverged in epoch {seed.epoch}: its loss is not finite. It is stopped."
+                    f"Seed {self._name(seed)} diverged in epoch {seed.epoch}: its loss is not finite. It is "
+                    "stopped."
                 )
             elif seed.finished:
-                self._print(f"Seed {seed.seed} stopped after epoch {seed.epoch} ({seed.status}).")
+                self._print(f"Seed {self._name(seed)} stopped after epoch {seed.epoch} ({seed.status}).")
         going = [seed.epoch for seed in seeds if not seed.finished]
         self._epoch = min(going, default=0) + 1
 
+    def _name(self, seed: Progress) -> str:
+        return f"{seed.seed} of {self._names[seed.condition]}" if self._names else str(seed.seed)
+
     def _note(self, seeds: Sequence[Progress]) -> None:
         assert self._task is not None
-        self._left |= {seed.seed: 0 if seed.finished else self._task.most_steps - seed.step for seed in seeds}
+        self._left |= {seed.key: 0 if seed.finished else self._task.most_steps - seed.step for seed in seeds}
 
     @property
     def _steps_left(self) -> int:

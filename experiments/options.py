@@ -1,10 +1,12 @@
-"""Options that `run` and `benchmark` share."""
+"""Options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from experiments.configs import preset_names
+from experiments.evaluating import PARTS
 
 ConfigName = Annotated[
     str,
@@ -29,4 +31,31 @@ Device = Annotated[
 ]
 Layout = Annotated[
     str, typer.Option("--layout", help="auto, packed (fastest on CPUs) or padded (made for accelerators).")
+]
+Feed = Annotated[
+    str, typer.Option("--feed", help="For image features: auto, tf.data, or device to hold them all there.")
+]
+SeedsAtOnce = Annotated[
+    int | None, typer.Option("--seeds-at-once", help="Seeds per wave. [default: what fits]")
+]
+Pairs = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--pairs", metavar="PATH", help="Minimal pairs: a file, a folder, zorro or blimp. Repeatable."
+    ),
+]
+Categories = Annotated[
+    Path | None,
+    typer.Option("--categories", metavar="FILE", help="A Wordbank export, or a table of word and category."),
+]
+Animacy = Annotated[
+    Path | None, typer.Option("--animacy", metavar="FILE", help="Norms with Word and AnimPhysical.")
+]
+Wordbank = Annotated[
+    Path | None,
+    typer.Option("--wordbank", metavar="FILE", help="A Wordbank export, for children's ages of acquisition."),
+]
+Skip = Annotated[
+    list[str] | None,
+    typer.Option("--skip", metavar="PART", help=f"Leave out {', '.join(PARTS)}. Repeatable."),
 ]

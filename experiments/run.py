@@ -8,20 +8,24 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.console import Console
 
-from data_pipelines import open_corpus, summary_text
-from data_pipelines.demo import demo_corpus
+from data_pipelines import summary_text
 from experiments import options
+from experiments.analysis.request import Request
 from experiments.configs import load_config
-from experiments.summary import print_perplexities
+from experiments.controls import control_experiments
+from experiments.evaluating import check_parts, evaluate_run
+from experiments.inputs import corpus_for, features_for, seed_range, with_feed
+from experiments.report import REPORT
+from experiments.summary import print_findings, print_perplexities
 from jaxchild import InputError, load_run
 from jaxchild.commands import run_command
 from jaxchild.corpus import SPLITS, SYNTHETIC_NOTICE, is_corpus
+from jaxchild.settings import SRNSettings
 
 if TYPE_CHECKING:
-    from jaxchild.training.fit import Experiment
+    from jaxchild.training.experiment import Experiment
     from jaxchild.training.hardware import Hardware
 
-_LARGEST_SEED = 2**31 - 1
 _CLUSTER = "For several hosts: "
 
 
@@ -32,11 +36,16 @@ def run(
     first_seed: Annotated[int, typer.Option(help="The first seed; the others follow it.")] = 0,
     out: Annotated[Path | None, typer.Option(help="The run's folder. [default: runs/CONFIG-CORPUS]")] = None,
     assignments: options.Assignments = None,
-    pairs: Annotated[list[str] | None, typer.Option(help="A suite of minimal pairs to evaluate on.")] = None,
+    pairs: options.Pairs = None,
+    skip: options.Skip = None,
     evaluate: Annotated[bool, typer.Option(help="Evaluate and write the report when training ends.")] = True,
+    controls: Annotated[
+        bool, typer.Option(help="For captioning, also train on text only and on shuffled frames.")
+    ] = True,
+    feed: options.Feed = "auto",
     device: options.Device = "auto",
     layout: options.Layout = "auto",
-    seeds_at_once: Annotated[int | None, typer.Option(help="Seeds per wave. [default: what fits]")] = None,
+    seeds_at_once: options.SeedsAtOnce = None,
     distributed: Annotated[
         bool, typer.Option("--distributed", help=_CLUSTER + "a TPU pod or SLURM job.")
     ] = False,
@@ -46,49 +55,60 @@ def run(
 ) -> None:
     """Train a model for several seeds, and evaluate it. The same command again resumes an interrupted run."""
     settings = load_config(config, assignments or ())
-    if seeds < 1 or first_seed < 0 or first_seed + seeds - 1 > _LARGEST_SEED:
-        raise InputError(f"--seeds must be 1 or more, and every seed from 0 to {_LARGEST_SEED}.")
-    if pairs and not evaluate:
-        raise InputError("--pairs does nothing with --no-evaluate. Leave one of them out.")
-    corpus = demo_corpus() if data is None else open_corpus(data)
+    chosen = seed_range(first_seed, seeds)
+    check_parts(skip or ())
+    if (pairs or skip) and not evaluate:
+        raise InputError("--pairs and --skip do nothing with --no-evaluate. Leave them out.")
+    if pairs and settings.model.kind == "srn":
+        raise InputError(f"{settings.name} answers cues, and --pairs is for language models. Leave it out.")
+    request = Request.from_files(pairs or ())
+    corpus = corpus_for(settings, data)
+    features = features_for(settings, data, corpus)
     folder = out or Path("runs") / re.sub(r"[^\w.-]+", "-", f"{settings.name}-{corpus.name}")
 
     # Imported late, so that --help and a mistyped option answer at once.
     import jax
 
     from experiments.display import TrainingDisplay, plain_console
-    from experiments.evaluate import check_pairs, evaluate_run
-    from experiments.report import REPORT
     from jaxchild.training import hosts as cluster
-    from jaxchild.training.fit import Experiment
+    from jaxchild.training.experiment import Experiment
+    from jaxchild.training.fit import fit
     from jaxchild.training.hardware import Hardware, cache_compilations
 
-    check_pairs(pairs or ())
     cache_compilations()
     if distributed or (coordinator, hosts, host_id) != (None, None, None):
         cluster.join(coordinator, hosts, host_id)
-    hardware = Hardware.choose(device, layout, seeds_at_once)
-    experiment = Experiment(settings, corpus)
+    experiment = Experiment(settings, corpus, features)
+    hardware = with_feed(Hardware.choose(device, layout, seeds_at_once), feed, [experiment])
+    runs = {folder: experiment} | (control_experiments(folder, experiment) if controls else {})
     console = plain_console(quiet=not cluster.is_writer())
-    chosen = range(first_seed, first_seed + seeds)
-    if data is not None and not is_corpus(Path(data)):
+    if (
+        data is not None
+        and not is_corpus(Path(data))
+        and not isinstance(settings.model, SRNSettings)
+        and features is None
+    ):
         console.print(summary_text(corpus) + "\n")
     _introduce(experiment, chosen, hardware, folder, console)
     with ExitStack() as held, jax.default_device(hardware.local_device):
-        with TrainingDisplay(experiment.task, console) as display:
-            experiment.fit(folder, chosen, hardware, display, held)
+        trained = False
+        for place, each in runs.items():
+            if place != folder:
+                console.print(f"Control: {place.name}, in {place} (--no-controls leaves it out)")
+            with TrainingDisplay(each.task, console) as display:
+                fit({place: each}, chosen, hardware, display, held)
+            trained |= display.has_started
         if not cluster.leave():
             return
-        trained = experiment.record_perplexities(folder)
-        if not trained and not display.has_started:
+        for place, each in runs.items():
+            trained |= each.record_perplexities(place)
+        if not trained:
             console.print("This run has already finished: nothing was trained.")
         finished = load_run(folder)
-        try:
-            if evaluate and finished.seeds and (trained or pairs or not (folder / REPORT).exists()):
-                evaluate_run(folder, pairs or ())
-        finally:
-            print_perplexities(finished.results, console)
-    console.print(f"\nResults: {folder / 'results.json'}")
+        print_perplexities(finished.results, console)
+        if evaluate and finished.seeds and (trained or pairs or not (folder / REPORT).exists()):
+            print_findings(finished, evaluate_run(folder, request, skip or ()))
+    console.print(f"Results: {folder / 'results.json'}")
     if corpus.synthetic:
         console.print(SYNTHETIC_NOTICE)
     if not finished.seeds:
@@ -105,6 +125,12 @@ def _introduce(
     console.print(f"Corpus: {corpus.name}, {sizes} utterances (train / val / test), vocabulary {words:,}")
     if corpus.synthetic:
         console.print(SYNTHETIC_NOTICE)
+    if features := experiment.described.get("features"):
+        console.print(
+            f"Images: {features['frames']:,} frames with {features['augmented_views']} augmented views, "
+            f"from {features['encoder']['name']}; {sum(features['without_frames'].values()):,} utterances "
+            "have none"
+        )
     if task is None:
         console.print(f"Model:  {experiment.config.name}, which is counted once and has no seeds")
     else:

@@ -19,8 +19,7 @@ FORMAT = 1
 SPLITS = ("train", "val", "test")
 WORD_CLASSES = ("noun", "verb", "adjective", "adverb", "cardinal", "function", "other")
 SYNTHETIC_NOTICE = (
-    "This corpus is SYNTHETIC: a grammar made it, and it says nothing about any child. "
-    "For real data, pass --data FOLDER_OF_TRANSCRIPTS."
+    "This corpus is SYNTHETIC: a grammar made it, and it says nothing about any child. --data takes your own."
 )
 
 

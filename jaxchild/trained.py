@@ -88,6 +88,15 @@ class TrainedModel:
             )
         ]
 
+    def cloze_search(self, image: Float[np.ndarray, " feature"] | None = None) -> Any:
+        """What `score_clozes` and `top_fillers` take in place of a scorer. It is far faster."""
+        if self.objective == "transformation":
+            raise InputError("This model answers cues, and fills no blanks. Use `transform`.")
+        from jaxchild.models.cloze_search import searches_by_image
+
+        seen = None if image is None else self._checked_images(np.asarray(image)[None], 1)
+        return searches_by_image(self)(None if seen is None else seen[0])
+
     def transform(
         self, inputs: Sequence[str | Sequence[str]], max_words: int | None = None
     ) -> list[tuple[str, ...]]:

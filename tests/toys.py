@@ -25,6 +25,7 @@ from jaxchild.training.experiment import Experiment
 from jaxchild.training.hardware import Hardware
 
 ROOT = Path(__file__).parents[1]
+AS_USERS_COMPILE = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "0", "XLA_FLAGS": ""}
 TINY = ("model.width=16", "train.max_epochs=3")
 
 

@@ -86,6 +86,10 @@ def read_utterances(file: SourceFile, text: str, options: Options, log: Log) -> 
             log.damaged(file.name, number, f"not an utterance ({error}).", "The line is left out.")
             yield Record(file.name, number, line, keep_by_default=True, tokens=(), dropped=DAMAGED)
             continue
+        if known.target is not None:
+            raise InputError(
+                f"{file.name}:{number}: this holds inputs and targets, not speech. Give its folder to `run`."
+            )
         yield Record(
             file.name, number, " ".join(known.tokens), session=known.session, speaker=known.speaker,
             role=role_of_label(known.speaker), child=known.child or "", age_months=known.age_months,

@@ -1,7 +1,7 @@
 """The cloze test, and the likeliest fillers of some blanks."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -72,18 +72,20 @@ def parse_blank(run: Run, text: str) -> Cloze:
     return Cloze(-1, (*before, "", *after), len(before), "")
 
 
-def _search(system: System) -> BlankSearch | Scorer:
+def _searches(system: System) -> Callable[[Cloze], BlankSearch | Scorer]:
+    """A captioning model sees a cloze's first frame, and the mean image for a blank of the user's."""
     # Imported late, so that `jaxchild --help` and the other commands do not wait for JAX.
-    from jaxchild.models.cloze_search import cloze_search
+    from jaxchild.models.cloze_search import searches_by_image
 
-    return cloze_search(system.model)
+    seeing, images = searches_by_image(system.model), system.val_images
+    return lambda cloze: seeing(None if images is None or cloze.utterance < 0 else images[cloze.utterance])
 
 
 def _results(
     system: System, cloze_set: ClozeSet, tolerance: float, findings: Findings
 ) -> dict[str, ClozeResults]:
     def compute() -> np.ndarray:
-        answer = cloze_answerer(cloze_set, _search(system), tolerance)
+        answer = cloze_answerer(cloze_set, _searches(system), tolerance)
         title = f"Cloze, {system.label}" + ("" if system.seed is None else f", seed {system.seed}")
         answers = map_on_cores(answer, cloze_set.clozes, title)
         return np.array([(each.noun_probability, each.error_bound) for found in answers for each in found])
@@ -131,7 +133,7 @@ def _add_top_fillers(
 ) -> None:
     clozes = list(dict.fromkeys(clozes))
     for system in seeds:
-        ranked = map_on_cores(partial(_top_five, _search(system), words), clozes, "Likeliest fillers")
+        ranked = map_on_cores(partial(_top_five, _searches(system), words), clozes, "Likeliest fillers")
         for cloze, fillers in zip(clozes, ranked, strict=True):
             blank = {"cloze": str(cloze), "word": cloze.word or None, "among": among}
             findings.tables["top_fillers"] += [
@@ -140,5 +142,7 @@ def _add_top_fillers(
             ]
 
 
-def _top_five(search: BlankSearch | Scorer, words: Sequence[str], cloze: Cloze) -> list[tuple[str, float]]:
-    return top_fillers(search, cloze.tokens, cloze.position, words)
+def _top_five(
+    search_for: Callable[[Cloze], BlankSearch | Scorer], words: Sequence[str], cloze: Cloze
+) -> list[tuple[str, float]]:
+    return top_fillers(search_for(cloze), cloze.tokens, cloze.position, words)

@@ -20,7 +20,7 @@ _NEEDS = {
 
 
 def word_sets_of(run: Run, request: Request) -> WordSets:
-    categories = request.categories or (demo_categories() if is_demo(run) else {})
+    categories = request.categories or (demo_categories() if is_demo(run.corpus) else {})
     return choose_words(run.corpus, run.vocabulary, categories)
 
 

@@ -34,6 +34,7 @@ class Findings:
         self.tables: dict[str, list[Row]] = defaultdict(list)
         self.metrics: dict[int, dict[str, float]] = defaultdict(dict)
         self.word_maps: dict[str, WordMap] = {}
+        self.pictures: dict[str, Path] = {}
         self.skipped: list[str] = []
         self.warnings: list[str] = []
         self.files: list[Path] = []

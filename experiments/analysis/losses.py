@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from experiments.analysis.findings import Findings
-from experiments.analysis.systems import System, encoded
+from experiments.analysis.systems import System
 from experiments.analysis.tidy import Row
 from jaxchild.evaluation import loss_by_class, loss_by_word, perplexity
 from jaxchild.runs import Run
@@ -37,7 +37,7 @@ def perplexity_rows(run: Run, system: System) -> list[Row]:
             **system.key,
             "split": split,
             "measure": system.measure,
-            "value": perplexity(losses, encoded(run, split)),
+            "value": perplexity(losses, run.ids(split)),
         }
         for split, losses in system.losses.items()
     ]

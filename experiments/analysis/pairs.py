@@ -12,6 +12,7 @@ from experiments.analysis.findings import Findings
 from experiments.analysis.request import PAPER_SUFFIX, PUBLIC_SUITES, Request, public_suite
 from experiments.analysis.systems import System
 from experiments.analysis.tidy import Row
+from jaxchild.corpus import Corpus
 from jaxchild.evaluation import Suite, select_pairs, sentence_scorer
 from jaxchild.evaluation.pairs import PairResults, PairSelection, Ties, judge_pairs, pair_sentences
 from jaxchild.evaluation.scoring import score_sentences
@@ -25,7 +26,7 @@ def analyse_pairs(
     run: Run, seeds: Sequence[System], others: Sequence[System], request: Request, findings: Findings
 ) -> None:
     scored: list[Scored] = []
-    for suite in _suites(run, request, findings):
+    for suite in request.suites.values():
         selections = []
         for as_paper in (False, True) if request.paper_protocol or suite.layout == "zorro" else (False,):
             with findings.attempt(f"Minimal pairs, {suite.name}{PAPER_SUFFIX if as_paper else ''}"):
@@ -50,22 +51,18 @@ def select(run: Run, suite: Suite, *, as_paper: bool = False) -> PairSelection:
     return select_pairs(suite, run.vocabulary, tokenizer_for(run.corpus.tokenizer))
 
 
-def is_demo(run: Run) -> bool:
-    return run.corpus.synthetic and run.corpus.name == "demo"
+def is_demo(corpus: Corpus) -> bool:
+    return corpus.synthetic and corpus.name.startswith("demo")
 
 
-def _suites(run: Run, request: Request, findings: Findings) -> list[Suite]:
-    suites = {"demo": Suite.from_paradigms("demo", demo_pairs())} if is_demo(run) else {}
+def suites_at_hand(corpus: Corpus) -> dict[str, Suite]:
+    """The demo's pairs for the demo, and for real speech the public suites that have been downloaded."""
+    suites = {"demo": Suite.from_paradigms("demo", demo_pairs())} if is_demo(corpus) else {}
     # A grammar's few words cover next to nothing of the public suites.
-    for name in () if run.corpus.synthetic else PUBLIC_SUITES:
-        if name not in request.suites:
-            with findings.attempt(f"Minimal pairs, {name}"):
-                if suite := public_suite(name, download=False):
-                    suites[name] = suite
-                else:
-                    cure = f"It is not on this computer. `jaxchild evaluate RUN --pairs {name}` downloads it."
-                    findings.skip(f"Minimal pairs, {name}", cure)
-    return list((suites | request.suites).values())
+    for name in () if corpus.synthetic else PUBLIC_SUITES:
+        if suite := public_suite(name, download=False):
+            suites[name] = suite
+    return suites
 
 
 def _score(system: System, selections: Sequence[PairSelection], findings: Findings) -> list[Scored]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from data_pipelines import public_data
 from jaxchild.errors import InputError
+from jaxchild.evaluation import read_acquisition_ages, read_animacy, read_categories
 from jaxchild.evaluation.suites import Pair, Suite, read_suite
 from jaxchild.files import read_versioned_json, write_json
 
@@ -26,6 +27,22 @@ class Request:
     animacy: dict[str, float] = field(default_factory=dict)
     compare: list[str] = field(default_factory=list)
     cloze_tolerance: float | None = None
+    acquisition_ages: dict[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def from_files(
+        cls,
+        pairs: Sequence[str],
+        categories: Path | None = None,
+        animacy: Path | None = None,
+        wordbank: Path | None = None,
+    ) -> "Request":
+        return cls(
+            read_suites(pairs),
+            categories=read_categories(categories) if categories else {},
+            animacy=read_animacy(animacy) if animacy else {},
+            acquisition_ages=read_acquisition_ages(wordbank) if wordbank else {},
+        )
 
     def adding(self, newer: "Request") -> "Request":
         return Request(
@@ -36,6 +53,7 @@ class Request:
             newer.animacy or self.animacy,
             list(dict.fromkeys(self.compare + newer.compare)),
             self.cloze_tolerance if newer.cloze_tolerance is None else newer.cloze_tolerance,
+            newer.acquisition_ages or self.acquisition_ages,
         )
 
     def save(self, folder: Path) -> None:

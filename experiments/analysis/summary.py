@@ -1,5 +1,7 @@
 """The headline figures, which the terminal and the report both open with."""
 
+from collections.abc import Mapping
+
 from experiments.analysis.findings import Findings
 from experiments.analysis.tidy import Row, grouped, mean, mean_and_sd, where
 
@@ -28,10 +30,41 @@ def headline(findings: Findings) -> tuple[list[str], list[list[str]]]:
         )
     for suite, rows in grouped(where(tables["pair_accuracy"], level="total"), "suite").items():
         lines.append(line(f"{suite} %, {rows[0]['pairs']:,} pairs", rows, "accuracy"))
+    for kind, rows in grouped(tables["objection"], "kind").items():
+        lines.append(
+            line(f"{kind.replace('_', ' ')} questions %, {rows[0]['pairs']} pairs", rows, "accuracy")
+        )
+    for point, rows in grouped(tables["auxiliary_expected"], "point").items():
+        lines.append(line(f"auxiliary expected %, {point.replace('_', ' ')}", rows, "probability"))
+    if rows := tables["acquisition_agreement"]:
+        lines.append(line("r with children's ages of acquisition", rows, "r", 2, 1))
+        lines.append(line("the same beyond log frequency", rows, "partial_r", 2, 1))
     for name, rows in grouped(tables["cluster_scores"], "set").items():
         title = f"clusters, {name.replace('_', ' ')} (shuffled {mean(rows, 'shuffled_mean'):.3f})"
         lines.append(line(title, rows, "silhouette", 3, 1))
     return ["", *models], lines
+
+
+def differences(tables: Mapping[str, list[Row]]) -> tuple[list[str], list[list[str]]]:
+    """Table 7, with a column for each comparison."""
+    comparisons = grouped(tables["loss_differences"], "model", "reference")
+
+    def cell(tests: list[Row]) -> str:
+        return f"{tests[0]['difference']:+.2f} (p {p_value(tests[0]['p'])})" if tests else "–"
+
+    lines = [
+        [name, *(cell(where(tests, word_class=name)) for tests in comparisons.values())]
+        for name in grouped(tables["loss_differences"], "word_class")
+    ]
+    return ["", *(f"{model} - {reference}" for model, reference in comparisons)], lines
+
+
+def number(value: float | None, digits: int = 2) -> str:
+    return "–" if value is None else f"{value:.{digits}f}"
+
+
+def p_value(value: float | None) -> str:
+    return "< 0.001" if value is not None and value < 0.001 else number(value, 3)
 
 
 def filler_text(row: Row) -> str:

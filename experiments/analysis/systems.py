@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from experiments.analysis.tidy import Row, grouped
 from jaxchild.errors import InputError
@@ -28,6 +28,7 @@ class System:
     seed: int | None
     model: Any = field(repr=False)
     losses: dict[str, Float[np.ndarray, "sentence time"]] = field(repr=False)
+    val_images: Float[np.ndarray, "sentence feature"] | None = field(default=None, repr=False)
 
     @property
     def key(self) -> Row:
@@ -55,10 +56,6 @@ class System:
         return result
 
 
-def encoded(run: Run, split: str) -> Int[np.ndarray, "sentence time"]:
-    return run.vocabulary.encode(run.corpus.sentences(split), run.config.data.max_length)
-
-
 def run_label(run: Run) -> str:
     # An n-gram's order can be set, so its preset's name may not be true of it.
     order = getattr(run.config.model, "order", None)
@@ -66,6 +63,8 @@ def run_label(run: Run) -> str:
 
 
 def seed_systems(run: Run, label: str) -> list[System]:
+    if run.config.model.kind == "srn":
+        raise InputError(f"{run.path} answers cues, and is no language model. Name another run.")
     if not run.seeds:
         raise InputError(f"{run.path} has no usable seed. If training diverged, lower train.learning_rate.")
     return [_system(run, label, seed, run.model(seed)) for seed in run.seeds]
@@ -85,7 +84,7 @@ def seed_warnings(run: Run, label: str) -> list[str]:
 
 def baseline_systems(run: Run) -> list[System]:
     orders = [order for order in (2, 1) if order != getattr(run.config.model, "order", None)]
-    ids = encoded(run, "train")
+    ids = run.ids("train")
     return [
         _system(
             run,
@@ -102,7 +101,6 @@ def _ngram_label(order: int) -> str:
 
 
 def _system(run: Run, label: str, seed: int | None, model: Any) -> System:
-    splits = {split: encoded(run, split) for split in ("val", "test")}
-    return System(
-        label, seed, model, {split: model.token_losses(ids) for split, ids in splits.items() if len(ids)}
-    )
+    images = {split: None if seed is None else run.images(split) for split in ("val", "test")}
+    losses = {split: model.token_losses(run.ids(split), seen) for split, seen in images.items()}
+    return System(label, seed, model, losses, images["val"])

@@ -7,14 +7,13 @@ from typing import Annotated, Any
 
 import typer
 
-from data_pipelines import open_corpus
 from experiments import options
 from experiments.benchmark.tables import print_contest, print_epochs, print_scaling
-from experiments.benchmark.workload import saycam_sized_corpus
+from experiments.benchmark.workload import workload
 from experiments.configs import load_config
+from experiments.inputs import with_feed
 from jaxchild import InputError
 from jaxchild.files import write_json
-from jaxchild.results import describe_corpus
 from jaxchild.run_folder import package_versions
 
 _FORMAT = 1
@@ -37,6 +36,7 @@ def benchmark(
     epochs: Annotated[
         int | None, typer.Option(min=0, help="Whole epochs to time. [default: 1 on a CPU, else 50]")
     ] = None,
+    feed: Annotated[str | None, typer.Option(help="For image features. [default: tf.data]")] = None,
     device: options.Device = "auto",
     layout: options.Layout = "auto",
 ) -> None:
@@ -49,7 +49,6 @@ def benchmark(
             raise InputError(f"{option} needs a file in a folder that exists, not {path}.")
     if plot and find_spec("matplotlib") is None:
         raise InputError("--plot needs matplotlib: pip install matplotlib.")
-    corpus = saycam_sized_corpus() if data is None else open_corpus(data)
 
     # Imported late, so that --help answers at once, and the PyTorch processes never load JAX.
     import jax
@@ -57,16 +56,16 @@ def benchmark(
     from experiments.benchmark.contest import alone, contest, tokens_per_step
     from experiments.benchmark.ours import whole_epochs
     from experiments.display import plain_console
-    from jaxchild.training.fit import Experiment
     from jaxchild.training.hardware import Hardware, cache_compilations
 
     cache_compilations()
-    hardware, experiment, console = (
+    experiment, console = workload(settings, data), plain_console()
+    hardware = with_feed(
         Hardware.choose(device, layout),
-        Experiment(settings, corpus),
-        plain_console(),
+        feed or ("tf.data" if find_spec("tensorflow") else "auto"),
+        [experiment],
     )
-    task = experiment.task
+    task, corpus = experiment.task, experiment.corpus
     assert task is not None
     usual_seeds, usual_epochs = (
         _CPU_DEFAULTS if hardware.local_device.platform == "cpu" else _ACCELERATOR_DEFAULTS
@@ -79,9 +78,10 @@ def benchmark(
     figures: dict[str, Any] = {
         "format": _FORMAT,
         "config": settings.to_dict(),
-        "corpus": describe_corpus(corpus, experiment.vocabulary),
+        "corpus": experiment.described,
         "devices": hardware.description,
         "layout": hardware.layout,
+        "feed": getattr(hardware.stream, "__name__", "device") if task.images else None,
         "versions": package_versions(),
     }
     with jax.default_device(hardware.local_device):

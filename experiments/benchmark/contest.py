@@ -3,6 +3,7 @@
 import statistics
 from collections import defaultdict
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -15,6 +16,7 @@ from experiments.benchmark.ours import Ours, batches, peak_bytes
 from jaxchild.machine import usable_cores
 from jaxchild.models.catalogue import named_arrays
 from jaxchild.models.scoring import token_losses
+from jaxchild.settings import CaptioningSettings
 from jaxchild.training.hardware import Hardware
 from jaxchild.training.task import Task
 
@@ -42,17 +44,22 @@ def alone(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: floa
 
 def contest(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: float) -> dict[str, Any]:
     ours, limit = Ours(task, hardware, seeds, seconds), Limit(task, hardware, seeds)
+    text = Ours(_without_images(task), hardware, seeds, seconds) if task.images else None
     speeds, rates = defaultdict[str, list[float]](list), []
     with ExitStack() as stack:
         baselines, missing = _start_baselines(task, hardware, seeds, stack)
         for number in range(rounds):
             speeds["jaxchild"].append(ours.measure(number))
+            if text:
+                speeds["jaxchild_text_only"].append(text.measure(number))
             for name, baseline in baselines.items():
                 work = [batches(task, seed, number, ours.steps) for seed in range(baseline.processes)]
                 speeds[name].append(baseline.measure([task.train_ids[order] for order in work]))
             rates.append(limit.measure())
             speeds["limit"].append(rates[-1].pop("seed_steps_per_second"))
-    medians = {name: statistics.median(speeds[name]) if name in speeds else None for name in CONTENDERS}
+    medians = {
+        name: statistics.median(speeds[name]) if name in speeds else None for name in (*CONTENDERS, *speeds)
+    }
     return {
         "seeds": seeds,
         "seed_steps_per_second": medians,
@@ -69,11 +76,22 @@ def contest(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: fl
     }
 
 
+def _without_images(task: Task) -> Task:
+    assert isinstance(task.model, CaptioningSettings)
+    return replace(task, model=task.model.text_only(), images=None)
+
+
 def _first_loss(task: Task, hardware: Hardware) -> float:
     """Of seed 0's first batch without dropout, which each baseline must reproduce from the same weights."""
-    ids = task.train_ids[batches(task, 0, 0, 1)[0]]
-    losses = token_losses(task.initial(0).state.network, ids, hardware.packed)
+    rows = batches(task, 0, 0, 1)[0]
+    images = task.images.gather(task.images.picks(0, 0)[rows]) if task.images else None
+    losses = token_losses(task.initial(0).state.network, task.train_ids[rows], hardware.packed, images)
     return float(losses.sum() / np.count_nonzero(losses))
+
+
+def _has_baseline(task: Task) -> bool:
+    is_varied = getattr(task.model, "output_dropout", 0) or getattr(task.model, "cell", "tanh") != "tanh"
+    return task.model.kind in ("lstm", "cbow", "srn") and not is_varied
 
 
 def _start_baselines(
@@ -81,7 +99,8 @@ def _start_baselines(
 ) -> tuple[dict[str, Baseline], dict[str, str]]:
     platform = hardware.local_device.platform
     obstacles = {
-        "the baselines cover only the LSTM and CBOW": task.model.kind not in ("lstm", "cbow"),
+        "the baselines cover only the paper's LSTM and CBOW, and the tanh SRN": not _has_baseline(task),
+        "the baselines cover only AdamW": task.settings.optimizer != "adamw",
         "the baselines run only on a CPU or one GPU": platform != "cpu"
         and (platform != "gpu" or len(hardware.devices) > 1),
         'PyTorch is not installed: pip install ".[torch]" in the jaxchild folder': find_spec("torch") is None,

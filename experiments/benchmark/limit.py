@@ -31,7 +31,12 @@ def needed_flops(task: Task) -> float:
     batch = task.settings.batch_size
     rows = task.row_counts.mean() * batch
     per_row = sum(size for name, size in sizes.items() if "kernel" in name) + task.words * task.model.width
-    # An LSTM's first step follows a zero state, and needs no recurrent product.
+    if task.images:
+        # The features themselves need no gradient.
+        return float(
+            6 * (rows * per_row + batch * sizes["state_weight"]) + 4 * batch * sizes["project_weight"]
+        )
+    # A first step that follows a zero state needs no recurrent product.
     return float(6 * (rows * per_row - batch * sizes.get("kernel_hh", 0)))
 
 

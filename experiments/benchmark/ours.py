@@ -15,7 +15,7 @@ from jaxtyping import Int
 
 from jaxchild.training.checkpoints import Checkpoints
 from jaxchild.training.hardware import Hardware
-from jaxchild.training.loop import Trainer
+from jaxchild.training.loop import Condition, Trainer
 from jaxchild.training.plan import epoch_order
 from jaxchild.training.plateau import Plateau
 from jaxchild.training.progress import Progress
@@ -60,12 +60,13 @@ class Ours:
         # Reading a seed back waits for the device to finish arranging.
         self._axis.snapshot(wave[-1])
         orders = np.stack([batches(self._task, seed, round_number, steps) for seed in wave])
+        picks = self._task.picks([(seed, round_number) for seed in wave], orders)
         started = time.perf_counter()
-        self._axis.train(orders, np.full(len(wave), self._task.settings.learning_rate), lambda *_: None)
+        self._axis.train(orders, [self._task.knobs] * len(wave), lambda *_: None, picks)
         return time.perf_counter() - started
 
 
-class _Unwatched:
+class Unwatched:
     def on_start(self, seeds: Sequence[Progress]) -> None: ...
 
     def on_steps(self, seed_steps: int, loss: float) -> None: ...
@@ -77,21 +78,19 @@ def whole_epochs(task: Task, hardware: Hardware, seeds: int, epochs: int) -> dic
     """Real epochs, with planning, validation and checkpoints, after a step that compiles everything."""
     fresh = [Progress(seed, Plateau(task.settings.learning_rate)) for seed in range(seeds)]
     # One epoch more than is timed, so that the last timed one saves a full checkpoint, as mid-run ones do.
-    endless = replace(
-        task, settings=replace(task.settings, max_epochs=epochs + 1, max_steps=None, max_cuts=None)
-    )
+    limits = replace(task.settings, max_epochs=epochs + 1, max_steps=None, max_cuts=None, probes_per_decade=0)
+    endless = replace(task, settings=limits)
     axis = hardware.seed_axis(task, seeds)
     started = time.perf_counter()
     axis.arrange(range(seeds), task.initial)
-    axis.train(
-        np.stack([batches(task, seed, 0, 1) for seed in range(seeds)]), np.zeros(seeds), lambda *_: None
-    )
+    orders = np.stack([batches(task, seed, 0, 1) for seed in range(seeds)])
+    axis.train(orders, [task.knobs] * seeds, lambda *_: None, task.picks([(0, 0)] * seeds, orders))
     axis.validate()
     axis.keep_best([0])
     axis.snapshot(0)
     warm_up_seconds, done = time.perf_counter() - started, 0
     with tempfile.TemporaryDirectory() as folder:
-        trainer = Trainer(endless, axis, Checkpoints(Path(folder)), _Unwatched())
+        trainer = Trainer(endless, axis, [Condition(Checkpoints(Path(folder)), task.knobs)], Unwatched())
         started = time.perf_counter()
         for done, _ in enumerate(trainer.run(fresh), 1):
             if done == epochs or time.perf_counter() - started > _MOST_SECONDS_OF_EPOCHS:

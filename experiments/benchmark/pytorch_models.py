@@ -1,4 +1,4 @@
-"""The LSTM and CBOW in PyTorch, written from the protocol. Each `form` computes the same loss.
+"""The LSTM, CBOW and SRN in PyTorch, written from the protocol. Each `form` computes the same loss.
 
 - "recipe": as the paper ran it, with packed sequences in the LSTM and logits on the padded batch.
 - "packed": logits on real tokens only.
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from jaxchild.vocabulary import PAD
+from jaxchild.vocabulary import EOS, PAD, SOS
 
 
 def _utterance_dropout(values: Float[Tensor, "batch time width"], rate: float, training: bool) -> Tensor:
@@ -79,4 +79,47 @@ class CBOW(nn.Module):
         return _mean_loss(context, self.output_weight, None, tokens, real_only=form in ("packed", "dense"))
 
 
-MODELS: dict[str, type[nn.Module]] = {"lstm": LSTM, "cbow": CBOW}
+class SRN(nn.Module):
+    """`nn.RNN` on one-hot inputs. Its second bias stays at zero, since ours has one."""
+
+    def __init__(self, weights: Mapping[str, np.ndarray], dropout: float) -> None:
+        super().__init__()
+        self.units, width = weights["embedding"].shape
+        self.rnn, self.output = nn.RNN(self.units, width, batch_first=True), nn.Linear(width, self.units)
+        arrays = {
+            "rnn.weight_ih_l0": weights["embedding"].T,
+            "rnn.weight_hh_l0": weights["kernel_hh"].T,
+            "rnn.bias_ih_l0": weights["bias"],
+            "rnn.bias_hh_l0": np.zeros_like(weights["bias"]),
+            "output.weight": weights["output_weight"],
+            "output.bias": weights["output_bias"],
+        }
+        self.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+        self.rnn.bias_hh_l0.requires_grad_(False)
+
+    def forward(self, tokens: Int[Tensor, "batch time"], lengths: Int[Tensor, " batch"], form: str) -> Tensor:
+        separators = (tokens[:, 1:] == SOS).cumsum(1)
+        shown = torch.where(separators[:, :-2] == 0, tokens[:, 1:-2], PAD)
+        wanted = torch.where(separators[:, 1:-1] > 0, tokens[:, 3:], PAD)
+        inputs = functional.one_hot(shown, self.units + EOS)[..., EOS:].float()
+        if form == "packed":
+            packed = pack_padded_sequence(inputs, lengths - 3, batch_first=True, enforce_sorted=False)
+            states = self.rnn(packed)[0].data
+            wanted = pack_padded_sequence(wanted, lengths - 3, batch_first=True, enforce_sorted=False).data
+        else:
+            states = self.rnn(inputs)[0]
+        if form in ("packed", "dense"):
+            states, wanted = states[wanted != PAD], wanted[wanted != PAD]
+        return functional.cross_entropy(
+            self.output(states).flatten(0, -2), wanted.flatten() - EOS, ignore_index=PAD - EOS
+        )
+
+
+def target_count(kind: str, tokens: Int[Tensor, "batch time"]) -> Tensor:
+    is_real = tokens != PAD
+    if kind == "srn":
+        return (is_real & (tokens != SOS) & ((tokens == SOS).cumsum(1) > 1)).sum()
+    return is_real.sum() - len(tokens) * (kind == "lstm")
+
+
+MODELS: dict[str, type[nn.Module]] = {"lstm": LSTM, "cbow": CBOW, "srn": SRN}

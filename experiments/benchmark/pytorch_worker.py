@@ -9,7 +9,7 @@ import torch
 from jaxtyping import Int
 
 from experiments.benchmark.baselines import Job
-from experiments.benchmark.pytorch_models import MODELS
+from experiments.benchmark.pytorch_models import MODELS, target_count
 from jaxchild.vocabulary import PAD
 
 _TRIAL_STEPS = 8
@@ -25,7 +25,7 @@ class Learner:
     def __init__(self, job: Job, form: str) -> None:
         self.job = job
         self.form = form
-        self.model = MODELS[job.model.kind](job.weights, job.model.dropout).to(job.device)
+        self.model = MODELS[job.model.kind](job.weights, getattr(job.model, "dropout", 0)).to(job.device)
         tuning = {"fused": True, "capturable": job.device != "cpu" and form == "static"} if job.tuned else {}
         self.optimizer = torch.optim.AdamW(
             self.model.parameters(),
@@ -42,7 +42,14 @@ class Learner:
     def step(self, tokens: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
         self.optimizer.zero_grad(set_to_none=True)
         loss = self.loss(tokens, lengths)
-        loss.backward()
+        if self.job.settings.loss_per == "sentence":
+            (loss * target_count(self.job.model.kind, tokens) / len(tokens)).backward()
+        else:
+            loss.backward()
+        if self.job.settings.clip_norm:
+            torch.nn.utils.clip_grad_norm_(
+                self.model.parameters(), self.job.settings.clip_norm, foreach=self.job.tuned or None
+            )
         self.optimizer.step()
         return loss.detach()
 

@@ -1,15 +1,47 @@
 """SYNTHETIC work of SAYCam-S's size: random words, with that corpus's counts and mean length."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
+from experiments.inputs import corpus_for, features_for
 from jaxchild.corpus import Corpus, Utterance
+from jaxchild.features import Features
+from jaxchild.settings import CaptioningSettings, Config, SRNSettings
 from jaxchild.vocabulary import MIN_COUNT, SPECIAL_WORDS
+
+if TYPE_CHECKING:
+    from jaxchild.training.experiment import Experiment
 
 _UTTERANCES = {"train": 33_737, "val": 1_874, "test": 1_875}
 _WORDS = 2_350 - len(SPECIAL_WORDS)
 _MEAN_LENGTH = 6.67
 # Log-normal lengths with an SD of 0.6 of the mean, as Sarah's parents' utterances have.
 _LOG_LENGTH_SD = 0.555
+# Far more than any cache holds, and a tenth of SAYCam-S's frames.
+_FRAMES, _FRAMES_PER_UTTERANCE, _FEATURE_WIDTH = 60_000, 16, 2048
+
+
+def workload(config: Config, data: str | None) -> "Experiment":
+    """The user's data if there is any. An SRN has its own task."""
+    from jaxchild.training.experiment import Experiment
+
+    if data is not None or isinstance(config.model, SRNSettings):
+        corpus = corpus_for(config, data)
+        return Experiment(config, corpus, features_for(config, data, corpus))
+    corpus = saycam_sized_corpus()
+    return Experiment(
+        config, corpus, _random_features(corpus) if isinstance(config.model, CaptioningSettings) else None
+    )
+
+
+def _random_features(corpus: Corpus) -> Features:
+    random = np.random.default_rng(0)
+    distinct = random.random((1000, 1, _FEATURE_WIDTH), np.float32).astype(np.float16)
+    vectors = np.tile(distinct, (_FRAMES // len(distinct), 1, 1))
+    first = random.integers(_FRAMES - _FRAMES_PER_UTTERANCE, size=len(corpus.utterances))
+    spans = np.column_stack([first, np.full_like(first, _FRAMES_PER_UTTERANCE)])
+    return Features(vectors, vectors[0, 0], spans, {"name": "random numbers", "synthetic": True}, "benchmark")
 
 
 def saycam_sized_corpus() -> Corpus:

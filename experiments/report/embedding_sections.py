@@ -1,8 +1,9 @@
 """The report's section on embeddings."""
 
+from experiments.analysis.summary import number, p_value
 from experiments.analysis.tidy import grouped, mean_and_sd, where
 from experiments.report.page import Block, Section, Table
-from experiments.report.sections import Show, Tables, number, p_value
+from experiments.report.sections import Show, Tables
 
 # What each word set shows, and the paper's figures of its clusters and of its heatmap.
 _SETS = {

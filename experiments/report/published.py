@@ -2,8 +2,10 @@
 
 from experiments.report.page import Table
 
+WANG = "Wang, Vong, Kim and Lake (2023), Finding Structure in One Child's Linguistic Experience"
+FRANK = "Frank et al., Question Formation, Neural Networks and the Poverty of the Stimulus"
 PUBLISHED = Table(
-    "Wang et al. (2023), on SAYCam-S. The Zorro row and two cloze figures are from the authors' saved "
+    "Wang et al. (2023), on SAYCam-S. The Zorro row, RSA and two cloze figures are from the authors' saved "
     "outputs.",
     ("", "unigram", "bigram", "CBOW", "LSTM", "captioning LSTM", "BabyBERTa"),
     [
@@ -11,6 +13,7 @@ PUBLISHED = Table(
         ("cloze % (majority 64.84)", "–", "–", "91.20", "97.95", "97.83", "–"),
         ("robustness set %", "–", "–", "90.35", "97.44", "97.42", "–"),
         ("Zorro %, the paper's protocol", "52.6", "68.4", "64.6", "71.5", "71.9", "86.1"),
+        ("RSA with the LSTM, on nouns and verbs", "–", "–", "0.71", "–", "0.82", "–"),
     ],
 )
 CAVEAT = (

@@ -1,57 +1,67 @@
 """Assemble a run's report from its findings."""
 
-from pathlib import Path
-
 from experiments.analysis.findings import Findings
-from experiments.analysis.summary import headline
+from experiments.analysis.summary import headline, number
 from experiments.analysis.systems import run_label
 from experiments.analysis.tidy import where
+from experiments.report.acquisition_section import acquisition_section
 from experiments.report.embedding_sections import embeddings_section
-from experiments.report.page import Block, Picture, Section, Table, write_page
-from experiments.report.published import CAVEAT, PUBLISHED
+from experiments.report.page import Block, Section, Table, write_page
+from experiments.report.poster import CHOICES
+from experiments.report.published import CAVEAT, FRANK, PUBLISHED, WANG
 from experiments.report.sections import (
     cloze_section,
     comparison_section,
     losses_section,
-    number,
     pair_sections,
+    showing,
+)
+from experiments.report.srn_sections import (
+    exact_section,
+    objection_section,
+    prediction_section,
+    withheld_section,
 )
 from jaxchild.corpus import SPLITS, SYNTHETIC_NOTICE
 from jaxchild.runs import Run
-from jaxchild.settings import flatten
+from jaxchild.settings import SRNSettings, flatten
 
 REPORT = "report.html"
 
 
 def write_report(run: Run, findings: Findings, *, with_figures: bool = True) -> None:
     title = f"{run_label(run)} on {run.corpus.name}" + (" (SYNTHETIC)" if run.corpus.synthetic else "")
-    pictures: dict[str, Path] = {}
     if with_figures:
         with findings.attempt("Figures"):
             from experiments.report.figures import draw_figures
 
-            pictures = draw_figures(findings, title)
-
-    def show(name: str, caption: str) -> Picture | None:
-        return Picture(caption, pictures[name]) if name in pictures else None
-
-    tables = findings.tables
-    sections = [
-        Section(
-            "Summary",
-            [
-                Table("Means over seeds, with the SD in brackets.", *headline(findings)),
-                _seed_table(run, findings),
-            ],
-        ),
-        losses_section(tables, show),
-        cloze_section(tables),
-        *pair_sections(tables, show),
-        embeddings_section(tables, show),
-        comparison_section(tables, show),
+            findings.pictures = draw_figures(findings, title)
+    tables, show = findings.tables, showing(findings.pictures)
+    if run.config.model.kind == "srn":
+        curves = show("curves", "Each seed's training. Its weights are those of its best validation epoch.")
+        sections = [exact_section(tables, show), withheld_section(tables), Section("Learning", [curves])]
+    else:
+        summary = Table("Means over seeds, with the SD in brackets.", *headline(findings))
+        sections = [
+            Section("Summary", [summary, _seed_table(run, findings)]),
+            prediction_section(tables, show),
+            comparison_section(
+                tables,
+                show,
+                "Does vision help?" if run.config.model.kind == "captioning_lstm" else "Other runs",
+            ),
+            losses_section(tables, show),
+            cloze_section(tables),
+            *pair_sections(tables, show),
+            objection_section(tables),
+            embeddings_section(tables, show),
+            acquisition_section(tables, show),
+        ]
+    is_srn = isinstance(run.config.model, SRNSettings)
+    sections += [
         Section("Skipped", findings.skipped),
-        Section("Published figures", [CAVEAT, PUBLISHED]),
-        _about(run, findings),
+        Section("Our choices", [CHOICES]) if is_srn else Section("Published figures", [CAVEAT, PUBLISHED]),
+        _about(run, findings, FRANK if is_srn else WANG),
     ]
     write_page(run.path / REPORT, title, _notices(run, findings), sections)
     findings.files.append(run.path / REPORT)
@@ -91,8 +101,8 @@ def _seed_table(run: Run, findings: Findings) -> Table:
     return Table("Each seed.", ["seed", "best epoch", *columns], rows, folded=len(rows) > 8)
 
 
-def _about(run: Run, findings: Findings) -> Section:
-    corpus = run.corpus
+def _about(run: Run, findings: Findings, source: str) -> Section:
+    corpus, features = run.corpus, run.results["corpus"].get("features")
     facts = {
         "corpus": corpus.name,
         **{
@@ -104,12 +114,20 @@ def _about(run: Run, findings: Findings) -> Section:
         "tokenizer": ", ".join(map(str, corpus.tokenizer.values())),
         "tags": corpus.tagger or "none",
         "corpus fingerprint": corpus.fingerprint[:16],
+        **(
+            {
+                "image encoder": features["encoder"]["name"],
+                "frames": f"{features['frames']:,}",
+                "augmented views": features["augmented_views"],
+            }
+            if features
+            else {}
+        ),
         **flatten(run.config.to_dict()),
     }
     blocks: list[Block] = [
         f"The run's folder has every item's score as CSV under {findings.folder.name}/, and each figure as "
-        f"PNG and PDF under {findings.folder.name}/figures/. The methods are those of Wang, Vong, Kim and "
-        "Lake (2023), Finding Structure in One Child's Linguistic Experience.",
+        f"PNG and PDF under {findings.folder.name}/figures/. The methods are those of {source}.",
         Table(
             "The corpus and the settings.",
             ["name", "value"],

@@ -42,14 +42,14 @@ def draw_class_losses(figure: Figure, rows: Sequence[Row]) -> None:
     groups = {
         f"{name} ({members[0]['tokens']:,})": members for name, members in grouped(rows, "word_class").items()
     }
-    axes = _dot_rows(figure, list(groups), list(groups.values()), "loss", 1)
+    axes = dot_rows(figure, list(groups), list(groups.values()), "loss", 1)
     axes.set(xlabel="mean validation loss (nats)", ylabel="word class (tokens)", xlim=(0, None))
 
 
 def draw_pairs(figure: Figure, scores: Sequence[Row]) -> None:
     groups = list(grouped(scores, "phenomenon", "paradigm").values())
     names = [f"{textwrap.fill(paradigm_name(rows[0]), 62)} ({rows[0]['pairs']:,})" for rows in groups]
-    axes = _dot_rows(figure, names, groups, "accuracy", 100)
+    axes = dot_rows(figure, names, groups, "accuracy", 100)
     axes.axvline(50, color=GREY, linestyle="--", linewidth=0.7, zorder=1)
     axes.set(xlabel="accuracy (%)", ylabel=f"{scores[0]['level']} (pairs)", xlim=(-3, 103))
 
@@ -76,7 +76,7 @@ def draw_differences(figure: Figure, types: Sequence[Row], tests: Sequence[Row])
     )
 
 
-def _dot_rows(
+def dot_rows(
     figure: Figure, names: Sequence[str], groups: Sequence[Sequence[Row]], column: str, scale: float
 ) -> Axes:
     """A row for each group, and in it each model's mean, its seeds, and its interval if it has one."""

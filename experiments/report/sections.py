@@ -1,10 +1,11 @@
 """The report's sections on a run's predictions: losses, clozes, minimal pairs, and other runs."""
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 from data_pipelines import public_credit
 from experiments.analysis.request import PAPER_SUFFIX, PUBLIC_SUITES
-from experiments.analysis.summary import filler_text, paradigm_name
+from experiments.analysis.summary import filler_text, number, p_value, paradigm_name
 from experiments.analysis.tidy import Row, grouped, mean, mean_and_sd, where
 from experiments.report.page import Block, Picture, Section, Table
 
@@ -12,6 +13,10 @@ Tables = Mapping[str, list[Row]]
 Show = Callable[[str, str], Picture | None]
 _SEEDS_SHOWN = 3
 _FEW_PAIRS = 10
+
+
+def showing(pictures: Mapping[str, Path]) -> Show:
+    return lambda name, caption: Picture(caption, pictures[name]) if name in pictures else None
 
 
 def losses_section(tables: Tables, show: Show) -> Section:
@@ -47,7 +52,7 @@ def cloze_section(tables: Tables) -> Section:
                 model,
                 f"{own[0]['clozes']:,}",
                 f"{own[0]['noun_clozes']:,}",
-                *_accuracy(own),
+                *accuracy_cells(own),
                 mean_and_sd(own[:1], "majority"),
             ]
             for (name, model), own in sorted(
@@ -92,7 +97,7 @@ def _pair_section(suite: Row, tables: Tables, show: Show) -> Section:
     name = suite["suite"]
     scores = where(tables["pair_accuracy"], suite=name)
     totals = [
-        [model, *_accuracy(rows), _ties(rows)]
+        [model, *accuracy_cells(rows), _ties(rows)]
         for model, rows in grouped(where(scores, level="total"), "model").items()
     ]
     coverage = [
@@ -144,7 +149,7 @@ def _level_table(scores: Sequence[Row], level: str) -> Table:
     for members in grouped(where(scores, level=level), "phenomenon", "paradigm").values():
         first, own = members[0], where(members, model=models[0])
         others = (mean_and_sd(where(members, model=model), "accuracy") for model in models[1:])
-        rows.append([paradigm_name(first), f"{first['pairs']:,}", *_accuracy(own), _ties(own), *others])
+        rows.append([paradigm_name(first), f"{first['pairs']:,}", *accuracy_cells(own), _ties(own), *others])
     header = [
         level,
         "pairs",
@@ -156,7 +161,7 @@ def _level_table(scores: Sequence[Row], level: str) -> Table:
     return Table(f"By {level}. A dash means that it has no pairs.", header, rows, folded=True)
 
 
-def comparison_section(tables: Tables, show: Show) -> Section:
+def comparison_section(tables: Tables, show: Show, title: str = "Other runs") -> Section:
     blocks: list[Block] = []
     for (model, reference), tests in grouped(tables["loss_differences"], "model", "reference").items():
         rows = [
@@ -176,7 +181,10 @@ def comparison_section(tables: Tables, show: Show) -> Section:
         )
         blocks.append(Table(caption, ["word class", "types", "mean difference", "t", "p"], rows))
         blocks.append(
-            show(f"differences-{reference}", "Each type's difference, averaged over occurrences and seeds.")
+            show(
+                f"differences-{model}-{reference}",
+                "Each type's difference, averaged over occurrences and seeds.",
+            )
         )
     if tables["rsa"]:
         columns = ("between", "within_first", "within_second", "ceiling")
@@ -203,18 +211,10 @@ def comparison_section(tables: Tables, show: Show) -> Section:
             "ceiling",
         ]
         blocks.append(Table(caption, header, rows, 2))
-    return Section("Other runs", blocks)
+    return Section(title, blocks)
 
 
-def number(value: float | None, digits: int = 2) -> str:
-    return "–" if value is None else f"{value:.{digits}f}"
-
-
-def p_value(value: float | None) -> str:
-    return "< 0.001" if value is not None and value < 0.001 else number(value, 3)
-
-
-def _accuracy(rows: Sequence[Row]) -> list[str]:
+def accuracy_cells(rows: Sequence[Row]) -> list[str]:
     if rows[0]["accuracy"] is None:
         return ["–", "–"]
     return [mean_and_sd(rows, "accuracy"), f"{100 * mean(rows, 'low'):.1f} to {100 * mean(rows, 'high'):.1f}"]

@@ -1,16 +1,19 @@
 """The benchmark's parts are right. How fast anything is, no test says."""
 
 import json
+from functools import cache
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
 from experiments.benchmark.baselines import Job
 from experiments.benchmark.limit import needed_bytes, needed_flops
 from experiments.benchmark.workload import saycam_sized_corpus
+from jaxchild.models.catalogue import named_arrays
 from jaxchild.settings import CBOWSettings, LSTMSettings, TrainSettings
-from tests.toys import experiment, finish, small_corpus, start
+from tests.toys import experiment, finish, hardware, small_corpus, start
 
 
 def test_the_workload_has_saycams_size_and_the_limit_counts_its_work():
@@ -39,6 +42,30 @@ def test_every_form_of_the_baselines_follows_the_authors_code(kind, rate, form):
     }
     job = Job(kind(width=16, dropout=0.0), TrainSettings(learning_rate=rate), weights, tuned=form != "recipe")
     np.testing.assert_allclose(Learner(job, form).train(golden["tokens"]), golden["step_loss"], atol=1e-5)
+
+
+@pytest.mark.parametrize("form", ["recipe", "packed", "dense", "static"])
+def test_the_srn_baseline_takes_the_same_steps_as_ours(form):
+    pytest.importorskip("torch", reason="needs the torch extra")
+    from experiments.benchmark.pytorch_worker import Learner
+
+    task, order, ours = srn_steps()
+    job = Job(
+        task.model,
+        task.settings,
+        jax.device_get(named_arrays(task.initial(0).state.network)),
+        form != "recipe",
+    )
+    np.testing.assert_allclose(Learner(job, form).train(task.train_ids[order]), ours, atol=2e-5)
+
+
+@cache
+def srn_steps():
+    recipe = ("data.examples=400", "model.width=12", "train.learning_rate=0.03", "train.schedule=plateau")
+    task = experiment("srn_reversal", *recipe).task
+    order, axis = np.arange(400, dtype=np.int32).reshape(8, 50), hardware().seed_axis(task, 1)
+    axis.arrange([0], task.initial)
+    return task, order, axis.train(order[None], [task.knobs], print)[0]
 
 
 def test_the_command_gives_every_figure(tmp_path):

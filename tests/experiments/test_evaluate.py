@@ -1,6 +1,5 @@
 """The command, on n-gram runs, which need no training."""
 
-import csv
 import json
 import math
 import re
@@ -9,20 +8,13 @@ import sys
 from dataclasses import replace
 
 import pytest
-from typer.testing import CliRunner
 
 from data_pipelines.demo import demo_corpus
 from experiments.analysis.tidy import write_csv
-from experiments.evaluate import check_pairs, evaluate, evaluate_run
+from experiments.evaluate import evaluate
 from experiments.run import run
-from jaxchild import InputError, load_run
-from jaxchild.commands import new_app, reporting_errors
-
-
-def call(command, *arguments):
-    app = new_app()
-    app.command()(reporting_errors(command))
-    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+from jaxchild import load_run
+from tests.toys import call, read_csv
 
 
 def count(folder, *arguments):
@@ -31,8 +23,7 @@ def count(folder, *arguments):
 
 
 def table(folder, name):
-    with (folder / "evaluation" / f"{name}.csv").open(encoding="utf-8-sig", newline="") as stream:
-        return list(csv.DictReader(stream))
+    return read_csv(folder / "evaluation" / f"{name}.csv")
 
 
 def metrics(folder):
@@ -102,6 +93,7 @@ def test_a_run_remembers_its_suites_and_sets_stale_files_aside(folder, suite):
 def test_bad_requests_end_with_one_message_and_change_nothing(folder, tmp_path):
     (tmp_path / "odd.txt").write_text("a\nb\nc\n")
     (tmp_path / "far.txt").write_text("zebra\nzebras\n")
+    (tmp_path / "ages.csv").write_text("definition,16,20,24\ndog,0.2,0.5,0.8\n")
     for arguments, message in [
         (("--pairs", tmp_path / "odd.txt"), "odd.txt:3: an odd number"),
         (("--pairs", tmp_path / "far.txt"), "None of the 1 pairs of 'far' lies inside the vocabulary"),
@@ -111,18 +103,15 @@ def test_bad_requests_end_with_one_message_and_change_nothing(folder, tmp_path):
         (("--compare", folder), "Name another run"),
         (("--animacy", tmp_path / "odd.txt"), "needs the columns 'Word' and 'AnimPhysical'"),
         (("--cloze-tolerance", "0.5"), "under 0.5"),
+        (("--wordbank", tmp_path / "ages.csv"), "has no word curves"),
         (("--skip", "close"), "Did you mean 'cloze'"),
     ]:
         result = call(evaluate, folder, *arguments)
         assert (result.exit_code, result.stderr.count("\n")) == (2, 1) and message in result.stderr
     assert not (folder / "evaluation").exists()
-    with pytest.raises(InputError, match="odd number"):
-        check_pairs([str(tmp_path / "odd.txt")])
 
 
-def test_after_training_whatever_is_lacking_is_skipped_with_its_cure(
-    folder, tmp_path, suite, monkeypatch, capsys
-):
+def test_after_training_whatever_is_lacking_is_skipped_with_its_cure(folder, tmp_path, suite, monkeypatch):
     plain = tuple(replace(utterance, tags=None) for utterance in demo_corpus().utterances)
     replace(
         demo_corpus(),
@@ -136,8 +125,9 @@ def test_after_training_whatever_is_lacking_is_skipped_with_its_cure(
         if name.partition(".")[0] in ("matplotlib", "jinja2", "spacy"):
             monkeypatch.setitem(sys.modules, name, None)
     monkeypatch.delitem(sys.modules, "experiments.report.figures", raising=False)
-    evaluate_run(other, [str(suite)])
-    output = capsys.readouterr().out
+    output = call(
+        run, "--config", "bigram", "--data", tmp_path / "plain", "--out", other, "--pairs", suite
+    ).output
     for cure in (
         "--pairs zorro",
         "--pairs blimp",
@@ -164,7 +154,7 @@ def test_comparisons_give_table_7_and_warn_across_vocabularies(folder, tmp_path)
         loss - losses["unigram baseline", word] for (model, word), loss in losses.items() if model == "bigram"
     ]
     everything = table(folder, "loss_differences")[0]
-    assert (everything["reference"], int(everything["types"])) == ("unigram (lower)", len(differences))
+    assert (everything["reference"], int(everything["types"])) == ("unigram", len(differences))
     assert float(everything["difference"]) == pytest.approx(sum(differences) / len(differences))
     smaller = count(tmp_path / "smaller", "--set", "data.min_count=20")
     assert "warning: The vocabularies differ" in call(evaluate, folder, "--compare", smaller, *quick).stderr

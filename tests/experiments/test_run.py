@@ -7,14 +7,23 @@ import sys
 
 import pytest
 from rich.console import Console
-from typer.testing import CliRunner
 
 from experiments.display import TrainingDisplay
 from experiments.run import run
 from jaxchild import load_run
-from jaxchild.commands import new_app, reporting_errors
 from jaxchild.locking import run_lock
-from tests.toys import ROOT, TINY, experiment, finish, fit, settings_flags, small_corpus, start
+from tests.toys import (
+    AS_USERS_COMPILE,
+    ROOT,
+    TINY,
+    call,
+    experiment,
+    finish,
+    fit,
+    settings_flags,
+    small_corpus,
+    start,
+)
 
 NOT_ON_ACCELERATOR_HOSTS = (
     "spacy",
@@ -27,13 +36,14 @@ NOT_ON_ACCELERATOR_HOSTS = (
     "jinja2",
     "pooch",
     "openpyxl",
+    "av",
+    "PIL",
+    "tensorflow_datasets",
 )
 
 
 def invoke(*arguments):
-    app = new_app()
-    app.command()(reporting_errors(run))
-    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+    return call(run, *arguments)
 
 
 def test_the_demo_trains_evaluates_and_says_that_it_is_synthetic(tmp_path):
@@ -88,6 +98,10 @@ def test_a_prepared_corpus_trains_with_only_the_core_packages(tmp_path):
         (("--layout", "paked"), "Did you mean 'packed'"),
         (("--hosts", 2), "Give all of"),
         (("--pairs", "no/such/suite"), "no/such/suite"),
+        (("--feed", "tfdata"), "Did you mean 'tf.data'"),
+        (("--set", "train.momentum=0.5"), "only with train.optimizer=sgd"),
+        (("--config", "srn_reversal", "--data", "no/such/folder"), "neither a grammar"),
+        (("--config", "srn_reversal", "--set", "data.withheld_share=0.1"), "data.task=reversal"),
     ],
 )
 def test_bad_input_gets_one_message_and_writes_nothing(tmp_path, arguments, message):
@@ -148,6 +162,10 @@ def test_ngrams_reach_the_reference_through_the_command(shared, tmp_path, preset
 
 def test_cbows_first_epochs_on_eve_follow_the_pytorch_reference(shared, tmp_path):
     arguments = ("--config", "cbow", "--data", shared / "data/splits/eve", "--seeds", 1, "--out", tmp_path)
-    finish(start("experiments.run", *arguments, "--no-evaluate", "--set", "train.max_epochs=1"))
+    finish(
+        start(
+            "experiments.run", *arguments, "--no-evaluate", "--set", "train.max_epochs=1", **AS_USERS_COMPILE
+        )
+    )
     # One seed of PyTorch's gave 20.7 after an epoch, and single epochs vary by several percent between seeds.
     assert load_run(tmp_path).curves()[0]["val_perplexity"] == pytest.approx(20.7, rel=0.1)

@@ -13,6 +13,7 @@ from jaxchild.settings import CaptioningSettings, CBOWSettings, LSTMSettings, Tr
 from jaxchild.training.hardware import Hardware
 from jaxchild.training.images import Images
 from jaxchild.training.task import Task
+from tests.toys import AS_USERS_COMPILE, finish, start
 
 MODELS = {
     "lstm": (LSTMSettings(width=16, dropout=0.0), 6e-3),
@@ -20,8 +21,6 @@ MODELS = {
     "captioning": (CaptioningSettings(width=16, dropout=0.0, feature_width=24), 6e-3),
 }
 LAYOUTS = {"packed": Compute((40, 56, 72, 104)), "padded": Compute()}
-
-pytestmark = pytest.mark.parametrize("layout", LAYOUTS)
 
 
 def our_arrays(golden, prefix):
@@ -53,6 +52,7 @@ def case(request):
     return golden, task, filled(task.template.best, our_arrays(golden, "initial/"))
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
 def test_token_losses_and_gradients(case, layout):
     golden, _, network = case
 
@@ -66,12 +66,18 @@ def test_token_losses_and_gradients(case, layout):
     assert_matches(gradient, our_arrays(golden, "gradient/"), 2e-7)
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
 def test_twenty_adamw_steps_through_the_trainer(case, layout):
     golden, task, network = case
-    start = task.initial(0)
+    initial = task.initial(0)
     axis = Hardware(tuple(jax.devices()[:1]), packed=layout == "packed").seed_axis(task, 1)
-    axis.arrange([0], lambda _: start._replace(state=start.state._replace(network=network)))
+    axis.arrange([0], lambda _: initial._replace(state=initial.state._replace(network=network)))
     order = np.arange(80, dtype=np.int32).reshape(1, 20, 4)
     losses = axis.train(order, [task.knobs], print, task.picks([(0, 0)], order))
     np.testing.assert_allclose(losses[0], golden["step_loss"], atol=5e-6)
     assert_matches(axis.snapshot(0).state.network, our_arrays(golden, "final/"), 5e-6)
+
+
+def test_the_optimising_compiler_gives_the_same():
+    chosen = ("-k", "twenty and captioning and packed", "-p", "no:cacheprovider")
+    assert "1 passed" in finish(start("pytest", __file__, *chosen, **AS_USERS_COMPILE))[0]

@@ -19,8 +19,6 @@ from jaxchild.models.lstm import LSTM
 from jaxchild.models.ngram import NGram
 from jaxchild.models.transformer import MaskedTransformer, Transformer
 
-__all__ = ["cloze_search", "searches_by_image"]
-
 _FILLS: dict[type, Any] = {
     NGram: lambda network: partial(fill_ngram, network),
     CBOW: lambda network: CBOWTables(network).fill,
@@ -28,11 +26,6 @@ _FILLS: dict[type, Any] = {
     Transformer: lambda network: TransformerTables(network).fill,
     MaskedTransformer: lambda network: partial(fill_masked, network),
 }
-
-
-def cloze_search(model: Any) -> BlankSearch | Scorer:
-    """What to give `score_clozes` and `top_fillers` for one of a run's models."""
-    return searches_by_image(model)(None)
 
 
 def searches_by_image(model: Any) -> Callable[[Float[np.ndarray, " feature"] | None], BlankSearch | Scorer]:

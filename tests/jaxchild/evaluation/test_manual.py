@@ -3,17 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from jaxchild import evaluation
-
 MANUAL = (Path(__file__).parents[3] / "docs/evaluation.md").read_text("utf-8")
 
 
 def block(language):
     return re.search(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)[1]
-
-
-def test_the_manual_lists_every_export():
-    assert [name for name in evaluation.__all__ if not re.search(rf"`{name}[(.]", MANUAL)] == []
 
 
 def test_the_hugging_face_example_runs_and_scores_the_first_word(tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ from jaxchild import InputError, Vocabulary
 from jaxchild.evaluation import score_clozes, sentence_scorer, top_fillers
 from jaxchild.evaluation.cloze_items import Cloze, ClozeSet
 from jaxchild.models.catalogue import new_network
-from jaxchild.models.cloze_search import causal, cloze_search
+from jaxchild.models.cloze_search import causal
 from jaxchild.models.ngram import NGram
 from jaxchild.models.scoring import token_losses
 from jaxchild.settings import CBOWSettings, LSTMSettings, MaskedTransformerSettings, TransformerSettings
@@ -59,7 +59,7 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 def test_the_fast_path_equals_scoring_whole_sentences(name):
     model = MODELS[name]()
-    fast, slow = cloze_search(model), sentence_scorer(model)
+    fast, slow = model.cloze_search(), sentence_scorer(model)
     assert not callable(fast)
     for tokens, position in [*((SENTENCE, position) for position in range(6)), (("w1",), 0)]:
         found, expected = (dict(top_fillers(score, tokens, position, WORDS, 60)) for score in (fast, slow))
@@ -77,7 +77,7 @@ def test_dropping_fillers_keeps_every_answer_and_the_bound(name):
         tuple(Cloze(0, tokens, row % 4, "noun") for row, tokens in enumerate(sentences)), fillers
     )
     fast, slow = (
-        score_clozes(cloze_set, score).answers for score in (cloze_search(model), sentence_scorer(model))
+        score_clozes(cloze_set, score).answers for score in (model.cloze_search(), sentence_scorer(model))
     )
     assert 0 < max(answer.error_bound for answer in fast) <= 0.05
     for found, expected in zip(fast, slow, strict=True):
@@ -87,13 +87,13 @@ def test_dropping_fillers_keeps_every_answer_and_the_bound(name):
 
 @pytest.mark.parametrize("name", ["lstm", "transformer"])
 def test_every_partial_loss_is_a_lower_bound(name):
-    filling = cloze_search(MODELS[name]()).fill(SENTENCE, 1, WORDS)
+    filling = MODELS[name]().cloze_search().fill(SENTENCE, 1, WORDS)
     random, history = np.random.default_rng(0), []
     while not filling.exact.all():
         history.append(filling.losses.copy())
         filling.refine(np.flatnonzero(~filling.exact & (random.random(60) < 0.5)))
     assert len(history) > 6 and (np.diff([*history, filling.losses], axis=0) > -1e-5).all()
-    expected = dict(top_fillers(cloze_search(MODELS[name]()), SENTENCE, 1, WORDS, 60))
+    expected = dict(top_fillers(MODELS[name]().cloze_search(), SENTENCE, 1, WORDS, 60))
     assert np.ptp(filling.losses + np.log([expected[word] for word in WORDS])) < 1e-4
 
 
@@ -101,7 +101,7 @@ def test_a_masked_model_gives_its_own_prediction_at_the_blank():
     model = neural_model(MaskedTransformerSettings(**TINY))
     filled = VOCABULARY.encode([(*SENTENCE[:2], word, *SENTENCE[3:]) for word in WORDS])
     expected = np.exp(-model.token_losses(filled)[:, 3])
-    found = dict(top_fillers(cloze_search(model), SENTENCE, 2, WORDS, 60))
+    found = dict(top_fillers(model.cloze_search(), SENTENCE, 2, WORDS, 60))
     np.testing.assert_allclose([found[word] for word in WORDS], expected / expected.sum(), rtol=1e-3)
     with pytest.raises(InputError, match=r"model\.positions=32"):
-        top_fillers(cloze_search(model), SENTENCE * 5, 2, WORDS)
+        top_fillers(model.cloze_search(), SENTENCE * 5, 2, WORDS)

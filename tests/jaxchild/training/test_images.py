@@ -10,7 +10,6 @@ from experiments.configs import load_config
 from experiments.inputs import with_feed
 from jaxchild import InputError, TrainedModel
 from jaxchild.evaluation import top_fillers
-from jaxchild.models.cloze_search import searches_by_image
 from jaxchild.training.experiment import Experiment
 from jaxchild.training.images import NO_FRAME, Images
 from tests.toys import TINY, assert_same_training, experiment, fit, hardware, random_features, small_corpus
@@ -116,7 +115,7 @@ def test_the_fast_cloze_sees_the_image(run):
 
     fast, slow, blind = (
         dict(top_fillers(score, ("the", "", "is", "big", "."), 1, words, 26))
-        for score in (searches_by_image(model)(image), in_full, searches_by_image(model)(None))
+        for score in (model.cloze_search(image), in_full, model.cloze_search())
     )
     assert fast == pytest.approx(slow, rel=1e-3) != blind
 
