@@ -114,9 +114,11 @@ def build_corpus(
     report_shared_images(chosen, log)
     _warn(log)
     public = [name for name in names if name in PUBLIC_CORPORA and Path(name) not in paths]
+    # Two children from one source must not share a name, and so a run's folder.
+    titles = children if options.children and children else list(map(_name, paths))
     return Corpus(
         tuple(map(_utterance, chosen)),
-        name="+".join(_name(path) for path in paths[:3]) + ("+more" if paths[3:] else ""),
+        name="+".join(titles[:3]) + ("+more" if titles[3:] else ""),
         synthetic=inherited.synthetic,
         tokenizer=description,
         tagger=tagger,

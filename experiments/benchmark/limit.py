@@ -62,12 +62,14 @@ def _stream(values: Float[Array, " floats"]) -> Array:
 class Limit:
     """Rates are measured on one device, with every core busy, and multiplied by the devices in use."""
 
-    def __init__(self, task: Task, hardware: Hardware, seeds: int) -> None:
+    def __init__(self, task: Task, hardware: Hardware, seeds: int, roughly: bool = False) -> None:
         on_cpu = hardware.local_device.platform == "cpu"
         self._task = task
         self._workers = usable_cores() if on_cpu else 1
         self._devices = 1 if on_cpu else min(seeds, len(hardware.devices))
         self._side, self._floats = _CPU_PROBES if on_cpu else _ACCELERATOR_PROBES
+        if roughly:
+            self._side, self._floats = self._side // 2, self._floats // 16
 
     def measure(self) -> dict[str, float]:
         factor = jax.random.normal(jax.random.key(0), (self._side, self._side)) / self._side**0.5

@@ -41,7 +41,7 @@ def most_training_time(plan: Plan, seeds: int, hardware: Hardware) -> timedelta:
     tasks = [each.experiment.task for each in plan.conditions if each.experiment.task]
     if not tasks:
         return timedelta()
-    rates, seconds = Limit(tasks[0], hardware, seeds).measure(), 0.0
+    rates, seconds = Limit(tasks[0], hardware, seeds, roughly=True).measure(), 0.0
     for task in tasks:
         step = needed_flops(task) / rates["flops_per_second"] + needed_bytes(task) / rates["bytes_per_second"]
         step /= _SHARE_OF_LIMIT

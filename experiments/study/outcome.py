@@ -37,7 +37,7 @@ def conclude(runner: Runner, request: Request, skip: Sequence[str]) -> tuple[lis
         rows = ({**row, **factors, **conditions[row["condition"]].condition.factors} for row in scores)
         write_csv(runner.folder / "study.csv", rows)
         write_csv(runner.folder / "summary.csv", summary)
-        write_study_report(runner, scores, summary, found, notices)
+        write_study_report(runner, scores, summary, found, notices, "figures" not in skip)
     runner.write_header(finished=True, chosen=chosen, notices=notices)
     return summary, notices
 

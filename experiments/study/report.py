@@ -70,7 +70,12 @@ def summary_table(summary: Sequence[Row], headline: bool = True) -> Table:
 
 
 def write_study_report(
-    runner: Runner, scores: Sequence[Row], summary: Sequence[Row], found: Stored, notices: Sequence[str]
+    runner: Runner,
+    scores: Sequence[Row],
+    summary: Sequence[Row],
+    found: Stored,
+    notices: Sequence[str],
+    with_figures: bool,
 ) -> None:
     plan, study = runner.plan, runner.plan.study
     corpora = {each.experiment.corpus.name: each.experiment.corpus.synthetic for each in plan.conditions}
@@ -78,7 +83,7 @@ def write_study_report(
         name + " (SYNTHETIC)" * synthetic for name, synthetic in corpora.items()
     )
     merged = _side_by_side(found)
-    show = showing(_draw(runner.folder, title, scores, summary, merged))
+    show = showing(_draw(runner.folder, title, scores, summary, merged) if with_figures else {})
     overview: list[Block] = [
         study.description,
         summary_table(summary),

@@ -174,11 +174,13 @@ def _packed_forward(
         return recorded(trace, _window(inputs, start, len(hidden)) + from_state, memory, start)
 
     trace = _Trace(jnp.zeros_like(inputs), *_zero_state(inputs, kernel_t.shape[1], cell))
+    phases = _phases(packing)
     if initial is None:
         trace, hidden, memory = recorded(trace, inputs[:batch], trace.memory[:batch], 0)
     else:
-        trace, hidden, memory = step(jnp.int32(0), (trace, *initial))
-    for width, first, end in _phases(packing):
+        # Inside the loop, since XLA would transpose the kernel a second time for a product outside it.
+        (hidden, memory), phases[0] = initial, (batch, jnp.int32(0), phases[0][2])
+    for width, first, end in phases:
         trace, hidden, memory = lax.fori_loop(first, end, step, (trace, hidden[:width], memory[:width]))
     return trace
 

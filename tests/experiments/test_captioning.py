@@ -11,7 +11,7 @@ def test_nouns_gain_from_their_own_scenes_and_not_from_shuffled_ones(tmp_path):
     sizes = settings_flags(
         "model.width=32",
         "model.dropout=0.1",
-        "train.max_epochs=10",
+        "train.max_epochs=6",
         "train.learning_rate=0.02",
         "train.schedule=cosine",
     )

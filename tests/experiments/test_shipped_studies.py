@@ -117,7 +117,7 @@ def test_acquisition(small, tmp_path):
     (tmp_path / "wordbank.csv").write_text("\n".join(["definition,16,22,28", *dict.fromkeys(rows)]))
     sizes = settings_flags(*TRANSFORMERS, "train.max_steps=400", "train.learning_rate=0.02")
     summary, page = small("acquisition", "--wordbank", tmp_path / "wordbank.csv", *sizes, seeds=1)
-    assert -1 < float(summary["lstm", "acquisition/partial_r"]["mean"]) < 1 and page.count("<img") >= 4
+    assert -1 < float(summary["lstm", "acquisition/partial_r"]["mean"]) < 1 and page.count("<img") == 5
     steps = {
         row["word"]: row["step"]
         for row in read_csv(tmp_path / "acquisition/runs/lstm/evaluation/acquisition.csv")

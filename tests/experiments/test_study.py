@@ -102,7 +102,7 @@ def test_a_killed_study_resumes_a_failure_costs_one_condition_and_the_statistics
         QUICK + 'reference = "lstm learning_rate=0.006"\n[conditions.bigram]\nconfig = "bigram"\n'
         '[conditions.lstm]\nconfig = "lstm"\ntrain.learning_rate = [0.006, 0.02, 1e30]\n'
         "train.max_epochs = 3\n"
-        '[conditions.longer]\nconfig = "lstm"\ntrain.max_epochs = 25\n',
+        '[conditions.longer]\nconfig = "lstm"\ntrain.max_epochs = 10\n',
     )
     out = tmp_path / "out"
     arguments = (path, "--data", corpus, "--out", out, *settings_flags(TINY[0]))

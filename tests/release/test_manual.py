@@ -1,0 +1,80 @@
+"""The manual's examples: the tutorial runs, the Python runs on what it made, and every command parses."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from experiments.cli import app
+from experiments.configs import load_config
+from experiments.study.spec import read_study
+from tests.release.surface import COMMANDS
+from tests.toys import ROOT, hardware, settings_flags
+
+PAGES = {
+    path.name: path.read_text("utf-8") for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
+}
+STORED = Path(__file__).with_name("stored") / "1"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL)
+
+
+def commands(page):
+    lines = "\n".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("jaxchild ")]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_commands_parse_files_load_and_links_lead_somewhere(page, tmp_path):
+    for name, *arguments in commands(page):
+        options = COMMANDS[name].make_context(name, arguments).params
+        if name == "run":
+            assert load_config(options["config"], options["assignments"] or ()).name
+    for text in blocks(page, "toml"):
+        (tmp_path / "example.toml").write_text(text)
+        assert (
+            read_study(tmp_path / "example.toml", {})
+            if "[conditions" in text
+            else load_config(str(tmp_path / "example.toml"))
+        )
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page]):
+        path = ROOT / ("" if page == "README.md" else "docs") / (target or page)
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_the_tutorial_and_the_python_examples(shared, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("JAXCHILD_DATA", str(shared / "data"))
+    monkeypatch.setattr("jaxchild.training.hardware.Hardware.choose", lambda *_: hardware())
+    (tmp_path / "my_pairs.csv").write_text(blocks("tutorial.md", "csv")[0])
+    (tmp_path / "dropout.toml").write_text(blocks("tutorial.md", "toml")[0])
+    # As written, but with a tiny network, and without what is slow and tested elsewhere.
+    quick = ["--skip", "figures", "--skip", "cloze"]
+    tiny = [*settings_flags("model.width=16", "train.max_steps=20"), "--seeds", "1", *quick]
+    for arguments in commands("tutorial.md"):
+        extra = {"run": tiny, "study": tiny, "evaluate": quick}.get(arguments[0], [])
+        result = CliRunner().invoke(app(), [*arguments, *extra], catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+    made = re.findall(r"`((?:runs|studies)/[^`]+)`", PAGES["tutorial.md"])
+    assert len(made) >= 4 and all(Path(path).exists() for path in made)
+    shutil.copytree(STORED / "corpus", "corpora/s")
+    shutil.copytree(STORED / "captioning", "runs/captioning_lstm-s")
+    shutil.copytree(STORED / "reversal", "runs/srn_reversal-reversal")
+    examples = [
+        code
+        for page in PAGES
+        for code in blocks(page, "python")
+        if "print(" in code and "transformers" not in code
+    ]
+    assert len(examples) >= 6
+    for code in examples:
+        exec(code, {})
+        assert capsys.readouterr().out

@@ -1,0 +1,102 @@
+"""What each release stored must open whole. The files under stored/ are SYNTHETIC, and are never remade."""
+
+import json
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from data_pipelines import open_corpus, open_features
+from experiments.evaluate import evaluate
+from experiments.study.command import study
+from jaxchild import InputError, load_run
+from jaxchild.training.experiment import Experiment
+from tests.toys import Recorder, call, fit, read_csv
+
+RELEASES = sorted(path for path in Path(__file__).with_name("stored").iterdir() if path.is_dir())
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+def stored(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "stored")
+
+
+def expected(stored):
+    return json.loads((stored / "expected.json").read_text())
+
+
+def test_the_corpus_and_its_features(stored):
+    corpus, wanted = open_corpus(str(stored / "corpus")), expected(stored)
+    features = open_features(str(stored / "corpus"), corpus)
+    assert corpus.fingerprint == wanted["fingerprint"]
+    assert json.loads(json.dumps(asdict(corpus.utterances[1]))).items() >= wanted["utterance"].items()
+    assert features.vectors[features.spans[1, 0]].tolist() == wanted["vectors"]
+
+
+def test_runs_score_as_they_did(stored):
+    seeing, reversal, wanted = (
+        load_run(stored / "captioning"),
+        load_run(stored / "reversal"),
+        expected(stored),
+    )
+    np.testing.assert_allclose(
+        seeing.model(0).token_losses(seeing.ids("val"), seeing.images("val")).sum(1),
+        wanted["val_losses"],
+        atol=1e-4,
+    )
+    np.testing.assert_allclose(seeing.word_curves(0).surprisals[:, 4], wanted["word_curve"], atol=1e-6)
+    assert [" ".join(words) for words in reversal.model().transform(list(wanted["answers"]))] == list(
+        wanted["answers"].values()
+    )
+    assert (
+        call(
+            evaluate, stored / "captioning", "--skip", "figures", "--skip", "cloze", "--skip", "embeddings"
+        ).exit_code
+        == 0
+    )
+    assert seeing.results["seeds"][0]["metrics"]["pairs/own/pairs"] == 1
+    assert read_csv(stored / "captioning/evaluation/pair_items.csv")[0]["suite"] == "own"
+
+
+def test_an_interrupted_seed_resumes(stored):
+    run, watcher = load_run(stored / "captioning"), Recorder()
+    assert run.results["seeds"][1]["status"] == "training"
+    fit(
+        Experiment(run.config, run.corpus, open_features(str(stored / "corpus"), run.corpus)),
+        run.path,
+        [0, 1],
+        watcher=watcher,
+    )
+    assert [(seed.seed, seed.epoch) for seed in watcher.started] == [(1, 1)]
+    assert run.curves()[-1]["val_loss"] == pytest.approx(expected(stored)["resumed_val_loss"], rel=1e-4)
+
+
+def test_a_study_goes_on(stored):
+    before = read_csv(stored / "study/study.csv")
+    assert (
+        call(study, stored / "orders.toml", "--data", stored / "corpus", "--out", stored / "study").exit_code
+        == 0
+    )
+    after = {
+        (row["condition"], row["metric"]): float(row["value"]) for row in read_csv(stored / "study/study.csv")
+    }
+    assert before and all(
+        after[row["condition"], row["metric"]] == pytest.approx(float(row["value"])) for row in before
+    )
+
+
+@pytest.mark.parametrize(
+    ("file", "kind"),
+    [
+        ("corpus/corpus.json", "prepared corpus"),
+        ("corpus/features/features.json", "feature store"),
+        ("captioning/run.json", "run"),
+    ],
+)
+def test_a_newer_format_is_refused_by_name(stored, file, kind):
+    (stored / file).write_text(json.dumps(json.loads((stored / file).read_text()) | {"format": 99}))
+    with pytest.raises(InputError, match=f"{kind} format 99"):
+        open_features(str(stored / "corpus"), open_corpus(str(stored / "corpus")))
+        load_run(stored / "captioning")
