@@ -27,7 +27,7 @@ def conclude(runner: Runner, request: Request, skip: Sequence[str]) -> tuple[lis
     found = runner.evaluate(evaluated, request, skip)
     scores = _scores(runner, found)
     conditions = {each.name: each for each in runner.standing}
-    summary = summarise(scores, conditions, study.reference)
+    summary = summarise(scores, conditions, study.reference or runner.plan.conditions[0].name)
     notices += [
         f"The condition '{name}' failed, and is left out. {why}" for name, why in runner.failures.items()
     ]

@@ -1,17 +1,15 @@
 from functools import partial
-from types import SimpleNamespace
 
 import jax
 import numpy as np
 import pytest
 
-from jaxchild import InputError, Vocabulary
+from jaxchild import InputError, TrainedModel, Vocabulary
 from jaxchild.evaluation import score_clozes, sentence_scorer, top_fillers
 from jaxchild.evaluation.cloze_items import Cloze, ClozeSet
 from jaxchild.models.catalogue import new_network
 from jaxchild.models.cloze_search import causal
 from jaxchild.models.ngram import NGram
-from jaxchild.models.scoring import token_losses
 from jaxchild.settings import CBOWSettings, LSTMSettings, MaskedTransformerSettings, TransformerSettings
 
 WORDS = tuple(f"w{number}" for number in range(60))
@@ -36,14 +34,13 @@ def neural_model(settings):
     if settings.kind == "lstm":
         # Some words must be rare, or no filler would ever be dropped.
         network.output_bias[...][:] *= 8
-    losses = partial(token_losses, network, packed=False)
-    return SimpleNamespace(vocabulary=VOCABULARY, network=network, token_losses=losses)
+    return TrainedModel(jax.device_put(network), VOCABULARY)
 
 
 def ngram_model(order):
     training = np.random.default_rng(0).choice(WORDS[:10], (400, 6)).tolist()
     network = NGram(VOCABULARY.encode(training), len(VOCABULARY), order)
-    return SimpleNamespace(vocabulary=VOCABULARY, network=network, token_losses=network.token_losses)
+    return TrainedModel(network, VOCABULARY)
 
 
 MODELS = {
