@@ -177,7 +177,7 @@ def comparison_section(tables: Tables, show: Show, title: str = "Other runs") ->
         caption = (
             f"The loss of {model} minus that of {reference}, for word types that occur twice or more in "
             f"validation (the paper's Table 7). Below zero, {model} predicts better. The t-tests are "
-            "two-sided, over types."
+            "two-sided, over types, and do not cover the variation between seeds."
         )
         blocks.append(Table(caption, ["word class", "types", "mean difference", "t", "p"], rows))
         blocks.append(
