@@ -34,7 +34,7 @@ def question_corpus(grammar: Grammar, name: str, settings: GeneratedDataSettings
         target = sentence.question(grammar) if is_question else sentence.words
         return Utterance(tokens, split, session=f"{group}/{sentence.kind}", target=target)
 
-    examples, withheld = _draw(grammar, settings)
+    examples, withheld = _draw(grammar, settings, unseen_only=True)
     utterances = [utterance(each, "questions" if each.is_question else "declaratives") for each in examples]
     for group, is_question in (("withheld", True), ("withheld_declaratives", False)):
         utterances += [utterance(_Example(sentence, is_question, "test"), group) for sentence in withheld]
@@ -44,8 +44,12 @@ def question_corpus(grammar: Grammar, name: str, settings: GeneratedDataSettings
 
 
 def prediction_corpus(grammar: Grammar, name: str, settings: GeneratedDataSettings) -> Corpus:
-    """The same sentences, to be predicted. The withheld ones are in no split, and so in no perplexity."""
-    examples, withheld = _draw(grammar, settings)
+    """The same training sentences, to be predicted. The withheld ones are in no split.
+
+    Validation and test are further draws like training's. On sentences that it can never meet, a predictor
+    gets worse as it learns, and its first epoch would be kept as its best.
+    """
+    examples, withheld = _draw(grammar, settings, unseen_only=False)
     utterances = tuple(
         Utterance(sentence.question(grammar) if is_question else sentence.words, split)
         for sentence, is_question, split in examples
@@ -60,7 +64,9 @@ def prediction_corpus(grammar: Grammar, name: str, settings: GeneratedDataSettin
     return Corpus(utterances, name, synthetic=True, provenance=provenance)
 
 
-def _draw(grammar: Grammar, settings: GeneratedDataSettings) -> tuple[list[_Example], list[Sentence]]:
+def _draw(
+    grammar: Grammar, settings: GeneratedDataSettings, unseen_only: bool
+) -> tuple[list[_Example], list[Sentence]]:
     """All sets pick from one series, so adding withheld questions back changes no held-out item."""
     draws = random.Random(_SEED)
     series: list[tuple[Sentence | None, str]] = []
@@ -91,8 +97,9 @@ def _draw(grammar: Grammar, settings: GeneratedDataSettings) -> tuple[list[_Exam
 
     examples = []
     for split, per in (("train", 1), ("val", _PER_VAL), ("test", _PER_TEST)):
-        declaratives = stream(f"{split} declaratives", split, lambda _: True, count(0, 2))
-        questions = stream(f"{split} questions", split, may_be_asked(split), count(1, 2))
+        if unseen_only or split == "train":
+            declaratives = stream(f"{split} declaratives", split, lambda _: True, count(0, 2))
+            questions = stream(f"{split} questions", split, may_be_asked(split), count(1, 2))
         for number in range(settings.examples // per):
             examples.append(
                 _Example(next(questions if number % 2 else declaratives), bool(number % 2), split)

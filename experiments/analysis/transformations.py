@@ -68,9 +68,8 @@ def analyse_transformations(run: Run, findings: Findings) -> None:
 
 def add_corpus_statistics(run: Run, findings: Findings) -> None:
     if statistics := run.corpus.provenance.get("statistics"):
-        findings.tables["corpus_statistics"].append(
-            {**statistics, "units": len(run.model().network.output_bias[...])}
-        )
+        units = len(run.model().network.output_bias[...]) if run.config.model.kind == "srn" else None
+        findings.tables["corpus_statistics"].append({**statistics, "units": units})
 
 
 def _as_text(answer: _Answer) -> Row:

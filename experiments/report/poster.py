@@ -48,7 +48,7 @@ def corpus_table(tables: Tables) -> Table | None:
         return None
     ours = tables["corpus_statistics"][0]
     rows = [
-        ("input and output units", str(ours["units"]), "34"),
+        *([("input and output units", str(ours["units"]), "34")] if ours["units"] else []),
         ("sentences", f"{ours['sentences']:,}", "100,000"),
         ("mean length", f"{ours['mean_length']:.2f}", "5.54"),
         ("with a PP", f"{ours['with_pp']:.1%}", "about 15%"),

@@ -14,7 +14,8 @@ _BLUE = "#0072B2"
 
 
 def draw_conditions(figure: Figure, summary: Sequence[Row], scores: Sequence[Row]) -> None:
-    metrics, conditions = grouped(summary, "metric"), list(grouped(summary, "condition"))
+    metrics, shown = grouped(summary, "metric"), grouped(summary, "condition")
+    conditions = [name for name in grouped(scores, "condition") if name in shown]
     columns = min(_COLUMNS, len(metrics))
     rows = -(-len(metrics) // columns)
     figure.set_size_inches(WIDTH, 0.8 + rows * (0.65 + 0.24 * len(conditions)))

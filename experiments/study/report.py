@@ -41,23 +41,24 @@ _BY_SUITE = ("pair_suites", "pair_coverage", "pair_unknown_words")
 
 
 def summary_table(summary: Sequence[Row], headline: bool = True) -> Table:
-    def interval(low: float | None, high: float | None) -> str:
-        return "–" if low is None else f"{number(low, 3)} to {number(high, 3)}"
+    def cells(row: Row) -> list[str]:
+        digits = 3 if abs(row["mean"]) < 10 else 2
 
-    rows = [
-        [
-            row["metric"],
+        def interval(low: float | None, high: float | None) -> str:
+            return "–" if low is None else f"{number(low, digits)} to {number(high, digits)}"
+
+        return [
+            row["metric"].removesuffix("/accuracy"),
             row["condition"],
             str(row["seeds"] or "counted"),
-            number(row["mean"], 3),
+            number(row["mean"], digits),
             interval(row["low"], row["high"]),
-            number(row["difference"], 3),
+            number(row["difference"], digits),
             interval(row["difference_low"], row["difference_high"]),
             p_value(row["p"]),
         ]
-        for row in summary
-        if bool(_HEADLINE.fullmatch(row["metric"])) == headline
-    ]
+
+    rows = [cells(row) for row in summary if bool(_HEADLINE.fullmatch(row["metric"])) == headline]
     header = ["metric", "condition", "seeds", "mean", "95% interval", "difference", "95% interval", "p"]
     caption = (
         "Means and t intervals over seeds. Accuracies run from 0 to 1." if headline else "Every other metric."

@@ -83,8 +83,9 @@ def test_no_withheld_question_leaks_and_every_target_is_the_structural_one(pp, r
         assert example.session.endswith(f"/{kind}_subject")
         assert splits.setdefault(words, example.split) == example.split
     predicted = prediction_corpus(parse_grammar(text, "test"), "test", sizes)
-    trained_types = [each for each in made.utterances if not each.session.startswith("withheld")]
-    assert [each.tokens for each in predicted.utterances] == [each.target for each in trained_types]
+    assert predicted.sentences("train") == [each.target for each in made.split("train")]
+    for words in (each.tokens for each in predicted.utterances if each.tokens[0] in {*MODALS, "do", "does"}):
+        assert "who" not in words[: noun_phrase(words, 1)[0]]
     for question, pronoun, subject_words in predicted.provenance["withheld"]:
         words = tuple(question.split()[1:])
         assert (words.index("who"), noun_phrase(words, 0)[0]) == (pronoun, subject_words)
@@ -105,6 +106,12 @@ def test_the_statistics_are_near_the_posters():
     assert stated["with_pp"] == pytest.approx(0.15, abs=0.01)
     assert (stated["questions"], stated["withheld_type"]) == (0.5, 0)
     assert len({word for each in made.split("train") for word in each.tokens + each.target}) + 1 == 34
+
+
+def test_a_predictor_is_validated_on_sentences_like_its_training():
+    made = corpus("srn_prediction", "data.examples=6000")
+    trained = set(made.sentences("train"))
+    assert sum(words in trained for words in made.sentences("val")) > len(made.split("val")) / 3
 
 
 def test_a_share_of_withheld_questions_comes_back_and_the_test_stays():
