@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 import jax
@@ -26,16 +26,17 @@ def encode(
     """Each image's features, in order. The images have one size, and values from 0 to 255."""
     on_cpu = jax.default_backend() == "cpu"
     size = batch_size or (_CPU_BATCH if on_cpu else _ACCELERATOR_BATCH)
+    source = iter(images)
+    if not (first := list(islice(source, size))):
+        return
+    # Compiled here, or every thread would do it.
+    program = _encode.lower(network, jax.ShapeDtypeStruct((size, *first[0].shape), np.float32)).compile()
 
     def run(batch: list[np.ndarray]) -> np.ndarray:
         filled = np.stack(batch + batch[-1:] * (size - len(batch)), dtype=np.float32)
-        return np.asarray(_encode(network, filled))[: len(batch)]
+        return np.asarray(program(network, filled))[: len(batch)]
 
-    source = iter(images)
-    batches = iter(lambda: list(islice(source, size)), [])
-    # The first batch goes alone, so that the network is compiled once.
-    for batch in islice(batches, 1):
-        yield from run(batch)
+    batches = chain([first], iter(lambda: list(islice(source, size)), []))
     for vectors in map_ahead(run, batches, usable_cores() if on_cpu else 2):
         yield from vectors
 
