@@ -3,6 +3,7 @@
 from experiments.analysis.summary import number, p_value
 from experiments.analysis.tidy import grouped
 from experiments.report.page import Block, Section, Table
+from experiments.report.poster import item_count
 from experiments.report.sections import Show, Tables
 
 _TITLE = "When words are learned"
@@ -12,7 +13,7 @@ def acquisition_section(tables: Tables, show: Show) -> Section:
     seeds = grouped(tables["acquisition"], "seed")
     if not seeds:
         return Section(_TITLE, [])
-    fitted = [sum(row["step"] is not None for row in rows) for rows in seeds.values()]
+    fitted = item_count([{"items": sum(row["step"] is not None for row in rows)} for rows in seeds.values()])
     agreements = [
         [
             str(row["seed"]),
@@ -37,8 +38,7 @@ def acquisition_section(tables: Tables, show: Show) -> Section:
     blocks: list[Block] = [
         "A word is learned at the step where a sigmoid, fitted to its held-out surprisal, falls halfway "
         f"from chance to its lowest value. Of {len(tables['acquisition']) // len(seeds):,} words that are "
-        f"held out three times or more, {min(fitted):,} to {max(fitted):,} have such a step, by seed. The "
-        "others are missing.",
+        f"held out three times or more, {fitted} have such a step. The others are missing.",
         show(
             "word_curves",
             "Some words, from common to rare. Dotted lines are their steps, and the dashed line is chance.",

@@ -115,6 +115,9 @@ def _comparable(metric: str, first: Planned, second: Planned, measures_alike: bo
     one, other = first.experiment, second.experiment
     if metric.startswith("pairs/"):
         return not metric.endswith(_COUNTS)
+    if metric.startswith("acquisition/"):
+        # Each model has its own words with a fitted age.
+        return False
     if metric.startswith("objection/"):
         return set(one.vocabulary.words) == set(other.vocabulary.words)
     if metric.startswith(("val_", "test_", "exact/", "fronted/", "auxiliary/")):
