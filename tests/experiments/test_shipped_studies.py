@@ -77,7 +77,9 @@ def test_unequal_vocabularies_share_their_pairs(small, name):
     counts = {row["mean"] for (_, metric), row in summary.items() if metric == "pairs/demo-shared/pairs"}
     assert len(counts) == 1 and 0 < float(counts.pop()) < 600
     assert not any(metric.startswith("pairs/demo/") for _, metric in summary) and "not comparable" in page
-    assert not any(row["difference"] for (_, metric), row in summary.items() if metric == "val_perplexity")
+    compared = [key[0] for key, row in summary.items() if key[1] == "val_perplexity" and row["difference"]]
+    # Only that child's bigram has the vocabulary of the reference.
+    assert compared == (["bigram demo A"] if name == "children" else [])
 
 
 def test_evidence(small, tmp_path):
