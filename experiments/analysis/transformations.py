@@ -9,6 +9,7 @@ from experiments.analysis.tidy import Row
 from jaxchild.corpus import Corpus, Utterance
 from jaxchild.evaluation import exact_match, judge_question
 from jaxchild.runs import Run
+from jaxchild.vocabulary import EOS
 
 Words = tuple[str, ...]
 _WITHHELD_SETS = ("withheld", "gen")
@@ -37,7 +38,7 @@ class _Answer(NamedTuple):
 def analyse_transformations(run: Run, findings: Findings) -> None:
     examples = run.corpus.split("test")
     longest = max(len(example.target or ()) for example in examples)
-    name_type = None
+    auxiliaries, name_type = _auxiliaries(run.corpus), None
     with findings.attempt("The types of the outputs"):
         name_type = _sentence_typer(run.corpus)
     findings.tables["curves"] += [
@@ -62,13 +63,14 @@ def analyse_transformations(run: Run, findings: Findings) -> None:
         _add_exact(key, answers + given, findings)
         for group in (*_WITHHELD_SETS, _GIVEN):
             if withheld := [each for each in answers + given if each.group == group]:
-                _add_errors(key, withheld, _auxiliaries(run.corpus), name_type, findings)
+                _add_errors(key, withheld, auxiliaries, name_type, findings)
     findings.export("outputs", raw)
 
 
 def add_corpus_statistics(run: Run, findings: Findings) -> None:
     if statistics := run.corpus.provenance.get("statistics"):
-        units = len(run.model().network.output_bias[...]) if run.config.model.kind == "srn" else None
+        # The ids below the end mark's have no unit.
+        units = len(run.vocabulary) - EOS if run.config.model.kind == "srn" else None
         findings.tables["corpus_statistics"].append({**statistics, "units": units})
 
 

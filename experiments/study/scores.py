@@ -11,7 +11,6 @@ from experiments.analysis.tidy import Row, grouped, where
 from experiments.study.plan import Planned, same_measure
 from jaxchild.runs import Run
 
-_LOSSES = ("val_loss", "val_perplexity", "test_perplexity")
 _COUNTS = ("/pairs", "/ties")
 
 
@@ -22,18 +21,15 @@ def score_rows(
     task, corpus = planned.experiment.task, planned.experiment.corpus
     is_pseudo = task and task.template.best.objective in ("cbow", "masked")
     rows: list[Row] = []
+    val_losses = {(row["seed"], row["epoch"]): row["val_loss"] for row in run.curves()}
+    perplexities = ("val_perplexity", "test_perplexity") if findings else ("val_perplexity",)
+    usable = run.seeds
     for entry in run.results["seeds"]:
         seed = entry["seed"]
-        if seed not in run.seeds or (task and seed not in seeds):
+        if seed not in usable or (task and seed not in seeds):
             continue
-        metrics = {row["epoch"]: {"val_loss": row["val_loss"]} for row in where(run.curves(), seed=seed)}.get(
-            entry["best_epoch"], {}
-        )
-        metrics |= {
-            name: entry["metrics"][name]
-            for name in _LOSSES[1 : 3 if findings else 2]
-            if name in entry["metrics"]
-        }
+        metrics = {"val_loss": val_losses.get((seed, entry["best_epoch"]))}
+        metrics |= {name: entry["metrics"].get(name) for name in perplexities}
         if is_pseudo:
             metrics = {name.replace("_", "_pseudo_"): value for name, value in metrics.items()}
         if findings:
@@ -86,25 +82,19 @@ def summarise(scores: Sequence[Row], conditions: Mapping[str, Planned], referenc
             difference, _, difference_low, difference_high, p = _interval(gaps)
             summary.append(
                 {
-                    **{
-                        "corpus": rows[0]["corpus"],
-                        "condition": name,
-                        "metric": metric,
-                        "seeds": sum(seed is not None for seed in own),
-                    },
-                    **{
-                        "mean": mean,
-                        "sd": sd,
-                        "low": low,
-                        "high": high,
-                        "reference": reference if gaps else None,
-                    },
-                    **{
-                        "difference": difference,
-                        "difference_low": difference_low,
-                        "difference_high": difference_high,
-                        "p": p,
-                    },
+                    "corpus": rows[0]["corpus"],
+                    "condition": name,
+                    "metric": metric,
+                    "seeds": sum(seed is not None for seed in own),
+                    "mean": mean,
+                    "sd": sd,
+                    "low": low,
+                    "high": high,
+                    "reference": reference if gaps else None,
+                    "difference": difference,
+                    "difference_low": difference_low,
+                    "difference_high": difference_high,
+                    "p": p,
                 }
             )
     return summary
