@@ -132,8 +132,13 @@ class Runner:
         )
         runs = [load_run(path) for path in (folder, *others)]
         states = [
-            [(seed["seed"], seed["best_epoch"], seed["steps"]) for seed in run.results["seeds"]]
+            (
+                run.config,
+                results["corpus"],
+                [(seed["seed"], seed["best_epoch"], seed["steps"]) for seed in results["seeds"]],
+            )
             for run in runs
+            for results in [run.results]
         ]
         question = (
             CACHE_FORMAT,
