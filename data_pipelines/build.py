@@ -32,9 +32,9 @@ from data_pipelines.summary import summarise
 from data_pipelines.taggers import tag_with_model
 from data_pipelines.tokenizer import tokenizer_for
 from data_pipelines.vision.tfds_folder import unpacked
-from jaxchild.corpus import SPLITS, Corpus, Utterance, is_corpus, load_corpus
+from jaxchild.data.corpus import SPLITS, Corpus, Utterance, is_corpus, load_corpus
+from jaxchild.data.vocabulary import MAX_LENGTH
 from jaxchild.errors import InputError
-from jaxchild.vocabulary import MAX_LENGTH
 
 # spaCy's time grows with the square of a word's length.
 MAX_WORD_CHARACTERS = 1_000

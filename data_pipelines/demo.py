@@ -4,8 +4,8 @@ import random
 from collections.abc import Callable
 
 from data_pipelines.demo_grammar import CATEGORIES, INTRANSITIVE, TRANSITIVE, Grammar, Phrase, plural
-from jaxchild.corpus import Corpus, Utterance
-from jaxchild.vocabulary import Vocabulary
+from jaxchild.data.corpus import Corpus, Utterance
+from jaxchild.data.vocabulary import Vocabulary
 
 _SEED = 2023
 _UTTERANCES = 1700

@@ -12,9 +12,9 @@ from data_pipelines.vision.clips import plan_clips
 from data_pipelines.vision.store import check_store_destination
 from data_pipelines.vision.tally import features_text
 from jaxchild.commands import run_command
-from jaxchild.corpus import Corpus, is_corpus, load_corpus
+from jaxchild.data.corpus import Corpus, is_corpus, load_corpus
+from jaxchild.data.features import FOLDER, load_features
 from jaxchild.errors import InputError
-from jaxchild.features import FOLDER, load_features
 from jaxchild.locking import run_lock
 
 _AUTHORS_WEIGHTS = "eminorhan/dino_sfp_resnext50"

@@ -7,7 +7,7 @@ from typing import Any
 
 from data_pipelines.options import Options
 from data_pipelines.records import Record
-from jaxchild.corpus import FORMAT, SPLITS, is_corpus
+from jaxchild.data.corpus import FORMAT, SPLITS, is_corpus
 from jaxchild.errors import InputError
 from jaxchild.files import read_versioned_json
 

@@ -9,9 +9,9 @@ from typer import Argument, Option
 
 from data_pipelines.vision.tfds_folder import NAME, require_tfds
 from jaxchild.commands import run_command
-from jaxchild.corpus import load_corpus
+from jaxchild.data.corpus import load_corpus
+from jaxchild.data.features import load_features
 from jaxchild.errors import InputError
-from jaxchild.features import load_features
 
 
 def package(

@@ -12,7 +12,7 @@ from data_pipelines.options import COLUMN_ROLES, Options
 from data_pipelines.readers import FORMATS
 from data_pipelines.summary import summary_text
 from jaxchild.commands import run_command
-from jaxchild.corpus import check_corpus_destination
+from jaxchild.data.corpus import check_corpus_destination
 from jaxchild.errors import InputError
 
 

@@ -11,7 +11,7 @@ from data_pipelines.readers import FORMATS, read_file
 from data_pipelines.readers.tokenized import AUTHORS_FILES, authors_files
 from data_pipelines.records import Log, Record, StrictError, some_of
 from data_pipelines.sources import find_files
-from jaxchild.corpus import is_corpus
+from jaxchild.data.corpus import is_corpus
 from jaxchild.errors import InputError, unknown_name
 
 

@@ -15,7 +15,7 @@ from itertools import groupby
 from pathlib import Path, PurePosixPath
 
 from data_pipelines.records import Log, some_of
-from jaxchild.corpus import is_corpus
+from jaxchild.data.corpus import is_corpus
 from jaxchild.errors import InputError
 
 MAX_FILE_BYTES = 500 * 2**20

@@ -9,7 +9,7 @@ import numpy as np
 
 from data_pipelines.options import Options
 from data_pipelines.records import Log, Record, some_of
-from jaxchild.corpus import SPLITS
+from jaxchild.data.corpus import SPLITS
 from jaxchild.errors import InputError
 
 Item = TypeVar("Item")

@@ -6,8 +6,8 @@ from typing import Any
 
 from data_pipelines.records import Log, Record, some_of
 from data_pipelines.selection import kept
-from jaxchild.corpus import SPLITS, SYNTHETIC_NOTICE, Corpus
-from jaxchild.vocabulary import MAX_LENGTH, MIN_COUNT, Vocabulary
+from jaxchild.data.corpus import SPLITS, SYNTHETIC_NOTICE, Corpus
+from jaxchild.data.vocabulary import MAX_LENGTH, MIN_COUNT, Vocabulary
 
 _MOST_STORED = 10_000
 _MOST_SHOWN = 20

@@ -8,12 +8,12 @@ from experiments.analysis.comparison import CONTROLS, SHUFFLED, TEXT_ONLY
 from jaxchild.settings import CaptioningSettings
 
 if TYPE_CHECKING:
-    from jaxchild.training.experiment import Experiment
+    from jaxchild.runs.experiment import Experiment
 
 
 def control_experiments(folder: Path, experiment: "Experiment") -> dict[Path, "Experiment"]:
     """The same recipe and utterances, without frames and with other utterances' frames."""
-    from jaxchild.training.experiment import Experiment
+    from jaxchild.runs.experiment import Experiment
 
     config, model = experiment.config, experiment.config.model
     if not isinstance(model, CaptioningSettings) or model.frames != "aligned" or not experiment.images:

@@ -13,10 +13,10 @@ from experiments.analysis.request import Request
 from experiments.evaluating import check_parts, evaluate_run
 from experiments.summary import print_findings
 from jaxchild.commands import run_command
-from jaxchild.corpus import SYNTHETIC_NOTICE
+from jaxchild.data.corpus import SYNTHETIC_NOTICE
 from jaxchild.errors import InputError
 from jaxchild.evaluation.cloze import TOLERANCE, check_tolerance
-from jaxchild.runs import load_run
+from jaxchild.runs.run import load_run
 
 
 def evaluate(

@@ -19,7 +19,7 @@ from experiments.analysis.transformations import add_corpus_statistics, analyse_
 from experiments.report import write_report
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.locking import run_lock
-from jaxchild.runs import Run, load_run
+from jaxchild.runs.run import Run, load_run
 
 PARTS = ("cloze", "pairs", "embeddings", "objection", "figures")
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from data_pipelines import open_corpus, open_features
 from data_pipelines.demo import demo_corpus
 from data_pipelines.srn import srn_corpus
-from jaxchild.corpus import Corpus
+from jaxchild.data.corpus import Corpus
+from jaxchild.data.features import Features
 from jaxchild.errors import InputError, unknown_name
-from jaxchild.features import Features
 from jaxchild.settings import CaptioningSettings, Config, SRNSettings
 
 if TYPE_CHECKING:
-    from jaxchild.training.experiment import Experiment
+    from jaxchild.runs.experiment import Experiment
     from jaxchild.training.hardware import Hardware
 
 _FEEDS = ("auto", "device", "tf.data")

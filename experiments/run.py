@@ -19,11 +19,11 @@ from experiments.report import REPORT
 from experiments.summary import print_findings, print_perplexities
 from jaxchild import InputError, load_run
 from jaxchild.commands import run_command
-from jaxchild.corpus import SPLITS, SYNTHETIC_NOTICE, is_corpus
+from jaxchild.data.corpus import SPLITS, SYNTHETIC_NOTICE, is_corpus
 from jaxchild.settings import SRNSettings
 
 if TYPE_CHECKING:
-    from jaxchild.training.experiment import Experiment
+    from jaxchild.runs.experiment import Experiment
     from jaxchild.training.hardware import Hardware
 
 _CLUSTER = "For several hosts: "
@@ -70,9 +70,9 @@ def run(
     import jax
 
     from experiments.display import TrainingDisplay, plain_console
+    from jaxchild.runs.experiment import Experiment
+    from jaxchild.runs.fit import fit
     from jaxchild.training import hosts as cluster
-    from jaxchild.training.experiment import Experiment
-    from jaxchild.training.fit import fit
     from jaxchild.training.hardware import Hardware, cache_compilations
 
     cache_compilations()

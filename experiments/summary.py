@@ -13,7 +13,7 @@ from experiments.analysis.summary import differences, filler_text, headline
 from experiments.analysis.tidy import grouped, where
 from experiments.report import REPORT
 from experiments.report.poster import corpus_table, exact_table, fronting_table
-from jaxchild.runs import Run
+from jaxchild.runs.run import Run
 
 _METRICS = ("val_perplexity", "test_perplexity")
 _SEE_BOTH_SIDES = ("cbow", "masked_transformer")

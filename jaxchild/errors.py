@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad input. The message names the file, the line and the cure; commands print it and exit with 2."""
 
 
+class DamagedFile(InputError):
+    """A stored file is shown not to be what was written. One that is derived can be made again."""
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     """An error for a misspelt name, which suggests the nearest known one."""
     choices = sorted(known)

@@ -1,5 +1,6 @@
-"""Atomic writes and versioned JSON, for everything that jaxchild stores."""
+"""Atomic writes, checksums and versioned JSON, for everything that jaxchild stores."""
 
+import hashlib
 import json
 import os
 import uuid
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from jaxchild.errors import InputError
+from jaxchild.errors import DamagedFile, InputError
 
 
 @contextmanager
@@ -35,19 +36,40 @@ def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
+def write_versioned_json(path: Path, content: Mapping[str, Any]) -> None:
+    """Write a JSON object that has a `format`, with a checksum that `read_versioned_json` verifies."""
+    as_read = {key: value for key, value in json.loads(json.dumps(content)).items() if key != "checksum"}
+    write_json(path, as_read | {"checksum": json_checksum(as_read)})
+
+
+def json_checksum(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def file_checksum(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
+
+
 def read_versioned_json(path: Path, kind: str, version: int) -> dict[str, Any]:
-    """Read a JSON object whose `format` is at most `version`."""
+    """Read a JSON object whose `format` is at most `version`. One without a checksum is taken on trust."""
+    cure = f"Restore it, or make the {kind} again."
     try:
         content = json.loads(path.read_text(encoding="utf-8-sig"))
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(f"{path.parent} is not a {kind}: it has no {path.name}.") from None
-    except ValueError as error:
-        raise InputError(f"{path} is damaged ({error}). Restore it, or make the {kind} again.") from None
+    except (ValueError, RecursionError) as error:
+        raise DamagedFile(f"{path} is damaged ({error}). {cure}") from None
     found = content.get("format") if isinstance(content, Mapping) else None
     if not isinstance(found, int):
-        raise InputError(f"{path} has no format number, so it is not part of a jaxchild {kind}.")
+        raise DamagedFile(f"{path} has no format number: it is damaged, or not part of a {kind}. {cure}")
+    stored = content.pop("checksum", None)
+    is_whole = stored is None or stored == json_checksum(content)
     if found > version:
         raise InputError(
-            f"{path} is in {kind} format {found}, and this jaxchild reads up to {version}. Upgrade jaxchild."
+            f"{path} is in {kind} format {found}, and this jaxchild reads up to {version}. Upgrade jaxchild"
+            + ("." if is_whole else ", or restore the file if it is damaged.")
         )
-    return dict(content)
+    if not is_whole:
+        raise DamagedFile(f"{path} is damaged or was edited: its checksum does not match. {cure}")
+    return content

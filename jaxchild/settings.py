@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import MISSING, asdict, dataclass, field, fields
 from typing import Any, TypeVar
 
+from jaxchild.data.vocabulary import MAX_LENGTH, MIN_COUNT
 from jaxchild.errors import InputError, unknown_name
-from jaxchild.vocabulary import MAX_LENGTH, MIN_COUNT
 
 _LARGEST_COUNT = 2**31 - 1
 

@@ -18,10 +18,10 @@ from data_pipelines.srn import srn_corpus
 from experiments.configs import load_config
 from jaxchild import load_run
 from jaxchild.commands import new_app, reporting_errors
-from jaxchild.features import Features
+from jaxchild.data.features import Features
 from jaxchild.models.catalogue import named_arrays
-from jaxchild.training import fit as fitting
-from jaxchild.training.experiment import Experiment
+from jaxchild.runs import fit as fitting
+from jaxchild.runs.experiment import Experiment
 from jaxchild.training.hardware import Hardware
 
 ROOT = Path(__file__).parents[1]

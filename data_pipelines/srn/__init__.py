@@ -6,7 +6,7 @@ from pathlib import Path
 from data_pipelines.build import open_corpus
 from data_pipelines.srn.examples import holds_examples, read_examples
 from data_pipelines.srn.reversal import reversal_corpus
-from jaxchild.corpus import Corpus, is_corpus
+from jaxchild.data.corpus import Corpus, is_corpus
 from jaxchild.errors import InputError
 from jaxchild.settings import Config, GeneratedDataSettings
 

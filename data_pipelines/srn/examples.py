@@ -3,7 +3,7 @@
 import warnings
 from pathlib import Path
 
-from jaxchild.corpus import Corpus, Utterance
+from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.errors import InputError
 from jaxchild.evaluation.tables import read_text, tidy_text
 

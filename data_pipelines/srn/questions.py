@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from data_pipelines.srn.grammar import AUXILIARY, PREPOSITIONAL_PHRASE, RELATIVE_CLAUSE, Grammar, family
 from data_pipelines.srn.held_out import split_of
 from data_pipelines.srn.sentences import DO_SUPPORT, RC_SUBJECT, Sentence, sample
-from jaxchild.corpus import Corpus, Utterance
+from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.errors import InputError
 from jaxchild.settings import GeneratedDataSettings
 

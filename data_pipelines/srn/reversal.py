@@ -4,7 +4,7 @@ import random
 from itertools import product
 
 from data_pipelines.srn.held_out import split_of
-from jaxchild.corpus import Corpus, Utterance
+from jaxchild.data.corpus import Corpus, Utterance
 
 LETTERS, CUES = "ABCD", ("IDENT", "TRANS")
 _LENGTHS = range(1, 9)

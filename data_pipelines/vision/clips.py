@@ -12,7 +12,7 @@ from unicodedata import normalize
 
 from data_pipelines.records import some_of
 from data_pipelines.sources import IMAGE_SUFFIXES
-from jaxchild.corpus import Corpus, Utterance
+from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.errors import InputError
 
 FRAMES_PER_SECOND, MOST_FRAMES = 5, 32

@@ -12,7 +12,7 @@ from PIL import Image
 
 from data_pipelines.vision.clips import Clip
 from data_pipelines.vision.frames import read_frames
-from jaxchild.corpus import Corpus
+from jaxchild.data.corpus import Corpus
 from jaxchild.files import write_text
 
 _Item = TypeVar("_Item")

@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import UInt8
 
 from data_pipelines.demo_grammar import CATEGORIES, plural
-from jaxchild.corpus import Corpus
-from jaxchild.features import Features
+from jaxchild.data.corpus import Corpus
+from jaxchild.data.features import Features
 from jaxchild.vision.encoding import encode
 from jaxchild.vision.resnext import Architecture, ResNeXt
 

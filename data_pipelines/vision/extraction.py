@@ -19,9 +19,9 @@ from data_pipelines.vision.frames import read_frames
 from data_pipelines.vision.store import StoreWriter
 from data_pipelines.vision.tally import Tally
 from data_pipelines.vision.views import SIDE, augment
-from jaxchild.corpus import Corpus
+from jaxchild.data.corpus import Corpus
+from jaxchild.data.features import scene_fingerprint
 from jaxchild.errors import InputError
-from jaxchild.features import scene_fingerprint
 from jaxchild.machine import usable_cores
 from jaxchild.vision.encoding import encode, map_ahead
 from jaxchild.vision.resnext import ResNeXt

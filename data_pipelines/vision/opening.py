@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from data_pipelines.vision.tfds_folder import unpacked
-from jaxchild.corpus import Corpus, is_corpus
+from jaxchild.data.corpus import Corpus, is_corpus
+from jaxchild.data.features import Features, load_features
 from jaxchild.errors import InputError
-from jaxchild.features import Features, load_features
 
 
 def open_features(data: str | None, corpus: Corpus) -> Features:

@@ -15,7 +15,7 @@ from data_pipelines.sources import IMAGE_SUFFIXES, decode
 from data_pipelines.vision.clips import MOST_FRAMES, Problem, recording_names
 from data_pipelines.vision.store import StoreWriter
 from data_pipelines.vision.tally import Tally
-from jaxchild.corpus import Corpus, Utterance
+from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.errors import InputError
 
 _MOMENT = re.compile(r"(.+)@(\d+(?:\.\d*)?)")

@@ -11,9 +11,16 @@ from typing import Any, BinaryIO
 import numpy as np
 from jaxtyping import Float, Float16, Int64
 
-from jaxchild.corpus import Corpus
+from jaxchild.data.corpus import Corpus
+from jaxchild.data.features import (
+    FOLDER,
+    FORMAT,
+    HEADER,
+    UNFINISHED_FOLDER,
+    index_checksum,
+    scene_fingerprint,
+)
 from jaxchild.errors import InputError
-from jaxchild.features import FOLDER, FORMAT, HEADER, UNFINISHED_FOLDER, index_checksum, scene_fingerprint
 from jaxchild.files import replacing, write_json
 
 _CHECKPOINT = "checkpoint.npz"

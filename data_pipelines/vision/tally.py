@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from data_pipelines.vision.clips import Problem
-from jaxchild.corpus import SPLITS, Corpus
-from jaxchild.features import Features
+from jaxchild.data.corpus import SPLITS, Corpus
+from jaxchild.data.features import Features
 
 _MOST_STORED, _MOST_SHOWN = 10_000, 20
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from data_pipelines.offline_tensorflow import load_tfds
 from data_pipelines.vision.tfds_folder import FORMAT, KEY, NAME, VERSION
-from jaxchild.corpus import SPLITS, Corpus
-from jaxchild.features import Features, scene_fingerprint
+from jaxchild.data.corpus import SPLITS, Corpus
+from jaxchild.data.features import Features, scene_fingerprint
 
 tfds = load_tfds()
 

@@ -14,9 +14,9 @@ import numpy as np
 
 from data_pipelines.offline_tensorflow import load_tensorflow, load_tfds
 from data_pipelines.vision.store import StoreWriter
-from jaxchild.corpus import Corpus, Utterance, is_corpus
+from jaxchild.data.corpus import Corpus, Utterance, is_corpus
+from jaxchild.data.features import load_features, scene_fingerprint
 from jaxchild.errors import InputError
-from jaxchild.features import load_features, scene_fingerprint
 from jaxchild.machine import cache_folder
 
 NAME, VERSION = "jaxchild_corpus", "1.0.0"

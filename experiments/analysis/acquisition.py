@@ -9,7 +9,7 @@ import numpy as np
 from experiments.analysis.findings import Findings
 from experiments.analysis.systems import System
 from jaxchild.evaluation import acquisition_step, compare_acquisition
-from jaxchild.runs import Run
+from jaxchild.runs.run import Run
 
 _FEWEST_HELD_OUT = 3
 _CURVES_SHOWN = 6

@@ -17,7 +17,7 @@ from jaxchild.evaluation.blanks import BlankSearch
 from jaxchild.evaluation.cloze import TOLERANCE, ClozeAnswer, ClozeResults, cloze_answerer, gather_answers
 from jaxchild.evaluation.cloze_items import Cloze, ClozeSet
 from jaxchild.evaluation.scoring import Scorer
-from jaxchild.runs import Run
+from jaxchild.runs.run import Run
 
 _EXAMPLES = 6
 _METRICS = {"all": "cloze_accuracy", "robustness": "cloze_robust_accuracy"}

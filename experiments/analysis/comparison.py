@@ -16,7 +16,7 @@ from experiments.analysis.tidy import Row
 from jaxchild.errors import InputError
 from jaxchild.evaluation import check_comparable, loss_by_word, loss_differences, rsa_between
 from jaxchild.evaluation.losses import WordLoss, type_differences
-from jaxchild.runs import Run, load_run
+from jaxchild.runs.run import Run, load_run
 
 CONTROLS = "controls"
 TEXT_ONLY, SHUFFLED = "text_only", "shuffled_frames"

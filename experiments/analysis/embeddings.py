@@ -9,7 +9,7 @@ from experiments.analysis.request import Request
 from experiments.analysis.systems import System
 from jaxchild.evaluation import animacy, choose_words, cluster_score, tsne, write_word2vec
 from jaxchild.evaluation.embeddings import Vectors, neighbour_lists, seed_agreement
-from jaxchild.runs import Run
+from jaxchild.runs.run import Run
 
 WordSets = dict[str, dict[str, str]]
 _NEEDS = {

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from experiments.analysis.tidy import Row, write_csv
-from jaxchild.corpus import Corpus
+from jaxchild.data.corpus import Corpus
 from jaxchild.errors import InputError
 from jaxchild.files import read_versioned_json, write_json
 

@@ -6,7 +6,7 @@ from experiments.analysis.findings import Findings
 from experiments.analysis.systems import System
 from experiments.analysis.tidy import Row
 from jaxchild.evaluation import loss_by_class, loss_by_word, perplexity
-from jaxchild.runs import Run
+from jaxchild.runs.run import Run
 
 
 def analyse_losses(

@@ -9,7 +9,7 @@ from experiments.analysis.tidy import Row
 from jaxchild.evaluation import objection_pairs, score_objection
 from jaxchild.evaluation.intervals import mean_of_shares
 from jaxchild.evaluation.objection import PARTS, TEMPLATES, ObjectionVerdict, bigrams
-from jaxchild.runs import Run
+from jaxchild.runs.run import Run
 
 
 def analyse_objection(

@@ -12,11 +12,11 @@ from experiments.analysis.findings import Findings
 from experiments.analysis.request import PAPER_SUFFIX, PUBLIC_SUITES, Request, public_suite
 from experiments.analysis.systems import System
 from experiments.analysis.tidy import Row
-from jaxchild.corpus import Corpus
+from jaxchild.data.corpus import Corpus
 from jaxchild.evaluation import Suite, select_pairs, sentence_scorer
 from jaxchild.evaluation.pairs import PairResults, PairSelection, Ties, judge_pairs, pair_sentences
 from jaxchild.evaluation.scoring import score_sentences
-from jaxchild.runs import Run
+from jaxchild.runs.run import Run
 
 Scored = tuple[PairSelection, System, PairResults]
 _OUTCOMES = {1: "right", 0: "tie", -1: "wrong"}

@@ -7,7 +7,7 @@ import numpy as np
 
 from experiments.analysis.findings import Findings
 from experiments.analysis.systems import System
-from jaxchild.runs import Run
+from jaxchild.runs.run import Run
 
 _AUXILIARY = "AUX"
 

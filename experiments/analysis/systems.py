@@ -13,8 +13,8 @@ from experiments.analysis.tidy import Row, grouped
 from jaxchild.errors import InputError
 from jaxchild.files import replacing
 from jaxchild.models.ngram import NGram
-from jaxchild.runs import Run
-from jaxchild.trained import TrainedModel
+from jaxchild.runs.run import Run
+from jaxchild.runs.trained import TrainedModel
 
 # Raise this when a change to the code changes a cached score.
 CACHE_FORMAT = 1

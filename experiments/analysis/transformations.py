@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from experiments.analysis.findings import Findings
 from experiments.analysis.tidy import Row
-from jaxchild.corpus import Corpus, Utterance
+from jaxchild.data.corpus import Corpus, Utterance
+from jaxchild.data.vocabulary import EOS
 from jaxchild.evaluation import exact_match, judge_question
-from jaxchild.runs import Run
-from jaxchild.vocabulary import EOS
+from jaxchild.runs.run import Run
 
 Words = tuple[str, ...]
 _WITHHELD_SETS = ("withheld", "gen")

@@ -14,7 +14,7 @@ from experiments.configs import load_config
 from experiments.inputs import with_feed
 from jaxchild import InputError
 from jaxchild.files import write_json
-from jaxchild.run_folder import package_versions
+from jaxchild.runs.folder import package_versions
 
 _FORMAT = 1
 _SEED_COUNTS = (1, 4, 16, 32, 64, 128)

@@ -12,8 +12,8 @@ from jaxtyping import Array, Float
 
 from jaxchild.machine import usable_cores
 from jaxchild.models.catalogue import named_arrays
-from jaxchild.models.matmul import contract, rounded
 from jaxchild.models.network import Compute
+from jaxchild.ops.matmul import contract, rounded
 from jaxchild.training.hardware import Hardware
 from jaxchild.training.task import Task
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 
-from jaxchild.training.checkpoints import Checkpoints
+from jaxchild.runs.checkpoints import Checkpoints
 from jaxchild.training.hardware import Hardware
 from jaxchild.training.loop import Condition, Trainer
 from jaxchild.training.plan import epoch_order

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from jaxchild.vocabulary import EOS, PAD, SOS
+from jaxchild.data.vocabulary import EOS, PAD, SOS
 
 
 def _utterance_dropout(values: Float[Tensor, "batch time width"], rate: float, training: bool) -> Tensor:

@@ -10,7 +10,7 @@ from jaxtyping import Int
 
 from experiments.benchmark.baselines import Job
 from experiments.benchmark.pytorch_models import MODELS, target_count
-from jaxchild.vocabulary import PAD
+from jaxchild.data.vocabulary import PAD
 
 _TRIAL_STEPS = 8
 # Seeds whose graphs replay side by side, to fill a GPU that one small model leaves mostly idle.

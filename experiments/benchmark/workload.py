@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from experiments.inputs import corpus_for, features_for
-from jaxchild.corpus import Corpus, Utterance
-from jaxchild.features import Features
+from jaxchild.data.corpus import Corpus, Utterance
+from jaxchild.data.features import Features
+from jaxchild.data.vocabulary import MIN_COUNT, SPECIAL_WORDS
 from jaxchild.settings import CaptioningSettings, Config, SRNSettings
-from jaxchild.vocabulary import MIN_COUNT, SPECIAL_WORDS
 
 if TYPE_CHECKING:
-    from jaxchild.training.experiment import Experiment
+    from jaxchild.runs.experiment import Experiment
 
 _UTTERANCES = {"train": 33_737, "val": 1_874, "test": 1_875}
 _WORDS = 2_350 - len(SPECIAL_WORDS)
@@ -24,7 +24,7 @@ _FRAMES, _FRAMES_PER_UTTERANCE, _FEATURE_WIDTH = 60_000, 16, 2048
 
 def workload(config: Config, data: str | None) -> "Experiment":
     """The user's data if there is any. An SRN has its own task."""
-    from jaxchild.training.experiment import Experiment
+    from jaxchild.runs.experiment import Experiment
 
     if data is not None or isinstance(config.model, SRNSettings):
         corpus = corpus_for(config, data)

@@ -22,8 +22,8 @@ from experiments.report.srn_sections import (
     prediction_section,
     withheld_section,
 )
-from jaxchild.corpus import SPLITS, SYNTHETIC_NOTICE
-from jaxchild.runs import Run
+from jaxchild.data.corpus import SPLITS, SYNTHETIC_NOTICE
+from jaxchild.runs.run import Run
 from jaxchild.settings import SRNSettings, flatten
 
 REPORT = "report.html"

@@ -15,10 +15,10 @@ from experiments.inputs import seed_range, with_feed
 from experiments.report import REPORT
 from experiments.study.spec import read_study, shipped_studies, study_file
 from experiments.summary import print_table
-from jaxchild.corpus import SYNTHETIC_NOTICE
+from jaxchild.data.corpus import SYNTHETIC_NOTICE
 from jaxchild.errors import InputError
 from jaxchild.locking import run_lock
-from jaxchild.run_folder import make_folder
+from jaxchild.runs.folder import make_folder
 
 
 def study(

@@ -9,7 +9,7 @@ from experiments.analysis.tidy import Row, write_csv
 from experiments.study.report import write_study_report
 from experiments.study.running import Runner
 from experiments.study.scores import lowest_validation_loss, score_rows, summarise
-from jaxchild.runs import load_run
+from jaxchild.runs.run import load_run
 
 
 def conclude(runner: Runner, request: Request, skip: Sequence[str]) -> tuple[list[Row], list[str]]:

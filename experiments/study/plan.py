@@ -9,12 +9,12 @@ from pathlib import Path
 from experiments.inputs import corpus_for, features_for
 from experiments.study import selection
 from experiments.study.spec import Condition, Study
-from jaxchild.corpus import Corpus, Utterance
-from jaxchild.encoding import vocabulary_of
+from jaxchild.data.corpus import Corpus, Utterance
+from jaxchild.data.encoding import vocabulary_of
+from jaxchild.data.features import FOLDER, UNFINISHED_FOLDER, Features
 from jaxchild.errors import InputError, unknown_name
-from jaxchild.features import FOLDER, UNFINISHED_FOLDER, Features
+from jaxchild.runs.experiment import Experiment
 from jaxchild.settings import SRNSettings
-from jaxchild.training.experiment import Experiment
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,7 +28,7 @@ from experiments.report.srn_sections import (
 from experiments.study.estimate import size_table
 from experiments.study.figure import draw_conditions
 from experiments.study.running import Runner
-from jaxchild.corpus import SYNTHETIC_NOTICE
+from jaxchild.data.corpus import SYNTHETIC_NOTICE
 from jaxchild.settings import SRNSettings
 
 Stored = Mapping[str, Mapping[str, Any]]

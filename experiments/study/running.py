@@ -19,9 +19,9 @@ from experiments.report import REPORT
 from experiments.study.plan import Plan, Planned
 from jaxchild.errors import InputError
 from jaxchild.files import read_versioned_json, write_json
-from jaxchild.run_folder import refuse_differences
-from jaxchild.runs import load_run
-from jaxchild.training.fit import fit
+from jaxchild.runs.fit import fit
+from jaxchild.runs.folder import refuse_differences
+from jaxchild.runs.run import load_run
 from jaxchild.training.hardware import Hardware
 
 FORMAT = 1

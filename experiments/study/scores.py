@@ -9,7 +9,7 @@ from scipy.stats import t
 
 from experiments.analysis.tidy import Row, grouped, where
 from experiments.study.plan import Planned, same_measure
-from jaxchild.runs import Run
+from jaxchild.runs.run import Run
 
 _COUNTS = ("/pairs", "/ties")
 

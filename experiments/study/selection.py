@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxchild.corpus import Corpus
+from jaxchild.data.corpus import Corpus
 from jaxchild.errors import InputError, unknown_name
 
 # Places in a corpus's utterances.

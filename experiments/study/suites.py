@@ -8,7 +8,7 @@ from experiments.analysis.pairs import suites_at_hand
 from experiments.study.plan import Plan
 from jaxchild.errors import InputError
 from jaxchild.evaluation import Suite
-from jaxchild.training.experiment import Experiment
+from jaxchild.runs.experiment import Experiment
 
 SHARED_SUFFIX = "-shared"
 

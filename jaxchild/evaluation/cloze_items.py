@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from jaxchild.corpus import WORD_CLASSES, Corpus
+from jaxchild.data.corpus import WORD_CLASSES, Corpus
+from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.evaluation.scoring import Sentence
 from jaxchild.evaluation.word_classes import (
@@ -14,7 +15,6 @@ from jaxchild.evaluation.word_classes import (
     is_unambiguous,
     tag_counts,
 )
-from jaxchild.vocabulary import Vocabulary
 
 CLOZE_CLASSES = ("noun", "verb")
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxchild.data.vocabulary import SPECIAL_WORDS
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.files import replacing
-from jaxchild.vocabulary import SPECIAL_WORDS
 
 Vectors = Float[np.ndarray, "word width"]
 

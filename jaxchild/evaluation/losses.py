@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxchild.corpus import WORD_CLASSES, Corpus, Utterance
+from jaxchild.data.corpus import WORD_CLASSES, Corpus, Utterance
+from jaxchild.data.vocabulary import EOS, PAD, SOS, Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.evaluation.word_classes import commonest_class
-from jaxchild.vocabulary import EOS, PAD, SOS, Vocabulary
 
 UNTAGGED = "untagged"
 

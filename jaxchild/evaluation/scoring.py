@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
+from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
-from jaxchild.vocabulary import Vocabulary
 
 Sentence = tuple[str, ...]
 Scorer = Callable[[list[Sentence]], ArrayLike]

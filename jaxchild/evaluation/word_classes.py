@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from jaxchild.corpus import WORD_CLASSES, Utterance
+from jaxchild.data.corpus import WORD_CLASSES, Utterance
 
 # Each clitic is listed as spaCy splits it both with and without its apostrophe.
 ATYPICAL = frozenset(

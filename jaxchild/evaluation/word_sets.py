@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Collection, Mapping
 
-from jaxchild.corpus import Corpus
+from jaxchild.data.corpus import Corpus
+from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.evaluation.word_classes import commonest_class, is_atypical, is_unambiguous, tag_counts
-from jaxchild.vocabulary import Vocabulary
 
 Categories = Mapping[str, Collection[str]]
 VERB_CATEGORIES = ("transitive", "intransitive")

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 from jaxchild.models.lstm import LSTM
-from jaxchild.models.matmul import affine
 from jaxchild.models.network import Batch, Compute, uniform_weight
-from jaxchild.models.recurrence import State
+from jaxchild.ops.matmul import affine
+from jaxchild.ops.recurrence import State
 from jaxchild.settings import CaptioningSettings
 
 # PyTorch's `normalize` never divides by less.

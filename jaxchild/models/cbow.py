@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
+from jaxchild.data.vocabulary import PAD
 from jaxchild.models.network import Batch, Compute, Losses, Network, Noise, normal_embedding, uniform_weight
-from jaxchild.models.packing import drop_by_utterance, pack
-from jaxchild.models.softmax import softmax_losses
+from jaxchild.ops.packing import drop_by_utterance, pack
+from jaxchild.ops.softmax import softmax_losses
 from jaxchild.settings import CBOWSettings
-from jaxchild.vocabulary import PAD
 
 
 class CBOW(Network):

@@ -4,12 +4,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
-from jaxchild.models.cells import CELLS
-from jaxchild.models.matmul import dense
 from jaxchild.models.network import Batch, Compute, Losses, Network, Noise, normal_embedding, uniform_weight
-from jaxchild.models.packing import drop_by_position, drop_by_utterance, pack
-from jaxchild.models.recurrence import State, hidden_states
-from jaxchild.models.softmax import softmax_losses
+from jaxchild.ops.cells import CELLS
+from jaxchild.ops.matmul import dense
+from jaxchild.ops.packing import drop_by_position, drop_by_utterance, pack
+from jaxchild.ops.recurrence import State, hidden_states
+from jaxchild.ops.softmax import softmax_losses
 from jaxchild.settings import LSTMSettings
 
 

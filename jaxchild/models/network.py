@@ -9,7 +9,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxchild.vocabulary import PAD
+from jaxchild.data.vocabulary import PAD
 
 
 @dataclass(frozen=True)

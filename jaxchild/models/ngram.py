@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jaxchild.data.vocabulary import PAD
 from jaxchild.errors import InputError
-from jaxchild.vocabulary import PAD
 
 BACKOFF = 0.1
 

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxchild.data.vocabulary import EOS, MAX_LENGTH, PAD, SOS
 from jaxchild.models.network import Batch, Compute, Network
-from jaxchild.vocabulary import EOS, MAX_LENGTH, PAD, SOS
 
 _PACKED_SHAPE = (64, 480)  # sentences, and the token rows that they may fill
 _PADDED_SENTENCES = 64

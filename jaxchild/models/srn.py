@@ -8,14 +8,14 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxchild.models.cells import CELLS, Units
-from jaxchild.models.matmul import dense, project
+from jaxchild.data.vocabulary import EOS, PAD, SOS
 from jaxchild.models.network import Batch, Compute, Losses, Network, Noise
-from jaxchild.models.packing import Packing, pack
-from jaxchild.models.recurrence import hidden_states
-from jaxchild.models.softmax import softmax_losses
+from jaxchild.ops.cells import CELLS, Units
+from jaxchild.ops.matmul import dense, project
+from jaxchild.ops.packing import Packing, pack
+from jaxchild.ops.recurrence import hidden_states
+from jaxchild.ops.softmax import softmax_losses
 from jaxchild.settings import SRNSettings
-from jaxchild.vocabulary import EOS, PAD, SOS
 
 _GATES = {"tanh": 1, "logistic": 1, "gru": 3, "lstm": 4}
 Ids = Int[Array, "batch time"]

@@ -5,8 +5,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from scipy.special import softmax
 
+from jaxchild.data.vocabulary import EOS, PAD
 from jaxchild.models.srn import SRN, PredictingSRN
-from jaxchild.vocabulary import EOS, PAD
 
 _ROWS_AT_ONCE = 512
 

@@ -6,12 +6,12 @@ from flax import nnx
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxchild.data.vocabulary import EOS, PAD, SOS, UNK
 from jaxchild.models.network import Batch, Compute, Losses, Network, Noise, normal_embedding
-from jaxchild.models.packing import Packing, drop_by_position, pack
-from jaxchild.models.softmax import softmax_losses
 from jaxchild.models.transformer_block import INITIAL_SD, Block, Dense, LayerNorm, Rows
+from jaxchild.ops.packing import Packing, drop_by_position, pack
+from jaxchild.ops.softmax import softmax_losses
 from jaxchild.settings import MaskedTransformerSettings, TransformerSettings
-from jaxchild.vocabulary import EOS, PAD, SOS, UNK
 
 _RANDOM_WORD_SHARE = 0.1
 

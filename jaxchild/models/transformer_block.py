@@ -5,9 +5,9 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxchild.models.matmul import contract, dense
 from jaxchild.models.network import Compute, Noise, dropout_scale
-from jaxchild.models.packing import Packing, drop_by_position
+from jaxchild.ops.matmul import contract, dense
+from jaxchild.ops.packing import Packing, drop_by_position
 from jaxchild.settings import TransformerSettings
 
 Rows = Float[Array, "rows width"]

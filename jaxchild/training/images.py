@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxchild.corpus import SPLITS, Corpus, Utterance
+from jaxchild.data.corpus import SPLITS, Corpus, Utterance
+from jaxchild.data.features import Features
 from jaxchild.errors import InputError
-from jaxchild.features import Features
 
 Spans = Int[np.ndarray, "utterance 2"]
 NO_FRAME = -1

@@ -12,8 +12,8 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxchild.models.network import Network
+from jaxchild.runs.checkpoints import Checkpoints
 from jaxchild.training import hosts
-from jaxchild.training.checkpoints import Checkpoints
 from jaxchild.training.progress import Progress
 from jaxchild.training.seed_axis import Orders, SeedAxis
 from jaxchild.training.step import Knobs, Snapshot

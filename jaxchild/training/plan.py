@@ -6,7 +6,7 @@ from itertools import count, takewhile
 import numpy as np
 from jaxtyping import Int
 
-from jaxchild.corpus import Corpus
+from jaxchild.data.corpus import Corpus
 from jaxchild.errors import InputError
 
 _ROW_TILE = 8

@@ -9,11 +9,11 @@ import optax
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt32
 
+from jaxchild.data.vocabulary import EOS, SOS
 from jaxchild.models.catalogue import new_network
 from jaxchild.models.network import Batch, Compute, Network, Noise
 from jaxchild.settings import NetworkSettings, TrainSettings
 from jaxchild.training.optimizers import Moments, descend, initial_moments
-from jaxchild.vocabulary import EOS, SOS
 
 # Named, so that JAX_DEFAULT_PRNG_IMPL cannot change what a seed means.
 _GENERATOR = "threefry2x32"

@@ -8,8 +8,9 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
-from jaxchild.corpus import Corpus
-from jaxchild.encoding import encode_split
+from jaxchild.data.corpus import Corpus
+from jaxchild.data.encoding import encode_split
+from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.models.network import Compute
 from jaxchild.models.scoring import ScoringPlan, plan_scoring
@@ -25,7 +26,6 @@ from jaxchild.training.plan import (
 )
 from jaxchild.training.progress import Progress
 from jaxchild.training.step import Knobs, Snapshot, initial_snapshot
-from jaxchild.vocabulary import Vocabulary
 
 # Below this many parameter-steps, fine buckets take longer to compile than they save.
 _WORTH_FINE_BUCKETS = 2e9

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from data_pipelines.vision.store import StoreWriter
-from jaxchild.corpus import Corpus, Utterance, load_corpus
+from jaxchild.data.corpus import Corpus, Utterance, load_corpus
+from jaxchild.data.features import Features, load_features
 from jaxchild.errors import InputError
-from jaxchild.features import Features, load_features
 
 CORPUS = Corpus(
     (

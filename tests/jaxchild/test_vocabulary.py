@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxchild import InputError, Vocabulary
-from jaxchild.vocabulary import EOS, PAD, SOS, SPECIAL_WORDS, UNK
+from jaxchild.data.vocabulary import EOS, PAD, SOS, SPECIAL_WORDS, UNK
 
 
 def test_order_is_falling_count_then_string_order_and_rare_words_go():

@@ -13,8 +13,8 @@ from experiments.cli import app
 from experiments.configs import load_config, preset_names
 from experiments.study.spec import shipped_studies
 from jaxchild import evaluation
-from jaxchild.features import Features
-from jaxchild.probes import WordCurves
+from jaxchild.data.features import Features
+from jaxchild.runs.word_curves import WordCurves
 from jaxchild.settings import flatten
 
 PACKAGES = (jaxchild, evaluation, data_pipelines)

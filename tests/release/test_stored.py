@@ -12,7 +12,7 @@ from data_pipelines import open_corpus, open_features
 from experiments.evaluate import evaluate
 from experiments.study.command import study
 from jaxchild import InputError, load_run
-from jaxchild.training.experiment import Experiment
+from jaxchild.runs.experiment import Experiment
 from tests.toys import Recorder, call, fit, read_csv
 
 RELEASES = sorted(path for path in Path(__file__).with_name("stored").iterdir() if path.is_dir())

@@ -9,7 +9,7 @@ from jaxchild.models.cloze_search.causal import OutputLayer, PartialFilling, Row
 from jaxchild.models.cloze_search.words import Ids, Row
 from jaxchild.models.lstm import LSTM
 from jaxchild.models.network import Batch, Compute
-from jaxchild.models.recurrence import State
+from jaxchild.ops.recurrence import State
 
 Initial = Float[np.ndarray, "2 1 width"]
 

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxchild.data.vocabulary import UNK
 from jaxchild.errors import InputError
 from jaxchild.evaluation.blanks import ExactFilling
 from jaxchild.models.cloze_search.causal import OutputLayer, PartialFilling, Rows, Units
@@ -13,7 +14,6 @@ from jaxchild.models.cloze_search.words import Ids, Row
 from jaxchild.models.network import Batch, Compute
 from jaxchild.models.transformer import MaskedTransformer, Transformer
 from jaxchild.models.transformer_block import NORM_EPSILON
-from jaxchild.vocabulary import UNK
 
 Memory = Float[np.ndarray, "layer branch 2 head step head_width"]
 

@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 from jaxtyping import Int
 
+from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.evaluation.blanks import Filling
 from jaxchild.evaluation.scoring import Sentence
-from jaxchild.vocabulary import Vocabulary
 
 Row = Int[np.ndarray, " time"]
 Ids = Int[np.ndarray, " word"]

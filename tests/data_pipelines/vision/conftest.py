@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 from safetensors.numpy import save_file
 
-from jaxchild.corpus import Corpus, Utterance
+from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.vision import conversion
 from jaxchild.vision.resnext import Architecture
 from tests.jaxchild.vision.reference import random_tensors

@@ -10,7 +10,7 @@ from data_pipelines.features import features
 from data_pipelines.prepare import prepare
 from data_pipelines.vision import extraction
 from data_pipelines.vision.weights import load_encoder
-from jaxchild.corpus import Corpus, Utterance, load_corpus
+from jaxchild.data.corpus import Corpus, Utterance, load_corpus
 from jaxchild.errors import InputError
 from jaxchild.vision.encoding import encode
 

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from jaxchild.data.vocabulary import EOS, PAD, SOS, UNK
 from jaxchild.models.catalogue import named_arrays, new_network
 from jaxchild.models.network import Batch, Compute, Noise
 from jaxchild.models.scoring import token_losses
@@ -20,7 +21,6 @@ from jaxchild.settings import (
     MaskedTransformerSettings,
     TransformerSettings,
 )
-from jaxchild.vocabulary import EOS, PAD, SOS, UNK
 
 WORDS, BATCH, TIME = 30, 9, 8
 SIZES = {"width": 16, "heads": 2, "feed_forward": 24, "positions": 64}

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from jaxchild import TrainedModel, Vocabulary
+from jaxchild.data.vocabulary import EOS, SOS, SPECIAL_WORDS
 from jaxchild.models.catalogue import filled, named_arrays, new_network
 from jaxchild.models.network import Batch, Compute
 from jaxchild.settings import SRNSettings
-from jaxchild.vocabulary import EOS, SOS, SPECIAL_WORDS
 
 VOCABULARY = Vocabulary([*SPECIAL_WORDS, *"ABCD", "IDENT", "TRANS"])
 UNITS, WIDTH = 7, 6

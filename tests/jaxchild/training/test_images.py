@@ -10,7 +10,7 @@ from experiments.configs import load_config
 from experiments.inputs import with_feed
 from jaxchild import InputError, TrainedModel
 from jaxchild.evaluation import top_fillers
-from jaxchild.training.experiment import Experiment
+from jaxchild.runs.experiment import Experiment
 from jaxchild.training.images import NO_FRAME, Images
 from tests.toys import TINY, assert_same_training, experiment, fit, hardware, random_features, small_corpus
 

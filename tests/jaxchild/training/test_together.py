@@ -8,7 +8,7 @@ import pytest
 
 from jaxchild import InputError, load_run
 from jaxchild.evaluation import loss_by_word
-from jaxchild.training import fit as fitting
+from jaxchild.runs import fit as fitting
 from jaxchild.training.plateau import Plateau
 from jaxchild.training.progress import Progress
 from tests.toys import TINY, Recorder, assert_same_training, experiment, fit, hardware, small_corpus

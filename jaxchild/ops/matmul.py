@@ -13,7 +13,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxchild.models.network import Compute
-from jaxchild.models.packing import in_bucket, lengthened
+from jaxchild.ops.packing import in_bucket, lengthened
 
 
 def rounded(values: Float[Array, "..."], compute: Compute) -> Float[Array, "..."]:

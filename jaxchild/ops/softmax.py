@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxchild.models.matmul import contract, project, transposed
 from jaxchild.models.network import Compute
-from jaxchild.models.packing import in_bucket, lengthened
+from jaxchild.ops.matmul import contract, project, transposed
+from jaxchild.ops.packing import in_bucket, lengthened
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(5,))

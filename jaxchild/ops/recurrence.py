@@ -13,10 +13,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxchild.models.cells import Cell, Gates, Units
-from jaxchild.models.matmul import kernel_gradient, project, rounded, transposed
 from jaxchild.models.network import Compute
-from jaxchild.models.packing import Packing, in_bucket, lengthened
+from jaxchild.ops.cells import Cell, Gates, Units
+from jaxchild.ops.matmul import kernel_gradient, project, rounded, transposed
+from jaxchild.ops.packing import Packing, in_bucket, lengthened
 
 Kernel = Float[Array, "width gates"]
 _NARROWEST_LOOP = 4

@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxchild.corpus import Corpus, load_corpus
-from jaxchild.encoding import encode_split
+from jaxchild.data.corpus import Corpus, load_corpus
+from jaxchild.data.encoding import encode_split
+from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.files import read_versioned_json
 from jaxchild.locking import run_lock
 from jaxchild.models.ngram import NGram
-from jaxchild.probes import WordCurves, read_probes
-from jaxchild.results import FORMAT, read_curves, read_results, write_results
+from jaxchild.runs.results import FORMAT, read_curves, read_results, write_results
+from jaxchild.runs.trained import TrainedModel
+from jaxchild.runs.word_curves import WordCurves, read_probes
 from jaxchild.settings import CaptioningSettings, Config, NGramSettings
-from jaxchild.trained import TrainedModel
 from jaxchild.training.plan import log_spaced_steps
-from jaxchild.vocabulary import Vocabulary
 
 
 class Run:
@@ -118,7 +118,7 @@ class Run:
         import jax
 
         from jaxchild.models.catalogue import abstract_network
-        from jaxchild.training.checkpoints import Checkpoints
+        from jaxchild.runs.checkpoints import Checkpoints
 
         return jax.device_put(
             Checkpoints(self.path).best(seed, abstract_network(settings, len(self.vocabulary)))

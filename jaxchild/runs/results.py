@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jaxchild.corpus import SPLITS, SYNTHETIC_NOTICE, Corpus
+from jaxchild.data.corpus import SPLITS, SYNTHETIC_NOTICE, Corpus
+from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.files import read_versioned_json, write_json, write_text
 from jaxchild.settings import Config
 from jaxchild.training.progress import EpochRecord, Progress
-from jaxchild.vocabulary import Vocabulary
 
 FORMAT = 1
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxchild.data.vocabulary import EOS, PAD, SOS, Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.models.ngram import NGram
-from jaxchild.vocabulary import EOS, PAD, SOS, Vocabulary
 
 Images = Float[np.ndarray, "sentence feature"]
 

@@ -7,12 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from jaxchild import run_folder
 from jaxchild.locking import run_lock
-from jaxchild.results import write_progress
+from jaxchild.runs import folder as run_folder
+from jaxchild.runs.checkpoints import Checkpoints
+from jaxchild.runs.experiment import HELD_OUT, Experiment
+from jaxchild.runs.results import write_progress
 from jaxchild.training import hosts
-from jaxchild.training.checkpoints import Checkpoints
-from jaxchild.training.experiment import HELD_OUT, Experiment
 from jaxchild.training.hardware import Hardware
 from jaxchild.training.loop import Condition, Trainer, Watcher
 from jaxchild.training.plateau import Plateau

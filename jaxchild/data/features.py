@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float16, Int64
 
-from jaxchild.corpus import Corpus
+from jaxchild.data.corpus import Corpus
 from jaxchild.errors import InputError
 from jaxchild.files import read_versioned_json
 

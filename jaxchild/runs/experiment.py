@@ -8,20 +8,20 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxchild.corpus import SPLITS, Corpus
-from jaxchild.encoding import encode_split, vocabulary_of
+from jaxchild.data.corpus import SPLITS, Corpus
+from jaxchild.data.encoding import encode_split, vocabulary_of
+from jaxchild.data.features import Features
+from jaxchild.data.vocabulary import PAD, SOS, SPECIAL_WORDS, UNK, Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.evaluation import perplexity
-from jaxchild.features import Features
 from jaxchild.models.network import Network
-from jaxchild.probes import mean_by_word, write_probe
-from jaxchild.results import describe_corpus
-from jaxchild.runs import load_run
+from jaxchild.runs.results import describe_corpus
+from jaxchild.runs.run import load_run
+from jaxchild.runs.trained import TrainedModel
+from jaxchild.runs.word_curves import mean_by_word, write_probe
 from jaxchild.settings import CaptioningSettings, Config, flatten
-from jaxchild.trained import TrainedModel
 from jaxchild.training.images import Images
 from jaxchild.training.task import Task
-from jaxchild.vocabulary import PAD, SOS, SPECIAL_WORDS, UNK, Vocabulary
 
 HELD_OUT = SPLITS[1:]
 _PER_SEED = ("train.learning_rate", "train.weight_decay", "model.dropout", "model.output_dropout")

@@ -3,10 +3,10 @@
 import numpy as np
 from jaxtyping import Int
 
-from jaxchild.corpus import Corpus
+from jaxchild.data.corpus import Corpus
+from jaxchild.data.vocabulary import SOS, Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.settings import Config
-from jaxchild.vocabulary import SOS, Vocabulary
 
 
 def vocabulary_of(corpus: Corpus, config: Config) -> Vocabulary:

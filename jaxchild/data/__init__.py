@@ -1,0 +1,1 @@
+"""Corpora, vocabularies and image features, as they are stored. NumPy only."""

@@ -1,0 +1,1 @@
+"""Private: packing, products, the recurrence and the softmax, with their gradients."""
