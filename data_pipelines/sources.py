@@ -1,7 +1,5 @@
 """Paths, folders and zip archives to files of text, within limits."""
 
-import codecs
-import io
 import os
 import re
 import zipfile
@@ -16,12 +14,11 @@ from pathlib import Path, PurePosixPath
 
 from data_pipelines.records import Log, some_of
 from jaxchild.data.corpus import is_corpus
+from jaxchild.data.text import check_size, decode, numbered_lines
 from jaxchild.errors import InputError
 
-MAX_FILE_BYTES = 500 * 2**20
 MAX_ZIP_BYTES = 2 * 2**30
 MAX_ZIP_FILES = 100_000
-MAX_LINE_CHARACTERS = 100_000
 
 # A folder is read for its first kind only, so that notes.txt beside the transcripts is never speech.
 _KINDS = (
@@ -34,13 +31,6 @@ _SUFFIXES = tuple(suffix for kind in _KINDS for suffix in kind)
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff")
 _CAPTIONS = re.compile(r"(?i)flickr_?8k\.token\.txt|captions_(?:train|val)\d{4}\.json")
 _NOT_SPEECH = re.compile(r"(?i)(?:0?readme|licen[cs]e|citation|0metadata|0types)\b")
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 
 
 @dataclass
@@ -57,8 +47,7 @@ class SourceFile:
         return self.path.suffix.lower()
 
     def read(self) -> bytes:
-        if self.size > MAX_FILE_BYTES:
-            raise InputError(f"{self.name}: larger than {MAX_FILE_BYTES >> 20} MB, the limit. Split it.")
+        check_size(self.size, self.name)
         try:
             return self.load()
         except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
@@ -94,33 +83,8 @@ def check_expansion(archive: zipfile.ZipFile, name: str, limit: int) -> None:
         )
 
 
-def decode(content: bytes, name: str, encoding: str | None, log: Log) -> str:
-    """Text whose lines end in "\\n"."""
-    declared = next((codec for mark, codec in _BYTE_ORDER_MARKS if content.startswith(mark)), encoding)
-    if declared is None and b"\0" in content:
-        raise InputError(f"{name}: not text. Save it as UTF-8 text, CSV or xlsx, or name its --encoding.")
-    try:
-        text = content.decode(declared or "utf-8")
-    except UnicodeDecodeError as error:
-        line = len(content[: error.start + 1].splitlines())
-        # If any of it is UTF-8, reading it as Windows text would garble that part.
-        if declared or not content.decode("utf-8", "ignore").isascii():
-            raise InputError(
-                f"{name}:{line}: not valid {declared or 'utf-8'}. Mend that line, or name the --encoding."
-            ) from None
-        log.damaged(name, line, "not UTF-8; --encoding names its encoding.", "Assumed cp1252 (Latin-1).")
-        text = content.decode("cp1252", "replace")
-    return io.StringIO(text.replace("\ufeff", "").rstrip("\x1a"), newline=None).read()
-
-
-def numbered_lines(text: str, name: str) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(text.split("\n"), 1):
-        if len(line) > MAX_LINE_CHARACTERS:
-            raise InputError(
-                f"{name}:{number}: longer than {MAX_LINE_CHARACTERS:,} characters, the limit. "
-                "Put one utterance on each line."
-            )
-        yield number, line
+def decode_transcript(content: bytes, name: str, encoding: str | None, log: Log) -> str:
+    return decode(content, name, encoding, log.report, cure="Save it as UTF-8, or name its --encoding.")
 
 
 def line_blocks(text: str, name: str) -> Iterator[list[tuple[int, str]]]:

@@ -21,7 +21,7 @@ from data_pipelines.readers.tokenized import (
     read_utterances,
 )
 from data_pipelines.records import Log, Record
-from data_pipelines.sources import SourceFile, decode
+from data_pipelines.sources import SourceFile, decode_transcript
 from jaxchild.errors import InputError
 
 _TEXT_READERS: dict[str, Callable[[SourceFile, str, Options, Log], Iterator[Record]]] = {
@@ -71,7 +71,7 @@ def read_file(file: SourceFile, content: bytes, options: Options, log: Log) -> t
     if content.startswith(b"PK\x03\x04"):
         tables = grid.workbook_tables(content, file.name, known, speech, log)
     else:
-        text = _CODE_FENCE.sub("", decode(content, file.name, options.encoding, log))
+        text = _CODE_FENCE.sub("", decode_transcript(content, file.name, options.encoding, log))
         header = grid.find_header(text, known, speech)
         kind = options.format or _detect(file, text, has_header=header is not None and header[2] > 1)
         if kind in _TEXT_READERS:

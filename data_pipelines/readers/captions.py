@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from data_pipelines.options import Options
 from data_pipelines.readers.notes import with_words
 from data_pipelines.records import DAMAGED, Log, Record
-from data_pipelines.sources import SourceFile, decode, numbered_lines
+from data_pipelines.sources import SourceFile, decode_transcript
+from jaxchild.data.text import numbered_lines
 from jaxchild.errors import InputError
 
 _FLICKR_LINE = re.compile(r" *([^\t\n#]+\.\w+)#\d+(?:[\t ]([^\t]*))?\s*")
@@ -46,7 +47,7 @@ def _flickr_splits(file: SourceFile, options: Options, log: Log) -> dict[str, st
     for split, listing in lists.items():
         if listing is None:
             continue
-        text = decode(listing.read(), listing.name, options.encoding, log)
+        text = decode_transcript(listing.read(), listing.name, options.encoding, log)
         for number, line in numbered_lines(text, listing.name):
             if (image := line.strip()) and splits.setdefault(image, split) != split:
                 raise InputError(

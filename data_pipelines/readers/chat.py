@@ -13,7 +13,8 @@ from data_pipelines.readers.chat_line import TERMINATORS, spoken_words, take_tim
 from data_pipelines.readers.chat_mor import tags_by_word, uses_ud_style
 from data_pipelines.records import DAMAGED, LineError, Log, Record
 from data_pipelines.roles import TARGET_CHILD, declared_role, role_of_label
-from data_pipelines.sources import MAX_LINE_CHARACTERS, SourceFile, numbered_lines
+from data_pipelines.sources import SourceFile
+from jaxchild.data.text import MAX_LINE_CHARACTERS, numbered_lines
 from jaxchild.errors import InputError
 
 _TIER = re.compile(r"([*%][^\s:]+) ?:\s*(.*)|(@[^:]*):?\s*(.*)", re.DOTALL)

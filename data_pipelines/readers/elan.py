@@ -10,7 +10,8 @@ from data_pipelines.readers.chat_line import spoken_words
 from data_pipelines.readers.notes import with_words
 from data_pipelines.records import DAMAGED, LineError, Log, Record, some_of
 from data_pipelines.roles import ACLEW_CODE, role_of_label
-from data_pipelines.sources import MAX_LINE_CHARACTERS, SourceFile
+from data_pipelines.sources import SourceFile
+from jaxchild.data.text import MAX_LINE_CHARACTERS
 from jaxchild.errors import InputError
 
 _NOT_SPEECH = re.compile(

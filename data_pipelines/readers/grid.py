@@ -14,7 +14,8 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from data_pipelines.records import Log, some_of
-from data_pipelines.sources import MAX_FILE_BYTES, check_expansion, numbered_lines
+from data_pipelines.sources import check_expansion
+from jaxchild.data.text import MAX_FILE_BYTES, numbered_lines
 from jaxchild.errors import InputError
 
 _DELIMITERS = ",;\t|"

@@ -8,7 +8,8 @@ from data_pipelines.readers.cells import clock_seconds
 from data_pipelines.readers.notes import with_words
 from data_pipelines.records import Log, Record
 from data_pipelines.roles import role_of_label
-from data_pipelines.sources import SourceFile, numbered_lines
+from data_pipelines.sources import SourceFile
+from jaxchild.data.text import numbered_lines
 
 _CLOCK = re.compile(r"\d\d?:[0-5]\d(?::[0-5]\d)?(?:[.,]\d+)?")
 _TIME_STAMP = re.compile(rf"[\[(]?({_CLOCK.pattern})[\])]?\s+")

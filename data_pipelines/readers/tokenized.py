@@ -10,8 +10,9 @@ from typing import Any
 from data_pipelines.options import Options
 from data_pipelines.records import DAMAGED, Log, Record
 from data_pipelines.roles import role_of_label
-from data_pipelines.sources import SourceFile, numbered_lines
+from data_pipelines.sources import SourceFile
 from jaxchild.data.corpus import SPLITS, Utterance
+from jaxchild.data.text import numbered_lines
 from jaxchild.errors import InputError
 
 AUTHORS_FILES = tuple(f"{split}.json" for split in SPLITS)

@@ -4,8 +4,8 @@ import warnings
 from pathlib import Path
 
 from jaxchild.data.corpus import Corpus, Utterance
+from jaxchild.data.text import read_text, tidy_text
 from jaxchild.errors import InputError
-from jaxchild.evaluation.tables import read_text, tidy_text
 
 # A file's suffix names its set.
 _SPLITS = {"train": "train", "dev": "val", "test": "test", "gen": "test"}

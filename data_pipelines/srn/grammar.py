@@ -13,8 +13,8 @@ from typing import NamedTuple
 import nltk
 import numpy as np
 
+from jaxchild.data.text import read_text
 from jaxchild.errors import InputError
-from jaxchild.evaluation.tables import read_text
 
 AUXILIARY, RELATIVE_CLAUSE, PREPOSITIONAL_PHRASE = "AUX", "RC", "PP"
 SINGULAR, PLURAL = "_SG", "_PL"

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from jaxchild.data.text import read_text, tidy_text
 from jaxchild.errors import InputError
-from jaxchild.evaluation.tables import has_header, read_table, read_text, tidy_text
+from jaxchild.evaluation.tables import has_header, read_table
 
 _SENTENCES = {
     "grammatical": ("grammatical", "sentence_good", "good", "acceptable"),

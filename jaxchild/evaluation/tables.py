@@ -1,40 +1,18 @@
 """Read the small tables that analyses take: CSV, TSV or Excel, with columns found by name."""
 
-import codecs
 import csv
 import io
 import re
-import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from jaxchild.data.text import read_text, tidy_text
 from jaxchild.errors import InputError
 
 Columns = Mapping[str, Sequence[str]]
 Row = tuple[int, list[str]]
 _TITLE_ROWS = 20
-
-
-def read_text(path: Path) -> str:
-    if not path.is_file():
-        raise InputError(f"{path} is not a file. Check the path.")
-    content = path.read_bytes()
-    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
-    if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text. Save the file as UTF-8.")
-    # Files that were joined keep a byte-order mark each; DOS ends a file with Ctrl-Z.
-    return re.sub(r"\r\n?", "\n", text.replace("\ufeff", "").rstrip("\x1a"))
-
-
-def tidy_text(text: str) -> str:
-    """Single spaces, and one spelling for accented letters."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def has_header(path: Path, required: Columns) -> bool:

@@ -6,6 +6,7 @@ import pytest
 from data_pipelines import sources
 from data_pipelines.readers import grid
 from jaxchild import InputError
+from jaxchild.data.text import MAX_FILE_BYTES
 
 
 def test_a_zip_reads_like_its_folder_wherever_that_lies(prepared, cases, tmp_path):
@@ -50,7 +51,7 @@ def test_copies_are_pointed_out(prepared, write, chat):
 
 def test_a_huge_file_is_refused_unread(prepared, tmp_path):
     with (tmp_path / "a.txt").open("wb") as stream:
-        stream.truncate(sources.MAX_FILE_BYTES + 1)
+        stream.truncate(MAX_FILE_BYTES + 1)
     with pytest.raises(InputError, match="larger than 500 MB"):
         prepared(tmp_path / "a.txt")
 

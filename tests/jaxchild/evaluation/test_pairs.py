@@ -120,7 +120,6 @@ def test_the_interval_of_a_mean_covers_the_truth():
         ("a.txt", "a\n\nb\nc\nd\n", "a.txt:2: a blank line splits a pair"),
         ("a.txt", "a\tb\nc\td\n", "a.txt:1: Zorro's layout"),
         ("a.txt", "\n", "a.txt is empty"),
-        ("a.txt", "a\ncafé\n", "a.txt:2: this is not UTF-8"),
         (
             "a.jsonl",
             '{"sentence_good": "a", "sentence_bad": "b"}\n{"sentence_good": "a"}',

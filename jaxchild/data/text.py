@@ -1,0 +1,157 @@
+"""Users' files as text, JSON or TOML: the one place where bytes are decoded."""
+
+import codecs
+import io
+import json
+import re
+import tomllib
+import unicodedata
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from jaxchild.errors import InputError
+
+MAX_FILE_BYTES = 500 * 2**20
+MAX_LINE_CHARACTERS = 100_000
+MAX_NESTING = 50
+
+# Takes what is wrong, with its file and line, and what is done about it.
+Report = Callable[[str, str], None]
+
+_EMPTY = tuple("".encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-32"))
+_ACCENTED_RUN = re.compile(r"[^\x00-\x7f]{3,}")
+# TOML takes the \t of "data\train" for a tab, without complaint.
+_WINDOWS_PATH = re.compile(r"""(?m)^[^#'\n]*?"[^"\s\\]++\\(?![\\"\n]|u[\da-fA-F]{4})""")
+_WINDOWS_CURE = r"Write a Windows path in single quotes, 'C:\data\sarah', or with forward slashes."
+# tomllib's time grows with the square of a dotted key's length.
+_DEEP_KEY = re.compile(rf"""(?<![\w"'-])(?:[\w"'-]++[ \t]*\.[ \t]*){{{MAX_NESTING}}}""")
+
+
+def warn(problem: str, outcome: str) -> None:
+    warnings.warn(f"{problem} {outcome}", stacklevel=2)
+
+
+def read_bytes(path: Path) -> bytes:
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Check the path.")
+    check_size(path.stat().st_size, str(path))
+    return path.read_bytes()
+
+
+def check_size(size: int, name: str) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"{name}: larger than {MAX_FILE_BYTES >> 20} MB, the limit. Split it.")
+
+
+def read_text(path: Path) -> str:
+    """Return a file's text, with "\\n" ending its lines. Text that is not Unicode gets a warning."""
+    return decode(read_bytes(path), str(path))
+
+
+def read_json(path: Path) -> Any:
+    return parse_json(read_text(path), str(path))
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    return parse_toml(read_text(path), str(path))
+
+
+def decode(
+    content: bytes,
+    name: str,
+    encoding: str | None = None,
+    report: Report = warn,
+    cure: str = "Save it as UTF-8.",
+) -> str:
+    """Decode by the byte-order mark, or else as `encoding`, or else as UTF-8 or, with a report, cp1252."""
+    from bs4.dammit import UnicodeDammit
+
+    if content in _EMPTY:  # the library takes these for faults
+        return ""
+    decoded = UnicodeDammit(content, user_encodings=[encoding] if encoding else ["utf-8", "cp1252"])
+    text, used = decoded.unicode_markup or "", codecs.lookup(decoded.original_encoding or "utf-8").name
+    if "\0" in text:
+        raise InputError(f"{name}: not text. {cure}")
+    as_named = used == codecs.lookup(encoding or "utf-8").name or used.startswith("utf")
+    if not as_named or decoded.contains_replacement_characters:
+        line = content.decode(encoding or "utf-8", "replace").partition("\ufffd")[0].count("\n") + 1
+        problem = f"{name}:{line}: not valid {encoding or 'utf-8'}. {cure}"
+        if encoding or _is_garbled(text, content):
+            raise InputError(problem)
+        report(problem, f"Assumed {used}.")
+    # Files that were joined keep a byte-order mark each; DOS ends a file with Ctrl-Z.
+    return io.StringIO(text.replace("\ufeff", "").rstrip("\x1a"), newline=None).read()
+
+
+def _is_garbled(text: str, content: bytes) -> bool:
+    """Whether guessed text would put nonsense in a corpus: it is partly UTF-8, or in another alphabet."""
+    accented = len(text) - len(text.encode("ascii", "ignore"))
+    in_runs = sum(map(len, _ACCENTED_RUN.findall(text)))
+    return 3 * in_runs > accented or not content.decode("utf-8", "ignore").isascii()
+
+
+def parse_json(text: str, name: str, first_line: int = 1) -> Any:
+    try:
+        content = json.loads(text)
+        if "\\ud" in text or "\\uD" in text:  # JSON can spell half of a character
+            json.dumps(content, ensure_ascii=False).encode()
+    except RecursionError:
+        raise _too_deep(f"{name}:{first_line}") from None
+    except ValueError as error:
+        line = first_line + getattr(error, "lineno", 1) - 1
+        raise InputError(
+            f"{name}:{line}: not valid JSON ({getattr(error, 'msg', error)}). Mend it."
+        ) from None
+    if text.count("[") + text.count("{") > MAX_NESTING:
+        _check_nesting(content, f"{name}:{first_line}")
+    return content
+
+
+def parse_toml(text: str, name: str) -> dict[str, Any]:
+    if found := _WINDOWS_PATH.search(text):
+        line = text.count("\n", 0, found.start()) + 1
+        raise InputError(f"{name}:{line}: in double quotes, a backslash is an escape. {_WINDOWS_CURE}")
+    if _DEEP_KEY.search(text):
+        raise _too_deep(name)
+    try:
+        content = tomllib.loads(text)
+    except RecursionError:
+        raise _too_deep(name) from None
+    except ValueError as error:
+        lines = text.split("\n")
+        place = re.search(r"at line (\d+)", str(error))
+        line = int(place[1]) if place else len(lines)
+        cure = _WINDOWS_CURE if "\\" in lines[line - 1] else "Mend that line; text needs straight quotes."
+        raise InputError(f"{name}:{line}: not valid TOML: {error}. {cure}") from None
+    _check_nesting(content, name)
+    return content
+
+
+def _check_nesting(content: Any, place: str) -> None:
+    level = [content] if isinstance(content, dict | list) else []
+    for _ in range(MAX_NESTING):
+        members = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [value for values in members for value in values if isinstance(value, dict | list)]
+    if level:
+        raise _too_deep(place)
+
+
+def _too_deep(place: str) -> InputError:
+    return InputError(f"{place}: nested more than {MAX_NESTING} levels deep, the limit. Check the file.")
+
+
+def numbered_lines(text: str, name: str) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(text.split("\n"), 1):
+        if len(line) > MAX_LINE_CHARACTERS:
+            raise InputError(
+                f"{name}:{number}: longer than {MAX_LINE_CHARACTERS:,} characters, the limit. "
+                "Put one utterance on each line."
+            )
+        yield number, line
+
+
+def tidy_text(text: str) -> str:
+    """Return the text with single spaces, and one spelling for accented letters."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
