@@ -4,6 +4,7 @@ from jaxchild.evaluation.acquisition import acquisition_step, compare_acquisitio
 from jaxchild.evaluation.blanks import top_fillers
 from jaxchild.evaluation.cloze import score_clozes
 from jaxchild.evaluation.cloze_items import make_clozes
+from jaxchild.evaluation.comparisons import compare_scores, mean_score
 from jaxchild.evaluation.embeddings import (
     cluster_score,
     cosine_similarities,
@@ -24,6 +25,7 @@ from jaxchild.evaluation.losses import (
 from jaxchild.evaluation.norms import animacy, read_acquisition_ages, read_animacy, read_categories
 from jaxchild.evaluation.objection import objection_pairs, score_objection
 from jaxchild.evaluation.pairs import score_pairs, select_pairs
+from jaxchild.evaluation.power import holm, seeds_needed
 from jaxchild.evaluation.scoring import sentence_scorer
 from jaxchild.evaluation.suites import Suite, read_suite
 from jaxchild.evaluation.transformations import exact_match, judge_question
@@ -37,14 +39,17 @@ __all__ = [
     "choose_words",
     "cluster_score",
     "compare_acquisition",
+    "compare_scores",
     "cosine_similarities",
     "dendrogram_linkage",
     "exact_match",
+    "holm",
     "judge_question",
     "loss_by_class",
     "loss_by_word",
     "loss_differences",
     "make_clozes",
+    "mean_score",
     "nearest_neighbours",
     "objection_pairs",
     "perplexity",
@@ -57,6 +62,7 @@ __all__ = [
     "score_clozes",
     "score_objection",
     "score_pairs",
+    "seeds_needed",
     "select_pairs",
     "sentence_scorer",
     "top_fillers",

@@ -1,0 +1,228 @@
+"""The one way to compare models: t intervals that count the variation over seeds and over test items."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxchild.errors import InputError, unknown_name
+from jaxchild.evaluation.variation import Items, Scores, Variance, as_numbers, degrees_of_freedom
+
+Over = Literal["both", "seeds", "items"]
+Bounds = tuple[float, float]
+# Scores that differ by less, relative to their size, differ by rounding.
+_ROUNDING = 1e-10
+
+
+@dataclass(frozen=True)
+class Spread:
+    """With n seeds a side, a difference has the variance `per_seed` / n + `items`."""
+
+    per_seed: float
+    items: float
+    item_freedom: float
+    varying_sides: int
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The first side's mean minus the second's, its 95% interval and its two-sided p. It unpacks to those.
+
+    Where the scores cannot support a test, the last three are None, and `note` says why.
+    """
+
+    difference: float
+    low: float | None
+    high: float | None
+    p: float | None
+    seeds: tuple[int, int]
+    items: int
+    clusters: int
+    note: str = ""
+    spread: Spread | None = field(default=None, repr=False)
+
+    def __iter__(self) -> Iterator[float | None]:
+        return iter((self.difference, self.low, self.high, self.p))
+
+
+@dataclass(frozen=True)
+class MeanScore:
+    """One side's mean and its 95% interval. It unpacks to those. Without an interval, `note` says why."""
+
+    mean: float
+    low: float | None
+    high: float | None
+    seeds: int
+    items: int
+    clusters: int
+    note: str = ""
+
+    def __iter__(self) -> Iterator[float | None]:
+        return iter((self.mean, self.low, self.high))
+
+
+def compare_scores(
+    first: ArrayLike,
+    second: ArrayLike,
+    paired: bool = True,
+    *,
+    clusters: ArrayLike | None = None,
+    strata: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    bounds: Bounds | None = None,
+    over: Over = "both",
+    one_row_is_fixed: bool = True,
+) -> Comparison:
+    """Test whether two models differ, on new seeds and new items like these.
+
+    Args:
+        first: scores `[seed, item]`. The rows may be any independent replicates, such as samples of a corpus.
+            Give a model without seeds, such as an n-gram or chance, as `[item]`.
+        second: the other model's scores on the same items, in the same order.
+        paired: whether row i of both sides shares something, such as initial weights.
+        clusters: a label for each item. Items of one label (a session, a paradigm) count as one observation.
+        strata: a label for each item. Each label weighs the same and is fixed; only its items vary.
+        weights: each item's weight in the mean, such as its number of tokens.
+        bounds: the range of a score. Scores that all lie from 0 to 1 are taken to have that range.
+        over: "seeds" or "items" counts only that variation, and says nothing about the other.
+        one_row_is_fixed: whether one row that faces several is a model without seeds, or a single seed.
+
+    Returns:
+        A `Comparison`. With one seed, one item or no variation it has no interval and no p.
+
+    Example:
+        >>> lstm = [[1, 1, 0, 1, 1, 1], [1, 1, 1, 0, 1, 1], [1, 0, 1, 1, 1, 1]]
+        >>> difference, low, high, p = compare_scores(lstm, [0, 1, 0, 0, 1, 0])
+        >>> round(difference, 2), round(p, 2)
+        (0.5, 0.08)
+    """
+    from scipy.special import stdtr
+
+    given = as_numbers(first, "The first scores"), as_numbers(second, "The second scores")
+    one, other = (_as_table(side) for side in given)
+    if one.shape[1] != other.shape[1]:
+        raise InputError(
+            f"The scores have shapes {given[0].shape} and {given[1].shape}. Give [seed, item], with the same "
+            "items on both sides."
+        )
+    seeds = len(one), len(other)
+    if paired and seeds[0] != seeds[1] and min(seeds) > 1:
+        raise InputError(
+            f"The sides have {seeds[0]} and {seeds[1]} seeds. Give both the same seeds, or set paired=False."
+        )
+    lowest, highest = _range(bounds, one, other)
+    items = Items(one.shape[1], weights, clusters, strata)
+    one, other = one[:, items.kept], other[:, items.kept]
+    by_item = one.mean(0) - other.mean(0)
+    difference, counts = float(by_item @ items.weights), (seeds, len(by_item), items.clusters)
+
+    single = [side.ndim == 2 and len(side) == 1 for side in given]
+    taken_as_fixed = any(single) and one_row_is_fixed and max(seeds) > 1
+    varying = [one - other] if paired and min(seeds) > 1 else [side for side in (one, other) if len(side) > 1]
+    size = max(np.abs(one).max(), np.abs(other).max())
+    parts, problem = _variances(varying, by_item, items, over, any(single) and not taken_as_fixed, size)
+    if problem:
+        return Comparison(difference, None, None, None, *counts, problem)
+    error, freedom = sum(part.value for part in parts) ** 0.5, degrees_of_freedom(parts)
+    radius = _critical_value(freedom) * error
+    return Comparison(
+        difference,
+        max(difference - radius, lowest - highest),
+        min(difference + radius, highest - lowest),
+        float(2 * stdtr(freedom, -abs(difference) / error)),
+        *counts,
+        "The side with one row is taken to have no variation over seeds." if taken_as_fixed else "",
+        _spread(varying, parts, items, over),
+    )
+
+
+def mean_score(
+    scores: ArrayLike,
+    *,
+    clusters: ArrayLike | None = None,
+    strata: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    bounds: Bounds | None = None,
+    over: Over = "both",
+) -> MeanScore:
+    """One model's mean score, with the interval that matches `compare_scores`, whose arguments it takes.
+
+    Between two bounds the interval is Wilson's at the same standard error, so it leans away from them.
+
+    Example:
+        >>> [round(end, 2) for end in mean_score([[0.68], [0.89], [0.245]], over="seeds")]
+        [0.6, 0.1, 0.95]
+    """
+    given = as_numbers(scores, "The scores")
+    table = _as_table(given)
+    lowest, highest = _range(bounds, table)
+    items = Items(table.shape[1], weights, clusters, strata)
+    table = table[:, items.kept]
+    mean, counts = float(table.mean(0) @ items.weights), (*table.shape, items.clusters)
+    varying, one_seed = [table] if len(table) > 1 else [], given.ndim == 2 and len(table) == 1
+    parts, problem = _variances(varying, table.mean(0), items, over, one_seed, np.abs(table).max())
+    if problem:
+        return MeanScore(mean, None, None, *counts, problem)
+    centre = mean
+    radius = _critical_value(degrees_of_freedom(parts)) * sum(part.value for part in parts) ** 0.5
+    if np.isfinite(highest - lowest):
+        pull = radius**2 / ((mean - lowest) * (highest - mean))
+        centre = (mean + pull * (lowest + highest) / 2) / (1 + pull)
+        radius = (radius**2 + (pull * (highest - lowest) / 2) ** 2) ** 0.5 / (1 + pull)
+    return MeanScore(mean, max(lowest, centre - radius), min(highest, centre + radius), *counts)
+
+
+def _as_table(scores: np.ndarray) -> Scores:
+    if scores.ndim not in (1, 2) or not scores.size:
+        raise InputError(
+            f"The scores have shape {scores.shape}. Give [seed, item], with at least one of each."
+        )
+    return np.atleast_2d(scores)
+
+
+def _range(bounds: Bounds | None, *sides: Scores) -> Bounds:
+    least, most = min(side.min() for side in sides), max(side.max() for side in sides)
+    if bounds is None:
+        return (0.0, 1.0) if least >= 0 and most <= 1 else (-np.inf, np.inf)
+    if not bounds[0] <= least <= most <= bounds[1]:
+        raise InputError(f"The scores run from {least:g} to {most:g}, outside the bounds {bounds}.")
+    return float(bounds[0]), float(bounds[1])
+
+
+def _variances(
+    varying: Sequence[Scores], by_item: np.ndarray, items: Items, over: Over, one_seed: bool, size: float
+) -> tuple[list[Variance], str]:
+    """The seeds' variances and then the items', or why there can be no test."""
+    if over not in ("both", "seeds", "items"):
+        raise unknown_name("source of variation", over, ("both", "seeds", "items"))
+    if one_seed and over != "items":
+        return [], "One seed cannot show how much seeds vary, so there is no interval and no p."
+    if items.clusters == 1 and over != "seeds":
+        unit = "item" if len(by_item) == 1 else "cluster"
+        return [], f"One {unit} cannot show how much {unit}s vary, so there is no interval and no p."
+    parts = [items.of_seeds(side) for side in varying if over != "items"]
+    parts += items.variances(by_item) if over != "seeds" else []
+    if sum(part.value for part in parts) ** 0.5 <= _ROUNDING * size:
+        return [], "There is no variation, so there is no interval and no p."
+    return parts, ""
+
+
+def _spread(varying: Sequence[Scores], parts: Sequence[Variance], items: Items, over: Over) -> Spread | None:
+    if not varying or over == "items":
+        return None
+    of_items = parts[len(varying) :]
+    own = [items.interaction(side) if of_items else 0 for side in varying]
+    per_seed = sum(part.value * len(side) for part, side in zip(parts, varying, strict=False)) + sum(own)
+    shared = sum(part.value for part in of_items) - sum(
+        value / len(side) for value, side in zip(own, varying, strict=True)
+    )
+    freedom = degrees_of_freedom(of_items) if shared > 0 else 1
+    return Spread(per_seed, max(0, shared), freedom, len(varying))
+
+
+def _critical_value(freedom: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, 0.975))
