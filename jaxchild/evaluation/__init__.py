@@ -26,6 +26,8 @@ from jaxchild.evaluation.norms import animacy, read_acquisition_ages, read_anima
 from jaxchild.evaluation.objection import objection_pairs, score_objection
 from jaxchild.evaluation.pairs import score_pairs, select_pairs
 from jaxchild.evaluation.power import holm, seeds_needed
+from jaxchild.evaluation.region_suites import read_region_suite
+from jaxchild.evaluation.regions import judge_regions, score_regions
 from jaxchild.evaluation.scoring import sentence_scorer
 from jaxchild.evaluation.suites import Suite, read_suite
 from jaxchild.evaluation.transformations import exact_match, judge_question
@@ -45,6 +47,7 @@ __all__ = [
     "exact_match",
     "holm",
     "judge_question",
+    "judge_regions",
     "loss_by_class",
     "loss_by_word",
     "loss_differences",
@@ -56,12 +59,14 @@ __all__ = [
     "read_acquisition_ages",
     "read_animacy",
     "read_categories",
+    "read_region_suite",
     "read_suite",
     "rsa",
     "rsa_between",
     "score_clozes",
     "score_objection",
     "score_pairs",
+    "score_regions",
     "seeds_needed",
     "select_pairs",
     "sentence_scorer",

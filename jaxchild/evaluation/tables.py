@@ -20,12 +20,18 @@ def has_header(path: Path, required: Columns) -> bool:
 
 
 def read_table(
-    path: Path, required: Columns, optional: Columns | None = None
+    path: Path, required: Columns, optional: Columns | None = None, others: bool = False
 ) -> list[tuple[int, dict[str, str]]]:
-    """Each row's line number and its cells. `Columns` maps a key to the headers that may stand for it."""
+    """Each row's line number and its cells. `Columns` maps a key to the headers that may stand for it.
+
+    With `others`, the remaining columns come too, under their own headers.
+    """
     for rows in _readings(path):
         if header := _find_header(rows, required):
             places = _places(path, header, {**required, **(optional or {})})
+            if others:
+                rest = (cell for place, cell in enumerate(header[1]) if place not in places.values())
+                places = _places(path, header, {tidy_text(cell): [cell] for cell in rest}) | places
             table = list(_records(path, rows, header[1], places))
             if not table:
                 raise InputError(f"{path} has a header and no rows.")

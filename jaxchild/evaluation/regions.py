@@ -1,0 +1,228 @@
+"""Surprisal by region, and whether a suite's predictions hold for each item."""
+
+import math
+import os
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from numpy.typing import ArrayLike
+
+from jaxchild.errors import InputError
+from jaxchild.evaluation.formulas import Reference
+from jaxchild.evaluation.region_suites import (
+    ITEM_AND_CONDITION,
+    REGION,
+    WHOLE_SENTENCE,
+    RegionSuite,
+    plain_key,
+)
+from jaxchild.evaluation.scoring import Sentence, TokenModel
+from jaxchild.evaluation.tables import read_table
+from jaxchild.evaluation.variation import as_numbers
+
+TokenScorer = Callable[[list[Sentence]], Sequence[ArrayLike]]
+"""Maps sentences, each a tuple of tokens, to each token's loss in nats, given the tokens before it."""
+
+_METRICS: dict[str, Callable[[Any], Any]] = {
+    "sum": math.fsum,
+    "mean": np.mean,
+    "median": np.median,
+    "min": np.min,
+    "max": np.max,
+    "range": np.ptp,
+}
+_SURPRISAL = {"surprisal": ("surprisal_bits", "surprisal", "bits", "value")}
+
+
+@dataclass(frozen=True)
+class RegionResults:
+    """`surprisals` are in bits. Their axes follow the suite's `items`, `conditions` and `regions`.
+
+    `unknown_words[item, condition, region]` are the tokens outside the vocabulary.
+    """
+
+    suite: RegionSuite
+    surprisals: Float[np.ndarray, "item condition region"] = field(repr=False)
+    correct: Bool[np.ndarray, "prediction item"] = field(repr=False)
+    unknown_words: Mapping[tuple[str, str, str], Sentence] = field(default_factory=dict, repr=False)
+
+    @property
+    def accuracies(self) -> list[float]:
+        """For each prediction, the share of items for which it holds."""
+        return self.correct.mean(1).tolist()
+
+    @property
+    def unknown_counts(self) -> Int[np.ndarray, " item"]:
+        """For each item, its tokens outside the vocabulary, in all conditions."""
+        return np.array([len(self._unknown_in(item)) for item in self.suite.items])
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One row for each item, condition and region."""
+        suite = self.suite
+        cells = product(suite.items, suite.conditions, suite.regions)
+        return [
+            {
+                "suite": suite.name,
+                "item": item,
+                "condition": condition,
+                "region": region,
+                "region_name": suite.regions[region],
+                "text": suite.sentences[item, condition][region],
+                "unknown_tokens": len(self.unknown_words.get((item, condition, region), ())),
+                "surprisal_bits": bits,
+            }
+            for (item, condition, region), bits in zip(cells, self.surprisals.ravel().tolist(), strict=True)
+        ]
+
+    def verdict_rows(self) -> list[dict[str, Any]]:
+        """One row for each prediction, numbered from 1, and item."""
+        return [
+            {
+                "suite": self.suite.name,
+                "prediction": number,
+                "item": item,
+                "correct": int(holds),
+                "unknown_tokens": len(unknown := self._unknown_in(item)),
+                "unknown_words": " ".join(dict.fromkeys(unknown)),
+            }
+            for number, verdicts in enumerate(self.correct, 1)
+            for item, holds in zip(self.suite.items, verdicts, strict=True)
+        ]
+
+    def _unknown_in(self, item: str) -> list[str]:
+        cells = product([item], self.suite.conditions, self.suite.regions)
+        return [word for cell in cells for word in self.unknown_words.get(cell, ())]
+
+
+def score_regions(
+    suite: RegionSuite,
+    score: TokenScorer | TokenModel,
+    vocabulary: Container[str] | None = None,
+    tokenize: Callable[[str], Sequence[str]] = str.split,
+) -> RegionResults:
+    """Score each region of a suite with a model that predicts the next token, and judge the predictions.
+
+    Args:
+        suite: from `read_region_suite`.
+        score: one of our models, or a function from tuples of tokens to each token's loss in nats.
+        vocabulary: the words that the model knows; by default our model's own. Others are counted.
+        tokenize: a function from a region's text to its tokens.
+
+    Example:
+        results = score_regions(suite, run.model(seed=0), tokenize=tokenizer_for(run.tokenizer))
+        print(results.accuracies, results.unknown_counts)
+    """
+    tokens_of = cache(lambda text: tuple(tokenize(text)))
+    tokens = {
+        key: {region: tokens_of(text) for region, text in texts.items()}
+        for key, texts in suite.sentences.items()
+    }
+    sentences = {key: sum(regions.values(), ()) for key, regions in tokens.items()}
+    if hasattr(score, "token_losses"):
+        vocabulary = score.vocabulary if vocabulary is None else vocabulary  # type: ignore[union-attr]
+        score = _token_scorer(score)  # type: ignore[arg-type]
+    losses = _checked_losses(score, list(dict.fromkeys(sentences.values())))
+    surprisals = []
+    for key in product(suite.items, suite.conditions):
+        ends = np.cumsum([len(words) for words in tokens[key].values()])
+        bits = dict(zip(tokens[key], np.split(losses[sentences[key]] / math.log(2), ends[:-1]), strict=True))
+        surprisals += [_METRICS[suite.metric](bits[each]) if len(bits[each]) else 0 for each in suite.regions]
+    unknown = {
+        (*key, region): tuple(word for word in words if vocabulary is not None and word not in vocabulary)
+        for key, regions in tokens.items()
+        for region, words in regions.items()
+    }
+    return replace(judge_regions(suite, np.reshape(surprisals, _shape(suite))), unknown_words=unknown)
+
+
+def judge_regions(suite: RegionSuite, surprisals: ArrayLike | str | os.PathLike[str]) -> RegionResults:
+    """Judge a suite's predictions on surprisals, in bits, that were computed elsewhere.
+
+    Args:
+        suite: from `read_region_suite`.
+        surprisals: an array `[item, condition, region]`, or a table with the columns `item`, `condition`,
+            `region` and `surprisal`. If it has a `suite` column, only this suite's rows are read.
+
+    Example:
+        judge_regions(read_region_suite("cleft.json"), "gpt2.csv").accuracies
+    """
+    if isinstance(surprisals, str | os.PathLike):
+        surprisals = _read_surprisals(Path(surprisals), suite)
+    bits = as_numbers(surprisals, "The surprisals")
+    if bits.shape != _shape(suite):
+        raise InputError(
+            f"The surprisals have shape {bits.shape}. Give [item, condition, region]: {_shape(suite)}."
+        )
+    if bits.min() < -1e-3:
+        raise InputError("Some surprisals are negative. A surprisal is minus the log of a probability.")
+
+    def surprisal(reference: Reference) -> Float[np.ndarray, " item"]:
+        regions = bits[:, suite.condition_place(reference.condition)]
+        is_whole = reference.region == WHOLE_SENTENCE
+        return regions.sum(1) if is_whole else regions[:, suite.region_place(reference.region)]
+
+    correct = np.array([formula.holds(surprisal) for formula in suite.predictions], bool)
+    return RegionResults(suite, bits, correct.reshape(-1, len(suite.items)))
+
+
+def _shape(suite: RegionSuite) -> tuple[int, int, int]:
+    return len(suite.items), len(suite.conditions), len(suite.regions)
+
+
+def _token_scorer(model: TokenModel) -> TokenScorer:
+    if getattr(model, "objective", "causal") != "causal":
+        raise InputError("Surprisal by region needs a model that predicts each word from those before it.")
+
+    def score(sentences: list[Sentence]) -> list[np.ndarray]:
+        losses = np.asarray(model.token_losses(model.vocabulary.encode(sentences)))
+        return [row[1 : len(sentence) + 1] for row, sentence in zip(losses, sentences, strict=True)]
+
+    return score
+
+
+def _checked_losses(score: TokenScorer, sentences: list[Sentence]) -> dict[Sentence, np.ndarray]:
+    given = [np.asarray(row, np.float64) for row in score(sentences)]
+    if len(given) != len(sentences):
+        raise InputError(
+            f"The scorer gave {len(given)} rows for {len(sentences)} sentences. Return one each."
+        )
+    for sentence, row in zip(sentences, given, strict=True):
+        if row.shape != (len(sentence),) or not np.isfinite(row).all():
+            raise InputError(
+                f"The scorer must give one finite loss for each of the {len(sentence)} tokens of "
+                f"'{' '.join(sentence)}', with none for a start or end mark. It gave {row.round(2).tolist()}."
+            )
+    return dict(zip(sentences, given, strict=True))
+
+
+def _read_surprisals(path: Path, suite: RegionSuite) -> Float[np.ndarray, "item condition region"]:
+    found: dict[tuple[str, ...], float] = {}
+    for line, row in read_table(path, ITEM_AND_CONDITION | REGION | _SURPRISAL, {"suite": ("suite",)}):
+        if row.get("suite", suite.name).casefold() != suite.name.casefold():
+            continue
+        key = tuple(plain_key(row[name]).casefold() for name in ("item", "condition", "region"))
+        if key in found:
+            raise InputError(
+                f"{path}:{line}: this region was given above. Keep one model's and one seed's rows."
+            )
+        try:
+            found[key] = float(row["surprisal"].replace(",", "."))
+        except ValueError:
+            raise InputError(f"{path}:{line}: the surprisal '{row['surprisal']}' is not a number.") from None
+    bits = []
+    for item, condition, (region, name) in product(suite.items, suite.conditions, suite.regions.items()):
+        keys = ((item.casefold(), condition.casefold(), label.casefold()) for label in (region, name))
+        value = next((found[key] for key in keys if key in found), None)
+        if value is None and suite.sentences[item, condition][region]:
+            raise InputError(
+                f"{path} has no surprisal for region {region} of item {item} in the condition '{condition}' "
+                f"of '{suite.name}'. Add its row."
+            )
+        bits.append(value or 0.0)
+    return np.reshape(bits, _shape(suite))

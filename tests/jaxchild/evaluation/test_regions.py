@@ -1,0 +1,181 @@
+import csv
+import json
+import math
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jaxchild.data.vocabulary import Vocabulary
+from jaxchild.errors import InputError
+from jaxchild.evaluation import judge_regions, read_region_suite, score_regions
+from jaxchild.evaluation.formulas import parse_formula
+from tests.toys import ROOT
+
+MANUAL = (ROOT / "docs/regions.md").read_text("utf-8")
+WIDE = re.search(r"```csv\n(.*?)```", MANUAL, re.DOTALL)[1]
+SENTENCES = """Agreement, first pilot
+
+Item;Cond;Sentence;Formula;Notes
+1;match;the dog | is | here .;"(2; match) < (2; mismatch)";easy
+;mismatch;the dog / are / here .
+2.0;Match;the dogs|are|big .
+2;mismatch;the dogs | is | big .
+"""
+LONG = "item\tcondition\tregion\ttext\tprediction\n" + "".join(
+    f"{item}\t{condition}\t{region}\t{texts[region - 1]}\t(2;%match%)<(2;%mismatch%)\n"
+    for item, condition, *texts in csv.reader(WIDE.splitlines()[1:])
+    for region in (3, 1, 2)
+)
+
+
+def suite_of(folder, text, name="agreement.csv"):
+    (folder / name).write_text(text)
+    return read_region_suite(folder / name)
+
+
+def letters(sentences):
+    """A token costs a bit for each of its letters."""
+    return [[len(token) * math.log(2) for token in tokens] for tokens in sentences]
+
+
+def test_gpt2s_surprisals_give_the_published_verdicts(shared):
+    folder = shared / "data/syntaxgym"
+    with (folder / "gpt2_published.csv").open() as file:
+        published = {(row["suite"], row["item_number"]): int(row["correct"]) for row in csv.DictReader(file)}
+    ours = {
+        (row["suite"], row["item"]): row["correct"]
+        for path in folder.glob("*.json")
+        for row in judge_regions(read_region_suite(path), folder / "gpt2_regions.csv").verdict_rows()
+    }
+    assert len(ours) == 106 and ours == published
+
+
+@pytest.mark.parametrize("text", [WIDE, SENTENCES, LONG])
+def test_each_layout_of_a_table_gives_the_same_results(text, tmp_path):
+    results = score_regions(suite_of(tmp_path, text), letters, {"the", "dog", "is", "are", "here", "."})
+    assert results.surprisals.ravel() == pytest.approx([6, 2, 5, 6, 3, 5, 7, 3, 4, 7, 2, 4])
+    assert results.correct.tolist() == [[True, False]] and results.accuracies == [0.5]
+    assert results.unknown_counts.tolist() == [0, 4]
+    assert results.verdict_rows()[1]["unknown_words"] == "dogs big"
+    last = results.rows()[-1]
+    assert [last[key] for key in ("item", "condition", "text", "unknown_tokens")] == [
+        "2",
+        "mismatch",
+        "big .",
+        1,
+    ]
+
+
+def test_our_models_score_the_words_and_not_the_end_and_their_rows_read_back(tmp_path, monkeypatch):
+    class Positions:
+        vocabulary = Vocabulary.from_sentences([["the", "dog"]], 1)
+
+        def token_losses(self, ids):
+            return np.arange(ids.shape[1]) * np.ones(ids.shape) * math.log(2)
+
+    suite = suite_of(tmp_path, WIDE.replace("dog,are,here .", "dog,,here ."))
+    results = score_regions(suite, Positions())
+    assert results.surprisals[0].ravel() == pytest.approx([3, 3, 9, 3, 0, 7])
+    assert results.unknown_counts.tolist() == [5, 8]
+    with (tmp_path / "bits.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(results.rows()[0]))
+        writer.writeheader()
+        writer.writerows(results.rows()[::-1])
+    assert (judge_regions(suite, tmp_path / "bits.csv").surprisals == results.surprisals).all()
+    monkeypatch.chdir(tmp_path)
+    example = {}
+    exec(re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1], example)
+    assert example["results"].accuracies == [0]
+
+
+def test_named_regions_are_spoken_in_the_order_of_their_rows(tmp_path):
+    rows = "1,statement,subject,he\n,,verb,can\n,question,verb,can\n,,subject,he\n"
+    suite = suite_of(tmp_path, f"item,condition,region,text\n{rows}")
+    results = score_regions(suite, lambda sentences: [[math.log(2), 0]] * len(sentences))
+    assert results.surprisals.tolist() == [[[1, 0], [0, 1]]] and results.accuracies == []
+
+
+@pytest.mark.parametrize(
+    ("text", "holds"),
+    [
+        ("(1;%a%) < (2;%a%)", True),
+        ("(1;%a%) < (1;%a%) + 0.3 - 0.1 - 0.2", False),
+        ("(5;%a%) - (2;%a%) - (1;%a%) = 2.0009", True),
+        ("(5;%a%) - [(2;%a%) - (1;%a%)] = 4.002", False),
+        ("(1;%a%) > 0 | (1;%a%) > 0 & (1;%a%) > 2", False),
+        ("(1;%a%) > 0 | ((1;%a%) > 0 & (1;%a%) > 2)", True),
+        ("-(1;%no-sub (a)%) > -1.5", True),
+        ("[" * 50 + "(1;a) > 0" + "]" * 50, True),
+        ("(1;a)" + "+1" * 4000 + "=4001", True),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_formulas_follow_syntaxgyms_rules(text, holds):
+    assert parse_formula(text).holds(lambda reference: np.array([float(reference.region)])) == [holds]
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.lists(st.sampled_from(["(1;%a%)", "2", *"+-<>=&|[]()%;x"]), max_size=9))
+def test_any_formula_gives_a_verdict_or_a_message(parts):
+    try:
+        formula = parse_formula("(1;%a%)" + "".join(parts))
+    except InputError:
+        return
+    assert formula.holds(lambda _: np.ones(2)).dtype == bool
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("2,mismatch", "2,mismach", "csv:2: item 1 has no condition 'mismach', which item 2 has"),
+        ("2,mismatch", "2,match", "csv:5: item 2 has region 1 of 'match' twice"),
+        ("the dogs,is,big .", ",,", "csv:5: item 2 has no words"),
+        ("1 subject,2 verb,3 rest", "subject,verb,rest", "Number their columns"),
+        ("(verb;%match%)", "(4;%match%)", "csv:2: .* Item 1 has no single region '4'"),
+        ("%mismatch%", "%other%", "Item 1 has no condition 'other'"),
+        ("(verb;%match%)", "print('x')", "'p' at character 1"),
+        (" < ", " <= ", "'=' at character 17"),
+        (" < ", " + ", "compares no regions"),
+        (" < ", " & ", "needs a comparison"),
+        ("(verb;%match%)", "[" * 51, "nested more than 50"),
+        ("(verb;%match%)", "1+" * 5000, "longer than 10,000"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_fault_in_a_table_is_named_with_its_line(old, new, said, tmp_path):
+    with pytest.raises(InputError, match=said):
+        suite_of(tmp_path, WIDE.replace(old, new))
+
+
+def test_json_takes_a_metric_and_names_what_is_missing(tmp_path):
+    def condition(name, *texts):
+        regions = [{"region_number": number, "content": text} for number, text in enumerate(texts, 1)]
+        return {"condition_name": name, "regions": regions}
+
+    def read(*conditions, **more):
+        content = {"items": [{"item_number": 7, "conditions": conditions}], **more}
+        return suite_of(tmp_path, json.dumps(content), "suite.json")
+
+    both = condition("a", "x xxx", ""), condition("b", "xx", "x")
+    results = score_regions(read(*both, meta={"metric": "mean"}, predictions=["(*;%a%)<(*;%b%)"]), letters)
+    assert results.surprisals.ravel() == pytest.approx([2, 0, 2, 1]) and results.accuracies == [1]
+    with pytest.raises(InputError, match="item 7 has no region 2 in the condition 'c'"):
+        read(*both, condition("c", "x"))
+    with pytest.raises(InputError, match="item 7: a region of 'c' needs text under 'content'"):
+        read(condition("c", None))
+    with pytest.raises(InputError, match="a prediction needs text under 'formula'"):
+        read(*both, predictions=[{"l_operand": "a"}])
+
+
+def test_scores_that_cannot_be_right_are_refused(tmp_path):
+    suite = suite_of(tmp_path, WIDE)
+    with pytest.raises(InputError, match="each of the 5 tokens"):
+        score_regions(suite, lambda sentences: [[1] * 6] * len(sentences))
+    with pytest.raises(InputError, match="negative"):
+        score_regions(suite, lambda sentences: [[-1] * 5] * len(sentences))
+    (tmp_path / "bits.csv").write_text("item,condition,region,surprisal\n1,match,subject,2.5\n")
+    with pytest.raises(InputError, match="region 2 of item 1 in the condition 'match'"):
+        judge_regions(suite, tmp_path / "bits.csv")
