@@ -11,7 +11,7 @@ _CHUNKS_AHEAD = 2
 
 
 def tf_data_stream(
-    gather: Callable[[np.ndarray], np.ndarray], picks: Int[np.ndarray, "chunk *shape"]
+    gather: Callable[[np.ndarray], np.ndarray], frame_indices: Int[np.ndarray, "chunk *shape"]
 ) -> Iterator[Float[np.ndarray, "*shape feature"]]:
     """Each chunk's rows, in order, read ahead. A chunk at a time is 20 times as fast as a row at a time."""
     tf = load_tensorflow()
@@ -19,7 +19,7 @@ def tf_data_stream(
     # Nothing here gains from tuning, and its threads would take time from training.
     options.autotune.enabled = False
     options.threading.private_threadpool_size = 1
-    dataset = tf.data.Dataset.from_tensor_slices(picks).map(
+    dataset = tf.data.Dataset.from_tensor_slices(frame_indices).map(
         lambda chunk: tf.numpy_function(gather, [chunk], tf.float16, stateful=False)
     )
     return dataset.prefetch(_CHUNKS_AHEAD).with_options(options).as_numpy_iterator()

@@ -60,7 +60,7 @@ def evaluate(
         cloze_tolerance=cloze_tolerance,
     )
     # What was asked for by name must be possible, before anything is written or remembered.
-    if opened.config.model.kind == "srn" and request != Request():
+    if not opened.config.objective.scores_sentences and request != Request():
         raise InputError(f"{run} answers cues, and those options are for language models. Leave them out.")
     for suite in request.suites.values():
         select(opened, suite)

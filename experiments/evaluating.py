@@ -47,7 +47,7 @@ def evaluate_run(
         for part in skip:
             findings.skip(part.capitalize(), f"Left out by `--skip {part}`.")
         add_corpus_statistics(run, findings)
-        if run.config.model.kind == "srn":
+        if not run.config.objective.scores_sentences:
             analyse_transformations(run, findings)
         else:
             if at_hand and "pairs" not in skip:

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from data_pipelines import open_corpus, open_features
 from data_pipelines.demo import demo_corpus
 from data_pipelines.srn import srn_corpus
+from jaxchild.config import Config
 from jaxchild.data.corpus import Corpus
 from jaxchild.data.features import Features
 from jaxchild.errors import InputError, unknown_name
-from jaxchild.settings import CaptioningSettings, Config, SRNSettings
 
 if TYPE_CHECKING:
     from jaxchild.runs.experiment import Experiment
@@ -29,13 +29,13 @@ def seed_range(first: int, count: int) -> range:
 
 
 def corpus_for(config: Config, data: str | None) -> Corpus:
-    if isinstance(config.model, SRNSettings):
+    if config.architecture.generates_data:
         return srn_corpus(config, data)
     return demo_corpus() if data is None else open_corpus(data)
 
 
 def features_for(config: Config, data: str | None, corpus: Corpus) -> Features | None:
-    return open_features(data, corpus) if isinstance(config.model, CaptioningSettings) else None
+    return open_features(data, corpus) if config.architecture.needs_images else None
 
 
 def with_feed(hardware: "Hardware", feed: str, experiments: Iterable["Experiment"]) -> "Hardware":

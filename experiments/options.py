@@ -5,12 +5,15 @@ from typing import Annotated
 
 import typer
 
-from experiments.configs import preset_names
 from experiments.evaluating import PARTS
 
 ConfigName = Annotated[
     str,
-    typer.Option("--config", metavar="NAME", help=f"A TOML file, or a preset: {', '.join(preset_names())}."),
+    typer.Option(
+        "--config",
+        metavar="NAME",
+        help="A preset (lstm, cbow, transformer, kneser_ney...; a wrong name lists all), or a TOML file.",
+    ),
 ]
 Data = Annotated[
     str | None,

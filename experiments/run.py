@@ -11,7 +11,6 @@ from rich.console import Console
 from data_pipelines import summary_text
 from experiments import options
 from experiments.analysis.request import Request
-from experiments.configs import load_config
 from experiments.controls import control_experiments
 from experiments.evaluating import check_parts, evaluate_run
 from experiments.inputs import corpus_for, features_for, seed_range, with_feed
@@ -19,8 +18,8 @@ from experiments.report import REPORT
 from experiments.summary import print_findings, print_perplexities
 from jaxchild import InputError, load_run
 from jaxchild.commands import run_command
+from jaxchild.config import load_config, parse_assignments
 from jaxchild.data.corpus import SPLITS, SYNTHETIC_NOTICE, is_corpus
-from jaxchild.settings import SRNSettings
 
 if TYPE_CHECKING:
     from jaxchild.runs.experiment import Experiment
@@ -54,12 +53,12 @@ def run(
     host_id: Annotated[int | None, typer.Option(help=_CLUSTER + "this one's number, from 0.")] = None,
 ) -> None:
     """Train a model for several seeds, and evaluate it. The same command again resumes an interrupted run."""
-    settings = load_config(config, assignments or ())
+    settings = load_config(config, parse_assignments(assignments))
     chosen = seed_range(first_seed, seeds)
     check_parts(skip or ())
     if (pairs or skip) and not evaluate:
         raise InputError("--pairs and --skip do nothing with --no-evaluate. Leave them out.")
-    if pairs and settings.model.kind == "srn":
+    if pairs and not settings.objective.scores_sentences:
         raise InputError(f"{settings.name} answers cues, and --pairs is for language models. Leave it out.")
     request = Request.from_files(pairs or ())
     corpus = corpus_for(settings, data)
@@ -85,7 +84,7 @@ def run(
     if (
         data is not None
         and not is_corpus(Path(data))
-        and not isinstance(settings.model, SRNSettings)
+        and not settings.architecture.generates_data
         and features is None
     ):
         console.print(summary_text(corpus) + "\n")

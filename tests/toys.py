@@ -15,11 +15,11 @@ from typer.testing import CliRunner
 
 from data_pipelines.demo import demo_corpus
 from data_pipelines.srn import srn_corpus
-from experiments.configs import load_config
 from jaxchild import load_run
 from jaxchild.commands import new_app, reporting_errors
+from jaxchild.config import load_config, parse_assignments
 from jaxchild.data.features import Features
-from jaxchild.models.catalogue import named_arrays
+from jaxchild.models.weights import named_arrays
 from jaxchild.runs import fit as fitting
 from jaxchild.runs.experiment import Experiment
 from jaxchild.training.hardware import Hardware
@@ -36,7 +36,7 @@ def small_corpus(utterances=500):
 
 
 def experiment(preset="lstm", *assignments, corpus=None):
-    config, corpus = load_config(preset, assignments), corpus or small_corpus()
+    config, corpus = load_config(preset, parse_assignments(assignments)), corpus or small_corpus()
     if preset in ("srn_questions", "srn_reversal"):
         return Experiment(config, srn_corpus(config, None))
     return Experiment(config, corpus, random_features(corpus) if preset == "captioning_lstm" else None)

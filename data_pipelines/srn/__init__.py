@@ -6,14 +6,15 @@ from pathlib import Path
 from data_pipelines.build import open_corpus
 from data_pipelines.srn.examples import holds_examples, read_examples
 from data_pipelines.srn.reversal import reversal_corpus
+from jaxchild.config import Config
 from jaxchild.data.corpus import Corpus, is_corpus
 from jaxchild.errors import InputError
-from jaxchild.settings import Config, GeneratedDataSettings
+from jaxchild.settings import GeneratedDataSettings
 
 
 def srn_corpus(config: Config, data: str | None) -> Corpus:
     """`data` is a grammar, a folder of examples, a prepared corpus or, for word prediction, transcripts."""
-    settings, is_prediction = config.data, config.model.kind == "srn_prediction"
+    settings, is_prediction = config.data, config.objective.predicts_next_word
     assert isinstance(settings, GeneratedDataSettings)
     if data is None and settings.task == "reversal":
         return reversal_corpus(settings.examples)

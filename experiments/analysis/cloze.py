@@ -75,7 +75,7 @@ def parse_blank(run: Run, text: str) -> Cloze:
 def _searches(system: System) -> Callable[[Cloze], BlankSearch | Scorer]:
     """A captioning model sees a cloze's first frame, and the mean image for a blank of the user's."""
     # Imported late, so that `jaxchild --help` and the other commands do not wait for JAX.
-    from jaxchild.models.cloze_search import searches_by_image
+    from jaxchild.scoring.cloze_search import searches_by_image
 
     seeing, images = searches_by_image(system.model), system.val_images
     return lambda cloze: seeing(None if images is None or cloze.utterance < 0 else images[cloze.utterance])

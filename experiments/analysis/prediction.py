@@ -13,11 +13,11 @@ _AUXILIARY = "AUX"
 
 
 def has_withheld_questions(run: Run) -> bool:
-    return run.corpus.provenance.get("task") == "prediction" and run.config.model.kind == "srn_prediction"
+    return run.corpus.provenance.get("task") == "prediction" and run.config.objective.predicts_next_word
 
 
 def analyse_prediction(run: Run, seeds: Sequence[System], findings: Findings) -> None:
-    from jaxchild.models.srn_outputs import next_words
+    from scipy.special import softmax
 
     class_of = {**run.corpus.provenance["classes"], "<eos>": "end"}
     classes = list(dict.fromkeys(class_of.values()))
@@ -38,7 +38,12 @@ def analyse_prediction(run: Run, seeds: Sequence[System], findings: Findings) ->
     for system in seeds:
         # Column t follows t words. A declarative starts as its question does, less the fronted word.
         asked, told = (
-            next_words(system.model.network, run.vocabulary.encode([words[start:] for words in questions]))
+            softmax(
+                system.model.logits(run.vocabulary.encode([words[start:] for words in questions])).astype(
+                    float
+                ),
+                -1,
+            )
             @ membership
             for start in (0, 1)
         )

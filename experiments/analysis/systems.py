@@ -63,7 +63,7 @@ def run_label(run: Run) -> str:
 
 
 def seed_systems(run: Run, label: str) -> list[System]:
-    if run.config.model.kind == "srn":
+    if not run.config.objective.scores_sentences:
         raise InputError(f"{run.path} answers cues, and is no language model. Name another run.")
     if not run.seeds:
         raise InputError(f"{run.path} has no usable seed. If training diverged, lower train.learning_rate.")
@@ -90,7 +90,7 @@ def baseline_systems(run: Run) -> list[System]:
             run,
             f"{_ngram_label(order)} baseline",
             None,
-            TrainedModel(NGram(ids, len(run.vocabulary), order), run.vocabulary),
+            TrainedModel(NGram.of(ids, len(run.vocabulary), order=order), run.vocabulary),
         )
         for order in orders
     ]

@@ -70,7 +70,7 @@ def analyse_transformations(run: Run, findings: Findings) -> None:
 def add_corpus_statistics(run: Run, findings: Findings) -> None:
     if statistics := run.corpus.provenance.get("statistics"):
         # The ids below the end mark's have no unit.
-        units = len(run.vocabulary) - EOS if run.config.model.kind == "srn" else None
+        units = len(run.vocabulary) - EOS if not run.config.objective.scores_sentences else None
         findings.tables["corpus_statistics"].append({**statistics, "units": units})
 
 

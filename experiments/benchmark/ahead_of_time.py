@@ -16,9 +16,9 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from experiments import options
 from experiments.benchmark.workload import workload
-from experiments.configs import load_config
 from jaxchild import InputError
 from jaxchild.commands import run_command
+from jaxchild.config import load_config, parse_assignments
 from jaxchild.training import mesh_programs
 from jaxchild.training.hardware import bytes_per_seed
 from jaxchild.training.mesh import padded_compute, steps_per_call
@@ -44,8 +44,8 @@ def traced_step(task: Task, devices: Sequence[jax.Device], seeds_per_device: int
     states = jax.tree.map(lambda leaf: by_seed(leaf.shape, leaf.dtype), task.template.state)
     orders = by_seed((steps_per_call(task), task.settings.batch_size), np.int32)
     images = task.images and by_seed((*orders.shape[1:], len(task.images.features.mean)), np.float16)
-    knobs = jax.tree.map(lambda _: by_seed((), np.float32), task.knobs)
-    arguments = (states, orders, images, knobs, shared(task.train_ids.shape), shared(()))
+    hyperparameters = jax.tree.map(lambda _: by_seed((), np.float32), task.hyperparameters)
+    arguments = (states, orders, images, hyperparameters, shared(task.train_ids.shape), shared(()))
     return mesh_programs.train.trace(*arguments, task.settings, padded_compute(task, platform), mesh)
 
 
@@ -60,7 +60,7 @@ def compile_for_tpu(
     seeds_per_device: Annotated[int, typer.Option(min=1)] = 8,
 ) -> None:
     """Compile the training step for a TPU, and report its collectives and memory."""
-    task = workload(load_config(config, assignments or ()), None).task
+    task = workload(load_config(config, parse_assignments(assignments)), None).task
     if task is None:
         raise InputError(f"{config} is counted, not trained. Choose a neural model, such as lstm.")
     try:

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 
-from jaxchild.settings import NetworkSettings, TrainSettings
+from jaxchild.models.contract import ModelSettings
+from jaxchild.settings import TrainSettings
 
 
 @dataclass(frozen=True)
 class Job:
-    model: NetworkSettings
+    model: ModelSettings
     settings: TrainSettings
     weights: Mapping[str, np.ndarray]
     tuned: bool

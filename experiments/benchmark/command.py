@@ -10,9 +10,9 @@ import typer
 from experiments import options
 from experiments.benchmark.tables import print_contest, print_epochs, print_scaling
 from experiments.benchmark.workload import workload
-from experiments.configs import load_config
 from experiments.inputs import with_feed
 from jaxchild import InputError
+from jaxchild.config import load_config, parse_assignments
 from jaxchild.files import write_json
 from jaxchild.runs.folder import package_versions
 
@@ -41,7 +41,7 @@ def benchmark(
     layout: options.Layout = "auto",
 ) -> None:
     """Time training beside two PyTorch baselines and the hardware's limit."""
-    settings = load_config(config, assignments or ())
+    settings = load_config(config, parse_assignments(assignments))
     if settings.train is None:
         raise InputError(f"{settings.name} is counted, not trained. Benchmark a neural model, such as lstm.")
     for option, path in (("--json", json), ("--plot", plot)):

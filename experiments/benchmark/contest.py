@@ -14,9 +14,9 @@ from experiments.benchmark.baselines import Baseline, Job
 from experiments.benchmark.limit import Limit, needed_bytes, needed_flops
 from experiments.benchmark.ours import Ours, batches, peak_bytes
 from jaxchild.machine import usable_cores
-from jaxchild.models.catalogue import named_arrays
-from jaxchild.models.scoring import token_losses
-from jaxchild.settings import CaptioningSettings
+from jaxchild.models.contract import TEXT_ONLY
+from jaxchild.models.weights import named_arrays
+from jaxchild.scoring.losses import token_losses
 from jaxchild.training.hardware import Hardware
 from jaxchild.training.task import Task
 
@@ -77,14 +77,14 @@ def contest(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: fl
 
 
 def _without_images(task: Task) -> Task:
-    assert isinstance(task.model, CaptioningSettings)
-    return replace(task, model=task.model.text_only(), images=None)
+    controls = task.model.architecture.controls(replace(task.model, frames="aligned"))
+    return replace(task, model=controls[TEXT_ONLY], images=None)
 
 
 def _first_loss(task: Task, hardware: Hardware) -> float:
     """Of seed 0's first batch without dropout, which each baseline must reproduce from the same weights."""
     rows = batches(task, 0, 0, 1)[0]
-    images = task.images.gather(task.images.picks(0, 0)[rows]) if task.images else None
+    images = task.images.gather(task.images.frame_indices(0, 0)[rows]) if task.images else None
     losses = token_losses(task.initial(0).state.network, task.train_ids[rows], hardware.packed, images)
     return float(losses.sum() / np.count_nonzero(losses))
 

@@ -60,9 +60,9 @@ class Ours:
         # Reading a seed back waits for the device to finish arranging.
         self._axis.snapshot(wave[-1])
         orders = np.stack([batches(self._task, seed, round_number, steps) for seed in wave])
-        picks = self._task.picks([(seed, round_number) for seed in wave], orders)
+        frame_indices = self._task.frame_indices([(seed, round_number) for seed in wave], orders)
         started = time.perf_counter()
-        self._axis.train(orders, [self._task.knobs] * len(wave), lambda *_: None, picks)
+        self._axis.train(orders, [self._task.hyperparameters] * len(wave), lambda *_: None, frame_indices)
         return time.perf_counter() - started
 
 
@@ -84,13 +84,17 @@ def whole_epochs(task: Task, hardware: Hardware, seeds: int, epochs: int) -> dic
     started = time.perf_counter()
     axis.arrange(range(seeds), task.initial)
     orders = np.stack([batches(task, seed, 0, 1) for seed in range(seeds)])
-    axis.train(orders, [task.knobs] * seeds, lambda *_: None, task.picks([(0, 0)] * seeds, orders))
+    axis.train(
+        orders, [task.hyperparameters] * seeds, lambda *_: None, task.frame_indices([(0, 0)] * seeds, orders)
+    )
     axis.validate()
     axis.keep_best([0])
     axis.snapshot(0)
     warm_up_seconds, done = time.perf_counter() - started, 0
     with tempfile.TemporaryDirectory() as folder:
-        trainer = Trainer(endless, axis, [Condition(Checkpoints(Path(folder)), task.knobs)], Unwatched())
+        trainer = Trainer(
+            endless, axis, [Condition(Checkpoints(Path(folder)), task.hyperparameters)], Unwatched()
+        )
         started = time.perf_counter()
         for done, _ in enumerate(trainer.run(fresh), 1):
             if done == epochs or time.perf_counter() - started > _MOST_SECONDS_OF_EPOCHS:

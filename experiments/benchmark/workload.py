@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from experiments.inputs import corpus_for, features_for
+from jaxchild.config import Config
 from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.data.features import Features
 from jaxchild.data.vocabulary import MIN_COUNT, SPECIAL_WORDS
-from jaxchild.settings import CaptioningSettings, Config, SRNSettings
 
 if TYPE_CHECKING:
     from jaxchild.runs.experiment import Experiment
@@ -26,13 +26,11 @@ def workload(config: Config, data: str | None) -> "Experiment":
     """The user's data if there is any. An SRN has its own task."""
     from jaxchild.runs.experiment import Experiment
 
-    if data is not None or isinstance(config.model, SRNSettings):
+    if data is not None or config.architecture.generates_data:
         corpus = corpus_for(config, data)
         return Experiment(config, corpus, features_for(config, data, corpus))
     corpus = saycam_sized_corpus()
-    return Experiment(
-        config, corpus, _random_features(corpus) if isinstance(config.model, CaptioningSettings) else None
-    )
+    return Experiment(config, corpus, _random_features(corpus) if config.architecture.needs_images else None)
 
 
 def _random_features(corpus: Corpus) -> Features:

@@ -24,7 +24,7 @@ from experiments.report.srn_sections import (
 )
 from jaxchild.data.corpus import SPLITS, SYNTHETIC_NOTICE
 from jaxchild.runs.run import Run
-from jaxchild.settings import SRNSettings, flatten
+from jaxchild.settings import flatten
 
 REPORT = "report.html"
 
@@ -37,7 +37,7 @@ def write_report(run: Run, findings: Findings, *, with_figures: bool = True) -> 
 
             findings.pictures = draw_figures(findings, title)
     tables, show = findings.tables, showing(findings.pictures)
-    if run.config.model.kind == "srn":
+    if not run.config.objective.scores_sentences:
         curves = show("curves", "Each seed's training. Its weights are those of its best validation epoch.")
         sections = [exact_section(tables, show), withheld_section(tables), Section("Learning", [curves])]
     else:
@@ -48,7 +48,7 @@ def write_report(run: Run, findings: Findings, *, with_figures: bool = True) -> 
             comparison_section(
                 tables,
                 show,
-                "Does vision help?" if run.config.model.kind == "captioning_lstm" else "Other runs",
+                "Does vision help?" if run.config.architecture.needs_images else "Other runs",
             ),
             losses_section(tables, show),
             cloze_section(tables),
@@ -57,7 +57,7 @@ def write_report(run: Run, findings: Findings, *, with_figures: bool = True) -> 
             embeddings_section(tables, show),
             acquisition_section(tables, show),
         ]
-    is_srn = isinstance(run.config.model, SRNSettings)
+    is_srn = run.config.architecture.generates_data
     sections += [
         Section("Skipped", findings.skipped),
         Section("Our choices", [CHOICES]) if is_srn else Section("Published figures", [CAVEAT, PUBLISHED]),

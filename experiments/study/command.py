@@ -9,12 +9,12 @@ import typer
 
 from experiments import options
 from experiments.analysis.request import Request
-from experiments.configs import parse_assignments
 from experiments.evaluating import check_parts
 from experiments.inputs import seed_range, with_feed
 from experiments.report import REPORT
 from experiments.study.spec import read_study, shipped_studies, study_file
 from experiments.summary import print_table
+from jaxchild.config import parse_assignments
 from jaxchild.data.corpus import SYNTHETIC_NOTICE
 from jaxchild.errors import InputError
 from jaxchild.locking import run_lock

@@ -10,11 +10,9 @@ from experiments.inputs import corpus_for, features_for
 from experiments.study import selection
 from experiments.study.spec import Condition, Study
 from jaxchild.data.corpus import Corpus, Utterance
-from jaxchild.data.encoding import vocabulary_of
 from jaxchild.data.features import FOLDER, UNFINISHED_FOLDER, Features
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.runs.experiment import Experiment
-from jaxchild.settings import SRNSettings
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +52,7 @@ class Plan:
 def plan_study(study: Study, data: Sequence[str]) -> Plan:
     plan, sources = Plan(study), list[_Source]()
     opened: dict[object, Corpus] = {}
-    if data and all(each.corpus or isinstance(each.config.model, SRNSettings) for each in study.conditions):
+    if data and all(each.corpus or each.config.architecture.generates_data for each in study.conditions):
         raise InputError(f"No condition of {study.path} would use --data. Leave it out.")
     for condition in study.conditions:
         with _naming(study, condition):
@@ -105,7 +103,7 @@ def _sources(
     condition: Condition, data: Sequence[str], opened: dict[object, Corpus], notices: list[str]
 ) -> list[_Source]:
     config = condition.config
-    is_srn = isinstance(config.model, SRNSettings)
+    is_srn = config.architecture.generates_data
     paths: Sequence[str | None] = [condition.corpus] if condition.corpus or is_srn or not data else data
     if len(paths) > 1 and not condition.each_child:
         raise InputError("It takes one corpus, and --data was given more than once.")
@@ -117,7 +115,7 @@ def _sources(
                 "them."
             )
             return []
-        key = (path, config.model.kind, config.data) if is_srn else path
+        key = (path, config.objective, config.data) if is_srn else path
         if key not in opened:
             corpus = corpus_for(config, path)
             opened[key] = _with_children_and_ages(corpus) if key is None else corpus
@@ -188,7 +186,7 @@ def _planned(source: _Source, rows: selection.Rows, removed: selection.Rows) -> 
 
     kept = selection.without(rows, removed)
     # A removal keeps the vocabulary, so that every condition is scored on the same items.
-    vocabulary = vocabulary_of(part(rows), condition.config)
+    vocabulary = condition.config.vocabulary_of(part(rows))
     experiment = Experiment(
         condition.config, part(kept), features and replace(features, spans=features.spans[kept]), vocabulary
     )

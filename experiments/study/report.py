@@ -29,7 +29,6 @@ from experiments.study.estimate import size_table
 from experiments.study.figure import draw_conditions
 from experiments.study.running import Runner
 from jaxchild.data.corpus import SYNTHETIC_NOTICE
-from jaxchild.settings import SRNSettings
 
 Stored = Mapping[str, Mapping[str, Any]]
 _HEADLINE = re.compile(
@@ -109,7 +108,7 @@ def write_study_report(
         notice for stored in found.values() for notice in stored["skipped"] if "--skip" not in notice
     )
     sections.append(Section("Skipped", list(skipped)))
-    if any(isinstance(each.experiment.config.model, SRNSettings) for each in plan.conditions):
+    if any(each.experiment.config.architecture.generates_data for each in plan.conditions):
         sections.append(Section("Our choices", [CHOICES]))
     made_up = [name for name, synthetic in corpora.items() if synthetic]
     synthetic = [f"{', '.join(made_up)}: {SYNTHETIC_NOTICE}"] if made_up else []

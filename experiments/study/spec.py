@@ -9,12 +9,12 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from experiments.configs import SECTIONS, changed_config
 from experiments.evaluating import check_parts
 from experiments.study.selection import Selection
+from jaxchild.config import SECTIONS, Config, load_config, setting_names
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.evaluation.tables import read_text
-from jaxchild.settings import Config, flatten, setting_names
+from jaxchild.settings import flatten
 
 _SHIPPED = Path(str(resources.files(__package__) / "shipped"))
 Rule = tuple[str, Callable[[Any], bool]]
@@ -120,7 +120,7 @@ def read_study(path: Path, overrides: Mapping[str, Any]) -> Study:
             conditions += _spread(name, common | _flat(table), overrides, path.parent)
         except InputError as error:
             raise InputError(f"{path}:{_line_of(name, text)}: in the condition '{name}': {error}") from None
-    known = {key for condition in conditions for key in setting_names(condition.config.model.kind)}
+    known = {key for condition in conditions for key in setting_names(condition.config.architecture)}
     for key in overrides.keys() - known:
         raise unknown_name("setting", key, known)
     pairs = [
@@ -164,9 +164,9 @@ def _spread(
             raise InputError('It names no model. Add a line such as: config = "lstm"')
         preset = own.pop("config")
         preset = _beside(folder, preset) if preset.lower().endswith(".toml") else preset
-        known = setting_names(changed_config(preset, {}).model.kind)
+        known = setting_names(load_config(preset, {}).architecture)
         changes = {key: None if value == "none" else value for key, value in settings.items()}
-        config = changed_config(
+        config = load_config(
             preset, changes | {key: value for key, value in overrides.items() if key in known}
         )
         selection = Selection(**{key: own.pop(key) for key in _SELECTION_KEYS if key in own})

@@ -1,24 +1,53 @@
-"""The captioning LSTM of Wang et al.: the LSTM, started from an image's features."""
+"""The captioning LSTM of Wang, Vong, Kim & Lake (2023): the LSTM, started from an image's features.
+
+They report a validation perplexity of 22.10 on SAYCam-S, against 24.80 without images. See docs/vision.md.
+"""
+
+from dataclasses import dataclass, fields, replace
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
-from jaxchild.models.lstm import LSTM
-from jaxchild.models.network import Batch, Compute, uniform_weight
+from jaxchild.models.contract import SHUFFLED_FRAMES, TEXT_ONLY, ModelSettings, register
+from jaxchild.models.lstm import LSTM, LSTMSettings
+from jaxchild.models.network import Batch, uniform_weight
+from jaxchild.ops.compute import Compute
 from jaxchild.ops.matmul import affine
 from jaxchild.ops.recurrence import State
-from jaxchild.settings import CaptioningSettings
+from jaxchild.settings import choice, whole
 
 # PyTorch's `normalize` never divides by less.
 _SMALLEST_NORM = 1e-12
 
 
+@dataclass(frozen=True)
+class CaptioningSettings(LSTMSettings):
+    kind: str = "captioning_lstm"
+    frames: str = choice("aligned", "shuffled", "shuffled_in_session")
+    # Filled in from the features.
+    feature_width: int | None = whole(None, optional=True)
+
+
+@register
 class CaptioningLSTM(LSTM):
     """A seed's text weights start as that seed's do in the plain LSTM, which pairs the two runs."""
 
-    def __init__(self, settings: CaptioningSettings, words: int, key: PRNGKeyArray) -> None:
-        super().__init__(settings, words, key)
+    Settings = CaptioningSettings
+    presets = {"captioning_lstm": {}}
+    title = "captioning LSTM"
+    needs_images = True
+
+    @classmethod
+    def controls(cls, settings: CaptioningSettings) -> dict[str, ModelSettings]:
+        if settings.frames != "aligned":
+            return {}
+        names = [entry.name for entry in fields(LSTMSettings) if entry.name != "kind"]
+        text_only = LSTMSettings(**{name: getattr(settings, name) for name in names})
+        return {TEXT_ONLY: text_only, SHUFFLED_FRAMES: replace(settings, frames="shuffled")}
+
+    def __init__(self, settings: CaptioningSettings, vocabulary_size: int, key: PRNGKeyArray) -> None:
+        super().__init__(settings, vocabulary_size, key)
         features, width = settings.feature_width, settings.width
         assert features is not None
         keys = jax.random.split(jax.random.fold_in(key, 2**31), 4)

@@ -1,35 +1,84 @@
-"""The CBOW of Wang et al.: predict each token from the mean of its two neighbours."""
+"""The CBOW of Wang, Vong, Kim & Lake (2023): predict each token from the mean of its two neighbours.
+
+They report a validation pseudo-perplexity of 22.20 on SAYCam-S. docs/results.md has our scores.
+"""
+
+from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 from jaxchild.data.vocabulary import PAD
-from jaxchild.models.network import Batch, Compute, Losses, Network, Noise, normal_embedding, uniform_weight
-from jaxchild.ops.packing import drop_by_utterance, pack
-from jaxchild.ops.softmax import softmax_losses
-from jaxchild.settings import CBOWSettings
+from jaxchild.models.contract import ModelSettings, Objective, register
+from jaxchild.models.network import (
+    Batch,
+    Images,
+    Logits,
+    Losses,
+    Network,
+    OutputLayer,
+    States,
+    Tokens,
+    every_token,
+    normal_embedding,
+    uniform_weight,
+)
+from jaxchild.ops.compute import Compute
+from jaxchild.ops.dropout import Dropout, Rows, drop_by_utterance
+from jaxchild.ops.packing import Packing, pack
+from jaxchild.settings import share, whole
 
 
+@dataclass(frozen=True)
+class CBOWSettings(ModelSettings):
+    kind: str = "cbow"
+    width: int = whole(512, most=16_384)
+    dropout: float = share(0.1)
+
+
+@register
 class CBOW(Network):
-    objective = "cbow"
+    Settings = CBOWSettings
+    presets = {
+        "cbow": {
+            "train.batch_size": 8,
+            "train.learning_rate": 3e-3,
+            "train.patience": 2,
+            "train.max_epochs": 100,
+        }
+    }
+    title = "CBOW"
+    objective = Objective.CBOW
+    dropout_settings = ("dropout",)
 
-    def __init__(self, settings: CBOWSettings, words: int, key: PRNGKeyArray) -> None:
+    def __init__(self, settings: CBOWSettings, vocabulary_size: int, key: PRNGKeyArray) -> None:
         embedding_key, output_key = jax.random.split(key)
         self.settings = settings
-        self.embedding = normal_embedding(embedding_key, words, settings.width)
-        self.output_weight = uniform_weight(output_key, (words, settings.width), settings.width)
+        self.embedding = normal_embedding(embedding_key, vocabulary_size, settings.width)
+        self.output_weight = uniform_weight(output_key, (vocabulary_size, settings.width), settings.width)
 
-    def losses(self, batch: Batch, compute: Compute, noise: Noise | None = None) -> Losses:
+    def __call__(self, tokens: Tokens, images: Images | None = None) -> Logits:
+        return self.output_layer().logits(jnp.roll(self.hidden_states(tokens), -1, axis=1).at[:, -1].set(0))
+
+    def hidden_states(self, tokens: Tokens, images: Images | None = None) -> States:
+        packing = every_token(tokens)
+        return packing.spread(self._contexts(tokens, packing))
+
+    def losses(self, batch: Batch, compute: Compute, dropout: Dropout | None = None) -> Losses:
         tokens = jnp.asarray(batch.tokens)
         packing = pack(self.row_counts(tokens), tokens.shape[1], compute)
+        contexts = self._contexts(tokens, packing)
+        contexts = drop_by_utterance(contexts, packing, dropout if self.settings.dropout else None)
+        return Losses(self.output_layer().losses(contexts, tokens, packing, compute), packing.is_filled)
+
+    def output_layer(self) -> OutputLayer:
+        return OutputLayer(self.output_weight[...])
+
+    def _contexts(self, tokens: Tokens, packing: Packing) -> Rows:
         framed = jnp.pad(tokens, ((0, 0), (1, 1)), constant_values=PAD)
         neighbours = jnp.stack([packing.gather(framed[:, :-2]), packing.gather(framed[:, 2:])])
         vectors = jnp.where(
             neighbours[..., None] != PAD, self.embedding[...].at[neighbours].get(mode="clip"), 0.0
         )
-        context = (vectors[0] + vectors[1]) / 2
-        context = drop_by_utterance(context, packing, noise if self.settings.dropout else None)
-        targets = packing.gather(tokens)
-        losses = softmax_losses(context, self.output_weight[...], None, targets, packing.used_rows, compute)
-        return Losses(packing.spread(losses), packing.is_filled)
+        return (vectors[0] + vectors[1]) / 2

@@ -1,7 +1,6 @@
-"""The contract between a neural model and the trainer."""
+"""The contract between a neural model and the trainer, and what our own networks share."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,47 +9,28 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxchild.data.vocabulary import PAD
+from jaxchild.models.contract import Model, Objective
+from jaxchild.ops.compute import Compute
+from jaxchild.ops.dropout import Dropout, Rows
+from jaxchild.ops.matmul import contract
+from jaxchild.ops.packing import Packing, pack
+from jaxchild.ops.softmax import softmax_losses
 
-
-@dataclass(frozen=True)
-class Compute:
-    """How to compute a batch. No field changes the function, beyond rounding.
-
-    With `buckets`, the layout is packed: real tokens are laid end to end, and each matrix product takes the
-    smallest of these row counts that holds them. The last must hold the batch's sum of `Network.row_counts`.
-    Without, it is padded: every position is computed. `unroll` writes the padded layout's loops out, which
-    lets a GPU replay a step as one graph.
-    """
-
-    buckets: tuple[int, ...] = ()
-    precision: str = "float32"
-    unroll: bool = False
-
-    @property
-    def packed(self) -> bool:
-        return bool(self.buckets)
+Tokens = Int[Array | np.ndarray, "batch time"]
+Images = Float[Array | np.ndarray, "batch feature"]
+Logits = Float[Array, "batch time word"]
+States = Float[Array, "batch time hidden"]
 
 
 class Batch(NamedTuple):
-    """Rows of SOS, words, EOS and padding. A masked model that is given `focus` hides just that position.
+    """Rows of SOS, words, EOS and padding.
 
-    `images` are what a captioning model sees.
+    A masked model that is given `masked_position` hides just that token. `images` are what a model sees.
     """
 
     tokens: Int[Array | np.ndarray, "*batch time"]
-    focus: Int[Array | np.ndarray, "*batch"] | None = None
+    masked_position: Int[Array | np.ndarray, "*batch"] | None = None
     images: Float[Array | np.ndarray, "*batch feature"] | None = None
-
-
-class Noise(NamedTuple):
-    """What training draws on. The rates are arrays, so that seeds with different ones share a program."""
-
-    key: PRNGKeyArray
-    dropout: Float[Array, ""] | float
-    output_dropout: Float[Array, ""] | float = 0.0
-
-    def split(self, count: int = 2) -> list["Noise"]:
-        return [self._replace(key=key) for key in jax.random.split(self.key, count)]
 
 
 class Losses(NamedTuple):
@@ -63,7 +43,7 @@ class Losses(NamedTuple):
     def of_next_tokens(
         cls, values: Float[Array, "batch time-1"], is_target: Bool[Array, "batch time-1"]
     ) -> "Losses":
-        """From losses indexed by the position that made the prediction."""
+        """Shift losses that are indexed by the position that made the prediction."""
         before_first = ((0, 0), (1, 0))
         return cls(jnp.pad(values, before_first), jnp.pad(is_target, before_first))
 
@@ -71,35 +51,88 @@ class Losses(NamedTuple):
         return self.values.sum() / jnp.maximum(self.is_target.sum(), 1).astype(self.values.dtype)
 
 
-class Network(nnx.Module):
+class OutputLayer(NamedTuple):
+    weight: Float[Array, "word hidden"]
+    bias: Float[Array, " word"] | None = None
+
+    def logits(self, states: States) -> Logits:
+        products = contract("bth,wh->btw", states, self.weight, Compute())
+        return products if self.bias is None else products + self.bias[None, None]
+
+    def losses(
+        self, rows: Rows, targets: Tokens, packing: Packing, compute: Compute
+    ) -> Float[Array, "batch time"]:
+        """Return the loss of each target, from the row at its position, and 0 at padding."""
+        wanted = packing.gather(jnp.asarray(targets))
+        return packing.spread(softmax_losses(rows, *self, wanted, packing.used_rows, compute))
+
+
+class Network(Model, nnx.Module):
     """A module that holds only parameters, so that it is a plain pytree under `grad`, `vmap` and Optax."""
 
-    objective: ClassVar[str]
-    settings: Any
-    embedding: nnx.Param
-
-    def losses(self, batch: Batch, compute: Compute, noise: Noise | None = None) -> Losses:
-        """The loss of each token. `noise` means training. Dropout that the settings put at 0 stays off."""
+    def __init__(self, settings: Any, vocabulary_size: int, key: PRNGKeyArray) -> None:
         raise NotImplementedError
+
+    def __call__(self, tokens: Tokens, images: Images | None = None) -> Logits:
+        """Return logits whose entry t predicts token t + 1, as `losses` scores that token."""
+        raise NotImplementedError
+
+    def hidden_states(self, tokens: Tokens, images: Images | None = None) -> States:
+        """Return what the output layer reads at each token."""
+        raise NotImplementedError
+
+    def losses(self, batch: Batch, compute: Compute, dropout: Dropout | None = None) -> Losses:
+        """Return each token's loss. `dropout` means training; a rate that the settings put at 0 stays off."""
+        raise NotImplementedError
+
+    def word_vectors(self) -> Float[Array, "word width"] | None:
+        """Return the input embedding of each id, or None if there is no such table."""
+        return self.embedding[...]
 
     @classmethod
     def row_counts(cls, tokens: Int[Array | np.ndarray, "*batch time"]) -> Int[Array | np.ndarray, "*batch"]:
-        """The rows that each utterance takes when packed. A causal model never reads the last token."""
-        return (tokens[..., 1:] != PAD).sum(-1) if cls.objective == "causal" else (tokens != PAD).sum(-1)
+        """Return the rows that each utterance takes when packed. A causal model never reads the last."""
+        return (tokens[..., int(cls.objective.predicts_next_word) :] != PAD).sum(-1)
+
+
+class CausalNetwork(Network):
+    """A language model, given by its states over packed rows and its output layer."""
+
+    objective = Objective.CAUSAL
+
+    def states(self, batch: Batch, packing: Packing, compute: Compute, dropout: Dropout | None) -> Rows:
+        """Return the state after each token that `packing` lays out."""
+        raise NotImplementedError
+
+    def output_layer(self) -> OutputLayer:
+        raise NotImplementedError
+
+    def __call__(self, tokens: Tokens, images: Images | None = None) -> Logits:
+        return self.output_layer().logits(self.hidden_states(tokens, images))
+
+    def hidden_states(self, tokens: Tokens, images: Images | None = None) -> States:
+        packing = every_token(tokens)
+        return packing.spread(self.states(Batch(tokens, images=images), packing, Compute(), None))
+
+    def losses(self, batch: Batch, compute: Compute, dropout: Dropout | None = None) -> Losses:
+        tokens = jnp.asarray(batch.tokens)
+        packing = pack(self.row_counts(tokens), tokens.shape[1] - 1, compute)
+        rows = self.states(batch, packing, compute, dropout)
+        values = self.output_layer().losses(rows, tokens[:, 1:], packing, compute)
+        return Losses.of_next_tokens(values, packing.is_filled)
+
+
+def every_token(tokens: Tokens) -> Packing:
+    """Lay out every token that is not padding, the last one too."""
+    return pack((jnp.asarray(tokens) != PAD).sum(-1), tokens.shape[1], Compute())
 
 
 def normal_embedding(key: PRNGKeyArray, words: int, width: int, deviation: float = 1.0) -> nnx.Param:
-    """PyTorch's `nn.Embedding` with a padding index, whose row starts at zero."""
+    """Initialise as PyTorch's `nn.Embedding` does with a padding index, whose row starts at zero."""
     return nnx.Param((deviation * jax.random.normal(key, (words, width), jnp.float32)).at[PAD].set(0.0))
 
 
 def uniform_weight(key: PRNGKeyArray, shape: tuple[int, ...], fan_in: int) -> nnx.Param:
-    """PyTorch's default for `nn.Linear` and `nn.LSTM`."""
+    """Initialise as PyTorch's `nn.Linear` and `nn.LSTM` do."""
     bound = fan_in**-0.5
     return nnx.Param(jax.random.uniform(key, shape, jnp.float32, -bound, bound))
-
-
-def dropout_scale(noise: Noise, shape: tuple[int, ...]) -> Float[Array, "..."]:
-    """0 for a dropped unit, and `1 / (1 - rate)` for a kept one."""
-    kept = 1 - jnp.asarray(noise.dropout, jnp.float32)
-    return jax.random.bernoulli(noise.key, kept, shape).astype(jnp.float32) / kept

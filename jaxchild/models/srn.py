@@ -1,32 +1,77 @@
-"""Simple recurrent networks with one unit per symbol: Frank et al.'s, and Lewis and Elman's."""
+"""Simple recurrent networks with one unit per symbol: Frank et al.'s, and Lewis and Elman's (2001).
 
+Frank et al. report 97.1% to 100% on unseen strings to copy or reverse, and failure on withheld questions.
+docs/srn.md has our scores.
+"""
+
+from dataclasses import dataclass
 from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray
 
 from jaxchild.data.vocabulary import EOS, PAD, SOS
-from jaxchild.models.network import Batch, Compute, Losses, Network, Noise
-from jaxchild.ops.cells import CELLS, Units
-from jaxchild.ops.matmul import dense, project
+from jaxchild.errors import InputError
+from jaxchild.models.contract import ModelSettings, Objective, register
+from jaxchild.models.network import (
+    Batch,
+    CausalNetwork,
+    Images,
+    Logits,
+    Losses,
+    Network,
+    OutputLayer,
+    States,
+    Tokens,
+)
+from jaxchild.ops.cells import CELLS
+from jaxchild.ops.compute import Compute
+from jaxchild.ops.dropout import Dropout, Rows
+from jaxchild.ops.matmul import dense
 from jaxchild.ops.packing import Packing, pack
 from jaxchild.ops.recurrence import hidden_states
-from jaxchild.ops.softmax import softmax_losses
-from jaxchild.settings import SRNSettings
+from jaxchild.settings import GeneratedDataSettings, TrainSettings, choice, real, whole
 
 _GATES = {"tanh": 1, "logistic": 1, "gru": 3, "lstm": 4}
-Ids = Int[Array, "batch time"]
+# The batch and, for the two transformations, the sizes and updates are the poster's. The rest is ours.
+_RECIPE = {
+    "train.batch_size": 50,
+    "train.loss_per": "sentence",
+    "train.clip_norm": 1.0,
+    "train.schedule": "cosine",
+    "train.max_epochs": 10_000,
+    "train.learning_rate": 2e-3,
+    "train.weight_decay": 0.0,
+}
+_UNCUT = {"data.min_count": 1, "data.max_length": 128}
+_NO_REVERSAL = "data.task=reversal goes neither with word prediction nor with data.withheld_share."
 
 
-class _SRNBase(Network):
+@dataclass(frozen=True)
+class SRNSettings(ModelSettings):
+    kind: str = "srn"
+    width: int = whole(100, most=16_384)
+    cell: str = choice("tanh", "logistic", "gru", "lstm")
+    init_range: float = real(0.01, "a number above 0", lambda v: v > 0)
+
+
+@dataclass(frozen=True)
+class PredictingSRNSettings(SRNSettings):
+    kind: str = "srn_prediction"
+
+
+class _LocalistNetwork(Network):
+    Data = GeneratedDataSettings
+    generates_data = True
     first_id: ClassVar[int]
     """The id of unit 0. A lower id has no unit: as input it is all zeros, and it is never a target."""
 
-    def __init__(self, settings: SRNSettings, words: int, key: PRNGKeyArray) -> None:
-        width, units, gates = settings.width, words - self.first_id, _GATES[settings.cell] * settings.width
+    def __init__(self, settings: SRNSettings, vocabulary_size: int, key: PRNGKeyArray) -> None:
+        size, units = settings.width, vocabulary_size - self.first_id
+        gates = _GATES[settings.cell] * size
         keys = iter(jax.random.split(key, 5))
 
         def small(*shape: int) -> nnx.Param:
@@ -34,74 +79,111 @@ class _SRNBase(Network):
 
         self.settings = settings
         self.embedding = small(units, gates)
-        self.kernel_hh = small(width, gates)
+        self.kernel_hh = small(size, gates)
         # A GRU has one more bias, inside its reset gate.
-        self.bias = small(gates + width * (settings.cell == "gru"))
-        self.output_weight = small(units, width)
+        self.bias = small(gates + size * (settings.cell == "gru"))
+        self.output_weight = small(units, size)
         self.output_bias = small(units)
 
-    def inputs_and_targets(self, tokens: Ids) -> tuple[Ids, Ids]:
-        """What is shown and what is wanted at each step, with PAD for nothing."""
-        raise NotImplementedError
-
-    def losses(self, batch: Batch, compute: Compute, noise: Noise | None = None) -> Losses:
-        tokens = jnp.asarray(batch.tokens)
-        inputs, targets = self.inputs_and_targets(tokens)
-        packing = pack(self.row_counts(tokens), inputs.shape[1], compute)
-        hidden = self._hidden(inputs, packing, compute)
-        units = jnp.maximum(packing.gather(targets) - self.first_id, 0)
-        losses = softmax_losses(
-            hidden, self.output_weight[...], self.output_bias[...], units, packing.used_rows, compute
-        )
-        is_target = packing.is_filled & (targets >= self.first_id)
-        before_first = ((0, 0), (tokens.shape[1] - targets.shape[1], 0))
-        values = jnp.where(is_target, packing.spread(losses), 0.0)
-        return Losses(jnp.pad(values, before_first), jnp.pad(is_target, before_first))
-
-    def logits(self, inputs: Ids) -> Float[Array, "batch time unit"]:
-        """The output layer at every step of `inputs`, before its softmax."""
-        packing = pack(jnp.full(len(inputs), inputs.shape[1]), inputs.shape[1], Compute())
-        rows = project(self._hidden(inputs, packing, Compute()), self.output_weight[...], Compute())
-        return packing.spread(rows + self.output_bias[...][None])
-
-    def _hidden(self, inputs: Ids, packing: Packing, compute: Compute) -> Units:
-        (units, gates), width = self.embedding[...].shape, self.settings.width
-        localist = jax.nn.one_hot(packing.gather(inputs) - self.first_id, units, dtype=jnp.float32)
+    def states(self, batch: Batch, packing: Packing, compute: Compute, dropout: Dropout | None) -> Rows:
+        (units, gates), size = self.embedding[...].shape, self.settings.width
+        localist = jax.nn.one_hot(packing.gather(batch.tokens) - self.first_id, units, dtype=jnp.float32)
         projected = dense(localist, self.embedding[...], self.bias[...][:gates], packing.used_rows, compute)
         kernel = self.kernel_hh[...]
         if self.settings.cell == "gru":
-            inner_bias = jnp.broadcast_to(self.bias[...][gates:], (len(projected), width))
+            inner_bias = jnp.broadcast_to(self.bias[...][gates:], (len(projected), size))
             projected = jnp.concatenate([projected, inner_bias], axis=1)
             kernel = jnp.concatenate(
-                [kernel[:, : 2 * width], jnp.zeros_like(kernel[:, :width]), kernel[:, 2 * width :]], axis=1
+                [kernel[:, : 2 * size], jnp.zeros_like(kernel[:, :size]), kernel[:, 2 * size :]], axis=1
             )
         return hidden_states(projected, kernel, None, packing, CELLS[self.settings.cell], compute)
 
+    def output_layer(self) -> OutputLayer:
+        return OutputLayer(self.output_weight[...], self.output_bias[...])
 
-class SRN(_SRNBase):
+
+@register
+class SRN(_LocalistNetwork):
     """Reads a sequence and a cue, and from the cue's step on writes its answer and an end mark.
 
     A row is SOS, the input with its cue, SOS, the answer, EOS. Nothing is shown after the cue.
     """
 
-    objective = "transformation"
+    Settings = SRNSettings
+    presets = {
+        "srn_questions": _RECIPE
+        | _UNCUT
+        | {"train.max_steps": 295_000, "train.optimizer": "muon", "train.weight_decay": 0.05},
+        "srn_reversal": _RECIPE
+        | _UNCUT
+        | {"train.max_steps": 120_000, "train.learning_rate": 1e-3}
+        | {"data.task": "reversal", "data.examples": 72_000},
+    }
+    title = "SRN"
+    objective = Objective.TRANSFORMATION
     first_id = EOS
+
+    @classmethod
+    def check(cls, settings: SRNSettings, train: TrainSettings | None, data: GeneratedDataSettings) -> None:
+        if train and train.probes_per_decade:
+            raise InputError(
+                "train.probes_per_decade needs a model that predicts words, and this one answers cues."
+            )
+        if data.task == "reversal" and data.withheld_share:
+            raise InputError(_NO_REVERSAL)
 
     @classmethod
     def row_counts(cls, tokens: Int[Array | np.ndarray, "*batch time"]) -> Int[Array | np.ndarray, "*batch"]:
         return (tokens[..., 3:] != PAD).sum(-1)
 
-    def inputs_and_targets(self, tokens: Ids) -> tuple[Ids, Ids]:
-        cue_step = (tokens[:, 2:] == SOS).argmax(axis=1)[:, None]
-        step = jnp.arange(tokens.shape[1] - 3)[None]
-        return jnp.where(step <= cue_step, tokens[:, 1:-2], PAD), jnp.where(
-            step >= cue_step, tokens[:, 3:], PAD
+    def __call__(self, tokens: Tokens, images: Images | None = None) -> Logits:
+        # Token t + 1 of the answer is written at step t - 2, since neither SOS takes a step.
+        by_step = self.output_layer().logits(self._every_step(_shown(tokens)))
+        by_token = jnp.pad(by_step, ((0, 0), (2, 0), (0, 0)))[:, : tokens.shape[1]]
+        return jnp.pad(by_token, ((0, 0), (0, 0), (self.first_id, 0)), constant_values=-jnp.inf)
+
+    def hidden_states(self, tokens: Tokens, images: Images | None = None) -> States:
+        return jnp.pad(self._every_step(_shown(tokens)), ((0, 0), (1, 0), (0, 0)))
+
+    def losses(self, batch: Batch, compute: Compute, dropout: Dropout | None = None) -> Losses:
+        tokens = jnp.asarray(batch.tokens)
+        packing = pack(self.row_counts(tokens), tokens.shape[1] - 3, compute)
+        rows = self.states(Batch(_shown(tokens)), packing, compute, None)
+        targets = jnp.where(_is_past_cue(tokens)[:, 2:-1], tokens[:, 3:], PAD)
+        values = self.output_layer().losses(rows, jnp.maximum(targets - self.first_id, 0), packing, compute)
+        is_target = packing.is_filled & (targets >= self.first_id)
+        before_first = ((0, 0), (3, 0))
+        return Losses(
+            jnp.pad(jnp.where(is_target, values, 0.0), before_first), jnp.pad(is_target, before_first)
         )
 
+    def word_vectors(self) -> None:
+        return None
 
-class PredictingSRN(_SRNBase):
-    objective = "causal"
+    def _every_step(self, shown: Tokens) -> States:
+        packing = pack(jnp.full(len(shown), shown.shape[1]), shown.shape[1], Compute())
+        return packing.spread(self.states(Batch(shown), packing, Compute(), None))
+
+
+def _is_past_cue(tokens: Tokens) -> Array:
+    return jnp.cumsum(jnp.asarray(tokens) == SOS, axis=1) > 1
+
+
+def _shown(tokens: Tokens) -> Array:
+    """The input at each step: the sequence and its cue, and then nothing."""
+    return jnp.where(_is_past_cue(tokens), PAD, tokens)[:, 1:]
+
+
+@register
+class PredictingSRN(_LocalistNetwork, CausalNetwork):
+    """The poster gives no sizes for this network, so all of them are ours."""
+
+    Settings = PredictingSRNSettings
+    presets = {"srn_prediction": _RECIPE | {"train.max_steps": 20_000}}
+    title = "SRN"
     first_id = PAD
 
-    def inputs_and_targets(self, tokens: Ids) -> tuple[Ids, Ids]:
-        return tokens[:, :-1], tokens[:, 1:]
+    @classmethod
+    def check(cls, settings: SRNSettings, train: TrainSettings | None, data: GeneratedDataSettings) -> None:
+        if data.task == "reversal":
+            raise InputError(_NO_REVERSAL)

@@ -1,20 +1,34 @@
 """One Transformer layer over packed rows. Only attention needs the padded shape."""
 
+from dataclasses import dataclass
+
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
-from jaxchild.models.network import Compute, Noise, dropout_scale
+from jaxchild.models.contract import ModelSettings
+from jaxchild.ops.compute import Compute
+from jaxchild.ops.dropout import Dropout, Rows, drop_by_position, dropout_scale
 from jaxchild.ops.matmul import contract, dense
-from jaxchild.ops.packing import Packing, drop_by_position
-from jaxchild.settings import TransformerSettings
+from jaxchild.ops.packing import Packing
+from jaxchild.settings import share, whole
 
-Rows = Float[Array, "rows width"]
 INITIAL_SD = 0.02
 NORM_EPSILON = 1e-5
 # Finite, so that a row of nothing but padding gives no NaN.
 _HIDDEN_SCORE = -1e30
+
+
+@dataclass(frozen=True)
+class TransformerSettings(ModelSettings):
+    kind: str = "transformer"
+    width: int = whole(256, most=16_384)
+    layers: int = whole(2, most=96)
+    heads: int = whole(8)
+    feed_forward: int = whole(1024, most=65_536)
+    positions: int = whole(128, least=3, most=4096)
+    dropout: float = share(0.1)
 
 
 class Dense(nnx.Module):
@@ -48,27 +62,27 @@ class Block(nnx.Module):
         self.feed_forward_norm = LayerNorm(settings.width)
 
     def __call__(
-        self, rows: Rows, packing: Packing, causal: bool, compute: Compute, noise: Noise | None
+        self, rows: Rows, packing: Packing, causal: bool, compute: Compute, dropout: Dropout | None
     ) -> Rows:
         """GPT-2 normalises before each sublayer, and RoBERTa after the residual sum."""
-        noises = [None] * 3 if noise is None else noise.split(3)
+        dropouts = [None] * 3 if dropout is None else dropout.split(3)
 
         def attend(rows: Rows) -> Rows:
             mixed = self._attention(
-                self.attention_in(rows, packing, compute), packing, causal, compute, noises[0]
+                self.attention_in(rows, packing, compute), packing, causal, compute, dropouts[0]
             )
-            return drop_by_position(self.attention_out(mixed, packing, compute), packing, noises[1])
+            return drop_by_position(self.attention_out(mixed, packing, compute), packing, dropouts[1])
 
         def feed_forward(rows: Rows) -> Rows:
             wide = jax.nn.gelu(self.expand(rows, packing, compute), approximate=causal)
-            return drop_by_position(self.reduce(wide, packing, compute), packing, noises[2])
+            return drop_by_position(self.reduce(wide, packing, compute), packing, dropouts[2])
 
         for sublayer, norm in ((attend, self.attention_norm), (feed_forward, self.feed_forward_norm)):
             rows = rows + sublayer(norm(rows)) if causal else norm(rows + sublayer(rows))
         return rows
 
     def _attention(
-        self, projected: Rows, packing: Packing, causal: bool, compute: Compute, noise: Noise | None
+        self, projected: Rows, packing: Packing, causal: bool, compute: Compute, dropout: Dropout | None
     ) -> Rows:
         batch, steps = packing.row.shape
         by_head = packing.spread(projected).reshape(batch, steps, 3, self.settings.heads, -1)
@@ -78,7 +92,7 @@ class Block(nnx.Module):
         if causal:
             is_visible &= jnp.tri(steps, dtype=bool)[None, None]
         weights = jax.nn.softmax(jnp.where(is_visible, scores, _HIDDEN_SCORE))
-        if noise is not None:
-            weights *= dropout_scale(noise, weights.shape)
+        if dropout is not None:
+            weights *= dropout_scale(dropout, weights.shape)
         mixed = contract("bhqk,bhkd->bhqd", weights, values, compute)
         return packing.gather(mixed.transpose(0, 2, 1, 3).reshape(batch, steps, -1))

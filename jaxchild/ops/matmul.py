@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxchild.models.network import Compute
+from jaxchild.ops.compute import Compute
 from jaxchild.ops.packing import in_bucket, lengthened
 
 

@@ -4,13 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, Shaped
+from jaxtyping import Array, Bool, Int, Shaped
 
-from jaxchild.models.network import Compute, Noise, dropout_scale
+from jaxchild.ops.compute import Compute
 
 _Result = TypeVar("_Result")
 
@@ -30,7 +29,7 @@ class Packing(NamedTuple):
     def used_rows(self) -> Int[Array, ""]:
         return self.step_size.sum()
 
-    def gather(self, padded: Shaped[Array, "batch time ..."]) -> Shaped[Array, "rows ..."]:
+    def gather(self, padded: Shaped[Array | np.ndarray, "batch time ..."]) -> Shaped[Array, "rows ..."]:
         """Rows that are not real get an arbitrary position's value."""
         return jnp.asarray(padded).at[self.utterance, self.time].get(mode="clip")
 
@@ -61,28 +60,6 @@ def pack(lengths: Int[Array | np.ndarray, " batch"], steps: int, compute: Comput
     utterance = longest_first[jnp.minimum(rows - step_start[time], batch - 1)]
     row = step_start[None] + jnp.argsort(longest_first)[:, None]
     return Packing(utterance, time, rows < step_end[-1], row, is_filled, step_start, step_size)
-
-
-def drop_by_utterance(
-    rows: Float[Array, "rows width"], packing: Packing, noise: Noise | None
-) -> Float[Array, "rows width"]:
-    """Dropout with one mask per utterance, the same at every position."""
-    if noise is None:
-        return rows
-    return rows * dropout_scale(noise, (len(packing.row), rows.shape[1]))[packing.utterance]
-
-
-def drop_by_position(
-    rows: Float[Array, "rows width"], packing: Packing, noise: Noise | None
-) -> Float[Array, "rows width"]:
-    """Dropout keyed by utterance and position, so that both layouts draw the same masks."""
-    if noise is None:
-        return rows
-
-    def mask(place: Array) -> Array:
-        return dropout_scale(noise._replace(key=jax.random.fold_in(noise.key, place)), rows.shape[1:])
-
-    return rows * jax.vmap(mask)(packing.utterance * packing.row.shape[1] + packing.time)
 
 
 def in_bucket(

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxchild.models.network import Compute
 from jaxchild.ops.cells import Cell, Gates, Units
+from jaxchild.ops.compute import Compute
 from jaxchild.ops.matmul import kernel_gradient, project, rounded, transposed
 from jaxchild.ops.packing import Packing, in_bucket, lengthened
 

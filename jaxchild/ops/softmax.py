@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxchild.models.network import Compute
+from jaxchild.ops.compute import Compute
 from jaxchild.ops.matmul import contract, project, transposed
 from jaxchild.ops.packing import in_bucket, lengthened
 

@@ -11,8 +11,8 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from jaxchild.errors import InputError
-from jaxchild.models.catalogue import filled, named_arrays
 from jaxchild.models.network import Network
+from jaxchild.models.weights import filled, named_arrays
 from jaxchild.training.progress import Progress
 from jaxchild.training.step import Snapshot
 

@@ -8,8 +8,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxchild.config import Config
 from jaxchild.data.corpus import SPLITS, Corpus
-from jaxchild.data.encoding import encode_split, vocabulary_of
 from jaxchild.data.features import Features
 from jaxchild.data.vocabulary import PAD, SOS, SPECIAL_WORDS, UNK, Vocabulary
 from jaxchild.errors import InputError
@@ -19,12 +19,10 @@ from jaxchild.runs.results import describe_corpus
 from jaxchild.runs.run import load_run
 from jaxchild.runs.trained import TrainedModel
 from jaxchild.runs.word_curves import mean_by_word, write_probe
-from jaxchild.settings import CaptioningSettings, Config, flatten
 from jaxchild.training.images import Images
 from jaxchild.training.task import Task
 
 HELD_OUT = SPLITS[1:]
-_PER_SEED = ("train.learning_rate", "train.weight_decay", "model.dropout", "model.output_dropout")
 
 
 class Experiment:
@@ -41,7 +39,7 @@ class Experiment:
             if not corpus.split(name):
                 raise InputError(f"The corpus '{corpus.name}' has no {name} utterances. Add transcripts.")
         self.corpus = corpus
-        self.vocabulary = vocabulary or vocabulary_of(corpus, config)
+        self.vocabulary = vocabulary or config.vocabulary_of(corpus)
         if len(self.vocabulary) == len(SPECIAL_WORDS):
             raise InputError(
                 f"No word occurs {config.data.min_count} times in the training split of '{corpus.name}'. "
@@ -49,21 +47,20 @@ class Experiment:
             )
         self.described = describe_corpus(corpus, self.vocabulary)
         self.images = None
-        if isinstance(config.model, CaptioningSettings):
+        if config.architecture.needs_images:
             assert features is not None
             self.images = Images.of(features, corpus, config.model.frames)
             config = replace(config, model=_with_feature_width(config.model, len(features.mean)))
             self.described["features"] = _describe_images(self.images)
         self.config = config
-        self.held_out = {name: encode_split(corpus, name, self.vocabulary, config) for name in HELD_OUT}
+        self.held_out = {name: config.encode(corpus, name, self.vocabulary) for name in HELD_OUT}
         self.task = None if config.train is None else Task.of(config, corpus, self.vocabulary, self.images)
 
     @property
     def program(self) -> Hashable:
         """Equal for experiments that differ at most in rate, decay and dropout, which can train together."""
-        shared = {key: value for key, value in flatten(self.config.to_dict()).items() if key not in _PER_SEED}
         data = (self.corpus.utterances, self.vocabulary, self.images and self.images.features.fingerprint)
-        return tuple(shared.items()), data
+        return self.config.program, data
 
     def probe(self, folder: Path, seed: int, step: int, network: Network) -> None:
         ids = np.concatenate(list(self.held_out.values()))
@@ -77,7 +74,7 @@ class Experiment:
         """Score each finished seed that lacks a score from its saved weights. Say whether any did."""
         run = load_run(folder)
         # A transformation's test split mixes sets that must be read apart.
-        splits = ("val",) if self.config.model.kind == "srn" else HELD_OUT
+        splits = HELD_OUT if self.config.objective.scores_sentences else ("val",)
         metrics = {}
         for entry in run.results["seeds"]:
             if entry["status"] not in ("training", "diverged") and "val_perplexity" not in entry["metrics"]:
@@ -93,13 +90,13 @@ class Experiment:
 
 def _perplexity(model: TrainedModel, ids: np.ndarray, images: np.ndarray | None) -> float:
     losses = model.token_losses(ids, images)
-    if model.objective == "transformation":
+    if not model.objective.scores_sentences:
         # Only the answer, which follows the second SOS, is predicted.
         ids = np.where(((ids == SOS).cumsum(axis=1) > 1) & (ids != UNK), ids, PAD)
     return perplexity(losses, ids)
 
 
-def _with_feature_width(model: CaptioningSettings, width: int) -> CaptioningSettings:
+def _with_feature_width(model: Any, width: int) -> Any:
     if model.feature_width not in (None, width):
         raise InputError(
             f"model.feature_width is {model.feature_width}, and the features have {width}. Leave it out."

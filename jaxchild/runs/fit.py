@@ -44,7 +44,9 @@ def fit(
         replace(progress, condition=index)
         for seed in seeds
         for index, task in enumerate(tasks)
-        if not (progress := known[index].get(seed) or Progress(seed, Plateau(task.knobs.rate))).finished
+        if not (
+            progress := known[index].get(seed) or Progress(seed, Plateau(task.hyperparameters.rate))
+        ).finished
     ]
     if not unfinished:
         return
@@ -53,7 +55,7 @@ def fit(
             details = {"seeds": own, "devices": hardware.description, "layout": hardware.layout}
             hosts.from_writer(partial(run_folder.record_training, folder, details))
     conditions = [
-        Condition(Checkpoints(folder), task.knobs, partial(runs[folder].probe, folder))
+        Condition(Checkpoints(folder), task.hyperparameters, partial(runs[folder].probe, folder))
         for folder, task in zip(folders, tasks, strict=True)
     ]
     shared = _covering(tasks)
@@ -67,7 +69,7 @@ def fit(
 
 def _covering(tasks: Sequence[Task]) -> Task:
     """A task whose program has every dropout that any of `tasks` needs."""
-    names = [name for name in ("dropout", "output_dropout") if hasattr(tasks[0].model, name)]
+    names = tasks[0].model.architecture.dropout_settings
     rates: dict[str, Any] = {name: max(getattr(task.model, name) for task in tasks) for name in names}
     return replace(tasks[0], model=replace(tasks[0].model, **rates))
 
@@ -92,4 +94,4 @@ def _open(folder: Path, experiment: Experiment, held: ExitStack) -> list[dict[st
 
 
 def _write(folder: Path, experiment: Experiment, seeds: Iterable[Progress]) -> None:
-    write_progress(folder, experiment.config, experiment.described, seeds)
+    write_progress(folder, experiment.config.to_dict(), experiment.described, seeds)

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from jaxchild.config import Config
 from jaxchild.data.corpus import Corpus, load_corpus
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.files import read_versioned_json, replacing, write_json
 from jaxchild.locking import LOCK_NAME
 from jaxchild.runs.results import FORMAT
-from jaxchild.settings import Config, flatten
+from jaxchild.settings import flatten
 
 _PACKAGES = ("jaxchild", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 

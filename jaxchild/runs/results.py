@@ -10,7 +10,6 @@ from typing import Any
 from jaxchild.data.corpus import SPLITS, SYNTHETIC_NOTICE, Corpus
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.files import read_versioned_json, write_json, write_text
-from jaxchild.settings import Config
 from jaxchild.training.progress import EpochRecord, Progress
 
 FORMAT = 1
@@ -32,14 +31,14 @@ def read_results(folder: Path) -> dict[str, Any]:
 
 
 def write_results(
-    folder: Path, config: Config, corpus: Mapping[str, Any], seeds: Sequence[Mapping[str, Any]]
+    folder: Path, config: Mapping[str, Any], corpus: Mapping[str, Any], seeds: Sequence[Mapping[str, Any]]
 ) -> None:
-    content = {"format": FORMAT, "config": config.to_dict(), "corpus": corpus, "seeds": seeds}
+    content = {"format": FORMAT, "config": config, "corpus": corpus, "seeds": seeds}
     write_json(folder / "results.json", content | {"summary": _summary(seeds)})
 
 
 def write_progress(
-    folder: Path, config: Config, corpus: Mapping[str, Any], seeds: Iterable[Progress]
+    folder: Path, config: Mapping[str, Any], corpus: Mapping[str, Any], seeds: Iterable[Progress]
 ) -> None:
     """Rewrite both files. A seed keeps its metrics only while they describe its present best weights."""
     ordered = sorted(seeds, key=lambda seed: seed.seed)

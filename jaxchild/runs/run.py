@@ -5,23 +5,23 @@ import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from jaxchild.data.corpus import Corpus, load_corpus
-from jaxchild.data.encoding import encode_split
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.files import read_versioned_json
 from jaxchild.locking import run_lock
-from jaxchild.models.ngram import NGram
 from jaxchild.runs.results import FORMAT, read_curves, read_results, write_results
 from jaxchild.runs.trained import TrainedModel
 from jaxchild.runs.word_curves import WordCurves, read_probes
-from jaxchild.settings import CaptioningSettings, Config, NGramSettings
 from jaxchild.training.plan import log_spaced_steps
+
+if TYPE_CHECKING:
+    from jaxchild.config import Config
 
 
 class Run:
@@ -29,13 +29,20 @@ class Run:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
-        self.config = Config.from_dict(read_versioned_json(self.path / "run.json", "run", FORMAT)["config"])
+        self._header = read_versioned_json(self.path / "run.json", "run", FORMAT)
         self.vocabulary = Vocabulary(
             read_versioned_json(self.path / "vocabulary.json", "run", FORMAT)["words"]
         )
 
     def __repr__(self) -> str:
-        return f"<Run of {self.config.name} in {self.path}>"
+        return f"<Run of {self._header['config']['name']} in {self.path}>"
+
+    @cached_property
+    def config(self) -> "Config":
+        # Imported here, with the models, so that results and curves open without JAX.
+        from jaxchild.config import Config
+
+        return Config.from_dict(self._header["config"])
 
     @cached_property
     def corpus(self) -> Corpus:
@@ -72,7 +79,7 @@ class Run:
 
     def ids(self, split: str) -> Int[np.ndarray, "utterance time"]:
         """A split, encoded as it was for training."""
-        return encode_split(self.corpus, split, self.vocabulary, self.config)
+        return self.config.encode(self.corpus, split, self.vocabulary)
 
     def images(self, split: str) -> Float[np.ndarray, "utterance feature"] | None:
         """What a captioning model sees with each utterance of `val` or `test`. Other runs have None."""
@@ -97,10 +104,10 @@ class Run:
             entries = {entry["seed"]: entry for entry in results["seeds"]}
             for seed, values in metrics.items():
                 entries[seed]["metrics"].update(values)
-            write_results(self.path, self.config, results["corpus"], results["seeds"])
+            write_results(self.path, results["config"], results["corpus"], results["seeds"])
 
     def _stored_images(self, name: str) -> np.ndarray | None:
-        if not isinstance(self.config.model, CaptioningSettings):
+        if not self.config.architecture.needs_images:
             return None
         path = self.path / "images" / f"{name}.npy"
         try:
@@ -112,12 +119,11 @@ class Run:
 
     def _network(self, seed: int) -> Any:
         settings = self.config.model
-        if isinstance(settings, NGramSettings):
-            return NGram(self.ids("train"), len(self.vocabulary), settings.order)
-        # Imported here so that corpora, results and the evaluators need no JAX.
+        if settings.architecture.is_baseline:
+            return settings.architecture(settings, len(self.vocabulary), self.ids("train"))
         import jax
 
-        from jaxchild.models.catalogue import abstract_network
+        from jaxchild.models.weights import abstract_network
         from jaxchild.runs.checkpoints import Checkpoints
 
         return jax.device_put(

@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxchild.data.vocabulary import EOS, PAD, SOS, Vocabulary
+from jaxchild.data.vocabulary import EOS, MAX_LENGTH, PAD, SOS, UNK, Vocabulary
 from jaxchild.errors import InputError
-from jaxchild.models.ngram import NGram
+from jaxchild.models.contract import Objective
 
+Ids = Int[np.ndarray, "sentence time"]
 Images = Float[np.ndarray, "sentence feature"]
+Image = Float[np.ndarray, " feature"]
+Sentence = str | Sequence[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,100 +31,242 @@ class SentenceScore:
 
 
 class TrainedModel:
-    """`network` is the Flax module with the best epoch's weights, or the n-gram's counts.
+    """A model that `Run.model` gives. A sentence is a list of tokens, or a string with spaces between them.
 
-    A captioning model sees `default_image`, the mean training image, wherever it is given no other.
+    Attributes:
+        network: the Flax module with its trained weights, or a baseline's counts.
+        vocabulary: the words, in order of id.
+        default_image: the mean training image, which a model that sees gets wherever it is given no other.
+
+    Example:
+        >>> model = jaxchild.load_run("runs/sarah").model(seed=0)
+        >>> model.next_words("where is the", count=3)
     """
 
-    def __init__(
-        self, network: Any, vocabulary: Vocabulary, default_image: Float[np.ndarray, " feature"] | None = None
-    ) -> None:
+    def __init__(self, network: Any, vocabulary: Vocabulary, default_image: Image | None = None) -> None:
         self.default_image = default_image
         self.network = network
         self.vocabulary = vocabulary
 
     @property
-    def objective(self) -> str:
-        """Either causal, cbow, masked or transformation. Only causal losses sum to a log-probability."""
-        return "causal" if isinstance(self.network, NGram) else self.network.objective
+    def objective(self) -> Objective:
+        """A string: causal, cbow, masked or transformation. Only causal losses sum to a log-probability."""
+        return self.network.objective
 
     @property
     def embeddings(self) -> Float[np.ndarray, "word width"] | None:
-        """The input embeddings, in the order of `vocabulary.words`. Not every model has them."""
-        if isinstance(self.network, NGram) or self.objective == "transformation":
-            return None
-        return np.array(self.network.embedding[...])
+        """The input embeddings, in the order of `vocabulary.words`, or None for a model that has none."""
+        vectors = self.network.word_vectors()
+        return None if vectors is None else np.array(vectors)
 
-    def token_losses(
-        self, ids: Int[np.ndarray, "sentence time"], images: Images | None = None
-    ) -> Float[np.ndarray, "sentence time"]:
-        """The loss of each id that `Vocabulary.encode` gave, and 0 where the model predicts nothing."""
-        ids = self._checked(ids)
+    def token_losses(self, ids: Ids, images: Images | None = None) -> Float[np.ndarray, "sentence time"]:
+        """Score rows of ids.
+
+        Args:
+            ids: what `Vocabulary.encode` gives.
+            images: for a model that sees, each sentence's image features.
+
+        Returns:
+            Each id's loss in nats, and 0 where the model predicts nothing.
+        """
+        ids = self._checked(ids, shortest=2)
         images = self._checked_images(images, len(ids))
-        if isinstance(self.network, NGram):
+        if self.network.is_baseline:
             return self.network.token_losses(ids)
         import jax
 
-        from jaxchild.models.scoring import token_losses
+        from jaxchild.scoring.losses import token_losses
 
-        longest = getattr(self.network.settings, "positions", None)
-        if longest and ids[:, longest:].any():
-            raise InputError(
-                f"A sentence has more than the {longest - 2} tokens that this model can take. "
-                "Shorten it, or train with a larger model.positions."
-            )
         device = next(iter(jax.tree.leaves(self.network)[0].devices()))
         return token_losses(self.network, ids, device.platform == "cpu", images)
 
-    def score(
-        self, sentences: Sequence[str | Sequence[str]], images: Images | None = None
-    ) -> list[SentenceScore]:
-        """Score whole sentences, each a list of tokens or a string of tokens with spaces between."""
-        if self.objective == "transformation":
-            raise InputError("This model answers cues, and does not score sentences. Use `transform`.")
+    def score(self, sentences: Sequence[Sentence], images: Images | None = None) -> list[SentenceScore]:
+        """Score whole sentences, with a warning that names any word outside the vocabulary.
+
+        Returns:
+            For each sentence, the tokens that were predicted and their losses.
+
+        Example:
+            >>> model.score(["where is the ball ?"])[0].total
+        """
         ids = self._encoded(sentences)
-        unpredicted = {"causal": (PAD, SOS), "cbow": (PAD,), "masked": (PAD, SOS, EOS)}[self.objective]
+        losses, is_predicted = self._sentence_losses(ids, images)
         return [
-            SentenceScore(tuple(self.vocabulary.words[word] for word in row[kept]), losses[kept])
-            for row, losses, kept in zip(
-                ids, self.token_losses(ids, images), ~np.isin(ids, unpredicted), strict=True
-            )
+            SentenceScore(tuple(self.vocabulary.words[word] for word in row[kept]), own[kept])
+            for row, own, kept in zip(ids, losses, is_predicted, strict=True)
         ]
 
-    def cloze_search(self, image: Float[np.ndarray, " feature"] | None = None) -> Any:
-        """What `score_clozes` and `top_fillers` take in place of a scorer. It is far faster."""
-        if self.objective == "transformation":
+    def score_table(
+        self, sentences: Sequence[Sentence], images: Images | None = None
+    ) -> list[dict[str, Any]]:
+        """Score whole sentences, as one row for each predicted token.
+
+        Returns:
+            Rows with `sentence` (from 0), `position` (the first word's is 1), `word` as it was written,
+            `token` as the model saw it, `unknown`, and `loss` in nats.
+
+        Example:
+            >>> pandas.DataFrame(model.score_table(["where is the quokka ?"]))
+        """
+        ids, words = self._encoded(sentences), self.vocabulary.words
+        losses, is_predicted = self._sentence_losses(ids, images)
+        written = [(words[SOS], *_tokens(sentence), words[EOS]) for sentence in sentences]
+        return [
+            {
+                "sentence": row,
+                "position": position,
+                "word": written[row][position],
+                "token": words[ids[row, position]],
+                "unknown": bool(ids[row, position] == UNK),
+                "loss": float(losses[row, position]),
+            }
+            for row, position in np.argwhere(is_predicted).tolist()
+        ]
+
+    def logits(self, ids: Ids, images: Images | None = None) -> Float[np.ndarray, "sentence time word"]:
+        """Call the model on rows of ids, which need not end in EOS.
+
+        Returns:
+            Scores before the softmax, whose entry t predicts token t + 1. CBOW and a masked model also see
+            the tokens after that one. Entries at padding are 0.
+
+        Example:
+            >>> model.logits(model.vocabulary.encode([["where", "is", "the"]]))[0, 3].argmax()
+        """
+        ids = self._checked(ids)
+        if not len(ids):
+            return np.zeros((*ids.shape, len(self.vocabulary)), np.float32)
+        logits = self._outputs("__call__", ids, images)
+        logits[ids == PAD] = 0
+        return logits
+
+    def hidden_states(
+        self, sentences: Sequence[Sentence], images: Images | None = None
+    ) -> list[Float[np.ndarray, "token width"]]:
+        """Return, for each sentence, what the output layer reads at each of its tokens.
+
+        SOS and EOS have no row. A causal model's row t is its state after it has read token t.
+
+        Example:
+            >>> model.hidden_states(["where is the ball ?"])[0].shape
+            (5, 512)
+        """
+        if self.network.is_baseline:
+            raise InputError("An n-gram has no hidden states. Use a run of a network, such as lstm.")
+        ids = self._checked(self._encoded(sentences))
+        states = self._outputs("hidden_states", ids, images) if len(ids) else ()
+        return [own[1 : np.count_nonzero(row) - 1] for row, own in zip(ids, states, strict=True)]
+
+    def next_words(
+        self, prefix: Sentence = "", count: int = 10, image: Image | None = None
+    ) -> list[tuple[str, float]]:
+        """Return the `count` likeliest tokens after `prefix`, with their probabilities, likeliest first.
+
+        `<eos>` and `<unk>` may be among them.
+
+        Example:
+            >>> model.next_words("where is the", count=5)
+        """
+        _check_count("count", count)
+        logits = self._next_logits(self._encoded([prefix])[:, :-1], image)[0]
+        chances = np.exp(logits - np.logaddexp.reduce(logits))
+        likeliest = [word for word in np.argsort(-chances, kind="stable") if word not in (PAD, SOS)]
+        return [(self.vocabulary.words[word], float(chances[word])) for word in likeliest[:count]]
+
+    def sample(
+        self,
+        count: int = 1,
+        seed: int = 0,
+        prefix: Sentence = "",
+        max_tokens: int = MAX_LENGTH - 2,
+        image: Image | None = None,
+    ) -> list[list[str]]:
+        """Draw sentences from the model, a token at a time.
+
+        Args:
+            count: how many.
+            seed: fixes the draws. Sentence i is the same whatever `count` is.
+            prefix: the tokens that every sentence starts with.
+            max_tokens: the length at which a sentence that has not ended is cut.
+            image: for a model that sees, the features of the image to describe.
+
+        Returns:
+            Lists of tokens, without SOS and EOS.
+
+        Example:
+            >>> [" ".join(tokens) for tokens in model.sample(20, seed=0)]
+        """
+        _check_count("count", count)
+        _check_count("max_tokens", max_tokens)
+        _check_count("seed", seed, least=0)
+        ids = np.repeat(self._encoded([prefix])[:, :-1], count, axis=0)
+        longest = min(max_tokens, self.network.max_length or max_tokens)
+        for draws in np.random.RandomState(seed).random_sample((count, longest)).T[ids.shape[1] - 1 :]:
+            going = np.flatnonzero(~np.isin(ids[:, -1], (PAD, EOS)))
+            if not len(going):
+                break
+            logits = self._next_logits(ids[going], image)
+            logits[:, (PAD, SOS)] = -np.inf
+            totals = np.exp(logits - logits.max(axis=1, keepdims=True)).cumsum(axis=1)
+            ids = np.pad(ids, ((0, 0), (0, 1)))
+            ids[going, -1] = (totals <= draws[going, None] * totals[:, -1:]).sum(axis=1)
+        words = self.vocabulary.words
+        return [[words[word] for word in row if word not in (PAD, SOS, EOS)] for row in ids.tolist()]
+
+    def cloze_search(self, image: Image | None = None) -> Any:
+        """Return what `score_clozes` and `top_fillers` take in place of a scorer. It is far faster."""
+        if not self.objective.scores_sentences:
             raise InputError("This model answers cues, and fills no blanks. Use `transform`.")
-        from jaxchild.models.cloze_search import searches_by_image
+        from jaxchild.scoring.cloze_search import searches_by_image
 
         seen = None if image is None else self._checked_images(np.asarray(image)[None], 1)
         return searches_by_image(self)(None if seen is None else seen[0])
 
-    def transform(
-        self, inputs: Sequence[str | Sequence[str]], max_words: int | None = None
-    ) -> list[tuple[str, ...]]:
-        """An SRN's answer to each input, whose last token is the cue.
+    def transform(self, inputs: Sequence[Sentence], max_words: int | None = None) -> list[tuple[str, ...]]:
+        """Return the answer to each input, whose last token is the cue.
 
         An answer ends at the end mark, or after `max_words`: by default, three more than the longest input.
         """
-        if self.objective != "transformation":
+        if self.objective.scores_sentences:
             raise InputError("Only srn_reversal and srn_questions answer cues. Use `score`.")
-        from jaxchild.models.srn_outputs import answers
+        from jaxchild.scoring.outputs import answers
 
-        ids = self._encoded(inputs)[:, 1:]
-        if (ids[:, 0] == EOS).any():
+        ids = self._encoded(inputs)
+        if (ids[:, 1] == EOS).any():
             raise InputError("An input is empty. Each needs at least its cue.")
-        written = (
-            answers(self.network, np.where(ids == EOS, PAD, ids), max_words or ids.shape[1] + 2)
-            if len(ids)
-            else []
-        )
+        written = answers(self.network, ids, max_words or ids.shape[1] + 1) if len(ids) else []
         return [tuple(self.vocabulary.words[word] for word in answer) for answer in written]
 
-    def _encoded(self, sentences: Sequence[str | Sequence[str]]) -> Int[np.ndarray, "sentence time"]:
+    def _sentence_losses(self, ids: Ids, images: Images | None) -> tuple[np.ndarray, np.ndarray]:
+        """Each token's loss, and whether the model predicts it."""
+        if not self.objective.scores_sentences:
+            raise InputError("This model answers cues, and does not score sentences. Use `transform`.")
+        return self.token_losses(ids, images), ~np.isin(ids, self.objective.unpredicted)
+
+    def _outputs(self, method: str, ids: Ids, images: Images | None) -> np.ndarray:
+        images = self._checked_images(images, len(ids))
+        if self.network.is_baseline:
+            return self.network(ids)
+        from jaxchild.scoring.outputs import in_batches
+
+        return np.concatenate(list(in_batches(self.network, method, ids, images)))
+
+    def _next_logits(self, prefixes: Ids, image: Image | None) -> Float[np.ndarray, "sentence word"]:
+        if not self.objective.predicts_next_word:
+            raise InputError(f"A {self.objective} model does not predict the next word. Use a causal one.")
+        images = None if image is None else np.tile(image, (len(prefixes), 1))
+        images = self._checked_images(images, len(self._checked(prefixes)))
+        if self.network.is_baseline:
+            return self.network.next_logits(prefixes).astype(np.float64)
+        from jaxchild.scoring.outputs import in_batches
+
+        batches = in_batches(self.network, "__call__", prefixes, images)
+        return np.concatenate([logits[:, -1].astype(np.float64) for logits in batches])
+
+    def _encoded(self, sentences: Sequence[Sentence]) -> Ids:
         if isinstance(sentences, str):
             raise InputError(f"Give a list of sentences, such as [{sentences!r}].")
-        tokenised = [sentence.split() if isinstance(sentence, str) else sentence for sentence in sentences]
+        tokenised = [_tokens(sentence) for sentence in sentences]
         unknown = sorted(
             {word for words in tokenised for word in words if word not in self.vocabulary} - {"<unk>"}
         )
@@ -134,11 +279,11 @@ class TrainedModel:
         return self.vocabulary.encode(tokenised)
 
     def _checked_images(self, images: Images | None, sentences: int) -> Images | None:
-        width = getattr(getattr(self.network, "settings", None), "feature_width", None)
-        if width is None:
+        if not self.network.needs_images:
             if images is not None:
                 raise InputError("This model sees no images. Leave them out, or use a captioning_lstm run.")
             return None
+        width = self.network.settings.feature_width
         if images is None and self.default_image is not None:
             return np.broadcast_to(self.default_image, (sentences, width))
         images = np.asarray(images, np.float32)
@@ -148,10 +293,10 @@ class TrainedModel:
             )
         return images
 
-    def _checked(self, ids: np.ndarray) -> np.ndarray:
+    def _checked(self, ids: np.ndarray, shortest: int = 1) -> np.ndarray:
         # JAX clamps an index that is out of range, which would score some other word without a sign.
         ids = np.asarray(ids)
-        if ids.ndim != 2 or ids.shape[1] < 2 or not np.issubdtype(ids.dtype, np.integer):
+        if ids.ndim != 2 or ids.shape[1] < shortest or not np.issubdtype(ids.dtype, np.integer):
             raise InputError(
                 f"Expected integer ids of shape [sentence, time], not {ids.dtype} {list(ids.shape)}."
             )
@@ -163,4 +308,18 @@ class TrainedModel:
             raise InputError(
                 "Each row must start with <sos> and have padding only at its end, as encode gives."
             )
+        if (longest := self.network.max_length) and ids[:, longest:].any():
+            raise InputError(
+                f"A sentence has more than the {longest - 2} tokens that this model can take. "
+                "Shorten it, or train a model with more positions."
+            )
         return ids
+
+
+def _tokens(sentence: Sentence) -> Sequence[str]:
+    return sentence.split() if isinstance(sentence, str) else sentence
+
+
+def _check_count(name: str, value: int, least: int = 1) -> None:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")

@@ -9,7 +9,9 @@ import numpy as np
 
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.machine import cache_folder, usable_cores
-from jaxchild.models.network import Batch, Compute, Noise
+from jaxchild.models.network import Batch
+from jaxchild.ops.compute import Compute
+from jaxchild.ops.dropout import Dropout
 from jaxchild.training.feed import Stream
 from jaxchild.training.mesh import MeshSeeds, steps_per_call
 from jaxchild.training.seed_axis import SeedAxis
@@ -116,7 +118,7 @@ def bytes_per_seed(task: Task) -> int:
 
     def pullback(network: jax.Array) -> object:
         return jax.vjp(
-            lambda net: net.losses(batch, Compute(), Noise(jax.random.key(0), 0.5, 0.5)).mean(), network
+            lambda net: net.losses(batch, Compute(), Dropout(jax.random.key(0), 0.5, 0.5)).mean(), network
         )[1]
 
     saved = sum(leaf.size * 4 for leaf in jax.tree.leaves(jax.eval_shape(pullback, task.template.best)))

@@ -47,7 +47,7 @@ class Images:
     def table(self) -> Float[np.ndarray, "frame*view feature"]:
         return self.features.vectors.reshape(-1, len(self.features.mean))
 
-    def picks(self, seed: int, epoch: int) -> Int[np.ndarray, " utterance"]:
+    def frame_indices(self, seed: int, epoch: int) -> Int[np.ndarray, " utterance"]:
         """A row of `table` for each training utterance: one of its frames, augmented if possible."""
         first, count = self.spans["train"].T
         views = self.features.vectors.shape[1]
@@ -64,9 +64,9 @@ class Images:
         first, count = self.spans[split].T
         return self.gather(np.where(count > 0, first * self.features.vectors.shape[1], NO_FRAME))
 
-    def gather(self, picks: Int[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape feature"]:
-        rows = np.asarray(self.table).take(picks, axis=0, mode="clip")
-        rows[picks == NO_FRAME] = self.features.mean
+    def gather(self, frame_indices: Int[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape feature"]:
+        rows = np.asarray(self.table).take(frame_indices, axis=0, mode="clip")
+        rows[frame_indices == NO_FRAME] = self.features.mean
         return rows
 
 

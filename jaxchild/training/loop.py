@@ -12,11 +12,10 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxchild.models.network import Network
-from jaxchild.runs.checkpoints import Checkpoints
 from jaxchild.training import hosts
 from jaxchild.training.progress import Progress
 from jaxchild.training.seed_axis import Orders, SeedAxis
-from jaxchild.training.step import Knobs, Snapshot
+from jaxchild.training.step import Hyperparameters, Snapshot
 from jaxchild.training.task import Task
 
 # Saving waits until this many times its own duration has passed, which holds it to 4% of a run.
@@ -34,11 +33,17 @@ class Watcher(Protocol):
         """These seeds have each finished an epoch."""
 
 
+class Checkpoints(Protocol):
+    def save(self, progress: Progress, snapshot: Snapshot) -> None: ...
+
+    def snapshot(self, seed: int, template: Snapshot) -> Snapshot: ...
+
+
 class Condition(NamedTuple):
     """What the seeds of one run have to themselves. `probe` gets the seed, the step and the weights."""
 
     checkpoints: Checkpoints
-    knobs: Knobs
+    hyperparameters: Hyperparameters
     probe: Callable[[int, int, Network], None] = lambda *_: None
 
 
@@ -87,9 +92,9 @@ class Trainer:
     def _epoch(self, live: list[Progress]) -> list[Progress]:
         with self._timed("planning"):
             orders = np.stack([self._task.next_order(seed) for seed in live])
-            picks = self._task.picks([(seed.seed, seed.epoch) for seed in live], orders)
+            frame_indices = self._task.frame_indices([(seed.seed, seed.epoch) for seed in live], orders)
         with self._timed("training"):
-            losses = self._train(live, orders, picks)
+            losses = self._train(live, orders, frame_indices)
         with self._timed("validation"), np.errstate(all="ignore"):
             sums = self._axis.validate().sum(axis=1, dtype=np.float64)
             means = np.column_stack([losses.mean(axis=1, dtype=np.float64), sums[..., 0] / sums[..., 1]])
@@ -101,15 +106,19 @@ class Trainer:
         return live
 
     def _train(
-        self, live: list[Progress], orders: Orders, picks: Orders | None
+        self, live: list[Progress], orders: Orders, frame_indices: Orders | None
     ) -> Float[np.ndarray, "seed step"]:
         """An epoch's steps, with a pause wherever a seed is due to be probed."""
-        knobs = [self._conditions[seed.condition].knobs._replace(rate=seed.plateau.rate) for seed in live]
+        hyperparameters = [
+            self._conditions[seed.condition].hyperparameters._replace(rate=seed.plateau.rate) for seed in live
+        ]
         steps, losses = orders.shape[1], []
         pauses = {probe - seed.step for seed in live for probe in self._task.probe_steps}
         for start, stop in pairwise([0, *sorted(pause for pause in pauses if 0 < pause < steps), steps]):
-            own_picks = None if picks is None else picks[:, start:stop]
-            losses.append(self._axis.train(orders[:, start:stop], knobs, self._watcher.on_steps, own_picks))
+            own_frames = None if frame_indices is None else frame_indices[:, start:stop]
+            losses.append(
+                self._axis.train(orders[:, start:stop], hyperparameters, self._watcher.on_steps, own_frames)
+            )
             for seed in live:
                 if seed.step + stop in self._task.probe_steps:
                     probe, snapshot = self._conditions[seed.condition].probe, self._axis.snapshot(seed.key)

@@ -15,12 +15,12 @@ from jax.experimental import multihost_utils
 from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Float
 
-from jaxchild.models.network import Compute
+from jaxchild.ops.compute import Compute
 from jaxchild.training import mesh_programs as programs
 from jaxchild.training.feed import Feed, Stream
 from jaxchild.training.plan import chunks, even_chunk
 from jaxchild.training.seed_axis import Key, OnSteps, Orders
-from jaxchild.training.step import Knobs, Snapshot
+from jaxchild.training.step import Hyperparameters, Snapshot
 from jaxchild.training.task import Task
 
 _STEPS_PER_CALL = 256
@@ -75,13 +75,19 @@ class MeshSeeds:
                 )
 
     def train(
-        self, orders: Orders, knobs: Sequence[Knobs], on_steps: OnSteps, picks: Orders | None = None
+        self,
+        orders: Orders,
+        hyperparameters: Sequence[Hyperparameters],
+        on_steps: OnSteps,
+        frame_indices: Orders | None = None,
     ) -> Float[np.ndarray, "seed step"]:
         slots = list(self._slots.values())
-        slot_knobs = Knobs(*(self._by_slot(values, slots) for values in np.array(knobs, np.float32).T))
+        by_slot_values = Hyperparameters(
+            *(self._by_slot(values, slots) for values in np.array(hyperparameters, np.float32).T)
+        )
         images: Iterator[Any] = repeat(None)
-        if self._feed and picks is not None:
-            by_slot = chunks(self._spread(picks, slots), self.steps_per_call)[0]
+        if self._feed and frame_indices is not None:
+            by_slot = chunks(self._spread(frame_indices, slots), self.steps_per_call)[0]
             images = self._feed.chunks(by_slot, partial(self._to_devices, spec=programs.BY_SEED))
         losses: list[np.ndarray] = []
 
@@ -93,7 +99,7 @@ class MeshSeeds:
         in_flight = None
         for order, steps in zip(*chunks(orders, self.steps_per_call), strict=True):
             compute = self._task.packed_compute(order) if self._packed else self._padded_compute
-            by_seed = (self._stack.state, self._by_slot(order, slots), next(images), slot_knobs)
+            by_seed = (self._stack.state, self._by_slot(order, slots), next(images), by_slot_values)
             shared = (self._tokens, steps, self._task.settings, compute, self._mesh)
             state, chunk_losses = programs.train(*by_seed, *shared)
             self._stack = self._stack._replace(state=state)

@@ -11,9 +11,10 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxchild.models.network import Batch, Compute, Network
+from jaxchild.models.network import Batch, Network
+from jaxchild.ops.compute import Compute
 from jaxchild.settings import TrainSettings
-from jaxchild.training.step import Knobs, SeedState, Snapshot, train_steps, validation_sums
+from jaxchild.training.step import Hyperparameters, SeedState, Snapshot, train_steps, validation_sums
 
 BY_SEED = PartitionSpec("seed")
 
@@ -54,7 +55,7 @@ def train(
     states: SeedState,
     orders: Int[Array, "slot step batch"],
     images: Float[Array, "slot step batch feature"] | None,
-    knobs: Knobs,
+    hyperparameters: Hyperparameters,
     tokens: Int[Array, "utterance time"],
     steps: Int[Array, ""],
     settings: TrainSettings,
@@ -63,7 +64,7 @@ def train(
 ) -> tuple[SeedState, Float[Array, "slot step"]]:
     return _per_seed(
         partial(train_steps, settings=settings),
-        (states, orders, images, knobs),
+        (states, orders, images, hyperparameters),
         (tokens, steps),
         compute,
         mesh,

@@ -22,7 +22,7 @@ def initial_moments(network: Network) -> Moments:
     return Moments(*optax.scale_by_adam().init(network))
 
 
-def descend(
+def apply_updates(
     network: Network,
     gradient: Network,
     moments: Moments,

@@ -10,7 +10,7 @@ class Plateau(NamedTuple):
     rate: float
     best_loss: float | None = None
     bad_epochs: int = 0
-    cuts: int = 0
+    rate_reductions: int = 0
 
     def after(self, loss: float, patience: int, factor: float) -> "Plateau":
         if self.best_loss is None or loss < self.best_loss * (1 - _RELATIVE_THRESHOLD):
@@ -19,4 +19,4 @@ class Plateau(NamedTuple):
             return self._replace(bad_epochs=self.bad_epochs + 1)
         lowered = self.rate * factor
         rate = lowered if self.rate - lowered > _SMALLEST_CUT else self.rate
-        return self._replace(rate=rate, bad_epochs=0, cuts=self.cuts + 1)
+        return self._replace(rate=rate, bad_epochs=0, rate_reductions=self.rate_reductions + 1)

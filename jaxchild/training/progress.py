@@ -10,6 +10,7 @@ from jaxchild.training.plateau import Plateau
 
 # A mean loss past this has a perplexity that no float holds: the seed has diverged as surely as with a NaN.
 _LARGEST_LOSS = 700.0
+_STORED_PLATEAU = ("rate", "best_loss", "bad_epochs", "cuts")
 
 
 class EpochRecord(NamedTuple):
@@ -68,7 +69,7 @@ class Progress:
         if settings.schedule == "plateau":
             plateau = plateau.after(val_loss, settings.patience, settings.plateau_factor)
         limits = {
-            "converged": (plateau.cuts, settings.max_cuts),
+            "converged": (plateau.rate_reductions, settings.max_cuts),
             "max_steps": (step, settings.max_steps),
             "max_epochs": (epoch, settings.max_epochs),
         }
@@ -80,7 +81,7 @@ class Progress:
     def to_dict(self) -> dict[str, Any]:
         return {
             "seed": self.seed,
-            "plateau": self.plateau._asdict(),
+            "plateau": dict(zip(_STORED_PLATEAU, self.plateau, strict=True)),
             "status": self.status,
             "best_epoch": self.best_epoch,
             "curve": [row._asdict() for row in self.curve],
@@ -89,6 +90,5 @@ class Progress:
     @classmethod
     def from_dict(cls, content: Mapping[str, Any]) -> "Progress":
         curve = tuple(EpochRecord(**row) for row in content["curve"])
-        return cls(
-            content["seed"], Plateau(**content["plateau"]), content["status"], content["best_epoch"], curve
-        )
+        plateau = Plateau(*(content["plateau"][key] for key in _STORED_PLATEAU))
+        return cls(content["seed"], plateau, content["status"], content["best_epoch"], curve)

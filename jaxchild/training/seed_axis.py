@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxchild.training.step import Knobs, Snapshot
+from jaxchild.training.step import Hyperparameters, Snapshot
 
 # Called with the seed-steps just finished, and their mean loss.
 OnSteps = Callable[[int, float], None]
@@ -26,9 +26,13 @@ class SeedAxis(Protocol):
         """Hold exactly these seeds, calling `load` for any that is new."""
 
     def train(
-        self, orders: Orders, knobs: Sequence[Knobs], on_steps: OnSteps, picks: Orders | None = None
+        self,
+        orders: Orders,
+        hyperparameters: Sequence[Hyperparameters],
+        on_steps: OnSteps,
+        frame_indices: Orders | None = None,
     ) -> Float[np.ndarray, "seed step"]:
-        """Train, and return each step's loss. `picks` name the image for each entry of `orders`."""
+        """Train, and return each step's loss. `frame_indices` name the image for each entry of `orders`."""
 
     def validate(self) -> Float[np.ndarray, "seed batches 2 2"]:
         """Each seed's `validation_sums`."""

@@ -10,22 +10,25 @@ from jax import lax
 from jaxtyping import Array, Float, Int, UInt32
 
 from jaxchild.data.vocabulary import EOS, SOS
-from jaxchild.models.catalogue import new_network
-from jaxchild.models.network import Batch, Compute, Network, Noise
-from jaxchild.settings import NetworkSettings, TrainSettings
-from jaxchild.training.optimizers import Moments, descend, initial_moments
+from jaxchild.models.contract import ModelSettings
+from jaxchild.models.network import Batch, Network
+from jaxchild.models.weights import new_network
+from jaxchild.ops.compute import Compute
+from jaxchild.ops.dropout import Dropout
+from jaxchild.settings import TrainSettings
+from jaxchild.training.optimizers import Moments, apply_updates, initial_moments
 
 # Named, so that JAX_DEFAULT_PRNG_IMPL cannot change what a seed means.
 _GENERATOR = "threefry2x32"
 
 
-class Knobs(NamedTuple):
+class Hyperparameters(NamedTuple):
     """The settings that may differ between seeds that train together: floats, or arrays of them."""
 
     rate: Any
     weight_decay: Any
-    dropout: Any
-    output_dropout: Any
+    dropout: Any = 0.0
+    output_dropout: Any = 0.0
 
 
 class SeedState(NamedTuple):
@@ -42,7 +45,7 @@ class Snapshot(NamedTuple):
 
 
 @partial(jax.jit, static_argnames=("settings", "words"))
-def initial_snapshot(seed: int, settings: NetworkSettings, words: int) -> Snapshot:
+def initial_snapshot(seed: int, settings: ModelSettings, words: int) -> Snapshot:
     weight_key, dropout_key = jax.random.split(jax.random.key(seed, impl=_GENERATOR))
     network = new_network(settings, words, weight_key)
     state = SeedState(network, initial_moments(network), jax.random.key_data(dropout_key))
@@ -50,24 +53,32 @@ def initial_snapshot(seed: int, settings: NetworkSettings, words: int) -> Snapsh
 
 
 def train_step(
-    state: SeedState, batch: Batch, knobs: Knobs, settings: TrainSettings, compute: Compute
+    state: SeedState,
+    batch: Batch,
+    hyperparameters: Hyperparameters,
+    settings: TrainSettings,
+    compute: Compute,
 ) -> tuple[SeedState, Float[Array, ""]]:
     """The new state, and the batch's mean loss per target."""
     step = state.adam.count
     key = jax.random.fold_in(jax.random.wrap_key_data(state.dropout_key, impl=_GENERATOR), step)
 
     def objective(network: Network) -> tuple[Array, Array]:
-        losses = network.losses(batch, compute, Noise(key, knobs.dropout, knobs.output_dropout))
+        losses = network.losses(
+            batch, compute, Dropout(key, hyperparameters.dropout, hyperparameters.output_dropout)
+        )
         per_sentence = losses.values.sum() / len(batch.tokens)
         return losses.mean() if settings.loss_per == "token" else per_sentence, losses.mean()
 
     gradient, loss = jax.grad(objective, has_aux=True)(state.network)
-    rate = knobs.rate
+    rate = hyperparameters.rate
     if settings.warmup_steps:
         rate *= jnp.minimum((step + 1).astype(jnp.float32) / settings.warmup_steps, 1.0)
     if settings.schedule == "cosine":
         rate *= optax.cosine_decay_schedule(1.0, settings.max_steps)(step)
-    network, moments = descend(state.network, gradient, state.adam, rate, knobs.weight_decay, settings)
+    network, moments = apply_updates(
+        state.network, gradient, state.adam, rate, hyperparameters.weight_decay, settings
+    )
     return SeedState(network, moments, state.dropout_key), loss
 
 
@@ -75,7 +86,7 @@ def train_steps(
     state: SeedState,
     order: Int[Array, "step batch"],
     images: Float[Array, "step batch feature"] | None,
-    knobs: Knobs,
+    hyperparameters: Hyperparameters,
     tokens: Int[Array, "utterance time"],
     steps: Int[Array, ""],
     settings: TrainSettings,
@@ -85,7 +96,7 @@ def train_steps(
 
     def take(index: Array, carry: tuple[SeedState, Array]) -> tuple[SeedState, Array]:
         batch = Batch(tokens[order[index]], images=None if images is None else images[index])
-        state, loss = train_step(carry[0], batch, knobs, settings, compute)
+        state, loss = train_step(carry[0], batch, hyperparameters, settings, compute)
         return state, carry[1].at[index].set(loss)
 
     def take_if_due(carry: tuple[SeedState, Array], index: Array) -> tuple[tuple[SeedState, Array], None]:

@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Int
 
+from jaxchild.config import Config
 from jaxchild.data.corpus import Corpus
-from jaxchild.data.encoding import encode_split
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
-from jaxchild.models.network import Compute
-from jaxchild.models.scoring import ScoringPlan, plan_scoring
-from jaxchild.settings import Config, NetworkSettings, NGramSettings, TrainSettings
+from jaxchild.ops.compute import Compute
+from jaxchild.scoring.losses import ScoringPlan, plan_scoring
+from jaxchild.settings import TrainSettings
 from jaxchild.training.images import Images
 from jaxchild.training.plan import (
     age_order,
@@ -25,7 +26,7 @@ from jaxchild.training.plan import (
     usual_buckets,
 )
 from jaxchild.training.progress import Progress
-from jaxchild.training.step import Knobs, Snapshot, initial_snapshot
+from jaxchild.training.step import Hyperparameters, Snapshot, initial_snapshot
 
 # Below this many parameter-steps, fine buckets take longer to compile than they save.
 _WORTH_FINE_BUCKETS = 2e9
@@ -35,7 +36,7 @@ _WORTH_FINE_BUCKETS = 2e9
 class Task:
     """`fixed_order` replaces each epoch's shuffle."""
 
-    model: NetworkSettings
+    model: Any
     settings: TrainSettings
     words: int
     train_ids: Int[np.ndarray, "utterance time"]
@@ -45,8 +46,8 @@ class Task:
 
     @classmethod
     def of(cls, config: Config, corpus: Corpus, vocabulary: Vocabulary, images: Images | None) -> "Task":
-        assert config.train is not None and not isinstance(config.model, NGramSettings)
-        train, val = (encode_split(corpus, name, vocabulary, config) for name in ("train", "val"))
+        assert config.train is not None
+        train, val = (config.encode(corpus, name, vocabulary) for name in ("train", "val"))
         if len(train) < config.train.batch_size:
             raise InputError(
                 f"The corpus '{corpus.name}' has {len(train)} training utterances, fewer than one batch of "
@@ -60,9 +61,9 @@ class Task:
         return task
 
     @property
-    def knobs(self) -> Knobs:
-        dropouts = (getattr(self.model, name, 0.0) for name in Knobs._fields[2:])
-        return Knobs(self.settings.learning_rate, self.settings.weight_decay, *dropouts)
+    def hyperparameters(self) -> Hyperparameters:
+        dropouts = {name: getattr(self.model, name) for name in self.model.architecture.dropout_settings}
+        return Hyperparameters(self.settings.learning_rate, self.settings.weight_decay, **dropouts)
 
     def validation_plan(self, packed: bool) -> ScoringPlan:
         images = self.images.first_frames("val") if self.images else None
@@ -110,14 +111,17 @@ class Task:
             order = in_batches(self.fixed_order, self.settings.batch_size)
         return order[: self.most_steps - progress.step]
 
-    def picks(
+    def frame_indices(
         self, seeds_and_epochs: Sequence[tuple[int, int]], orders: Int[np.ndarray, "seed step batch"]
     ) -> Int[np.ndarray, "seed step batch"] | None:
         """The image that goes with each entry of `orders`, for a model that sees."""
         if self.images is None:
             return None
         return np.stack(
-            [self.images.picks(*when)[order] for when, order in zip(seeds_and_epochs, orders, strict=True)]
+            [
+                self.images.frame_indices(*when)[order]
+                for when, order in zip(seeds_and_epochs, orders, strict=True)
+            ]
         )
 
     def packed_compute(self, order: Int[np.ndarray, "... batch"]) -> Compute:

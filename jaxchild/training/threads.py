@@ -16,11 +16,12 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxchild.machine import usable_cores
-from jaxchild.models.network import Compute, Network
+from jaxchild.models.network import Network
+from jaxchild.ops.compute import Compute
 from jaxchild.training.feed import Feed, Stream
 from jaxchild.training.plan import chunks, even_chunk
 from jaxchild.training.seed_axis import Key, OnSteps, Orders
-from jaxchild.training.step import Knobs, SeedState, Snapshot, train_steps, validation_sums
+from jaxchild.training.step import Hyperparameters, SeedState, Snapshot, train_steps, validation_sums
 from jaxchild.training.task import Task
 
 _STEPS_PER_CALL = 64
@@ -57,20 +58,26 @@ class ThreadedSeeds:
         self._best = {seed: best[seed] for seed in seeds}
 
     def train(
-        self, orders: Orders, knobs: Sequence[Knobs], on_steps: OnSteps, picks: Orders | None = None
+        self,
+        orders: Orders,
+        hyperparameters: Sequence[Hyperparameters],
+        on_steps: OnSteps,
+        frame_indices: Orders | None = None,
     ) -> Float[np.ndarray, "seed step"]:
         seeds = list(self._states)
         queues = [deque(zip(*chunks(order, self.steps_per_call), strict=True)) for order in orders]
         images: list[Iterator[Any]] = [repeat(None)] * len(seeds)
-        if self._feed and picks is not None:
-            images = [self._feed.chunks(chunks(own, self.steps_per_call)[0], self._send) for own in picks]
+        if self._feed and frame_indices is not None:
+            images = [
+                self._feed.chunks(chunks(own, self.steps_per_call)[0], self._send) for own in frame_indices
+            ]
         losses: list[list[np.ndarray]] = [[] for _ in seeds]
         waiting, running = deque(range(len(seeds))), dict[Future[np.ndarray], int]()
         with ThreadPoolExecutor(usable_cores()) as pool:
             while waiting or running:
                 while waiting and len(running) < usable_cores():
                     index = waiting.popleft()
-                    work = (seeds[index], knobs[index], images[index], *queues[index].popleft())
+                    work = (seeds[index], hyperparameters[index], images[index], *queues[index].popleft())
                     running[pool.submit(self._train_chunk, *work)] = index
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     index, chunk_losses = running.pop(future), future.result()
@@ -81,10 +88,15 @@ class ThreadedSeeds:
         return np.stack([np.concatenate(parts) for parts in losses])
 
     def _train_chunk(
-        self, seed: Key, knobs: Knobs, images: Iterator[Any], order: np.ndarray, steps: np.int32
+        self,
+        seed: Key,
+        hyperparameters: Hyperparameters,
+        images: Iterator[Any],
+        order: np.ndarray,
+        steps: np.int32,
     ) -> np.ndarray:
-        knobs = Knobs(*map(np.float32, knobs))
-        arguments = (self._states[seed], order, next(images), knobs, self._tokens, steps)
+        hyperparameters = Hyperparameters(*map(np.float32, hyperparameters))
+        arguments = (self._states[seed], order, next(images), hyperparameters, self._tokens, steps)
         compute = self._task.packed_compute(order)
         with self._compiling:
             if compute not in self._programs:

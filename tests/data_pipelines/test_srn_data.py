@@ -13,8 +13,8 @@ from data_pipelines.srn import srn_corpus
 from data_pipelines.srn.grammar import parse_grammar
 from data_pipelines.srn.questions import prediction_corpus, question_corpus
 from data_pipelines.srn.sentences import sentence_typer
-from experiments.configs import load_config
 from jaxchild import InputError
+from jaxchild.config import load_config, parse_assignments
 from jaxchild.settings import GeneratedDataSettings
 
 TEXT = (files("data_pipelines.srn") / "questions.pcfg").read_text("utf-8")
@@ -60,7 +60,7 @@ def parse(words):
 
 @cache
 def corpus(preset="srn_questions", *assignments):
-    return srn_corpus(load_config(preset, assignments), None)
+    return srn_corpus(load_config(preset, parse_assignments(assignments)), None)
 
 
 @settings(derandomize=True, deadline=None, max_examples=12)

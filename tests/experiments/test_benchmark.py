@@ -11,8 +11,10 @@ import pytest
 from experiments.benchmark.baselines import Job
 from experiments.benchmark.limit import needed_bytes, needed_flops
 from experiments.benchmark.workload import saycam_sized_corpus
-from jaxchild.models.catalogue import named_arrays
-from jaxchild.settings import CBOWSettings, LSTMSettings, TrainSettings
+from jaxchild.models.cbow import CBOWSettings
+from jaxchild.models.lstm import LSTMSettings
+from jaxchild.models.weights import named_arrays
+from jaxchild.settings import TrainSettings
 from tests.toys import experiment, finish, hardware, small_corpus, start
 
 
@@ -65,7 +67,7 @@ def srn_steps():
     task = experiment("srn_reversal", *recipe).task
     order, axis = np.arange(400, dtype=np.int32).reshape(8, 50), hardware().seed_axis(task, 1)
     axis.arrange([0], task.initial)
-    return task, order, axis.train(order[None], [task.knobs], print)[0]
+    return task, order, axis.train(order[None], [task.hyperparameters], print)[0]
 
 
 def test_the_command_gives_every_figure(tmp_path):

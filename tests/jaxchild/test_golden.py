@@ -7,9 +7,13 @@ import jax
 import numpy as np
 import pytest
 
-from jaxchild.models.catalogue import filled, named_arrays
-from jaxchild.models.network import Batch, Compute
-from jaxchild.settings import CaptioningSettings, CBOWSettings, LSTMSettings, TrainSettings
+from jaxchild.models.captioning import CaptioningSettings
+from jaxchild.models.cbow import CBOWSettings
+from jaxchild.models.lstm import LSTMSettings
+from jaxchild.models.network import Batch
+from jaxchild.models.weights import filled, named_arrays
+from jaxchild.ops.compute import Compute
+from jaxchild.settings import TrainSettings
 from jaxchild.training.hardware import Hardware
 from jaxchild.training.images import Images
 from jaxchild.training.task import Task
@@ -73,7 +77,7 @@ def test_twenty_adamw_steps_through_the_trainer(case, layout):
     axis = Hardware(tuple(jax.devices()[:1]), packed=layout == "packed").seed_axis(task, 1)
     axis.arrange([0], lambda _: initial._replace(state=initial.state._replace(network=network)))
     order = np.arange(80, dtype=np.int32).reshape(1, 20, 4)
-    losses = axis.train(order, [task.knobs], print, task.picks([(0, 0)], order))
+    losses = axis.train(order, [task.hyperparameters], print, task.frame_indices([(0, 0)], order))
     np.testing.assert_allclose(losses[0], golden["step_loss"], atol=5e-6)
     assert_matches(axis.snapshot(0).state.network, our_arrays(golden, "final/"), 5e-6)
 

@@ -10,9 +10,9 @@ import typer
 import data_pipelines
 import jaxchild
 from experiments.cli import app
-from experiments.configs import load_config, preset_names
 from experiments.study.spec import shipped_studies
 from jaxchild import evaluation
+from jaxchild.config import load_config, preset_names
 from jaxchild.data.features import Features
 from jaxchild.runs.word_curves import WordCurves
 from jaxchild.settings import flatten

@@ -9,8 +9,8 @@ import pytest
 from typer.testing import CliRunner
 
 from experiments.cli import app
-from experiments.configs import load_config
 from experiments.study.spec import read_study
+from jaxchild.config import load_config, parse_assignments
 from tests.release.surface import COMMANDS
 from tests.toys import ROOT, hardware, settings_flags
 
@@ -34,7 +34,7 @@ def test_commands_parse_files_load_and_links_lead_somewhere(page, tmp_path):
     for name, *arguments in commands(page):
         options = COMMANDS[name].make_context(name, arguments).params
         if name == "run":
-            assert load_config(options["config"], options["assignments"] or ()).name
+            assert load_config(options["config"], parse_assignments(options["assignments"])).name
     for text in blocks(page, "toml"):
         (tmp_path / "example.toml").write_text(text)
         assert (

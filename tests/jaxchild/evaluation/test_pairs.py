@@ -47,7 +47,7 @@ def constant(sentences):
 
 def ngram(training, order):
     vocabulary = Vocabulary.from_sentences(training, 1)
-    network = NGram(vocabulary.encode(training), len(vocabulary), order)
+    network = NGram.of(vocabulary.encode(training), len(vocabulary), order=order)
     return SimpleNamespace(vocabulary=vocabulary, token_losses=network.token_losses)
 
 

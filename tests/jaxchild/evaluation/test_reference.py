@@ -42,7 +42,7 @@ def test_ngrams_match_the_authors_to_the_last_digit(shared, zorro, child, size, 
     training, validation = (vocabulary.encode(corpus.sentences(split), 25) for split in ("train", "val"))
     selection = select_pairs(zorro, vocabulary, tokenizer_for(corpus.tokenizer))
     for order, row in enumerate(rows, 1):
-        model = NGram(training, len(vocabulary), order)
+        model = NGram.of(training, len(vocabulary), order=order)
         model.vocabulary = vocabulary
         total = score_pairs(selection, sentence_scorer(model)).total
         found = perplexity(model.token_losses(validation), validation)

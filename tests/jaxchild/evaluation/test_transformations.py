@@ -76,7 +76,7 @@ def test_one_bigram_decides_the_subject_relative_and_the_margins_have_a_closed_f
         ["the", "boy", "smoking", "crazy", "wagon", "your", "sister", "pushing", "red"][::-1]
     ]
     vocabulary = Vocabulary.from_sentences(heard, 1)
-    model = TrainedModel(NGram(vocabulary.encode(heard), len(vocabulary), 2), vocabulary)
+    model = TrainedModel(NGram.of(vocabulary.encode(heard), len(vocabulary), order=2), vocabulary)
     subject, other = score_objection(objection_pairs(vocabulary), model)
     assert " ".join(subject.pair.grammatical) == "is the boy who is smoking crazy"
     assert " ".join(subject.pair.ungrammatical) == "is the boy who smoking is crazy"

@@ -7,10 +7,13 @@ import pytest
 from jaxchild import InputError, TrainedModel, Vocabulary
 from jaxchild.evaluation import score_clozes, sentence_scorer, top_fillers
 from jaxchild.evaluation.cloze_items import Cloze, ClozeSet
-from jaxchild.models.catalogue import new_network
-from jaxchild.models.cloze_search import causal
+from jaxchild.models.cbow import CBOWSettings
+from jaxchild.models.lstm import LSTMSettings
+from jaxchild.models.masked_transformer import MaskedTransformerSettings
 from jaxchild.models.ngram import NGram
-from jaxchild.settings import CBOWSettings, LSTMSettings, MaskedTransformerSettings, TransformerSettings
+from jaxchild.models.transformer_block import TransformerSettings
+from jaxchild.models.weights import new_network
+from jaxchild.scoring.cloze_search import causal
 
 WORDS = tuple(f"w{number}" for number in range(60))
 VOCABULARY = Vocabulary(["<pad>", "<unk>", "<sos>", "<eos>", *WORDS])
@@ -39,7 +42,7 @@ def neural_model(settings):
 
 def ngram_model(order):
     training = np.random.default_rng(0).choice(WORDS[:10], (400, 6)).tolist()
-    network = NGram(VOCABULARY.encode(training), len(VOCABULARY), order)
+    network = NGram.of(VOCABULARY.encode(training), len(VOCABULARY), order=order)
     return TrainedModel(network, VOCABULARY)
 
 

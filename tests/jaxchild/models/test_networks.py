@@ -10,17 +10,16 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from jaxchild.data.vocabulary import EOS, PAD, SOS, UNK
-from jaxchild.models.catalogue import named_arrays, new_network
-from jaxchild.models.network import Batch, Compute, Noise
-from jaxchild.models.scoring import token_losses
-from jaxchild.models.transformer import corrupt
-from jaxchild.settings import (
-    CaptioningSettings,
-    CBOWSettings,
-    LSTMSettings,
-    MaskedTransformerSettings,
-    TransformerSettings,
-)
+from jaxchild.models.captioning import CaptioningSettings
+from jaxchild.models.cbow import CBOWSettings
+from jaxchild.models.lstm import LSTMSettings
+from jaxchild.models.masked_transformer import MaskedTransformerSettings, corrupt
+from jaxchild.models.network import Batch
+from jaxchild.models.transformer_block import TransformerSettings
+from jaxchild.models.weights import named_arrays, new_network
+from jaxchild.ops.compute import Compute
+from jaxchild.ops.dropout import Dropout
+from jaxchild.scoring.losses import token_losses
 
 WORDS, BATCH, TIME = 30, 9, 8
 SIZES = {"width": 16, "heads": 2, "feed_forward": 24, "positions": 64}
@@ -50,8 +49,8 @@ def sentences(lengths, time=TIME, seed=0):
 @jax.jit(static_argnums=2)
 def training_losses_and_gradient(model, tokens, compute):
     def loss(model):
-        noise = Noise(jax.random.key(5), model.settings.dropout, 0.3)
-        losses = model.losses(Batch(tokens, images=IMAGES[:BATCH]), compute, noise)
+        dropout = Dropout(jax.random.key(5), model.settings.dropout, 0.3)
+        losses = model.losses(Batch(tokens, images=IMAGES[:BATCH]), compute, dropout)
         return losses.mean(), losses.values
 
     return jax.grad(loss, has_aux=True)(model)[::-1]
@@ -130,7 +129,7 @@ def test_dropout_uses_one_mask_per_utterance(name, rate):
     def dropped_units(row):
         def loss(model):
             return (
-                model.losses(Batch(sentences([6, 6])), PADDED, Noise(jax.random.key(3), rate))
+                model.losses(Batch(sentences([6, 6])), PADDED, Dropout(jax.random.key(3), rate))
                 .values[row]
                 .sum()
             )
@@ -156,7 +155,7 @@ def test_output_dropout_has_a_mask_for_each_position_and_a_linear_start_is_pytor
     @jax.jit
     def dropped_units(position):
         def loss(model):
-            return model.losses(Batch(sentences([6])), PADDED, Noise(jax.random.key(3), 0, 0.4)).values[
+            return model.losses(Batch(sentences([6])), PADDED, Dropout(jax.random.key(3), 0, 0.4)).values[
                 0, position
             ]
 

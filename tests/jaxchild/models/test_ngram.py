@@ -41,13 +41,13 @@ def test_losses_equal_those_from_counting(training, test, order):
         for row in ids.tolist()
     ]
     np.testing.assert_allclose(
-        NGram(training_ids, len(VOCABULARY), order).token_losses(ids), expected, atol=1e-12
+        NGram.of(training_ids, len(VOCABULARY), order=order).token_losses(ids), expected, atol=1e-12
     )
 
 
 def test_bad_orders_and_ids_are_refused():
     ids = VOCABULARY.encode([["a"]])
-    with pytest.raises(InputError, match="order must be 1 or more"):
-        NGram(ids, len(VOCABULARY), 0)
+    with pytest.raises(InputError, match="order must be a whole number from 1"):
+        NGram.of(ids, len(VOCABULARY), order=0)
     with pytest.raises(InputError, match="ids from 0 to 6"):
-        NGram(ids, len(VOCABULARY), 2).token_losses(np.array([[2, -1, 3]]))
+        NGram.of(ids, len(VOCABULARY), order=2).token_losses(np.array([[2, -1, 3]]))

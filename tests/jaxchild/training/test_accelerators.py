@@ -6,7 +6,7 @@ import jax
 import pytest
 
 from experiments.benchmark.ahead_of_time import collectives, traced_step
-from jaxchild.models.catalogue import named_arrays
+from jaxchild.models.weights import named_arrays
 from tests.toys import experiment
 
 

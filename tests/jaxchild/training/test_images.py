@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from data_pipelines.feed import tf_data_stream
-from experiments.configs import load_config
 from experiments.inputs import with_feed
 from jaxchild import InputError, TrainedModel
+from jaxchild.config import load_config, parse_assignments
 from jaxchild.evaluation import top_fillers
 from jaxchild.runs.experiment import Experiment
 from jaxchild.training.images import NO_FRAME, Images
@@ -28,16 +28,18 @@ def run(tmp_path_factory):
 def test_training_draws_each_of_an_utterances_frames_and_augmented_views_evenly():
     own = images()
     first, count = own.spans["train"].T
-    picks = np.stack([own.picks(0, epoch) for epoch in range(50)])
-    assert (picks[:, count == 0] == NO_FRAME).all()
-    frame, view = np.divmod(picks, 3)
+    frame_indices = np.stack([own.frame_indices(0, epoch) for epoch in range(50)])
+    assert (frame_indices[:, count == 0] == NO_FRAME).all()
+    frame, view = np.divmod(frame_indices, 3)
     for frames in (1, 2, 3):
         cells = (frame - first)[:, count == frames] * 2 + view[:, count == frames] - 1
         np.testing.assert_allclose(
             np.bincount(cells.ravel()) / cells.size, [1 / (2 * frames)] * 2 * frames, atol=0.03
         )
-    assert (own.picks(1, 0) != picks[0]).any() and (own.picks(0, 0) == picks[0]).all()
-    np.testing.assert_array_equal(images(views=1).picks(0, 0)[count == 1], first[count == 1])
+    assert (own.frame_indices(1, 0) != frame_indices[0]).any() and (
+        own.frame_indices(0, 0) == frame_indices[0]
+    ).all()
+    np.testing.assert_array_equal(images(views=1).frame_indices(0, 0)[count == 1], first[count == 1])
 
 
 def test_held_out_utterances_get_their_first_plain_frame_or_the_mean(run):
@@ -123,4 +125,7 @@ def test_the_fast_cloze_sees_the_image(run):
 def test_other_features_are_refused_on_resuming(run):
     features = replace(random_features(small_corpus()), fingerprint="another")
     with pytest.raises(InputError, match="image features are not the same"):
-        fit(Experiment(load_config("captioning_lstm", TINY), small_corpus(), features), run.path)
+        fit(
+            Experiment(load_config("captioning_lstm", parse_assignments(TINY)), small_corpus(), features),
+            run.path,
+        )

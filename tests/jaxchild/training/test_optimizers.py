@@ -6,7 +6,7 @@ import optax
 import pytest
 
 from jaxchild.settings import TrainSettings
-from jaxchild.training.optimizers import descend, initial_moments
+from jaxchild.training.optimizers import apply_updates, initial_moments
 from tests.toys import experiment, hardware
 
 RATE, DECAY = 0.02, 0.1
@@ -28,7 +28,7 @@ def test_five_clipped_steps(name):
     reference = optax.chain(optax.clip_by_global_norm(5.0), REFERENCES[name])
     settings, ours = TrainSettings(optimizer=name, clip_norm=5.0), draw()
     theirs, moments, state = ours, initial_moments(ours), reference.init(ours)
-    step, update = jax.jit(descend, static_argnums=5), jax.jit(reference.update)
+    step, update = jax.jit(apply_updates, static_argnums=5), jax.jit(reference.update)
     for _ in range(5):
         gradient = draw()
         ours, moments = step(ours, gradient, moments, RATE, DECAY, settings)
@@ -53,7 +53,7 @@ def test_cosine_decay_and_a_loss_per_sentence_scale_plain_sgd():
         start, axis = task.initial(0), hardware().seed_axis(task, 1)
         after_one_step = start.state._replace(adam=start.state.adam._replace(count=np.int32(1)))
         axis.arrange([0], lambda _: start._replace(state=after_one_step))  # noqa: B023
-        axis.train(order, [task.knobs._replace(rate=1.0)], print)
+        axis.train(order, [task.hyperparameters._replace(rate=1.0)], print)
         moves.append(
             axis.snapshot(0).state.network.output_weight[...] - start.state.network.output_weight[...]
         )

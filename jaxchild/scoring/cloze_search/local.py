@@ -6,8 +6,8 @@ from jaxtyping import Float
 from jaxchild.data.vocabulary import PAD
 from jaxchild.evaluation.blanks import ExactFilling, Filling
 from jaxchild.models.cbow import CBOW
-from jaxchild.models.cloze_search.words import Ids, Row
 from jaxchild.models.ngram import NGram
+from jaxchild.scoring.cloze_search.words import Ids, Row
 
 
 def fill_ngram(ngram: NGram, row: Row, blank: int, ids: Ids) -> Filling:

@@ -9,11 +9,13 @@ from jaxtyping import Array, Float
 from jaxchild.data.vocabulary import UNK
 from jaxchild.errors import InputError
 from jaxchild.evaluation.blanks import ExactFilling
-from jaxchild.models.cloze_search.causal import OutputLayer, PartialFilling, Rows, Units
-from jaxchild.models.cloze_search.words import Ids, Row
-from jaxchild.models.network import Batch, Compute
-from jaxchild.models.transformer import MaskedTransformer, Transformer
+from jaxchild.models.masked_transformer import MaskedTransformer
+from jaxchild.models.network import Batch
+from jaxchild.models.transformer import Transformer
 from jaxchild.models.transformer_block import NORM_EPSILON
+from jaxchild.ops.compute import Compute
+from jaxchild.scoring.cloze_search.causal import OutputLayer, PartialFilling, Rows, Units
+from jaxchild.scoring.cloze_search.words import Ids, Row
 
 Memory = Float[np.ndarray, "layer branch 2 head step head_width"]
 

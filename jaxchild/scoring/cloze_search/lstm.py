@@ -5,11 +5,12 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxchild.models.captioning import CaptioningLSTM
-from jaxchild.models.cloze_search.causal import OutputLayer, PartialFilling, Rows, Units
-from jaxchild.models.cloze_search.words import Ids, Row
 from jaxchild.models.lstm import LSTM
-from jaxchild.models.network import Batch, Compute
+from jaxchild.models.network import Batch
+from jaxchild.ops.compute import Compute
 from jaxchild.ops.recurrence import State
+from jaxchild.scoring.cloze_search.causal import OutputLayer, PartialFilling, Rows, Units
+from jaxchild.scoring.cloze_search.words import Ids, Row
 
 Initial = Float[np.ndarray, "2 1 width"]
 

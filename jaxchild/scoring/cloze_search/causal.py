@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxchild.models.cloze_search.words import Ids, Row
+from jaxchild.scoring.cloze_search.words import Ids, Row
 
 Rows = Int[np.ndarray, " rows"]
 Units = Float[np.ndarray, "rows width"]

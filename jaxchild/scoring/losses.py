@@ -8,7 +8,9 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxchild.data.vocabulary import EOS, MAX_LENGTH, PAD, SOS
-from jaxchild.models.network import Batch, Compute, Network
+from jaxchild.models.contract import Objective
+from jaxchild.models.network import Batch, Network
+from jaxchild.ops.compute import Compute
 
 _PACKED_SHAPE = (64, 480)  # sentences, and the token rows that they may fill
 _PADDED_SENTENCES = 64
@@ -28,10 +30,10 @@ def plan_scoring(
     network: Network, ids: Int[np.ndarray, "sentence time"], packed: bool, images: Images | None = None
 ) -> ScoringPlan:
     """Scoring is always in float32, whatever precision trained the network."""
-    source, focus = np.arange(len(ids)), None
-    if network.objective == "masked":
+    source, masked_position = np.arange(len(ids)), None
+    if network.objective is Objective.MASKED:
         # Pseudo-likelihood: one copy of the sentence for each word, with that word hidden.
-        source, focus = np.nonzero(~np.isin(ids, (PAD, SOS, EOS)))
+        source, masked_position = np.nonzero(~np.isin(ids, (PAD, SOS, EOS)))
     rows, capacity = _PACKED_SHAPE if packed else (_PADDED_SENTENCES, _PADDED_SENTENCES * ids.shape[1])
     capacity = max(capacity, ids.shape[1])
     ends = np.concatenate([[0], np.cumsum(network.row_counts(ids)[source])])
@@ -44,7 +46,7 @@ def plan_scoring(
     tokens = np.where(member[..., None] >= 0, ids[source[member]], PAD).astype(np.int32)
     batches = Batch(
         tokens,
-        None if focus is None else focus[member].astype(np.int32),
+        None if masked_position is None else masked_position[member].astype(np.int32),
         None if images is None else images[source[member]],
     )
     return ScoringPlan(
@@ -60,7 +62,7 @@ def _batch_losses(network: Network, batch: Batch, compute: Compute) -> Float[Arr
 def token_losses(
     network: Network, ids: Int[np.ndarray, "sentence time"], packed: bool, images: Images | None = None
 ) -> Float[np.ndarray, "sentence time"]:
-    longest = getattr(network.settings, "positions", None)
+    longest = network.max_length
     losses = np.zeros(ids.shape, np.float64)
     # Each width compiles once, and one long sentence does not widen the rest.
     doublings = np.ceil(np.log2(np.maximum((ids != PAD).sum(axis=1) / MAX_LENGTH, 1))).astype(int)

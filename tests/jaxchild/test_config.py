@@ -1,8 +1,7 @@
 import pytest
 
-from experiments.configs import load_config, preset_names
 from jaxchild import InputError
-from jaxchild.settings import Config
+from jaxchild.config import Config, load_config, parse_assignments, preset_names
 
 
 @pytest.mark.parametrize("name", preset_names())
@@ -33,7 +32,7 @@ def test_a_file_changes_a_preset_and_set_changes_the_file(tmp_path):
     path.write_text(
         '\ufeffpreset = "cbow"\r\n[model]\r\nwidth = 8\r\n[train]\r\nmax_cuts = "none"\r\npatience = 9\r\n'
     )
-    config = load_config(str(path), ["train.patience = 1", "train.learning_rate=1"])
+    config = load_config(str(path), parse_assignments(["train.patience = 1", "train.learning_rate=1"]))
     assert (config.name, config.model.width, config.train.batch_size) == ("mine", 8, 8)
     assert (config.train.max_cuts, config.train.patience, config.train.learning_rate) == (None, 1, 1.0)
 
@@ -62,7 +61,7 @@ def test_a_file_changes_a_preset_and_set_changes_the_file(tmp_path):
 )
 def test_bad_settings(preset, assignment, message):
     with pytest.raises(InputError, match=message):
-        load_config(preset, [assignment])
+        load_config(preset, parse_assignments([assignment]))
 
 
 @pytest.mark.parametrize(
@@ -77,5 +76,5 @@ def test_bad_settings(preset, assignment, message):
 )
 def test_bad_files_are_named(tmp_path, text, message):
     (tmp_path / "bad.toml").write_text(text)
-    with pytest.raises(InputError, match=f"bad.toml: .*{message}"):
+    with pytest.raises(InputError, match=f"bad.toml:.*{message}"):
         load_config(str(tmp_path / "bad.toml"))

@@ -11,16 +11,19 @@ from jaxchild.evaluation.blanks import BlankSearch
 from jaxchild.evaluation.scoring import Scorer, sentence_scorer
 from jaxchild.models.captioning import CaptioningLSTM
 from jaxchild.models.cbow import CBOW
-from jaxchild.models.cloze_search.local import CBOWTables, fill_ngram
-from jaxchild.models.cloze_search.lstm import LSTMTables, initial_state
-from jaxchild.models.cloze_search.transformers import TransformerTables, fill_masked
-from jaxchild.models.cloze_search.words import WordSearch
+from jaxchild.models.kneser_ney import KneserNey
 from jaxchild.models.lstm import LSTM
+from jaxchild.models.masked_transformer import MaskedTransformer
 from jaxchild.models.ngram import NGram
-from jaxchild.models.transformer import MaskedTransformer, Transformer
+from jaxchild.models.transformer import Transformer
+from jaxchild.scoring.cloze_search.local import CBOWTables, fill_ngram
+from jaxchild.scoring.cloze_search.lstm import LSTMTables, initial_state
+from jaxchild.scoring.cloze_search.transformers import TransformerTables, fill_masked
+from jaxchild.scoring.cloze_search.words import WordSearch
 
 _FILLS: dict[type, Any] = {
     NGram: lambda network: partial(fill_ngram, network),
+    KneserNey: lambda network: partial(fill_ngram, network),
     CBOW: lambda network: CBOWTables(network).fill,
     LSTM: lambda network: LSTMTables(network).fill,
     Transformer: lambda network: TransformerTables(network).fill,

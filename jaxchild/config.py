@@ -1,0 +1,198 @@
+"""Everything that defines an experiment, and how a preset, a file or a stored run becomes it."""
+
+import os
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int
+
+from jaxchild.data.corpus import Corpus
+from jaxchild.data.encoding import encode_sentences, encode_transformations
+from jaxchild.data.text import read_toml
+from jaxchild.data.vocabulary import Vocabulary
+from jaxchild.errors import InputError, unknown_name
+from jaxchild.files import read_versioned_json
+from jaxchild.models.catalogue import architectures, presets
+from jaxchild.models.contract import Model, Objective
+from jaxchild.settings import DataSettings, TrainSettings, build, flatten
+
+RUN_FORMAT = 1
+SECTIONS = ("model", "train", "data")
+_REGISTER = "A model of your own must be registered first: pass --plugin FILE.py, or import its module."
+
+
+@dataclass(frozen=True)
+class Config:
+    """A model, how it is trained (baselines are only counted), and how its corpus is encoded."""
+
+    name: str
+    model: Any
+    train: TrainSettings | None
+    data: DataSettings
+
+    @classmethod
+    def from_dict(cls, content: Mapping[str, Any]) -> "Config":
+        """Build and check a config. Settings that the model does not use are refused, never ignored."""
+        kind = str(content.get("model", {}).get("kind"))
+        if kind not in architectures():
+            raise InputError(f"The model '{kind}' is not registered. {_REGISTER}")
+        architecture = architectures()[kind]
+        known = setting_names(architecture)
+        for key in flatten(content):
+            if key not in known:
+                raise unknown_name(f"{kind} setting", key, known)
+        built = {
+            name: build(section, content.get(name, {}), f"{name}.")
+            for name, section in _sections(architecture).items()
+        }
+        train = built.get("train")
+        if train and train.optimizer != "sgd" and train.momentum != TrainSettings.momentum:
+            raise InputError("train.momentum is used only with train.optimizer=sgd.")
+        architecture.check(built["model"], train, built["data"])
+        return cls(content.get("name", kind), built["model"], train, built["data"])
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if value is not None}
+
+    @property
+    def architecture(self) -> type[Model]:
+        """The model's class, which declares what it is and needs."""
+        return self.model.architecture
+
+    @property
+    def objective(self) -> Objective:
+        return self.architecture.objective
+
+    @property
+    def label(self) -> str:
+        """The model's name in a reader's words."""
+        return self.architecture.title.format(**asdict(self.model))
+
+    @property
+    def program(self) -> Hashable:
+        """Equal for configs that differ at most in rate, decay and dropout, which can train together."""
+        per_seed = {"train.learning_rate", "train.weight_decay"}
+        per_seed |= {f"model.{name}" for name in self.architecture.dropout_settings}
+        return tuple(item for item in flatten(self.to_dict()).items() if item[0] not in per_seed)
+
+    def controls(self) -> dict[str, "Config"]:
+        """The same recipe with each model that this one is read against."""
+        found = self.architecture.controls(self.model)
+        return {name: replace(self, name=name, model=model) for name, model in found.items()}
+
+    def vocabulary_of(self, corpus: Corpus) -> Vocabulary:
+        sentences = (utterance.tokens + (utterance.target or ()) for utterance in corpus.split("train"))
+        return Vocabulary.from_sentences(sentences, self.data.min_count)
+
+    def encode(self, corpus: Corpus, split: str, vocabulary: Vocabulary) -> Int[np.ndarray, "utterance time"]:
+        """A split as the ids that the model trains on and is scored on."""
+        encode = encode_sentences if self.objective.scores_sentences else encode_transformations
+        return encode(corpus, split, vocabulary, self.data.max_length)
+
+
+def _sections(architecture: type[Model]) -> dict[str, Any]:
+    trained = {} if architecture.is_baseline else {"train": TrainSettings}
+    return {"model": architecture.Settings, "data": architecture.Data} | trained
+
+
+def setting_names(architecture: type[Model]) -> list[str]:
+    sections = _sections(architecture).items()
+    return [f"{name}.{entry.name}" for name, section in sections for entry in fields(section)]
+
+
+def preset_names() -> list[str]:
+    return sorted(presets())
+
+
+def load_config(source: str | os.PathLike[str], changes: Mapping[str, Any] | None = None) -> Config:
+    """The config of a preset, a TOML file or a run's folder, with `changes` such as `{"model.width": 8}`."""
+    if is_settings_file(source):
+        content = _read_file(Path(source))
+    elif is_run(source):
+        content = read_versioned_json(Path(source) / "run.json", "run", RUN_FORMAT)["config"]
+    else:
+        content = _read_preset(str(source))
+    for key in changes or {}:
+        if key == "model.kind":
+            raise InputError(
+                "model.kind cannot be set, as each model has its own recipe. Choose it with --config."
+            )
+        if key == "name" or key in SECTIONS:
+            raise InputError(f"'{key}' is not a setting. Settings are named like train.max_epochs.")
+    return Config.from_dict(_changed(content, changes or {}))
+
+
+def is_settings_file(source: str | os.PathLike[str]) -> bool:
+    return str(source).lower().endswith(".toml")
+
+
+def is_run(source: str | os.PathLike[str]) -> bool:
+    """Whether `source` names a run. A preset's name wins, so a folder `lstm` is given as `./lstm`."""
+    return (Path(source) / "run.json").is_file() and source not in presets()
+
+
+def parse_assignments(assignments: Sequence[str] | None) -> dict[str, Any]:
+    """`["model.width=8"]` as `{"model.width": 8}`."""
+    changes = {}
+    for assignment in assignments or ():
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, such as train.max_epochs=5, not '{assignment}'.")
+        changes[key] = _parse_value(text)
+    return changes
+
+
+def _changed(content: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    for key, given in changes.items():
+        section, _, name = key.partition(".")
+        # A sweep in a notebook gives NumPy's numbers.
+        value = given.item() if isinstance(given, np.generic) else given
+        if section in SECTIONS and name:
+            content.setdefault(section, {})[name] = value
+        else:
+            content[key] = value
+    return content
+
+
+def _read_preset(name: str) -> dict[str, Any]:
+    if name not in presets():
+        raise InputError(f"{unknown_name('preset', name, presets())} {_REGISTER}")
+    architecture = presets()[name]
+    return _changed({"name": name, "model": {"kind": architecture.Settings.kind}}, architecture.presets[name])
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    """A file changes a preset, so that whatever it leaves out follows that model's recipe."""
+    if not path.is_file():
+        raise InputError(f"{path} does not exist. Give a TOML file, or one of: {', '.join(preset_names())}.")
+    changes = read_toml(path)
+    try:
+        kind = changes["model"].get("kind") if isinstance(changes.get("model"), dict) else None
+        first_presets = {name: next(iter(model.presets)) for name, model in architectures().items()}
+        base = changes.pop("preset", first_presets.get(str(kind), kind))
+        if base is None:
+            raise InputError('It names no preset. Start it with a line such as: preset = "lstm"')
+        content: dict[str, Any] = _read_preset(str(base)) | {"name": path.stem}
+        if kind not in (None, content["model"]["kind"]):
+            raise InputError(f"model.kind is '{kind}', which is not the model of the preset '{base}'.")
+        for section, values in changes.items():
+            if section not in SECTIONS or not isinstance(values, dict):
+                raise InputError(f"'{section}' must stand under [model], [train] or [data].")
+            settings = {name: None if value == "none" else value for name, value in values.items()}
+            content[section] = content.get(section, {}) | settings
+        Config.from_dict(content)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return content
+
+
+def _parse_value(text: str) -> int | float | bool | str | None:
+    for number in (int, float):
+        try:
+            return number(text)
+        except ValueError:
+            continue
+    return {"none": None, "true": True, "false": False}.get(text.lower(), text)

@@ -1,0 +1,97 @@
+"""What a model declares about itself. Nothing outside a model's file asks which model it is."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, ClassVar, TypeVar
+
+from jaxchild.data.vocabulary import EOS, PAD, SOS
+from jaxchild.settings import DataSettings, TrainSettings
+
+# The names of controls, and of their folders in a run.
+TEXT_ONLY, SHUFFLED_FRAMES = "text_only", "shuffled_frames"
+
+
+class Objective(StrEnum):
+    """What a model predicts, and from what."""
+
+    CAUSAL = "causal"
+    CBOW = "cbow"
+    MASKED = "masked"
+    TRANSFORMATION = "transformation"
+
+    @property
+    def predicts_next_word(self) -> bool:
+        """Whether losses sum to a sentence's log-probability."""
+        return self is Objective.CAUSAL
+
+    @property
+    def scores_sentences(self) -> bool:
+        """False for a model that reads an input and writes a target."""
+        return self is not Objective.TRANSFORMATION
+
+    @property
+    def measure(self) -> str:
+        """What the exponential of the mean loss is called. Only equal measures can be compared."""
+        return "pseudo-perplexity" if self in (Objective.CBOW, Objective.MASKED) else "perplexity"
+
+    @property
+    def unpredicted(self) -> tuple[int, ...]:
+        """The ids in a sentence that are never targets."""
+        return {Objective.CBOW: (PAD,), Objective.MASKED: (PAD, SOS, EOS)}.get(self, (PAD, SOS))
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    """The `model.` settings. `kind` names the model in stored runs, and `register` sets `architecture`."""
+
+    kind: str
+    architecture: ClassVar[type["Model"]]
+
+
+class Model:
+    """A model is called on ids `[batch, time]`, and gives logits whose entry t predicts token t + 1."""
+
+    Settings: ClassVar[type[ModelSettings]]
+    Data: ClassVar[type[DataSettings]] = DataSettings
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]]
+    """For each name that `--config` takes, the settings that differ from their defaults."""
+    title: ClassVar[str]
+    """Its name in reports. Settings may stand in braces."""
+    objective: ClassVar[Objective]
+
+    is_baseline: ClassVar[bool] = False
+    """Whether it is counted once, with no seeds and no `train.` settings."""
+    generates_data: ClassVar[bool] = False
+    """Whether its corpus is generated from its `data.` settings."""
+    needs_images: ClassVar[bool] = False
+    """Whether it sees an image with each utterance. Its settings then have `frames` and `feature_width`."""
+    dropout_settings: ClassVar[tuple[str, ...]] = ()
+    """The settings whose values reach it through `Dropout`, and so may differ from seed to seed."""
+
+    settings: Any
+
+    @classmethod
+    def check(cls, settings: Any, train: TrainSettings | None, data: Any) -> None:
+        """Raise `InputError` for settings that are each allowed but do not go together."""
+
+    @classmethod
+    def controls(cls, settings: Any) -> dict[str, ModelSettings]:
+        """The models that a run of this one is read against, by name."""
+        return {}
+
+    @property
+    def max_length(self) -> int | None:
+        """The most ids in a row that it can take, or None for any number."""
+        return None
+
+
+_Model = TypeVar("_Model", bound=type[Model])
+REGISTERED: dict[str, type[Model]] = {}
+
+
+def register(architecture: _Model) -> _Model:
+    """Make a model known by its settings' `kind`, and by its presets' names."""
+    architecture.Settings.architecture = architecture
+    REGISTERED[architecture.Settings.kind] = architecture
+    return architecture

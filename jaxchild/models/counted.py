@@ -1,0 +1,86 @@
+"""What the n-gram baselines share. They are counted once, in NumPy, and have no seeds."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jaxchild.data.vocabulary import PAD
+from jaxchild.errors import InputError
+from jaxchild.models.contract import Model, Objective
+from jaxchild.settings import build
+
+Ids = Int[np.ndarray, "sentence time"]
+
+
+class Counts(NamedTuple):
+    """How often each key was seen. The keys are sorted."""
+
+    keys: Int[np.ndarray, " key"]
+    counts: Int[np.ndarray, " key"]
+
+    @classmethod
+    def of(cls, keys: Int[np.ndarray, " seen"]) -> "Counts":
+        return cls(*np.unique(keys, return_counts=True))
+
+    def find(
+        self, keys: Int[np.ndarray, "*shape"]
+    ) -> tuple[Int[np.ndarray, "*shape"], Bool[np.ndarray, "*shape"]]:
+        places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        return places, self.keys[places] == keys
+
+
+class CountedModel(Model):
+    """A model whose loss for a token depends on no more than the `order - 1` tokens before it."""
+
+    objective = Objective.CAUSAL
+    is_baseline = True
+
+    def __init__(self, settings: Any, vocabulary_size: int, training_ids: Ids) -> None:
+        self.settings = settings
+        self.order: int = settings.order
+        self.vocabulary_size = vocabulary_size
+        self._count(self._checked(training_ids))
+
+    @classmethod
+    def of(cls, training_ids: Ids, vocabulary_size: int, **settings: Any) -> Self:
+        """Count a model with these `model.` settings."""
+        return cls(build(cls.Settings, settings, "model."), vocabulary_size, training_ids)
+
+    def __call__(self, tokens: Ids) -> Float[np.ndarray, "sentence time word"]:
+        """Return the log score of every word after each token."""
+        return np.stack([self.next_logits(tokens[:, : time + 1]) for time in range(tokens.shape[1])], axis=1)
+
+    def next_logits(self, prefixes: Ids) -> Float[np.ndarray, "sentence word"]:
+        """Return the log score of every word after each row's last token."""
+        words = np.arange(self.vocabulary_size)[:, None]
+        logits = np.empty((len(prefixes), len(words)), np.float32)
+        for row, context in zip(logits, prefixes[:, -max(1, self.order - 1) :], strict=True):
+            row[:] = -self.token_losses(np.hstack([np.tile(context, words.shape), words]))[:, -1]
+        logits[:, PAD] = -np.inf
+        return logits
+
+    def token_losses(self, ids: Ids) -> Float[np.ndarray, "sentence time"]:
+        """Return each token's loss in nats: 0 in the first column and at padding."""
+        ids = self._checked(ids)
+        losses = self._losses(ids)
+        losses[:, :1] = 0
+        losses[ids == PAD] = 0
+        return losses
+
+    def word_vectors(self) -> None:
+        return None
+
+    def _count(self, ids: Ids) -> None:
+        raise NotImplementedError
+
+    def _losses(self, ids: Ids) -> Float[np.ndarray, "sentence time"]:
+        raise NotImplementedError
+
+    def _checked(self, ids: Ids) -> Ids:
+        ids = np.asarray(ids, np.int64)
+        if ids.ndim != 2 or (ids.size and not 0 <= ids.min() <= ids.max() < self.vocabulary_size):
+            raise InputError(
+                f"Give rows of ids from 0 to {self.vocabulary_size - 1}, as `encode` makes them."
+            )
+        return ids

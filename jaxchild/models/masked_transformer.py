@@ -1,0 +1,128 @@
+"""A masked Transformer in BabyBERTa's way (Huebner et al. 2021), cut down for one child's input.
+
+Depth, heads and dropout are those of Qin, Wang & Lake (2024) for Sarah. Batch, rate and schedule are ours,
+and have not been tuned. docs/training.md gives BabyBERTa's own size.
+"""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxchild.data.vocabulary import EOS, PAD, SOS, UNK
+from jaxchild.models.contract import Objective, register
+from jaxchild.models.network import Batch, Images, Logits, Losses, OutputLayer, States, Tokens, every_token
+from jaxchild.models.transformer import TransformerStack
+from jaxchild.models.transformer_block import INITIAL_SD, Dense, LayerNorm, TransformerSettings
+from jaxchild.ops.compute import Compute
+from jaxchild.ops.dropout import Dropout, Rows
+from jaxchild.ops.packing import Packing, pack
+from jaxchild.settings import real
+
+_RANDOM_WORD_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class MaskedTransformerSettings(TransformerSettings):
+    kind: str = "masked_transformer"
+    mask_rate: float = real(0.15, "a number between 0 and 1", lambda v: 0 < v < 1)
+
+
+@register
+class MaskedTransformer(TransformerStack):
+    Settings = MaskedTransformerSettings
+    presets = {
+        "masked_transformer": {
+            "model.dropout": 0.05,
+            "train.batch_size": 32,
+            "train.learning_rate": 4e-4,
+            "train.weight_decay": 0.0,
+            "train.warmup_steps": 1000,
+            "train.patience": 2,
+            "train.max_cuts": 2,
+            "train.max_epochs": 100,
+        }
+    }
+    title = "masked Transformer"
+    objective = Objective.MASKED
+
+    def __init__(self, settings: MaskedTransformerSettings, vocabulary_size: int, key: PRNGKeyArray) -> None:
+        base_key, mask_key, head_key = jax.random.split(key, 3)
+        super().__init__(settings, vocabulary_size, base_key)
+        # Kept apart from the embeddings, so that the softmax covers the same ids as in every other model.
+        self.mask_embedding = nnx.Param(
+            INITIAL_SD * jax.random.normal(mask_key, (settings.width,), jnp.float32)
+        )
+        self.head = Dense(settings.width, settings.width, head_key)
+        self.head_norm = LayerNorm(settings.width)
+        self.output_bias = nnx.Param(jnp.zeros(vocabulary_size, jnp.float32))
+
+    def __call__(self, tokens: Tokens, images: Images | None = None) -> Logits:
+        packing, positions = every_token(tokens), jnp.arange(tokens.shape[1])
+
+        def state_when_masked(position: Array) -> Array:
+            is_masked = jnp.broadcast_to(positions == position, tokens.shape)
+            states = packing.spread(self.states(tokens, is_masked, packing, Compute(), None))
+            return states.at[:, position].get(mode="fill", fill_value=0)
+
+        return self.output_layer().logits(lax.map(state_when_masked, positions + 1).swapaxes(0, 1))
+
+    def hidden_states(self, tokens: Tokens, images: Images | None = None) -> States:
+        packing = every_token(tokens)
+        return packing.spread(self.states(tokens, jnp.zeros(tokens.shape, bool), packing, Compute(), None))
+
+    def losses(self, batch: Batch, compute: Compute, dropout: Dropout | None = None) -> Losses:
+        tokens = jnp.asarray(batch.tokens)
+        if batch.masked_position is not None:
+            is_chosen = jnp.arange(tokens.shape[1])[None] == batch.masked_position[:, None]
+            is_target = is_chosen & (tokens != PAD)
+            shown, is_masked = tokens, is_target
+        elif dropout is not None:
+            dropout, masking = dropout.split()
+            rate, words = self.settings.mask_rate, len(self.embedding)
+            shown, is_masked, is_target = corrupt(tokens, rate, words, masking.key)
+        else:
+            raise ValueError("A masked model needs dropout's key to train, or a masked position to score.")
+        packing = pack(self.row_counts(tokens), tokens.shape[1], compute)
+        rows = self.states(shown, is_masked, packing, compute, dropout)
+        values = self.output_layer().losses(rows, tokens, packing, compute)
+        return Losses(jnp.where(is_target, values, 0.0), is_target)
+
+    def states(
+        self,
+        shown: Tokens,
+        is_masked: Bool[Array, "batch time"],
+        packing: Packing,
+        compute: Compute,
+        dropout: Dropout | None,
+    ) -> Rows:
+        rows = self.embedding[...][packing.gather(shown)]
+        rows = jnp.where(packing.gather(is_masked)[:, None], self.mask_embedding[...][None], rows)
+        rows = self.norm(rows + self.position_embedding[...][packing.time])
+        rows = self._through_blocks(rows, packing, compute, dropout)
+        return self.head_norm(jax.nn.gelu(self.head(rows, packing, compute), approximate=False))
+
+    def output_layer(self) -> OutputLayer:
+        return OutputLayer(self.embedding[...], self.output_bias[...])
+
+
+def corrupt(
+    tokens: Int[Array, "batch time"], rate: float, words: int, key: PRNGKeyArray
+) -> tuple[Int[Array, "batch time"], Bool[Array, "batch time"], Bool[Array, "batch time"]]:
+    """The tokens to show, where to show the mask, and the targets. No target is ever left unchanged."""
+    target_key, swap_key, word_key = jax.random.split(key, 3)
+    is_word = (tokens != PAD) & (tokens != SOS) & (tokens != EOS)
+    is_target = is_word & (_uniform(target_key, tokens) < rate)
+    first_word = EOS + 1
+    real_words = words - first_word
+    is_swapped = is_target & (_uniform(swap_key, tokens) < _RANDOM_WORD_SHARE) & (real_words > 1)
+    shift = jax.random.randint(word_key, tokens.shape, jnp.where(tokens == UNK, 0, 1), real_words)
+    other_word = first_word + (tokens - first_word + shift) % max(real_words, 1)
+    return jnp.where(is_swapped, other_word, tokens), is_target & ~is_swapped, is_target
+
+
+def _uniform(key: PRNGKeyArray, like: Array) -> Float[Array, "batch time"]:
+    return jax.random.uniform(key, like.shape, jnp.float32)

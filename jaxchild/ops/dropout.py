@@ -1,0 +1,46 @@
+"""Dropout masks that depend on the seed, the step and the utterance, and never on the layout."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxchild.ops.packing import Packing
+
+Rows = Float[Array, "rows width"]
+
+
+class Dropout(NamedTuple):
+    """A training step's randomness. Rates are arrays, so that seeds with different ones share a program."""
+
+    key: PRNGKeyArray
+    rate: Float[Array, ""] | float
+    output_rate: Float[Array, ""] | float = 0.0
+
+    def split(self, count: int = 2) -> list["Dropout"]:
+        return [self._replace(key=key) for key in jax.random.split(self.key, count)]
+
+
+def dropout_scale(dropout: Dropout, shape: tuple[int, ...]) -> Float[Array, "..."]:
+    """Return 0 for each dropped unit, and `1 / (1 - rate)` for each kept one."""
+    kept = 1 - jnp.asarray(dropout.rate, jnp.float32)
+    return jax.random.bernoulli(dropout.key, kept, shape).astype(jnp.float32) / kept
+
+
+def drop_by_utterance(rows: Rows, packing: Packing, dropout: Dropout | None) -> Rows:
+    """Apply one mask per utterance, the same at every position."""
+    if dropout is None:
+        return rows
+    return rows * dropout_scale(dropout, (len(packing.row), rows.shape[1]))[packing.utterance]
+
+
+def drop_by_position(rows: Rows, packing: Packing, dropout: Dropout | None) -> Rows:
+    """Apply a mask for each utterance and position."""
+    if dropout is None:
+        return rows
+
+    def mask(place: Array) -> Array:
+        return dropout_scale(dropout._replace(key=jax.random.fold_in(dropout.key, place)), rows.shape[1:])
+
+    return rows * jax.vmap(mask)(packing.utterance * packing.row.shape[1] + packing.time)

@@ -1,0 +1,1 @@
+"""Trained networks' forward passes, over any number of sentences."""
