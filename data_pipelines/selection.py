@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 from data_pipelines.options import Options
 from data_pipelines.records import UNKNOWN, Log, Record, some_of
 from data_pipelines.roles import PARENTS, TARGET_CHILD, UNNAMED_ADULT
-from data_pipelines.splitting import shuffled
 from data_pipelines.word_classes import is_word
-from jaxchild.errors import InputError, unknown_name
+from jaxchild.data.subsets import checked_names, heard_by, name_key, within_ages, within_budget
+from jaxchild.errors import InputError
 
 NO_LABEL = "unlabelled"
 OTHER_SPEAKER = "speaker not selected"
@@ -42,13 +43,13 @@ def apply_budget(records: Sequence[Record], options: Options, log: Log) -> None:
     """Keep a random sample of whole utterances. With one seed, a larger budget includes a smaller one."""
     if options.max_tokens is None:
         return
-    spent = 0
+    candidates = kept(records)
+    lengths = [len(record.tokens or ()) for record in candidates]
     # Another order than the split's, or a small sample would be drawn from one end of that.
-    for record in shuffled(kept(records), (options.seed + 1) % 2**32):
-        spent += len(record.tokens or ())
-        if spent > options.max_tokens:
-            record.dropped = "over the token budget"
-    if spent < options.max_tokens:
+    inside = within_budget(lengths, options.max_tokens, (options.seed + 1) % 2**32)
+    for record in compress(candidates, ~inside):
+        record.dropped = "over the token budget"
+    if (spent := sum(lengths)) < options.max_tokens:
         log.cautions.append(
             f"There are only {spent:,} tokens, fewer than --max-tokens {options.max_tokens:,}."
         )
@@ -123,51 +124,28 @@ def _usual_speakers(records: Sequence[Record], log: Log) -> Callable[[Record], b
 def _named_speakers(records: Sequence[Record], names: Sequence[str]) -> Callable[[Record], bool]:
     pairs = {(record.speaker or NO_LABEL, record.role) for record in records}
     known = {name for pair in pairs for name in pair if name} | {"parents", "all", *PARENTS, TARGET_CHILD}
-    wanted = _checked("speaker or role", names, known)
+    wanted = checked_names("speaker or role", names, known)
     if "parents" in wanted:
-        wanted |= set(map(_key, PARENTS))
+        wanted |= set(map(name_key, PARENTS))
     chosen = {
         (speaker, role)
         for speaker, role in pairs
-        if wanted & {_key(speaker), _key(role)} or ("all" in wanted and role != TARGET_CHILD)
+        if wanted & {name_key(speaker), name_key(role)} or ("all" in wanted and role != TARGET_CHILD)
     }
     return lambda record: (record.speaker or NO_LABEL, record.role) in chosen
 
 
 def _select_children(records: Sequence[Record], names: Sequence[str]) -> None:
-    children = {record.child for record in records if record.child}
-    if not children:
+    if not any(record.child for record in records):
         raise InputError("The input does not say which child it is about. Leave out --child.")
-    wanted = _checked("child", names, {name for child in children for name in child.split(" & ")})
-    chosen = {child for child in children if wanted & set(map(_key, child.split(" & ")))}
-    for record in kept(records):
-        if record.child not in chosen:
-            record.dropped = "another child's input"
+    for record in compress(records, ~heard_by([record.child for record in records], names)):
+        record.dropped = record.dropped or "another child's input"
 
 
 def _select_ages(records: Sequence[Record], youngest: float, oldest: float | None) -> None:
     candidates = kept(records)
-    ages = [record.age_months for record in candidates if record.age_months is not None]
-    if candidates and not ages:
+    ages = [record.age_months for record in candidates]
+    if set(ages) == {None}:
         raise InputError("The input gives no ages. Leave out --min-age and --max-age.")
-    for record in candidates:
-        if record.age_months is None:
-            record.dropped = "age unknown"
-        elif record.age_months < youngest or (oldest is not None and record.age_months > oldest):
-            record.dropped = "outside the age range"
-    if candidates and not kept(candidates):
-        raise InputError(
-            f"No utterance is in that age range. Ages run from {min(ages):.1f} to {max(ages):.1f} months."
-        )
-
-
-def _checked(kind: str, names: Sequence[str], known: set[str]) -> set[str]:
-    keys = set(map(_key, known))
-    for name in names:
-        if _key(name) not in keys:
-            raise unknown_name(kind, name, known)
-    return set(map(_key, names))
-
-
-def _key(name: str) -> str:
-    return "_".join(name.casefold().split())
+    for record in compress(candidates, ~within_ages(ages, youngest, oldest)):
+        record.dropped = "age unknown" if record.age_months is None else "outside the age range"

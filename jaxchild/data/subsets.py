@@ -1,0 +1,56 @@
+"""Choose utterances by child, by age or at random, alike for `prepare` and for a study's conditions."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from jaxtyping import Bool
+
+from jaxchild.errors import InputError, unknown_name
+
+Chosen = Bool[np.ndarray, " utterance"]
+
+
+def name_key(name: str) -> str:
+    """The name without the case and spacing in which people differ."""
+    return "_".join(name.casefold().split())
+
+
+def checked_names(kind: str, names: Sequence[str], known: set[str]) -> set[str]:
+    """The keys of `names`, each of which must be one of `known`."""
+    keys = set(map(name_key, known))
+    for name in names:
+        if name_key(name) not in keys:
+            raise unknown_name(kind, name, known)
+    return set(map(name_key, names))
+
+
+def children_of(labels: Iterable[str | None]) -> list[str]:
+    """The children that these labels name. A recording of two, labelled "A & B", counts for each."""
+    return sorted({name for label in set(labels) for name in (label or "").split(" & ") if name})
+
+
+def heard_by(labels: Sequence[str | None], names: Sequence[str]) -> Chosen:
+    """Whether each utterance, given by its child's label, is the input of one of the named children."""
+    wanted = checked_names("child", names, set(children_of(labels)))
+    matches = {label: bool(wanted & set(map(name_key, children_of([label])))) for label in set(labels)}
+    return np.array([matches[label] for label in labels], bool)
+
+
+def within_ages(ages: Sequence[float | None], youngest: float | None, oldest: float | None) -> Chosen:
+    """Whether each age, in months, is known and in the range. Both ends are included."""
+    months = np.array(ages, np.float64)
+    inside = (months >= (youngest or 0)) & (months <= (np.inf if oldest is None else oldest))
+    if len(months) and not inside.any():
+        raise InputError(
+            "No utterance is in that age range. "
+            f"Ages run from {np.nanmin(months):.1f} to {np.nanmax(months):.1f} months."
+        )
+    return inside
+
+
+def within_budget(lengths: Sequence[int], tokens: int, seed: int) -> Chosen:
+    """A random sample of utterances with at most `tokens`. With one seed, larger samples include smaller."""
+    # RandomState, because NumPy promises never to change its stream.
+    order, chosen = np.random.RandomState(seed).permutation(len(lengths)), np.empty(len(lengths), bool)
+    chosen[order] = np.cumsum(np.asarray(lengths)[order]) <= tokens
+    return chosen
