@@ -19,6 +19,7 @@ from experiments.benchmark.workload import workload
 from jaxchild import InputError
 from jaxchild.commands import run_command
 from jaxchild.config import load_config, parse_assignments
+from jaxchild.ops.mesh import BY_SEED, seed_mesh
 from jaxchild.training import mesh_programs
 from jaxchild.training.hardware import bytes_per_seed
 from jaxchild.training.mesh import padded_compute, steps_per_call
@@ -31,12 +32,10 @@ _COLLECTIVES = re.compile(
 
 def traced_step(task: Task, devices: Sequence[jax.Device], seeds_per_device: int, platform: str) -> Any:
     """The program that an accelerator runs, traced on shapes alone."""
-    mesh, slots = mesh_programs.seed_mesh(devices), seeds_per_device * len(devices)
+    mesh, slots = seed_mesh(devices), seeds_per_device * len(devices)
 
     def by_seed(shape: tuple[int, ...], dtype: Any) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct(
-            (slots, *shape), dtype, sharding=NamedSharding(mesh, mesh_programs.BY_SEED)
-        )
+        return jax.ShapeDtypeStruct((slots, *shape), dtype, sharding=NamedSharding(mesh, BY_SEED))
 
     def shared(shape: tuple[int, ...]) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct(shape, np.int32, sharding=NamedSharding(mesh, PartitionSpec()))

@@ -17,6 +17,7 @@ from jaxchild.machine import usable_cores
 from jaxchild.models.contract import TEXT_ONLY
 from jaxchild.models.weights import named_arrays
 from jaxchild.scoring.losses import token_losses
+from jaxchild.scoring.stacks import Stack
 from jaxchild.training.hardware import Hardware
 from jaxchild.training.task import Task
 
@@ -85,7 +86,9 @@ def _first_loss(task: Task, hardware: Hardware) -> float:
     """Of seed 0's first batch without dropout, which each baseline must reproduce from the same weights."""
     rows = batches(task, 0, 0, 1)[0]
     images = task.images.gather(task.images.frame_indices(0, 0)[rows]) if task.images else None
-    losses = token_losses(task.initial(0).state.network, task.train_ids[rows], hardware.packed, images)
+    losses = token_losses(
+        [Stack(task.initial(0).state.network, hardware.packed)], task.train_ids[rows], images
+    )
     return float(losses.sum() / np.count_nonzero(losses))
 
 

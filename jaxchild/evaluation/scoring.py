@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
 
+Ids = Int[np.ndarray, "sentence time"]
 Sentence = tuple[str, ...]
 Scorer = Callable[[list[Sentence]], ArrayLike]
 """Maps sentences, each a tuple of tokens, to each one's summed loss in nats. Lower is more probable."""
@@ -23,26 +24,42 @@ class TokenModel(Protocol):
     @property
     def vocabulary(self) -> Vocabulary: ...
 
-    def token_losses(self, ids: Int[np.ndarray, "sentence time"]) -> Float[np.ndarray, "sentence time"]: ...
+    def token_losses(self, ids: Ids) -> Float[np.ndarray, "sentence time"]: ...
 
 
 def sentence_scorer(model: TokenModel) -> Scorer:
     """The scorer of a model with `vocabulary` and `token_losses`: every position's loss, EOS's too."""
 
-    def score(sentences: list[Sentence]) -> Float[np.ndarray, " sentence"]:
-        totals = np.zeros(len(sentences))
-        by_length = sorted(range(len(sentences)), key=lambda index: len(sentences[index]))
-        # One very long sentence must not pad all the others.
-        for _, group in groupby(by_length, key=lambda index: len(sentences[index]) // 32):
-            members = list(group)
-            for start in range(0, len(members), _ROWS_AT_ONCE):
-                rows = members[start : start + _ROWS_AT_ONCE]
-                losses = model.token_losses(model.vocabulary.encode([sentences[index] for index in rows]))
-                # An exact sum, so that word order cannot break a true tie.
-                totals[rows] = [math.fsum(row) for row in np.asarray(losses).tolist()]
-        return totals
+    def token_losses(ids: Ids) -> Float[np.ndarray, "1 sentence time"]:
+        return np.asarray(model.token_losses(ids))[None]
 
-    return score
+    return lambda sentences: summed_losses(token_losses, model.vocabulary, sentences, 1)[0]
+
+
+def summed_losses(
+    token_losses: Callable[[Ids], Float[np.ndarray, "seed sentence time"]],
+    vocabulary: Vocabulary,
+    sentences: Sequence[Sentence],
+    seeds: int,
+) -> Float[np.ndarray, "seed sentence"]:
+    """Score the distinct sentences a part at a time. Those that begin alike go together, to share work."""
+    if any(isinstance(sentence, str) for sentence in sentences):
+        raise InputError("Give each sentence as a list of tokens, such as [['look', 'here', '.']].")
+    encoded = [tuple(map(vocabulary.id, sentence)) for sentence in sentences]
+    # One very long sentence must not pad all the others.
+    distinct = sorted(set(encoded), key=lambda ids: (len(ids) // 32, ids))
+    totals = [np.zeros((seeds, 0))]
+    for band, group in groupby(distinct, key=lambda ids: len(ids) // 32):
+        members = list(group)
+        parts = math.ceil(len(members) * (band + 1) * math.ceil(seeds / 8) / _ROWS_AT_ONCE)
+        size = math.ceil(len(members) / parts)
+        for start in range(0, len(members), size):
+            part = [[vocabulary.words[word] for word in ids] for ids in members[start : start + size]]
+            # Added one by one from the smallest, so that neither word order nor padding breaks a true tie.
+            losses = np.sort(token_losses(vocabulary.encode(part)), axis=-1)
+            totals.append(losses.cumsum(axis=-1, dtype=np.float64)[..., -1].copy())
+    places = {ids: place for place, ids in enumerate(distinct)}
+    return np.concatenate(totals, axis=1)[:, [places[ids] for ids in encoded]]
 
 
 def score_sentences(score: Scorer, sentences: Sequence[Sentence]) -> Float[np.ndarray, " sentence"]:

@@ -6,15 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from jaxchild.data.vocabulary import EOS, MAX_LENGTH, PAD, SOS, UNK, Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.models.contract import Objective
+from jaxchild.runs.model_inputs import Ids, Image, Images, checked_ids, checked_images
+from jaxchild.runs.waves import Wave
 
-Ids = Int[np.ndarray, "sentence time"]
-Images = Float[np.ndarray, "sentence feature"]
-Image = Float[np.ndarray, " feature"]
 Sentence = str | Sequence[str]
 
 
@@ -69,16 +68,7 @@ class TrainedModel:
         Returns:
             Each id's loss in nats, and 0 where the model predicts nothing.
         """
-        ids = self._checked(ids, shortest=2)
-        images = self._checked_images(images, len(ids))
-        if self.network.is_baseline:
-            return self.network.token_losses(ids)
-        import jax
-
-        from jaxchild.scoring.losses import token_losses
-
-        device = next(iter(jax.tree.leaves(self.network)[0].devices()))
-        return token_losses(self.network, ids, device.platform == "cpu", images)
+        return self._wave().token_losses(ids, images)[0]
 
     def score(self, sentences: Sequence[Sentence], images: Images | None = None) -> list[SentenceScore]:
         """Score whole sentences, with a warning that names any word outside the vocabulary.
@@ -278,42 +268,14 @@ class TrainedModel:
             )
         return self.vocabulary.encode(tokenised)
 
-    def _checked_images(self, images: Images | None, sentences: int) -> Images | None:
-        if not self.network.needs_images:
-            if images is not None:
-                raise InputError("This model sees no images. Leave them out, or use a captioning_lstm run.")
-            return None
-        width = self.network.settings.feature_width
-        if images is None and self.default_image is not None:
-            return np.broadcast_to(self.default_image, (sentences, width))
-        images = np.asarray(images, np.float32)
-        if images.shape != (sentences, width) or not np.isfinite(images).all():
-            raise InputError(
-                f"Expected finite image features of shape {[sentences, width]}, not {list(images.shape)}."
-            )
-        return images
+    def _wave(self) -> Wave:
+        return Wave.of_one(self.network, self.vocabulary, self.default_image)
 
-    def _checked(self, ids: np.ndarray, shortest: int = 1) -> np.ndarray:
-        # JAX clamps an index that is out of range, which would score some other word without a sign.
-        ids = np.asarray(ids)
-        if ids.ndim != 2 or ids.shape[1] < shortest or not np.issubdtype(ids.dtype, np.integer):
-            raise InputError(
-                f"Expected integer ids of shape [sentence, time], not {ids.dtype} {list(ids.shape)}."
-            )
-        if ids.size and not 0 <= ids.min() <= ids.max() < len(self.vocabulary):
-            raise InputError(
-                f"Ids must be from 0 to {len(self.vocabulary) - 1}. Use this model's vocabulary."
-            )
-        if (ids[:, 0] != SOS).any() or ((ids[:, :-1] == PAD) & (ids[:, 1:] != PAD)).any():
-            raise InputError(
-                "Each row must start with <sos> and have padding only at its end, as encode gives."
-            )
-        if (longest := self.network.max_length) and ids[:, longest:].any():
-            raise InputError(
-                f"A sentence has more than the {longest - 2} tokens that this model can take. "
-                "Shorten it, or train a model with more positions."
-            )
-        return ids
+    def _checked_images(self, images: Images | None, sentences: int) -> Images | None:
+        return checked_images(self.network, self.default_image, images, sentences)
+
+    def _checked(self, ids: Ids) -> Ids:
+        return checked_ids(self.network, self.vocabulary, ids)
 
 
 def _tokens(sentence: Sentence) -> Sequence[str]:

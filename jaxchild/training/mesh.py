@@ -16,6 +16,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Float
 
 from jaxchild.ops.compute import Compute
+from jaxchild.ops.mesh import BY_SEED, seed_mesh
 from jaxchild.training import mesh_programs as programs
 from jaxchild.training.feed import Feed, Stream
 from jaxchild.training.plan import chunks, even_chunk
@@ -44,7 +45,7 @@ class MeshSeeds:
         self.width = width
         self._task = task
         self._packed = packed
-        self._mesh = programs.seed_mesh(devices)
+        self._mesh = seed_mesh(devices)
         self._padded_compute = padded_compute(task, devices[0].platform)
         self._tokens = self._to_devices(task.train_ids, PartitionSpec())
         self._feed = task.images and Feed(
@@ -88,7 +89,7 @@ class MeshSeeds:
         images: Iterator[Any] = repeat(None)
         if self._feed and frame_indices is not None:
             by_slot = chunks(self._spread(frame_indices, slots), self.steps_per_call)[0]
-            images = self._feed.chunks(by_slot, partial(self._to_devices, spec=programs.BY_SEED))
+            images = self._feed.chunks(by_slot, partial(self._to_devices, spec=BY_SEED))
         losses: list[np.ndarray] = []
 
         def collect(chunk_losses: jax.Array, steps: np.int32) -> None:
@@ -129,7 +130,7 @@ class MeshSeeds:
         )
 
     def _by_slot(self, values: Any, slots: Sequence[int]) -> jax.Array:
-        return self._to_devices(self._spread(np.asarray(values), slots), programs.BY_SEED)
+        return self._to_devices(self._spread(np.asarray(values), slots), BY_SEED)
 
     def _spread(self, values: np.ndarray, slots: Sequence[int]) -> np.ndarray:
         spread = np.zeros((self._size, *values.shape[1:]), values.dtype)

@@ -1,36 +1,20 @@
 """One seed's functions, mapped over each device's slots. No program here passes data between devices."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxchild.models.network import Batch, Network
 from jaxchild.ops.compute import Compute
+from jaxchild.ops.mesh import BY_SEED, per_device
 from jaxchild.settings import TrainSettings
 from jaxchild.training.step import Hyperparameters, SeedState, Snapshot, train_steps, validation_sums
-
-BY_SEED = PartitionSpec("seed")
-
-
-def seed_mesh(devices: Sequence[jax.Device]) -> Mesh:
-    return Mesh(np.array(devices), ("seed",))
-
-
-def _per_device(
-    function: Callable[..., Any], by_seed: tuple[Any, ...], shared: tuple[Any, ...], mesh: Mesh
-) -> Any:
-    # Nothing is summed across devices, so there is nothing for the check of varying values to catch.
-    specs = (BY_SEED,) * len(by_seed) + (PartitionSpec(),) * len(shared)
-    return jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=BY_SEED, check_vma=False)(
-        *by_seed, *shared
-    )
 
 
 def _per_seed(
@@ -47,7 +31,7 @@ def _per_seed(
         # Under vmap, the packed layout would run every bucket's branch.
         return lax.map(one, slots) if compute.packed else jax.vmap(one)(slots)
 
-    return _per_device(over_slots, (by_seed,), (shared,), mesh)
+    return per_device(over_slots, (by_seed,), (shared,), mesh)
 
 
 @partial(jax.jit, static_argnames=("settings", "compute", "mesh"), donate_argnames="states")
@@ -87,7 +71,7 @@ def _replaced(stack: Any, is_chosen: Bool[Array, " slot"], new: Any) -> Any:
 
 @partial(jax.jit, static_argnames="mesh", donate_argnames="best")
 def keep_best(best: Network, networks: Network, improved: Bool[Array, " slot"], mesh: Mesh) -> Network:
-    return _per_device(_replaced, (best, improved, networks), (), mesh)
+    return per_device(_replaced, (best, improved, networks), (), mesh)
 
 
 @partial(jax.jit, static_argnames="mesh", donate_argnames="stack")
@@ -97,7 +81,7 @@ def write_slot(stack: Snapshot, is_chosen: Bool[Array, " slot"], snapshot: Snaps
         index = jnp.where(is_chosen.any(), is_chosen.argmax(), len(is_chosen))
         return jax.tree.map(lambda old, new: old.at[index].set(new, mode="drop"), stack, snapshot)
 
-    return _per_device(write, (stack, is_chosen), (snapshot,), mesh)
+    return per_device(write, (stack, is_chosen), (snapshot,), mesh)
 
 
 @partial(jax.jit, static_argnames="mesh")
@@ -107,7 +91,7 @@ def read_row(stack: Snapshot, index: Int[Array, ""], mesh: Mesh) -> Snapshot:
     def read(stack: Snapshot, index: Array) -> Snapshot:
         return jax.tree.map(lambda array: lax.dynamic_slice_in_dim(array, index, 1), stack)
 
-    return _per_device(read, (stack,), (index,), mesh)
+    return per_device(read, (stack,), (index,), mesh)
 
 
 def empty_stack(template: Snapshot, slots: int, mesh: Mesh) -> Snapshot:

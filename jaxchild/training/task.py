@@ -14,7 +14,7 @@ from jaxchild.data.corpus import Corpus
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.ops.compute import Compute
-from jaxchild.scoring.losses import ScoringPlan, plan_scoring
+from jaxchild.scoring.batches import ScoringPlan, plan_scoring
 from jaxchild.settings import TrainSettings
 from jaxchild.training.images import Images
 from jaxchild.training.plan import (

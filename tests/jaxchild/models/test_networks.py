@@ -20,6 +20,7 @@ from jaxchild.models.weights import named_arrays, new_network
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
 from jaxchild.scoring.losses import token_losses
+from jaxchild.scoring.stacks import Stack
 
 WORDS, BATCH, TIME = 30, 9, 8
 SIZES = {"width": 16, "heads": 2, "feed_forward": 24, "positions": 64}
@@ -73,12 +74,12 @@ def test_both_layouts_compute_the_same_function_with_the_same_dropout(name, leng
 @every_network
 def test_a_sentence_scores_the_same_alone_and_among_many_and_beside_a_long_one(name):
     ids = sentences([3, 40, *range(1, 20)] * 8, time=45)
-    together = token_losses(network(name), ids, True, IMAGES[: len(ids)])
+    together = token_losses([Stack.alone(network(name))], ids, IMAGES[: len(ids)])[0]
     for row in (0, 1, len(ids) - 1):
         alone = ids[row : row + 1, : np.count_nonzero(ids[row])]
         np.testing.assert_allclose(
             together[row, : alone.shape[1]],
-            token_losses(network(name), alone, True, IMAGES[row : row + 1])[0],
+            token_losses([Stack.alone(network(name))], alone, IMAGES[row : row + 1])[0, 0],
             atol=2e-5,
         )
     unpredicted = {"cbow": [PAD], "masked": [PAD, SOS, EOS]}.get(name, [PAD, SOS])

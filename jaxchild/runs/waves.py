@@ -1,0 +1,110 @@
+"""A run's seeds, scored together in waves that fit the memory."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxchild.data.vocabulary import Vocabulary
+from jaxchild.errors import InputError
+from jaxchild.evaluation.scoring import Sentence, summed_losses
+from jaxchild.runs.model_inputs import Ids, Image, Images, checked_ids, checked_images
+
+if TYPE_CHECKING:
+    from jaxchild.runs.run import Run
+    from jaxchild.scoring.stacks import Stack
+    from jaxchild.training.hardware import Hardware
+
+
+@dataclass(frozen=True, eq=False)
+class Wave:
+    """Models that are scored together. Every result has a row for each of `seeds`.
+
+    `model` is a baseline's counts, which need no `stacks`, or else says what the stacked networks are.
+    """
+
+    seeds: tuple[int, ...]
+    model: Any
+    stacks: Sequence["Stack"]
+    vocabulary: Vocabulary
+    default_image: Image | None = None
+
+    @classmethod
+    def of_one(
+        cls, model: Any, vocabulary: Vocabulary, default_image: Image | None = None, seed: int = 0
+    ) -> "Wave":
+        """A baseline, or one network on the device that holds it."""
+        if model.is_baseline:
+            return cls((seed,), model, (), vocabulary)
+        # Imported here, so that a run's results open without JAX.
+        from jaxchild.scoring.stacks import Stack
+
+        return cls((seed,), model, [Stack.alone(model)], vocabulary, default_image)
+
+    def token_losses(self, ids: Ids, images: Images | None = None) -> Float[np.ndarray, "seed sentence time"]:
+        """Return each id's loss in nats, and 0 where the model predicts nothing."""
+        ids = checked_ids(self.model, self.vocabulary, ids, shortest=2)
+        images = checked_images(self.model, self.default_image, images, len(ids))
+        if self.model.is_baseline:
+            return self.model.token_losses(ids)[None]
+        from jaxchild.scoring.losses import token_losses
+
+        return token_losses(self.stacks, ids, images)
+
+    def sentence_losses(self, sentences: Sequence[Sentence]) -> Float[np.ndarray, "seed sentence"]:
+        """Return each sentence's summed loss. However many they are, few tokens' losses are held at once."""
+        return summed_losses(self.token_losses, self.vocabulary, sentences, len(self.seeds))
+
+
+def waves(
+    run: "Run",
+    seeds: Sequence[int] | None = None,
+    step: int | None = None,
+    hardware: "Hardware | None" = None,
+) -> Iterator[Wave]:
+    """Yield `seeds`, by default every usable one, with their best weights or those kept at `step`.
+
+    Without `hardware`, they use this process's devices of the kind that `jax.default_device` chose.
+    """
+    usable = run.seeds
+    seeds = usable if seeds is None else seeds
+    if missing := [seed for seed in seeds if seed not in usable]:
+        raise InputError(f"{run.path} has no usable seed {missing[0]}. Usable seeds: {usable or 'none'}.")
+    loads = {seed: partial(run._network, seed, *([] if step is None else [step])) for seed in seeds}
+    if run.config.architecture.is_baseline:
+        return (Wave.of_one(load(), run.vocabulary, seed=seed) for seed, load in loads.items())
+    return waves_of(loads, run.config.model, run.vocabulary, run._stored_images("mean"), hardware)
+
+
+def waves_of(
+    loads: Mapping[int, Callable[[], Any]],
+    settings: Any,
+    vocabulary: Vocabulary,
+    default_image: Image | None = None,
+    hardware: "Hardware | None" = None,
+) -> Iterator[Wave]:
+    """Yield networks with these `model.` settings. Each seed's is loaded only when its wave is due."""
+    import jax
+
+    from jaxchild.models.weights import abstract_network
+    from jaxchild.scoring.stacks import seeds_that_fit, stacks_of
+    from jaxchild.training.hardware import Hardware
+
+    if not loads:
+        return
+    if hardware is None:
+        chosen = jax.config.values["jax_default_device"] or "auto"
+        hardware = Hardware.choose(getattr(chosen, "platform", chosen))
+    devices = [device for device in hardware.devices if device.process_index == jax.process_index()]
+    model, seeds = abstract_network(settings, len(vocabulary)), list(loads)
+    most = hardware.seeds_at_once or seeds_that_fit(model, devices, hardware.packed)
+    # Even waves, since the last is padded to the size of the first.
+    width = math.ceil(len(seeds) / math.ceil(len(seeds) / most))
+    for start in range(0, len(seeds), width):
+        own = tuple(seeds[start : start + width])
+        stacks = stacks_of([loads[seed] for seed in own], devices, hardware.packed, width)
+        yield Wave(own, model, stacks, vocabulary, default_image)

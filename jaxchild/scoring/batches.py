@@ -1,0 +1,96 @@
+"""Whole sentences through `Network.losses`, in batches of one shape. This serves every network."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxchild.data.vocabulary import EOS, MAX_LENGTH, PAD, SOS
+from jaxchild.models.contract import Objective
+from jaxchild.models.network import Batch, Network
+from jaxchild.ops.compute import Compute
+from jaxchild.scoring.sentences import Images, Sentences
+from jaxchild.scoring.stacks import Stack
+
+_PACKED_SHAPE = (64, 480)  # sentences, and the token rows that they may fill
+_PADDED_SENTENCES = 64
+_SENTENCES_AT_ONCE = 1024
+
+
+class ScoringPlan(NamedTuple):
+    """Batches on a leading axis. `source` is the sentence that each row came from, or -1 for a filler row."""
+
+    batches: Batch
+    source: Int[np.ndarray, "batches rows"]
+    compute: Compute
+
+
+def plan_scoring(
+    network: Network, ids: Int[np.ndarray, "sentence time"], packed: bool, images: Images | None = None
+) -> ScoringPlan:
+    """Scoring is always in float32, whatever precision trained the network."""
+    source, masked_position = np.arange(len(ids)), None
+    if network.objective is Objective.MASKED:
+        # Pseudo-likelihood: one copy of the sentence for each word, with that word hidden.
+        source, masked_position = np.nonzero(~np.isin(ids, (PAD, SOS, EOS)))
+    rows, capacity = _PACKED_SHAPE if packed else (_PADDED_SENTENCES, _PADDED_SENTENCES * ids.shape[1])
+    capacity = max(capacity, ids.shape[1])
+    ends = np.concatenate([[0], np.cumsum(network.row_counts(ids)[source])])
+    members, start = [np.empty((0, rows), int)], 0
+    while start < len(source):
+        stop = min(start + rows, int(np.searchsorted(ends, ends[start] + capacity, side="right")) - 1)
+        members.append(np.pad(np.arange(start, stop), (0, rows - stop + start), constant_values=-1)[None])
+        start = stop
+    member = np.concatenate(members)
+    tokens = np.where(member[..., None] >= 0, ids[source[member]], PAD).astype(np.int32)
+    batches = Batch(
+        tokens,
+        None if masked_position is None else masked_position[member].astype(np.int32),
+        None if images is None else images[source[member]],
+    )
+    return ScoringPlan(
+        batches, np.where(member >= 0, source[member], -1), Compute((capacity,) if packed else ())
+    )
+
+
+def batch_width(network: Network, lengths: Int[np.ndarray, " sentence"]) -> Int[np.ndarray, " sentence"]:
+    """Each width compiles once, and one long sentence does not widen the rest."""
+    doublings = np.ceil(np.log2(np.maximum(lengths / MAX_LENGTH, 1))).astype(int)
+    return np.minimum(MAX_LENGTH * 2**doublings, network.max_length or np.iinfo(np.int32).max)
+
+
+class Batches:
+    """Some sentences of one batch width. `rows` are their places among all."""
+
+    def __init__(self, stack: Stack, sentences: Sentences, rows: Int[np.ndarray, " row"], width: int) -> None:
+        self.rows, self._time = rows, sentences.ids.shape[1]
+        ids = np.pad(sentences.ids[rows, :width], ((0, 0), (0, max(0, width - self._time))))
+        self._plan = plan_scoring(stack.network, ids, stack.packed, sentences.images_of(rows))
+
+    @classmethod
+    def covering(
+        cls, stack: Stack, sentences: Sentences, rows: Int[np.ndarray, " row"]
+    ) -> Iterator["Batches"]:
+        widths = batch_width(stack.network, sentences.lengths[rows])
+        for width in np.unique(widths):
+            chosen = rows[widths == width]
+            for part in np.array_split(chosen, -(-len(chosen) // _SENTENCES_AT_ONCE)):
+                yield cls(stack, sentences, part, width)
+
+    def losses(self, stack: Stack) -> Float[np.ndarray, "seed row time"]:
+        batches, sources, compute = self._plan
+        pending = [
+            stack.call(_batch_losses, jax.tree.map(lambda field, i=i: field[i], batches), compute=compute)
+            for i in range(len(sources))
+        ]
+        losses = np.zeros((stack.seeds, len(self.rows), self._time))
+        for source, result in zip(sources, pending, strict=True):
+            values = stack.fetch(result)[:, source >= 0, : self._time]
+            np.add.at(losses[..., : values.shape[2]], (slice(None), source[source >= 0]), values)
+        return losses
+
+
+def _batch_losses(network: Network, batch: Batch, compute: Compute) -> Float[Array, "rows time"]:
+    return network.losses(batch, compute).values

@@ -1,0 +1,145 @@
+"""The networks of several seeds on their devices, and how work is shared out among them.
+
+In the padded layout one stack holds all the seeds, sharded and mapped as in training. In the packed layout
+each seed is a stack of its own, and each core takes whichever piece of work is next.
+"""
+
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding
+
+from jaxchild.machine import usable_cores
+from jaxchild.models.network import Network
+from jaxchild.ops.mesh import BY_SEED, per_device, seed_mesh
+
+_Part = TypeVar("_Part")
+_Result = TypeVar("_Result")
+Load = Callable[[], Network]
+
+# More would only wait for Python's lock.
+_MOST_THREADS = 8
+# What one seed's batches, and the states that they leave, may take beside its weights.
+WORKING_BYTES = 2**29
+_CPU_BYTES = 2**31
+
+
+class Stack:
+    """Networks that one program computes together. With no mesh it is one network, with no seed axis.
+
+    Attributes:
+        network: the weights, which also say what the model is and offers.
+        seeds: how many of the slots hold a seed. The others repeat one, so that all waves have one shape.
+        kept: what has been worked out from these weights, or allocated for them, for later calls.
+    """
+
+    def __init__(self, network: Network, packed: bool, seeds: int = 1, mesh: Mesh | None = None) -> None:
+        self.network, self.packed, self.seeds, self.mesh = network, packed, seeds, mesh
+        self.kept: dict[Hashable, Any] = {}
+        # Flax takes longer to flatten a module than a small batch takes to compute.
+        self._weights, self._structure = jax.tree.flatten(network)
+
+    @classmethod
+    def alone(cls, network: Network) -> "Stack":
+        """One network, on the device that holds it."""
+        network = jax.device_put(network)
+        return cls(network, packed=next(iter(jax.tree.leaves(network)[0].devices())).platform == "cpu")
+
+    @classmethod
+    def sharded(cls, loads: Sequence[Load], devices: Sequence[jax.Device], slots: int) -> "Stack":
+        """Stack the networks, with `slots` on each device. The host holds one device's share at a time."""
+        shares = []
+        for index, device in enumerate(devices):
+            own = [jax.device_get(load()) for load in loads[index * slots : (index + 1) * slots] or loads[:1]]
+            own += own[:1] * (slots - len(own))
+            shares.append(jax.device_put(jax.tree.map(lambda *rows: np.stack(rows), *own), device))
+        mesh = seed_mesh(devices)
+
+        def joined(*parts: jax.Array) -> jax.Array:
+            shape = (slots * len(devices), *parts[0].shape[1:])
+            return jax.make_array_from_single_device_arrays(shape, NamedSharding(mesh, BY_SEED), list(parts))
+
+        return cls(jax.tree.map(joined, *shares), False, len(loads), mesh)
+
+    def call(
+        self, function: Callable[..., Any], *shared: Any, own: Any = (), spent: Any = (), **static: Hashable
+    ) -> Any:
+        """Start `function(network, *spent, *own, *shared, **static)` for each seed, and do not wait.
+
+        `own` and `spent` are earlier results, and the function may overwrite `spent`.
+        """
+        program = (function, tuple(static.items()), self._structure, self.mesh)
+        return _for_each_seed(program, self._weights, spent, own, shared)
+
+    def fetch(self, result: jax.Array) -> np.ndarray:
+        """Wait for a result, and return it with one row for each seed."""
+        return np.asarray(result)[None] if self.mesh is None else np.asarray(result)[: self.seeds]
+
+
+@partial(jax.jit, static_argnames="program", donate_argnames="spent")
+def _for_each_seed(program: tuple[Any, ...], weights: Any, spent: Any, own: Any, shared: Any) -> Any:
+    function, static, structure, mesh = program
+
+    def one_seed(weights: Any, spent: Any, own: Any, shared: Any) -> Any:
+        # Stock layers would otherwise round their float32 operands on a GPU or TPU.
+        with jax.default_matmul_precision("highest"):
+            return function(jax.tree.unflatten(structure, weights), *spent, *own, *shared, **dict(static))
+
+    if mesh is None:
+        return one_seed(weights, spent, own, shared)
+    return per_device(jax.vmap(one_seed, (0, 0, 0, None)), (weights, spent, own), (shared,), mesh)
+
+
+def stacks_of(loads: Sequence[Load], devices: Sequence[jax.Device], packed: bool, width: int) -> list[Stack]:
+    """Load a wave's networks. `width` is the most seeds in any wave, so that all share their programs."""
+    if packed:
+        return [
+            Stack(jax.device_put(load(), devices[i % len(devices)]), True) for i, load in enumerate(loads)
+        ]
+    slots = -(-width // len(devices))
+    return [Stack.sharded(loads, devices[: -(-width // slots)], slots)]
+
+
+def seeds_that_fit(network: Network, devices: Sequence[jax.Device], packed: bool) -> int:
+    """The most seeds for one wave. `network` may be only shapes."""
+    if packed:
+        # More would not be faster, and would put off the first finished seed.
+        return _threads()
+    memory = devices[0].memory_stats() or {}
+    free = memory.get("bytes_limit", _CPU_BYTES) - memory.get("bytes_in_use", 0)
+    # The weights and the tables made from them, for this wave and for the one that it replaces.
+    weights = 6 * sum(4 * leaf.size for leaf in jax.tree.leaves(network))
+    return max(1, int(0.8 * free) // (weights + WORKING_BYTES)) * len(devices)
+
+
+def on_stacks(
+    work: Callable[[Stack, _Part], _Result], stacks: Sequence[Stack], parts: Iterable[_Part]
+) -> Iterator[tuple[_Part, list[_Result]]]:
+    """Yield each part with every stack's result for it. Only a few parts are drawn ahead of their use."""
+    threads = _threads() if stacks[0].packed else 1
+    pool = ThreadPoolExecutor(threads)
+    started = deque[tuple[_Part, list[Future[_Result]]]]()
+
+    def oldest() -> tuple[_Part, list[_Result]]:
+        part, futures = started.popleft()
+        return part, [future.result() for future in futures]
+
+    try:
+        for part in parts:
+            started.append((part, [pool.submit(work, stack, part) for stack in stacks]))
+            if len(started) > 2 * threads:
+                yield oldest()
+        while started:
+            yield oldest()
+    finally:
+        # Otherwise Ctrl-C would wait for every part.
+        pool.shutdown(cancel_futures=True)
+
+
+def _threads() -> int:
+    return min(usable_cores(), _MOST_THREADS)

@@ -1,0 +1,44 @@
+"""Tiny models whose every parameter is far from its initial value, so that none can be ignored unnoticed."""
+
+from functools import partial
+
+import jax
+import numpy as np
+
+from jaxchild import Vocabulary
+from jaxchild.models.captioning import CaptioningSettings
+from jaxchild.models.cbow import CBOWSettings
+from jaxchild.models.lstm import LSTMSettings
+from jaxchild.models.masked_transformer import MaskedTransformerSettings
+from jaxchild.models.srn import PredictingSRNSettings
+from jaxchild.models.transformer_block import TransformerSettings
+from jaxchild.models.weights import abstract_network
+from jaxchild.runs.waves import waves_of
+
+WORDS = tuple(f"w{number}" for number in range(60))
+VOCABULARY = Vocabulary(["<pad>", "<unk>", "<sos>", "<eos>", *WORDS])
+MEAN_IMAGE = np.linspace(-1, 1, 5, dtype=np.float32)
+_TINY = {"width": 16, "heads": 2, "feed_forward": 24, "positions": 25}
+SETTINGS = {
+    "cbow": CBOWSettings(width=16),
+    "lstm": LSTMSettings(width=16),
+    "captioning": CaptioningSettings(width=16, feature_width=5),
+    "transformer": TransformerSettings(**_TINY),
+    "masked": MaskedTransformerSettings(**_TINY),
+    # It offers no shortcut, like a model of a user's own.
+    "srn": PredictingSRNSettings(width=16),
+}
+
+
+def network(name, seed=0):
+    random, shapes = np.random.default_rng(seed), abstract_network(SETTINGS[name], len(VOCABULARY))
+    weights = jax.tree.map(lambda leaf: random.normal(0, 0.6, leaf.shape).astype(np.float32), shapes)
+    if name in ("lstm", "captioning", "srn"):
+        # Some words must be rare, or no filler would ever be dropped.
+        weights.output_bias[...][:] *= 8
+    return weights
+
+
+def random_waves(name, seeds, hardware):
+    loads = {seed: partial(network, name, seed) for seed in seeds}
+    return waves_of(loads, SETTINGS[name], VOCABULARY, MEAN_IMAGE, hardware)
