@@ -1,6 +1,6 @@
 """From transcripts to a prepared corpus, and from videos or images to its features."""
 
-from data_pipelines.build import open_corpus
+from data_pipelines.opening import open_corpus
 from data_pipelines.public import public_credit, public_data
 from data_pipelines.summary import summary_text
 from data_pipelines.tokenizer import paper_tokenizer, tokenizer_for

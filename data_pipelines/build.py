@@ -1,22 +1,20 @@
 """Files to a corpus: read, select, tokenise, split, tag."""
 
-import gc
 import os
 import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from data_pipelines.alignment import align_tags
+from data_pipelines.alignment import align_relations, align_tags
 from data_pipelines.inheritance import inherit
 from data_pipelines.languages import corpus_language, tokenizer_language
 from data_pipelines.options import Options
 from data_pipelines.public import PUBLIC_CORPORA, PUBLIC_NAMES, public_credit, public_data
-from data_pipelines.reading import read_paths
+from data_pipelines.readers.paths import read_paths
 from data_pipelines.records import DAMAGED, Log, Record
 from data_pipelines.selection import (
     apply_budget,
@@ -28,53 +26,35 @@ from data_pipelines.selection import (
 )
 from data_pipelines.sentences import split_sentences
 from data_pipelines.splitting import assign_splits, report_shared_images
-from data_pipelines.summary import summarise
+from data_pipelines.summary import summarise, summary_warnings
 from data_pipelines.taggers import tag_with_model
 from data_pipelines.tokenizer import tokenizer_for
-from data_pipelines.vision.tfds_folder import unpacked
-from jaxchild.data.corpus import SPLITS, Corpus, Utterance, is_corpus, load_corpus
+from jaxchild.data.corpus import SPLITS, Corpus, Utterance, collector_paused, is_corpus
 from jaxchild.data.vocabulary import MAX_LENGTH
 from jaxchild.errors import InputError
 
 # spaCy's time grows with the square of a word's length.
 MAX_WORD_CHARACTERS = 1_000
-_MOST_WARNINGS = 20
 
 
-def open_corpus(source: str | os.PathLike[str]) -> Corpus:
-    """A corpus to train on: a prepared or packaged one, anything `prepare` reads, or public data by name."""
-    path = unpacked(Path(source).expanduser())
-    if (path / "corpus.json").is_file():
-        corpus = load_corpus(path)
-        if problem := _too_small([utterance.split for utterance in corpus.utterances]):
-            raise InputError(f"{source}: {problem}")
-        for caution in corpus.provenance.get("summary", {}).get("cautions", ()):
-            warnings.warn(caution, stacklevel=2)
-        return corpus
-    return build_corpus([source], Options(), for_training=True)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Records hold no cycles, so searching millions of them for cycles is wasted time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
-@_collector_paused()
-def build_corpus(
-    sources: Sequence[str | os.PathLike[str]], options: Options, *, for_training: bool = False
-) -> Corpus:
-    log = Log(options.strict)
+def build_corpus(sources: Sequence[str | os.PathLike[str]], options: Options) -> Corpus:
+    """Prepare a corpus, with a warning for each caution and each place that is damaged."""
     names = [os.fspath(source) for source in sources]
-    paths, place = list(map(_locate, names)), ", ".join(names)
+    corpus = read_corpus(names, list(map(locate, names)), options)
+    for message in summary_warnings(corpus):
+        warnings.warn(message, stacklevel=2)
+    return corpus
+
+
+@collector_paused()
+def read_corpus(
+    names: list[str], paths: list[Path], options: Options, *, for_training: bool = False
+) -> Corpus:
+    """Prepare the sources that the user called `names`. What was wrong is in the corpus's summary."""
+    log = Log(options.strict)
+    place = ", ".join(names)
     records, formats = read_paths(paths, options, log)
-    inherited = inherit(paths, records, formats, options)
+    inherited = inherit(paths, records, formats, options, log)
     select(records, options, log)
 
     if inherited.tokenizer is not None:
@@ -97,7 +77,7 @@ def build_corpus(
     resplit = options.asks_for_a_split or any(record.split is None for record in chosen)
     if resplit:
         assign_splits(chosen, options)
-    if problem := _too_small([record.split for record in chosen]):
+    if problem := too_small([record.split for record in chosen]):
         if for_training:
             raise InputError(f"{place}: {problem}")
         log.cautions.append(f"This corpus cannot be trained on: {problem}")
@@ -109,10 +89,11 @@ def build_corpus(
     tagger = _tag(chosen, description, language, options, log)
     if tagger and options.tagger == "corpus":
         tagger = inherited.tagger or tagger
+    if any(record.word_relations for record in chosen):
+        align_relations(chosen, tokenizer_for(description))
     children = report_children(chosen, log)
     report_repeats(chosen, log)
     report_shared_images(chosen, log)
-    _warn(log)
     public = [name for name in names if name in PUBLIC_CORPORA and Path(name) not in paths]
     # Two children from one source must not share a name, and so a run's folder.
     titles = children if options.children and children else list(map(_name, paths))
@@ -134,7 +115,7 @@ def build_corpus(
     )
 
 
-def _locate(name: str) -> Path:
+def locate(name: str) -> Path:
     path = Path(name).expanduser()
     if name and path.exists():
         return path
@@ -202,22 +183,13 @@ def _tag(
     return ", ".join(sorted({record.tag_source for record in records if record.tags is not None})) or None
 
 
-def _too_small(splits: Sequence[str | None]) -> str | None:
+def too_small(splits: Sequence[str | None]) -> str | None:
     if empty := [name for name in SPLITS if name not in splits]:
         return (
             f"too small to split: {len(splits):,} utterances leave {' and '.join(empty)} empty. "
             "A 90/5/5 split needs 20 or more; add transcripts or speakers."
         )
     return None
-
-
-def _warn(log: Log) -> None:
-    # Files that were left out come first: they lose the most.
-    damage = sorted(log.damage, key=lambda message: not message.endswith("file is left out."))
-    hidden = len(damage) - _MOST_WARNINGS
-    more = [f"{hidden:,} more places are damaged. `prepare` lists them in corpus.json."] if hidden > 0 else []
-    for message in (*damage[:_MOST_WARNINGS], *more, *log.cautions):
-        warnings.warn(message, stacklevel=4)
 
 
 def _utterance(record: Record) -> Utterance:
@@ -232,4 +204,5 @@ def _utterance(record: Record) -> Utterance:
         tags=record.tags,
         child=record.child or None,
         images=record.images,
+        relations=record.relations,
     )

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from data_pipelines.options import Options
-from data_pipelines.records import Record
-from jaxchild.data.corpus import FORMAT, SPLITS, is_corpus
+from data_pipelines.records import Log, Record
+from jaxchild.data.corpus import SPLITS, is_corpus, lines_checksum, read_corpus_header
+from jaxchild.data.corpus_folder import LINES
 from jaxchild.errors import InputError
-from jaxchild.files import read_versioned_json
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Inheritance:
 
 
 def inherit(
-    paths: Sequence[Path], records: Sequence[Record], formats: Mapping[str, int], options: Options
+    paths: Sequence[Path], records: Sequence[Record], formats: Mapping[str, int], options: Options, log: Log
 ) -> Inheritance:
     if all(record.tokens is None for record in records):
         return Inheritance()
@@ -39,7 +39,7 @@ def inherit(
             raise InputError(f"{records[0].file} is one split of three. Give the folder that holds them all.")
         return Inheritance({"name": "spacy", "language": language})
     headers = [
-        read_versioned_json(folder / "corpus.json", "prepared corpus", FORMAT)
+        _checked_header(folder, log)
         for folder in (path if path.is_dir() else path.parent for path in paths)
         if is_corpus(folder)
     ]
@@ -59,3 +59,10 @@ def inherit(
         credits=tuple(line for header in headers for line in header.get("provenance", {}).get("credits", ())),
         folders=tuple(name for header in headers for name in header.get("provenance", {}).get("folders", ())),
     )
+
+
+def _checked_header(folder: Path, log: Log) -> dict[str, Any]:
+    header = read_corpus_header(folder)
+    if header.get("lines_checksum") not in (None, lines_checksum((folder / LINES).read_bytes())):
+        log.caution(f"{folder / LINES} was edited or damaged after it was prepared. It is read as it is now.")
+    return header

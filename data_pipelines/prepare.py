@@ -6,13 +6,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from data_pipelines.ages import chat_age
 from data_pipelines.build import build_corpus
 from data_pipelines.options import COLUMN_ROLES, Options
-from data_pipelines.readers import FORMATS
+from data_pipelines.readers.ages import chat_age
+from data_pipelines.readers.formats import FORMATS
 from data_pipelines.summary import summary_text
 from jaxchild.commands import run_command
-from jaxchild.data.corpus import check_corpus_destination
+from jaxchild.data.corpus_folder import claimed
 from jaxchild.errors import InputError
 
 
@@ -57,7 +57,8 @@ def prepare(
     age_unit: Annotated[str | None, Option(help="Of a table's ages: days, weeks, months or years.")] = None,
     time_unit: Annotated[str | None, Option(help="Of a table's times: ms, s or min.")] = None,
     tier: Annotated[
-        list[str] | None, Option(metavar="NAME", help="An ELAN tier that holds speech. May be repeated.")
+        list[str] | None,
+        Option(metavar="NAME", help="An ELAN or Praat tier that holds speech. May be repeated."),
     ] = None,
 ) -> None:
     """Turn transcripts into a corpus of what the child heard, and say what was kept and dropped."""
@@ -85,9 +86,9 @@ def prepare(
         tagger=tagger,
         tagger_model=tagger_model,
     )
-    check_corpus_destination(out, overwrite=overwrite)
-    corpus = build_corpus(inputs, options)
-    corpus.save(out, overwrite=overwrite)
+    with claimed(out, overwrite=overwrite):
+        corpus = build_corpus(inputs, options)
+        corpus.save(out, overwrite=overwrite)
     print(f"{summary_text(corpus)}\n\nSaved in {out}")
 
 

@@ -15,6 +15,8 @@ class SourceTag(NamedTuple):
 
     category: str
     lemma: str = ""
+    parts: tuple[str, ...] = ()  # the category of each part of a compound
+    modal: bool = False
 
 
 WordTags = tuple[SourceTag, ...]
@@ -38,15 +40,19 @@ class Record:
     end: float | None = None
     images: tuple[str, ...] | None = None  # the files that show what was in view
     identifier: str = ""  # unique in its database, where the format has one
+    born: tuple[float, float] | None = None  # the earliest and latest month that the date and the age allow
     language: str = ""
+    spoken_language: str = ""  # where the utterance is marked as being in another than its file's
     segmented: bool = False  # the format puts spaces between words, whatever the script
     many_sentences: bool = False
     keep_by_default: bool = False  # the file does not say who speaks, or was already selected
     word_tags: tuple[WordTags, ...] | None = None  # one entry per word; empty where it has no tag
+    word_relations: tuple[tuple[str, ...], ...] | None = None  # alike, with a label for each clitic
     tag_source: str = ""
     tag_problem: str = ""
     tokens: tuple[str, ...] | None = None
     tags: tuple[str, ...] | None = None
+    relations: tuple[str, ...] | None = None
     split: str | None = None
     dropped: str | None = None  # the reason
 
@@ -79,6 +85,10 @@ class Log:
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
+
+    def caution(self, text: str) -> None:
+        if text not in self.cautions:
+            self.cautions.append(text)
 
     def check_times(self, record: Record) -> None:
         if record.start is not None and record.end is not None and record.end < record.start:

@@ -6,12 +6,14 @@ from itertools import compress
 
 from data_pipelines.options import Options
 from data_pipelines.records import UNKNOWN, Log, Record, some_of
-from data_pipelines.roles import PARENTS, TARGET_CHILD, UNNAMED_ADULT
+from data_pipelines.roles import PARENTS, TARGET_CHILD, UNNAMED_ADULT, VAGUE_ROLES
 from data_pipelines.word_classes import is_word
 from jaxchild.data.subsets import checked_names, heard_by, name_key, within_ages, within_budget
 from jaxchild.errors import InputError
 
 NO_LABEL = "unlabelled"
+# Transcribers round ages, and date a session by its first day.
+_SLACK_MONTHS = 2
 OTHER_SPEAKER = "speaker not selected"
 
 
@@ -76,7 +78,24 @@ def report_children(records: Sequence[Record], log: Log) -> list[str]:
                 f"Several children may be pooled as {some_of(mixed)}: the transcripts differ in the child's "
                 f"{fact}. Check that they are about one child."
             )
+    if mixed := _born_apart(records):
+        log.caution(
+            f"Several children may be pooled as {some_of(mixed)}: the transcripts' dates, less the ages, "
+            "give different dates of birth. Check that they are about one child."
+        )
     return children
+
+
+def _born_apart(records: Sequence[Record]) -> list[str]:
+    births: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    for child, born in {(record.child, record.born) for record in records}:
+        if born and " & " not in child:
+            births[child].append(born)
+    return sorted(
+        child
+        for child, spans in births.items()
+        if max(earliest for earliest, _ in spans) - min(latest for _, latest in spans) > _SLACK_MONTHS
+    )
 
 
 def report_repeats(records: Sequence[Record], log: Log) -> None:
@@ -118,7 +137,21 @@ def _usual_speakers(records: Sequence[Record], log: Log) -> Callable[[Record], b
             f"These speakers have no known role and are left out: {some_of(unsure)}. "
             "Add one with --speakers parents,NAME."
         )
+    if roles == PARENTS:
+        _report_lost_sessions(labelled, log)
     return lambda record: record.keep_by_default or record.role in roles
+
+
+def _report_lost_sessions(records: Sequence[Record], log: Log) -> None:
+    """Caution of sessions whose speakers, such as a recogniser's PAR0, may well include a parent."""
+    heard = {(record.file, record.session) for record in records if record.role in PARENTS}
+    lost = [r for r in records if r.role in VAGUE_ROLES and (r.file, r.session) not in heard]
+    if lost:
+        speakers, sessions = sorted({r.speaker for r in lost}), sorted({r.session for r in lost})
+        log.caution(
+            f"These sessions do not say who is a parent, and are left out: {some_of(sessions)}. "
+            f"Their speakers are {some_of(speakers)}. Add one with --speakers parents,{speakers[0]}."
+        )
 
 
 def _named_speakers(records: Sequence[Record], names: Sequence[str]) -> Callable[[Record], bool]:

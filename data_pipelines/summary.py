@@ -35,10 +35,22 @@ def summarise(records: Sequence[Record], children: list[str], log: Log) -> dict[
         "dropped": dict(Counter(record.dropped for record in records if record.dropped).most_common()),
         "samples": _samples(kept(records)),
         "damage_count": len(log.damage),
-        "damage": log.damage[:_MOST_STORED],
+        "damage": log.damage if len(log.damage) <= _MOST_STORED else _worst_first(log.damage)[:_MOST_STORED],
         "cautions": log.cautions,
         "notes": log.notes[:_MOST_STORED],
     }
+
+
+def summary_warnings(corpus: Corpus) -> list[str]:
+    """Return the worst of the damage that the reading found, and every caution."""
+    summary = corpus.provenance["summary"]
+    hidden = summary["damage_count"] - _MOST_SHOWN
+    more = [f"{hidden:,} more places are damaged. `prepare` lists them in corpus.json."] if hidden > 0 else []
+    return [*_worst_first(summary["damage"])[:_MOST_SHOWN], *more, *summary["cautions"]]
+
+
+def _worst_first(damage: list[str]) -> list[str]:
+    return sorted(damage, key=lambda message: not message.endswith("file is left out."))
 
 
 def _samples(records: list[Record]) -> list[dict[str, str]]:
@@ -60,7 +72,18 @@ def _samples(records: list[Record]) -> list[dict[str, str]]:
 
 
 def summary_text(corpus: Corpus) -> str:
-    """What the corpus holds and, if `prepare` made it, what was dropped, assumed or damaged."""
+    """Describe a corpus as `jaxchild prepare` does.
+
+    Args:
+        corpus: Any corpus.
+
+    Returns:
+        Lines of text: what it holds and, if `prepare` made it, what was dropped, assumed or damaged.
+
+    Example:
+        >>> summary_text(open_corpus("Brown/Sarah")).splitlines()[0]
+        'Corpus Sarah: 32,854 utterances, 185,085 tokens'
+    """
     summary = corpus.provenance.get("summary", {})
     sections = [list(_overview(corpus, summary))]
     if speakers := summary.get("speakers"):
@@ -122,6 +145,7 @@ def _overview(corpus: Corpus, summary: dict[str, Any]) -> Iterator[str]:
         "tagged": f"{share(sum(u.tags is not None for u in utterances))}, by {corpus.tagger}"
         if corpus.tagger
         else "none (--tagger stanza or spacy adds word classes)",
+        "relations": share(parsed) if (parsed := sum(u.relations is not None for u in utterances)) else "",
         "timed": share(sum(utterance.start is not None for utterance in utterances)),
         "images": f"{len(images):,}, for {share(sum(u.images is not None for u in utterances))}"
         if images

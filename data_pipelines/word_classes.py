@@ -58,6 +58,9 @@ def class_of_penn(tag: str) -> str:
 
 def class_of_universal(tag: SourceTag, token: str, *, english: bool) -> str:
     usual = _UNIVERSAL.get(tag.category, "other")
+    # English MOR also calls "do", "have to" and the like modals, and Penn does not.
+    if tag.modal and not english and tag.lemma not in ("do", "have"):
+        return "function"
     if not english or (token == "'d" and tag.lemma in ("do", "have")):
         return usual
     return _ENGLISH.get((tag.category, token), usual)
@@ -74,6 +77,10 @@ def universal_of_mor(category: str, *, ud_style: bool) -> str:
         return category.upper()
     category = category.rpartition("#")[2].lower()  # un#v is a verb with a prefix
     return _MOR.get(category) or _MOR.get(category.partition(":")[0], "X")
+
+
+def tag_of_mor(category: str, *, ud_style: bool) -> SourceTag:
+    return SourceTag(universal_of_mor(category, ud_style=ud_style), modal=category.partition(":")[0] == "mod")
 
 
 def is_ud_style(categories: set[str]) -> bool:

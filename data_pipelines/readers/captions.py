@@ -1,20 +1,19 @@
 """Images with captions, in the layouts of Flickr8k and COCO."""
 
-import json
 import re
 from collections.abc import Iterator
 
 from data_pipelines.options import Options
 from data_pipelines.readers.notes import with_words
+from data_pipelines.readers.sources import SourceFile, decode_transcript
 from data_pipelines.records import DAMAGED, Log, Record
-from data_pipelines.sources import SourceFile, decode_transcript
-from jaxchild.data.text import numbered_lines
+from jaxchild.data.text import numbered_lines, parse_json
 from jaxchild.errors import InputError
 
 _FLICKR_LINE = re.compile(r" *([^\t\n#]+\.\w+)#\d+(?:[\t ]([^\t]*))?\s*")
 # A caption has no transcriber's notes, so its brackets stay.
 _AS_WRITTEN = Options(keep_notes=True)
-_FLICKR_LISTS = {
+FLICKR_LISTS = {
     "train": "Flickr_8k.trainImages.txt",
     "val": "Flickr_8k.devImages.txt",
     "test": "Flickr_8k.testImages.txt",
@@ -39,8 +38,8 @@ def read_flickr(file: SourceFile, text: str, options: Options, log: Log) -> Iter
 
 def _flickr_splits(file: SourceFile, options: Options, log: Log) -> dict[str, str]:
     """Each image's split, from the lists beside the captions. Empty if there are none."""
-    lists = {split: file.beside(name) for split, name in _FLICKR_LISTS.items()}
-    missing = [_FLICKR_LISTS[split] for split, found in lists.items() if found is None]
+    lists = {split: file.beside(name) for split, name in FLICKR_LISTS.items()}
+    missing = [FLICKR_LISTS[split] for split, found in lists.items() if found is None]
     if 0 < len(missing) < len(lists):
         raise InputError(f"{file.name}: no {' or '.join(missing)} beside it. Add it, or pass --split random.")
     splits: dict[str, str] = {}
@@ -51,22 +50,19 @@ def _flickr_splits(file: SourceFile, options: Options, log: Log) -> dict[str, st
         for number, line in numbered_lines(text, listing.name):
             if (image := line.strip()) and splits.setdefault(image, split) != split:
                 raise InputError(
-                    f"{listing.name}:{number}: {image} is also in {_FLICKR_LISTS[splits[image]]}. "
+                    f"{listing.name}:{number}: {image} is also in {FLICKR_LISTS[splits[image]]}. "
                     "Keep it in one list."
                 )
     return splits
 
 
 def read_coco(file: SourceFile, text: str, options: Options, log: Log) -> Iterator[Record]:
+    content = parse_json(text, file.name)
     try:
-        content = json.loads(text)
         images = {image["id"]: image["file_name"] for image in content["images"]}
         annotations = list(content["annotations"])
         if len(images) < len({(image["id"], image["file_name"]) for image in content["images"]}):
             raise InputError(f"{file.name}: two images have the same id. Give each its own.")
-    except (json.JSONDecodeError, RecursionError) as error:
-        line = getattr(error, "lineno", 1)
-        raise InputError(f"{file.name}:{line}: not valid JSON ({error}). Restore the file.") from None
     except (KeyError, TypeError):
         raise InputError(
             f"{file.name}: expected 'images', each with 'id' and 'file_name', and 'annotations'."

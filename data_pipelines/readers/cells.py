@@ -1,12 +1,13 @@
 """Times and ages in a table's cells. A column is judged whole, since a spreadsheet rewrites all of it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from statistics import median
 
-from data_pipelines.ages import chat_age
 from data_pipelines.options import MONTHS_PER, SECONDS_PER
-from data_pipelines.readers.grid import Table
+from data_pipelines.readers.ages import chat_age
 from data_pipelines.records import LineError, Log
+from jaxchild.data.tables import Table
 
 _NUMBER = re.compile(r"\+?(?:\d{1,15}(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d{1,2})?")
 # Thousands that cannot be decimals: 1,200.5 and 1.200,5 and 1 200 and 1,200,500.
@@ -15,6 +16,13 @@ _GROUPED = re.compile(
     r"(?:(?!(?P=mark))[.,](?P<fraction>\d+))?"
 )
 _CLOCK = re.compile(r"(?i)(?:(\d{1,3}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d+)?)(?:\s*([ap])\.?m\.?)?")
+_WITH_MILLISECONDS = re.compile(r"(\d+:\d\d:\d\d):(\d{3})")  # as Datavyu writes a time
+_LONGEST_USUAL_SECONDS = 100
+_TIME_UNITS = {
+    "ms": ("ms", "msec", "milliseconds"),
+    "min": ("min", "minutes"),
+    "s": ("s", "sec", "secs", "seconds"),
+}
 _WHOLE_MINUTE = re.compile(r"(?i)\d{1,3}:\d\d:00(?:[.,]0+)?(?:\s*[ap]\.?m\.?)?")
 
 
@@ -57,8 +65,8 @@ def number_parser(table: Table, cells: list[str], kind: str) -> Callable[[str], 
 
 
 def clock_seconds(cell: str) -> float | None:
-    """The seconds of m:ss or h:mm:ss, with any fraction and AM or PM; None if `cell` is neither."""
-    match = _CLOCK.fullmatch(cell)
+    """Return the seconds of m:ss or h:mm:ss, with any fraction and AM or PM; None if `cell` is neither."""
+    match = _CLOCK.fullmatch(_WITH_MILLISECONDS.sub(r"\1.\2", cell))
     if match is None:
         return None
     hours, minutes, seconds = int(match[1] or 0), int(match[2]), float(match[3].replace(",", "."))
@@ -66,6 +74,12 @@ def clock_seconds(cell: str) -> float | None:
         afternoon = 12 * (match[4].lower() == "p")
         hours, minutes = (hours % 12 + afternoon, minutes) if match[1] else (0, minutes % 12 + afternoon)
     return 3600 * hours + 60 * minutes + seconds
+
+
+def look_like_milliseconds(spans: Sequence[tuple[float | None, float | None]]) -> bool:
+    """Whether utterances would usually last over 100 s if these were seconds."""
+    lengths = [end - start for start, end in spans if start is not None and end is not None]
+    return bool(lengths) and median(lengths) > _LONGEST_USUAL_SECONDS
 
 
 def minutes_became_hours(cells: list[str]) -> bool:
@@ -77,7 +91,7 @@ def minutes_became_hours(cells: list[str]) -> bool:
 def read_times(
     table: Table, columns: list[str | None], unit: str | None, log: Log
 ) -> list[list[float | None]]:
-    """Columns in seconds. Plain numbers are in `unit`, or else in the unit of the header, or else seconds."""
+    """Return the starts and the ends in seconds. Plain numbers are in `unit`, or else in the header's."""
     cells = [table.values(column) for column in columns]
     together = [cell for column in cells for cell in column]
     shifted = unit is None and minutes_became_hours(together)
@@ -88,8 +102,12 @@ def read_times(
         )
     number = number_parser(table, together, "a time")
 
+    unstated = not any(_unit_in(column or "", _TIME_UNITS) for column in columns)
+    if unit is None and unstated and _are_milliseconds(table, cells, number, log):
+        unit = "ms"
+
     def parser(column: str) -> Callable[[str], float]:
-        stated = unit or _unit_in(column, {"ms": ("ms", "msec", "milliseconds"), "min": ("min", "minutes")})
+        stated = unit or _unit_in(column, _TIME_UNITS)
 
         def parse(cell: str) -> float:
             if (seconds := clock_seconds(cell)) is not None:
@@ -106,8 +124,20 @@ def read_times(
     ]
 
 
+def _are_milliseconds(table: Table, cells: list[list[str]], number: Callable[[str], float], log: Log) -> bool:
+    starts, ends = (read_column(table, column, number, Log()) for column in cells)
+    if not look_like_milliseconds(list(zip(starts, ends, strict=True))):
+        return False
+    is_whisper = set(table.header) - {"", "speaker"} == {"start", "end", "text"}
+    (log.note if is_whisper else log.caution)(
+        f"{table.file}: its times are read as milliseconds, since utterances would last minutes otherwise. "
+        "If they are seconds, pass --time-unit s."
+    )
+    return True
+
+
 def read_ages(table: Table, column: str | None, unit: str | None, log: Log) -> list[float | None]:
-    """A column in months."""
+    """Return a column in months."""
     cells = table.values(column)
     unit = unit or _unit_in(column or "", {name: (name, name[:-1]) for name in MONTHS_PER})
     if unit is None and any(map(is_number, cells)):
@@ -124,5 +154,5 @@ def read_ages(table: Table, column: str | None, unit: str | None, log: Log) -> l
     return read_column(table, cells, parse, log)
 
 
-def _unit_in(column: str, spellings: dict[str, tuple[str, ...]]) -> str | None:
+def _unit_in(column: str, spellings: Mapping[str, tuple[str, ...]]) -> str | None:
     return next((unit for unit, words in spellings.items() if set(words) & set(column.split("_"))), None)

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from data_pipelines.options import SECONDS_PER, Options
 from data_pipelines.readers.cells import number_parser, read_ages, read_column
 from data_pipelines.readers.chat_line import TERMINATORS, split_compound
-from data_pipelines.readers.grid import Table
-from data_pipelines.records import DAMAGED, UNKNOWN, Log, Record, SourceTag, WordTags
+from data_pipelines.readers.sources import SourceFile
+from data_pipelines.records import DAMAGED, UNKNOWN, Log, Record, WordTags
 from data_pipelines.roles import declared_role, role_of_label
-from data_pipelines.sources import SourceFile
-from data_pipelines.word_classes import is_ud_style, universal_of_mor
+from data_pipelines.word_classes import is_ud_style, tag_of_mor
+from jaxchild.data.tables import Table
 from jaxchild.errors import InputError
 
 # Between these, the oldest age could be a baby's in days or a pupil's in months.
@@ -72,7 +72,7 @@ def _tags_by_word(words: list[str], categories: list[str], ud_style: bool) -> tu
     """None where the counts differ: the export does not show which words were retraced."""
     if not categories or len(categories) != sum(word != UNKNOWN for word in words):
         return None
-    tags = iter((SourceTag(universal_of_mor(category, ud_style=ud_style)),) for category in categories)
+    tags = iter((tag_of_mor(category, ud_style=ud_style),) for category in categories)
     return tuple(() if word == UNKNOWN else next(tags) for word in words)
 
 

@@ -1,15 +1,16 @@
 """CoNLL-U, with the comments of UD English-CHILDES where it has them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
 
 from data_pipelines.options import Options
 from data_pipelines.readers.chat_line import split_compound
+from data_pipelines.readers.sources import SourceFile, line_blocks
 from data_pipelines.records import DAMAGED, LineError, Log, Record, SourceTag, WordTags
 from data_pipelines.roles import declared_role, role_of_label
-from data_pipelines.sources import SourceFile, line_blocks
 
-_ID = re.compile(r"(\d{1,6})(?:([-.])(\d{1,6}))?")
 _UD_CHILDES_NAME = re.compile(r"([^_]+)_[^_]+_eud_\w+")
 
 
@@ -40,7 +41,7 @@ def read_conllu(file: SourceFile, text: str, options: Options, log: Log) -> Iter
             record.child_facts = (study, sex if sex in ("female", "male") else "", "")
             record.identifier = comments.get("sent_id", "") and f"{study} {comments['sent_id']}"
         try:
-            record.words, record.word_tags = _words(rows, record)
+            _read_words(rows, record)
         except LineError as error:
             log.damaged(file.name, record.line, str(error), "The sentence is left out.")
             record.dropped = DAMAGED
@@ -67,33 +68,47 @@ def _months(text: str) -> float | None:
     return round(float(text), 4) if re.fullmatch(r"\d{1,4}(?:\.\d*)?", text) else None
 
 
-def _words(
-    rows: list[tuple[int, str]], record: Record
-) -> tuple[tuple[str, ...], tuple[WordTags, ...] | None]:
-    """Words as they were written, each with the tags of its parts. `record.line` follows a fault."""
+def _read_words(rows: list[tuple[int, str]], record: Record) -> None:
+    """Give the record its words as they were written, each with the tags and relations of its parts."""
     words: list[str] = []
     tags: list[WordTags] = []
+    relations: list[tuple[str, ...]] = []
     count = inside_until = 0
-    for number, line in rows:
-        fields = line.split("\t") if "\t" in line else line.split()
-        identifier = _ID.fullmatch(fields[0])
-        if len(fields) != 10 or identifier is None:
-            record.line = number
-            raise LineError("not a word's number and nine more fields.")
-        if identifier[2] == ".":  # an empty node was not spoken
+    first_line = record.line
+    for record.line, line in rows:  # so that a fault is reported at its own line
+        token = _parse_token(line)
+        first, mark, last = token["id"] if isinstance(token["id"], tuple) else (token["id"], "", 0)
+        if mark == ".":  # an empty node was not spoken
             continue
-        if int(identifier[1]) != count + 1:
-            record.line = number
-            raise LineError(f"word {identifier[1]} follows word {count}.")
-        if identifier[2] == "-" or count >= inside_until:
-            words.append(split_compound(fields[1]))
+        if first != count + 1:
+            raise LineError(f"word {first} follows word {count}.")
+        if mark == "-" or count >= inside_until:
+            words.append(split_compound(token["form"]))
             tags.append(())
-        if identifier[2] == "-":
-            inside_until = int(identifier[3])
-        else:
-            count += 1
-            tags[-1] += (SourceTag(fields[3], fields[2].lower()),) if fields[3] != "_" else ()
+            relations.append(())
+        if mark == "-":
+            inside_until = last
+            continue
+        count += 1
+        tags[-1] += (SourceTag(token["upos"], token["lemma"].lower()),) if token["upos"] != "_" else ()
+        relations[-1] += (token["deprel"].lower(),) if token["deprel"] != "_" else ()
+    record.line = first_line
     if not words:
         raise LineError("the sentence has no words.")
-    record.text = record.text or " ".join(words)
-    return tuple(words), tuple(tags) if any(tags) else None
+    record.text, record.words = record.text or " ".join(words), tuple(words)
+    record.word_tags = tuple(tags) if any(tags) else None
+    record.word_relations = tuple(relations) if any(relations) else None
+
+
+def _parse_token(line: str) -> Mapping[str, Any]:
+    # A line at a time, for `conllu.parse` stops at the first fault and does not say where it is.
+    from conllu import exceptions, parser
+
+    parsers = {"id": parser.DEFAULT_FIELD_PARSERS["id"]}
+    with suppress(exceptions.ParseException, ValueError):
+        token = parser.parse_line(
+            line if "\t" in line else "\t".join(line.split()), parser.DEFAULT_FIELDS, parsers
+        )
+        if len(token) == len(parser.DEFAULT_FIELDS):
+            return token
+    raise LineError("not a word's number and nine more fields.")

@@ -1,63 +1,42 @@
-"""ELAN annotation files, including those in the ACLEW scheme."""
+"""ELAN annotation files, including those in the ACLEW scheme.
+
+pympi-ling is not used: it opens only files on disk, names no lines, and fails on a time with a fraction and
+on a file that does not name its schema.
+"""
 
 import re
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from data_pipelines.options import Options
-from data_pipelines.readers.chat_line import spoken_words
-from data_pipelines.readers.notes import with_words
-from data_pipelines.records import DAMAGED, LineError, Log, Record, some_of
-from data_pipelines.roles import ACLEW_CODE, role_of_label
-from data_pipelines.sources import SourceFile
-from jaxchild.data.text import MAX_LINE_CHARACTERS
+from data_pipelines.readers.cells import is_number
+from data_pipelines.readers.sources import SourceFile
+from data_pipelines.readers.tiers import Annotation, choose_tiers, tier_records
+from data_pipelines.records import Log, Record
+from data_pipelines.roles import role_of_label
 from jaxchild.errors import InputError
 
-_NOT_SPEECH = re.compile(
-    r"(?i)(?<![a-z])(?:notes?|comments?|translation|gloss|gestures?|gaze|actions?|activity|context|code|"
-    r"on_off|sampling|remember)(?![a-z])"
-)
-_CHAT_CODE = re.compile(r"\[[:/=]|&[=+-]\w|^0 ?\.$")
+_VIDEO_SUFFIX = re.compile(r"(?i)\.(?:avi|mp4|m4v|mov|mkv|mpe?g|webm|mts|wmv)$")
 
 
 def read_elan(file: SourceFile, text: str, options: Options, log: Log) -> Iterator[Record]:
     document = _parse(text, file.name)
-    tiers = _speech_tiers(document, file.name, options, log)
-    spans = _spans(document)
-    annotations = [(tier, entry) for tier in tiers for entry in tier.findall("ANNOTATION/*")]
-    texts = [" ".join(entry.findtext("ANNOTATION_VALUE", "").split()) for _, entry in annotations]
-    # ACLEW, and files that CLAN exported, transcribe in CHAT's notation.
-    chat = any(ACLEW_CODE.fullmatch(tier.attrib["TIER_ID"]) for tier in tiers) or any(
-        map(_CHAT_CODE.search, texts)
-    )
-    records = []
-    for (tier, entry), value in zip(annotations, texts, strict=True):
-        label = tier.attrib["TIER_ID"]
-        speaker = label if role_of_label(label) else tier.get("PARTICIPANT", "").strip() or label
-        start, end = spans.get(entry.get("ANNOTATION_ID"), (None, None))
-        record = Record(
-            file.name, int(entry.attrib["line"]), value, session=file.session, speaker=speaker,
-            role=role_of_label(speaker), start=start, end=end, segmented=chat,
-        )  # fmt: skip
-        log.check_times(record)
-        try:
-            if len(value) > MAX_LINE_CHARACTERS:
-                raise LineError(f"longer than {MAX_LINE_CHARACTERS:,} characters, the limit.")
-            if chat:
-                record.words = tuple(word.text for word in spoken_words(value))
-            else:
-                with_words(record, options, log)
-        except LineError as error:
-            log.damaged(file.name, record.line, str(error), "The utterance is left out.")
-            record.dropped = DAMAGED
-        records.append(record)
-    # The file lists one tier after another; the child heard them in order of time.
-    yield from sorted(records, key=lambda record: (record.start is None, record.start or 0))
+    spans = _spans(document, file, log)
+    annotations = [
+        Annotation(
+            tier.attrib["TIER_ID"], tier.get("PARTICIPANT", "").strip(), int(entry.attrib["line"]),
+            entry.findtext("ANNOTATION_VALUE", ""), *spans.get(entry.get("ANNOTATION_ID"), (None, None)),
+        )
+        for tier in _speech_tiers(document, file.name, options, log)
+        for entry in tier.findall("ANNOTATION/*")
+    ]  # fmt: skip
+    yield from tier_records(file, annotations, options, log)
 
 
 def _parse(text: str, name: str) -> Element:
-    """The XML tree, with each element's line. expat directly, because ElementTree forgets lines."""
+    """Return the XML tree, with each element's line. ElementTree would forget the lines."""
     builder, parser = TreeBuilder(), expat.ParserCreate()
 
     def refuse_entities(*_: object) -> None:
@@ -79,38 +58,52 @@ def _parse(text: str, name: str) -> Element:
 
 def _speech_tiers(document: Element, name: str, options: Options, log: Log) -> list[Element]:
     tiers = {tier.attrib["TIER_ID"]: tier for tier in document.iter("TIER")}
-    if options.tiers:
-        chosen = [label for label in tiers if label in options.tiers]
-        if absent := [label for label in options.tiers if label not in tiers]:
-            log.cautions.append(f"{name} has no tier {some_of(absent)}. Its tiers: {some_of(tiers, 30)}.")
-    else:
-        coded = {
-            kind.get("LINGUISTIC_TYPE_ID")
-            for kind in document.iter("LINGUISTIC_TYPE")
-            if kind.get("CONTROLLED_VOCABULARY_REF")
-        }
-        chosen = [
-            label
-            for label, tier in tiers.items()
-            if not tier.get("PARENT_REF") and tier.get("LINGUISTIC_TYPE_REF") not in coded
-            and not _NOT_SPEECH.search(label)
-        ]  # fmt: skip
-        chosen = [
-            label for label in chosen if tiers[label].get("PARTICIPANT") or role_of_label(label)
-        ] or chosen
-    if tiers and not chosen:
-        raise InputError(f"{name}: no tier holds speech. Choose --tier from: {some_of(tiers, 30)}.")
-    others = some_of([label for label in tiers if label not in chosen], 30)
-    log.note(f"ELAN tiers read as speech (--tier): {some_of(chosen, 30)}. Not read: {others or 'none'}.")
-    return [tiers[label] for label in chosen]
+    kinds = document.iter("LINGUISTIC_TYPE")
+    coded = {kind.get("LINGUISTIC_TYPE_ID") for kind in kinds if kind.get("CONTROLLED_VOCABULARY_REF")}
+    candidates = [
+        label
+        for label, tier in tiers.items()
+        if not tier.get("PARENT_REF") and tier.get("LINGUISTIC_TYPE_REF") not in coded
+    ]
+    named = [label for label, tier in tiers.items() if tier.get("PARTICIPANT") or role_of_label(label)]
+    return [tiers[label] for label in choose_tiers(tiers, candidates, named, name, options, log)]
 
 
-def _spans(document: Element) -> dict[str | None, tuple[float | None, float | None]]:
-    """Each annotation's start and end in seconds. A dependent annotation has its parent's."""
+def _time_origin(document: Element, file: SourceFile, log: Log) -> float:
+    """Return where in the video, or else in the first linked file, ELAN's clock starts, in milliseconds."""
+
+    def preference(media: Element) -> tuple[bool, bool]:
+        address = media.get("MEDIA_URL", "")
+        is_video = media.get("MIME_TYPE", "").startswith("video") or bool(_VIDEO_SUFFIX.search(address))
+        return is_video, is_video and PurePosixPath(address).stem == file.path.stem
+
+    media = max(document.iter("MEDIA_DESCRIPTOR"), key=preference, default=None)
+    origin = None if media is None else _milliseconds(media, "TIME_ORIGIN", file, log)
+    if origin:
+        log.note(
+            f"{file.name}: the TIME_ORIGIN of its recording, {origin / 1000:g} s, is added to its times."
+        )
+    return origin or 0
+
+
+def _milliseconds(element: Element, attribute: str, file: SourceFile, log: Log) -> float | None:
+    if is_number(value := element.get(attribute, "").strip()):
+        return float(value.replace(",", "."))
+    if value:
+        problem = f"the {attribute} '{value[:40]}' is not milliseconds."
+        log.damaged(file.name, int(element.attrib["line"]), problem, "The text is kept without it.")
+    return None
+
+
+def _spans(
+    document: Element, file: SourceFile, log: Log
+) -> dict[str | None, tuple[float | None, float | None]]:
+    """Return each annotation's start and end in seconds. A dependent annotation has its parent's."""
+    origin = _time_origin(document, file, log)
     times = {
-        slot.get("TIME_SLOT_ID"): int(value) / 1000
+        slot.get("TIME_SLOT_ID"): round((origin + value) / 1000, 4)
         for slot in document.iter("TIME_SLOT")
-        if re.fullmatch(r"\d{1,15}", value := slot.get("TIME_VALUE", ""))
+        if (value := _milliseconds(slot, "TIME_VALUE", file, log)) is not None
     }
     spans = {
         entry.get("ANNOTATION_ID"): (

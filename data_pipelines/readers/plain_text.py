@@ -1,48 +1,132 @@
-"""Plain text: one utterance on each line, perhaps after its time and its speaker's label."""
+"""Plain text: one utterance on each line, perhaps after its times and its speaker's label."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from data_pipelines.options import Options
-from data_pipelines.readers.cells import clock_seconds
+from data_pipelines.options import SECONDS_PER, Options
+from data_pipelines.readers.cells import clock_seconds, look_like_milliseconds
+from data_pipelines.readers.labels import carry_speakers, is_person, keep_unlabelled, split_labels
 from data_pipelines.readers.notes import with_words
+from data_pipelines.readers.sources import SourceFile
 from data_pipelines.records import Log, Record
 from data_pipelines.roles import role_of_label
-from data_pipelines.sources import SourceFile
 from jaxchild.data.text import numbered_lines
 
-_CLOCK = re.compile(r"\d\d?:[0-5]\d(?::[0-5]\d)?(?:[.,]\d+)?")
-_TIME_STAMP = re.compile(rf"[\[(]?({_CLOCK.pattern})[\])]?\s+")
-_LABELLED = re.compile(r"\s*\*?([^\W\d_]\w{0,24}(?: \w{1,24})?) ?:(?!\d)\s*(.*)", re.DOTALL)
+_CLOCK = r"\d{1,3}:[0-5]\d(?::[0-5]\d)?(?:[.,]\d+)?"
+_TIME = rf"{_CLOCK}|\d{{1,9}}(?:[.,]\d+)?"
+_AFTER = r"[\])]?:?(?:\s+(?:[-–—|] +)?|$|(?<=[\])]))"
+_SPAN = re.compile(
+    rf"[\[(]? *(?P<start>{_TIME})s?(?: *(?P<arrow>-+>|→) *| *[-–] *|,? +|\t+)"
+    rf"(?P<end>{_TIME})s? ?(?=[\])\s:]|$){_AFTER}"
+)
+_START = re.compile(rf"[\[(]?(?P<start>{_CLOCK}){_AFTER}")
+_BEFORE_TIME = re.compile(r"([^\W\d]\w{0,24}(?: \w{1,24}){0,2}?)\s+(?=[\[(]?\d+[:.,]\d)")
+# BabyLM starts each document so.
+_DOCUMENT = re.compile(r"= = = (.+) = = =")
 
 
-def split_label(line: str) -> tuple[str, str]:
-    """The speaker and the speech of "Mom: look"; no speaker if the line has no label."""
-    match = _LABELLED.fullmatch(line)
-    return (match[1], match[2]) if match else ("", line)
+class _Stamp(NamedTuple):
+    start: float
+    end: float | None
+    rest: str
+    has_arrow: bool = False
+    is_whole: bool = False  # two plain numbers with no fraction
+    is_plain: bool = False
+
+
+def has_times(lines: Sequence[str]) -> bool:
+    return any(_stamps(lines))
 
 
 def read_plain_text(file: SourceFile, text: str, options: Options, log: Log) -> Iterator[Record]:
-    lines = [(number, line.strip()) for number, line in numbered_lines(text, file.name) if line.strip()]
-    # "7:30 is bedtime" and "Look: a ball" are speech, so times and labels count only where they are the rule.
-    stamps = [_TIME_STAMP.match(line) for _, line in lines]
-    if 2 * sum(map(bool, stamps)) < len(lines):
-        stamps = [None] * len(lines)
-    spoken = [line[stamp.end() :] if stamp else line for (_, line), stamp in zip(lines, stamps, strict=True)]
-    labels = [label for line in spoken if (label := split_label(line)[0])]
-    labelled = 2 * len(labels) > len(lines) or 5 * sum(map(bool, map(role_of_label, labels))) > len(lines)
-    if 5 * sum(_CLOCK.search(line) is not None for line in spoken) > len(lines):
-        log.cautions.append(
-            f"{file.name}: many lines hold times, which are read as speech. Save it as a table."
+    records, session = [], file.session
+    for number, line in numbered_lines(text, file.name):
+        if title := _DOCUMENT.fullmatch(line.strip()):
+            session = f"{file.session}/{title[1]}"
+        elif line.strip():
+            records.append(Record(file.name, number, line.strip(), session=session))
+    timed = list(_with_times(records, options, log))
+    spoken = [speech for _, speech in timed]
+    if 5 * sum(re.search(rf"{_CLOCK}|^[\[(]?\d+\.\d", line) is not None for line in spoken) > len(spoken):
+        log.caution(f"{file.name}: many lines hold times, which are read as speech. Save it as a table.")
+    records, heading = [], None
+    for (record, _), (label, speech) in zip(timed, split_labels(spoken, file.name, log), strict=True):
+        record.speaker, record.role = label, role_of_label(label)
+        if heading and (not label or not heading.speaker):  # a label or a time on a line of its own
+            above = heading if record.start is None else record
+            record.speaker, record.role = (
+                (record.speaker, record.role) if label else (heading.speaker, heading.role)
+            )
+            record.start, record.end = above.start, above.end
+        heading = None if speech else record
+        if speech:
+            records.append(with_words(record, options, log, speech))
+    carry_speakers(records, log, always=True)
+    keep_unlabelled(records, log)
+    yield from records
+
+
+def _with_times(records: list[Record], options: Options, log: Log) -> Iterator[tuple[Record, str]]:
+    """Yield each record with its times, and the text that follows them."""
+    stamps = _stamps([record.text for record in records])
+    timed = [index for index, stamp in enumerate(stamps) if stamp]
+    found = list(filter(None, stamps))
+    if (
+        found
+        and all(stamp.has_arrow for stamp in found)
+        and (others := len(records) - 1 - timed[-1] + timed[0])
+    ):
+        log.caution(
+            f"{records[0].file}: {others:,} lines before the first time or after the last are taken for the "
+            "recogniser's messages, and left out."
         )
-    speaker = ""
-    for (number, line), stamp, speech in zip(lines, stamps, spoken, strict=True):
-        label, speech = split_label(speech) if labelled else ("", speech)
-        if labelled and not label:
-            log.note("A line without a speaker's label is taken to go on from the speaker above.")
-        speaker = label or speaker
-        record = Record(
-            file.name, number, line, session=file.session, speaker=speaker, role=role_of_label(speaker),
-            start=clock_seconds(stamp[1]) if stamp else None, keep_by_default=not labelled,
-        )  # fmt: skip
-        yield with_words(record, options, log, speech)
+        records, stamps = records[timed[0] : timed[-1] + 1], stamps[timed[0] : timed[-1] + 1]
+    unit = options.time_unit or ("ms" if found and all(stamp.is_whole for stamp in found) else "s")
+    if any(stamp.is_plain for stamp in found):
+        log.note(
+            f"Times that are plain numbers are read as {'seconds' if unit == 's' else unit} (--time-unit)."
+        )
+    for record, stamp in zip(records, stamps, strict=True):
+        if stamp:
+            scale = SECONDS_PER[unit] if stamp.is_plain else 1
+            end = None if stamp.end is None else round(stamp.end * scale, 4)
+            record = replace(record, start=round(stamp.start * scale, 4), end=end)
+            log.check_times(record)
+        yield record, stamp.rest if stamp else record.text
+
+
+def _stamps(lines: Sequence[str]) -> list[_Stamp | None]:
+    """Return each line's times. "7:30 is bedtime" and "1 2 3" are speech, so times must be the rule."""
+    stamps = list(map(_stamp, lines))
+    found = list(filter(None, stamps))
+    if found and all(stamp.is_whole and not stamp.has_arrow for stamp in found):
+        is_rule = look_like_milliseconds([(stamp.start, stamp.end) for stamp in found])
+        found = found if is_rule else []
+    # A time on a line of its own heads a paragraph.
+    weight = sum(4 if not stamp.rest or stamp.rest.endswith(":") else 1 for stamp in found)
+    if 2 * weight >= len(lines) or (found and all(stamp.has_arrow for stamp in found)):
+        return stamps
+    return [None] * len(lines)
+
+
+def _stamp(line: str) -> _Stamp | None:
+    if label := _BEFORE_TIME.match(line):  # Mom (0:05): look
+        stamp = _stamp(line[label.end() :])
+        if stamp and (
+            is_person(label[1]) or (label[1].istitle() and (not stamp.rest or re.search(r"[\])]:", line)))
+        ):
+            return stamp._replace(rest=f"{label[1]}: {stamp.rest}".strip())
+        return None
+    if (span := _SPAN.match(line)) and (":" in span["start"]) == (":" in span["end"]):
+        start, end = (_seconds(span[name]) for name in ("start", "end"))
+        is_whole = (span["start"] + span["end"]).isdecimal()
+        return _Stamp(start, end, line[span.end() :], bool(span["arrow"]), is_whole, ":" not in span["start"])
+    if match := _START.match(line):
+        return _Stamp(_seconds(match["start"]), None, line[match.end() :])
+    return None
+
+
+def _seconds(time: str) -> float:
+    return (clock_seconds(time) or 0.0) if ":" in time else float(time.replace(",", "."))

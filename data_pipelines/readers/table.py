@@ -1,124 +1,130 @@
 """A user's own table, with one utterance in each row."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from data_pipelines.options import Options
 from data_pipelines.readers.cells import is_number, read_ages, read_times
-from data_pipelines.readers.grid import Table, column_key
-from data_pipelines.readers.notes import with_words
-from data_pipelines.records import DAMAGED, Log, Record, some_of
-from data_pipelines.roles import declared_role, role_of_label
-from data_pipelines.sources import IMAGE_SUFFIXES, SourceFile
-from jaxchild.errors import InputError
+from data_pipelines.readers.columns import Columns, choose_columns
+from data_pipelines.readers.labels import carry_speakers, keep_unlabelled, split_labels
+from data_pipelines.readers.notes import uses_chat_notation, with_chat_words, with_words
+from data_pipelines.readers.sources import SourceFile
+from data_pipelines.readers.word_rows import is_by_word, join_word_rows
+from data_pipelines.records import DAMAGED, Log, Record
+from data_pipelines.roles import TARGET_CHILD, declared_role, role_of_label
+from jaxchild.data.tables import Table
 
-
-def _with_units(names: str) -> tuple[str, ...]:
-    units = ("", "_s", "_sec", "_secs", "_seconds", "_ms", "_msec", "_milliseconds", "_min", "_minutes")
-    return tuple(f"{name}{time}{unit}" for name in names.split() for time in ("", "_time") for unit in units)
-
-
-USUAL_NAMES = {
-    "text": (
-        "utterance", "text", "transcription", "transcript", "sentence", "gloss", "speech", "tokens",
-        "caption",
-    ),
-    "speaker": ("speaker", "speaker_code", "speaker_id", "speaker_name", "participant", "who", "talker"),
-    "role": ("role", "speaker_role"),
-    "session": ("session", "session_id", "recording", "video", "video_name", "file", "filename", "file_name"),
-    "child": ("child", "child_id", "child_name", "target_child", "subject", "subject_id"),
-    "age": tuple(
-        f"{name}{unit}"
-        for unit in ("_months", "_in_months", "_days", "_in_days", "_weeks", "_years", "_in_years", "")
-        for name in ("age", "child_age")
-    ),
-    "start": (*_with_units("start onset begin"), "time", "timestamp"),
-    "end": _with_units("end offset stop"),
-    "image": ("image", "image_file", "image_filename", "image_name", "image_path", "picture", "photo"),
-}  # fmt: skip
+MEDIA_SUFFIX = r"\.(?:avi|mp4|m4v|mov|mkv|mpe?g|webm|mts|wav|mp3|flac|cha|csv|eaf|txt)"
 _SPREADSHEET_ERROR = re.compile(r"#(?:NAME\?|REF!|VALUE!|DIV/0!|NUM!|NULL!|ERROR!)|Err:\d+")
-_MEDIA_SUFFIX = re.compile(r"(?i)\.(?:avi|mp4|m4v|mov|mkv|mpe?g|webm|mts|wav|mp3|flac|cha|csv|eaf|txt)$")
 
 
 def read_table(file: SourceFile, table: Table, options: Options, log: Log) -> Iterator[Record]:
     columns = choose_columns(table, options)
     log.note("Columns: " + ", ".join(f"{kind}={name}" for kind, name in columns.items() if name) + ".")
-    if columns["speaker"] is None and columns["role"] is None and table.header[1:] and not columns["image"]:
-        log.cautions.append(
-            f"{table.file}: no column names the speaker, so every row is kept. If one does, pass "
-            "--column speaker=NAME."
-        )
     if columns["start"] == "time" and options.time_unit is None and any(map(is_number, table.values("time"))):
         log.cautions.append(
             f"{table.file}: the numbers in 'time' may be seconds or minutes.seconds, so they are left out. "
             "Pass --time-unit s, or --format saycam."
         )
         columns["start"] = None
-    starts, ends = read_times(table, [columns["start"], columns["end"]], options.time_unit, log)
-    for record, start, end in zip(row_records(file, table, columns, options, log), starts, ends, strict=True):
+    # ChildProject counts milliseconds, and keeps the notation of the files that it converted.
+    is_childproject = columns["start"] == "segment_onset"
+    unit = options.time_unit or ("ms" if is_childproject else None)
+    records = row_records(file, table, columns, options, log, in_chat=is_childproject or None)
+    add_times(records, table, columns, unit, log)
+    has_others = not set(table.header) <= {"", *columns.values()}
+    if (
+        has_others
+        and table.typed
+        and not columns["image"]
+        and all(record.keep_by_default for record in records)
+    ):
+        log.caution(
+            f"{table.file}: no column names the speaker, so every row is kept. If one does, pass "
+            "--column speaker=NAME."
+        )
+    yield from join_word_rows(records, table, log) if is_by_word(table) else records
+
+
+def add_times(records: Sequence[Record], table: Table, columns: Columns, unit: str | None, log: Log) -> None:
+    starts, ends = read_times(table, [columns["start"], columns["end"]], unit, log)
+    for record, start, end in zip(records, starts, ends, strict=True):
         record.start, record.end = start, end
         log.check_times(record)
-        yield record
 
 
-def choose_columns(table: Table, options: Options) -> dict[str, str | None]:
-    named = {kind: column_key(name) for kind, name in options.columns.items()}
-    for kind, name in named.items():
-        if name not in table.header:
-            raise InputError(
-                f"{table.file}: no column is called '{options.columns[kind]}'. "
-                f"Choose from: {some_of(table.header, 30)}."
-            )
-    free = {kind: [n for n in names if n not in named.values()] for kind, names in USUAL_NAMES.items()}
-    speech = [name for name in free["text"] if name in table.header]
-    speech = [name for name in speech if name != "caption"] or speech
-    if "text" not in named and len(speech) != 1:
-        problem = (
-            f"{' and '.join(speech)} could each" if speech else f"none of {some_of(table.header)} seems to"
-        )
-        raise InputError(f"{table.file}: {problem} hold the speech. Name the column with --column text=NAME.")
-    columns = {kind: named.get(kind) or table.column(*names) for kind, names in free.items()}
-    if "image" not in named:
-        # `file_name` may hold images and not recordings, and `picture` may hold yes and no.
-        usual = [columns["image"], None if "session" in named else columns["session"]]
-        columns["image"] = next((name for name in usual if _holds_images(table.values(name))), None)
-        if columns["image"] == columns["session"]:
-            columns["session"] = None
-    return columns
-
-
-def _holds_images(cells: list[str]) -> bool:
-    return 2 * sum(cell.lower().endswith(IMAGE_SUFFIXES) for cell in cells) > sum(map(bool, cells))
+def without_media_suffix(name: str) -> str:
+    return re.sub(rf"(?i){MEDIA_SUFFIX}$", "", name)
 
 
 def row_records(
-    file: SourceFile, table: Table, columns: dict[str, str | None], options: Options, log: Log
-) -> Iterator[Record]:
-    """A record for each row, with all but its times."""
-    texts = table.texts(columns["text"])
-    speakers, roles, sessions, children = (
-        table.values(columns[kind]) for kind in ("speaker", "role", "session", "child")
-    )
+    file: SourceFile,
+    table: Table,
+    columns: Columns,
+    options: Options,
+    log: Log,
+    *,
+    sessions: Sequence[str] | None = None,
+    in_chat: bool | None = None,
+) -> list[Record]:
+    """Return a record for each row, with all but its times. `in_chat` says if it has CHAT's notation."""
+    texts, children = table.texts(columns["text"]), table.values(columns["child"])
+    sessions = sessions or table.values(columns["session"])
     # A file's name is taken as it is written, whatever its spaces and accents.
     images = zip(table.texts(columns["image"]), table.values(columns["image"]), strict=True)
     shown = [(name,) if filled else None for name, filled in images]
     ages = read_ages(table, columns["age"], options.age_unit, log)
-    anonymous = not any(speakers) and not any(roles)
     session = f"{file.session}/{table.sheet}" if table.sheet else file.session
-    child, age = "", None
+    records, child, age = [], "", None
     spellings: dict[str, str] = {}
     for index, row in enumerate(table.rows):
         # People write these once and leave the cells below empty, or merge them.
-        session = _MEDIA_SUFFIX.sub("", sessions[index]) or session
+        session = without_media_suffix(sessions[index]) if sessions[index] else session
         child = spellings.setdefault(children[index].casefold().rstrip("."), children[index]) or child
         age = age if ages[index] is None and columns["session"] and not sessions[index] else ages[index]
         record = Record(
-            table.file, row.line, texts[index], session=session, speaker=speakers[index] or roles[index],
-            role=declared_role(roles[index]) or role_of_label(speakers[index]), child=child, age_months=age,
-            images=shown[index], keep_by_default=anonymous, dropped=DAMAGED if row.broken else None,
+            table.file, row.line, texts[index], session=session, child=child, age_months=age,
+            images=shown[index], dropped=DAMAGED if row.broken else None,
         )  # fmt: skip
         if _SPREADSHEET_ERROR.fullmatch(record.text):
             problem = f"a spreadsheet replaced the speech with {record.text}."
             log.damaged(table.file, row.line, problem, "The row is left out.")
             record.dropped = DAMAGED
-        yield record if record.dropped else with_words(record, options, log)
+        records.append(record)
+    speeches = _add_speakers(records, table, columns, log)
+    if in_chat is None and (in_chat := not options.keep_notes and uses_chat_notation(texts)):
+        log.note(f"{table.file} holds CHAT's codes, so its speech is read by CHAT's rules.")
+    for record, speech in zip(records, speeches, strict=True):
+        if in_chat and not record.dropped:
+            with_chat_words(record, log, speech)
+        elif not record.dropped:
+            with_words(record, options, log, speech)
+    return records
+
+
+def _add_speakers(records: list[Record], table: Table, columns: Columns, log: Log) -> list[str]:
+    """Give each record its speaker and role, and return the speech without any label."""
+    speakers, roles = table.values(columns["speaker"]), table.values(columns["role"])
+    speeches = [record.text for record in records]
+    kinds = table.values("speaker_type")  # a recogniser's: FEM, MAL, CHI or OCH
+    in_speech = not any((*speakers, *roles, *kinds)) and not columns["image"]
+    if in_speech:
+        labelled = split_labels(speeches, table.file, log)
+        speakers, speeches = [label for label, _ in labelled], [speech for _, speech in labelled]
+    for record, speaker, role, kind in zip(records, speakers, roles, kinds, strict=True):
+        record.speaker = speaker or role or kind
+        record.role = declared_role(role) or role_of_label(speaker) or role_of_label(kind)
+    if table.typed:
+        # NA says that the speaker is unknown, and a row that is broken may have named another.
+        written = zip(table.texts(columns["speaker"] or columns["role"]), table.rows, strict=True)
+        carry_speakers(
+            records, log, new_turns={i for i, (cell, row) in enumerate(written) if cell or row.broken}
+        )
+    if in_speech or not any(record.speaker for record in records):
+        keep_unlabelled(records, log)
+    if not any(record.role == TARGET_CHILD for record in records):
+        children = [record for record in records if record.role == "Child" and record.speaker != "OCH"]
+        if any(roles) and len({record.speaker for record in children}) == 1:
+            for record in children:
+                record.role = TARGET_CHILD
+    return speeches

@@ -1,6 +1,5 @@
 """Corpora that are already tokens: the splits that Wang et al. released, and our own utterances.jsonl."""
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import fields
@@ -8,11 +7,11 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from data_pipelines.options import Options
+from data_pipelines.readers.sources import SourceFile
 from data_pipelines.records import DAMAGED, Log, Record
 from data_pipelines.roles import role_of_label
-from data_pipelines.sources import SourceFile
 from jaxchild.data.corpus import SPLITS, Utterance
-from jaxchild.data.text import numbered_lines
+from jaxchild.data.text import numbered_lines, parse_json
 from jaxchild.errors import InputError
 
 AUTHORS_FILES = tuple(f"{split}.json" for split in SPLITS)
@@ -29,11 +28,7 @@ def authors_files(folder: Path) -> list[Path]:
 
 
 def read_authors_split(file: SourceFile, text: str, options: Options, log: Log) -> Iterator[Record]:
-    try:
-        content = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        line = getattr(error, "lineno", 1)
-        raise InputError(f"{file.name}:{line}: not valid JSON ({error}). Restore the file.") from None
+    content = parse_json(text, file.name)
     entries = content.get("data") if isinstance(content, dict) else None
     if not isinstance(entries, list):
         raise InputError(f'{file.name}: expected {{"data": [{{"utterance": "..."}}, ...]}}.')
@@ -69,8 +64,8 @@ def are_utterances(text: str) -> bool:
     """Whether JSON Lines are ours: a list of tokens, and no field that we do not write."""
     line = re.search(r"(?m)^ *\{.*", text)
     try:
-        first = json.loads(line[0] if line else "{}")
-    except (ValueError, RecursionError):
+        first = parse_json(line[0] if line else "{}", "")
+    except InputError:
         return False
     return isinstance(first.get("tokens"), list) and set(first) <= {field.name for field in fields(Utterance)}
 
@@ -80,10 +75,10 @@ def read_utterances(file: SourceFile, text: str, options: Options, log: Log) -> 
         if not line.strip():
             continue
         try:
-            written = json.loads(line)
+            written = parse_json(line, file.name, number)
             known = Utterance(**{"split": "train", **written})
             _check_types(known)
-        except (ValueError, TypeError, RecursionError) as error:
+        except (ValueError, TypeError) as error:
             log.damaged(file.name, number, f"not an utterance ({error}).", "The line is left out.")
             yield Record(file.name, number, line, keep_by_default=True, tokens=(), dropped=DAMAGED)
             continue
@@ -96,6 +91,7 @@ def read_utterances(file: SourceFile, text: str, options: Options, log: Log) -> 
             role=role_of_label(known.speaker), child=known.child or "", age_months=known.age_months,
             start=known.start, end=known.end, keep_by_default=True, tokens=known.tokens, tags=known.tags,
             tag_source="utterances.jsonl", split=written.get("split"), images=known.images,
+            relations=known.relations,
         )  # fmt: skip
 
 

@@ -10,8 +10,8 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from unicodedata import normalize
 
+from data_pipelines.readers.sources import IMAGE_SUFFIXES
 from data_pipelines.records import some_of
-from data_pipelines.sources import IMAGE_SUFFIXES
 from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.errors import InputError
 

@@ -9,7 +9,19 @@ from jaxchild.errors import InputError
 
 
 def open_features(data: str | None, corpus: Corpus) -> Features:
-    """The features of `corpus`, which was opened from `data`. None means the demo."""
+    """Open the image features that `jaxchild features` made for a corpus.
+
+    Args:
+        data: The prepared corpus's folder, a TFDS folder, or None for the demo.
+        corpus: The corpus that was opened from `data`.
+
+    Returns:
+        The features, whose vectors stay on disk.
+
+    Example:
+        >>> open_features("corpora/album", open_corpus("corpora/album")).vectors.shape[1:]
+        (3, 2048)
+    """
     if data is None:
         from data_pipelines.vision.demo import demo_features
 

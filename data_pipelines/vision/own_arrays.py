@@ -10,12 +10,12 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from data_pipelines.records import Log
-from data_pipelines.sources import IMAGE_SUFFIXES, decode
+from data_pipelines.readers.sources import IMAGE_SUFFIXES
 from data_pipelines.vision.clips import MOST_FRAMES, Problem, recording_names
 from data_pipelines.vision.store import StoreWriter
 from data_pipelines.vision.tally import Tally
 from jaxchild.data.corpus import Corpus, Utterance
+from jaxchild.data.text import read_text
 from jaxchild.errors import InputError
 
 _MOMENT = re.compile(r"(.+)@(\d+(?:\.\d*)?)")
@@ -70,7 +70,7 @@ def _read(path: Path, ids: Path | None) -> tuple[np.ndarray, list[str], np.ndarr
     if mean is not None and (mean.shape != vectors.shape[-1:] or mean.dtype.kind not in "fiub"):
         raise InputError(f"{path}: 'mean' must be {vectors.shape[-1]} numbers, not {list(mean.shape)}.")
     if ids is not None:
-        text = decode(ids.read_bytes(), str(ids), None, Log())
+        text = read_text(ids)
         names = [line.strip() for line in text.split("\n") if line.strip()]
     elif "ids" in arrays and arrays["ids"].ndim == 1 and arrays["ids"].dtype.kind in "US":
         names = [n.decode(errors="replace") if isinstance(n, bytes) else n for n in arrays["ids"].tolist()]

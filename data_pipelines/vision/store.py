@@ -1,9 +1,9 @@
 """Writing a feature store. It grows in a folder of its own, and takes its place only when it is whole."""
 
-import hashlib
 import json
 import os
 import shutil
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -19,9 +19,10 @@ from jaxchild.data.features import (
     UNFINISHED_FOLDER,
     index_checksum,
     scene_fingerprint,
+    store_fingerprint,
 )
 from jaxchild.errors import InputError
-from jaxchild.files import replacing, write_json
+from jaxchild.files import replacing, write_versioned_json
 
 _CHECKPOINT = "checkpoint.npz"
 _FLOAT16 = np.dtype("<f2")
@@ -58,7 +59,7 @@ class StoreWriter:
         self._frame_shape = frame_shape
         self._recipe = json.loads(json.dumps(recipe))
         self.frame_bytes = frame_shape[0] * frame_shape[1] * _FLOAT16.itemsize
-        self.frames = 0
+        self.frames = self._appended_checksum = 0
         self.resumed = self._resume(overwrite)
         if not self.resumed:
             shutil.rmtree(self._folder, ignore_errors=True)
@@ -80,6 +81,12 @@ class StoreWriter:
                 if stream.seek(0, os.SEEK_END) < size:
                     raise ValueError("vectors.npy is cut short")
                 stream.truncate(size)
+                stream.seek(size - frames * self.frame_bytes)
+                checksum = 0
+                while block := stream.read(2**24):
+                    checksum = zlib.crc32(block, checksum)
+                if checksum != saved.pop("checksum", checksum):
+                    raise ValueError("vectors.npy is damaged")
         except Exception as error:  # NumPy passes on whatever zipfile raises
             if overwrite:
                 return {}
@@ -87,7 +94,7 @@ class StoreWriter:
                 f"The unfinished features in {self._folder} cannot be resumed: {error}. "
                 "Run the command as it was, or pass --overwrite to start again."
             ) from None
-        self.frames = frames
+        self.frames, self._appended_checksum = frames, checksum
         return saved
 
     def _write_header(self, stream: BinaryIO) -> int:
@@ -113,19 +120,27 @@ class StoreWriter:
         return first, len(vectors)
 
     def write(self, first: int, vectors: Float[np.ndarray, "frame view width"], source: str) -> None:
+        content = _as_float16(vectors, source).reshape(len(vectors), *self._frame_shape).tobytes()
         with self._vectors.open("rb+") as stream:
             stream.seek(self._start + first * self.frame_bytes)
-            stream.write(_as_float16(vectors, source).reshape(len(vectors), *self._frame_shape).tobytes())
+            stream.write(content)
+        self._appended_checksum = zlib.crc32(content, self._appended_checksum)
         self.frames = max(self.frames, first + len(vectors))
 
     def checkpoint(self, state: Mapping[str, Any]) -> None:
         """Make the frames so far last. A later writer finds `state` in `resumed`."""
         self._flush()
         with replacing(self._folder / _CHECKPOINT) as scratch:
-            np.savez(scratch, recipe=json.dumps(self._recipe), frames=self.frames, **state)
+            np.savez(
+                scratch,
+                recipe=json.dumps(self._recipe),
+                frames=self.frames,
+                checksum=self._appended_checksum,
+                **state,
+            )
 
     def _flush(self) -> int:
-        """Returns where the vectors start."""
+        """Write the header, and return where the vectors start."""
         with self._vectors.open("rb+") as stream:
             start = self._write_header(stream)
             stream.flush()
@@ -141,23 +156,21 @@ class StoreWriter:
         report: Mapping[str, Any],
     ) -> None:
         mean, shape = _as_float16(mean, "the mean image"), [self.frames, *self._frame_shape]
-        checksum, start = index_checksum(mean, spans), self._flush()
-        with self._vectors.open("rb") as stream:
-            stream.seek(start)
-            digest = hashlib.file_digest(stream, lambda: hashlib.sha256(f"{shape}{checksum}".encode()))
+        checksum = index_checksum(mean, spans)
+        self._flush()
         for name, array in (("spans", spans), ("mean", mean)):
             with replacing(self._folder / f"{name}.npy") as scratch:
                 np.save(scratch, array)
         header = {
             "format": FORMAT,
             "corpus": scene_fingerprint(corpus),
-            "fingerprint": digest.hexdigest(),
+            "fingerprint": store_fingerprint(self._vectors, checksum),
             "index_checksum": checksum,
             "shape": shape,
             "encoder": dict(encoder),
             "report": dict(report),
         }
-        write_json(self._folder / HEADER, header)
+        write_versioned_json(self._folder / HEADER, header)
         finished, replaced = self._folder.with_name(FOLDER), self._folder.with_name(f".replaced-{FOLDER}")
         shutil.rmtree(replaced, ignore_errors=True)
         if finished.exists():

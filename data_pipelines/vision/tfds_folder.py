@@ -15,6 +15,7 @@ import numpy as np
 from data_pipelines.offline_tensorflow import load_tensorflow, load_tfds
 from data_pipelines.vision.store import StoreWriter
 from jaxchild.data.corpus import Corpus, Utterance, is_corpus
+from jaxchild.data.corpus_folder import HEADER, LINES
 from jaxchild.data.features import load_features, scene_fingerprint
 from jaxchild.errors import InputError
 from jaxchild.machine import cache_folder
@@ -59,7 +60,7 @@ def _description(folder: Path) -> dict[str, Any]:
     try:
         described = json.loads((folder / "metadata.json").read_bytes())[KEY]
         is_newer = described["format"] > FORMAT
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+    except (FileNotFoundError, ValueError, KeyError, TypeError, RecursionError):
         raise InputError(f"{folder} is a TFDS data set without jaxchild's metadata.json. {_CURE}") from None
     if is_newer:
         raise InputError(f"{folder} was packaged by a newer jaxchild. Upgrade jaxchild.")
@@ -85,9 +86,9 @@ def _unpack(folder: Path, described: dict[str, Any], scratch: Path) -> None:
     if load_features(scratch, corpus).fingerprint != described["fingerprint"]:
         raise InputError(f"The features in {folder} are not those that were packaged. {_CURE}")
     corpus.save(scratch / "text")
-    for file in (scratch / "text").iterdir():
-        file.rename(scratch / file.name)
-    (scratch / "text").rmdir()
+    for name in (LINES, HEADER):
+        (scratch / "text" / name).rename(scratch / name)
+    shutil.rmtree(scratch / "text")
 
 
 def _examples(folder: Path) -> Iterator[dict[str, Any]]:

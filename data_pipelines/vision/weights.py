@@ -16,7 +16,6 @@ _SUFFIXES = (".safetensors", ".pth", ".pt", ".tar", ".bin", ".ckpt")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(.+))?")
 # The authors' DINO checkpoints, their temporal classification ones, and most other people's.
 _HOLDERS = ("teacher", "model_state_dict", "state_dict")
-_SCALAR_IN_NUMPY_1 = "numpy.core.multiarray.scalar"
 
 
 def load_encoder(weights: str) -> tuple[ResNeXt, dict[str, Any]]:
@@ -88,9 +87,12 @@ def _read_checkpoint(path: Path) -> dict[str, np.ndarray]:
             f"{path} is a PyTorch checkpoint, and PyTorch is not installed. "
             "In the project's folder, run: pip install '.[torch]'. Or give weights as safetensors."
         ) from None
-    # DINO also saves its command line, and its rates as NumPy numbers. These are values, and run nothing.
-    scalar = np.float64().__reduce__()[0]
-    values = [argparse.Namespace, np.dtype, np.dtypes.Float64DType, scalar, (scalar, _SCALAR_IN_NUMPY_1)]
+    # DINO also saves its command line and its rates, and temporal classification its accuracies, as NumPy
+    # numbers and arrays. These are values, and run nothing. Arrays of objects stay refused.
+    makers: list[Any] = [np.float64().__reduce__()[0], np.empty(0).__reduce__()[0]]
+    in_numpy_1 = [(maker, f"numpy.core.multiarray.{maker.__name__}") for maker in makers]
+    numbers = {type(np.dtype(code)) for code in "?efd" + np.typecodes["AllInteger"]}
+    values = [argparse.Namespace, np.dtype, np.ndarray, *numbers, *makers, *in_numpy_1]
     try:
         with torch.serialization.safe_globals(values):
             content = torch.load(path, map_location="cpu", weights_only=True)

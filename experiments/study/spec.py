@@ -12,8 +12,8 @@ from typing import Any
 from experiments.evaluating import check_parts
 from experiments.study.selection import Selection
 from jaxchild.config import SECTIONS, Config, load_config, setting_names
+from jaxchild.data.text import read_text
 from jaxchild.errors import InputError, unknown_name
-from jaxchild.evaluation.tables import read_text
 from jaxchild.settings import flatten
 
 _SHIPPED = Path(str(resources.files(__package__) / "shipped"))

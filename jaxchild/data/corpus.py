@@ -1,21 +1,23 @@
 """A prepared corpus, and its format on disk."""
 
+import gc
 import hashlib
 import json
 import os
-import shutil
 import sys
-import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from jaxchild.errors import InputError, unknown_name
-from jaxchild.files import read_versioned_json, write_json, write_text
+from jaxchild.data.corpus_folder import HEADER, LINES, corpus_destination
+from jaxchild.data.corpus_folder import is_corpus as is_corpus
+from jaxchild.errors import DamagedFile, InputError, unknown_name
+from jaxchild.files import read_versioned_json, write_text, write_versioned_json
 
-FORMAT = 1
+FORMAT = 2
 SPLITS = ("train", "val", "test")
 WORD_CLASSES = ("noun", "verb", "adjective", "adverb", "cardinal", "function", "other")
 SYNTHETIC_NOTICE = (
@@ -25,10 +27,24 @@ SYNTHETIC_NOTICE = (
 
 @dataclass(frozen=True, slots=True)
 class Utterance:
-    """One utterance. `tokens` keep their rare words; `tags` hold one of `WORD_CLASSES` per token.
+    """One utterance of a corpus.
 
-    In a transformation task, `tokens` end with the cue and `target` is the answer to write. `images` name
-    the files that show what was in view; an utterance from a video has its session and times instead.
+    Attributes:
+        tokens: Its tokens, with their rare words. In a transformation task, the last is the cue.
+        split: `train`, `val` or `test`.
+        speaker: The speaker's code or name.
+        session: The recording's name.
+        age_months: The child's age.
+        start: Seconds into the recording, as is `end`.
+        tags: One of `WORD_CLASSES` for each token.
+        child: The child who heard it.
+        target: In a transformation task, the answer to write.
+        images: The files that show what was in view. A video's frames are found by session and times.
+        relations: Each token's dependency relation to its head, such as `nsubj`, or "" if it has none.
+
+    Example:
+        >>> Utterance(("look", "!"), "train", tags=("verb", "other"), relations=("root", "punct")).tokens
+        ('look', '!')
     """
 
     tokens: tuple[str, ...]
@@ -42,6 +58,7 @@ class Utterance:
     child: str | None = None
     target: tuple[str, ...] | None = None
     images: tuple[str, ...] | None = None
+    relations: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.tokens, str) or not self.tokens:
@@ -56,6 +73,10 @@ class Utterance:
             if len(self.tags) != len(self.tokens) or not set(self.tags) <= set(WORD_CLASSES):
                 raise InputError(f"'tags' needs one of {', '.join(WORD_CLASSES)} for each token")
             object.__setattr__(self, "tags", tuple(map(sys.intern, self.tags)))
+        if self.relations is not None:
+            if isinstance(self.relations, str) or len(self.relations) != len(self.tokens):
+                raise InputError("'relations' needs a label for each token")
+            object.__setattr__(self, "relations", tuple(map(sys.intern, self.relations)))
         if self.target is not None:
             if isinstance(self.target, str) or not all(
                 isinstance(word, str) and word for word in self.target
@@ -77,8 +98,18 @@ _UTTERANCE_FIELDS = tuple(entry.name for entry in fields(Utterance))
 class Corpus:
     """Utterances in source order, and how they were made.
 
-    `tokenizer` describes how text became tokens, so that test sentences can be treated alike. `tagger` says
-    where the tags came from. `provenance` holds the sources, the options and the summary of `prepare`.
+    Attributes:
+        utterances: Those of all three splits.
+        name: What runs and reports call the corpus.
+        synthetic: Whether a grammar made it.
+        tokenizer: How text became tokens, so that test sentences can be treated alike.
+        tagger: Where the tags came from.
+        provenance: The sources, the options and the summary of `prepare`.
+
+    Example:
+        >>> corpus = Corpus((Utterance(("hi",), "train"), Utterance(("bye",), "val")), "toy")
+        >>> corpus.sentences("val")
+        [('bye',)]
     """
 
     utterances: tuple[Utterance, ...] = field(repr=False)
@@ -89,11 +120,13 @@ class Corpus:
     provenance: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     def split(self, name: str) -> list[Utterance]:
+        """Return the utterances of `train`, `val` or `test`, in order."""
         if name not in SPLITS:
             raise unknown_name("split", name, SPLITS)
         return [utterance for utterance in self.utterances if utterance.split == name]
 
     def sentences(self, split: str) -> list[tuple[str, ...]]:
+        """Return the tokens of each utterance of `train`, `val` or `test`."""
         return [utterance.tokens for utterance in self.split(split)]
 
     @cached_property
@@ -106,18 +139,24 @@ class Corpus:
         return digest.hexdigest()
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the corpus, all or nothing. Only a corpus is ever replaced, and only with `overwrite`."""
-        folder = Path(folder).resolve()
-        check_corpus_destination(folder, overwrite=overwrite)
-        scratch = folder.with_name(f".partial-{uuid.uuid4().hex[:8]}-{folder.name}")
-        try:
-            write_text(scratch / "utterances.jsonl", "".join(map(_json_line, self.utterances)))
-            write_json(scratch / "corpus.json", self.header())
-            _swap_in(scratch, folder)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+        """Write the corpus, all or nothing.
+
+        Args:
+            folder: A new or empty folder.
+            overwrite: Whether to replace a corpus that is there. Nothing else is ever replaced.
+
+        Example:
+            >>> corpus.save("corpora/toy")
+        """
+        lines = "".join(map(_json_line, self.utterances))
+        with corpus_destination(Path(folder), overwrite=overwrite) as staging:
+            write_text(staging / LINES, lines)
+            write_versioned_json(
+                staging / HEADER, self.header() | {"lines_checksum": lines_checksum(lines.encode())}
+            )
 
     def header(self) -> dict[str, Any]:
+        """Return what `corpus.json` says of the corpus."""
         return {
             "format": FORMAT,
             "name": self.name,
@@ -130,48 +169,60 @@ class Corpus:
         }
 
 
-def is_corpus(folder: Path) -> bool:
-    return (folder / "corpus.json").is_file() and (folder / "utterances.jsonl").is_file()
+def lines_checksum(lines: bytes) -> str:
+    # Git and some editors change the line ends, and nothing that is read.
+    return hashlib.sha256(lines.replace(b"\r\n", b"\n")).hexdigest()[:32]
 
 
-def check_corpus_destination(folder: Path, *, overwrite: bool) -> None:
-    """Refuse a destination where saving would destroy something."""
-    if is_corpus(folder):
-        if not overwrite:
-            raise InputError(f"{folder} already holds a corpus. Choose another --out, or pass --overwrite.")
-    elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists and is not a prepared corpus. Choose a new or empty folder.")
+def read_corpus_header(folder: Path) -> dict[str, Any]:
+    return read_versioned_json(folder / HEADER, "prepared corpus", FORMAT)
 
 
 def load_corpus(folder: str | os.PathLike[str]) -> Corpus:
-    """Open a prepared corpus."""
+    """Open a prepared corpus, and check that it is as it was saved.
+
+    Args:
+        folder: One that `jaxchild prepare` or `Corpus.save` wrote.
+
+    Returns:
+        The corpus.
+
+    Example:
+        >>> len(load_corpus("corpora/sarah").utterances)
+        32854
+    """
     folder = Path(folder)
-    header = read_versioned_json(folder / "corpus.json", "prepared corpus", FORMAT)
-    lines = folder / "utterances.jsonl"
-    if not lines.is_file():
-        raise InputError(f"{lines} is missing. Prepare the corpus again.")
-    with lines.open("rb") as stream:
-        utterances = tuple(_parse_line(line, lines, number) for number, line in enumerate(stream, 1))
+    header, path = read_corpus_header(folder), folder / LINES
+    if not path.is_file():
+        raise DamagedFile(f"{path} is missing. Prepare the corpus again.")
+    lines = path.read_bytes()
+    with collector_paused():
+        utterances = tuple(
+            _parse_line(line, path, number) for number, line in enumerate(lines.splitlines(), 1)
+        )
     described = {
         key: header[key] for key in ("synthetic", "tokenizer", "tagger", "provenance") if key in header
     }
     corpus = Corpus(utterances, header.get("name", folder.name), **described)
-    if corpus.fingerprint != header.get("fingerprint"):
-        raise InputError(
-            f"{lines} was cut short or edited after it was prepared. "
+    is_whole = header["format"] == 1 or header.get("lines_checksum") == lines_checksum(lines)
+    if not is_whole or corpus.fingerprint != header.get("fingerprint"):
+        raise DamagedFile(
+            f"{path} was cut short, damaged or edited after it was prepared. "
             "Prepare the corpus again, or give this file to `prepare` to make a new corpus of it."
         )
     return corpus
 
 
-def _swap_in(scratch: Path, folder: Path) -> None:
-    if not folder.exists():
-        scratch.rename(folder)
-        return
-    # File by file, so that whatever else the user keeps in the folder stays. If this is cut short, the
-    # fingerprint no longer matches and the corpus is refused.
-    for name in ("utterances.jsonl", "corpus.json"):
-        (scratch / name).replace(folder / name)
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Utterances hold no cycles, so searching millions of them for cycles is wasted time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _json_line(utterance: Utterance) -> str:
@@ -181,6 +232,6 @@ def _json_line(utterance: Utterance) -> str:
 
 def _parse_line(line: bytes, path: Path, number: int) -> Utterance:
     try:
-        return Utterance(**json.loads(line))
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{path}:{number}: {error}. Prepare the corpus again.") from None
+        return Utterance(**json.loads(line.decode("utf-8-sig" if number == 1 else "utf-8")))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise DamagedFile(f"{path}:{number}: {error}. Prepare the corpus again.") from None

@@ -6,13 +6,14 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float16, Int64
 
 from jaxchild.data.corpus import Corpus
-from jaxchild.errors import InputError
+from jaxchild.errors import DamagedFile, InputError
 from jaxchild.files import read_versioned_json
 
 FORMAT = 1
@@ -45,7 +46,7 @@ class Features:
             raise InputError(f"'spans' must be int64 [utterance, 2], not {_kind(spans)}")
         if (spans < 0).any() or (spans.sum(axis=1) > len(vectors)).any():
             raise InputError(f"'spans' reach outside the {len(vectors):,} frames")
-        # Every vector is checked when a store is written. Reading them all here would take minutes.
+        # Every vector of a store is checked when it is written, and its checksum when it is opened.
         sample = vectors[:: max(len(vectors) // _FRAMES_CHECKED, 1)]
         if not (np.isfinite(mean).all() and np.isfinite(sample).all()):
             raise InputError("some values are NaN, or beyond float16's limit of 65,504")
@@ -68,8 +69,19 @@ def index_checksum(mean: np.ndarray, spans: np.ndarray) -> str:
     return hashlib.sha256(mean.tobytes() + spans.tobytes()).hexdigest()
 
 
+def store_fingerprint(path: Path, index: str) -> str:
+    """Hash every vector in the file, with their shape and the `index_checksum`."""
+    vectors = np.load(path, mmap_mode="r")
+    if not vectors.flags.c_contiguous:
+        raise ValueError(f"{path.name} is not in row order")
+    with path.open("rb") as stream:
+        stream.seek(vectors.offset)
+        start = f"{list(vectors.shape)}{index}".encode()
+        return hashlib.file_digest(stream, lambda: hashlib.sha256(start)).hexdigest()
+
+
 def load_features(corpus_folder: str | os.PathLike[str], corpus: Corpus) -> Features:
-    """Open the features of a prepared corpus. The vectors stay on disk, mapped read-only."""
+    """Open the features of a prepared corpus, and verify them. The vectors stay on disk, mapped read-only."""
     folder = Path(corpus_folder) / FOLDER
     command = f"jaxchild features {corpus_folder}"
     if not folder.exists():
@@ -88,6 +100,10 @@ def load_features(corpus_folder: str | os.PathLike[str], corpus: Corpus) -> Feat
         mean, spans = (np.load(folder / f"{name}.npy") for name in ("mean", "spans"))
         if list(vectors.shape) != header["shape"] or index_checksum(mean, spans) != header["index_checksum"]:
             raise ValueError(f"the arrays are not those that {HEADER} describes")
-        return Features(vectors, mean, spans, header["encoder"], header["fingerprint"])
-    except (ValueError, EOFError, KeyError, FileNotFoundError) as error:
-        raise InputError(f"The features in {folder} are cut short or damaged ({error}). {cure}") from None
+        features = Features(vectors, mean, spans, header["encoder"], header["fingerprint"])
+        if store_fingerprint(folder / "vectors.npy", header["index_checksum"]) != features.fingerprint:
+            raise ValueError("vectors.npy does not match its checksum")
+        return features
+    # NumPy parses an array's header as Python.
+    except (ValueError, EOFError, KeyError, FileNotFoundError, SyntaxError, TypeError, TokenError) as error:
+        raise DamagedFile(f"The features in {folder} are cut short or damaged ({error}). {cure}") from None

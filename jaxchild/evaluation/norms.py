@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxchild.errors import InputError
 from jaxchild.evaluation.acquisition import acquisition_month
-from jaxchild.evaluation.tables import has_header, read_table
+from jaxchild.evaluation.tables import TableFile
 
 _WORDBANK = {"word": ("item_definition", "definition"), "category": ("category",)}
 _OWN_CATEGORIES = {"word": ("word",), "category": ("category",)}
@@ -28,20 +28,30 @@ _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", ".")
 
 
 def read_categories(path: str | os.PathLike[str]) -> dict[str, list[str]]:
-    """`{category: words}` from a Wordbank export (the paper's eight) or a `word,category` table."""
-    path = Path(path)
-    is_wordbank = has_header(path, _WORDBANK) and not has_header(path, _OWN_CATEGORIES)
+    """Read semantic categories. A word that is in two of them is left out, as in the paper.
+
+    Args:
+        path: A Wordbank export, which gives the paper's eight categories, or a `word,category` table.
+
+    Returns:
+        Each category's words, in lower case.
+
+    Example:
+        >>> read_categories("wordbank.csv")["vehicles"][:2]
+        ['airplane', 'bicycle']
+    """
+    file = TableFile(Path(path))
+    is_wordbank = file.has_header(_WORDBANK) and not file.has_header(_OWN_CATEGORIES)
     senses: dict[str, set[str]] = defaultdict(set)
-    for line, cells in read_table(path, _WORDBANK if is_wordbank else _OWN_CATEGORIES):
+    for place, _, _, cells in file.entries(_WORDBANK if is_wordbank else _OWN_CATEGORIES):
         entry, category = cells["word"].lower(), cells["category"].lower()
         if not entry:
-            raise InputError(f"{path}:{line}: the word is missing. Fill it in, or delete the row.")
+            raise InputError(f"{place}: the word is missing. Fill it in, or delete the row.")
         if category not in _MISSING:
             for word in _wordbank_words(entry) if is_wordbank else [entry]:
                 senses[word].add(category)
     categories = defaultdict(list)
     for word, (category, *others) in senses.items():
-        # Like the paper, leave out a word that is in two categories.
         if not others and (not is_wordbank or category in _WORDBANK_CATEGORIES):
             categories[_WORDBANK_CATEGORIES[category] if is_wordbank else category].append(word)
     if len(categories) < 2:
@@ -58,21 +68,29 @@ def _wordbank_words(entry: str) -> list[str]:
 
 
 def read_acquisition_ages(path: str | os.PathLike[str]) -> dict[str, float]:
-    """`{word: months}` from a Wordbank export with a column of shares for each month.
+    """Read the ages at which children acquire words.
 
-    A word with two entries, or with no age (see `acquisition_month`), is left out.
+    Args:
+        path: A Wordbank export, with a column for each month of the shares of children who say each word.
+
+    Returns:
+        Each word's age in months. A word with two entries, or no age (see `acquisition_month`), is left out.
+
+    Example:
+        >>> ages = read_acquisition_ages("wordbank.csv")
+        >>> ages["spoon"] < ages["fork"]
+        True
     """
-    path = Path(path)
     months = {str(month): (str(month), f"X{month}") for month in range(1, 73)}
     ages: dict[str, list[float | None]] = defaultdict(list)
-    for line, cells in read_table(path, {"word": (*_WORDBANK["word"], "word")}, months):
+    for place, _, _, cells in TableFile(Path(path)).entries({"word": (*_WORDBANK["word"], "word")}, months):
         entry, shares = cells.pop("word").lower(), {}
         for month, text in cells.items():
             if text.lower() in _MISSING:
                 continue
             if not entry or not re.fullmatch(r"0?[.,]\d+|0|1([.,]0*)?", text):
                 raise InputError(
-                    f"{path}:{line}: expected a word and shares from 0 to 1, not '{entry}' and '{text}'."
+                    f"{place}: expected a word and shares from 0 to 1, not '{entry}' and '{text}'."
                 )
             shares[int(month)] = float(text.replace(",", "."))
         age = acquisition_month(np.array(list(shares)), np.array(list(shares.values())))
@@ -87,10 +105,21 @@ def read_acquisition_ages(path: str | os.PathLike[str]) -> dict[str, float]:
 
 
 def read_animacy(path: str | os.PathLike[str]) -> dict[str, float]:
-    """`{word: rating}` from a table with the columns `Word` and `AnimPhysical` (or `animacy`)."""
-    path = Path(path)
+    """Read ratings of animacy.
+
+    Args:
+        path: A table with the columns `Word` and `AnimPhysical` (or `animacy`).
+
+    Returns:
+        Each word's rating.
+
+    Example:
+        >>> read_animacy("animacy.csv")["acrobat"]
+        648.0
+    """
+    columns = {"word": ("Word",), "rating": ("AnimPhysical", "animacy")}
     ratings: dict[str, float] = {}
-    for line, cells in read_table(path, {"word": ("Word",), "rating": ("AnimPhysical", "animacy")}):
+    for place, _, _, cells in TableFile(Path(path)).entries(columns):
         word, text = cells["word"].lower(), cells["rating"].replace("\u2212", "-")
         if text.lower() in _MISSING:
             continue
@@ -101,20 +130,30 @@ def read_animacy(path: str | os.PathLike[str]) -> dict[str, float]:
             or re.search(r",\d{3}$", text)
         ):
             raise InputError(
-                f"{path}:{line}: expected a word and a plain number such as 412.5, not '{word}' and '{text}'."
+                f"{place}: expected a word and a plain number such as 412.5, not '{word}' and '{text}'."
             )
         rating = float(text.replace(",", "."))
         if ratings.setdefault(word, rating) != rating:
-            raise InputError(
-                f"{path}:{line}: '{word}' was already rated {ratings[word]:g}. Keep one row for it."
-            )
+            raise InputError(f"{place}: '{word}' was already rated {ratings[word]:g}. Keep one row for it.")
     if not ratings:
         raise InputError(f"{path} has no ratings. Fill in its 'AnimPhysical' column.")
     return ratings
 
 
 def animacy(words: Iterable[str], ratings: Mapping[str, float]) -> dict[str, float | None]:
-    """The rating of each word's lemma as a noun, by NLTK's WordNet lemmatizer, or None if it has none."""
+    """Look up the animacy of nouns by their lemmas, which NLTK's WordNet lemmatizer finds.
+
+    Args:
+        words: Nouns in any form.
+        ratings: From `read_animacy`.
+
+    Returns:
+        Each word's rating, or None if its lemma has none.
+
+    Example:
+        >>> animacy(["dogs", "blicket"], {"dog": 612.5})
+        {'dogs': 612.5, 'blicket': None}
+    """
     from nltk.stem import WordNetLemmatizer
 
     lemmatize = WordNetLemmatizer().lemmatize

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from jaxchild.data.text import read_json, tidy_text
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.evaluation.formulas import Formula, parse_formula
-from jaxchild.evaluation.tables import read_table
+from jaxchild.evaluation.tables import TableFile
 
 METRICS = ("sum", "mean", "median", "min", "max", "range")
 WHOLE_SENTENCE = "*"
@@ -130,8 +130,7 @@ def _member(parent: object, key: str, kind: Any, owner: str, may_be_empty: bool 
 
 def _read_typed_table(path: Path) -> RegionSuite:
     cells, formulas, names, labels = [], [], dict[str, str](), {"item": "", "condition": ""}
-    for line, row in read_table(path, ITEM_AND_CONDITION, _OPTIONAL, others=True):
-        source = f"{path}:{line}"
+    for source, _, _, row in TableFile(path).entries(ITEM_AND_CONDITION, _OPTIONAL, others=True):
         if formula := row.pop("prediction", ""):
             formulas.append((source, formula))
             if not any(row.values()):

@@ -23,7 +23,7 @@ from jaxchild.evaluation.region_suites import (
     plain_key,
 )
 from jaxchild.evaluation.scoring import Sentence, TokenModel
-from jaxchild.evaluation.tables import read_table
+from jaxchild.evaluation.tables import TableFile
 from jaxchild.evaluation.variation import as_numbers
 
 TokenScorer = Callable[[list[Sentence]], Sequence[ArrayLike]]
@@ -203,18 +203,18 @@ def _checked_losses(score: TokenScorer, sentences: list[Sentence]) -> dict[Sente
 
 def _read_surprisals(path: Path, suite: RegionSuite) -> Float[np.ndarray, "item condition region"]:
     found: dict[tuple[str, ...], float] = {}
-    for line, row in read_table(path, ITEM_AND_CONDITION | REGION | _SURPRISAL, {"suite": ("suite",)}):
+    for place, _, _, row in TableFile(path).entries(
+        ITEM_AND_CONDITION | REGION | _SURPRISAL, {"suite": ("suite",)}
+    ):
         if row.get("suite", suite.name).casefold() != suite.name.casefold():
             continue
         key = tuple(plain_key(row[name]).casefold() for name in ("item", "condition", "region"))
         if key in found:
-            raise InputError(
-                f"{path}:{line}: this region was given above. Keep one model's and one seed's rows."
-            )
+            raise InputError(f"{place}: this region was given above. Keep one model's and one seed's rows.")
         try:
             found[key] = float(row["surprisal"].replace(",", "."))
         except ValueError:
-            raise InputError(f"{path}:{line}: the surprisal '{row['surprisal']}' is not a number.") from None
+            raise InputError(f"{place}: the surprisal '{row['surprisal']}' is not a number.") from None
     bits = []
     for item, condition, (region, name) in product(suite.items, suite.conditions, suite.regions.items()):
         keys = ((item.casefold(), condition.casefold(), label.casefold()) for label in (region, name))

@@ -1,121 +1,110 @@
-"""Read the small tables that analyses take: CSV, TSV or Excel, with columns found by name."""
+"""The small tables that analyses take, with columns found by name. Any fault in them is an error."""
 
-import csv
-import io
-import re
-import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple, NoReturn
 
-from jaxchild.data.text import read_text, tidy_text
+from jaxchild.data.tables import Row, Table, column_key, delimited_table, find_header
+from jaxchild.data.text import decode, read_bytes, tidy_text
+from jaxchild.data.workbooks import is_workbook, read_sheets, sheet_tables
 from jaxchild.errors import InputError
 
+# Each key that the caller wants, with the headers that may stand for it.
 Columns = Mapping[str, Sequence[str]]
-Row = tuple[int, list[str]]
-_TITLE_ROWS = 20
 
 
-def has_header(path: Path, required: Columns) -> bool:
-    return any(_find_header(rows, required) for rows in _readings(path))
+class Entry(NamedTuple):
+    """One row. `place` is its file, sheet and line; `sheet` is empty unless several sheets hold tables."""
+
+    place: str
+    line: int
+    sheet: str
+    cells: dict[str, str]
 
 
-def read_table(
-    path: Path, required: Columns, optional: Columns | None = None, others: bool = False
-) -> list[tuple[int, dict[str, str]]]:
-    """Each row's line number and its cells. `Columns` maps a key to the headers that may stand for it.
+class TableFile:
+    """A CSV, TSV or Excel file, read once however many headers are looked for."""
 
-    With `others`, the remaining columns come too, under their own headers.
-    """
-    for rows in _readings(path):
-        if header := _find_header(rows, required):
-            places = _places(path, header, {**required, **(optional or {})})
-            if others:
-                rest = (cell for place, cell in enumerate(header[1]) if place not in places.values())
-                places = _places(path, header, {tidy_text(cell): [cell] for cell in rest}) | places
-            table = list(_records(path, rows, header[1], places))
-            if not table:
-                raise InputError(f"{path} has a header and no rows.")
-            return table
-    names = " and ".join(f"'{headers[0]}'" for headers in required.values())
-    raise InputError(f"{path}:1: no header row was found. The table needs the columns {names}.")
+    def __init__(self, path: Path) -> None:
+        self.path, self._content = path, read_bytes(path)
 
+    @cached_property
+    def sheets(self) -> dict[str, list[Row]]:
+        return read_sheets(self._content, str(self.path)) if is_workbook(self._content) else {}
 
-def _readings(path: Path) -> Iterator[Iterator[Row]]:
-    """The file's rows under each delimiter, or those of each sheet: the header tells which is meant."""
-    if path.suffix.lower() == ".xlsx":
-        yield from _sheets(path)
-        return
-    text = read_text(path)
-    for delimiter in ",\t;|":
-        yield _delimited_rows(path, text, delimiter)
+    @cached_property
+    def text(self) -> str:
+        return "" if is_workbook(self._content) else decode(self._content, str(self.path))
 
+    def has_header(self, required: Columns) -> bool:
+        return bool(self._tables(required)[0])
 
-def _delimited_rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = 1
-    try:
-        for cells in reader:
-            yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(
-            f'{path}:{line}: {error}. Put a cell that holds a quote in quotes, and double its own: "a ""b""".'
-        ) from None
+    def entries(
+        self, required: Columns, optional: Columns | None = None, *, others: bool = False
+    ) -> list[Entry]:
+        """Return the rows of every sheet that has the `required` columns, and warn of any that has not.
 
+        With `others`, a row also has the remaining columns, under their headers as they are written.
+        """
+        tables, unread = self._tables(required, optional)
+        names = " and ".join(f"'{headers[0]}'" for headers in required.values())
+        if not tables:
+            raise InputError(f"{self.path}:1: no header row was found. The table needs the columns {names}.")
+        for title in unread:
+            warnings.warn(
+                f"{self.path}: sheet '{title}' lacks the columns {names}, and is not read.", stacklevel=3
+            )
+        entries = [
+            entry for table in tables for entry in _entries(table, {**required, **(optional or {})}, others)
+        ]
+        if not entries:
+            raise InputError(f"{self.path} has a header and no rows.")
+        return entries
 
-def _sheets(path: Path) -> Iterator[Iterator[Row]]:
-    import openpyxl
-
-    try:
-        workbook = openpyxl.load_workbook(path, data_only=True)
-    except (zipfile.BadZipFile, KeyError, ValueError):
-        raise InputError(f"{path} is not an Excel workbook. Save it again as .xlsx or .csv.") from None
-    for sheet in workbook.worksheets:
-        rows = (
-            ["" if cell is None else str(cell) for cell in row] for row in sheet.iter_rows(values_only=True)
+    def _tables(self, required: Columns, optional: Columns | None = None) -> tuple[list[Table], list[str]]:
+        needed, further = (
+            [set(map(_key, names)) for names in each.values()] for each in (required, optional or {})
         )
-        yield enumerate(rows, 1)
+
+        def score(header: set[str]) -> int:
+            keys = set(map(_key, header))
+            return sum(bool(keys & names) for names in needed + further) * all(
+                keys & names for names in needed
+            )
+
+        if found := find_header(self.text, score):
+            return [delimited_table(self.text, str(self.path), found, refuse)], []
+        return sheet_tables(self.sheets, str(self.path), score, refuse)
+
+
+def refuse(problem: str, outcome: str) -> NoReturn:
+    raise InputError(f"{problem} Mend or delete it.")
 
 
 def _key(header: str) -> str:
-    return re.sub(r"[\W_]", "", header.lower())
+    return column_key(header).replace("_", "")
 
 
-def _find_header(rows: Iterator[Row], required: Columns) -> Row | None:
-    try:
-        for _, (line, cells) in zip(range(_TITLE_ROWS), rows, strict=False):
-            present = set(map(_key, cells))
-            if all(present & set(map(_key, headers)) for headers in required.values()):
-                return line, cells
-    except InputError:
-        pass  # Quotes do not parse under the wrong delimiter.
-    return None
-
-
-def _places(path: Path, header: Row, columns: Columns) -> dict[str, int]:
-    line, keys = header[0], list(map(_key, header[1]))
-    places = {}
-    for name, headers in columns.items():
-        if found := next((key for key in map(_key, headers) if key in keys), None):
-            if keys.count(found) > 1:
-                raise InputError(f"{path}:{line}: two columns are called '{found}'. Rename or delete one.")
-            places[name] = keys.index(found)
-    return places
-
-
-def _records(
-    path: Path, rows: Iterable[Row], header: list[str], places: Mapping[str, int]
-) -> Iterator[tuple[int, dict[str, str]]]:
-    width = max(place for place, cell in enumerate(header) if cell.strip()) + 1
-    for line, cells in rows:
-        if not "".join(cells).strip() or cells == header:
-            continue
-        if "".join(cells[width:]).strip():
+def _entries(table: Table, columns: Columns, others: bool) -> Iterator[Entry]:
+    table.header = list(map(_key, table.header))
+    found = {name: table.column(*map(_key, headers)) for name, headers in columns.items()}
+    texts = {name: table.texts(column) for name, column in found.items() if column}
+    if others:
+        for key, title in zip(table.header, table.titles, strict=True):
+            if key and key not in found.values():
+                texts.setdefault(tidy_text(title), table.texts(key))
+    width = max(place for place, key in enumerate(table.header) if key) + 1
+    for index, row in enumerate(table.rows):
+        place = f"{table.file}:{row.line}"
+        if any(row.cells[width:]):
             raise InputError(
-                f"{path}:{line}: this row has more cells than the header's {width}. "
+                f"{place}: the row has more cells than the header's {width}. "
                 "Name every column, and put quotes around a cell that holds the delimiter."
             )
-        record = {name: cells[place] if place < len(cells) else "" for name, place in places.items()}
-        if any("\n" in cell.strip() for cell in record.values()):
-            raise InputError(f"{path}:{line}: a cell runs over several lines. Close its quote, or join them.")
-        yield line, {name: tidy_text(cell) for name, cell in record.items()}
+        if any("\n" in cells[index] for cells in texts.values()):
+            raise InputError(f"{place}: a cell runs over several lines. Close its quote, or join them.")
+        yield Entry(
+            place, row.line, table.sheet, {name: tidy_text(cells[index]) for name, cells in texts.items()}
+        )

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from data_pipelines import tokenizer_for
 from data_pipelines.readers.chat_line import spoken_words, take_times
-from data_pipelines.readers.grid import delimited_table
 from data_pipelines.readers.notes import remove_notes
 from data_pipelines.readers.saycam import saycam_seconds
 from data_pipelines.records import LineError, Log
+from jaxchild.data.tables import delimited_table, find_header
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 words = st.text("abdeéжש", min_size=2, max_size=6)
@@ -105,6 +105,7 @@ def test_tables_read_back_as_written(rows, delimiter, quoting):
     stream = io.StringIO()
     writer = csv.writer(stream, delimiter=delimiter, quoting=quoting, lineterminator="\n")
     writer.writerows([["A title"], [], ["Speaker ", "TEXT", "x"], *rows])
-    table = delimited_table(stream.getvalue(), "t", {"speaker", "text"}, {"text"}, Log(strict=True))
+    header = find_header(stream.getvalue(), lambda keys: len(keys & {"speaker", "text"}))
+    table = delimited_table(stream.getvalue(), "t", header, Log(strict=True).report)
     assert table.header == ["speaker", "text", "x"]
     assert [tuple(row.cells) for row in table.rows] == rows

@@ -122,7 +122,7 @@ def test_an_elan_tier_can_be_chosen(read):
     [
         ("a.eaf", ELAN[:400], r"a.eaf:\d: broken XML"),
         ("a.eaf", ELAN.replace("?>", '?><!DOCTYPE a [<!ENTITY e "x">]>'), "entities"),
-        ("a.json", '[{"text": "hi"}]', "JSON Lines"),
+        ("a.json", '["hi"]', "JSON Lines"),
         ("a.txt", "{\\rtf1 hi}", "not a format"),
         ("a.txt", "1\tMom\thi\n2\tMom\tho\n", "--column"),
         ("a.xls", b"\xd0\xcf\x11\xe0\0\0", "not text"),

@@ -41,9 +41,9 @@ def test_without_parents(read, chat):
 
 
 def test_rows_without_a_speaker(read):
-    table = "speaker,text\nMom,one\n,two\n"
+    table = "speaker,text\nMom,one\nMom,two\n,three\n"
     assert "left out: unlabelled" in read("a.csv", table).warnings
-    assert read("a.csv", table, speakers=("parents", "unlabelled")).texts == ["one", "two"]
+    assert read("a.csv", table, speakers=("parents", "unlabelled")).texts == ["one", "two", "three"]
 
 
 def test_ages(prepared, family):

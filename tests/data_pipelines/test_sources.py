@@ -3,9 +3,9 @@ import zipfile
 
 import pytest
 
-from data_pipelines import sources
-from data_pipelines.readers import grid
+from data_pipelines.readers import sources
 from jaxchild import InputError
+from jaxchild.data import workbooks
 from jaxchild.data.text import MAX_FILE_BYTES
 
 
@@ -57,7 +57,8 @@ def test_a_huge_file_is_refused_unread(prepared, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "module", "limit"), [("a.zip", sources, "MAX_ZIP_BYTES"), ("a.xlsx", grid, "MAX_FILE_BYTES")]
+    ("name", "module", "limit"),
+    [("a.zip", sources, "MAX_ZIP_BYTES"), ("a.xlsx", workbooks, "MAX_FILE_BYTES")],
 )
 def test_an_archive_that_expands_too_far_is_refused(prepared, tmp_path, monkeypatch, name, module, limit):
     monkeypatch.setattr(module, limit, 2**20)

@@ -118,7 +118,8 @@ def test_the_interval_of_a_mean_covers_the_truth():
     [
         ("a.txt", "a\nb\nc\n", "a.txt:3: an odd number"),
         ("a.txt", "a\n\nb\nc\nd\n", "a.txt:2: a blank line splits a pair"),
-        ("a.txt", "a\tb\nc\td\n", "a.txt:1: Zorro's layout"),
+        ("a.txt", "a\tb\nc\td\n", "a.txt:1: no header row"),
+        ("a.txt", "a\nb\tc\n", "a.txt:2: Zorro's layout"),
         ("a.txt", "\n", "a.txt is empty"),
         (
             "a.jsonl",
@@ -129,11 +130,11 @@ def test_the_interval_of_a_mean_covers_the_truth():
         ("a.csv", "first,second\na,b", "a.csv:1: no header row"),
         ("a.csv", "good,bad\n", "a header and no rows"),
         ("a.csv", "good,bad\na,b\nc,\n", "a.csv:3: 'ungrammatical' is missing"),
-        ("a.csv", "good,bad\nwell, yes,no\n", "a.csv:2: this row has more cells"),
-        ("a.csv", 'good,bad\n"a,b\nc,d\n', "a.csv:2: unexpected end"),
+        ("a.csv", "good,bad\nwell, yes,no\n", "a.csv:2: the row has more cells"),
+        ("a.csv", 'good,bad\n"a,b\nc,d\n', "a.csv:2: a quotation mark"),
         ("a.csv", "good,bad,good\na,b,c\n", "two columns are called 'good'"),
         ("a.csv", "paradigm,good,bad\ncase,a,b\nCase.,c,d\n", "a.csv:3: the paradigm 'Case.' was 'case'"),
-        ("a.xlsx", "good,bad", "not an Excel workbook"),
+        ("a.xlsx", "PK\3\4", "not a readable xlsx"),
         ("a.pdf", "", "holds no minimal pairs"),
     ],
 )

@@ -7,16 +7,16 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from data_pipelines.options import Options
-from data_pipelines.readers import FORMATS, read_file
+from data_pipelines.readers.formats import FORMATS, read_file
+from data_pipelines.readers.sources import SourceFile, find_files
 from data_pipelines.readers.tokenized import AUTHORS_FILES, authors_files
 from data_pipelines.records import Log, Record, StrictError, some_of
-from data_pipelines.sources import find_files
 from jaxchild.data.corpus import is_corpus
 from jaxchild.errors import InputError, unknown_name
 
 
 def read_paths(paths: Sequence[Path], options: Options, log: Log) -> tuple[list[Record], Counter[str]]:
-    """Every utterance in source order, and how many files of each format held them."""
+    """Return every utterance in source order, and how many files of each format held them."""
     if options.format is not None and options.format not in FORMATS:
         raise unknown_name("format", options.format, FORMATS)
     records: list[Record] = []
@@ -25,13 +25,12 @@ def read_paths(paths: Sequence[Path], options: Options, log: Log) -> tuple[list[
     first_with: dict[bytes, str] = {}
     copies = []
     with ExitStack() as archives:
-        for file in find_files([inner for path in paths for inner in _layout(path)], archives, log):
+        for file in source_files(paths, archives, log):
             try:
                 content = file.read()
                 kind, found = read_file(file, content, options, log)
-                if (
-                    not found and kind == "chat" and b"@End" in content
-                ):  # valid: a recording not yet transcribed
+                # A recording that is not yet transcribed is valid.
+                if not found and kind == "chat" and b"@End" in content:
                     log.note(f"{file.name} has headers and no utterances.")
                     continue
                 if not found:
@@ -58,6 +57,10 @@ def read_paths(paths: Sequence[Path], options: Options, log: Log) -> tuple[list[
             f"{some_of(copies, 3)}."
         )
     return records, formats
+
+
+def source_files(paths: Sequence[Path], archives: ExitStack, log: Log) -> list[SourceFile]:
+    return find_files([inner for path in paths for inner in _layout(path)], archives, log)
 
 
 def _layout(path: Path) -> list[Path]:

@@ -15,21 +15,22 @@ from pathlib import Path, PurePosixPath
 from data_pipelines.records import Log, some_of
 from jaxchild.data.corpus import is_corpus
 from jaxchild.data.text import check_size, decode, numbered_lines
+from jaxchild.data.workbooks import check_expansion
 from jaxchild.errors import InputError
 
 MAX_ZIP_BYTES = 2 * 2**30
-MAX_ZIP_FILES = 100_000
 
 # A folder is read for its first kind only, so that notes.txt beside the transcripts is never speech.
 _KINDS = (
-    (".cha", ".chat", ".conllu", ".eaf", ".vtt", ".srt"),
+    (".cha", ".chat", ".conllu", ".eaf", ".textgrid", ".vtt", ".srt", ".json"),
     (".zip",),
     (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson"),
-    (".txt",),
+    (".txt", ".train"),
 )
 _SUFFIXES = tuple(suffix for kind in _KINDS for suffix in kind)
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff")
 _CAPTIONS = re.compile(r"(?i)flickr_?8k\.token\.txt|captions_(?:train|val)\d{4}\.json")
+_TIMED_JSON = re.compile(rb'"(?:start|timestamps?)"\s*:')
 _NOT_SPEECH = re.compile(r"(?i)(?:0?readme|licen[cs]e|citation|0metadata|0types)\b")
 
 
@@ -71,16 +72,6 @@ def find_files(paths: Sequence[Path], archives: ExitStack, log: Log) -> list[Sou
             found.update(((file.path, member.path), member) for member in members)
     _name_sessions(list(found.values()))
     return list(found.values())
-
-
-def check_expansion(archive: zipfile.ZipFile, name: str, limit: int) -> None:
-    # zipfile never returns more than a member's declared size, so the declarations bound the work.
-    members = archive.infolist()
-    if len(members) > MAX_ZIP_FILES or sum(member.file_size for member in members) > limit:
-        raise InputError(
-            f"{name}: expands to more than {limit >> 20} MB or {MAX_ZIP_FILES:,} files, the limit. "
-            "Take out the transcripts that you need."
-        )
 
 
 def decode_transcript(content: bytes, name: str, encoding: str | None, log: Log) -> str:
@@ -150,7 +141,7 @@ def _unzip(file: SourceFile, archives: ExitStack, log: Log) -> list[SourceFile]:
 
 def _choose(files: Iterable[SourceFile], place: str, log: Log) -> list[SourceFile]:
     files = list(files)
-    known = [file for file in files if file.suffix in _SUFFIXES and not _NOT_SPEECH.match(file.path.name)]
+    known = [file for file in files if _may_be_speech(file)]
     if captions := [file for file in files if _CAPTIONS.fullmatch(file.path.name)]:
         # Flickr8k's other text files are lists of images and ratings.
         _report_skipped([file for file in known if file.suffix != ".txt"], captions, place, log)
@@ -167,6 +158,23 @@ def _choose(files: Iterable[SourceFile], place: str, log: Log) -> list[SourceFil
             chosen.setdefault(file.path.with_suffix(""), file)
     _report_skipped(known, chosen.values(), place, log)
     return sorted(chosen.values(), key=lambda file: file.path.parts)
+
+
+def _may_be_speech(file: SourceFile) -> bool:
+    if (
+        file.suffix not in _SUFFIXES
+        or _NOT_SPEECH.match(file.path.name)
+        or _CAPTIONS.fullmatch(file.path.name)
+    ):
+        return False
+    if file.suffix != ".json":
+        return True
+    # Most JSON files beside transcripts are metadata.
+    try:
+        content = file.read().replace(b"\0", b"")
+    except InputError:
+        return False
+    return b'"text"' in content and _TIMED_JSON.search(content) is not None
 
 
 def _report_skipped(known: Iterable[SourceFile], chosen: Iterable[SourceFile], place: str, log: Log) -> None:

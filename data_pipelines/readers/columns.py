@@ -1,0 +1,101 @@
+"""Which column of a table holds the speech, the speaker, the times and so on."""
+
+from collections.abc import Collection
+
+from data_pipelines.options import Options
+from data_pipelines.readers.sources import IMAGE_SUFFIXES
+from data_pipelines.records import some_of
+from jaxchild.data.tables import HeaderScore, Table, column_key
+from jaxchild.errors import InputError
+
+# From each of `COLUMN_ROLES` to a column's key.
+Columns = dict[str, str | None]
+
+
+def _with_units(names: str) -> tuple[str, ...]:
+    units = ("", "_s", "_sec", "_secs", "_seconds", "_ms", "_msec", "_milliseconds", "_min", "_minutes")
+    return tuple(f"{name}{time}{unit}" for name in names.split() for time in ("", "_time") for unit in units)
+
+
+USUAL_NAMES = {
+    "text": (
+        "utterance", "text", "transcription", "transcript", "sentence", "gloss", "speech", "tokens",
+        "caption",
+    ),
+    "speaker": (
+        "speaker", "speaker_code", "speaker_id", "speaker_name", "participant", "who", "talker",
+        "speaker_label", "speaker_type",
+    ),
+    "role": ("role", "speaker_role"),
+    "session": (
+        "session", "session_id", "recording", "video", "video_name", "file", "filename", "file_name",
+        "video_id", "recording_id", "recording_filename",
+    ),
+    "child": ("child", "child_id", "child_name", "target_child", "subject", "subject_id"),
+    "age": tuple(
+        f"{name}{unit}"
+        for unit in ("_months", "_in_months", "_days", "_in_days", "_weeks", "_years", "_in_years", "")
+        for name in ("age", "child_age")
+    ),
+    "start": (
+        *_with_units("start onset begin"), "time", "timestamp", "segment_onset",
+        *_with_units("utterance_start token_start word_start"),
+    ),
+    "end": (
+        *_with_units("end offset stop"), "segment_offset", *_with_units("utterance_end token_end word_end"),
+    ),
+    "image": ("image", "image_file", "image_filename", "image_name", "image_path", "picture", "photo"),
+}  # fmt: skip
+
+
+def speech_names(options: Options) -> Collection[str]:
+    return [column_key(options.columns["text"])] if "text" in options.columns else USUAL_NAMES["text"]
+
+
+def header_score(options: Options) -> HeaderScore:
+    """A header names a column of speech, and the likeliest one names the most columns that we know."""
+    speech = speech_names(options)
+    known = {*speech, *map(column_key, options.columns.values())}.union(*USUAL_NAMES.values())
+
+    def score(keys: set[str]) -> int:
+        if groups := datavyu_groups(keys):
+            return 3 * len(groups)
+        return 0 if keys.isdisjoint(speech) else len(keys & known)
+
+    return score
+
+
+def datavyu_groups(keys: Collection[str]) -> list[str]:
+    """Datavyu lays its columns side by side, each with COLUMN.ordinal, COLUMN.onset and COLUMN.offset."""
+    groups = (key.removesuffix("_ordinal") for key in keys if key.endswith("_ordinal"))
+    return [group for group in groups if f"{group}_onset" in keys and f"{group}_offset" in keys]
+
+
+def choose_columns(table: Table, options: Options) -> Columns:
+    named = {kind: column_key(name) for kind, name in options.columns.items()}
+    for kind, name in named.items():
+        if name not in table.header:
+            raise InputError(
+                f"{table.file}: no column is called '{options.columns[kind]}'. "
+                f"Choose from: {some_of(table.header, 30)}."
+            )
+    free = {kind: [n for n in names if n not in named.values()] for kind, names in USUAL_NAMES.items()}
+    speech = [name for name in free["text"] if name in table.header]
+    speech = [name for name in speech if name not in ("caption", "tokens")] or speech
+    if "text" not in named and len(speech) != 1:
+        problem = (
+            f"{' and '.join(speech)} could each" if speech else f"none of {some_of(table.header)} seems to"
+        )
+        raise InputError(f"{table.file}: {problem} hold the speech. Name the column with --column text=NAME.")
+    columns = {kind: named.get(kind) or table.column(*names) for kind, names in free.items()}
+    if "image" not in named:
+        # `file_name` may hold images and not recordings, and `picture` may hold yes and no.
+        usual = [columns["image"], None if "session" in named else columns["session"]]
+        columns["image"] = next((name for name in usual if _holds_images(table.values(name))), None)
+        if columns["image"] == columns["session"]:
+            columns["session"] = None
+    return columns
+
+
+def _holds_images(cells: list[str]) -> bool:
+    return 2 * sum(cell.lower().endswith(IMAGE_SUFFIXES) for cell in cells) > sum(map(bool, cells))

@@ -1,0 +1,174 @@
+"""Speakers' labels at the start of lines, and who speaks where a line has none."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from data_pipelines.records import Log, Record, some_of
+from data_pipelines.roles import role_of_label
+
+_NUMBERED = r"(?i:speaker|spk)[ _-]?(?:\d+|[A-Z?]|UNKNOWN)"
+_FORMS = {
+    "bracket": re.compile(
+        r"[\[(] *(?P<name>[^\[\]():]{1,40}?) *(?P<inner>:)?[\])] *(?P<colon>:)?(?: ?[-–—] )?"
+    ),
+    "code": re.compile(rf"(?P<name>{_NUMBERED}|MOT|FAT|CHI|INV|[FMU][AC]\d)(?: +(?![ :\t(–—-])|$)"),
+    "colon": re.compile(r"\**(?P<name>\w[^:：\t?!\"*\[\]]{0,60}?)\** ?(?:[:：](?!\d|//)(?:\*\*)?|\t)"),
+    "dash": re.compile(r"(?P<name>\w[\w.']{0,24}(?: \w{1,24}){0,2})(?: +(?:--?|[–—]) +|- +| ?[–—] ?)"),
+}
+_PERSON = re.compile(
+    rf"{_NUMBERED}|(?:S|P|PAR)\d+|(?i:grand(?:ma|pa|mother|father)|granny|nana|aunt|uncle|sister|brother|sibling|"
+    r"teacher|nanny|caregiver|adult|woman|man|girl|boy|toddler|kid|interviewer|narrator|unknown speaker|"
+    r"(?:child|parent|participant|person|voice)(?=[ _]?\d))(?:[ _]?\d+)?"
+)
+# "Listen: the kettle" and "She said: no" are speech.
+_SPEECH = re.compile(
+    r"(?i)(?<![\w'’-])(?:look|listen|see|say|says|said|remember|watch|wait|ok|okay|oh|hey|so|now|well|yes|no|yeah|"
+    r"first|next|then|ready|question|here|there|this|that|it|is|are|was|you|we|what|and|but|to|for|with|like|"
+    r"(?:let|it|that|here|there|what)['’]s)(?![\w'’/-])"
+)
+_NOTE = re.compile(
+    r"(?i)ing\b|_|^(?:at|in|on|off)\b|\b(?:laugh|cough|sigh|gasp|cry|cries|sing|clap|point|whisper|giggle|sneeze|yawn|"
+    r"nod|smile|babble|kiss|hum|music|applause|laughter|noise|pause|silence|inaudible|unintelligible|indistinct|"
+    r"unclear|crosstalk|sound|background|xxx|yyy)(?:e?s)?\b"
+)
+
+
+class _Prefix(NamedTuple):
+    form: str
+    name: str
+    rest: str
+    known: bool  # it can only be a person
+
+
+def is_person(name: str) -> bool:
+    return bool(role_of_label(name) or _PERSON.fullmatch(name))
+
+
+def split_labels(
+    lines: Sequence[str], file: str, log: Log, *, cues: int | None = None
+) -> list[tuple[str, str]]:
+    """Return each line's speaker, or "", and its speech. `cues` is their number, if the lines are subtitles.
+
+    "Mom: look" has a label wherever it stands. "Pat: look", "[Pat] look" and "Mom - look" have one only if
+    the file shows that it names its speakers in that way. Where that is in doubt, the user is told.
+    """
+    prefixes = [_prefix(line.strip(), subtitle=cues is not None) for line in lines]
+    labels: set[tuple[str, str]] = set()
+    doubtful: list[str] = []
+    for form in _FORMS:
+        found = [prefix for prefix in prefixes if prefix and prefix.form == form]
+        opens = bool(found) and prefixes[0] is found[0]
+        names, unsure = _judge(form, found, cues or len(lines), opens)
+        labels |= {(form, name) for name in names}
+        doubtful += unsure
+    if doubtful:
+        log.caution(
+            f"{file}: lines start with {some_of([repr(name) for name in doubtful])}, which may name "
+            "speakers and are not read so. If they do, start every line with its speaker and a colon."
+        )
+    return [
+        (prefix.name, prefix.rest) if prefix and (prefix.form, prefix.name) in labels else ("", line)
+        for line, prefix in zip(lines, prefixes, strict=True)
+    ]
+
+
+def _prefix(line: str, *, subtitle: bool) -> _Prefix | None:
+    for form, pattern in _FORMS.items():
+        if (match := pattern.match(line)) is None:
+            continue
+        name, rest = " ".join(match["name"].split()), line[match.end() :].strip()
+        plain = re.sub(r" ?\([^()]*\)$", "", name)  # Mom (laughing)
+        if is_person(plain):
+            return _Prefix(form, plain, rest, True)
+        if (
+            form == "bracket"
+            and (match["colon"] or match["inner"])
+            and not _NOTE.search(name.replace("_", ""))
+        ):
+            return _Prefix(form, name, rest, True)
+        if _SPEECH.search(plain) or len(plain.split()) > 6 or (form == "bracket" and _NOTE.search(name)):
+            return None
+        # Subtitles write any speaker in capitals.
+        shouted = (
+            subtitle
+            and form == "colon"
+            and len(name.split()) < 3
+            and (name.isupper() or name[-1].isdecimal())
+        )
+        return _Prefix(form, name, rest, shouted) if any(map(str.isalpha, name)) else None
+    return None
+
+
+def _judge(form: str, found: list[_Prefix], turns: int, opens: bool) -> tuple[set[str], list[str]]:
+    """Return the names that are labels in this form, and those that may be."""
+    uses = Counter(prefix.name for prefix in found)
+    known = {prefix.name for prefix in found if prefix.known}
+    # Without speech after it, "[Music]" is a note.
+    spoken = {prefix.name for prefix in found if prefix.rest or form == "colon"}
+    titled = {name for name in spoken if _is_titled(name)}
+    is_usual = 2 * len(found) > turns
+    if form == "dash":  # "Mommy - look" may well be said
+        is_labelled = len(known) > 1 or (is_usual and (bool(known) or len(titled) < len(found)))
+        names = known | {name for name in titled if is_usual or uses[name] > 1} if is_labelled else set()
+        return names, sorted((known | {name for name in titled if uses[name] > 2}) - names)
+    if form == "colon":
+        recurring = {name for name in uses if uses[name] > 1}
+        if is_usual:
+            return known | titled | recurring | {name for name in uses if len(name.split()) < 3}, []
+        if known or (opens and found[0].name in titled and sum(uses[name] for name in titled) > 1):
+            return known | titled | {name for name in recurring if len(name.split()) < 3}, []
+        return known, sorted(titled)
+    if known and all(map(str.islower, known)):
+        titled |= {name for name in spoken if " " not in name and not name.endswith("s") and uses[name] > 1}
+    if known or 2 * sum(uses[name] for name in titled) > turns:
+        return known | titled, []
+    return known, sorted(titled)
+
+
+def _is_titled(name: str) -> bool:
+    words = re.sub(r"\([^()]*\)", "", name).split() or [name]
+    return not words[0].islower() and not words[-1].islower()
+
+
+def carry_speakers(
+    records: Sequence[Record], log: Log, *, new_turns: Collection[int] = (), always: bool = False
+) -> None:
+    """Give records without a speaker the one above, if the file names a speaker only at a change.
+
+    `new_turns` are the indices of those that are known not to go on from above.
+    """
+    named = [record for record in records if record.speaker]
+    blanks = [i for i, record in enumerate(records) if not record.speaker and i not in new_turns]
+    if not named or not blanks or _are_strays(records):
+        return
+    repeats = sum((a.session, a.speaker) == (b.session, b.speaker) for a, b in pairwise(named))
+    if not always and (repeats >= len(blanks) or (not records[0].speaker and repeats == len(named) - 1)):
+        return
+    carried = False
+    for index in blanks:
+        above, record = records[index - 1], records[index]
+        if index and above.speaker and above.session == record.session:
+            record.speaker, record.role, carried = above.speaker, above.role, True
+    if carried and (always or (not repeats and 5 * len(blanks) > len(records))):
+        log.note("A line without a speaker's label is taken to go on from the speaker above.")
+    elif carried:
+        log.caution(
+            f"{records[0].file}: where no speaker is named, the one above is taken to go on. Check that."
+        )
+
+
+def keep_unlabelled(records: Sequence[Record], log: Log) -> None:
+    """Keep by default the records of a file that names no speakers, or one in a few places."""
+    if strays := _are_strays(records):
+        log.caution(f"{records[0].file}: only a few lines name a speaker, so the others are all kept.")
+    if strays or not any(record.speaker for record in records):
+        for record in records:
+            record.keep_by_default = not record.speaker
+
+
+def _are_strays(records: Sequence[Record]) -> bool:
+    names = [record.speaker for record in records if record.speaker]
+    return len(set(names)) == 1 and not records[0].speaker and 5 * len(names) <= len(records)

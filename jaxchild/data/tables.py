@@ -1,0 +1,182 @@
+"""CSV and JSON as rows of text under a header, however they were saved.
+
+pandas is not used: one stray quotation mark would cost the rows below it, and no line would be named.
+"""
+
+import csv
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from jaxchild.data.text import Report, numbered_lines, parse_json
+from jaxchild.errors import InputError
+
+DELIMITERS = ",;\t|"
+HEADER_WITHIN = 50
+MAX_COLUMNS = 1_000
+_MISSING = frozenset(("NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "-"))
+_LEFT_OUT = "The row is left out."
+
+# From a row's `column_key`s, how many are known columns; 0 if the row cannot be the header.
+HeaderScore = Callable[[set[str]], int]
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+    broken: bool = False  # its cells cannot be told apart; already reported
+
+
+class Header(NamedTuple):
+    delimiter: str
+    start: int  # the index of its line
+    width: int
+
+
+@dataclass
+class Table:
+    file: str
+    header: list[str]  # see `column_key`
+    rows: list[Row] = field(repr=False)
+    titles: Sequence[str] = ()  # the header as it is written
+    sheet: str = ""  # only in a workbook of several tables
+    decimal_comma: bool = False
+    typed: bool = True  # by a person, who may leave out what is the same as above
+
+    def column(self, *names: str) -> str | None:
+        """Return the first of these columns that the table has."""
+        return next((name for name in names if name in self.header), None)
+
+    def texts(self, name: str | None) -> list[str]:
+        """Return a column as it is written, or blanks if there is no such column."""
+        if name not in self.header:
+            return [""] * len(self.rows)
+        if self.header.count(name) > 1:
+            raise InputError(f"{self.file}: two columns are called '{name}'. Rename one.")
+        index = self.header.index(name)
+        return [row.cells[index] if index < len(row.cells) and not row.broken else "" for row in self.rows]
+
+    def values(self, name: str | None) -> list[str]:
+        """Return a column that is not speech, where NA means a blank."""
+        cells = self.texts(name)
+        plain = {cell: " ".join(unicodedata.normalize("NFKC", cell).split()) for cell in set(cells)}
+        return ["" if cell in _MISSING else plain[cell] for cell in cells]
+
+
+def column_key(name: str) -> str:
+    """Return a header without its case and punctuation: "Video Name " and "videoName" are video_name."""
+    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", name).casefold()).strip("_")
+
+
+def header_rank(cells: list[str], score: HeaderScore) -> tuple[int, int]:
+    keys = set(map(column_key, cells))
+    return (known, len(keys - {""})) if (known := score(keys)) else (0, 0)
+
+
+def find_header(text: str, score: HeaderScore) -> Header | None:
+    """Return the likeliest header among the first lines, under any delimiter."""
+    best, found = (0, 0), None
+    for index, line in enumerate(text[: 2**18].split("\n")[:HEADER_WITHIN]):
+        for delimiter in DELIMITERS:
+            cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
+            if (rank := header_rank(cells, score)) > best:
+                best, found = rank, Header(delimiter, index, len(cells))
+        if best[0] > 1:
+            break
+    return found
+
+
+def delimited_table(text: str, name: str, found: Header, report: Report) -> Table:
+    # In a table of one column, a comma belongs to the text.
+    header, *rows = split_rows(
+        text, name, found if found.width > 1 else found._replace(delimiter="\x1f"), report
+    )
+    if rows and not text.endswith("\n"):
+        last, shortest = rows[-1], min(len(row.cells) for row in [header, *rows[:-1]])
+        if (
+            len(last.cells) < shortest
+            and last.line > text.count("\n")
+            and any(last.cells)
+            and not last.broken
+        ):
+            report(f"{name}:{last.line}: the file ends in the middle of a row.", _LEFT_OUT)
+            rows[-1] = last._replace(broken=True)
+    table = rows_table(name, header, rows, report)
+    table.decimal_comma = found.delimiter == ";"
+    return table
+
+
+def split_rows(text: str, name: str, header: Header, report: Report) -> Iterator[Row]:
+    """Yield the rows from the header on. A stray quotation mark costs its own row, and not those below."""
+    lines = [f"{line}\n" for _, line in numbered_lines(text, name)]
+    delimiter, start, width = header
+    while start < len(lines):
+        source = (lines[index] for index in range(start, len(lines)))
+        reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
+        try:
+            cells, taken = next(reader), reader.line_num
+        except csv.Error:
+            cells, taken = None, 1
+        # Two stray marks make one cell of lines that are each a whole row.
+        spanned = lines[start : start + taken]
+        if width > 1 and taken > 1 and all(row.count(delimiter) >= width - 1 for row in spanned):
+            cells, taken = None, 1
+        unpaired = cells is None and lines[start].count('"') % 2 == 1
+        if unpaired:
+            report(f"{name}:{start + 1}: a quotation mark has no partner.", _LEFT_OUT)
+        if cells is None:  # such as speech that opens with a quotation, in a cell that is not quoted
+            cells = lines[start].split(delimiter)
+            if len(cells) != width:
+                cells = next(csv.reader([lines[start]], delimiter=delimiter, skipinitialspace=True))
+        yield Row(start + 1, [cell.strip() for cell in cells], broken=unpaired)
+        start += taken
+
+
+def rows_table(name: str, header: Row, rows: Iterable[Row], report: Report) -> Table:
+    """Return the table without empty rows and repeated headers."""
+    keys = list(map(column_key, header.cells))
+    body = []
+    for row in rows:
+        if not row.broken and (not any(row.cells) or row.cells == header.cells):
+            continue
+        if not row.broken and any(row.cells[len(keys) :]):
+            problem = f"the row has more cells than the header's {len(keys)}; text with commas needs quotes."
+            report(f"{name}:{row.line}: {problem}", _LEFT_OUT)
+            row = row._replace(broken=True)
+        body.append(row)
+    return Table(name, keys, body, header.cells)
+
+
+def json_lines_table(text: str, name: str, report: Report) -> Table:
+    def parse(line: str) -> Any:
+        try:
+            return parse_json(line, name)
+        except InputError:
+            return None
+
+    lines = ((number, parse(line)) for number, line in numbered_lines(text, name) if line.strip())
+    return objects_table(lines, name, report)
+
+
+def objects_table(objects: Iterable[tuple[int, Any]], name: str, report: Report) -> Table:
+    """Return a table with a row for each numbered JSON object, and a column for each field."""
+    places: dict[str, int] = {}
+    rows = []
+    for number, fields in objects:
+        if not isinstance(fields, Mapping):
+            report(f"{name}:{number}: not one JSON object.", "It is left out.")
+            rows.append(Row(number, [], broken=True))
+            continue
+        cells = {places.setdefault(key, len(places)): _json_cell(value) for key, value in fields.items()}
+        if len(places) > MAX_COLUMNS:
+            raise InputError(f"{name}:{number}: more than {MAX_COLUMNS:,} different fields, the limit.")
+        rows.append(Row(number, [cells.get(place, "") for place in range(len(places))]))
+    return Table(name, list(map(column_key, places)), rows, typed=False)
+
+
+def _json_cell(value: Any) -> str:
+    if isinstance(value, list):
+        return " ".join(map(str, value))
+    return "" if value is None else str(value).strip()
