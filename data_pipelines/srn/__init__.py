@@ -3,7 +3,7 @@
 from importlib.resources import files
 from pathlib import Path
 
-from data_pipelines.build import open_corpus
+from data_pipelines.opening import open_corpus
 from data_pipelines.srn.examples import holds_examples, read_examples
 from data_pipelines.srn.reversal import reversal_corpus
 from jaxchild.config import Config

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -167,6 +168,12 @@ class Corpus:
             "tagger": self.tagger,
             "provenance": dict(self.provenance),
         }
+
+
+def same_utterances(first: Corpus, second: Corpus) -> bool:
+    """Whether two corpora agree in all that a run or its analyses use. Format 1 kept no relations."""
+    used = attrgetter(*(name for name in _UTTERANCE_FIELDS if name != "relations"))
+    return list(map(used, first.utterances)) == list(map(used, second.utterances))
 
 
 def lines_checksum(lines: bytes) -> str:

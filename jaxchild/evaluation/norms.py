@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from jaxchild.data.table_file import TableFile
 from jaxchild.errors import InputError
 from jaxchild.evaluation.acquisition import acquisition_month
-from jaxchild.evaluation.tables import TableFile
 
 _WORDBANK = {"word": ("item_definition", "definition"), "category": ("category",)}
 _OWN_CATEGORIES = {"word": ("word",), "category": ("category",)}

@@ -6,10 +6,10 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from jaxchild.data.table_file import TableFile, refuse
 from jaxchild.data.tables import Header, Row, split_rows
 from jaxchild.data.text import numbered_lines, parse_json, tidy_text
 from jaxchild.errors import InputError
-from jaxchild.evaluation.tables import TableFile, refuse
 
 
 def _headers(words: str, *others: str) -> tuple[str, ...]:

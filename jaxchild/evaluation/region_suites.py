@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jaxchild.data.table_file import TableFile
 from jaxchild.data.text import read_json, tidy_text
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.evaluation.formulas import Formula, parse_formula
-from jaxchild.evaluation.tables import TableFile
 
 METRICS = ("sum", "mean", "median", "min", "max", "range")
 WHOLE_SENTENCE = "*"

@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
+from jaxchild.data.table_file import TableFile
 from jaxchild.errors import InputError
 from jaxchild.evaluation.formulas import Reference
 from jaxchild.evaluation.region_suites import (
@@ -23,7 +24,6 @@ from jaxchild.evaluation.region_suites import (
     plain_key,
 )
 from jaxchild.evaluation.scoring import Sentence, TokenModel
-from jaxchild.evaluation.tables import TableFile
 from jaxchild.evaluation.variation import as_numbers
 
 TokenScorer = Callable[[list[Sentence]], Sequence[ArrayLike]]

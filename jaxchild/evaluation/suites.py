@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from jaxchild.data.table_file import TableFile
 from jaxchild.errors import InputError
 from jaxchild.evaluation.pair_files import READERS, Pair, layout_of, phenomenon_of, unmarked
-from jaxchild.evaluation.tables import TableFile
 
 _SUFFIXES = (".txt", ".jsonl", ".csv", ".tsv", ".xlsx")
 

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxchild.config import Config
-from jaxchild.data.corpus import Corpus, load_corpus
+from jaxchild.data.corpus import Corpus, is_corpus, load_corpus, same_utterances
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.files import read_versioned_json, replacing, write_json
@@ -47,9 +47,9 @@ def open_folder(
         write_json(folder / "vocabulary.json", {"format": FORMAT, "words": vocabulary.words})
     elif tuple(read_versioned_json(folder / "vocabulary.json", "run", FORMAT)["words"]) != vocabulary.words:
         raise InputError(f"{folder} holds a run with another vocabulary. Choose another --out.")
-    if not (folder / "corpus").exists():
+    if not is_corpus(folder / "corpus"):
         corpus.save(folder / "corpus")
-    elif load_corpus(folder / "corpus").utterances != corpus.utterances:
+    elif not same_utterances(load_corpus(folder / "corpus"), corpus):
         raise InputError(
             f"{folder} holds a run on the same words with other tags, speakers, sessions or times. "
             f"Pass --data {folder / 'corpus'} to go on with it, or choose another --out."
