@@ -4,28 +4,49 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from data_pipelines import open_corpus, open_features
 from data_pipelines.demo import demo_corpus
 from data_pipelines.srn import srn_corpus
-from jaxchild.config import Config
+from jaxchild.config import Config, is_run
 from jaxchild.data.corpus import Corpus
 from jaxchild.data.features import Features
 from jaxchild.errors import InputError, unknown_name
+from jaxchild.runs.folder import describe_origin
+from jaxchild.runs.run import load_run
+from jaxchild.settings import seed_list
 
 if TYPE_CHECKING:
     from jaxchild.runs.experiment import Experiment
     from jaxchild.training.hardware import Hardware
 
 _FEEDS = ("auto", "device", "tf.data")
-_LARGEST_SEED = 2**31 - 1
 
 
-def seed_range(first: int, count: int) -> range:
-    if count < 1 or first < 0 or first + count - 1 > _LARGEST_SEED:
-        raise InputError(f"--seeds must be 1 or more, and every seed from 0 to {_LARGEST_SEED}.")
-    return range(first, first + count)
+def seed_range(first: int, count: int) -> list[int]:
+    return seed_list(range(first, first + count))
+
+
+def experiment_for(source: str, config: Config, data: str | None) -> "Experiment":
+    """`source` is what `--config` named. A run is repeated on its own data, unless other data is given."""
+    from jaxchild.runs.experiment import Experiment
+
+    vocabulary = None
+    if data is None and is_run(source):
+        earlier = load_run(source)
+        if config.data == earlier.config.data:
+            data, vocabulary = str(earlier.path / "corpus"), earlier.vocabulary
+        elif not config.architecture.generates_data:
+            data = str(earlier.path / "corpus")
+        # A run keeps no training frames.
+        if config.architecture.needs_images:
+            data = earlier.provenance.get("data", data)
+    corpus = corpus_for(config, data)
+    place = str(Path(data).resolve()) if data and Path(data).exists() else data
+    origin = describe_origin(source) | {"data": place}
+    return Experiment(config, corpus, features_for(config, data, corpus), vocabulary, origin)
 
 
 def corpus_for(config: Config, data: str | None) -> Corpus:

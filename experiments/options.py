@@ -12,7 +12,14 @@ ConfigName = Annotated[
     typer.Option(
         "--config",
         metavar="NAME",
-        help="A preset (lstm, cbow, transformer, kneser_ney...; a wrong name lists all), or a TOML file.",
+        help="A preset (lstm, cbow, transformer, kneser_ney...; a wrong name lists all), a TOML file, "
+        "or a run to repeat.",
+    ),
+]
+Plugins = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--plugin", metavar="FILE.py", help="Run this file, which registers your model. Repeatable."
     ),
 ]
 Data = Annotated[

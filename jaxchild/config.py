@@ -83,6 +83,9 @@ class Config:
         found = self.architecture.controls(self.model)
         return {name: replace(self, name=name, model=model) for name, model in found.items()}
 
+    def code_fingerprint(self, vocabulary: Vocabulary) -> dict[str, Any] | None:
+        return self.architecture.code_fingerprint(self.model, len(vocabulary), self.data.max_length)
+
     def vocabulary_of(self, corpus: Corpus) -> Vocabulary:
         sentences = (utterance.tokens + (utterance.target or ()) for utterance in corpus.split("train"))
         return Vocabulary.from_sentences(sentences, self.data.min_count)

@@ -1,13 +1,17 @@
 """Atomic writes, checksums and versioned JSON, for everything that jaxchild stores."""
 
 import hashlib
+import io
 import json
 import os
+import tokenize
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from jaxchild.errors import DamagedFile, InputError
 
@@ -40,6 +44,29 @@ def write_versioned_json(path: Path, content: Mapping[str, Any]) -> None:
     """Write a JSON object that has a `format`, with a checksum that `read_versioned_json` verifies."""
     as_read = {key: value for key, value in json.loads(json.dumps(content)).items() if key != "checksum"}
     write_json(path, as_read | {"checksum": json_checksum(as_read)})
+
+
+def write_array(path: Path, array: np.ndarray) -> None:
+    """Write a .npy file that ends in a checksum. `np.load` ignores it, and `read_array` verifies it."""
+    content = io.BytesIO()
+    np.save(content, array, allow_pickle=False)
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.getvalue() + hashlib.sha256(content.getvalue()).digest())
+
+
+def read_array(path: Path, cure: str) -> np.ndarray:
+    """Read a .npy file. One without a checksum is taken on trust."""
+    try:
+        content = io.BytesIO(path.read_bytes())
+        array = np.load(content, allow_pickle=False)
+    except FileNotFoundError:
+        raise DamagedFile(f"{path} is missing. {cure}") from None
+    except (ValueError, EOFError, SyntaxError, TypeError, tokenize.TokenError):
+        raise DamagedFile(f"{path} is damaged. {cure}") from None
+    checksum = hashlib.sha256(content.getvalue()[: content.tell()]).digest()
+    if content.read() not in (b"", checksum):
+        raise DamagedFile(f"{path} is damaged: its checksum does not match. {cure}")
+    return array
 
 
 def json_checksum(content: Any) -> str:

@@ -1,11 +1,20 @@
-"""What this computer offers: its cores, and a place for caches."""
+"""What this computer offers: its cores, its memory, and a place for caches."""
 
 import os
 from pathlib import Path
 
+_ASSUMED_HOST_BYTES = 8 * 2**30
+
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def host_bytes() -> int:
+    try:
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    except (AttributeError, ValueError, OSError):  # Windows
+        return _ASSUMED_HOST_BYTES
 
 
 def cache_folder() -> Path:

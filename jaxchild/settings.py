@@ -1,8 +1,9 @@
 """Settings as frozen dataclasses whose fields say what they allow, and the one function that checks them."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from numbers import Integral
 from typing import Any, TypeVar
 
 from jaxchild.data.vocabulary import MAX_LENGTH, MIN_COUNT
@@ -71,6 +72,17 @@ def flatten(config: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
+def seed_list(seeds: Any) -> list[int]:
+    """Return the seeds that a count, or a list of them, stands for."""
+    given = range(int(seeds)) if isinstance(seeds, Integral) else seeds
+    chosen = list(given) if isinstance(given, Iterable) else []
+    if not chosen or not all(
+        isinstance(each, Integral) and 0 <= int(each) <= _LARGEST_COUNT for each in chosen
+    ):
+        raise InputError(f"--seeds must be 1 or more, and every seed from 0 to {_LARGEST_COUNT}.")
+    return sorted(set(map(int, chosen)))
+
+
 @dataclass(frozen=True)
 class DataSettings:
     min_count: int = whole(MIN_COUNT)
@@ -108,3 +120,4 @@ class TrainSettings:
     max_steps: int | None = whole(None, optional=True)
     precision: str = choice("float32", "bfloat16")
     probes_per_decade: int = whole(0, least=0, most=100)
+    weights_per_decade: int = whole(0, least=0, most=100)

@@ -1,15 +1,36 @@
 """The SRN's data: generated from a rule or a grammar, or read from the user's files."""
 
+from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from data_pipelines.opening import open_corpus
 from data_pipelines.srn.examples import holds_examples, read_examples
 from data_pipelines.srn.reversal import reversal_corpus
-from jaxchild.config import Config
+from jaxchild.config import Config, load_config
 from jaxchild.data.corpus import Corpus, is_corpus
 from jaxchild.errors import InputError
 from jaxchild.settings import GeneratedDataSettings
+
+
+def generate_corpus(
+    config: str, settings: Mapping[str, Any] | None = None, data: str | None = None
+) -> Corpus:
+    """Make the corpus of a preset that generates its own, for `jaxchild.train`.
+
+    Args:
+        config: such as `srn_questions`.
+        settings: the changes that `train` will be given.
+        data: a grammar or a folder of examples, in place of ours.
+
+    Example:
+        >>> jaxchild.train("srn_reversal", generate_corpus("srn_reversal"), out="runs/reversal")
+    """
+    resolved = load_config(config, settings)
+    if not resolved.architecture.generates_data:
+        raise InputError(f"{resolved.name} trains on transcripts, and generates none. Use open_corpus.")
+    return srn_corpus(resolved, data)
 
 
 def srn_corpus(config: Config, data: str | None) -> Corpus:

@@ -55,7 +55,7 @@ def benchmark(
 
     from experiments.benchmark.contest import alone, contest, tokens_per_step
     from experiments.benchmark.ours import whole_epochs
-    from experiments.display import plain_console
+    from jaxchild.runs.display import plain_console
     from jaxchild.training.hardware import Hardware, cache_compilations
 
     cache_compilations()

@@ -74,13 +74,13 @@ def study(
     # Imported late, so that --help and a mistake in the file answer at once.
     import jax
 
-    from experiments.display import plain_console
     from experiments.study.estimate import most_training_time, size_table
     from experiments.study.outcome import conclude
     from experiments.study.plan import plan_study
     from experiments.study.report import summary_table
     from experiments.study.running import Runner
     from experiments.study.suites import study_suites
+    from jaxchild.runs.display import plain_console
     from jaxchild.training.hardware import Hardware, cache_compilations
 
     cache_compilations()

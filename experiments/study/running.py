@@ -13,12 +13,12 @@ from rich.console import Console
 from experiments.analysis.request import Request
 from experiments.analysis.systems import CACHE_FORMAT, run_label
 from experiments.analysis.tidy import write_csv
-from experiments.display import TrainingDisplay
 from experiments.evaluating import evaluate_run
 from experiments.report import REPORT
 from experiments.study.plan import Plan, Planned
 from jaxchild.errors import InputError
 from jaxchild.files import read_versioned_json, write_json
+from jaxchild.runs.display import TrainingDisplay
 from jaxchild.runs.fit import fit
 from jaxchild.runs.folder import refuse_differences
 from jaxchild.runs.run import load_run

@@ -1,118 +1,158 @@
-"""Orbax checkpoints, one folder per seed, so that a run can resume with any layout, devices or seeds."""
+"""A run's checkpoints: one folder a seed, so that it can resume with any layout, devices or seeds."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+import json
+import shutil
+import uuid
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import jax
-import numpy as np
-import orbax.checkpoint as ocp
-
-from jaxchild.errors import InputError
-from jaxchild.models.network import Network
-from jaxchild.models.weights import filled, named_arrays
+from jaxchild.config import RUN_FORMAT
+from jaxchild.errors import DamagedFile, InputError, first_line
+from jaxchild.files import file_checksum, json_checksum, read_versioned_json, write_json, write_versioned_json
 from jaxchild.training.progress import Progress
-from jaxchild.training.step import Snapshot
 
-_Tree = TypeVar("_Tree")
+if TYPE_CHECKING:
+    from jaxchild.models.network import Network
+    from jaxchild.training.step import Snapshot
+
+_Read = TypeVar("_Read")
+_CHECKSUMS = "checksums.json"
+_PROGRESS = "progress/metadata"
 
 
 class Checkpoints:
-    """A checkpoint holds `progress`, the `best` weights, and `state` until the seed has finished."""
+    """A checkpoint holds `progress`, the `best` weights, and `state` until the seed has finished.
+
+    It is written beside its place, with its files' checksums, and then renamed. Reading verifies them.
+    """
 
     def __init__(self, run_folder: Path) -> None:
-        self._root = run_folder.resolve() / "checkpoints"
+        self._run = run_folder.resolve()
 
     def seeds(self) -> list[int]:
-        names = (folder.name.removeprefix("seed-") for folder in self._root.glob("seed-*"))
-        return sorted(int(name) for name in names if name.isdecimal())
+        """Return the seeds that have a checkpoint."""
+        names = (folder.name.removeprefix("seed-") for folder in self._run.glob("checkpoints/seed-*"))
+        return sorted(int(name) for name in names if name.isdecimal() and self._latest(int(name)))
 
-    def save(self, progress: Progress, snapshot: Snapshot) -> None:
-        items = {"progress": ocp.args.JsonSave(progress.to_dict())}
-        items["best"] = ocp.args.PyTreeSave(named_arrays(snapshot.best))
-        if not progress.finished:
-            items["state"] = ocp.args.PyTreeSave(named_arrays(snapshot.state))
+    def save(self, progress: Progress, snapshot: "Snapshot") -> None:
+        trees = {"best": snapshot.best} | ({} if progress.finished else {"state": snapshot.state})
+        folder = self._seed_folder(progress.seed) / str(progress.epoch)
+        self._write(folder, trees, progress)
+        for earlier in set(folder.parent.iterdir()) - {folder}:
+            shutil.rmtree(earlier, ignore_errors=True)
+
+    def save_weights(self, seed: int, step: int, network: "Network") -> None:
+        self._write(self._step_folder(seed, step), {"weights": network})
+
+    def progress(self, seed: int) -> Progress:
+        def read(folder: Path) -> Progress:
+            return Progress.from_dict(json.loads((folder / _PROGRESS).read_bytes()))
+
+        return self._read(seed, None, "progress/", read)
+
+    def snapshot(self, seed: int, template: "Snapshot") -> "Snapshot":
+        return template._replace(
+            state=self._arrays(seed, None, "state", template.state), best=self.weights(seed, template.best)
+        )
+
+    def weights(self, seed: int, template: "Network", step: int | None = None) -> "Network":
+        """Return the weights of the best epoch, or those kept after `step`."""
+        return self._arrays(seed, step, "best" if step is None else "weights", template)
+
+    def fingerprint(self, seed: int, step: int | None = None) -> str:
+        """Return a checksum of the files of those weights."""
+        item = "best" if step is None else "weights"
+        return self._read(seed, step, f"{item}/", lambda folder: json_checksum(_checksums(folder / item)))
+
+    def verify(self, seed: int, template: "Network") -> None:
+        """Check all of a seed's checkpoint. One that was stored without checksums must at least open."""
+        if not self._read(seed, None, "", lambda folder: (folder / _CHECKSUMS).exists()):
+            self.weights(seed, template)
+
+    def _write(self, folder: Path, trees: Mapping[str, Any], progress: Progress | None = None) -> None:
+        from jaxchild.runs.array_store import save_tree
+
+        scratch = folder.with_name(f".partial-{uuid.uuid4().hex[:8]}-{folder.name}")
         try:
-            with self._manager(progress.seed, writing=True) as manager:
-                manager.save(progress.epoch, args=ocp.args.Composite(**items), force=True)
-                manager.wait_until_finished()
-                if manager.latest_step() != progress.epoch:
-                    raise OSError("Orbax did not commit it")
+            scratch.mkdir(parents=True)
+            for item, tree in trees.items():
+                save_tree(scratch / item, tree)
+            if progress:
+                write_json(scratch / _PROGRESS, progress.to_dict())
+            write_versioned_json(scratch / _CHECKSUMS, {"format": RUN_FORMAT, "files": _checksums(scratch)})
+            shutil.rmtree(folder, ignore_errors=True)
+            scratch.rename(folder)
         except (OSError, ValueError) as error:
             raise InputError(
-                f"Could not save a checkpoint in {self._root} ({_first_line(error)}). The last one is whole. "
-                "Free some space or make the folder writable, and run the same command again."
+                f"Could not save a checkpoint in {folder.parent} ({first_line(error)}). The last one is "
+                "whole. Free some space or make the folder writable, and run the same command again."
             ) from None
-
-    def progress(self, seed: int) -> Progress | None:
-        if not self._folder(seed).is_dir():
-            return None
-        content = self._restore(seed, "progress", ocp.args.JsonRestore())
-        return None if content is None else Progress.from_dict(content)
-
-    def best(self, seed: int, template: Network) -> Network:
-        return self._restore_arrays(seed, "best", template)
-
-    def snapshot(self, seed: int, template: Snapshot) -> Snapshot:
-        return Snapshot(self._restore_arrays(seed, "state", template.state), self.best(seed, template.best))
-
-    def _restore_arrays(self, seed: int, item: str, template: _Tree) -> _Tree:
-        shapes = named_arrays(template)
-        as_numpy = {name: ocp.RestoreArgs(restore_type=np.ndarray) for name in shapes}
-        arrays = self._restore(seed, item, ocp.args.PyTreeRestore(shapes, restore_args=as_numpy))
-        if arrays is None or any(np.shape(arrays[name]) != shape.shape for name, shape in shapes.items()):
-            raise InputError(f"{self._folder(seed)} holds no checkpoint of this run's model. {_CURE}")
-        return filled(template, arrays)
-
-    def _restore(self, seed: int, item: str, request: Any) -> Any:
-        try:
-            with self._manager(seed, writing=False) as manager:
-                if manager.latest_step() is None:
-                    return None
-                return manager.restore(manager.latest_step(), args=ocp.args.Composite(**{item: request}))[
-                    item
-                ]
-        except Exception as error:  # Orbax raises a bare Exception for some damaged files.
-            raise InputError(f"{self._folder(seed)} is damaged ({_first_line(error)}). {_CURE}") from None
-
-    def _folder(self, seed: int) -> Path:
-        return self._root / f"seed-{seed}"
-
-    @contextmanager
-    def _manager(self, seed: int, writing: bool) -> Iterator[Any]:
-        if writing:
-            self._folder(seed).mkdir(parents=True, exist_ok=True)
-        # One process does this alone, so Orbax must not wait for the other hosts.
-        alone = jax.process_index()
-        options = ocp.CheckpointManagerOptions(
-            max_to_keep=1 if writing else None,
-            create=False,
-            cleanup_tmp_directories=writing,
-            enable_async_checkpointing=False,
-            multiprocessing_options=ocp.options.MultiprocessingOptions(alone, {alone}),
-        )
-        # Weights hardly compress, and trying takes most of a save's time.
-        arrays = ocp.PyTreeCheckpointHandler(
-            use_compression=False, multiprocessing_options=options.multiprocessing_options
-        )
-        text = ocp.JsonCheckpointHandler(multiprocessing_options=options.multiprocessing_options)
-        handlers = {"progress": text, "best": arrays, "state": arrays}
-        chatter = logging.getLogger("absl")
-        level = chatter.level
-        chatter.setLevel(logging.ERROR)
-        try:
-            with ocp.CheckpointManager(
-                self._folder(seed), options=options, item_handlers=handlers
-            ) as manager:
-                yield manager
         finally:
-            chatter.setLevel(level)
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    def _arrays(self, seed: int, step: int | None, item: str, template: _Read) -> _Read:
+        from jaxchild.runs.array_store import restore_tree
+
+        return self._read(seed, step, f"{item}/", lambda folder: restore_tree(folder / item, template))
+
+    def _read(self, seed: int, step: int | None, prefix: str, read: Callable[[Path], _Read]) -> _Read:
+        """Verify the files whose names start with `prefix`, and call `read` on the checkpoint's folder."""
+        folder = self._latest(seed) if step is None else self._step_folder(seed, step)
+        cure = (
+            f"Restore it from a copy, or delete {self._seed_folder(seed)} and repeat the run's command to "
+            "train that seed again."
+        )
+        if folder is None:
+            raise InputError(f"Seed {seed} of {self._run} has no checkpoint. Repeat the run's command.")
+        try:
+            if damage := _damage(folder, prefix):
+                raise DamagedFile(f"{folder} is damaged: {damage}. {cure}")
+            return read(folder)
+        except Exception as error:  # Orbax raises a bare Exception for some files that it cannot read.
+            if step is None and folder != self._latest(seed):  # training has just replaced it
+                return self._read(seed, step, prefix, read)
+            if isinstance(error, InputError | MemoryError):
+                raise
+            verdict = (
+                "Its files are as they were written, so keep them. Check their permissions, the free memory "
+                "and the versions in run.json."
+                if (folder / _CHECKSUMS).exists()
+                else "It has no checksums to show whether it is damaged. Check its permissions and the "
+                "versions in run.json, or restore it from a copy."
+            )
+            raise InputError(f"Could not read {folder} ({first_line(error)}). {verdict}") from None
+
+    def _latest(self, seed: int) -> Path | None:
+        epochs = [path for path in self._seed_folder(seed).glob("*") if path.name.isdecimal()]
+        return max(epochs, key=lambda path: int(path.name), default=None)
+
+    def _seed_folder(self, seed: int) -> Path:
+        return self._run / "checkpoints" / f"seed-{seed}"
+
+    def _step_folder(self, seed: int, step: int) -> Path:
+        return self._run / "weights" / f"seed-{seed}" / str(step)
 
 
-_CURE = "Restore it from a copy, or delete it and run the same command to train that seed again."
+def _checksums(folder: Path) -> dict[str, str]:
+    # Hidden files are what a file manager leaves.
+    files = (path for path in folder.rglob("[!.]*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): file_checksum(path) for path in sorted(files)}
 
 
-def _first_line(error: Exception) -> str:
-    return (str(error).splitlines() or [type(error).__name__])[0][:200]
+def _damage(folder: Path, prefix: str) -> str | None:
+    """Say what is shown to be wrong with the files whose names start with `prefix`, if anything is."""
+    if not (folder / prefix).is_dir():
+        return f"{prefix} is missing"
+    if not (folder / _CHECKSUMS).exists():
+        return None
+    try:
+        stored = read_versioned_json(folder / _CHECKSUMS, "run", RUN_FORMAT)["files"]
+    except (DamagedFile, KeyError):
+        return f"its {_CHECKSUMS} is not as it was written"
+    for name, checksum in stored.items():
+        if name.startswith(prefix) and not (folder / name).is_file():
+            return f"{name} is missing"
+        if name.startswith(prefix) and file_checksum(folder / name) != checksum:
+            return f"{name} does not match its checksum"
+    return None

@@ -1,6 +1,6 @@
 """A config and its data, checked against each other and ready to train."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,18 +11,18 @@ import numpy as np
 from jaxchild.config import Config
 from jaxchild.data.corpus import SPLITS, Corpus
 from jaxchild.data.features import Features
-from jaxchild.data.vocabulary import PAD, SOS, SPECIAL_WORDS, UNK, Vocabulary
+from jaxchild.data.vocabulary import SPECIAL_WORDS, Vocabulary
 from jaxchild.errors import InputError
-from jaxchild.evaluation import perplexity
+from jaxchild.machine import host_bytes
 from jaxchild.models.network import Network
+from jaxchild.runs.folder import describe_origin
+from jaxchild.runs.perplexities import HELD_OUT, record_perplexities
 from jaxchild.runs.results import describe_corpus
 from jaxchild.runs.run import load_run
 from jaxchild.runs.trained import TrainedModel
-from jaxchild.runs.word_curves import mean_by_word, write_probe
+from jaxchild.runs.word_curves import mean_by_word, write_word_losses
 from jaxchild.training.images import Images
 from jaxchild.training.task import Task
-
-HELD_OUT = SPLITS[1:]
 
 
 class Experiment:
@@ -34,11 +34,13 @@ class Experiment:
         corpus: Corpus,
         features: Features | None = None,
         vocabulary: Vocabulary | None = None,
+        origin: Mapping[str, Any] | None = None,
     ) -> None:
         for name in SPLITS:
             if not corpus.split(name):
                 raise InputError(f"The corpus '{corpus.name}' has no {name} utterances. Add transcripts.")
         self.corpus = corpus
+        self.origin = origin or describe_origin()
         self.vocabulary = vocabulary or config.vocabulary_of(corpus)
         if len(self.vocabulary) == len(SPECIAL_WORDS):
             raise InputError(
@@ -48,13 +50,19 @@ class Experiment:
         self.described = describe_corpus(corpus, self.vocabulary)
         self.images = None
         if config.architecture.needs_images:
-            assert features is not None
+            if features is None:
+                raise InputError(
+                    f"{config.name} needs images. Give features=data_pipelines.open_features(...)."
+                )
             self.images = Images.of(features, corpus, config.model.frames)
             config = replace(config, model=_with_feature_width(config.model, len(features.mean)))
             self.described["features"] = _describe_images(self.images)
         self.config = config
         self.held_out = {name: config.encode(corpus, name, self.vocabulary) for name in HELD_OUT}
         self.task = None if config.train is None else Task.of(config, corpus, self.vocabulary, self.images)
+        if self.task:
+            _refuse_oversized(self.task)
+        config.architecture.examine(config.model, len(self.vocabulary), config.data.max_length)
 
     @property
     def program(self) -> Hashable:
@@ -62,38 +70,35 @@ class Experiment:
         data = (self.corpus.utterances, self.vocabulary, self.images and self.images.features.fingerprint)
         return self.config.program, data
 
-    def probe(self, folder: Path, seed: int, step: int, network: Network) -> None:
+    @property
+    def header(self) -> dict[str, Any]:
+        """What `run.json` says of the experiment."""
+        code = self.config.code_fingerprint(self.vocabulary)
+        described = {"config": self.config.to_dict(), "corpus": self.described}
+        own = {"tokenizer": dict(self.corpus.tokenizer), "origin": self.origin}
+        return described | own | ({"code": code} if code else {})
+
+    def record_word_losses(self, folder: Path, seed: int, step: int, network: Network) -> None:
         ids = np.concatenate(list(self.held_out.values()))
         images = (
             np.concatenate([self.images.first_frames(name) for name in HELD_OUT]) if self.images else None
         )
         losses = TrainedModel(jax.device_put(network), self.vocabulary).token_losses(ids, images)
-        write_probe(folder, seed, step, mean_by_word(losses, ids, len(self.vocabulary)))
+        write_word_losses(folder, seed, step, mean_by_word(losses, ids, len(self.vocabulary)))
 
-    def record_perplexities(self, folder: Path) -> bool:
-        """Score each finished seed that lacks a score from its saved weights. Say whether any did."""
-        run = load_run(folder)
-        # A transformation's test split mixes sets that must be read apart.
-        splits = HELD_OUT if self.config.objective.scores_sentences else ("val",)
-        metrics = {}
-        for entry in run.results["seeds"]:
-            if entry["status"] not in ("training", "diverged") and "val_perplexity" not in entry["metrics"]:
-                model = run.model(entry["seed"])
-                metrics[entry["seed"]] = {
-                    f"{name}_perplexity": _perplexity(model, self.held_out[name], run.images(name))
-                    for name in splits
-                }
-        if metrics:
-            run.record_metrics(metrics)
-        return bool(metrics)
+    def record_perplexities(self, folder: Path, splits: Sequence[str] = HELD_OUT) -> bool:
+        return record_perplexities(load_run(folder), splits)
 
 
-def _perplexity(model: TrainedModel, ids: np.ndarray, images: np.ndarray | None) -> float:
-    losses = model.token_losses(ids, images)
-    if not model.objective.scores_sentences:
-        # Only the answer, which follows the second SOS, is predicted.
-        ids = np.where(((ids == SOS).cumsum(axis=1) > 1) & (ids != UNK), ids, PAD)
-    return perplexity(losses, ids)
+def _refuse_oversized(task: Task) -> None:
+    """Refuse a model whose one seed cannot fit on the host, where the system would kill without a word."""
+    # The weights, the best weights, and the optimiser's two moments.
+    needed, present = 16 * task.parameters, host_bytes()
+    if needed > present:
+        raise InputError(
+            f"One seed of {task.parameters:,} parameters needs over {needed / 2**30:,.0f} GB of memory, and "
+            f"this machine has {present / 2**30:.0f}. Lower the model's size, such as model.width."
+        )
 
 
 def _with_feature_width(model: Any, width: int) -> Any:

@@ -10,8 +10,9 @@ from typing import Any
 from jaxchild.locking import run_lock
 from jaxchild.runs import folder as run_folder
 from jaxchild.runs.checkpoints import Checkpoints
-from jaxchild.runs.experiment import HELD_OUT, Experiment
-from jaxchild.runs.results import write_progress
+from jaxchild.runs.experiment import Experiment
+from jaxchild.runs.perplexities import HELD_OUT
+from jaxchild.runs.results import COUNTED, write_progress
 from jaxchild.training import hosts
 from jaxchild.training.hardware import Hardware
 from jaxchild.training.loop import Condition, Trainer, Watcher
@@ -33,7 +34,7 @@ def fit(
     """
     folders, experiments = list(runs), list(runs.values())
     assert all(each.program == experiments[0].program for each in experiments[1:])
-    plan = [[(each.config.to_dict(), each.described) for each in experiments], list(seeds), hardware.layout]
+    plan = [[_agreed(each.header) for each in experiments], list(seeds), hardware.layout]
     hosts.check_all_agree("config, corpus, layout or list of seeds", plan)
     known = [
         {entry["seed"]: Progress.from_dict(entry) for entry in hosts.from_writer(partial(_open, *run, held))}
@@ -53,18 +54,33 @@ def fit(
     for index, folder in enumerate(folders):
         if own := [seed.seed for seed in unfinished if seed.condition == index]:
             details = {"seeds": own, "devices": hardware.description, "layout": hardware.layout}
+            details["command"] = runs[folder].origin["command"]
             hosts.from_writer(partial(run_folder.record_training, folder, details))
     conditions = [
-        Condition(Checkpoints(folder), task.hyperparameters, partial(runs[folder].probe, folder))
-        for folder, task in zip(folders, tasks, strict=True)
+        Condition(
+            Checkpoints(folder),
+            task.hyperparameters,
+            partial(runs[folder].record_word_losses, folder),
+            partial(_record_saved, folder, runs[folder], saved),
+        )
+        for folder, task, saved in zip(folders, tasks, known, strict=True)
     ]
     shared = _covering(tasks)
     axis = hardware.seed_axis(shared, hosts.from_writer(lambda: hardware.width(shared)))
-    for saved in Trainer(shared, axis, conditions, watcher).run(unfinished):
-        for progress in saved:
-            known[progress.condition][progress.seed] = progress
-        for index in sorted({progress.condition for progress in saved}):
-            hosts.from_writer(partial(_write, folders[index], experiments[index], known[index].values()))
+    for _ in Trainer(shared, axis, conditions, watcher).run(unfinished):
+        pass
+
+
+def _agreed(header: Mapping[str, Any]) -> list[Any]:
+    """What must be the same on every host. Their commands and paths may differ."""
+    return [header["config"], header["corpus"], header.get("code", {}).get("source")]
+
+
+def _record_saved(
+    folder: Path, experiment: Experiment, known: dict[int, Progress], saved: Sequence[Progress]
+) -> None:
+    known |= {progress.seed: progress for progress in saved}
+    _write(folder, experiment, known.values())
 
 
 def _covering(tasks: Sequence[Task]) -> Task:
@@ -77,18 +93,18 @@ def _covering(tasks: Sequence[Task]) -> Task:
 def _open(folder: Path, experiment: Experiment, held: ExitStack) -> list[dict[str, Any]]:
     run_folder.make_folder(folder)
     held.enter_context(run_lock(folder))
-    run_folder.open_folder(
-        folder, experiment.config, experiment.described, experiment.corpus, experiment.vocabulary
-    )
+    run_folder.refuse_differences(folder, experiment.config, experiment.described)
+    run_folder.open_folder(folder, experiment.header, experiment.corpus, experiment.vocabulary)
     if images := experiment.images:
-        run_folder.keep_images(
-            folder, {name: images.first_frames(name) for name in HELD_OUT}, images.features.mean
-        )
+        held_out = {name: images.first_frames(name) for name in HELD_OUT}
+        run_folder.keep_images(folder, held_out | {"mean": images.features.mean})
     if experiment.task is None:
-        _write(folder, experiment, [Progress(0, Plateau(0.0), "counted")])
+        _write(folder, experiment, [COUNTED])
         return []
     checkpoints = Checkpoints(folder)
-    saved = [progress for seed in checkpoints.seeds() if (progress := checkpoints.progress(seed))]
+    for seed in checkpoints.seeds():
+        checkpoints.verify(seed, experiment.task.template.best)
+    saved = [checkpoints.progress(seed) for seed in checkpoints.seeds()]
     _write(folder, experiment, saved)
     return [progress.to_dict() for progress in saved]
 

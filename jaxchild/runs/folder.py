@@ -1,7 +1,11 @@
 """Start a run folder, or check that it holds the same experiment before going on in it."""
 
+import os
 import platform
+import shlex
 import shutil
+import sys
+import warnings
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from importlib import metadata
@@ -11,15 +15,17 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from jaxchild.config import Config
+from jaxchild.config import RUN_FORMAT, Config, is_settings_file
 from jaxchild.data.corpus import Corpus, is_corpus, load_corpus, same_utterances
+from jaxchild.data.text import read_text
 from jaxchild.data.vocabulary import Vocabulary
-from jaxchild.errors import InputError
-from jaxchild.files import read_versioned_json, replacing, write_json
+from jaxchild.errors import DamagedFile, InputError
+from jaxchild.files import read_array, read_versioned_json, write_array, write_versioned_json
 from jaxchild.locking import LOCK_NAME
-from jaxchild.runs.results import FORMAT
 from jaxchild.settings import flatten
 
+CONTROLS = "controls"
+_OUTPUT_ROUNDING = 1e-3
 _PACKAGES = ("jaxchild", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
@@ -32,20 +38,44 @@ def make_folder(folder: Path, kind: str = "run") -> None:
     folder.mkdir(parents=True, exist_ok=True)
 
 
-def open_folder(
-    folder: Path, config: Config, described: Mapping[str, Any], corpus: Corpus, vocabulary: Vocabulary
-) -> None:
+def read_header(folder: Path) -> dict[str, Any]:
+    return _read(folder / "run.json", "config", "corpus", "trainings")
+
+
+def read_vocabulary(folder: Path) -> Vocabulary:
+    return Vocabulary(_read(folder / "vocabulary.json", "words")["words"])
+
+
+def _read(path: Path, *keys: str) -> dict[str, Any]:
+    content = read_versioned_json(path, "run", RUN_FORMAT)
+    if missing := set(keys) - content.keys():
+        raise DamagedFile(f"{path} is damaged: it has no '{min(missing)}'. Restore it from a copy.")
+    return content
+
+
+def describe_origin(config: str | os.PathLike[str] = "", call: str | None = None) -> dict[str, Any]:
+    """Return the `command`, which is this process's unless a call is given, and any `settings_file`."""
+    program, *arguments = sys.orig_argv or ["python"]
+    if arguments and Path(arguments[0]).stem == "jaxchild":
+        program, *arguments = arguments
+    origin: dict[str, Any] = {"command": call or shlex.join([Path(program).name, *arguments])}
+    if is_settings_file(config):
+        origin["settings_file"] = {"name": Path(config).name, "text": read_text(Path(config))}
+    return origin
+
+
+def open_folder(folder: Path, header: Mapping[str, Any], corpus: Corpus, vocabulary: Vocabulary) -> None:
     """Write what a new run needs, or refuse an existing run that differs. Call with the lock held."""
     for leftover in folder.glob(".partial-*"):
         shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
-    refuse_differences(folder, config, described)
-    if not (folder / "run.json").exists():
-        header = {"format": FORMAT, "config": config.to_dict(), "corpus": described, "trainings": []}
-        write_json(folder / "run.json", header)
+    if (folder / "run.json").exists():
+        refuse_changed_code(folder, read_header(folder).get("code"), header.get("code"), to_train=True)
+    else:
+        write_versioned_json(folder / "run.json", {"format": RUN_FORMAT, **header, "trainings": []})
     # `run.json` comes first and marks the folder as a run, so a start that was cut short is finished here.
     if not (folder / "vocabulary.json").exists():
-        write_json(folder / "vocabulary.json", {"format": FORMAT, "words": vocabulary.words})
-    elif tuple(read_versioned_json(folder / "vocabulary.json", "run", FORMAT)["words"]) != vocabulary.words:
+        write_versioned_json(folder / "vocabulary.json", {"format": RUN_FORMAT, "words": vocabulary.words})
+    elif read_vocabulary(folder) != vocabulary:
         raise InputError(f"{folder} holds a run with another vocabulary. Choose another --out.")
     if not is_corpus(folder / "corpus"):
         corpus.save(folder / "corpus")
@@ -56,24 +86,41 @@ def open_folder(
         )
 
 
-def keep_images(
-    folder: Path,
-    held_out: Mapping[str, Float[np.ndarray, "utterance feature"]],
-    mean: Float[np.ndarray, " feature"],
-) -> None:
+def keep_images(folder: Path, images: Mapping[str, Float[np.ndarray, "*utterance feature"]]) -> None:
     """Store what evaluation needs of the features, so that the run does not depend on their store."""
-    for name, vectors in {**held_out, "mean": mean}.items():
-        if not (path := folder / "images" / f"{name}.npy").exists():
-            with replacing(path) as scratch:
-                np.save(scratch, vectors)
+    for name, vectors in images.items():
+        path = folder / "images" / f"{name}.npy"
+        try:
+            read_array(path, "It is made again.")
+        except DamagedFile as error:
+            if path.exists():
+                warnings.warn(str(error), stacklevel=2)
+            write_array(path, vectors)
+
+
+def refuse_changed_code(
+    folder: Path, stored: Mapping[str, Any] | None, present: Mapping[str, Any] | None, to_train: bool
+) -> None:
+    """Compare code fingerprints. Scoring needs the same function, and training the same code."""
+    if stored is None and present is None:
+        return
+    if stored and present and (stored["source"] == present["source"] or not to_train):
+        outputs, tolerance = stored["outputs"], _OUTPUT_ROUNDING * np.abs(stored["outputs"]).max()
+        if np.allclose(outputs, present["outputs"], rtol=0, atol=tolerance):
+            return
+    file = f" in {stored['file']}" if stored and stored["file"] else ""
+    raise InputError(
+        f"The model's code has changed since {folder} was trained. Restore the code as it was{file}, or "
+        "train the new code with another --out."
+    )
 
 
 def record_training(folder: Path, details: Mapping[str, Any]) -> None:
     """Note the software and hardware of this stretch of training: a resumed run may have had several."""
-    header = read_versioned_json(folder / "run.json", "run", FORMAT)
+    header = read_header(folder)
     started = datetime.now(UTC).isoformat(timespec="seconds")
     header["trainings"].append({"started": started, **details, "versions": package_versions()})
-    write_json(folder / "run.json", header)
+    write_versioned_json(folder / "run.json", header)
 
 
 def package_versions() -> dict[str, str | None]:
@@ -89,7 +136,7 @@ def package_versions() -> dict[str, str | None]:
 def refuse_differences(folder: Path, config: Config, corpus: Mapping[str, Any]) -> None:
     if not (folder / "run.json").exists():
         return
-    header = read_versioned_json(folder / "run.json", "run", FORMAT)
+    header = read_header(folder)
     # Through Config, so that a setting added since the run was made has its default on both sides.
     stored, wanted = flatten(Config.from_dict(header["config"]).to_dict()), flatten(config.to_dict())
     keys = ["model.kind"] if stored["model.kind"] != wanted["model.kind"] else list(wanted)

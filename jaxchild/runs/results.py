@@ -3,16 +3,21 @@
 import csv
 import io
 import statistics
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from jaxchild.config import RUN_FORMAT
 from jaxchild.data.corpus import SPLITS, SYNTHETIC_NOTICE, Corpus
 from jaxchild.data.vocabulary import Vocabulary
-from jaxchild.files import read_versioned_json, write_json, write_text
+from jaxchild.errors import DamagedFile, InputError
+from jaxchild.files import file_checksum, read_versioned_json, write_text, write_versioned_json
+from jaxchild.training.plateau import Plateau
 from jaxchild.training.progress import EpochRecord, Progress
 
-FORMAT = 1
+COUNTED = Progress(0, Plateau(0.0), "counted")
 
 
 def describe_corpus(corpus: Corpus, vocabulary: Vocabulary) -> dict[str, Any]:
@@ -27,14 +32,21 @@ def describe_corpus(corpus: Corpus, vocabulary: Vocabulary) -> dict[str, Any]:
 
 
 def read_results(folder: Path) -> dict[str, Any]:
-    return read_versioned_json(folder / "results.json", "run", FORMAT)
+    """Read `results.json`, or raise `DamagedFile`."""
+    path = folder / "results.json"
+    if not path.exists():
+        raise DamagedFile(f"{path} is missing.")
+    try:
+        results = read_versioned_json(path, "run", RUN_FORMAT)
+    except InputError:  # `run.json` has shown that this release reads the run
+        results = {}
+    if not {"config", "corpus", "seeds", "summary"} <= results.keys():
+        raise DamagedFile(f"{path} is damaged or was edited.")
+    return results
 
 
-def write_results(
-    folder: Path, config: Mapping[str, Any], corpus: Mapping[str, Any], seeds: Sequence[Mapping[str, Any]]
-) -> None:
-    content = {"format": FORMAT, "config": config, "corpus": corpus, "seeds": seeds}
-    write_json(folder / "results.json", content | {"summary": _summary(seeds)})
+def write_results(folder: Path, results: Mapping[str, Any]) -> None:
+    write_versioned_json(folder / "results.json", {**results, "summary": _summary(results["seeds"])})
 
 
 def write_progress(
@@ -42,8 +54,7 @@ def write_progress(
 ) -> None:
     """Rewrite both files. A seed keeps its metrics only while they describe its present best weights."""
     ordered = sorted(seeds, key=lambda seed: seed.seed)
-    earlier = read_results(folder)["seeds"] if (folder / "results.json").exists() else []
-    metrics = {(entry["seed"], entry["best_epoch"]): entry["metrics"] for entry in earlier}
+    metrics = {(entry["seed"], entry["best_epoch"]): entry["metrics"] for entry in _earlier_seeds(folder)}
     entries = [
         {
             "seed": seed.seed,
@@ -59,16 +70,41 @@ def write_progress(
     rows = ((seed.seed, *record, corpus["synthetic"]) for seed in ordered for record in seed.curve)
     csv.writer(table, lineterminator="\n").writerows([("seed", *EpochRecord._fields, "synthetic"), *rows])
     write_text(folder / "curves.csv", table.getvalue())
-    write_results(folder, config, corpus, entries)
+    described = {"format": RUN_FORMAT, "config": config, "corpus": corpus, "seeds": entries}
+    write_results(folder, described | {"curves_checksum": file_checksum(folder / "curves.csv")})
 
 
-def read_curves(folder: Path) -> list[dict[str, Any]]:
-    with (folder / "curves.csv").open(encoding="utf-8", newline="") as stream:
-        return [
+def read_curves(folder: Path, results: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Read `curves.csv`, or raise `DamagedFile` if it is not the one that `results` describes."""
+    path = folder / "curves.csv"
+    with suppress(FileNotFoundError, ValueError, KeyError, TypeError, csv.Error):
+        text, checksum = path.read_text(encoding="utf-8"), file_checksum(path)
+        rows = [
             {name: int(row[name]) for name in ("seed", "epoch", "step")}
             | {name: float(row[name]) if row[name] else None for name in EpochRecord._fields[2:]}
-            for row in csv.DictReader(stream)
+            for row in csv.DictReader(io.StringIO(text))
         ]
+        # Without a checksum, a file that was cut short still shows.
+        is_complete = text.endswith("\n") and len(rows) == sum(entry["epochs"] for entry in results["seeds"])
+        if is_complete and results.get("curves_checksum", checksum) == checksum:
+            return rows
+    raise DamagedFile(f"{path} is missing, damaged or out of date.")
+
+
+def _earlier_seeds(folder: Path) -> list[dict[str, Any]]:
+    path = folder / "results.json"
+    if not path.exists():
+        return []
+    try:
+        return read_results(folder)["seeds"]
+    except DamagedFile:
+        # It may hold metrics of the user's own.
+        kept = path.replace(path.with_name("results.damaged.json"))
+        warnings.warn(
+            f"{path} is damaged, and is set aside as {kept.name}. Evaluating the run restores its metrics.",
+            stacklevel=2,
+        )
+        return []
 
 
 def _summary(seeds: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

@@ -5,52 +5,91 @@ import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxchild.config import Config
 from jaxchild.data.corpus import Corpus, load_corpus
-from jaxchild.data.vocabulary import Vocabulary
-from jaxchild.errors import InputError, unknown_name
-from jaxchild.files import read_versioned_json
+from jaxchild.errors import DamagedFile, InputError, unknown_name
+from jaxchild.files import json_checksum, read_array
 from jaxchild.locking import run_lock
-from jaxchild.runs.results import FORMAT, read_curves, read_results, write_results
+from jaxchild.runs.checkpoints import Checkpoints
+from jaxchild.runs.folder import read_header, read_vocabulary, refuse_changed_code
+from jaxchild.runs.results import COUNTED, read_curves, read_results, write_progress, write_results
 from jaxchild.runs.trained import TrainedModel
-from jaxchild.runs.word_curves import WordCurves, read_probes
+from jaxchild.runs.word_curves import WordCurves, read_word_curves
 from jaxchild.training.plan import log_spaced_steps
-
-if TYPE_CHECKING:
-    from jaxchild.config import Config
 
 
 class Run:
-    """A run folder. It holds its own copy of the corpus, so it can be moved."""
+    """A run folder. It holds its own copy of the corpus, so it can be moved.
+
+    Attributes:
+        path: the folder.
+        vocabulary: the words that its models know.
+
+    Example:
+        >>> run = jaxchild.load_run("runs/sarah")
+        >>> run.results["summary"]["val_perplexity"]
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
-        self._header = read_versioned_json(self.path / "run.json", "run", FORMAT)
-        self.vocabulary = Vocabulary(
-            read_versioned_json(self.path / "vocabulary.json", "run", FORMAT)["words"]
-        )
+        self._header = read_header(self.path)
+        self._checkpoints = Checkpoints(self.path)
+        self.vocabulary = read_vocabulary(self.path)
+        if code := self._header.get("code"):
+            refuse_changed_code(
+                self.path, code, self.config.code_fingerprint(self.vocabulary), to_train=False
+            )
 
     def __repr__(self) -> str:
         return f"<Run of {self._header['config']['name']} in {self.path}>"
 
     @cached_property
-    def config(self) -> "Config":
-        # Imported here, with the models, so that results and curves open without JAX.
-        from jaxchild.config import Config
-
-        return Config.from_dict(self._header["config"])
+    def config(self) -> Config:
+        """The settings, as `.model`, `.train` and `.data`."""
+        # Made on first use, as the models need JAX, and results and curves do not.
+        try:
+            return Config.from_dict(self._header["config"])
+        except InputError as error:
+            file = self._header.get("code", {}).get("file")
+            raise InputError(
+                f"{self.path}: {error}" + (f" It was defined in {file}." if file else "")
+            ) from None
 
     @cached_property
     def corpus(self) -> Corpus:
-        return load_corpus(self.path / "corpus")
+        """The run's copy of its corpus."""
+        if not (self.path / "corpus").exists():
+            raise InputError(f"{self.path} was shared without its corpus/, which this needs. Ask for it.")
+        corpus = load_corpus(self.path / "corpus")
+        if corpus.fingerprint != self._header["corpus"]["fingerprint"]:
+            raise InputError(
+                f"{self.path / 'corpus'} is not the corpus that the run was trained on. Restore it."
+            )
+        return corpus
+
+    @property
+    def tokenizer(self) -> Mapping[str, Any]:
+        """How the corpus was tokenised, for `data_pipelines.tokenizer_for`."""
+        return self._header.get("tokenizer") or self.corpus.tokenizer
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """The `command` and any `settings_file` that started the run, and its `trainings`."""
+        return {**self._header.get("origin", {}), "trainings": read_header(self.path)["trainings"]}
 
     @property
     def results(self) -> dict[str, Any]:
-        return read_results(self.path)
+        """`results.json`: each seed's status and metrics, and their summary."""
+        try:
+            return read_results(self.path)
+        except DamagedFile as error:
+            self._rebuild(error)
+            return read_results(self.path)
 
     @property
     def seeds(self) -> list[int]:
@@ -58,79 +97,116 @@ class Run:
         return [entry["seed"] for entry in self.results["seeds"] if entry["status"] != "diverged"]
 
     def curves(self) -> list[dict[str, Any]]:
-        """One row per seed and epoch."""
-        return read_curves(self.path)
+        """Return one row for each seed and epoch, with its losses, perplexity and learning rate."""
+        try:
+            return read_curves(self.path, self.results)
+        except DamagedFile as error:
+            self._rebuild(error)
+            return read_curves(self.path, self.results)
 
-    def model(self, seed: int | None = None) -> TrainedModel:
-        """The seed's model at its best validation epoch. The default is the lowest usable seed."""
-        statuses = {entry["seed"]: entry["status"] for entry in self.results["seeds"]}
-        usable = self.seeds
-        if seed is None and usable:
-            seed = usable[0]
-        if seed is None or seed not in usable:
-            problem = "has no model yet" if seed is None else f"has no usable seed {seed}"
-            reason = " (it diverged)" if seed in statuses else ""
-            raise InputError(f"{self.path} {problem}{reason}. Usable seeds: {usable or 'none'}.")
-        if statuses[seed] == "training":
-            warnings.warn(
-                f"Seed {seed} of {self.path} has not finished: using its best weights so far.", stacklevel=2
+    def model(self, seed: int | None = None, step: int | None = None) -> TrainedModel:
+        """Load a trained model.
+
+        Args:
+            seed: by default, the lowest that is usable.
+            step: one of `steps(seed)`. By default, the weights are those of the best validation epoch.
+
+        Example:
+            >>> run.model(seed=0).score(["where is the ball ?"])
+        """
+        entry = self._entry(seed)
+        if step is not None and step not in (kept := self.steps(entry["seed"])):
+            choices = f"Choose from {kept}" if kept else "Train with --set train.weights_per_decade=4"
+            raise InputError(
+                f"Seed {entry['seed']} of {self.path} kept no weights at step {step}. {choices}."
             )
-        return TrainedModel(self._network(seed), self.vocabulary, self._stored_images("mean"))
+        if entry["status"] == "training" and step is None:
+            warnings.warn(
+                f"Seed {entry['seed']} of {self.path} has not finished: using its best weights so far.",
+                stacklevel=2,
+            )
+        return TrainedModel(self._network(entry["seed"], step), self.vocabulary, self._stored_images("mean"))
+
+    def steps(self, seed: int) -> list[int]:
+        """Return the log-spaced steps after which the seed's weights were kept."""
+        per_decade = self.config.train.weights_per_decade if self.config.train else 0
+        return sorted(log_spaced_steps(self._entry(seed)["steps"], per_decade))
+
+    def fingerprint(self, seed: int, step: int | None = None) -> str:
+        """Verify the weights that `model` would load, and return a string that changes whenever they do."""
+        if "train" not in self._header["config"]:
+            return json_checksum([self._header["config"], self._header["corpus"], self.vocabulary.words])
+        return self._checkpoints.fingerprint(seed, step)
 
     def ids(self, split: str) -> Int[np.ndarray, "utterance time"]:
-        """A split, encoded as it was for training."""
+        """Return `train`, `val` or `test`, encoded as it was for training."""
         return self.config.encode(self.corpus, split, self.vocabulary)
 
     def images(self, split: str) -> Float[np.ndarray, "utterance feature"] | None:
-        """What a captioning model sees with each utterance of `val` or `test`. Other runs have None."""
+        """Return what the model sees with each utterance of `val` or `test`, or None if it sees nothing."""
         if split not in ("val", "test"):
             raise unknown_name("held-out split", split, ("val", "test"))
         return self._stored_images(split)
 
     def word_curves(self, seed: int) -> WordCurves:
-        """Each word's held-out surprisal at log-spaced steps."""
+        """Return each word's held-out surprisal at log-spaced steps."""
         if not (self.config.train and self.config.train.probes_per_decade):
             raise InputError(f"{self.path} has no word curves. Train with --set train.probes_per_decade=8.")
-        trained = {entry["seed"]: entry["steps"] for entry in self.results["seeds"]}
-        if seed not in self.seeds:
-            raise InputError(f"{self.path} has no usable seed {seed}. Usable seeds: {self.seeds or 'none'}.")
-        steps = log_spaced_steps(trained[seed], self.config.train.probes_per_decade)
-        return read_probes(self.path, seed, np.array(sorted(steps)))
+        steps = log_spaced_steps(self._entry(seed)["steps"], self.config.train.probes_per_decade)
+        return read_word_curves(self.path, seed, np.array(sorted(steps)))
 
     def record_metrics(self, metrics: Mapping[int, Mapping[str, float | None]]) -> None:
-        """Add to, or replace, these seeds' metrics in `results.json`."""
+        """Add to, or replace, these seeds' metrics in `results.json`.
+
+        Example:
+            >>> run.record_metrics({0: {"my_probe": 0.71}, 1: {"my_probe": 0.68}})
+        """
         with run_lock(self.path):
             results = self.results
             entries = {entry["seed"]: entry for entry in results["seeds"]}
             for seed, values in metrics.items():
                 entries[seed]["metrics"].update(values)
-            write_results(self.path, results["config"], results["corpus"], results["seeds"])
+            write_results(self.path, results)
+
+    def _entry(self, seed: int | None) -> dict[str, Any]:
+        entries = {entry["seed"]: entry for entry in self.results["seeds"]}
+        usable = [number for number, entry in entries.items() if entry["status"] != "diverged"]
+        if usable and (seed is None or seed in usable):
+            return entries[usable[0] if seed is None else seed]
+        problem = "has no model yet" if seed is None else f"has no usable seed {seed}"
+        reason = " (it diverged)" if seed in entries else ""
+        raise InputError(f"{self.path} {problem}{reason}. Usable seeds: {usable or 'none'}.")
+
+    def _rebuild(self, fault: DamagedFile) -> None:
+        """Make `results.json` and `curves.csv` again."""
+        config, checkpoints = self._header["config"], self._checkpoints
+        with run_lock(self.path):
+            seeds = [checkpoints.progress(seed) for seed in checkpoints.seeds()]
+            if "train" in config and not seeds:
+                raise InputError(f"{self.path} has no whole results and no checkpoint. Repeat its command.")
+            write_progress(self.path, config, self._header["corpus"], seeds or [COUNTED])
+        warnings.warn(f"{fault} It was made again from the checkpoints.", stacklevel=3)
 
     def _stored_images(self, name: str) -> np.ndarray | None:
         if not self.config.architecture.needs_images:
             return None
-        path = self.path / "images" / f"{name}.npy"
-        try:
-            return np.load(path, allow_pickle=False)
-        except (OSError, ValueError, EOFError):
-            raise InputError(
-                f"{path} is missing or damaged. Delete it, and repeat the run's command."
-            ) from None
+        return read_array(self.path / "images" / f"{name}.npy", "Repeat the run's command to make it again.")
 
-    def _network(self, seed: int) -> Any:
-        settings = self.config.model
+    def _network(self, seed: int, step: int | None = None) -> Any:
+        settings, words = self.config.model, len(self.vocabulary)
         if settings.architecture.is_baseline:
-            return settings.architecture(settings, len(self.vocabulary), self.ids("train"))
+            return settings.architecture(settings, words, self.ids("train"))
         import jax
 
         from jaxchild.models.weights import abstract_network
-        from jaxchild.runs.checkpoints import Checkpoints
 
-        return jax.device_put(
-            Checkpoints(self.path).best(seed, abstract_network(settings, len(self.vocabulary)))
-        )
+        return jax.device_put(self._checkpoints.weights(seed, abstract_network(settings, words), step))
 
 
 def load_run(path: str | os.PathLike[str]) -> Run:
-    """Open the run in the folder `path`."""
+    """Open the run in the folder `path`. A model of your own must be registered first.
+
+    Example:
+        >>> run = jaxchild.load_run("runs/sarah")
+    """
     return Run(path)

@@ -6,15 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxchild.errors import InputError
-from jaxchild.files import replacing
+from jaxchild.files import read_array, write_array
 
 
 class WordCurves(NamedTuple):
     """`surprisals` are mean losses in nats, by id, and NaN for a word that the held-out splits lack."""
 
-    steps: Int[np.ndarray, " probe"]
-    surprisals: Float[np.ndarray, "probe word"]
+    steps: Int[np.ndarray, " step"]
+    surprisals: Float[np.ndarray, "step word"]
 
 
 def mean_by_word(
@@ -24,17 +23,14 @@ def mean_by_word(
     return np.where(counts > 0, totals / np.maximum(counts, 1), np.nan)
 
 
-def write_probe(folder: Path, seed: int, step: int, surprisals: Float[np.ndarray, " word"]) -> None:
-    with replacing(folder / "probes" / f"seed-{seed}" / f"{step}.npy") as scratch:
-        np.save(scratch, surprisals.astype(np.float32))
+def write_word_losses(folder: Path, seed: int, step: int, surprisals: Float[np.ndarray, " word"]) -> None:
+    write_array(_path(folder, seed, step), surprisals.astype(np.float32))
 
 
-def read_probes(folder: Path, seed: int, steps: Int[np.ndarray, " probe"]) -> WordCurves:
-    rows = []
-    for step in steps:
-        path = folder / "probes" / f"seed-{seed}" / f"{step}.npy"
-        try:
-            rows.append(np.load(path, allow_pickle=False))
-        except (OSError, ValueError, EOFError):
-            raise InputError(f"{path} is missing or damaged. Restore it, or train the run again.") from None
-    return WordCurves(steps, np.array(rows, np.float64))
+def read_word_curves(folder: Path, seed: int, steps: Int[np.ndarray, " step"]) -> WordCurves:
+    cure = f"Restore it, or delete {folder / 'checkpoints' / f'seed-{seed}'} and train that seed again."
+    return WordCurves(steps, np.array([read_array(_path(folder, seed, step), cure) for step in steps], float))
+
+
+def _path(folder: Path, seed: int, step: int) -> Path:
+    return folder / "probes" / f"seed-{seed}" / f"{step}.npy"

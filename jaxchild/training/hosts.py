@@ -1,18 +1,24 @@
 """Several processes on one run. All of them compute; only the first, the writer, touches the run's folder."""
 
+import ipaddress
+import itertools
 import json
 import os
-from collections.abc import Callable
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from jaxchild.errors import InputError
+from jaxchild.errors import InputError, Terminated
 
 _Tree = TypeVar("_Tree")
 _HEARTBEAT_SECONDS = int(os.environ.get("JAXCHILD_HOST_TIMEOUT", "60"))
+_LONGEST_WAIT_MS = 14 * 24 * 3600 * 1000
+_polls = itertools.count()
 
 
 def join(coordinator: str | None, hosts: int | None, host_id: int | None) -> None:
@@ -24,11 +30,14 @@ def join(coordinator: str | None, hosts: int | None, host_id: int | None) -> Non
         )
     if hosts is not None and host_id is not None and not 0 <= host_id < hosts:
         raise InputError(f"--host-id must be from 0 to {hosts - 1}, not {host_id}.")
-    # By default JAX would listen on every interface, and probe for a cluster even when told its peers.
+    # By default JAX would probe for a cluster even when told its peers.
     explicit: dict[str, Any] = {
-        "coordinator_bind_address": coordinator,
+        "coordinator_bind_address": coordinator and bind_address(coordinator),
         "cluster_detection_method": "deactivate",
     }
+    # Only process 0 writes the cache. If it alone skipped a compilation, GPUs on the other hosts would wait
+    # for ever for its share of the autotuning.
+    jax.config.update("jax_enable_compilation_cache", False)
     try:
         jax.distributed.initialize(
             coordinator,
@@ -43,11 +52,63 @@ def join(coordinator: str | None, hosts: int | None, host_id: int | None) -> Non
         ) from None
 
 
-def leave() -> bool:
-    """Part from the other hosts, so that none waits on the evaluation. Say whether this is the writer."""
-    writer = is_writer()
-    jax.distributed.shutdown()
-    return writer
+def bind_address(coordinator: str) -> str | None:
+    """Return where host 0 listens, or None for every interface.
+
+    A host's name is no guide, since on Debian it resolves to a loopback address on that host itself.
+    """
+    host, _, port = coordinator.rpartition(":")
+    if not (host and port.isdecimal()):
+        raise InputError(f"--coordinator takes ADDRESS:PORT, such as 10.0.0.1:7654, not '{coordinator}'.")
+    try:
+        ipaddress.ip_address(host.strip("[]"))
+    except ValueError:
+        return coordinator if host == "localhost" else None
+    return coordinator
+
+
+@contextmanager
+def refusing_together() -> Iterator[None]:
+    """Make input that is bad on any host, such as a missing corpus, end them all."""
+    try:
+        yield
+    except (InputError, OSError):
+        _hosts_that(True)
+        raise
+    if refusing := _hosts_that(False):
+        raise InputError(f"Host {refusing[0]} refused its input. Its own output says why.")
+
+
+def _hosts_that(is_so: bool) -> list[int]:
+    if jax.process_count() == 1:
+        return [0] * is_so
+    return np.flatnonzero(multihost_utils.process_allgather(np.int32(is_so))).tolist()
+
+
+def stop_if_terminated() -> None:
+    """Raise `Terminated` on all hosts at the same call, if any has had SIGTERM. All must call this alike."""
+    if jax.distributed.is_initialized() and multihost_utils.reached_preemption_sync_point(next(_polls)):
+        raise Terminated
+
+
+@contextmanager
+def writer_alone() -> Iterator[bool]:
+    """End the hosts' joint work, and say whether this is the writer.
+
+    The others wait at the end of the block, since a TPU's chips may not outlive their neighbours' processes.
+    """
+    if not jax.distributed.is_initialized():
+        yield True
+        return
+    import orbax.checkpoint as ocp
+
+    # JAX took SIGTERM over, for `stop_if_terminated`.
+    signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+    try:
+        yield is_writer()
+    finally:
+        ocp.multihost.get_barrier_sync_fn()(key="writer_done", timeout_ms=_LONGEST_WAIT_MS)
+        jax.distributed.shutdown()
 
 
 def is_writer() -> bool:
@@ -85,9 +146,8 @@ def check_all_agree(what: str, description: Any) -> None:
     """Refuse on every host if any was started differently, which would mix experiments without a sign."""
     if jax.process_count() > 1:
         own = json.dumps(description, sort_keys=True)
-        differs = multihost_utils.process_allgather(np.int32(from_writer(lambda: own) != own))
-        if differs.any():
+        if differing := _hosts_that(from_writer(lambda: own) != own):
             raise InputError(
-                f"Host {int(differs.argmax())} has a different {what} from host 0. "
+                f"Host {differing[0]} has a different {what} from host 0. "
                 "Start every host with the same command and the same data."
             )

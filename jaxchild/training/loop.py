@@ -1,18 +1,22 @@
 """The epoch loop: fill the seed axis, train, validate, decide, save."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
+import jax
 import numpy as np
 from jaxtyping import Float
 
 from jaxchild.models.network import Network
 from jaxchild.training import hosts
+from jaxchild.training.background import BackgroundWriter
+from jaxchild.training.plan import log_spaced_steps
 from jaxchild.training.progress import Progress
 from jaxchild.training.seed_axis import Orders, SeedAxis
 from jaxchild.training.step import Hyperparameters, Snapshot
@@ -36,15 +40,20 @@ class Watcher(Protocol):
 class Checkpoints(Protocol):
     def save(self, progress: Progress, snapshot: Snapshot) -> None: ...
 
+    def save_weights(self, seed: int, step: int, network: Network) -> None: ...
+
     def snapshot(self, seed: int, template: Snapshot) -> Snapshot: ...
 
 
 class Condition(NamedTuple):
-    """What the seeds of one run have to themselves. `probe` gets the seed, the step and the weights."""
+    """What the seeds of one run have to themselves."""
 
     checkpoints: Checkpoints
     hyperparameters: Hyperparameters
-    probe: Callable[[int, int, Network], None] = lambda *_: None
+    record_word_losses: Callable[[int, int, Network], None] = lambda *_: None
+    """Called with the seed, the step and the weights, for word curves."""
+    on_saved: Callable[[Sequence[Progress]], None] = lambda _: None
+    """Called in the background, with the seeds whose checkpoints have just been written."""
 
 
 class Trainer:
@@ -54,21 +63,27 @@ class Trainer:
         self._axis = axis
         self._conditions = conditions
         self._watcher = watcher
-        self._save_due = 0.0
+        self._writer = BackgroundWriter()
+        self._last_save = (-math.inf, 0.0)  # when it began, and the seconds that saving had taken before it
+        self._weight_steps = log_spaced_steps(task.most_steps, task.settings.weights_per_decade)
 
     def run(self, seeds: Sequence[Progress]) -> Iterator[list[Progress]]:
-        """Train until every seed has stopped. After each epoch, yield the seeds that were saved."""
+        """Train until every seed has stopped and is saved. After each epoch, yield the seeds that took it."""
         self._watcher.on_start(seeds)
         waiting = [seed for seed in seeds if not seed.finished]
         live: list[Progress] = []
-        while live or waiting:
-            if len(live) <= _REFILL_AT * self._axis.width:
-                live, waiting = self._refilled(live, waiting)
-            self._arrange(live)
-            live = self._epoch(live)
-            self._watcher.on_epoch(live)
-            yield self._save(live)
-            live = [seed for seed in live if not seed.finished]
+        with closing(self._writer):
+            while live or waiting:
+                if len(live) <= _REFILL_AT * self._axis.width:
+                    live, waiting = self._refilled(live, waiting)
+                self._arrange(live)
+                live = self._epoch(live)
+                self._watcher.on_epoch(live)
+                self._save(live)
+                yield live
+                live = [seed for seed in live if not seed.finished]
+            with self._timed("checkpoints"):
+                hosts.from_writer(self._writer.wait)
 
     def _refilled(
         self, live: list[Progress], waiting: list[Progress]
@@ -108,34 +123,53 @@ class Trainer:
     def _train(
         self, live: list[Progress], orders: Orders, frame_indices: Orders | None
     ) -> Float[np.ndarray, "seed step"]:
-        """An epoch's steps, with a pause wherever a seed is due to be probed."""
+        """Take an epoch's steps, with a pause wherever a seed's word losses or weights are to be kept."""
         hyperparameters = [
             self._conditions[seed.condition].hyperparameters._replace(rate=seed.plateau.rate) for seed in live
         ]
         steps, losses = orders.shape[1], []
-        pauses = {probe - seed.step for seed in live for probe in self._task.probe_steps}
+        marked = self._task.probe_steps | self._weight_steps
+        pauses = {step - seed.step for seed in live for step in marked}
         for start, stop in pairwise([0, *sorted(pause for pause in pauses if 0 < pause < steps), steps]):
-            own_frames = None if frame_indices is None else frame_indices[:, start:stop]
-            losses.append(
-                self._axis.train(orders[:, start:stop], hyperparameters, self._watcher.on_steps, own_frames)
-            )
+            frames = None if frame_indices is None else frame_indices[:, start:stop]
+            losses.append(self._axis.train(orders[:, start:stop], hyperparameters, self._on_steps, frames))
             for seed in live:
-                if seed.step + stop in self._task.probe_steps:
-                    probe, snapshot = self._conditions[seed.condition].probe, self._axis.snapshot(seed.key)
-                    hosts.from_writer(partial(probe, seed.seed, seed.step + stop, snapshot.state.network))
+                if seed.step + stop in marked:
+                    self._record(seed, seed.step + stop)
         return np.concatenate(losses, axis=1)
 
-    def _save(self, live: list[Progress]) -> list[Progress]:
-        started = time.monotonic()
-        is_due = hosts.from_writer(lambda: started >= self._save_due)
-        saved = [seed for seed in live if is_due or seed.finished]
+    def _on_steps(self, seed_steps: int, loss: float) -> None:
+        self._watcher.on_steps(seed_steps, loss)
+        hosts.stop_if_terminated()
+
+    def _record(self, seed: Progress, step: int) -> None:
+        condition, network = self._conditions[seed.condition], self._axis.snapshot(seed.key).state.network
+        if step in self._task.probe_steps:
+            hosts.from_writer(partial(condition.record_word_losses, seed.seed, step, network))
+        if step in self._weight_steps:
+            self._in_background(condition.checkpoints.save_weights, seed.seed, step, network)
+
+    def _save(self, live: list[Progress]) -> None:
+        is_due = hosts.from_writer(self._start_save_if_due)
         with self._timed("checkpoints"):
-            for seed in saved:
-                checkpoints = self._conditions[seed.condition].checkpoints
-                hosts.from_writer(partial(checkpoints.save, seed, self._axis.snapshot(seed.key)))
+            for index, condition in enumerate(self._conditions):
+                saved = [seed for seed in live if seed.condition == index and (is_due or seed.finished)]
+                for seed in saved:
+                    self._in_background(condition.checkpoints.save, seed, self._axis.snapshot(seed.key))
+                if saved:
+                    self._in_background(condition.on_saved, saved)
+
+    def _start_save_if_due(self) -> bool:
+        started, seconds_before = self._last_save
+        is_idle, now, seconds = self._writer.is_idle(), time.monotonic(), self._writer.seconds
+        is_due = is_idle and now - started >= _WORK_PER_SAVE * (seconds - seconds_before)
         if is_due:
-            self._save_due = time.monotonic() + _WORK_PER_SAVE * (time.monotonic() - started)
-        return saved
+            self._last_save = (now, seconds)
+        return is_due
+
+    def _in_background(self, job: Callable[..., None], *arguments: Any) -> None:
+        held_bytes = sum(getattr(leaf, "nbytes", 0) for leaf in jax.tree.leaves(arguments))
+        hosts.from_writer(partial(self._writer.submit, partial(job, *arguments), held_bytes))
 
     @contextmanager
     def _timed(self, phase: str) -> Iterator[None]:

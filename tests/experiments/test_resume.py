@@ -50,7 +50,7 @@ def wait_for(condition, process):
 
 def test_sigkill_at_any_moment_and_during_saves_loses_nothing(corpus, uninterrupted, tmp_path):
     def half_saved():
-        return {(path, path.stat().st_ino) for path in tmp_path.glob("checkpoints/seed-*/*tmp*")}
+        return {(path, path.stat().st_ino) for path in tmp_path.glob("checkpoints/seed-*/.partial-*")}
 
     def new_save_has_begun():
         try:

@@ -8,10 +8,10 @@ import sys
 import pytest
 from rich.console import Console
 
-from experiments.display import TrainingDisplay
 from experiments.run import run
 from jaxchild import load_run
 from jaxchild.locking import run_lock
+from jaxchild.runs.display import TrainingDisplay
 from tests.toys import (
     AS_USERS_COMPILE,
     ROOT,

@@ -112,7 +112,7 @@ def test_a_folder_of_other_things_is_not_touched(tmp_path):
 def test_a_damaged_checkpoint_is_named_and_its_cure_works(run, copy):
     for path in (copy / "checkpoints" / "seed-1").rglob("d/*"):
         path.write_bytes(path.read_bytes()[:-40])
-    with pytest.raises(InputError, match=r"seed-1 is damaged.*delete it"):
+    with pytest.raises(InputError, match=r"seed-1/3 is damaged.*delete .*seed-1 and"):
         load_run(copy).model(1)
     shutil.rmtree(copy / "checkpoints" / "seed-1")
     assert_same_training(fit(experiment("lstm", *TINY), copy, [0, 1]), run, [0, 1], 0)
@@ -122,11 +122,11 @@ def test_a_failed_save_leaves_the_last_checkpoint_whole(run, tmp_path, monkeypat
     with pytest.raises(KeyboardInterrupt):
         fit(experiment("lstm", *TINY), tmp_path, watcher=Recorder(interrupt_at_epoch=2))
 
-    async def no_space(*_, **__):
+    def no_space(*_, **__):
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(ocp.PyTreeCheckpointHandler, "async_save", no_space)
+        patch.setattr(ocp.PyTreeCheckpointHandler, "save", no_space)
         with pytest.raises(InputError, match="No space left"):
             fit(experiment("lstm", *TINY), tmp_path)
     watcher = Recorder()

@@ -1,13 +1,19 @@
 """What a run shows while it trains: a progress bar on a terminal, and plain lines anywhere else."""
 
+import platform
 import time
 from collections.abc import Sequence
 from datetime import timedelta
+from pathlib import Path
 
+import jax
 from rich.console import Console
 from rich.progress import BarColumn, TaskID, TextColumn
 from rich.progress import Progress as Bar
 
+from jaxchild.data.corpus import SPLITS, SYNTHETIC_NOTICE
+from jaxchild.runs.experiment import Experiment
+from jaxchild.training.hardware import Hardware
 from jaxchild.training.progress import Progress
 from jaxchild.training.task import Task
 
@@ -116,6 +122,41 @@ class TrainingDisplay:
         self._last_line = time.monotonic()
 
 
+def introduce(
+    experiment: Experiment, seeds: Sequence[int], hardware: Hardware, folder: Path, console: Console
+) -> None:
+    corpus, task = experiment.corpus, experiment.task
+    sizes = " / ".join(f"{len(corpus.split(name)):,}" for name in SPLITS)
+    words = len(experiment.vocabulary)
+    console.print(f"Corpus: {corpus.name}, {sizes} utterances (train / val / test), vocabulary {words:,}")
+    if corpus.synthetic:
+        console.print(SYNTHETIC_NOTICE)
+    if features := experiment.described.get("features"):
+        console.print(
+            f"Images: {features['frames']:,} frames with {features['augmented_views']} augmented views, "
+            f"from {features['encoder']['name']}; {sum(features['without_frames'].values()):,} utterances "
+            "have none"
+        )
+    if task is None:
+        console.print(f"Model:  {experiment.config.name}, which is counted once and has no seeds")
+    else:
+        console.print(
+            f"Model:  {experiment.config.name}, {task.parameters:,} parameters, {_seeds_text(seeds)}"
+        )
+        console.print(f"Device: {hardware.description}, {task.settings.precision}, {hardware.layout} layout")
+    host = f", on the host {platform.node()}" if jax.process_count() > 1 else ""
+    console.print(f"Folder: {folder}{host}")
+
+
+def _seeds_text(seeds: Sequence[int]) -> str:
+    if len(seeds) == 1:
+        return f"seed {seeds[0]}"
+    is_range = seeds[-1] - seeds[0] == len(seeds) - 1
+    return f"seeds {seeds[0]} to {seeds[-1]}" if is_range else f"seeds {', '.join(map(str, seeds))}"
+
+
 def plain_console(quiet: bool = False) -> Console:
     """Paths and corpus names are the user's text, so nothing is read as markup."""
-    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True, quiet=quiet)
+    return Console(
+        markup=False, highlight=False, emoji=False, soft_wrap=True, quiet=quiet, force_jupyter=False
+    )

@@ -1,0 +1,1 @@
+"""Users' own models: plain Flax NNX modules of stock layers, adapted to the contract."""

@@ -1,0 +1,112 @@
+"""Train a model for many seeds: what `jaxchild.train` and the `run` command share."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import jax
+from rich.console import Console
+
+from jaxchild.config import load_config
+from jaxchild.data.corpus import Corpus
+from jaxchild.data.features import Features
+from jaxchild.errors import InputError, out_of_memory_explained
+from jaxchild.runs.display import TrainingDisplay, introduce, plain_console
+from jaxchild.runs.experiment import Experiment
+from jaxchild.runs.fit import fit
+from jaxchild.runs.folder import CONTROLS, describe_origin
+from jaxchild.runs.perplexities import record_perplexities
+from jaxchild.runs.run import Run, load_run
+from jaxchild.settings import seed_list
+from jaxchild.training.hardware import Hardware, cache_compilations
+
+
+def train(
+    config: str | os.PathLike[str],
+    corpus: Corpus,
+    *,
+    out: str | os.PathLike[str],
+    seeds: int | Iterable[int] = 3,
+    settings: Mapping[str, Any] | None = None,
+    features: Features | None = None,
+    controls: bool = True,
+    device: str = "auto",
+    layout: str = "auto",
+    seeds_at_once: int | None = None,
+    quiet: bool = False,
+) -> Run:
+    """Train a model for several seeds. The same call again resumes, and more seeds add to the run.
+
+    Args:
+        config: a preset, a name given to `register_model`, a TOML file, or a run whose settings to repeat.
+        corpus: what `data_pipelines.open_corpus` gives.
+        out: the run's folder.
+        seeds: how many, counted from 0, or which.
+        settings: changes to the config, such as `{"model.width": 256}`.
+        features: for a model that sees, what `data_pipelines.open_features` gives.
+        controls: whether such a model is also trained on text only and on shuffled frames.
+        device: auto, cpu, gpu or tpu.
+        layout: auto, packed or padded.
+        seeds_at_once: the most seeds to train together. By default, what fits.
+        quiet: print no progress.
+
+    Returns:
+        The run, with each seed's validation and test perplexity in its `results`.
+
+    Example:
+        >>> corpus = data_pipelines.open_corpus("Brown/Sarah")
+        >>> run = jaxchild.train("lstm", corpus, out="runs/sarah", seeds=10, settings={"model.width": 256})
+    """
+    if not isinstance(corpus, Corpus):
+        raise InputError(f"corpus must be a Corpus. Give data_pipelines.open_corpus({corpus!r:.80}).")
+    chosen, resolved = seed_list(seeds), load_config(config, settings)
+    if features is not None and not resolved.architecture.needs_images:
+        raise InputError(f"{resolved.name} sees no images. Leave features out, or use captioning_lstm.")
+    call = (
+        f"jaxchild.train({str(config)!r}, <corpus {corpus.name!r}>, out={str(out)!r}, "
+        f"seeds={seeds if isinstance(seeds, int | range) else chosen!r}, settings={dict(settings or {})!r})"
+    )
+    cache_compilations()
+    hardware = Hardware.choose(device, layout, seeds_at_once)
+    with out_of_memory_explained(), jax.default_device(hardware.local_device):
+        experiment = Experiment(resolved, corpus, features, origin=describe_origin(config, call))
+        if experiment.images and not hardware.can_hold(experiment.images.table.nbytes):
+            hardware = replace(hardware, stream=map)
+        runs = with_controls(Path(out), experiment) if controls else {Path(out): experiment}
+        with ExitStack() as held:
+            train_runs(runs, chosen, hardware, plain_console(quiet), held)
+            for folder in runs:
+                record_perplexities(load_run(folder))
+    return load_run(out)
+
+
+def with_controls(folder: Path, experiment: Experiment) -> dict[Path, Experiment]:
+    """Return the run, and after it the runs that it is read against."""
+    features = experiment.images and experiment.images.features
+    return {folder: experiment} | {
+        folder / CONTROLS / name: Experiment(config, experiment.corpus, features, origin=experiment.origin)
+        for name, config in experiment.config.controls().items()
+    }
+
+
+def train_runs(
+    runs: Mapping[Path, Experiment],
+    seeds: Sequence[int],
+    hardware: Hardware,
+    console: Console,
+    held: ExitStack,
+) -> bool:
+    """Train a run and then its controls, showing progress. Say whether any had not finished."""
+    has_trained = False
+    for place, (folder, experiment) in enumerate(runs.items()):
+        if place:
+            console.print(f"Control: {folder.name}, in {folder} (--no-controls leaves it out)")
+        else:
+            introduce(experiment, seeds, hardware, folder, console)
+        with TrainingDisplay(experiment.task, console) as display:
+            fit({folder: experiment}, seeds, hardware, display, held)
+        has_trained |= display.has_started
+    return has_trained
