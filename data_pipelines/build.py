@@ -13,17 +13,11 @@ from data_pipelines.alignment import align_relations, align_tags
 from data_pipelines.inheritance import inherit
 from data_pipelines.languages import corpus_language, tokenizer_language
 from data_pipelines.options import Options
+from data_pipelines.pooling import report_children, report_repeats
 from data_pipelines.public import PUBLIC_CORPORA, PUBLIC_NAMES, public_credit, public_data
 from data_pipelines.readers.paths import read_paths
 from data_pipelines.records import DAMAGED, Log, Record
-from data_pipelines.selection import (
-    apply_budget,
-    drop_wordless,
-    kept,
-    report_children,
-    report_repeats,
-    select,
-)
+from data_pipelines.selection import apply_budget, drop_wordless, kept, select
 from data_pipelines.sentences import split_sentences
 from data_pipelines.splitting import assign_splits, report_shared_images
 from data_pipelines.summary import summarise, summary_warnings

@@ -47,12 +47,34 @@ PUBLIC_CORPORA = ("ud-childes",)
 
 
 def public_credit(name: str) -> str:
-    """Whom to cite for a public data set, and its licence."""
+    """Say whom to cite for a public data set, and give its licence.
+
+    Args:
+        name: `ud-childes`, `zorro` or `blimp`.
+
+    Returns:
+        One line of text.
+
+    Example:
+        >>> public_credit("zorro")
+        'Zorro: Huebner et al. (2021), MIT licence.'
+    """
     return _data_set(name).credit
 
 
 def public_data(name: str, *, download: bool = True) -> Path | None:
-    """The folder of `ud-childes`, `zorro` or `blimp`. None if it is not here and `download` is false."""
+    """Find a public data set in `JAXCHILD_DATA` or in the cache, or else download it.
+
+    Args:
+        name: `ud-childes`, `zorro` or `blimp`.
+        download: Whether to download what is missing.
+
+    Returns:
+        Its folder. None if it is not here and `download` is false.
+
+    Example:
+        >>> suite = jaxchild.evaluation.read_suite(public_data("zorro"))
+    """
     data_set = _data_set(name)
     checksums = _checksums(name)
     if (root := os.environ.get("JAXCHILD_DATA")) and (own := Path(root).expanduser() / name).is_dir():

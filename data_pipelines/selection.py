@@ -1,6 +1,5 @@
 """Which utterances a corpus keeps. The others stay in the list, each with the reason it was dropped."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import compress
 
@@ -12,8 +11,6 @@ from jaxchild.data.subsets import checked_names, heard_by, name_key, within_ages
 from jaxchild.errors import InputError
 
 NO_LABEL = "unlabelled"
-# Transcribers round ages, and date a session by its first day.
-_SLACK_MONTHS = 2
 OTHER_SPEAKER = "speaker not selected"
 
 
@@ -54,63 +51,6 @@ def apply_budget(records: Sequence[Record], options: Options, log: Log) -> None:
     if (spent := sum(lengths)) < options.max_tokens:
         log.cautions.append(
             f"There are only {spent:,} tokens, fewer than --max-tokens {options.max_tokens:,}."
-        )
-
-
-def report_children(records: Sequence[Record], log: Log) -> list[str]:
-    """The children whose input `records` hold, with a caution if they are several."""
-    facts: dict[str, set[tuple[str, ...]]] = defaultdict(set)
-    for child, known in {(record.child, record.child_facts) for record in records}:
-        for name in filter(None, child.split(" & ")):
-            facts[name].add(known if name == child else ())
-    children = sorted(facts)
-    if len(children) > 1:
-        log.cautions.append(
-            f"The input of {len(children)} children is pooled: {some_of(children, 12)}. "
-            "For one child, prepare it with --child NAME."
-        )
-    for place, fact in enumerate(("study", "sex", "date of birth")):
-        mixed = [
-            name for name in children if len({known[place] for known in facts[name] if known} - {""}) > 1
-        ]
-        if mixed:
-            log.cautions.append(
-                f"Several children may be pooled as {some_of(mixed)}: the transcripts differ in the child's "
-                f"{fact}. Check that they are about one child."
-            )
-    if mixed := _born_apart(records):
-        log.caution(
-            f"Several children may be pooled as {some_of(mixed)}: the transcripts' dates, less the ages, "
-            "give different dates of birth. Check that they are about one child."
-        )
-    return children
-
-
-def _born_apart(records: Sequence[Record]) -> list[str]:
-    births: dict[str, list[tuple[float, float]]] = defaultdict(list)
-    for child, born in {(record.child, record.born) for record in records}:
-        if born and " & " not in child:
-            births[child].append(born)
-    return sorted(
-        child
-        for child, spans in births.items()
-        if max(earliest for earliest, _ in spans) - min(latest for _, latest in spans) > _SLACK_MONTHS
-    )
-
-
-def report_repeats(records: Sequence[Record], log: Log) -> None:
-    """Overlapping exports, and the files of UD English-CHILDES, hold some utterances twice."""
-    first: dict[tuple[str, str], Record] = {}
-    repeats = [
-        record
-        for record in records
-        if record.identifier and first.setdefault((record.identifier, record.text), record) is not record
-    ]
-    if repeats:
-        again, original = repeats[0], first[repeats[0].identifier, repeats[0].text]
-        log.cautions.append(
-            f"{len(repeats):,} utterances repeat an earlier one's id and text, so test utterances may "
-            f"also be in training. First: {again.file}:{again.line}, from {original.file}:{original.line}."
         )
 
 

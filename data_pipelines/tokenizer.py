@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
+from itertools import chain
 from typing import Any
 
 from data_pipelines.records import UNKNOWN
@@ -26,7 +27,18 @@ _REAL_WORDS = ("id", "wed")
 
 
 def tokenizer_for(description: Mapping[str, Any]) -> Tokenizer:
-    """The function that tokenises a sentence as the corpus with this `corpus.tokenizer` was tokenised."""
+    """Return the tokenizer of a corpus, so that test sentences are treated as its transcripts were.
+
+    Args:
+        description: `corpus.tokenizer`.
+
+    Returns:
+        A function from a sentence to its tokens, in lower case.
+
+    Example:
+        >>> tokenizer_for({"name": "speech", "language": "en"})("Don't go.")
+        ['do', "n't", 'go', '.']
+    """
     name = description.get("name", "")
     if name == "whitespace":
         return lambda text: text.lower().split()
@@ -37,7 +49,15 @@ def tokenizer_for(description: Mapping[str, Any]) -> Tokenizer:
 
 @cache
 def paper_tokenizer() -> Tokenizer:
-    """spaCy's English tokens with their case, as in the Zorro protocol of Wang et al."""
+    """Return spaCy's English tokenizer without lower-casing, as in the Zorro protocol of Wang et al.
+
+    Returns:
+        A function from a sentence to its tokens.
+
+    Example:
+        >>> paper_tokenizer()("Don't go.")
+        ['Do', "n't", 'go', '.']
+    """
     return _word_by_word(_texts(_blank("en").tokenizer))
 
 
@@ -65,7 +85,7 @@ def _lower(token: str, language: str) -> str:
 def _word_by_word(split_word: Tokenizer) -> Tokenizer:
     # spaCy never joins across spaces, so this gives its tokens, without those that it makes of spaces.
     remembered = lru_cache(maxsize=2**18)(split_word)
-    return lambda text: [token for word in text.split() for token in remembered(word)]
+    return lambda text: list(chain.from_iterable(map(remembered, text.split())))
 
 
 def _texts(spacy_tokenizer: Any) -> Tokenizer:

@@ -76,30 +76,28 @@ def split_labels(
 
 
 def _prefix(line: str, *, subtitle: bool) -> _Prefix | None:
-    for form, pattern in _FORMS.items():
-        if (match := pattern.match(line)) is None:
-            continue
-        name, rest = " ".join(match["name"].split()), line[match.end() :].strip()
-        plain = re.sub(r" ?\([^()]*\)$", "", name)  # Mom (laughing)
-        if is_person(plain):
-            return _Prefix(form, plain, rest, True)
-        if (
-            form == "bracket"
-            and (match["colon"] or match["inner"])
-            and not _NOTE.search(name.replace("_", ""))
-        ):
-            return _Prefix(form, name, rest, True)
-        if _SPEECH.search(plain) or len(plain.split()) > 6 or (form == "bracket" and _NOTE.search(name)):
-            return None
-        # Subtitles write any speaker in capitals.
-        shouted = (
-            subtitle
-            and form == "colon"
-            and len(name.split()) < 3
-            and (name.isupper() or name[-1].isdecimal())
-        )
-        return _Prefix(form, name, rest, shouted) if any(map(str.isalpha, name)) else None
-    return None
+    """Return what may be the line's label. "Mom - Listen: a ball" could have two, and a known one wins."""
+    matches = ((form, pattern.match(line)) for form, pattern in _FORMS.items())
+    prefixes = (_candidate(form, match, subtitle) for form, match in matches if match)
+    return max(filter(None, prefixes), key=lambda prefix: prefix.known, default=None)
+
+
+def _candidate(form: str, match: re.Match[str], subtitle: bool) -> _Prefix | None:
+    name, rest = " ".join(match["name"].split()), match.string[match.end() :].strip()
+    plain = re.sub(r" ?\([^()]*\)$", "", name)  # Mom (laughing)
+    if is_person(plain):
+        return _Prefix(form, plain, rest, True)
+    if form == "bracket" and (match["colon"] or match["inner"]) and not _NOTE.search(name.replace("_", "")):
+        return _Prefix(form, name, rest, True)
+    words = plain.split()
+    is_name = len(words) > 1 and plain.replace(" and ", " ").istitle()  # So Yeon; Pat and Sam
+    if (_SPEECH.search(plain) and not is_name) or len(words) > 6 or not any(map(str.isalpha, name)):
+        return None
+    if form == "bracket" and _NOTE.search(name):
+        return None
+    # Subtitles write any speaker in capitals.
+    is_certain = subtitle and form == "colon" and len(words) < 3 and (name.isupper() or name[-1].isdecimal())
+    return _Prefix(form, name, rest, is_certain)
 
 
 def _judge(form: str, found: list[_Prefix], turns: int, opens: bool) -> tuple[set[str], list[str]]:

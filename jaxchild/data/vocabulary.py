@@ -15,7 +15,16 @@ MAX_LENGTH = 25
 
 
 class Vocabulary:
-    """An ordered list of words that starts with `<pad>`, `<unk>`, `<sos>` and `<eos>`."""
+    """The words that a model knows. A word's id is its place in `words`.
+
+    Args:
+        words: `<pad>`, `<unk>`, `<sos>` and `<eos>`, then each word once.
+
+    Example:
+        >>> vocabulary = Vocabulary.from_sentences([["hi", "baby"], ["hi"]], min_count=2)
+        >>> vocabulary.encode([["hi", "baby"]]).tolist()
+        [[2, 4, 1, 3]]
+    """
 
     def __init__(self, words: Iterable[str]) -> None:
         self.words = tuple(words)
@@ -26,7 +35,15 @@ class Vocabulary:
 
     @classmethod
     def from_sentences(cls, sentences: Iterable[Sequence[str]], min_count: int = MIN_COUNT) -> "Vocabulary":
-        """Words seen at least `min_count` times, by falling count, with ties in string order."""
+        """Count the words of tokenised sentences.
+
+        Args:
+            sentences: Those of training.
+            min_count: How often a word must occur to have an id of its own.
+
+        Returns:
+            The vocabulary, by falling count, with ties in string order.
+        """
         counts = Counter(token for sentence in sentences for token in sentence)
         kept = [word for word, count in counts.items() if count >= min_count and word not in SPECIAL_WORDS]
         return cls([*SPECIAL_WORDS, *sorted(kept, key=lambda word: (-counts[word], word))])
@@ -48,13 +65,21 @@ class Vocabulary:
         return f"<Vocabulary of {len(self)} words>"
 
     def id(self, word: str) -> int:
-        """The word's id, or that of `<unk>`."""
+        """Return the word's id, or that of `<unk>`."""
         return self._ids.get(word, UNK)
 
     def encode(
         self, sentences: Sequence[Sequence[str]], max_length: int | None = None
     ) -> Int[np.ndarray, "sentence time"]:
-        """Rows of SOS, ids, EOS and padding. Rows are cut after EOS is added, so a long one loses it."""
+        """Turn tokenised sentences into ids.
+
+        Args:
+            sentences: Lists of tokens.
+            max_length: The length of a row. By default, enough for the longest sentence.
+
+        Returns:
+            Rows of SOS, ids, EOS and padding. Rows are cut after EOS is added, so a long one loses it.
+        """
         if isinstance(sentences, str) or any(isinstance(sentence, str) for sentence in sentences):
             raise InputError("Give each sentence as a list of tokens, such as [['look', 'here', '.']].")
         width = max_length or max((len(sentence) for sentence in sentences), default=0) + 2

@@ -57,6 +57,8 @@ def phenomenon_of(paradigm: str) -> str:
 
 def unmarked(good: str, bad: str, place: str, *, labelled: bool = True) -> tuple[str, str]:
     """Return a pair without its star. Where nothing else says which is ungrammatical, the star does."""
+    if good[:1].isalpha() and bad[:1].isalpha() and "*" not in good + bad and (good + bad).isascii():
+        return good, bad  # nearly every pair
     plain_good, plain_bad = _JUDGEMENT.sub("", good), _JUDGEMENT.sub("", bad)
     if not plain_good or not plain_bad:
         raise InputError(f"{place}: a sentence is missing. Fill it in, or delete the pair.")

@@ -59,6 +59,7 @@ def test_tagging_a_corpus_again_keeps_its_features(tmp_path):
     [
         (lambda f: (f / "vectors.npy").write_bytes((f / "vectors.npy").read_bytes()[:-2]), "cut short"),
         (lambda f: (f / "mean.npy").write_bytes(b""), "cut short"),
+        (lambda f: np.save(f / "vectors.npy", VECTORS.astype(np.float16)[::-1]), "checksum"),
         (lambda f: (f / "spans.npy").unlink(), "cut short"),
         (lambda f: np.save(f / "spans.npy", SPANS[::-1]), "not those"),
         (lambda f: np.save(f / "vectors.npy", np.full((3, 2, 4), np.inf, np.float16)), "float16's limit"),
@@ -82,3 +83,18 @@ def test_overflow_is_never_stored(tmp_path):
 def test_spans_must_lie_within_the_vectors():
     with pytest.raises(InputError, match="outside the 3 frames"):
         Features(VECTORS.astype(np.float16), np.ones(4, np.float16), np.array([[2, 2]]), {}, "")
+
+
+def test_damaged_unfinished_features_are_not_resumed(tmp_path):
+    def resumed():
+        return StoreWriter(tmp_path, (2, 4), {}, overwrite=False)
+
+    for frames in (VECTORS[:1], VECTORS[1:]):
+        writer = resumed()
+        writer.append(frames, "toy")
+        writer.checkpoint({"done": 1})
+    assert resumed().frames == 3
+    vectors = tmp_path / "features.unfinished/vectors.npy"
+    vectors.write_bytes(vectors.read_bytes()[:-4] + bytes(4))
+    with pytest.raises(InputError, match=r"vectors\.npy is damaged"):
+        resumed()

@@ -38,6 +38,7 @@ def test_the_authors_layouts_give_the_same_network_and_objects_are_refused(tiny,
     layouts = {
         "TC.tar": {
             "model_state_dict": state("module.", **{"module.fc.weight": head}),
+            "acc1_list": [np.float32(61.5), np.array(70.25, np.float32), np.arange(3)],
             "optimizer_state_dict": {"lr": np.float64(0.1)},
         },
         "dino.pth": {"student": student, "teacher": teacher, "args": argparse.Namespace(lr=np.float64(0.1))},
@@ -51,10 +52,12 @@ def test_the_authors_layouts_give_the_same_network_and_objects_are_refused(tiny,
         assert all(map(np.array_equal, jax.tree.leaves(load_encoder(str(tmp_path / name))[0]), expected))
 
     torch.save({"teacher": teacher, "other": Fraction(1, 2)}, tmp_path / "object.pth")
+    torch.save({"teacher": teacher, "other": np.array([1, "a"], object)}, tmp_path / "objects.pth")
     torch.save({"network": teacher}, tmp_path / "nested.pth")
     (tmp_path / "cut.pth").write_bytes((tmp_path / "dino.pth").read_bytes()[:999])
     for name, message in (
         ("object", "could run code"),
+        ("objects", "could run code"),
         ("nested", "no tensors by name"),
         ("cut", "cut short"),
     ):

@@ -1,0 +1,87 @@
+import openpyxl
+import pytest
+
+from jaxchild import InputError
+from jaxchild.evaluation import Suite, read_categories, read_suite
+
+PAIRS = [("He goes.", "He go."), ("Well, cafés shut.", "Well, cafés shuts.")]
+
+
+def sentences(suite):
+    return [(pair.grammatical, pair.ungrammatical) for pair in suite.pairs]
+
+
+def workbook(path, sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def test_every_sheet_of_a_workbook_is_read(tmp_path):
+    sheets = {
+        "one": [("good", "bad"), PAIRS[0]],
+        "about": [("by us",)],
+        "two": [("Bad", "Good"), PAIRS[1][::-1]],
+    }
+    with pytest.warns(UserWarning, match="sheet 'about'"):
+        suite = read_suite(workbook(tmp_path / "a.xlsx", sheets))
+    assert sentences(suite) == PAIRS and [pair.paradigm for pair in suite.pairs] == ["one", "two"]
+    sheets = {
+        name: [("word", "category"), (word, name)] for name, word in (("toys", "ball"), ("food", "pear"))
+    }
+    assert read_categories(workbook(tmp_path / "b.xlsx", sheets)) == {"toys": ["ball"], "food": ["pear"]}
+    with pytest.raises(InputError, match=r"c\.xlsx\[two\]:2: 'ungrammatical' is missing"):
+        read_suite(
+            workbook(
+                tmp_path / "c.xlsx", {"one": [("good", "bad"), PAIRS[0]], "two": [("good", "bad"), ("a",)]}
+            )
+        )
+
+
+@pytest.mark.filterwarnings("ignore:.*(no header|cp1252)")
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", 'good,bad\nHe goes.,*He go.\n"Well, cafés shut.","Well, cafés *shuts."\n'),
+        ("a.txt", "* He go.\nHe goes.\nWell, cafés shut.\n??Well, cafés shuts.\n"),
+        ("a.csv", 'He goes.,He go.\n\n"Well, cafés shut.","Well, cafés shuts."\n'),
+        ("a.csv", "*He go.;He goes.\nWell, cafés shut.;Well, cafés shuts.\n"),
+        ("a.txt", "He goes.\tHe go.\nWell, cafés shut.\tWell, cafés shuts.\n"),
+        ("a.tsv", "TRUE\tHe goes.\nFALSE\tHe go.\n\nTRUE\tWell, cafés shut.\nFALSE\tWell, cafés shuts.\n"),
+    ],
+)
+def test_stars_headerless_tables_and_windows_text(tmp_path, name, content):
+    (tmp_path / name).write_text(content, "cp1252")
+    assert sentences(read_suite(tmp_path / name)) == PAIRS
+
+
+def test_a_star_in_python_goes_too():
+    assert sentences(Suite.from_paradigms("own", {"a": [("He goes.", "*He go.")]})) == PAIRS[:1]
+
+
+def test_a_folder_of_clams_with_several_wrong_forms(tmp_path):
+    (tmp_path / "simple.txt").write_text("True\tich bin\nFalse\tich bist\nFalse\tich sind\n")
+    assert [pair[1:] for pair in read_suite(tmp_path).pairs] == [
+        ("simple", "ich bin", bad) for bad in ("ich bist", "ich sind")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "good,bad\n*He go.,He goes.\n", "a.csv:2: the grammatical sentence is marked as bad"),
+        ("a.csv", "Sentence A,Sentence B\nHe goes.,He go.\n", "a.csv:1: no header row"),
+        ("a.tsv", "He goes.\tHe go.\n1\tI go.\tI goes.\n", "a.tsv:2: this row is not two sentences"),
+        ("a.txt", "True\ta b\nTrue\ta c\nFalse\ta d\n", "a.txt:2: this line has no partner"),
+        ("a.txt", "False\ta b\nTrue\ta c\n", "a.txt:1: this line has no partner"),
+        ("a.jsonl", "[" * 5000, "50 levels"),
+    ],
+)
+def test_what_is_unclear_is_refused(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(InputError, match=message):
+        read_suite(tmp_path / name)
