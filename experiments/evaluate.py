@@ -1,22 +1,16 @@
 """Evaluate every seed of a run, and write its tables, figures and report."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from experiments import options
-from experiments.analysis.cloze import parse_blank
-from experiments.analysis.pairs import select
-from experiments.analysis.request import Request
-from experiments.evaluating import check_parts, evaluate_run
-from experiments.summary import print_findings
+from experiments import evaluating, options
+from experiments.summary import print_results
 from jaxchild.commands import run_command
 from jaxchild.data.corpus import SYNTHETIC_NOTICE
-from jaxchild.errors import InputError
-from jaxchild.evaluation.cloze import TOLERANCE, check_tolerance
-from jaxchild.runs.run import load_run
+from jaxchild.evaluation.cloze import TOLERANCE
+from jaxchild.runs.plugins import load_plugins
 
 
 def evaluate(
@@ -44,34 +38,43 @@ def evaluate(
     ] = None,
     skip: options.Skip = None,
     fresh: Annotated[bool, Option("--fresh", help="Forget what earlier evaluations were given.")] = False,
+    suite: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE",
+            help="Sentences in conditions and regions: a table, or SyntaxGym's JSON. Repeatable.",
+        ),
+    ] = None,
+    follow: Annotated[
+        list[str] | None,
+        Option(
+            metavar="PART", help="Draw learning curves of a slow analysis too, such as cloze. Repeatable."
+        ),
+    ] = None,
+    plugins: options.Plugins = None,
 ) -> None:
     """Evaluate every seed of a run, and write its tables, figures and report.
 
     The run remembers what it is given, so each evaluation adds to the last.
     """
-    check_parts(skip or ())
-    check_tolerance(cloze_tolerance or 0)
-    opened = load_run(run)
-    request = replace(
-        Request.from_files(pairs or (), categories, animacy, wordbank),
+    load_plugins(plugins)
+    results = evaluating.evaluate(
+        run,
+        pairs or (),
+        suites=suite or (),
         paper_protocol=paper_protocol,
-        blanks=blank or [],
-        compare=[str(load_run(other).path.resolve()) for other in compare or ()],
+        blanks=blank or (),
+        categories=categories,
+        animacy=animacy,
+        wordbank=wordbank,
+        compare=compare or (),
         cloze_tolerance=cloze_tolerance,
+        follow=follow or (),
+        skip=skip or (),
+        fresh=fresh,
     )
-    # What was asked for by name must be possible, before anything is written or remembered.
-    if not opened.config.objective.scores_sentences and request != Request():
-        raise InputError(f"{run} answers cues, and those options are for language models. Leave them out.")
-    for suite in request.suites.values():
-        select(opened, suite)
-    for text in request.blanks:
-        parse_blank(opened, text)
-    if wordbank and opened.seeds:
-        opened.word_curves(opened.seeds[0])
-    if str(opened.path.resolve()) in request.compare:
-        raise InputError(f"--compare names {run} itself. Name another run.")
-    print_findings(opened, evaluate_run(run, request, skip or (), fresh=fresh))
-    if opened.corpus.synthetic:
+    print_results(results)
+    if results.run.results["corpus"]["synthetic"]:
         print(SYNTHETIC_NOTICE)
 
 

@@ -1,113 +1,255 @@
-"""The order of an evaluation: which analyses a run gets, then its tables, metrics and report."""
+"""The order of an evaluation: the analyses that apply, the models' scores, the tables, and the report."""
 
-from collections.abc import Collection
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeVar
 
-from experiments.analysis.acquisition import analyse_acquisition
-from experiments.analysis.cloze import analyse_blank, analyse_cloze
-from experiments.analysis.comparison import analyse_comparisons
-from experiments.analysis.embeddings import analyse_embeddings
-from experiments.analysis.findings import Findings
-from experiments.analysis.losses import analyse_losses
-from experiments.analysis.objection import analyse_objection
-from experiments.analysis.pairs import analyse_pairs, suites_at_hand
-from experiments.analysis.prediction import analyse_prediction, has_withheld_questions
-from experiments.analysis.request import PUBLIC_SUITES, Request
-from experiments.analysis.systems import baseline_systems, run_label, seed_systems, seed_warnings
-from experiments.analysis.transformations import add_corpus_statistics, analyse_transformations
-from experiments.report import write_report
-from jaxchild.errors import InputError, unknown_name
+from experiments.analyses import ANALYSES
+from experiments.analysis.cache import CACHE_FORMAT, digest
+from experiments.analysis.context import Evaluation, compared_folders
+from experiments.analysis.contract import Analysis, Metric
+from experiments.analysis.folder import MEASURES_FILE, EvaluationFolder
+from experiments.analysis.measures import Measure, write_measures
+from experiments.analysis.pair_sets import names_at_hand
+from experiments.analysis.request import File, Request
+from experiments.analysis.results import Results, all_tables
+from experiments.analysis.summary import summary_rows
+from experiments.analysis.systems import has_corpus
+from experiments.report.run_report import write_report
+from jaxchild.errors import DamagedFile, InputError, out_of_memory_explained, unknown_name
+from jaxchild.evaluation import Suite
+from jaxchild.evaluation.region_suites import RegionSuite
 from jaxchild.locking import run_lock
+from jaxchild.runs.folder import REPORT, package_versions, set_aside
+from jaxchild.runs.perplexities import record_perplexities
 from jaxchild.runs.run import Run, load_run
 
-PARTS = ("cloze", "pairs", "embeddings", "objection", "figures")
+PARTS = (*(analysis.name for analysis in ANALYSES), "figures")
+Metrics = dict[int, dict[str, float | None]]
+_Item = TypeVar("_Item")
 
 
-def check_parts(skip: Collection[str]) -> None:
-    for part in skip:
-        if part not in PARTS:
-            raise unknown_name("part to skip", part, PARTS)
+def evaluate(
+    run: Run | File,
+    pairs: Sequence[File | Suite] = (),
+    *,
+    suites: Sequence[File | RegionSuite] = (),
+    paper_protocol: bool = False,
+    blanks: Sequence[str] = (),
+    categories: File | None = None,
+    animacy: File | None = None,
+    wordbank: File | None = None,
+    compare: Sequence[Run | File] = (),
+    cloze_tolerance: float | None = None,
+    follow: Sequence[str] = (),
+    skip: Sequence[str] = (),
+    fresh: bool = False,
+) -> Results:
+    """Evaluate every seed of a run, and write its tables, figures and report.
 
+    The run remembers what it is given, so each evaluation adds to the last. No seed is scored twice on the
+    same items.
 
-def evaluate_run(
-    folder: Path, request: Request, skip: Collection[str] = (), *, fresh: bool = False, at_hand: bool = True
-) -> Findings:
-    """What cannot be done is skipped, with the reason and the cure. `at_hand` adds the suites that are."""
-    with run_lock(folder):
-        run = load_run(folder)
-        if not run.seeds:
-            raise InputError(
-                f"{run.path} has no usable seed. If training diverged, lower train.learning_rate."
-            )
-        findings = Findings(run.path, run.corpus)
-        request = request if fresh else Request.load(findings.folder).adding(request)
-        request.save(findings.folder)
-        findings.warnings += seed_warnings(run, "This run") + _image_warnings(run)
-        for part in skip:
-            findings.skip(part.capitalize(), f"Left out by `--skip {part}`.")
-        add_corpus_statistics(run, findings)
-        if not run.config.objective.scores_sentences:
-            analyse_transformations(run, findings)
-        else:
-            if at_hand and "pairs" not in skip:
-                request = _with_suites_at_hand(run, request, findings)
-            _analyse_language_model(run, request, skip, findings)
-        findings.write_tables()
-        run.record_metrics(findings.metrics)
-        with findings.attempt("The report"):
-            write_report(run, findings, with_figures="figures" not in skip)
-        findings.finish()
-    return findings
+    Args:
+        run: a run, or its folder.
+        pairs: suites of minimal pairs: files, folders, "zorro" or "blimp".
+        suites: files of sentences in conditions and regions.
+        paper_protocol: whether to score every suite of pairs in Wang et al.'s way too.
+        blanks: sentences with ___, for which to list the likeliest words.
+        categories, animacy, wordbank: files of word categories, animacy ratings and children's vocabularies.
+        compare: other runs to test this one against.
+        cloze_tolerance: the most error in a cloze's probability. The answers are always exact.
+        follow: slow analyses, such as "cloze", that should also follow training.
+        skip: analyses to leave out this time, or "figures".
+        fresh: whether to forget what earlier evaluations were given.
 
+    Returns:
+        A mapping from each CSV file's name to its rows, as dictionaries.
 
-def _analyse_language_model(run: Run, request: Request, skip: Collection[str], findings: Findings) -> None:
-    seeds, baselines = seed_systems(run, run_label(run)), baseline_systems(run)
-    analyse_losses(run, seeds, baselines, findings)
-    rivals = analyse_comparisons(run, seeds, request, findings)
-    if has_withheld_questions(run):
-        # The grammar's words have no tags, and no meanings to cluster by.
-        skip = (*skip, "embeddings", "cloze")
-        with findings.attempt("Predictions along withheld questions"):
-            analyse_prediction(run, seeds, findings)
-    if "pairs" not in skip:
-        analyse_pairs(run, seeds, [*rivals, *baselines], request, findings)
-    if "objection" not in skip:
-        with findings.attempt("The bigram objection"):
-            analyse_objection(run, seeds, baselines, findings)
-    if "embeddings" not in skip and seeds[0].model.embeddings is not None:
-        with findings.attempt("Embeddings"):
-            analyse_embeddings(run, seeds, request, findings)
-    if request.acquisition_ages or (run.config.train and run.config.train.probes_per_decade):
-        with findings.attempt("Word acquisition"):
-            analyse_acquisition(run, seeds, request.acquisition_ages, findings)
-    for text in request.blanks:
-        with findings.attempt(f"The blank '{text}'"):
-            analyse_blank(run, seeds, text, findings)
-    if "cloze" not in skip:
-        with findings.attempt("Cloze"):
-            analyse_cloze(run, seeds, baselines, request.cloze_tolerance, findings)
-
-
-def _with_suites_at_hand(run: Run, request: Request, findings: Findings) -> Request:
-    with findings.attempt("Minimal pairs on this computer"):
-        request = replace(request, suites=suites_at_hand(run.corpus) | request.suites)
-    for name in () if run.corpus.synthetic else PUBLIC_SUITES:
-        if name not in request.suites:
-            cure = f"It is not on this computer. `jaxchild evaluate RUN --pairs {name}` downloads it."
-            findings.skip(f"Minimal pairs, {name}", cure)
-    return request
-
-
-def _image_warnings(run: Run) -> list[str]:
-    if not (features := run.results["corpus"].get("features")):
-        return []
-    notices = []
-    if features["encoder"].get("synthetic"):
-        notices.append(f"The image features are SYNTHETIC: {features['encoder']['name']}.")
-    if missing := [f"{count:,} in {split}" for split, count in features["without_frames"].items() if count]:
-        notices.append(
-            f"Some utterances have no frame ({', '.join(missing)}). They get the mean image, which dilutes "
-            "any gain."
+    Example:
+        >>> tables = api.evaluate("runs/sarah", pairs=["zorro"], skip=["cloze"])
+        >>> pandas.DataFrame(tables["pair_accuracy"])
+    """
+    check_parts(_several(skip))
+    check_parts(_several(follow), "analysis to follow", PARTS[:-1])
+    opened = _usable(run.path if isinstance(run, Run) else Path(run))
+    others = [each if isinstance(each, Run) else load_run(each) for each in _several(compare)]
+    request = replace(
+        Request.from_files(_several(pairs), categories, animacy, wordbank, _several(suites)),
+        paper_protocol=paper_protocol,
+        blanks=_several(blanks),
+        compare=[str(other.path.resolve()) for other in others],
+        cloze_tolerance=cloze_tolerance,
+        follow=_several(follow),
+    )
+    # What was asked for by name must be possible, before anything is written or remembered.
+    if not opened.config.objective.scores_sentences and replace(request, follow=[]) != Request():
+        raise InputError(
+            f"{opened.path} answers cues, and those options are for language models. Leave them out."
         )
-    return notices
+    for analysis in ANALYSES:
+        analysis.check(opened, request)
+    return evaluate_if_stale(opened.path, request, _several(skip), fresh=fresh, regardless=True)
+
+
+def evaluate_if_stale(
+    folder: Path,
+    request: Request,
+    skip: Collection[str] = (),
+    *,
+    fresh: bool = False,
+    at_hand: bool = True,
+    regardless: bool = False,
+) -> Results:
+    """Open the stored evaluation if it is whole and was made from this run and request, or else make it.
+
+    `fresh` forgets earlier requests. `at_hand` adds the public suites that this computer has.
+    """
+    with run_lock(folder), out_of_memory_explained():
+        run = _usable(folder)
+        store = EvaluationFolder(run, forget=fresh)
+        request = request if fresh else store.remembered_request().adding(request)
+        if has_corpus(run):
+            record_perplexities(run)
+        corpus = run.results["corpus"]
+        unasked = names_at_hand(corpus["name"], corpus["synthetic"]) if at_hand else None
+        made_from = {
+            "run": _state(run),
+            "compared": [_state_of(path) for path in compared_folders(run, request)],
+            "request": digest(request.as_json(), sorted(set(skip)), unasked),
+            "software": digest(package_versions()["jaxchild"], CACHE_FORMAT, PARTS),
+        }
+        stored = store.listing.get("made_from", {})
+        if stored.get("run") != made_from["run"]:
+            set_aside(folder, folder / REPORT)
+        if stored.get("run") != made_from["run"] or not store.is_whole() or stored != made_from or regardless:
+            store.begin(request)
+            _evaluate(Evaluation(run, request, skip, unasked, store), made_from)
+        results = Results(run, store.listing, ANALYSES)
+        recorded = {entry["seed"]: entry["metrics"] for entry in run.results["seeds"]}
+        if any(not metrics.items() <= recorded[seed].items() for seed, metrics in results.metrics.items()):
+            run.record_metrics(results.metrics)
+        return results
+
+
+def check_parts(parts: Iterable[str], kind: str = "part to skip", known: Sequence[str] = PARTS) -> None:
+    for part in parts:
+        if part not in known:
+            raise unknown_name(kind, part, known)
+
+
+def _evaluate(evaluation: Evaluation, made_from: dict[str, Any]) -> None:
+    store, notices, own = evaluation.folder, evaluation.notices, evaluation.own
+    _choose_items(evaluation)
+    _score(evaluation)
+    measures: list[Measure] = []
+    metrics: Metrics = defaultdict(dict)
+    for analysis in list(evaluation.analyses):
+        evaluation.analyses.remove(analysis)
+        with notices.attempt(analysis.title):
+            found = [measure for system in analysis.systems for measure in analysis.measures(system)]
+            for metric in [*_means(found, evaluation), *_write_tables(analysis, store)]:
+                metrics[metric.seed][metric.name] = metric.value
+            measures += found
+            evaluation.analyses.append(analysis)
+    with store.tables() as append:
+        references = [system.label for system in (*evaluation.baselines[:1], *evaluation.compared)]
+        for rows in summary_rows(measures, own.label, references):
+            append(rows)
+    write_measures(store.new_file(MEASURES_FILE), measures)
+    content = {
+        "skipped": notices.skipped,
+        "warnings": notices.warnings,
+        "label": own.label,
+        "analyses": [analysis.name for analysis in evaluation.analyses],
+        "metrics": list(metrics.items()),
+    }
+    results = Results(evaluation.run, {**content, "files": store.names}, ANALYSES)
+    store.files += write_report(results, notices, with_figures="figures" not in evaluation.skip)
+    # Once the library is installed, the same command should make the rest.
+    sources = made_from | ({"software": None} if notices.lacks_library else {})
+    store.finish({**content, "made_from": sources}, (schema.name for schema in all_tables(ANALYSES)))
+
+
+def _choose_items(evaluation: Evaluation) -> None:
+    notices, without_corpus = evaluation.notices, []
+    for part in evaluation.skip:
+        notices.skip(part.capitalize(), f"Left out by `--skip {part}`.")
+    for kind in (each for each in ANALYSES if each.name not in evaluation.skip and each.applies(evaluation)):
+        if kind.needs_corpus and not has_corpus(evaluation.run):
+            without_corpus.append(kind.title.lower())
+            continue
+        with notices.attempt(kind.title):
+            evaluation.analyses.append(kind(evaluation))
+    if not has_corpus(evaluation.run):
+        lost = "; ".join(
+            ["The baselines", "the check that every word was heard in training", *without_corpus]
+        )
+        notices.skip(lost, "They need the run's corpus/ folder, which this copy lacks.")
+
+
+def _score(evaluation: Evaluation) -> None:
+    """Ask each model all its questions in one pass over its seeds."""
+    for system in (evaluation.own, *evaluation.baselines, *evaluation.compared):
+        asking = (analysis for analysis in evaluation.analyses if system in analysis.systems)
+        questions = [question for analysis in asking for question in analysis.questions(system)]
+        if system in evaluation.compared:
+            with evaluation.notices.attempt(f"The comparison with {system.run.path}"):
+                system.score(questions)
+        else:
+            system.score(questions)
+
+
+def _write_tables(analysis: Analysis, store: EvaluationFolder) -> list[Metric]:
+    metrics = []
+    with store.tables() as append:
+        for found in analysis.rows():
+            if isinstance(found, Metric):
+                metrics.append(found)
+            elif found.schema in analysis.tables:
+                append(found)
+            else:
+                raise TypeError(f"{type(analysis).__name__}.tables lacks '{found.schema.name}'.")
+    return metrics
+
+
+def _means(measures: Iterable[Measure], evaluation: Evaluation) -> list[Metric]:
+    return [
+        Metric(seed, each.metric, value)
+        for each in measures
+        if each.model == evaluation.own.label and each.is_recorded
+        for seed, value in zip(each.seeds or evaluation.run.seeds, each.values.tolist(), strict=True)
+    ]
+
+
+def _state(run: Run) -> str:
+    """Changes whenever anything in the run does that an evaluation reads."""
+    results = run.results
+    seeds = [{**entry, "metrics": None} for entry in results["seeds"]]
+    return digest(
+        results["config"], results["corpus"], has_corpus(run), seeds, list(map(run.fingerprint, run.seeds))
+    )
+
+
+def _state_of(folder: Path) -> str | None:
+    try:
+        return _state(load_run(folder))
+    except DamagedFile:
+        raise
+    except InputError:
+        return None
+
+
+def _usable(folder: Path) -> Run:
+    if not (run := load_run(folder)).seeds:
+        raise InputError(f"{run.path} has no usable seed. If training diverged, lower train.learning_rate.")
+    return run
+
+
+def _several(given: Iterable[_Item] | _Item) -> list[_Item]:
+    """One name or file stands for a list of it, and not for its letters."""
+    is_one = isinstance(given, str | os.PathLike) or not isinstance(given, Iterable)
+    return [given] if is_one else list(given)  # type: ignore[list-item, arg-type]

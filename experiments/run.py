@@ -10,10 +10,9 @@ import typer
 from data_pipelines import summary_text
 from experiments import options
 from experiments.analysis.request import Request
-from experiments.evaluating import check_parts, evaluate_run
+from experiments.evaluating import check_parts, evaluate_if_stale
 from experiments.inputs import experiment_for, seed_range, with_feed
-from experiments.report import REPORT
-from experiments.summary import print_findings, print_perplexities
+from experiments.summary import print_perplexities, print_results
 from jaxchild import InputError, load_run
 from jaxchild.commands import run_command
 from jaxchild.config import is_run, load_config, parse_assignments
@@ -95,9 +94,9 @@ def run(
         if not has_trained:
             console.print("This run has already finished: nothing was trained.")
         finished = load_run(folder)
-        print_perplexities(finished.results, console)
-        if evaluate and finished.seeds and (has_trained or pairs or not (folder / REPORT).exists()):
-            print_findings(finished, evaluate_run(folder, request, skip or ()))
+        print_perplexities(finished, console)
+        if evaluate and finished.seeds:
+            print_results(evaluate_if_stale(folder, request, skip or ()))
     console.print(f"Results: {folder / 'results.json'}")
     if corpus.synthetic:
         console.print(SYNTHETIC_NOTICE)

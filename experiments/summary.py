@@ -1,26 +1,25 @@
 """The tables that end a run and an evaluation."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import textwrap
+from collections.abc import Sequence
+from contextlib import suppress
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from experiments.analysis.findings import Findings
-from experiments.analysis.summary import differences, filler_text, headline
-from experiments.analysis.tidy import grouped, where
-from experiments.report import REPORT
-from experiments.report.poster import corpus_table, exact_table, fronting_table
+from experiments.analysis import blocks
+from experiments.analysis.results import Results
+from experiments.report.headline import contrast_table, headline_table
 from jaxchild.runs.run import Run
 
 _METRICS = ("val_perplexity", "test_perplexity")
-_SEE_BOTH_SIDES = ("cbow", "masked_transformer")
+_HEADING_WIDTH = 12
 
 
-def print_perplexities(results: Mapping[str, Any], console: Console) -> None:
-    measure = "pseudo-perplexity" if results["config"]["model"]["kind"] in _SEE_BOTH_SIDES else "perplexity"
+def print_perplexities(run: Run, console: Console) -> None:
+    results, measure = run.results, run.config.objective.measure
     corpus = results["corpus"]
     console.print(
         f"\n{results['config']['name']} on {corpus['name']}{' (SYNTHETIC)' * corpus['synthetic']}: {measure}"
@@ -41,36 +40,35 @@ def print_perplexities(results: Mapping[str, Any], console: Console) -> None:
     console.print(table)
 
 
-def print_findings(run: Run, findings: Findings) -> None:
-    tables = findings.tables
-    for table in (corpus_table(tables), exact_table(tables), fronting_table(tables)):
-        if table:
-            print(f"\n{table.caption}")
-            print_table(table.header, table.rows)
-    if tables["perplexity"]:
-        print()
-        print_table(*headline(findings))
-    if len(run.seeds) > 1:
-        print("Means over seeds, with the SD in brackets.")
-    if tables["loss_differences"]:
-        print("\nMean loss difference over word types, in nats. Below zero, the first model predicts better.")
-        print_table(*differences(tables))
-    asked = where(tables["top_fillers"], word=None, seed=run.seeds[0])
-    for cloze, rows in grouped(asked, "cloze").items():
-        print(f"{cloze} (seed {run.seeds[0]}):", ", ".join(map(filler_text, rows)))
-    for notice in findings.warnings:
+def print_results(results: Results) -> None:
+    shown: list[str | blocks.Table | None] = [headline_table(results, brief=True), contrast_table(results)]
+    # Without pandas there is no report either, and its notice says what to install.
+    with suppress(ModuleNotFoundError):
+        shown += [block for analysis in results.analyses for block in analysis.console(results.frame)]
+    for block in shown:
+        if isinstance(block, str):
+            print(f"\n{block}")
+        elif block and block.rows:
+            print(f"\n{block.caption}")
+            print_table(block.header, block.rows, block.text_columns)
+    print()
+    for notice in results.warnings:
         print(f"Note. {notice}")
-    for notice in findings.skipped:
-        print(f"Skipped. {notice}".replace("evaluate RUN", f"evaluate {run.path}"))
-    print(f"Tables: {findings.folder}")
-    if run.path / REPORT in findings.files:
-        print(f"Report: {run.path / REPORT}")
+    for notice in results.skipped:
+        print(f"Skipped. {notice}".replace("evaluate RUN", f"evaluate {results.run.path}"))
+    print(f"Tables: {results.folder}")
+    if results.report:
+        print(f"Report: {results.report}")
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    headings = (Text(name.replace(" ", "\n", 1)) for name in header)
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int = 1) -> None:
+    headings = (
+        Text(textwrap.fill(name, _HEADING_WIDTH, break_long_words=False, break_on_hyphens=False))
+        for name in header
+    )
     table = Table(*(Column(text, justify="right") for text in headings), box=None, pad_edge=False)
-    table.columns[0].justify = "left"
+    for column in table.columns[:text_columns]:
+        column.justify = "left"
     for row in rows:
         table.add_row(*map(Text, row))
     # Never narrower than the table, which would cut numbers short.

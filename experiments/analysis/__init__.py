@@ -1,1 +1,1 @@
-"""Apply `jaxchild.evaluation` to a run: every seed, beside the baselines, into tidy tables."""
+"""What an analysis is made of: its contract, the models' scores, tables, measures and blocks of a report."""

@@ -1,24 +1,35 @@
 """What the user asked to have evaluated. It is kept in the run, so that a later evaluation adds to it."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
+from typing import Any, TypeVar
 
 from data_pipelines import public_data
-from jaxchild.errors import InputError
-from jaxchild.evaluation import read_acquisition_ages, read_animacy, read_categories
+from jaxchild.errors import DamagedFile, InputError
+from jaxchild.evaluation import read_acquisition_ages, read_animacy, read_categories, read_region_suite
+from jaxchild.evaluation.formulas import parse_formula
+from jaxchild.evaluation.region_suites import RegionSuite
 from jaxchild.evaluation.suites import Pair, Suite, read_suite
-from jaxchild.files import read_versioned_json, write_json
+from jaxchild.files import read_versioned_json, write_versioned_json
 
-FORMAT = 1
+FORMAT = 2
+REQUEST_FILE = "request.json"
 PUBLIC_SUITES = ("zorro", "blimp")
 PAPER_SUFFIX = "@paper"
-_FILE = "request.json"
+
+File = str | os.PathLike[str]
+_Named = TypeVar("_Named", Suite, RegionSuite)
 
 
 @dataclass(frozen=True)
 class Request:
-    """It holds the contents of the user's files, not their paths, so that a run can move."""
+    """It holds the contents of the user's files, not their paths, so that a run can move.
+
+    A study gives all its conditions the same test items through the last two fields. `kept_pairs` has, for a
+    suite's name, the places of the pairs that may be scored.
+    """
 
     suites: dict[str, Suite] = field(default_factory=dict)
     paper_protocol: bool = False
@@ -28,20 +39,29 @@ class Request:
     compare: list[str] = field(default_factory=list)
     cloze_tolerance: float | None = None
     acquisition_ages: dict[str, float] = field(default_factory=dict)
+    region_suites: dict[str, RegionSuite] = field(default_factory=dict)
+    follow: list[str] = field(default_factory=list)
+    kept_pairs: dict[str, list[int]] = field(default_factory=dict)
+    unheard_words: list[str] = field(default_factory=list)
 
     @classmethod
     def from_files(
         cls,
-        pairs: Sequence[str],
-        categories: Path | None = None,
-        animacy: Path | None = None,
-        wordbank: Path | None = None,
+        pairs: Sequence[File | Suite],
+        categories: File | None = None,
+        animacy: File | None = None,
+        wordbank: File | None = None,
+        region_suites: Sequence[File | RegionSuite] = (),
     ) -> "Request":
+        regions = (
+            each if isinstance(each, RegionSuite) else read_region_suite(each) for each in region_suites
+        )
         return cls(
             read_suites(pairs),
             categories=read_categories(categories) if categories else {},
             animacy=read_animacy(animacy) if animacy else {},
             acquisition_ages=read_acquisition_ages(wordbank) if wordbank else {},
+            region_suites=_by_name(regions),
         )
 
     def adding(self, newer: "Request") -> "Request":
@@ -54,46 +74,83 @@ class Request:
             list(dict.fromkeys(self.compare + newer.compare)),
             self.cloze_tolerance if newer.cloze_tolerance is None else newer.cloze_tolerance,
             newer.acquisition_ages or self.acquisition_ages,
+            self.region_suites | newer.region_suites,
+            list(dict.fromkeys(self.follow + newer.follow)),
+            {name: kept for name, kept in self.kept_pairs.items() if name not in newer.suites}
+            | newer.kept_pairs,
+            newer.unheard_words or self.unheard_words,
         )
 
+    def as_json(self) -> dict[str, Any]:
+        return {entry.name: getattr(self, entry.name) for entry in fields(self)} | {
+            "suites": {
+                name: {"layout": each.layout, "pairs": each.pairs} for name, each in self.suites.items()
+            },
+            "region_suites": {name: region_suite_json(each) for name, each in self.region_suites.items()},
+        }
+
     def save(self, folder: Path) -> None:
-        suites = {name: {"layout": suite.layout, "pairs": suite.pairs} for name, suite in self.suites.items()}
-        write_json(folder / _FILE, {"format": FORMAT, **asdict(replace(self, suites={})), "suites": suites})
+        write_versioned_json(folder / REQUEST_FILE, {"format": FORMAT, **self.as_json()})
 
     @classmethod
     def load(cls, folder: Path) -> "Request":
-        if not (folder / _FILE).exists():
-            return cls()
-        content = read_versioned_json(folder / _FILE, "evaluation", FORMAT)
+        content = read_versioned_json(folder / REQUEST_FILE, "evaluation", FORMAT)
         del content["format"]
         try:
             suites = {
                 name: Suite(name, tuple(Pair(*pair) for pair in suite["pairs"]), suite["layout"])
                 for name, suite in content.pop("suites").items()
             }
-            return cls(suites, **content)
+            regions = {
+                name: _region_suite(name, each) for name, each in content.pop("region_suites", {}).items()
+            }
+            return cls(suites, region_suites=regions, **content)
         except (KeyError, TypeError, AttributeError):
-            raise InputError(
-                f"{folder / _FILE} is damaged. Evaluate with --fresh to start it anew."
-            ) from None
+            raise DamagedFile(f"{folder / REQUEST_FILE} is damaged.") from None
 
 
-def read_suites(names_or_paths: Sequence[str]) -> dict[str, Suite]:
+def region_suite_json(suite: RegionSuite) -> dict[str, Any]:
+    return {
+        "items": suite.items,
+        "conditions": suite.conditions,
+        "regions": dict(suite.regions),
+        "sentences": [[*key, dict(texts)] for key, texts in suite.sentences.items()],
+        "predictions": [formula.text for formula in suite.predictions],
+        "metric": suite.metric,
+    }
+
+
+def _region_suite(name: str, stored: Mapping[str, Any]) -> RegionSuite:
+    return RegionSuite(
+        name,
+        tuple(stored["items"]),
+        tuple(stored["conditions"]),
+        stored["regions"],
+        {(item, condition): texts for item, condition, texts in stored["sentences"]},
+        tuple(map(parse_formula, stored["predictions"])),
+        stored["metric"],
+    )
+
+
+def read_suites(given: Sequence[File | Suite]) -> dict[str, Suite]:
     """Read each suite. `zorro` and `blimp` are downloaded if they are neither paths nor at hand."""
-    suites: dict[str, Suite] = {}
-    for given in names_or_paths:
-        path = Path(given).expanduser()
-        if given in PUBLIC_SUITES and not path.exists():
-            suite = public_suite(given, download=True)
-            assert suite is not None
-        else:
-            suite = read_suite(path)
-        if suite.name.endswith(PAPER_SUFFIX) or suites.setdefault(suite.name, suite) != suite:
+    return _by_name(each if isinstance(each, Suite) else _read_suite(each) for each in given)
+
+
+def _read_suite(name_or_path: File) -> Suite:
+    path = Path(name_or_path).expanduser()
+    is_public = name_or_path in PUBLIC_SUITES and not path.exists()
+    return (is_public and public_suite(str(name_or_path), download=True)) or read_suite(path)
+
+
+def _by_name(suites: Iterable[_Named]) -> dict[str, _Named]:
+    named: dict[str, _Named] = {}
+    for suite in suites:
+        if suite.name.endswith(PAPER_SUFFIX) or named.setdefault(suite.name, suite) != suite:
             raise InputError(
-                f"{given}: the name '{suite.name}' is taken. A suite is named after its file or folder: "
-                "rename it."
+                f"The name '{suite.name}' is taken. A suite is named after its file or folder: rename it."
             )
-    return suites
+    return named
 
 
 def public_suite(name: str, *, download: bool) -> Suite | None:

@@ -1,73 +1,139 @@
-"""The models that an evaluation scores: a run's seeds, and n-gram baselines fitted on the same corpus."""
+"""The models that an evaluation scores: a run with all its seeds, or an n-gram of its corpus."""
 
-import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Int
+from rich.console import Console
+from rich.text import Text
 
-from experiments.analysis.tidy import Row, grouped
+from experiments.analysis import cache
+from experiments.analysis.scoring import Question, answer_in_waves, answer_or_refusal, baseline_model
+from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
-from jaxchild.files import replacing
-from jaxchild.models.ngram import NGram
 from jaxchild.runs.run import Run
-from jaxchild.runs.trained import TrainedModel
 
-# Raise this when a change to the code changes a cached score.
-CACHE_FORMAT = 1
+if TYPE_CHECKING:
+    from jaxchild.config import Config
+
+# The first is the one to beat. The others are the paper's.
+BASELINES = ("kneser_ney", "bigram", "unigram")
+Key = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class System:
-    """One seed of a run, or a baseline, whose seed is None. `losses` holds the held-out splits."""
+    """A model under test. A baseline has the one seed None. `step` picks weights from during training."""
 
     label: str
-    seed: int | None
-    model: Any = field(repr=False)
-    losses: dict[str, Float[np.ndarray, "sentence time"]] = field(repr=False)
-    val_images: Float[np.ndarray, "sentence feature"] | None = field(default=None, repr=False)
+    run: Run
+    config: "Config"
+    seeds: Sequence[int | None]
+    cache_folder: Path
+    step: int | None = None
+    _refusals: dict[str, InputError] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, run: Run, label: str, cache_folder: Path) -> "System":
+        if not run.seeds:
+            raise InputError(
+                f"{run.path} has no usable seed. If training diverged, lower train.learning_rate."
+            )
+        return cls(label, run, run.config, run.seeds, cache_folder)
 
     @property
-    def key(self) -> Row:
-        return {"model": self.label, "seed": self.seed}
+    def is_baseline(self) -> bool:
+        return self.seeds[0] is None
 
-    @property
-    def measure(self) -> str:
-        return "perplexity" if self.model.objective == "causal" else "pseudo-perplexity"
+    def baselines(self) -> list["System"]:
+        """The n-grams of this run's corpus, but for one that the run is itself."""
+        from jaxchild.config import load_config
 
-    def cached(self, folder: Path, question: object, compute: Callable[[], np.ndarray]) -> np.ndarray:
-        """`compute()`, or its stored result if these weights have answered this `question` before."""
-        if isinstance(self.model.network, NGram):
-            return compute()
-        # Any change to the weights shows in the embeddings or the validation losses.
-        digest = hashlib.sha256(repr((CACHE_FORMAT, self.model.vocabulary.words, question)).encode())
-        for values in (self.model.embeddings, self.losses["val"]):
-            digest.update(np.asarray(values).tobytes())
-        path = folder / "cache" / f"{digest.hexdigest()[:32]}.npy"
-        try:
-            return np.load(path, allow_pickle=False)
-        except (OSError, ValueError, EOFError):
-            result = compute()
-        with replacing(path) as scratch:
-            np.save(scratch, result)
-        return result
+        return [
+            replace(self, label=f"{_ngram_label(config)} baseline", config=config, seeds=[None])
+            for config in map(load_config, BASELINES)
+            if config.model != self.config.model
+        ]
+
+    def images(self, split: str) -> np.ndarray | None:
+        return None if self.is_baseline else self.run.images(split)
+
+    def answers(self, question: Question) -> Iterator[tuple[Key, np.ndarray]]:
+        """For each seed, its `model` and `seed` columns and its answer. Only one is in memory at a time."""
+        for seed in self.seeds:
+            name = self._name(seed, question)
+            while (answer := cache.load(self.cache_folder, name)) is None:
+                if question.key in self._refusals:
+                    raise self._refusals[question.key]
+                self.score([question])
+            yield {"model": self.label, "seed": seed}, answer
+
+    def score(self, questions: Iterable[Question]) -> None:
+        """Compute the answers that are not stored yet, and store each as soon as it is ready."""
+        distinct = {question.key: question for question in questions}.values()
+        lacking: dict[tuple[Question, ...], list[Any]] = defaultdict(list)
+        for seed in self.seeds:
+            wanted = (each for each in distinct if not cache.has(self.cache_folder, self._name(seed, each)))
+            lacking[tuple(wanted)].append(seed)
+        lacking.pop((), None)
+        for asked, seeds in lacking.items():
+            doing = f"Scoring {self.label}" + (f" at step {self.step:,}" if self.step else "")
+            with Console(stderr=True).status(Text(doing)) as status:
+                for seed, question, answer in self._computed(seeds, asked):
+                    if isinstance(answer, InputError):
+                        self._refusals[question.key] = answer
+                    else:
+                        cache.store(self.cache_folder, self._name(seed, question), answer)
+                    status.update(Text(f"{doing}, {seeds.index(seed) + 1} of {len(seeds)}"))
+
+    def _computed(
+        self, seeds: Sequence[int], questions: Sequence[Question]
+    ) -> Iterator[tuple[int | None, Question, np.ndarray | InputError]]:
+        if not self.is_baseline:
+            return answer_in_waves(self.run, seeds, self.step, questions)
+        model = baseline_model(self.run, self.config)
+        return ((None, question, answer_or_refusal(model, question)) for question in questions)
+
+    def _name(self, seed: int | None, question: Question) -> str:
+        return cache.digest(self._fingerprints[seed], question.key)
+
+    @cached_property
+    def _fingerprints(self) -> dict[int | None, str]:
+        run, model = self.run, (self.config.model, self.run.config.data, self.step)
+        corpus = run.results["corpus"]
+        data = corpus["fingerprint"], corpus.get("features", {}).get("fingerprint"), run.vocabulary.words
+        shared = cache.digest(cache.CACHE_FORMAT, model, data)
+        return {
+            seed: shared if seed is None else shared + run.fingerprint(seed, self.step) for seed in self.seeds
+        }
 
 
 def run_label(run: Run) -> str:
     # An n-gram's order can be set, so its preset's name may not be true of it.
-    order = getattr(run.config.model, "order", None)
-    return _ngram_label(order) if order else run.config.name
+    return _ngram_label(run.config) if run.config.architecture.is_baseline else run.config.name
 
 
-def seed_systems(run: Run, label: str) -> list[System]:
-    if not run.config.objective.scores_sentences:
-        raise InputError(f"{run.path} answers cues, and is no language model. Name another run.")
-    if not run.seeds:
-        raise InputError(f"{run.path} has no usable seed. If training diverged, lower train.learning_rate.")
-    return [_system(run, label, seed, run.model(seed)) for seed in run.seeds]
+def _ngram_label(config: "Config") -> str:
+    words = {"1-gram": "unigram", "2-gram": "bigram", "3-gram": "trigram"}
+    return " ".join(words.get(word, word) for word in config.label.removeprefix("backed-off ").split())
+
+
+def has_corpus(run: Run) -> bool:
+    """False for a run that was shared without its transcripts."""
+    return (run.path / "corpus").exists()
+
+
+def unheard_words(vocabulary: Vocabulary, training_ids: Int[np.ndarray, "utterance time"]) -> set[str]:
+    """The vocabulary's words that training lacks, as after a removal: their weights mean nothing."""
+    counts = np.bincount(training_ids.ravel(), minlength=len(vocabulary))
+    return {
+        word for word, count in zip(vocabulary.words, counts, strict=True) if not count and word in vocabulary
+    }
 
 
 def seed_warnings(run: Run, label: str) -> list[str]:
@@ -75,32 +141,9 @@ def seed_warnings(run: Run, label: str) -> list[str]:
         "diverged": "diverged, so left out",
         "training": "unfinished, so scored at the best epoch so far",
     }
+    entries = run.results["seeds"]
     return [
-        f"{label}, {', '.join('seed ' + str(entry['seed']) for entry in entries)}: {problems[status]}."
-        for status, entries in grouped(run.results["seeds"], "status").items()
-        if status in problems
+        f"{label}, {', '.join(seeds)}: {problem}."
+        for status, problem in problems.items()
+        if (seeds := [f"seed {entry['seed']}" for entry in entries if entry["status"] == status])
     ]
-
-
-def baseline_systems(run: Run) -> list[System]:
-    orders = [order for order in (2, 1) if order != getattr(run.config.model, "order", None)]
-    ids = run.ids("train")
-    return [
-        _system(
-            run,
-            f"{_ngram_label(order)} baseline",
-            None,
-            TrainedModel(NGram.of(ids, len(run.vocabulary), order=order), run.vocabulary),
-        )
-        for order in orders
-    ]
-
-
-def _ngram_label(order: int) -> str:
-    return {1: "unigram", 2: "bigram", 3: "trigram"}.get(order, f"{order}-gram")
-
-
-def _system(run: Run, label: str, seed: int | None, model: Any) -> System:
-    images = {split: None if seed is None else run.images(split) for split in ("val", "test")}
-    losses = {split: model.token_losses(run.ids(split), seen) for split, seen in images.items()}
-    return System(label, seed, model, losses, images["val"])

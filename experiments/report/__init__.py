@@ -1,5 +1,5 @@
-"""One self-contained HTML page for a run, and its figures as PNG and PDF."""
+"""One self-contained HTML page, made of the analyses' sections, and its figures as PNG and PDF."""
 
-from experiments.report.run_report import REPORT, write_report
+from jaxchild.runs.folder import REPORT
 
-__all__ = ["REPORT", "write_report"]
+__all__ = ["REPORT"]

@@ -1,9 +1,7 @@
-"""The figures that Wang, Vong, Kim and Lake (2023) report for SAYCam's child S."""
+"""What the papers report for their own data, and the choices that the poster leaves open."""
 
-from experiments.report.page import Table
+from experiments.analysis.blocks import Table
 
-WANG = "Wang, Vong, Kim and Lake (2023), Finding Structure in One Child's Linguistic Experience"
-FRANK = "Frank et al., Question Formation, Neural Networks and the Poverty of the Stimulus"
 PUBLISHED = Table(
     "Wang et al. (2023), on SAYCam-S. The Zorro row, RSA and two cloze figures are from the authors' saved "
     "outputs.",
@@ -20,4 +18,22 @@ CAVEAT = (
     "These are context, not targets. They come from another child, with another vocabulary (2,350 words), "
     "other tags and so other clozes and pairs. BabyBERTa was trained on AO-CHILDES, the input of many "
     "children."
+)
+CHOICES = Table(
+    "The poster gives the units, the batch, the initial weights, the numbers of examples and updates, and "
+    "cross-entropy through time. These choices are ours.",
+    ("choice", "the presets"),
+    [
+        ("activation and output", "tanh, and a softmax; the state starts at zero for each sequence"),
+        ("optimiser", "Adam, or Muon for questions; cosine decay; the gradient's norm clipped at 1"),
+        (
+            "weights kept",
+            "those of the epoch with the lowest validation loss, which has no withheld question",
+        ),
+        ("test items", "set aside by a hash before sampling, so that short ones are tested too"),
+        ("grammar", "our rules over 31 of the poster's words, and sentences of at most 11 words"),
+        ("word prediction", "all of its sizes"),
+        ("the bigram objection", "our templates and word lists"),
+    ],
+    2,
 )

@@ -1,138 +1,111 @@
-"""Assemble a run's report from its findings."""
+"""Assemble a run's report, by asking each analysis for its sections."""
 
-from experiments.analysis.findings import Findings
-from experiments.analysis.summary import headline, number
-from experiments.analysis.systems import run_label
-from experiments.analysis.tidy import where
-from experiments.report.acquisition_section import acquisition_section
-from experiments.report.embedding_sections import embeddings_section
-from experiments.report.page import Block, Section, Table, write_page
-from experiments.report.poster import CHOICES
-from experiments.report.published import CAVEAT, FRANK, PUBLISHED, WANG
-from experiments.report.sections import (
-    cloze_section,
-    comparison_section,
-    losses_section,
-    pair_sections,
-    showing,
-)
-from experiments.report.srn_sections import (
-    exact_section,
-    objection_section,
-    prediction_section,
-    withheld_section,
-)
-from jaxchild.data.corpus import SPLITS, SYNTHETIC_NOTICE
-from jaxchild.runs.run import Run
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from experiments.analyses import ANALYSES
+from experiments.analysis.blocks import Section, Table
+from experiments.analysis.notices import Notices
+from experiments.analysis.results import Results
+from experiments.analysis.tidy import Schema
+from experiments.report.headline import contrast_table, headline_table, seed_table
+from experiments.report.methods import methods_section
+from experiments.report.page import write_page
+from experiments.report.plots import already_drawn, drawn, picture_files
+from experiments.report.published import CAVEAT, CHOICES, PUBLISHED
+from jaxchild.data.corpus import SYNTHETIC_NOTICE
+from jaxchild.runs.folder import REPORT
 from jaxchild.settings import flatten
 
-REPORT = "report.html"
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_PSEUDO = (
+    "This model sees the words after each target, so its losses give a pseudo-perplexity. "
+    "That is not comparable with the perplexity of an LSTM or of the baselines."
+)
 
 
-def write_report(run: Run, findings: Findings, *, with_figures: bool = True) -> None:
-    title = f"{run_label(run)} on {run.corpus.name}" + (" (SYNTHETIC)" if run.corpus.synthetic else "")
-    if with_figures:
-        with findings.attempt("Figures"):
-            from experiments.report.figures import draw_figures
-
-            findings.pictures = draw_figures(findings, title)
-    tables, show = findings.tables, showing(findings.pictures)
-    if not run.config.objective.scores_sentences:
-        curves = show("curves", "Each seed's training. Its weights are those of its best validation epoch.")
-        sections = [exact_section(tables, show), withheld_section(tables), Section("Learning", [curves])]
-    else:
-        summary = Table("Means over seeds, with the SD in brackets.", *headline(findings))
+def write_report(results: Results, notices: Notices, *, with_figures: bool) -> list[Path]:
+    """Write the page and its figures, and return their files. What cannot be made goes to `notices`."""
+    run, files = results.run, []
+    corpus = run.results["corpus"]
+    title = f"{results.label} on {corpus['name']}" + " (SYNTHETIC)" * corpus["synthetic"]
+    with notices.attempt("The report"):
+        read = cache(results.frame)
+        sections = [section for analysis in results.analyses for section in analysis.sections(read)]
+        if with_figures:
+            sections = drawn(sections, results.folder / "figures", title, notices)
+            files += picture_files(sections)
+        is_generated = run.config.architecture.generates_data
         sections = [
-            Section("Summary", [summary, _seed_table(run, findings)]),
-            prediction_section(tables, show),
-            comparison_section(
-                tables,
-                show,
-                "Does vision help?" if run.config.architecture.needs_images else "Other runs",
-            ),
-            losses_section(tables, show),
-            cloze_section(tables),
-            *pair_sections(tables, show),
-            objection_section(tables),
-            embeddings_section(tables, show),
-            acquisition_section(tables, show),
+            Section("Summary", [headline_table(results), contrast_table(results), seed_table(results)]),
+            *sections,
+            Section("Skipped", notices.skipped),
+            Section("Our choices", [CHOICES])
+            if is_generated
+            else Section("Published figures", [CAVEAT, PUBLISHED]),
+            methods_section([run], [results]),
+            _about(results),
         ]
-    is_srn = run.config.architecture.generates_data
-    sections += [
-        Section("Skipped", findings.skipped),
-        Section("Our choices", [CHOICES]) if is_srn else Section("Published figures", [CAVEAT, PUBLISHED]),
-        _about(run, findings, FRANK if is_srn else WANG),
-    ]
-    write_page(run.path / REPORT, title, _notices(run, findings), sections)
-    findings.files.append(run.path / REPORT)
-
-
-def _notices(run: Run, findings: Findings) -> list[str]:
-    notices = [SYNTHETIC_NOTICE] if run.corpus.synthetic else []
-    if where(findings.tables["perplexity"], model=run_label(run), measure="pseudo-perplexity"):
-        notices.append(
-            "This model sees the words after each target, so its losses give a pseudo-perplexity. "
-            "That is not comparable with the perplexity of an LSTM or of the baselines."
+        cautions = [SYNTHETIC_NOTICE] * corpus["synthetic"] + [_PSEUDO] * (
+            run.config.objective.measure != "perplexity"
         )
-    return notices + findings.warnings
+        write_page(run.path / REPORT, title, cautions + notices.warnings, sections)
+        files.append(run.path / REPORT)
+    return files
 
 
-def _seed_table(run: Run, findings: Findings) -> Table:
-    tables, label = findings.tables, run_label(run)
-    perplexities = where(tables["perplexity"], model=label, split="val")
-    columns = {
-        f"validation {perplexities[0]['measure']}": {
-            row["seed"]: number(row["value"]) for row in perplexities
-        }
-    }
-    accuracies = [
-        *where(tables["cloze"], model=label, set="all"),
-        *where(tables["pair_accuracy"], model=label, level="total"),
+def stored_sections(results: Results, *, across_conditions: bool = False) -> list[Section]:
+    """A run's sections with its own pictures, for a study. Those of `side_by_side` come only if asked for."""
+    read = cache(results.frame)
+    analyses = (each for each in results.analyses if across_conditions or not each.across_conditions)
+    return already_drawn(
+        (section for each in analyses for section in each.sections(read)), results.folder / "figures"
+    )
+
+
+def side_by_side(conditions: Mapping[str, Results]) -> list[Section]:
+    """The sections in which a study's conditions stand together, each under its name. Plots are not drawn.
+
+    The baselines, which every condition has its own of, are left out.
+    """
+    from pandas import concat
+
+    @cache
+    def read(schema: Schema) -> "DataFrame":
+        frames = {name: results.frame(schema) for name, results in conditions.items()}
+        if "model" in schema.columns:
+            own = [
+                each[each.model == conditions[name].label].assign(model=name) for name, each in frames.items()
+            ]
+            return concat([each for each in own if len(each)] or own[:1], ignore_index=True)
+        # A table that describes the suites is taken from the first condition that has each.
+        merged = concat(frames, names=["condition"]).reset_index(level=0)
+        return merged[merged.condition == merged.groupby("suite").condition.transform("first")]
+
+    made = {analysis for results in conditions.values() for analysis in results.analyses}
+    return [
+        section
+        for each in ANALYSES
+        if each in made and each.across_conditions
+        for section in each.sections(read)
     ]
-    for row in accuracies:
-        columns.setdefault(f"{row.get('suite', 'cloze')} %", {})[row["seed"]] = number(
-            100 * row["accuracy"], 1
-        )
-    best = {entry["seed"]: entry.get("best_epoch") for entry in run.results["seeds"]}
-    rows = [
-        [str(seed), str(best[seed] or "–"), *(values[seed] for values in columns.values())]
-        for seed in run.seeds
-    ]
-    return Table("Each seed.", ["seed", "best epoch", *columns], rows, folded=len(rows) > 8)
 
 
-def _about(run: Run, findings: Findings, source: str) -> Section:
-    corpus, features = run.corpus, run.results["corpus"].get("features")
+def _about(results: Results) -> Section:
+    run = results.run
     facts = {
-        "corpus": corpus.name,
-        **{
-            f"{split} split": f"{len(sentences):,} utterances, {sum(map(len, sentences)):,} tokens"
-            for split in SPLITS
-            for sentences in [corpus.sentences(split)]
-        },
-        "vocabulary": f"{len(run.vocabulary):,} words",
-        "tokenizer": ", ".join(map(str, corpus.tokenizer.values())),
-        "tags": corpus.tagger or "none",
-        "corpus fingerprint": corpus.fingerprint[:16],
-        **(
-            {
-                "image encoder": features["encoder"]["name"],
-                "frames": f"{features['frames']:,}",
-                "augmented views": features["augmented_views"],
-            }
-            if features
-            else {}
-        ),
+        "command": run.provenance.get("command"),
+        "corpus fingerprint": run.results["corpus"]["fingerprint"][:16],
         **flatten(run.config.to_dict()),
     }
-    blocks: list[Block] = [
-        f"The run's folder has every item's score as CSV under {findings.folder.name}/, and each figure as "
-        f"PNG and PDF under {findings.folder.name}/figures/. The methods are those of {source}.",
-        Table(
-            "The corpus and the settings.",
-            ["name", "value"],
-            [[name, str(value)] for name, value in facts.items()],
-            2,
-        ),
-    ]
-    return Section("About this run", blocks)
+    rows = [[name, str(value)] for name, value in facts.items() if value is not None]
+    folder = results.folder.name
+    text = (
+        f"The run's folder has every item's score as CSV under {folder}/, and each figure as PNG and PDF "
+        f"under {folder}/figures/."
+    )
+    return Section("About this run", [text, Table("Every setting.", ["name", "value"], rows, 2, folded=True)])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 from data_pipelines import tokenizer_for
-from experiments.analysis.pairs import suites_at_hand
+from experiments.analysis.pair_sets import suites_at_hand
 from experiments.study.plan import Plan
 from jaxchild.errors import InputError
 from jaxchild.evaluation import Suite

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from itertools import combinations, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -86,34 +85,53 @@ def dendrogram_linkage(vectors: Vectors) -> Float[np.ndarray, "merge 4"]:
 
 def cluster_score(vectors: Vectors, labels: Sequence[str], shuffles: int = 999) -> ClusterScore:
     """How well the labels group the words, from -1 to 1, against the same labels dealt out at random."""
-    _check_rows(vectors, labels)
-    _, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    if len(sizes) < 2 or sizes.min() < 2 or shuffles < 1:
-        raise InputError(
-            "A cluster score needs two or more labels, each with two or more words, and a shuffle."
-        )
-    distances = 1 - cosine_similarities(vectors)
-    np.fill_diagonal(distances, 0)
+    if shuffles < 1:
+        raise InputError("A cluster score needs a shuffle or more.")
+    distances, codes = _distances_and_codes(vectors, labels)
     random = np.random.default_rng(0)
-    observed = _silhouette(distances, codes)
-    shuffled = np.array([_silhouette(distances, random.permutation(codes)) for _ in range(shuffles)])
+    observed = float(_silhouettes(distances, codes[None])[0])
+    shuffled = _silhouettes(distances, np.array([random.permutation(codes) for _ in range(shuffles)]))
     p = (1 + np.sum(shuffled >= observed - 1e-12)) / (1 + shuffles)
     return ClusterScore(observed, float(shuffled.mean()), float(np.quantile(shuffled, 0.95)), float(p))
+
+
+def silhouette(vectors: Vectors, labels: Sequence[str]) -> float:
+    """`cluster_score` without its shuffles."""
+    distances, codes = _distances_and_codes(vectors, labels)
+    return float(_silhouettes(distances, codes[None])[0])
 
 
 def rsa(first: Vectors, second: Vectors) -> float:
     """Pearson's r between the upper triangles of two cosine matrices. Rows must be the same words."""
     if len(first) != len(second) or len(first) < 3:
         raise InputError(f"RSA needs the same three or more words twice, not {len(first)} and {len(second)}.")
-    triangles = [cosine_similarities(vectors)[np.triu_indices(len(first), 1)] for vectors in (first, second)]
-    if min(np.ptp(triangle) for triangle in triangles) < 1e-12:
+    return float(np.clip(_pattern(first) @ _pattern(second), -1, 1))
+
+
+def _pattern(vectors: Vectors) -> Float[np.ndarray, " word_pair"]:
+    """The upper triangle of the cosines, centred and of length 1, so that a product of two is their r."""
+    if len(vectors) < 3:
+        raise InputError(f"RSA needs three or more words, not {len(vectors)}.")
+    triangle = cosine_similarities(vectors)[np.triu_indices(len(vectors), 1)]
+    if np.ptp(triangle) < 1e-12:
         raise InputError("Every pair of these words is equally similar, so RSA is undefined.")
-    return float(np.corrcoef(np.array(triangles))[0, 1])
+    return (triangle - triangle.mean()) / np.linalg.norm(triangle - triangle.mean())
+
+
+def _correlations(
+    first: Mapping[int, Vectors], second: Mapping[int, Vectors]
+) -> Float[np.ndarray, "seed seed"]:
+    if len(sizes := {len(vectors) for side in (first, second) for vectors in side.values()}) > 1:
+        raise InputError(f"RSA needs the same words throughout, not {min(sizes)} and {max(sizes)}.")
+    one, other = (np.array([_pattern(vectors) for vectors in side.values()]) for side in (first, second))
+    return np.clip(one @ other.T, -1, 1)
 
 
 def seed_agreement(seeds: Mapping[int, Vectors]) -> float | None:
-    values = [rsa(one, other) for one, other in combinations(seeds.values(), 2)]
-    return float(np.mean(values)) if values else None
+    """The mean RSA between different seeds, or None for one seed."""
+    return (
+        float(_correlations(seeds, seeds)[np.triu_indices(len(seeds), 1)].mean()) if len(seeds) > 1 else None
+    )
 
 
 def rsa_between(first: Mapping[int, Vectors], second: Mapping[int, Vectors]) -> Agreement:
@@ -122,9 +140,8 @@ def rsa_between(first: Mapping[int, Vectors], second: Mapping[int, Vectors]) -> 
     Two runs with one seed can share their initial weights, so such pairs count only if there is no other.
     The ceiling is the geometric mean of the two models' own agreements.
     """
-    pairs = list(product(first, second))
-    independent = [(one, other) for one, other in pairs if one != other]
-    between = float(np.mean([rsa(first[one], second[other]) for one, other in independent or pairs]))
+    correlations, independent = _correlations(first, second), np.not_equal.outer(list(first), list(second))
+    between = float((correlations[independent] if independent.any() else correlations).mean())
     own, others = seed_agreement(first), seed_agreement(second)
     ceiling = (own * others) ** 0.5 if own and others and min(own, others) > 0 else None
     return Agreement(between, own, others, ceiling)
@@ -156,9 +173,23 @@ def _units(vectors: Vectors) -> Vectors:
     return vectors / lengths
 
 
-def _silhouette(distances: Float[np.ndarray, "word word"], codes: Int[np.ndarray, " word"]) -> float:
-    # scikit-learn's checks its input on every call, which makes a thousand shuffles take seconds.
-    members = codes[:, None] == np.arange(codes.max() + 1)
-    means = distances @ members / (members.sum(0) - members)
-    own, nearest = means[members], np.where(members, np.inf, means).min(1)
-    return float(np.mean((nearest - own) / np.maximum(np.maximum(nearest, own), 1e-12)))
+def _distances_and_codes(
+    vectors: Vectors, labels: Sequence[str]
+) -> tuple[Float[np.ndarray, "word word"], Int[np.ndarray, " word"]]:
+    _check_rows(vectors, labels)
+    _, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    if len(sizes) < 2 or sizes.min() < 2:
+        raise InputError("A cluster score needs two or more labels, each with two or more words.")
+    distances = 1 - cosine_similarities(vectors)
+    np.fill_diagonal(distances, 0)
+    return distances, codes
+
+
+def _silhouettes(
+    distances: Float[np.ndarray, "word word"], codes: Int[np.ndarray, "labelling word"]
+) -> Float[np.ndarray, " labelling"]:
+    # scikit-learn, which a test holds this to, takes one labelling a call: seconds a seed for the shuffles.
+    members = codes[..., None] == np.arange(codes.max() + 1)
+    means = distances @ members / (members.sum(1, keepdims=True) - members)
+    own, nearest = (means * members).sum(2), np.where(members, np.inf, means).min(2)
+    return np.mean((nearest - own) / np.maximum(np.maximum(nearest, own), 1e-12), axis=1)

@@ -6,6 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from jaxchild.errors import InputError
 from jaxchild.evaluation.pairs import TIE_TOLERANCE
@@ -83,10 +84,24 @@ def objection_pairs(vocabulary: Container[str]) -> list[ObjectionPair]:
 
 def score_objection(pairs: Sequence[ObjectionPair], model: TokenModel) -> list[ObjectionVerdict]:
     """`model` needs `vocabulary` and `token_losses`."""
-    ids = model.vocabulary.encode([each for pair in pairs for each in (pair.grammatical, pair.ungrammatical)])
-    losses = np.asarray(model.token_losses(ids), np.float64)
-    if losses.shape != ids.shape or not np.isfinite(losses).all():
-        raise InputError(f"The model must give finite losses of shape {list(ids.shape)}, one for each id.")
+    ids = model.vocabulary.encode(objection_sentences(pairs))
+    losses = np.asarray(model.token_losses(ids))
+    if losses.shape != ids.shape:
+        raise InputError(f"The model must give losses of shape {list(ids.shape)}, one for each id.")
+    return judge_objection(pairs, losses)
+
+
+def objection_sentences(pairs: Sequence[ObjectionPair]) -> list[Sentence]:
+    return [sentence for pair in pairs for sentence in (pair.grammatical, pair.ungrammatical)]
+
+
+def judge_objection(
+    pairs: Sequence[ObjectionPair], token_losses: Float[np.ndarray, "sentence time"]
+) -> list[ObjectionVerdict]:
+    """The verdicts, given the token losses of `objection_sentences`."""
+    losses = np.array(token_losses, np.float64)
+    if not np.isfinite(losses).all():
+        raise InputError("The model must give finite losses, one for each id.")
     verdicts = []
     for pair, good, bad in zip(pairs, losses[::2], losses[1::2], strict=True):
         column = pair.place + 1

@@ -123,8 +123,7 @@ def judge_pairs(selection: PairSelection, losses: Float[np.ndarray, " sentence"]
     if ties not in ("half", "wrong"):
         raise unknown_name("rule for ties", ties, ("half", "wrong"))
     losses = losses.reshape(-1, 2)
-    margins = losses[:, 1] - losses[:, 0]
-    outcomes = np.where(np.abs(margins) <= TIE_TOLERANCE, 0, np.sign(margins)).astype(int)
+    outcomes = outcomes_of(losses)
     tallies: dict[tuple[str, str], Counter[int]] = {row[:2]: Counter() for row in selection.coverage}
     for pair, outcome in zip(selection.pairs, outcomes.tolist(), strict=True):
         tallies[pair.phenomenon, pair.paradigm][outcome] += 1
@@ -138,6 +137,12 @@ def judge_pairs(selection: PairSelection, losses: Float[np.ndarray, " sentence"]
         losses,
         outcomes,
     )
+
+
+def outcomes_of(losses: Float[np.ndarray, "*pair 2"]) -> Int[np.ndarray, "*pair"]:
+    """1 where the first, grammatical sentence has the lower loss, 0 for a tie, and -1 otherwise."""
+    margins = losses[..., 1] - losses[..., 0]
+    return np.where(np.abs(margins) <= TIE_TOLERANCE, 0, np.sign(margins)).astype(int)
 
 
 def _accuracy(tallies: Sequence[Counter[int]], ties: Ties) -> Accuracy:

@@ -28,6 +28,8 @@ ATYPICAL_IN_CLOZE = ATYPICAL | {
     "'ll",
     "ll",
 }
+# What tokenising leaves of gonna, wanna, gotta, lemme, gimme, can't, won't and shan't.
+FRAGMENTS = frozenset(["gon", "wan", "na", "ta", "lem", "gim", "ca", "wo", "sha", "'d"])
 
 
 def is_atypical(word: str, words: frozenset[str] = ATYPICAL) -> bool:

@@ -4,7 +4,14 @@ from collections.abc import Callable, Collection, Mapping
 
 from jaxchild.data.corpus import Corpus
 from jaxchild.data.vocabulary import Vocabulary
-from jaxchild.evaluation.word_classes import commonest_class, is_atypical, is_unambiguous, tag_counts
+from jaxchild.evaluation.word_classes import (
+    ATYPICAL_IN_CLOZE,
+    FRAGMENTS,
+    commonest_class,
+    is_atypical,
+    is_unambiguous,
+    tag_counts,
+)
 
 Categories = Mapping[str, Collection[str]]
 VERB_CATEGORIES = ("transitive", "intransitive")
@@ -23,6 +30,8 @@ PAPER_CATEGORIES: Categories = {
         "places": "beach farm library store playground park",
     }.items()
 }
+# Tags call these verbs, but they stand for no class. A list, such as the paper's, may still name them.
+_UNTYPICAL_OF_CLASS = ATYPICAL_IN_CLOZE | FRAGMENTS
 
 
 def choose_words(
@@ -41,7 +50,14 @@ def choose_words(
         return [word for word in words if belongs(word)][:size]
 
     def tagged(size: int, name: str) -> list[str]:
-        return commonest(size, lambda word: word in counts and is_unambiguous(counts[word], name))
+        return commonest(
+            size,
+            lambda word: (
+                word in counts
+                and is_unambiguous(counts[word], name)
+                and not is_atypical(word, _UNTYPICAL_OF_CLASS)
+            ),
+        )
 
     def listed(size: int, members: Collection[str], name: str) -> list[str]:
         return commonest(

@@ -24,7 +24,7 @@ from jaxchild.files import read_array, read_versioned_json, write_array, write_v
 from jaxchild.locking import LOCK_NAME
 from jaxchild.settings import flatten
 
-CONTROLS = "controls"
+CONTROLS, EVALUATION, EARLIER, REPORT = "controls", "evaluation", "earlier", "report.html"
 _OUTPUT_ROUNDING = 1e-3
 _PACKAGES = ("jaxchild", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
@@ -117,10 +117,19 @@ def refuse_changed_code(
 
 def record_training(folder: Path, details: Mapping[str, Any]) -> None:
     """Note the software and hardware of this stretch of training: a resumed run may have had several."""
+    # From here on it would describe other weights, even if this training is killed.
+    set_aside(folder, folder / REPORT)
     header = read_header(folder)
     started = datetime.now(UTC).isoformat(timespec="seconds")
     header["trainings"].append({"started": started, **details, "versions": package_versions()})
     write_versioned_json(folder / "run.json", header)
+
+
+def set_aside(folder: Path, outdated: Path) -> None:
+    """Move a file of the run's evaluation, if it exists, to where it misleads nobody."""
+    if outdated.is_file():
+        (folder / EVALUATION / EARLIER).mkdir(parents=True, exist_ok=True)
+        outdated.replace(folder / EVALUATION / EARLIER / outdated.name)
 
 
 def package_versions() -> dict[str, str | None]:

@@ -28,5 +28,6 @@ def test_nouns_gain_from_their_own_scenes_and_not_from_shuffled_ones(tmp_path):
     for reference in ("text_only", "shuffled_frames"):
         gain = nouns["captioning_lstm", reference]
         assert float(gain["difference"]) < -0.2 and float(gain["p"]) < 0.01
+        assert gain["p_holm"] == "" and gain["note"].startswith("One seed")
     assert float(nouns["shuffled_frames", "text_only"]["difference"]) > -0.1
     assert "Does vision help?" in (moved / "report.html").read_text("utf-8")

@@ -124,7 +124,6 @@ def test_after_training_whatever_is_lacking_is_skipped_with_its_cure(folder, tmp
     for name in [*sys.modules, "matplotlib", "jinja2", "spacy"]:
         if name.partition(".")[0] in ("matplotlib", "jinja2", "spacy"):
             monkeypatch.setitem(sys.modules, name, None)
-    monkeypatch.delitem(sys.modules, "experiments.report.figures", raising=False)
     output = call(
         run, "--config", "bigram", "--data", tmp_path / "plain", "--out", other, "--pairs", suite
     ).output
@@ -133,11 +132,11 @@ def test_after_training_whatever_is_lacking_is_skipped_with_its_cure(folder, tmp
         "--pairs blimp",
         "no word classes",
         "install spacy",
-        "install matplotlib",
         "install jinja2",
     ):
         assert cure in output
-    assert "Report:" not in output and len(table(other, "perplexity")) == 4
+    assert "install matplotlib" in call(evaluate, folder, "--skip", "cloze", "--skip", "pairs").output
+    assert "Report:" not in output and len(table(other, "perplexity")) == 6
     assert not any(name.startswith(("pairs/", "cloze")) for name in metrics(other))
 
 

@@ -14,13 +14,11 @@ import pytest
 from PIL import Image
 
 from data_pipelines.demo import demo_categories, demo_corpus
-from experiments.analysis.findings import WordMap
-from experiments.analysis.systems import seed_systems
 from experiments.evaluate import evaluate
-from experiments.report.canvas import save_figure
-from experiments.report.embedding_figures import draw_animacy, draw_clusters
+from experiments.figures.canvas import save_figure
+from experiments.figures.embeddings import WordMap, draw_animacy, draw_clusters
 from jaxchild import load_run
-from jaxchild.evaluation import sentence_scorer
+from jaxchild.evaluation import cosine_similarities, sentence_scorer
 
 # matplotlib raises an error if it takes "$^$" for mathematics.
 HOSTILE = {"dog": "<script>alert(1)</script>", "duck": "$x$", "cat": "$^$", "car": "=1+1", "train": "_under"}
@@ -105,7 +103,7 @@ def test_the_page_opens_in_a_browser(folder, tmp_path):
     flags += [
         f"--user-data-dir={tmp_path}/profile",
         f"--screenshot={tmp_path}/page.png",
-        "--window-size=1000,3000",
+        "--window-size=1000,5000",
     ]
     # Moved away from the run, the page must still show its pictures.
     alone = shutil.copyfile(folder / "report.html", tmp_path / "alone.html")
@@ -141,19 +139,6 @@ def test_every_seed_is_scored_and_exported(folder):
         np.testing.assert_array_equal(exported, run.model(entry["seed"]).embeddings)
 
 
-def test_cached_scores_belong_to_one_seed_and_one_question(folder, tmp_path):
-    first, second = seed_systems(load_run(folder), "cbow")
-    asked = [(first, "a"), (first, "a"), (first, "b"), (second, "a")]
-    found = [
-        system.cached(tmp_path, question, lambda n=n: np.array(n))
-        for n, (system, question) in enumerate(asked)
-    ]
-    assert found == [0, 0, 2, 3]
-    for path in (tmp_path / "cache").iterdir():
-        path.write_bytes(b"")
-    assert first.cached(tmp_path, "a", lambda: np.array(7)) == 7
-
-
 def test_a_sentence_scores_the_same_alone_and_beside_a_long_one(folder):
     score, sentence = sentence_scorer(load_run(folder).model()), ("the", "$x$", "is", "big", ".")
     assert score([sentence * 6, sentence, sentence * 12])[1] == pytest.approx(score([sentence])[0], abs=1e-5)
@@ -168,9 +153,9 @@ def test_labels_do_not_overlap_in_tight_clusters(tmp_path, kind):
 
     def draw(figure):
         if kind == "clusters":
-            draw_clusters(figure, WordMap(0, labels, random.normal(size=(48, 5))), points)
+            draw_clusters(figure, WordMap(labels, cosine_similarities(random.normal(size=(48, 5)))), points)
         else:
-            draw_animacy(figure, points, dict.fromkeys(labels, 1.0) | {"word0": None})
+            draw_animacy(figure, points, dict.fromkeys(labels, 1.0) | {"word0": np.nan})
         boxes.extend(text.get_window_extent() for text in figure.axes[0].texts)
 
     assert save_figure(draw, "tight", tmp_path / "tight.png", tmp_path / "tight.pdf")

@@ -1,23 +1,30 @@
 """The paper's pictures of embeddings: t-SNE with a dendrogram, animacy, and heatmaps."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
-from matplotlib.figure import Figure
-from matplotlib.text import Text
-from scipy.cluster.hierarchy import dendrogram
 
-from experiments.analysis.findings import WordMap
-from experiments.report.canvas import GREY, WIDTH, Look, add_legend, freeze_layout, looks
-from experiments.report.labels import label_points
-from jaxchild.evaluation import cosine_similarities, dendrogram_linkage
+from experiments.figures.canvas import GREY, WIDTH, Look, add_legend, freeze_layout, looks
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from matplotlib.text import Text
 
 Points = Float[np.ndarray, "word 2"]
 _ROW_HEIGHT = 0.115
+
+
+class WordMap(NamedTuple):
+    """One seed's embeddings of one word set: each word's kind, and the cosines between the words."""
+
+    labels: Mapping[str, str]
+    cosines: Float[np.ndarray, "word word"]
 
 
 def draw_clusters(figure: Figure, word_map: WordMap, points: Points) -> None:
@@ -31,13 +38,13 @@ def draw_clusters(figure: Figure, word_map: WordMap, points: Points) -> None:
     _draw_dendrogram(tree, word_map, styles)
     add_legend(figure, styles)
     freeze_layout(figure)
-    label_points(scatter, points, words, [styles[label]["color"] for label in labels])
+    _label_points(scatter, points, words, [styles[label]["color"] for label in labels])
 
 
-def draw_animacy(figure: Figure, points: Points, ratings: Mapping[str, float | None]) -> None:
+def draw_animacy(figure: Figure, points: Points, ratings: Mapping[str, float]) -> None:
     figure.set_size_inches(WIDTH, 5.6)
     axes = figure.subplots()
-    values = np.array([np.nan if rating is None else rating for rating in ratings.values()])
+    values = np.array(list(ratings.values()), float)
     rated = ~np.isnan(values)
     outline: Look = {"s": 30, "edgecolors": "#222222", "linewidths": 0.5}
     axes.scatter(*points[~rated].T, facecolors="none", **outline)
@@ -47,7 +54,7 @@ def draw_animacy(figure: Figure, points: Points, ratings: Mapping[str, float | N
     _frame(axes, "t-SNE")
     add_legend(figure, {"no rating": {"marker": "o", "color": "#222222", "markerfacecolor": "none"}})
     freeze_layout(figure)
-    label_points(axes, points, list(ratings), ["#222222"] * len(points))
+    _label_points(axes, points, list(ratings), ["#222222"] * len(points))
 
 
 def draw_heatmap(figure: Figure, word_map: WordMap) -> None:
@@ -56,7 +63,7 @@ def draw_heatmap(figure: Figure, word_map: WordMap) -> None:
     figure.set_size_inches(max(WIDTH, side + 0.9), side + 0.6)
     axes = figure.subplots()
     # The diagonal's ones would use up the colour scale.
-    cosines = np.ma.masked_array(cosine_similarities(word_map.vectors), np.eye(len(words), dtype=bool))
+    cosines = np.ma.masked_array(word_map.cosines, np.eye(len(words), dtype=bool))
     lowest, limit = float(cosines.min()), float(np.abs(cosines).max())
     # Where no cosine is negative, half of a scale around zero would go unused.
     scale, lowest = ("Reds", lowest) if lowest >= 0 else ("RdBu_r", -limit)
@@ -74,6 +81,16 @@ def draw_heatmap(figure: Figure, word_map: WordMap) -> None:
     add_legend(figure, {label: {**style, "marker": "s"} for label, style in styles.items()})
 
 
+def _label_points(axes: Axes, points: Points, words: Sequence[str], colours: Sequence[str]) -> None:
+    """Write each word near its point, clear of the other words and points. The layout must be frozen."""
+    from textalloc import allocate
+
+    x, y = points.T
+    spacing = {"margin": 0.003, "min_distance": 0.006, "max_distance": 0.25, "nbr_candidates": 600}
+    style = {"textsize": 7, "textcolor": colours, "linecolor": colours, "linewidth": 0.35}
+    allocate(axes, x, y, words, x_scatter=x, y_scatter=y, **spacing, **style)
+
+
 def _frame(axes: Axes, title: str) -> None:
     # t-SNE's coordinates mean nothing.
     axes.set(title=title, xticks=[], yticks=[])
@@ -82,10 +99,13 @@ def _frame(axes: Axes, title: str) -> None:
 
 
 def _draw_dendrogram(axes: Axes, word_map: WordMap, styles: dict[str, Look]) -> None:
-    tree = dendrogram(dendrogram_linkage(word_map.vectors), no_plot=True)
+    from scipy.cluster.hierarchy import dendrogram, linkage
+
+    distances = 1 - word_map.cosines[np.triu_indices(len(word_map.labels), 1)]
+    tree = dendrogram(linkage(distances, "average"), no_plot=True)
     # SciPy puts leaf k at 10 k + 5.
     branches = np.stack([tree["dcoord"], (np.array(tree["icoord"]) - 5) / 10], axis=2)
-    axes.add_collection(LineCollection(list(branches), colors=GREY, linewidths=0.7))
+    axes.plot(*branches.T, color=GREY, linewidth=0.7)
     words = [list(word_map.labels)[leaf] for leaf in tree["leaves"]]
     for label, style in styles.items():
         places = [place for place, word in enumerate(words) if word_map.labels[word] == label]

@@ -1,22 +1,24 @@
 """What every figure shares: a style fit to print, the label of its source, and saving as PNG and PDF."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable, Iterable
 from itertools import cycle
 from pathlib import Path
-from typing import Any
-
-import matplotlib.style
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
+from typing import TYPE_CHECKING, Any
 
 from jaxchild.files import replacing
 
+if TYPE_CHECKING:
+    from matplotlib.axis import Axis
+    from matplotlib.figure import Figure
+
 WIDTH = 7.2
-GREY = "#666666"
+GREY, BLUE, ORANGE = "#666666", "#0072B2", "#D55E00"
+CHANCE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 0.7, "marker": ""}
 # Dark enough for text. Shapes repeat the colours' meaning, for grey print and colour-blind readers.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#AA3377", "#997700", "#332288", "#444444", "#4E9DC4")
+_COLOURS = (BLUE, ORANGE, "#009E73", "#AA3377", "#997700", "#332288", "#444444", "#4E9DC4")
 _MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "h")
 _STYLE: dict[Any, Any] = {
     # Otherwise the word "$x$" would be set as mathematics, and "$^$" would raise an error.
@@ -42,9 +44,22 @@ def looks(labels: Iterable[str]) -> dict[str, Look]:
 
 
 def add_legend(figure: Figure, styles: dict[str, Look]) -> None:
+    from matplotlib.lines import Line2D
+
     handles = [Line2D([], [], **{"linestyle": "", "markersize": 5, **style}) for style in styles.values()]
     columns = max(1, min(4, 100 // (8 + max(map(len, styles)))))
     figure.legend(handles, list(styles), loc="outside lower center", ncols=columns)
+
+
+def seed_opacity(seeds: int) -> float:
+    """Fainter as seeds grow many, so that a hundred show as a density and do not hide their mean."""
+    return min(1.0, max(0.12, 1.6 / seeds**0.5))
+
+
+def plain_log_labels(axis: Axis, pattern: str = "{x:,.0f}") -> None:
+    # The default labels of a log axis are mathematics, which is switched off.
+    axis.set_major_formatter(pattern)
+    axis.set_minor_formatter("")
 
 
 def freeze_layout(figure: Figure) -> None:
@@ -56,6 +71,10 @@ def freeze_layout(figure: Figure) -> None:
 
 def save_figure(draw: Callable[[Figure], None], title: str, png: Path, pdf: Path) -> bool:
     """Draw and save a figure. Returns whether the font had every character."""
+    import matplotlib.style
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         figure = Figure((WIDTH, 3), layout="constrained")

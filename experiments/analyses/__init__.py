@@ -1,0 +1,23 @@
+"""One file for each analysis. Importing its class here adds it, at that place in the report."""
+
+# ruff: noqa: F401, I001
+from experiments.analysis.contract import Analysis
+from experiments.analyses.generated_corpus import GeneratedCorpus
+from experiments.analyses.exact_match import ExactMatch
+from experiments.analyses.withheld import WithheldQuestions
+from experiments.analyses.prediction import Prediction
+from experiments.analyses.comparison import Comparison
+from experiments.analyses.training import Training
+from experiments.analyses.losses import Losses
+from experiments.analyses.cloze import ClozeTest
+from experiments.analyses.fillers import Fillers
+from experiments.analyses.pairs import MinimalPairs
+from experiments.analyses.regions import RegionSuites
+from experiments.analyses.objection import Objection
+from experiments.analyses.embeddings import WordEmbeddings
+from experiments.analyses.acquisition import Acquisition
+from experiments.analyses.learning import LearningCurves
+
+ANALYSES: tuple[type[Analysis], ...] = tuple(
+    each for each in globals().values() if isinstance(each, type) and each is not Analysis
+)

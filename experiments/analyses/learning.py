@@ -1,0 +1,118 @@
+"""When is it learned? Every other analysis's headline measures, at each step whose weights were kept."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from experiments.analysis.blocks import Plot, Section
+from experiments.analysis.context import Evaluation
+from experiments.analysis.contract import Analysis
+from experiments.analysis.measures import ESTIMATE_COLUMNS
+from experiments.analysis.request import Request
+from experiments.analysis.summary import ESTIMATES
+from experiments.analysis.systems import System
+from experiments.analysis.tidy import Read, Rows, Schema
+from experiments.analysis.wording import INTERVALS, notes
+from experiments.figures.curves import draw_learning
+from jaxchild.errors import InputError
+from jaxchild.runs.run import Run
+
+CURVES = Schema("learning_curves", model=str, seed=int, step=int, metric=str, value=float)
+STEP_ESTIMATES = Schema(
+    "learning_estimates", model=str, step=int, metric=str, label=str, scale=str, size=str, chance=float,
+    headline=int, **ESTIMATE_COLUMNS,
+)  # fmt: skip
+_PANELS = 9
+
+
+class LearningCurves(Analysis):
+    name, title, tables = "learning", "When is it learned?", (CURVES, STEP_ESTIMATES)
+    method = "Learning curves score the weights that were kept at log-spaced steps of the same training runs."
+    needs_corpus = False
+
+    @classmethod
+    def applies(cls, evaluation: Evaluation) -> bool:
+        return _keeps_weights(evaluation.run)
+
+    @classmethod
+    def check(cls, run: Run, request: Request) -> None:
+        if request.follow and not _keeps_weights(run):
+            raise InputError(
+                f"{run.path} kept no weights from during training, so nothing can follow it. "
+                "Train with --set train.weights_per_decade=4."
+            )
+
+    @property
+    def systems(self) -> list[System]:
+        return []
+
+    def rows(self) -> Iterator[Rows]:
+        evaluation = self.evaluation
+        followed = [
+            each for each in evaluation.analyses if not each.is_slow or each.name in evaluation.request.follow
+        ]
+        if slow := [each.name for each in evaluation.analyses if each not in followed]:
+            evaluation.notices.skip(
+                f"Learning curves of {', '.join(slow)}", f"They are slow. `--follow {slow[0]}` adds them."
+            )
+        seeds_at: dict[int, list[int]] = {}
+        for seed in self.run.seeds:
+            for step in self.run.steps(seed):
+                seeds_at.setdefault(step, []).append(seed)
+        for step, seeds in sorted(seeds_at.items()):
+            system = replace(evaluation.own, seeds=seeds, step=step)
+            # An analysis without measures has nothing to follow, so its questions are not asked.
+            measuring = [each for each in followed if type(each).measures is not Analysis.measures]
+            system.score(question for each in measuring for question in each.questions(system))
+            for analysis in measuring:
+                with evaluation.notices.attempt(f"{analysis.title}, at step {step:,}"):
+                    for measure in analysis.measures(system):
+                        key = {"model": system.label, "step": step, "metric": measure.metric}
+                        yield CURVES.rows(**key, seed=measure.seeds, value=measure.values)
+                        described = {
+                            name: getattr(measure, name)
+                            for name in ("label", "scale", "size", "chance", "headline")
+                        }
+                        yield STEP_ESTIMATES.rows(**key, **described, **measure.estimate()._asdict())
+
+    @classmethod
+    def sections(cls, read: Read) -> Iterator[Section]:
+        curves, estimates, final = read(CURVES), read(STEP_ESTIMATES), read(ESTIMATES)
+        # A later step would average only the seeds that trained longest.
+        estimates = estimates[estimates.seeds == estimates.seeds.max()]
+        baselines = final[final.model.isin(final.model[final.model.str.endswith(" baseline")][:1])]
+        caption = (
+            "Thin lines are seeds. The thick line is their mean, up to the step at which the first seed "
+            "stopped, and the band is its interval. "
+            f"{notes(estimates.note[estimates.seeds == 1]) or INTERVALS}"
+        )
+        groups = {"learning": estimates.metric[estimates.headline == 1].unique()}
+        # A measure that is part of another, such as one phenomenon of a suite, goes in a figure of its own.
+        parts = estimates.metric[estimates.headline == 0]
+        groups |= {
+            f"learning-{'-'.join(stem)}": own.unique() for stem, own in parts.groupby(parts.map(_stem))
+        }
+        plots = [
+            Plot(
+                name + f"-{start // _PANELS + 1}" * bool(start),
+                "learning curves",
+                caption,
+                partial(
+                    draw_learning,
+                    estimates=estimates[estimates.metric.isin(metrics[start : start + _PANELS])],
+                    curves=curves,
+                    baselines=baselines,
+                ),
+            )
+            for name, metrics in groups.items()
+            for start in range(0, len(metrics), _PANELS)
+        ]
+        yield Section(cls.title, plots)
+
+
+def _stem(metric: str) -> tuple[str, ...]:
+    return tuple(metric.split("/")[:2])
+
+
+def _keeps_weights(run: Run) -> bool:
+    return bool(run.config.train and run.config.train.weights_per_decade)

@@ -1,0 +1,7 @@
+"""The works that the reports ask a paper to cite."""
+
+WANG = "Wang, Vong, Kim and Lake (2023), Finding Structure in One Child's Linguistic Experience"
+FRANK = (
+    "Frank, Mathis, Gussine, Stowe and Vindiola, Question Formation, Neural Networks and the Poverty of the "
+    "Stimulus"
+)

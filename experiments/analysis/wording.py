@@ -1,0 +1,62 @@
+"""Numbers as a report writes them. A missing one, None or NaN, is a dash."""
+
+import math
+from collections.abc import Iterable
+from statistics import fmean, stdev
+from typing import Any
+
+MISSING = "–"
+# For each scale of a measure: its factor, and its digits.
+_SCALES = {"share": (100, 1), "perplexity": (1, 2), "index": (1, 3), "bits": (1, 2)}
+INTERVALS = "Intervals are 95%, over seeds and test items."
+
+
+def is_missing(value: float | None) -> bool:
+    return value is None or math.isnan(value)
+
+
+def number(value: Any, digits: int = 2, factor: float = 1) -> str:
+    return MISSING if is_missing(value) else f"{factor * value:.{digits}f}"
+
+
+def p_value(value: Any) -> str:
+    return "< 0.001" if not is_missing(value) and value < 0.001 else number(value, 3)
+
+
+def interval(low: Any, high: Any, digits: int = 2, factor: float = 1) -> str:
+    return MISSING if is_missing(low) else f"{number(low, digits, factor)} to {number(high, digits, factor)}"
+
+
+def on_scale(value: Any, scale: str) -> str:
+    factor, digits = _SCALES[scale]
+    return number(value, digits, factor)
+
+
+def estimate_cells(estimate: Any, scale: str = "share") -> list[str]:
+    """Such as `["64.7 (1.2)", "61.0 to 68.1"]`, from a row with `mean`, `sd`, `low` and `high`."""
+    factor, digits = _SCALES[scale]
+    spread = "" if is_missing(estimate.sd) else f" ({on_scale(estimate.sd, scale)})"
+    return [on_scale(estimate.mean, scale) + spread, interval(estimate.low, estimate.high, digits, factor)]
+
+
+def mean_and_sd(values: Iterable[Any], digits: int = 1, factor: float = 100) -> str:
+    """Such as `64.7 (1.2)`, with no SD for one value."""
+    known = [factor * value for value in values if not is_missing(value)]
+    if not known:
+        return MISSING
+    return f"{fmean(known):.{digits}f}" + (f" ({stdev(known):.{digits}f})" if len(known) > 1 else "")
+
+
+def count_range(counts: Iterable[Any]) -> str:
+    """A count that may differ between seeds."""
+    distinct = sorted({int(count) for count in counts})
+    return f"{distinct[0]:,}" + (f" to {distinct[-1]:,}" if len(distinct) > 1 else "")
+
+
+def plain(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def notes(texts: Iterable[str]) -> str:
+    """The distinct notes of some estimates or tests, as one text."""
+    return " ".join(dict.fromkeys(filter(None, texts)))
