@@ -118,6 +118,10 @@ class TrainSettings:
     max_cuts: int | None = whole(3, optional=True)
     max_epochs: int = whole(50)
     max_steps: int | None = whole(None, optional=True)
-    precision: str = choice("float32", "bfloat16")
+    precision: str = choice("float32", "tensorfloat32", "tf32", "bfloat16")
     probes_per_decade: int = whole(0, least=0, most=100)
     weights_per_decade: int = whole(0, least=0, most=100)
+
+    def __post_init__(self) -> None:
+        if self.precision == "tf32":
+            object.__setattr__(self, "precision", "tensorfloat32")

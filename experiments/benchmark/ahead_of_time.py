@@ -1,11 +1,12 @@
-"""`python -m experiments.benchmark.ahead_of_time`: compile the real training step for a TPU that is not here.
+"""`python -m experiments.benchmark.ahead_of_time`: compile the training step for a device that is not here.
 
-It needs the libtpu package and the environment that docs/accelerators.md gives. Nothing is run.
+It needs that device's compiler, and the environment that docs/accelerators.md gives. Nothing is run.
 """
 
 import re
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 import jax
@@ -16,66 +17,141 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from experiments import options
 from experiments.benchmark.workload import workload
-from jaxchild import InputError
 from jaxchild.commands import run_command
 from jaxchild.config import load_config, parse_assignments
+from jaxchild.errors import InputError, unknown_name
+from jaxchild.files import replacing
+from jaxchild.ops.lanes import place
 from jaxchild.ops.mesh import BY_SEED, seed_mesh
 from jaxchild.training import mesh_programs
 from jaxchild.training.hardware import bytes_per_seed
-from jaxchild.training.mesh import padded_compute, steps_per_call
+from jaxchild.training.mesh_plan import grouping, static_compute, steps_per_call
+from jaxchild.training.plan import epoch_order
+from jaxchild.training.step import Chunk
 from jaxchild.training.task import Task
 
 _COLLECTIVES = re.compile(
     r"all[-_](?:reduce|gather|to[-_]all)|reduce[-_]scatter|collective[-_](?:permute|broadcast)"
 )
+_PLATFORMS = {"h100": "cuda", "v5e": "tpu"}
+_TRIAL_EPOCHS = 20
+# The H100 SXM, as XLA's GPU compiler wants a device described.
+_H100_SIZES = {
+    "core_count": 132,
+    "fpus_per_core": 128,
+    "clock_rate_ghz": 1.98,
+    "device_memory_size": 84_978_434_048,
+    "memory_bandwidth": 3_352_320_000_000,
+    "l2_cache_size": 50 * 2**20,
+    "shared_memory_per_core": 228 * 2**10,
+    "shared_memory_per_block": 48 * 2**10,
+    "shared_memory_per_block_optin": 227 * 2**10,
+    "registers_per_core_limit": 2**16,
+    "registers_per_block_limit": 2**16,
+    "threads_per_warp": 32,
+    "threads_per_block_limit": 1024,
+    "threads_per_core_limit": 2048,
+    "block_dim_limit_x": 2**31 - 1,
+    "block_dim_limit_y": 2**16 - 1,
+    "block_dim_limit_z": 2**16 - 1,
+}
+_H100 = (
+    'platform_name: "CUDA" device_description_str: "NVIDIA H100 80GB HBM3" '
+    "runtime_version { major: 13 minor: 0 } dnn_version_info { major: 9 minor: 12 } "
+    "gpu_device_info { cuda_compute_capability { major: 9 minor: 0 } "
+    + " ".join(f"{name}: {value}" for name, value in _H100_SIZES.items())
+    + " }"
+)
 
 
 def traced_step(task: Task, devices: Sequence[jax.Device], seeds_per_device: int, platform: str) -> Any:
-    """The program that an accelerator runs, traced on shapes alone."""
-    mesh, slots = seed_mesh(devices), seeds_per_device * len(devices)
+    """Return the program that an accelerator runs, traced on shapes alone."""
+    mesh, compute = seed_mesh(devices), static_compute(task, platform)
+    groups, group = grouping(task, platform, seeds_per_device)
+    steps, batch = steps_per_call(task), task.settings.batch_size
 
-    def by_seed(shape: tuple[int, ...], dtype: Any) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct((slots, *shape), dtype, sharding=NamedSharding(mesh, BY_SEED))
+    def split(shape: tuple[int, ...], dtype: Any, per_device: int = groups * group) -> jax.ShapeDtypeStruct:
+        sharding = NamedSharding(mesh, BY_SEED)
+        return jax.ShapeDtypeStruct((per_device * len(devices), *shape), dtype, sharding=sharding)
 
-    def shared(shape: tuple[int, ...]) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct(shape, np.int32, sharding=NamedSharding(mesh, PartitionSpec()))
-
-    states = jax.tree.map(lambda leaf: by_seed(leaf.shape, leaf.dtype), task.template.state)
-    orders = by_seed((steps_per_call(task), task.settings.batch_size), np.int32)
-    images = task.images and by_seed((*orders.shape[1:], len(task.images.features.mean)), np.float16)
-    hyperparameters = jax.tree.map(lambda _: by_seed((), np.float32), task.hyperparameters)
-    arguments = (states, orders, images, hyperparameters, shared(task.train_ids.shape), shared(()))
-    return mesh_programs.train.trace(*arguments, task.settings, padded_compute(task, platform), mesh)
+    chunk = Chunk(split((steps, batch), np.int32))  # type: ignore[arg-type]
+    if task.images:
+        chunk = chunk._replace(images=split((steps, batch, len(task.images.features.mean)), np.float16))  # type: ignore[arg-type]
+    if compute.lanes:
+        chunk = chunk._replace(first_rows=chunk.order, fits=split((steps,), bool))  # type: ignore[arg-type]
+    arguments = (
+        jax.tree.map(lambda leaf: split(leaf.shape, leaf.dtype), task.template.state),
+        split((steps,), np.float32),
+        chunk,
+        jax.tree.map(lambda _: split((), np.float32), task.hyperparameters),
+        split((3,), np.int32, per_device=1),
+        jax.ShapeDtypeStruct(task.train_ids.shape, np.int32, sharding=NamedSharding(mesh, PartitionSpec())),
+    )
+    return mesh_programs.train.trace(*arguments, group, task.settings, compute, mesh)
 
 
 def collectives(program_text: str) -> list[str]:
     return _COLLECTIVES.findall(program_text)
 
 
-def compile_for_tpu(
+def _devices(target: str, topology: str) -> Sequence[jax.Device]:
+    try:
+        if target == "h100":
+            return topologies.get_topology_desc("", "cuda", target_config=_H100, topology="1x1x1").devices
+        return topologies.get_topology_desc(topology, "tpu").devices
+    except RuntimeError as error:
+        raise InputError(
+            f"The compiler for --target {target} did not start ({str(error).strip()}). "
+            "docs/accelerators.md says how to install it."
+        ) from None
+
+
+def _layout(task: Task) -> str:
+    if task.lanes is None:
+        return "padded"
+    utterances, batch = len(task.train_ids), task.settings.batch_size
+    orders = np.stack([epoch_order(0, epoch, utterances, batch) for epoch in range(_TRIAL_EPOCHS)])
+    misfits = 1 - place(task.row_counts[orders], task.lanes)[1].mean()
+    return (
+        f"{task.lanes.number} lanes of {task.lanes.length} positions. "
+        f"{misfits:.3%} of batches do not fit, and take a padded step in another program"
+    )
+
+
+def ahead_of_time(
     config: options.ConfigName = "lstm",
     assignments: options.Assignments = None,
+    target: Annotated[str, typer.Option(help=" or ".join(_PLATFORMS))] = "v5e",
     topology: Annotated[str, typer.Option(help="The TPU slice.")] = "v5e:2x2",
     seeds_per_device: Annotated[int, typer.Option(min=1)] = 8,
+    hlo: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the compiled program here.")] = None,
 ) -> None:
-    """Compile the training step for a TPU, and report its collectives and memory."""
+    """Compile the training step for a GPU or TPU, and report its layout, collectives and memory."""
+    if target not in _PLATFORMS:
+        raise unknown_name("target", target, _PLATFORMS)
+    if hlo and (hlo.is_dir() or not hlo.parent.is_dir()):
+        raise InputError(f"--hlo needs a file in a folder that exists, not {hlo}.")
     task = workload(load_config(config, parse_assignments(assignments)), None).task
     if task is None:
         raise InputError(f"{config} is counted, not trained. Choose a neural model, such as lstm.")
-    try:
-        devices = topologies.get_topology_desc(topology, "tpu").devices
-    except RuntimeError as error:
-        raise InputError(f"Cannot describe the TPU '{topology}': {error} See docs/accelerators.md.") from None
-    started = time.perf_counter()
-    compiled = traced_step(task, devices, seeds_per_device, "tpu").lower().compile()
-    found, memory = collectives(compiled.as_text()), compiled.memory_analysis()
-    print(f"Compiled for {len(devices)} devices ({topology}) in {time.perf_counter() - started:.0f} s")
-    print(f"Collectives: {len(found)}")
-    needed = (memory.argument_size_in_bytes + memory.temp_size_in_bytes) / seeds_per_device
+    devices, started = _devices(target, topology), time.perf_counter()
+    compiled = traced_step(task, devices, seeds_per_device, _PLATFORMS[target]).lower().compile()
+    text, memory = compiled.as_text(), compiled.memory_analysis()
+    groups, group = grouping(task, _PLATFORMS[target], seeds_per_device)
+    needed = (memory.argument_size_in_bytes + memory.temp_size_in_bytes) / (groups * group)
+    print(
+        f"Compiled for {len(devices)} x {target} in {time.perf_counter() - started:.0f} s. Nothing was run."
+    )
+    print(f"Layout: {_layout(task)}")
+    print(f"Each turn of the program's loop is one step of {group} seeds. Groups that take turns: {groups}")
+    print(f"Collectives: {len(collectives(text))}")
     print(f"Memory per seed: {needed / 1e6:.0f} MB, of {bytes_per_seed(task) / 1e6:.0f} MB set aside")
-    if found:
+    if hlo:
+        with replacing(hlo) as scratch:
+            scratch.write_text(text, "utf-8")
+    if collectives(text):
         raise typer.Exit(1)
 
 
 if __name__ == "__main__":
-    run_command(compile_for_tpu)
+    run_command(ahead_of_time)

@@ -37,6 +37,7 @@ class CaptioningLSTM(LSTM):
     presets = {"captioning_lstm": {}}
     title = "captioning LSTM"
     needs_images = True
+    operands = (*LSTM.operands, "project_weight", "state_weight")
 
     @classmethod
     def controls(cls, settings: CaptioningSettings) -> dict[str, ModelSettings]:

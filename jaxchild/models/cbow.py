@@ -51,6 +51,8 @@ class CBOW(Network):
     title = "CBOW"
     objective = Objective.CBOW
     dropout_settings = ("dropout",)
+    packs_rows = True
+    operands = ("output_weight",)
 
     def __init__(self, settings: CBOWSettings, vocabulary_size: int, key: PRNGKeyArray) -> None:
         embedding_key, output_key = jax.random.split(key)
@@ -67,7 +69,7 @@ class CBOW(Network):
 
     def losses(self, batch: Batch, compute: Compute, dropout: Dropout | None = None) -> Losses:
         tokens = jnp.asarray(batch.tokens)
-        packing = pack(self.row_counts(tokens), tokens.shape[1], compute)
+        packing = pack(self.row_counts(tokens), tokens.shape[1], compute, batch.first_rows)
         contexts = self._contexts(tokens, packing)
         contexts = drop_by_utterance(contexts, packing, dropout if self.settings.dropout else None)
         return Losses(self.output_layer().losses(contexts, tokens, packing, compute), packing.is_filled)

@@ -6,10 +6,17 @@ They report a validation perplexity of 24.80 on SAYCam-S. docs/results.md has ou
 from dataclasses import dataclass
 
 import jax
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from jaxchild.models.contract import ModelSettings, register
-from jaxchild.models.network import Batch, CausalNetwork, OutputLayer, normal_embedding, uniform_weight
+from jaxchild.models.network import (
+    Batch,
+    CausalNetwork,
+    Network,
+    OutputLayer,
+    normal_embedding,
+    uniform_weight,
+)
 from jaxchild.ops.cells import CELLS
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows, drop_by_position, drop_by_utterance
@@ -36,6 +43,7 @@ class LSTM(CausalNetwork):
     presets = {"lstm": {}}
     title = "LSTM"
     dropout_settings = ("dropout", "output_dropout")
+    operands = ("kernel_ih", "kernel_hh", "embedding")
 
     def __init__(self, settings: LSTMSettings, vocabulary_size: int, key: PRNGKeyArray) -> None:
         size = settings.width
@@ -68,4 +76,9 @@ class LSTM(CausalNetwork):
         return drop_by_position(hidden, packing, Dropout(dropout.split()[1].key, dropout.output_rate))
 
     def output_layer(self) -> OutputLayer:
-        return OutputLayer(self.embedding[...], self.output_bias[...])
+        return OutputLayer(getattr(self, "output_weight", self.embedding)[...], self.output_bias[...])
+
+    def with_operands(self, operands: dict[str, Array]) -> Network:
+        # Looking a word up is no product, so only the output layer reads the embeddings rounded.
+        renamed = {"embedding": "output_weight"}
+        return super().with_operands({renamed.get(name, name): values for name, values in operands.items()})

@@ -48,6 +48,7 @@ class MaskedTransformer(TransformerStack):
     }
     title = "masked Transformer"
     objective = Objective.MASKED
+    packs_rows = True
 
     def __init__(self, settings: MaskedTransformerSettings, vocabulary_size: int, key: PRNGKeyArray) -> None:
         base_key, mask_key, head_key = jax.random.split(key, 3)
@@ -86,7 +87,7 @@ class MaskedTransformer(TransformerStack):
             shown, is_masked, is_target = corrupt(tokens, rate, words, masking.key)
         else:
             raise ValueError("A masked model needs dropout's key to train, or a masked position to score.")
-        packing = pack(self.row_counts(tokens), tokens.shape[1], compute)
+        packing = pack(self.row_counts(tokens), tokens.shape[1], compute, batch.first_rows)
         rows = self.states(shown, is_masked, packing, compute, dropout)
         values = self.output_layer().losses(rows, tokens, packing, compute)
         return Losses(jnp.where(is_target, values, 0.0), is_target)

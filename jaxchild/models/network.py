@@ -1,6 +1,6 @@
 """The contract between a neural model and the trainer, and what our own networks share."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,11 +26,13 @@ class Batch(NamedTuple):
     """Rows of SOS, words, EOS and padding.
 
     A masked model that is given `masked_position` hides just that token. `images` are what a model sees.
+    `first_rows` says where each utterance begins in `Compute.lanes`.
     """
 
     tokens: Int[Array | np.ndarray, "*batch time"]
     masked_position: Int[Array | np.ndarray, "*batch"] | None = None
     images: Float[Array | np.ndarray, "*batch feature"] | None = None
+    first_rows: Int[Array | np.ndarray, "*batch"] | None = None
 
 
 class Losses(NamedTuple):
@@ -70,6 +72,11 @@ class OutputLayer(NamedTuple):
 class Network(Model, nnx.Module):
     """A module that holds only parameters, so that it is a plain pytree under `grad`, `vmap` and Optax."""
 
+    packs_rows: ClassVar[bool] = False
+    """Whether `losses` goes through `pack`, and so gains from buckets and lanes."""
+    operands: ClassVar[tuple[str, ...]] = ()
+    """The parameters that products read. In bfloat16, the optimiser's pass leaves them rounded."""
+
     def __init__(self, settings: Any, vocabulary_size: int, key: PRNGKeyArray) -> None:
         raise NotImplementedError
 
@@ -85,6 +92,13 @@ class Network(Model, nnx.Module):
         """Return each token's loss. `dropout` means training; a rate that the settings put at 0 stays off."""
         raise NotImplementedError
 
+    def with_operands(self, operands: dict[str, Array]) -> "Network":
+        """Return a copy whose products read these values of its `operands`."""
+        network = jax.tree.map(lambda weight: weight, self)
+        for name, values in operands.items():
+            setattr(network, name, nnx.Param(values))
+        return network
+
     def word_vectors(self) -> Float[Array, "word width"] | None:
         """Return the input embedding of each id, or None if there is no such table."""
         return self.embedding[...]
@@ -99,6 +113,7 @@ class CausalNetwork(Network):
     """A language model, given by its states over packed rows and its output layer."""
 
     objective = Objective.CAUSAL
+    packs_rows = True
 
     def states(self, batch: Batch, packing: Packing, compute: Compute, dropout: Dropout | None) -> Rows:
         """Return the state after each token that `packing` lays out."""
@@ -116,7 +131,7 @@ class CausalNetwork(Network):
 
     def losses(self, batch: Batch, compute: Compute, dropout: Dropout | None = None) -> Losses:
         tokens = jnp.asarray(batch.tokens)
-        packing = pack(self.row_counts(tokens), tokens.shape[1] - 1, compute)
+        packing = pack(self.row_counts(tokens), tokens.shape[1] - 1, compute, batch.first_rows)
         rows = self.states(batch, packing, compute, dropout)
         values = self.output_layer().losses(rows, tokens[:, 1:], packing, compute)
         return Losses.of_next_tokens(values, packing.is_filled)

@@ -66,6 +66,7 @@ class PredictingSRNSettings(SRNSettings):
 class _LocalistNetwork(Network):
     Data = GeneratedDataSettings
     generates_data = True
+    packs_rows = True
     first_id: ClassVar[int]
     """The id of unit 0. A lower id has no unit: as input it is all zeros, and it is never a target."""
 
@@ -147,7 +148,7 @@ class SRN(_LocalistNetwork):
 
     def losses(self, batch: Batch, compute: Compute, dropout: Dropout | None = None) -> Losses:
         tokens = jnp.asarray(batch.tokens)
-        packing = pack(self.row_counts(tokens), tokens.shape[1] - 3, compute)
+        packing = pack(self.row_counts(tokens), tokens.shape[1] - 3, compute, batch.first_rows)
         rows = self.states(Batch(_shown(tokens)), packing, compute, None)
         targets = jnp.where(_is_past_cue(tokens)[:, 2:-1], tokens[:, 3:], PAD)
         values = self.output_layer().losses(rows, jnp.maximum(targets - self.first_id, 0), packing, compute)

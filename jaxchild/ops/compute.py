@@ -1,6 +1,18 @@
 """The choices of layout and precision that every operation is given."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Lanes(NamedTuple):
+    """A fixed `number` of sequences of a fixed `length`, in which a batch's utterances lie end to end."""
+
+    number: int
+    length: int
+
+    @property
+    def rows(self) -> int:
+        return self.number * self.length
 
 
 @dataclass(frozen=True)
@@ -9,13 +21,14 @@ class Compute:
 
     With `buckets`, the layout is packed: real tokens are laid end to end, and each matrix product takes the
     smallest of these row counts that holds them. The last must hold the batch's sum of `Network.row_counts`.
-    Without, it is padded: every position is computed. `unroll` writes the padded layout's loops out, which
-    lets a GPU replay a step as one graph.
+    Without, shapes are static: the batch lies in `lanes` if it says where (`Batch.first_rows`), and is padded
+    otherwise. `unroll` writes the static layouts' loops out, which lets a GPU replay a step as one graph.
     """
 
     buckets: tuple[int, ...] = ()
     precision: str = "float32"
     unroll: bool = False
+    lanes: Lanes | None = None
 
     @property
     def packed(self) -> bool:

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxchild.ops.packing import Packing
 
-Rows = Float[Array, "rows width"]
+Rows = Float[Array, "rows units"]
 
 
 class Dropout(NamedTuple):

@@ -13,20 +13,28 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxchild.ops.compute import Compute
-from jaxchild.ops.packing import in_bucket, lengthened
+from jaxchild.ops.packing import in_bucket, pad_rows
+
+# JAX's default would round float32 operands on GPUs and TPUs. HIGH is TF32 on a GPU that has it.
+_PRECISIONS = {
+    "float32": lax.Precision.HIGHEST,
+    "tensorfloat32": lax.Precision.HIGH,
+    "bfloat16": lax.Precision.DEFAULT,
+}
 
 
 def rounded(values: Float[Array, "..."], compute: Compute) -> Float[Array, "..."]:
+    """Return `values` in the type of a product's operands."""
     return values.astype(jnp.bfloat16) if compute.precision == "bfloat16" else values
 
 
 def contract(subscripts: str, left: Array, right: Array, compute: Compute) -> Float[Array, "..."]:
-    """An einsum that accumulates in float32. JAX's default would round float32 inputs on GPUs and TPUs."""
+    """An einsum at the stated precision, which sums in float32."""
     return jnp.einsum(
         subscripts,
         rounded(left, compute),
         rounded(right, compute),
-        precision=lax.Precision.HIGHEST if compute.precision == "float32" else lax.Precision.DEFAULT,
+        precision=_PRECISIONS[compute.precision],
         preferred_element_type=jnp.float32,
     )
 
@@ -71,8 +79,8 @@ def _affine_backward(
     compute: Compute, saved: tuple[Array, Array], gradient: Array
 ) -> tuple[Array, Array, Array]:
     inputs, weight = saved
-    to_inputs = contract("ro,oi->ri", gradient, weight, compute)
-    return to_inputs, kernel_gradient(gradient, inputs, compute), gradient.sum(axis=0)
+    d_inputs = contract("ro,oi->ri", gradient, weight, compute)
+    return d_inputs, kernel_gradient(gradient, inputs, compute), gradient.sum(axis=0)
 
 
 affine.defvjp(_affine_forward, _affine_backward)
@@ -89,7 +97,7 @@ def dense(
     """`inputs @ kernel + bias`. Rows past `used_rows` are finite but arbitrary, and must get no gradient."""
 
     def product(rows: int) -> Array:
-        return lengthened(contract("ri,io->ro", inputs[:rows], kernel, compute) + bias[None], len(inputs))
+        return pad_rows(contract("ri,io->ro", inputs[:rows], kernel, compute) + bias[None], len(inputs))
 
     return in_bucket(product, used_rows, len(inputs), compute)
 
@@ -104,8 +112,8 @@ def _dense_backward(compute: Compute, saved: tuple[Array, ...], gradient: Array)
     inputs, kernel, used_rows = saved
 
     def products(rows: int) -> tuple[Array, Array]:
-        to_inputs = lengthened(project(gradient[:rows], kernel, compute), len(inputs))
-        return to_inputs, kernel_gradient(inputs[:rows], gradient[:rows], compute)
+        d_inputs = pad_rows(project(gradient[:rows], kernel, compute), len(inputs))
+        return d_inputs, kernel_gradient(inputs[:rows], gradient[:rows], compute)
 
     return *in_bucket(products, used_rows, len(inputs), compute), gradient.sum(axis=0), None
 

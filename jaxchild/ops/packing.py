@@ -4,52 +4,103 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Int, Shaped
 
-from jaxchild.ops.compute import Compute
+from jaxchild.ops.compute import Compute, Lanes
 
 _Result = TypeVar("_Result")
 
 
 class Packing(NamedTuple):
-    """Rows are time-major. Packed, each step holds just the utterances still going, longest first."""
+    """Rows are time-major: `step_size` of them for each step of a loop over time, from `step_start` on.
+
+    Packed, a step holds the utterances still going, longest first. Otherwise it holds a row for each lane.
+    """
 
     utterance: Int[Array, " rows"]
     time: Int[Array, " rows"]
     is_real: Bool[Array, " rows"]
     row: Int[Array, "batch time"]
     is_filled: Bool[Array, "batch time"]
-    step_start: Int[Array, " time"]
-    step_size: Int[Array, " time"]
+    step_start: Int[Array, " step"]
+    step_size: Int[Array, " step"]
+    is_first: Bool[Array, " rows"] | None = None
+    """Where an utterance begins, if lanes hold more than one."""
 
     @property
     def used_rows(self) -> Int[Array, ""]:
         return self.step_size.sum()
 
     def gather(self, padded: Shaped[Array | np.ndarray, "batch time ..."]) -> Shaped[Array, "rows ..."]:
-        """Rows that are not real get an arbitrary position's value."""
+        """Return each row's value. Rows that are not real get an arbitrary one."""
         return jnp.asarray(padded).at[self.utterance, self.time].get(mode="clip")
 
     def spread(self, rows: Shaped[Array, "rows ..."]) -> Shaped[Array, "batch time ..."]:
-        """Back to the padded shape, with zeros at padding."""
-        is_filled = self.is_filled.reshape(self.is_filled.shape + (1,) * (rows.ndim - 1))
-        return jnp.where(is_filled, rows.at[self.row].get(mode="clip"), 0)
+        """Return the rows in the padded shape, with zeros at padding."""
+        return _spread(self, rows)
 
 
-def pack(lengths: Int[Array | np.ndarray, " batch"], steps: int, compute: Compute) -> Packing:
-    """Every length must be 1 or more."""
-    batch = len(lengths)
-    times = jnp.arange(steps)
-    is_filled = times[None] < lengths[:, None]
-    if not compute.packed:
-        time, utterance = jnp.divmod(jnp.arange(steps * batch), batch)
-        row = times[None] * batch + jnp.arange(batch)[:, None]
-        return Packing(
-            utterance, time, is_filled.T.ravel(), row, is_filled, times * batch, jnp.full(steps, batch)
-        )
+def _zero_unless(is_kept: Bool[Array, "..."], values: Array) -> Array:
+    return jnp.where(is_kept.reshape(is_kept.shape + (1,) * (values.ndim - is_kept.ndim)), values, 0)
+
+
+@jax.custom_vjp
+def _spread(packing: Packing, rows: Array) -> Array:
+    return _zero_unless(packing.is_filled, rows.at[packing.row].get(mode="clip"))
+
+
+# No row is used twice, so the gradient is a gather. Automatic differentiation would scatter, which is slower.
+_spread.defvjp(
+    lambda packing, rows: (_spread(packing, rows), packing),
+    lambda packing, d_padded: (None, _zero_unless(packing.is_real, packing.gather(d_padded))),
+)
+
+
+def pack(
+    lengths: Int[Array | np.ndarray, " batch"],
+    steps: int,
+    compute: Compute,
+    first_rows: Int[Array | np.ndarray, " batch"] | None = None,
+) -> Packing:
+    """Lay out utterances of up to `steps` positions. With `first_rows`, they lie in `compute.lanes`."""
+    lengths = jnp.asarray(lengths)
+    is_filled = jnp.arange(steps)[None] < lengths[:, None]
+    if compute.packed:
+        return _packed(lengths, is_filled, compute)
+    if compute.lanes and first_rows is not None:
+        return _in_lanes(lengths, is_filled, jnp.asarray(first_rows), compute.lanes)
+    return _padded(is_filled)
+
+
+def _padded(is_filled: Bool[Array, "batch time"]) -> Packing:
+    batch, steps = is_filled.shape
+    time, utterance = jnp.divmod(jnp.arange(steps * batch), batch)
+    step_start = jnp.arange(steps) * batch
+    row = step_start[None] + jnp.arange(batch)[:, None]
+    return Packing(utterance, time, is_filled.T.ravel(), row, is_filled, step_start, jnp.full(steps, batch))
+
+
+def _in_lanes(
+    lengths: Int[Array, " batch"],
+    is_filled: Bool[Array, "batch time"],
+    first_rows: Int[Array, " batch"],
+    lanes: Lanes,
+) -> Packing:
+    times, other_lane = jnp.divmod(jnp.arange(lanes.rows)[:, None] - first_rows[None], lanes.number)
+    belongs = (other_lane == 0) & (times >= 0) & (times < lengths[None])
+    utterance = jnp.where(belongs, jnp.arange(len(lengths))[None], 0).sum(axis=1)
+    time, is_real = jnp.where(belongs, times, 0).sum(axis=1), belongs.any(axis=1)
+    row = first_rows[:, None] + lanes.number * jnp.arange(is_filled.shape[1])[None]
+    step_start, step_size = jnp.arange(lanes.length) * lanes.number, jnp.full(lanes.length, lanes.number)
+    return Packing(utterance, time, is_real, row, is_filled, step_start, step_size, is_real & (time == 0))
+
+
+def _packed(lengths: Int[Array, " batch"], is_filled: Bool[Array, "batch time"], compute: Compute) -> Packing:
+    batch, steps = is_filled.shape
     longest_first = jnp.argsort(-lengths, stable=True)
     step_size = is_filled.sum(axis=0)
     step_end = jnp.cumsum(step_size)
@@ -75,6 +126,6 @@ def in_bucket(
     return lax.switch(index, [partial(function, rows) for rows in compute.buckets])
 
 
-def lengthened(rows: Shaped[Array, "rows ..."], length: int) -> Shaped[Array, "length ..."]:
-    """`rows` followed by zeros."""
+def pad_rows(rows: Shaped[Array, "rows ..."], length: int) -> Shaped[Array, "length ..."]:
+    """Append rows of zeros, up to `length`."""
     return jnp.pad(rows, [(0, length - len(rows))] + [(0, 0)] * (rows.ndim - 1))

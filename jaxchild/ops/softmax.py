@@ -4,17 +4,18 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.matmul import contract, project, transposed
-from jaxchild.ops.packing import in_bucket, lengthened
+from jaxchild.ops.packing import in_bucket, pad_rows
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(5,))
 def softmax_losses(
-    hidden: Float[Array, "rows width"],
-    weight: Float[Array, "words width"],
+    hidden: Float[Array, "rows hidden"],
+    weight: Float[Array, "words hidden"],
     bias: Float[Array, " words"] | None,
     targets: Int[Array, " rows"],
     used_rows: Int[Array, ""],
@@ -23,7 +24,7 @@ def softmax_losses(
     """-log softmax(hidden @ weight.T + bias)[target]. Rows past `used_rows` must get no gradient."""
 
     def losses(rows: int) -> Array:
-        return lengthened(
+        return pad_rows(
             _losses_and_errors(hidden[:rows], weight, bias, targets[:rows], compute)[0], len(hidden)
         )
 
@@ -40,12 +41,24 @@ def _losses_and_errors(
         logits = project(weight, hidden, compute)
     if bias is not None:
         logits += bias[:, None]
-    largest = logits.max(axis=0)
-    odds = jnp.exp(logits - largest[None])
-    total = odds.sum(axis=0)
+    if compute.packed:
+        largest = logits.max(axis=0)
+        odds = jnp.exp(logits - largest[None])
+        total = odds.sum(axis=0)
+    else:
+        # An accelerator waits for memory and not for exponentials, so it finds both in one pass.
+        start = (jnp.finfo(logits.dtype).min, jnp.zeros((), logits.dtype))
+        largest, total = lax.reduce((logits, jnp.ones_like(logits)), start, _merged_totals, (0,))
+        odds = jnp.exp(logits - largest[None])
     losses = jnp.log(total) + (largest - jnp.take_along_axis(logits, targets[None], axis=0, mode="clip")[0])
     is_target = jnp.arange(len(weight))[:, None] == targets[None]
     return losses, odds * (1 / total)[None] - is_target.astype(odds.dtype)
+
+
+def _merged_totals(one: tuple[Array, Array], other: tuple[Array, Array]) -> tuple[Array, Array]:
+    """Each is a largest logit, and the sum of `exp(logit - largest)`."""
+    largest = jnp.maximum(one[0], other[0])
+    return largest, one[1] * jnp.exp(one[0] - largest) + other[1] * jnp.exp(other[0] - largest)
 
 
 def _forward(
@@ -54,7 +67,7 @@ def _forward(
     def losses(rows: int) -> tuple[Array, Array]:
         values, errors = _losses_and_errors(hidden[:rows], weight, bias, targets[:rows], compute)
         # Flat, because every bucket must return the same shape.
-        return lengthened(values, len(hidden)), lengthened(errors.ravel(), len(hidden) * len(weight))
+        return pad_rows(values, len(hidden)), pad_rows(errors.ravel(), len(hidden) * len(weight))
 
     values, errors = in_bucket(losses, used_rows, len(hidden), compute)
     return values, (hidden, weight, bias, errors, used_rows)
@@ -68,13 +81,13 @@ def _backward(
 
     def products(rows: int) -> tuple[Array, Array, Array | None]:
         errors = flat_errors[: len(weight) * rows].reshape(len(weight), rows)
-        to_hidden = contract("rw,wi->ri", transposed(errors, compute), weight, compute)
-        to_weight = contract("wr,ri->wi", errors, scaled_hidden[:rows], compute)
-        to_bias = None if bias is None else contract("wr,r->w", errors, gradient[:rows], Compute())
-        return lengthened(to_hidden, len(hidden)), to_weight, to_bias
+        d_hidden = contract("rw,wi->ri", transposed(errors, compute), weight, compute)
+        d_weight = contract("wr,ri->wi", errors, scaled_hidden[:rows], compute)
+        d_bias = None if bias is None else contract("wr,r->w", errors, gradient[:rows], Compute())
+        return pad_rows(d_hidden, len(hidden)), d_weight, d_bias
 
-    to_hidden, to_weight, to_bias = in_bucket(products, used_rows, len(hidden), compute)
-    return to_hidden * gradient[:, None], to_weight, to_bias, None, None
+    d_hidden, d_weight, d_bias = in_bucket(products, used_rows, len(hidden), compute)
+    return d_hidden * gradient[:, None], d_weight, d_bias, None, None
 
 
 softmax_losses.defvjp(_forward, _backward)

@@ -13,14 +13,16 @@ from jaxchild.models.network import Batch
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
 from jaxchild.training.feed import Stream
-from jaxchild.training.mesh import MeshSeeds, steps_per_call
+from jaxchild.training.mesh import MeshSeeds
+from jaxchild.training.mesh_plan import steps_per_call
 from jaxchild.training.seed_axis import SeedAxis
 from jaxchild.training.task import Task
 from jaxchild.training.threads import ThreadedSeeds
 
 _DEVICE_CURES = {
     "cpu": "Unset JAX_PLATFORMS, or add cpu to it.",
-    "gpu": 'Install JAX\'s CUDA support (pip install ".[cuda]" in the jaxchild folder) and check nvidia-smi.',
+    "gpu": 'Check nvidia-smi, and install JAX\'s CUDA support: pip install ".[cuda]" in the jaxchild '
+    'folder, or ".[cuda12]" with a driver older than 580 or a GPU older than Turing.',
     "tpu": 'Install JAX\'s TPU support (pip install ".[tpu]" in the jaxchild folder) on a TPU VM.',
 }
 _LAYOUTS = ("auto", "packed", "padded")

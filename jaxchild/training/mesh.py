@@ -16,26 +16,18 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Float
 
 from jaxchild.ops.compute import Compute
+from jaxchild.ops.lanes import place
 from jaxchild.ops.mesh import BY_SEED, seed_mesh
 from jaxchild.training import mesh_programs as programs
 from jaxchild.training.feed import Feed, Stream
-from jaxchild.training.plan import chunks, even_chunk
+from jaxchild.training.mesh_plan import calls, grouping, static_compute, steps_per_call
+from jaxchild.training.plan import chunks
 from jaxchild.training.seed_axis import Key, OnSteps, Orders
-from jaxchild.training.step import Hyperparameters, Snapshot
+from jaxchild.training.step import Chunk, Hyperparameters, Snapshot
 from jaxchild.training.task import Task
 
-_STEPS_PER_CALL = 256
 # Fewer slots mean another compilation, so wait until it saves a quarter of the work.
 _SHRINK_AT = 0.75
-
-
-def steps_per_call(task: Task) -> int:
-    return even_chunk(task.steps_per_epoch, _STEPS_PER_CALL)
-
-
-def padded_compute(task: Task, platform: str) -> Compute:
-    # Only a GPU pays for each turn of a loop. Elsewhere, unrolling just takes much longer to compile.
-    return Compute((), task.settings.precision, unroll=platform not in ("cpu", "tpu"))
 
 
 class MeshSeeds:
@@ -46,7 +38,7 @@ class MeshSeeds:
         self._task = task
         self._packed = packed
         self._mesh = seed_mesh(devices)
-        self._padded_compute = padded_compute(task, devices[0].platform)
+        self._platform = devices[0].platform
         self._tokens = self._to_devices(task.train_ids, PartitionSpec())
         self._feed = task.images and Feed(
             task.images, stream, partial(self._to_devices, spec=PartitionSpec())
@@ -55,15 +47,16 @@ class MeshSeeds:
         self._validation = (self._to_devices(plan.batches, PartitionSpec()), plan.compute)
         self.steps_per_call = steps_per_call(task)
         self._slots: dict[Key, int] = {}
-        self._size = 0
+        self._size = self._group = 0
         self._stack: Any = None
 
     def arrange(self, seeds: Sequence[Key], load: Callable[[Key], Snapshot]) -> None:
-        size = math.ceil(len(seeds) / self._mesh.size) * self._mesh.size
+        groups, group = grouping(self._task, self._platform, math.ceil(len(seeds) / self._mesh.size))
+        size = groups * group * self._mesh.size
         old_stack, old_slots = self._stack, self._slots
         kept = {seed: slot for seed, slot in old_slots.items() if seed in seeds}
         if size > self._size or size <= _SHRINK_AT * self._size:
-            self._size, kept = size, {}
+            self._size, self._group, kept = size, group, {}
             self._stack = programs.empty_stack(self._task.template, size, self._mesh)
         free = iter(sorted(set(range(self._size)) - set(kept.values())))
         self._slots = {seed: kept[seed] if seed in kept else next(free) for seed in seeds}
@@ -86,33 +79,69 @@ class MeshSeeds:
         by_slot_values = Hyperparameters(
             *(self._by_slot(values, slots) for values in np.array(hyperparameters, np.float32).T)
         )
-        images: Iterator[Any] = repeat(None)
-        if self._feed and frame_indices is not None:
-            by_slot = chunks(self._spread(frame_indices, slots), self.steps_per_call)[0]
-            images = self._feed.chunks(by_slot, partial(self._to_devices, spec=BY_SEED))
         losses: list[np.ndarray] = []
 
-        def collect(chunk_losses: jax.Array, steps: np.int32) -> None:
+        def collect(chunk_losses: jax.Array, steps: int) -> None:
             losses.append(_to_host(chunk_losses)[slots, :steps])
             on_steps(losses[-1].size, float(losses[-1].mean()))
 
-        # One call is always queued behind the running one, so the device never waits for the host.
-        in_flight = None
+        # One chunk is always queued behind the running one, so the device never waits for the host.
+        in_flight, images = None, self._images(frame_indices)
         for order, steps in zip(*chunks(orders, self.steps_per_call), strict=True):
-            compute = self._task.packed_compute(order) if self._packed else self._padded_compute
-            by_seed = (self._stack.state, self._by_slot(order, slots), next(images), by_slot_values)
-            shared = (self._tokens, steps, self._task.settings, compute, self._mesh)
-            state, chunk_losses = programs.train(*by_seed, *shared)
-            self._stack = self._stack._replace(state=state)
+            chunk_losses = self._train_chunk(order, int(steps), next(images), by_slot_values)
             if in_flight:
                 collect(*in_flight)
-            in_flight = (chunk_losses, steps)
+            in_flight = (chunk_losses, int(steps))
         if in_flight:
             collect(*in_flight)
         return np.concatenate(losses, axis=1)
 
+    def _train_chunk(
+        self, order: Orders, steps: int, images: jax.Array | None, hyperparameters: Hyperparameters
+    ) -> jax.Array:
+        task, slots = self._task, list(self._slots.values())
+        compute = task.packed_compute(order) if self._packed else static_compute(task, self._platform)
+        chunk, fits = Chunk(self._by_slot(order, slots), images), np.ones(order.shape[:2], bool)
+        padded = (chunk, 1, Compute(precision=compute.precision))
+        if compute.lanes:
+            first_rows, fits = place(task.row_counts[order], compute.lanes)
+            chunk = chunk._replace(
+                first_rows=self._by_slot(first_rows, slots), fits=self._by_slot(fits, slots)
+            )
+        by_device = (self._mesh.size, self._size // self._mesh.size)
+        is_live = self._spread(np.ones(len(slots), bool), slots).reshape(by_device)
+        misfits = self._spread(~fits[:, :steps], slots).reshape(*by_device, steps)
+        losses = self._by_slot(np.zeros(order.shape[:2], np.float32), slots)
+        for alone, spans in calls(is_live, misfits, self._group):
+            own, group, layout = padded if alone else (chunk, self._group, compute)
+            by_seed = (
+                self._stack.state,
+                losses,
+                own,
+                hyperparameters,
+                self._to_devices(spans, BY_SEED),
+            )
+            state, losses = programs.train(*by_seed, self._tokens, group, task.settings, layout, self._mesh)
+            self._stack = self._stack._replace(state=state)
+        return losses
+
+    def _images(self, frame_indices: Orders | None) -> Iterator[Any]:
+        """Yield each chunk's features. A host reads only those of its own devices' slots."""
+        if not self._feed or frame_indices is None:
+            return repeat(None)
+        is_local = [device.process_index == jax.process_index() for device in self._mesh.devices]
+        by_slot = self._spread(frame_indices, list(self._slots.values()))
+        own = by_slot[np.repeat(is_local, self._size // self._mesh.size)]
+        sharding = NamedSharding(self._mesh, BY_SEED)
+
+        def send(local: np.ndarray) -> jax.Array:
+            return jax.make_array_from_process_local_data(sharding, local, (self._size, *local.shape[1:]))
+
+        return self._feed.chunks(chunks(own, self.steps_per_call)[0], send)
+
     def validate(self) -> Float[np.ndarray, "seed batches 2 2"]:
-        sums = programs.validate(self._stack.state.network, *self._validation, self._mesh)
+        batches, compute = self._validation
+        sums = programs.validate(self._stack.state.network, batches, self._group, compute, self._mesh)
         return _to_host(sums)[list(self._slots.values())]
 
     def keep_best(self, seeds: Sequence[Key]) -> None:
@@ -125,9 +154,12 @@ class MeshSeeds:
 
     def _read(self, stack: Snapshot, slot: int) -> Snapshot:
         device, index = divmod(slot, len(stack.state.dropout_key) // self._mesh.size)
-        return jax.tree.map(
-            lambda row: _row_to_host(row, device), programs.read_row(stack, index, self._mesh)
-        )
+        rows = programs.read_row(stack, index, self._mesh)
+        if not self._mesh.is_multi_process:
+            return jax.tree.map(lambda row: _on_device(row, self._mesh.devices[device])[0, ...], rows)
+        is_chosen = self._to_devices(np.arange(self._mesh.size) == device, BY_SEED)
+        shared = programs.share_row(rows, is_chosen, self._mesh)
+        return jax.tree.map(lambda array: _on_device(array, self._mesh.local_devices[0]), shared)
 
     def _by_slot(self, values: Any, slots: Sequence[int]) -> jax.Array:
         return self._to_devices(self._spread(np.asarray(values), slots), BY_SEED)
@@ -151,12 +183,5 @@ def _to_host(array: jax.Array) -> np.ndarray:
     return multihost_utils.process_allgather(array, tiled=True)
 
 
-def _row_to_host(array: jax.Array, row: int) -> np.ndarray:
-    """One row of an array that has one per device."""
-    if array.is_fully_addressable:
-        return next(
-            np.array(shard.data)[0, ...]
-            for shard in array.addressable_shards
-            if (shard.index[0].start or 0) == row
-        )
-    return _to_host(array)[row, ...]
+def _on_device(array: jax.Array, device: jax.Device) -> np.ndarray:
+    return next(np.array(shard.data) for shard in array.addressable_shards if shard.device == device)

@@ -1,4 +1,4 @@
-"""One seed's functions, mapped over each device's slots. No program here passes data between devices."""
+"""One seed's functions, mapped over each device's slots. Only `share_row` passes data between devices."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,59 +7,67 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.sharding import Mesh, NamedSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxchild.models.network import Batch, Network
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.mesh import BY_SEED, per_device
 from jaxchild.settings import TrainSettings
-from jaxchild.training.step import Hyperparameters, SeedState, Snapshot, train_steps, validation_sums
+from jaxchild.training.step import Chunk, Hyperparameters, SeedState, Snapshot, train_steps, validation_sums
 
 
-def _per_seed(
-    function: Callable[..., Any],
-    by_seed: tuple[Any, ...],
-    shared: tuple[Any, ...],
-    compute: Compute,
-    mesh: Mesh,
-) -> Any:
-    def over_slots(slots: tuple[Any, ...], shared: tuple[Any, ...]) -> Any:
-        def one(slot: tuple[Any, ...]) -> Any:
-            return function(*slot, *shared, compute=compute)
+def _over_slots(function: Callable[..., Any], slots: tuple[Any, ...], compute: Compute) -> Any:
+    def one(slot: tuple[Any, ...]) -> Any:
+        return function(*slot)
 
-        # Under vmap, the packed layout would run every bucket's branch.
-        return lax.map(one, slots) if compute.packed else jax.vmap(one)(slots)
-
-    return per_device(over_slots, (by_seed,), (shared,), mesh)
+    # Under vmap, the packed layout would run every bucket's branch.
+    return lax.map(one, slots) if compute.packed else jax.vmap(one)(slots)
 
 
-@partial(jax.jit, static_argnames=("settings", "compute", "mesh"), donate_argnames="states")
+@partial(jax.jit, static_argnames=("group", "settings", "compute", "mesh"), donate_argnames="states")
 def train(
     states: SeedState,
-    orders: Int[Array, "slot step batch"],
-    images: Float[Array, "slot step batch feature"] | None,
+    losses: Float[Array, "slot step"],
+    chunks: Chunk,
     hyperparameters: Hyperparameters,
+    spans: Int[Array, "device 3"],
     tokens: Int[Array, "utterance time"],
-    steps: Int[Array, ""],
+    group: int,
     settings: TrainSettings,
     compute: Compute,
     mesh: Mesh,
 ) -> tuple[SeedState, Float[Array, "slot step"]]:
-    return _per_seed(
-        partial(train_steps, settings=settings),
-        (states, orders, images, hyperparameters),
-        (tokens, steps),
-        compute,
-        mesh,
-    )
+    """Train `group` slots of each device, and add to their losses.
+
+    A device's row of `spans` is its first slot, its first step and the step to stop before.
+    """
+
+    def on_device(by_slot: tuple[Any, ...], spans: Array, tokens: Array) -> tuple[SeedState, Array]:
+        first_slot, start, stop = spans[0]
+        take = partial(train_steps, tokens=tokens, start=start, stop=stop, settings=settings, compute=compute)
+        own_losses, *own = jax.tree.map(
+            lambda whole: lax.dynamic_slice_in_dim(whole, first_slot, group), by_slot
+        )
+        new_states, new_losses = _over_slots(take, tuple(own), compute)
+        return jax.tree.map(
+            lambda whole, part: lax.dynamic_update_slice_in_dim(whole, part, first_slot, 0),
+            (by_slot[1], by_slot[0]),
+            (new_states, own_losses + new_losses),
+        )
+
+    return per_device(on_device, ((losses, states, chunks, hyperparameters), spans), (tokens,), mesh)
 
 
-@partial(jax.jit, static_argnames=("compute", "mesh"))
+@partial(jax.jit, static_argnames=("group", "compute", "mesh"))
 def validate(
-    networks: Network, batches: Batch, compute: Compute, mesh: Mesh
+    networks: Network, batches: Batch, group: int, compute: Compute, mesh: Mesh
 ) -> Float[Array, "slot batches 2 2"]:
-    return _per_seed(validation_sums, (networks,), (batches,), compute, mesh)
+    def on_device(networks: Network, batches: Batch) -> Array:
+        sums = partial(validation_sums, batches=batches, compute=compute)
+        return lax.map(sums, networks, batch_size=None if compute.packed else group)
+
+    return per_device(on_device, (networks,), (batches,), mesh)
 
 
 def _replaced(stack: Any, is_chosen: Bool[Array, " slot"], new: Any) -> Any:
@@ -86,12 +94,22 @@ def write_slot(stack: Snapshot, is_chosen: Bool[Array, " slot"], snapshot: Snaps
 
 @partial(jax.jit, static_argnames="mesh")
 def read_row(stack: Snapshot, index: Int[Array, ""], mesh: Mesh) -> Snapshot:
-    """Each device's slot number `index`."""
+    """Return each device's slot number `index`."""
 
     def read(stack: Snapshot, index: Array) -> Snapshot:
         return jax.tree.map(lambda array: lax.dynamic_slice_in_dim(array, index, 1), stack)
 
     return per_device(read, (stack,), (index,), mesh)
+
+
+@partial(jax.jit, static_argnames="mesh")
+def share_row(rows: Snapshot, is_chosen: Bool[Array, " device"], mesh: Mesh) -> Snapshot:
+    """Give every device the chosen one's row. As a sum, it moves one row's bytes however many there are."""
+
+    def share(rows: Snapshot, is_chosen: Array) -> Snapshot:
+        return lax.psum(jax.tree.map(lambda row: jnp.where(is_chosen[0], row[0], 0), rows), "seed")
+
+    return jax.shard_map(share, mesh=mesh, in_specs=BY_SEED, out_specs=PartitionSpec())(rows, is_chosen)
 
 
 def empty_stack(template: Snapshot, slots: int, mesh: Mesh) -> Snapshot:

@@ -5,21 +5,25 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import lax
-from jaxtyping import Array, Float, Int, UInt32
+from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxchild.data.vocabulary import EOS, SOS
 from jaxchild.models.contract import ModelSettings
 from jaxchild.models.network import Batch, Network
-from jaxchild.models.weights import new_network
+from jaxchild.models.weights import filled, named_arrays, new_network
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
+from jaxchild.ops.halves import Halves, as_operand
 from jaxchild.settings import TrainSettings
 from jaxchild.training.optimizers import Moments, apply_updates, initial_moments
 
 # Named, so that JAX_DEFAULT_PRNG_IMPL cannot change what a seed means.
 _GENERATOR = "threefry2x32"
+# Between steps: the weights by name, in `Halves` if products read them rounded, and the moments.
+_Carried = tuple[dict[str, Any], Moments]
 
 
 class Hyperparameters(NamedTuple):
@@ -29,6 +33,18 @@ class Hyperparameters(NamedTuple):
     weight_decay: Any
     dropout: Any = 0.0
     output_dropout: Any = 0.0
+
+
+class Chunk(NamedTuple):
+    """The batches of one call: their utterances, their images, and their places in `Compute.lanes`.
+
+    A step whose batch does not fit its lanes leaves the state as it was.
+    """
+
+    order: Int[Array | np.ndarray, "step batch"]
+    images: Float[Array, "step batch feature"] | None = None
+    first_rows: Int[Array, "step batch"] | None = None
+    fits: Bool[Array, " step"] | None = None
 
 
 class SeedState(NamedTuple):
@@ -54,16 +70,22 @@ def initial_snapshot(seed: int, settings: ModelSettings, words: int) -> Snapshot
 
 def train_step(
     state: SeedState,
+    rounded: dict[str, Array],
     batch: Batch,
     hyperparameters: Hyperparameters,
     settings: TrainSettings,
     compute: Compute,
 ) -> tuple[SeedState, Float[Array, ""]]:
-    """The new state, and the batch's mean loss per target."""
+    """Return the new state, and the batch's mean loss per target. `rounded` has some weights in bfloat16."""
     step = state.adam.count
     key = jax.random.fold_in(jax.random.wrap_key_data(state.dropout_key, impl=_GENERATOR), step)
 
     def objective(network: Network) -> tuple[Array, Array]:
+        if rounded:
+            weights = named_arrays(network)
+            network = network.with_operands(
+                {name: as_operand(weights[name], rounded[name]) for name in rounded}
+            )
         losses = network.losses(
             batch, compute, Dropout(key, hyperparameters.dropout, hyperparameters.output_dropout)
         )
@@ -84,33 +106,44 @@ def train_step(
 
 def train_steps(
     state: SeedState,
-    order: Int[Array, "step batch"],
-    images: Float[Array, "step batch feature"] | None,
+    chunk: Chunk,
     hyperparameters: Hyperparameters,
     tokens: Int[Array, "utterance time"],
-    steps: Int[Array, ""],
+    start: Int[Array, ""],
+    stop: Int[Array, ""],
     settings: TrainSettings,
     compute: Compute,
 ) -> tuple[SeedState, Float[Array, " step"]]:
-    """Train on the first `steps` batches of `order`. The other steps' losses are zero."""
+    """Take the chunk's steps from `start` up to `stop`. Return the state, and each loss or 0 if not taken."""
+    operands = state.network.operands if compute.precision == "bfloat16" and not compute.packed else ()
+    template = state.network
 
-    def take(index: Array, carry: tuple[SeedState, Array]) -> tuple[SeedState, Array]:
-        batch = Batch(tokens[order[index]], images=None if images is None else images[index])
-        state, loss = train_step(carry[0], batch, hyperparameters, settings, compute)
-        return state, carry[1].at[index].set(loss)
+    def split(state: SeedState) -> _Carried:
+        weights = named_arrays(state.network)
+        return weights | {name: Halves.of(weights[name]) for name in operands}, state.adam
 
-    def take_if_due(carry: tuple[SeedState, Array], index: Array) -> tuple[tuple[SeedState, Array], None]:
-        return jax.tree.map(partial(jnp.where, index < steps), take(index, carry), carry), None
+    def joined(carried: _Carried) -> SeedState:
+        weights, moments = carried
+        network = filled(template, weights | {name: weights[name].joined() for name in operands})
+        return SeedState(network, moments, state.dropout_key)
 
-    start = (state, jnp.zeros(len(order), jnp.float32))
-    if compute.packed:
-        return lax.fori_loop(0, steps, take, start)
-    # A loop of unknown length would make a GPU wait for the host at every step.
-    return lax.scan(take_if_due, start, jnp.arange(len(order)))[0]
+    def take(index: Array, carry: tuple[_Carried, Array]) -> tuple[_Carried, Array]:
+        (carried, losses), own = carry, jax.tree.map(lambda field: field[index], chunk)
+        batch = Batch(tokens[own.order], images=own.images, first_rows=own.first_rows)
+        old, rounded = joined(carried), {name: carried[0][name].rounded for name in operands}
+        new, loss = train_step(old, rounded, batch, hyperparameters, settings, compute)
+        if own.fits is not None:
+            new, loss = jax.tree.map(partial(jnp.where, own.fits), (new, loss), (old, 0.0))
+        return split(new), losses.at[index].set(loss)
+
+    carried, losses = lax.fori_loop(
+        start, stop, take, (split(state), jnp.zeros(len(chunk.order), jnp.float32))
+    )
+    return joined(carried), losses
 
 
 def validation_sums(network: Network, batches: Batch, compute: Compute) -> Float[Array, "batches 2 2"]:
-    """For each batch, (summed loss, count) over all targets, and then over those that are not SOS or EOS."""
+    """Return each batch's summed loss and count: of all targets, then of those other than SOS and EOS."""
 
     def sums(batch: Batch) -> Float[Array, "2 2"]:
         values, is_target = network.losses(batch, compute)

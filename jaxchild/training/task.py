@@ -13,7 +13,8 @@ from jaxchild.config import Config
 from jaxchild.data.corpus import Corpus
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
-from jaxchild.ops.compute import Compute
+from jaxchild.ops.compute import Compute, Lanes
+from jaxchild.ops.lanes import fewest_lanes
 from jaxchild.scoring.batches import ScoringPlan, plan_scoring
 from jaxchild.settings import TrainSettings
 from jaxchild.training.images import Images
@@ -99,6 +100,13 @@ class Task:
         return np.asarray(self.template.best.row_counts(self.train_ids))
 
     @cached_property
+    def lanes(self) -> Lanes | None:
+        """The lanes of the static layout, or None to pad every batch."""
+        if not self.template.best.packs_rows:
+            return None
+        return fewest_lanes(self.row_counts, self.settings.batch_size)
+
+    @cached_property
     def _buckets(self) -> tuple[int, ...]:
         fine = self.parameters * self.most_steps >= _WORTH_FINE_BUCKETS
         return usual_buckets(self.row_counts, self.settings.batch_size, fine)
@@ -127,6 +135,6 @@ class Task:
     def packed_compute(self, order: Int[np.ndarray, "... batch"]) -> Compute:
         """The usual buckets, with a larger one added if a batch of `order` needs it."""
         buckets = self._buckets
-        if self.row_counts[order].sum(axis=-1).max() > buckets[-1]:
+        if self.template.best.packs_rows and self.row_counts[order].sum(axis=-1).max() > buckets[-1]:
             buckets += (most_rows(self.row_counts, self.settings.batch_size),)
         return Compute(buckets, self.settings.precision)

@@ -21,7 +21,7 @@ from jaxchild.ops.compute import Compute
 from jaxchild.training.feed import Feed, Stream
 from jaxchild.training.plan import chunks, even_chunk
 from jaxchild.training.seed_axis import Key, OnSteps, Orders
-from jaxchild.training.step import Hyperparameters, SeedState, Snapshot, train_steps, validation_sums
+from jaxchild.training.step import Chunk, Hyperparameters, SeedState, Snapshot, train_steps, validation_sums
 from jaxchild.training.task import Task
 
 _STEPS_PER_CALL = 64
@@ -96,7 +96,14 @@ class ThreadedSeeds:
         steps: np.int32,
     ) -> np.ndarray:
         hyperparameters = Hyperparameters(*map(np.float32, hyperparameters))
-        arguments = (self._states[seed], order, next(images), hyperparameters, self._tokens, steps)
+        arguments = (
+            self._states[seed],
+            Chunk(order, next(images)),
+            hyperparameters,
+            self._tokens,
+            np.int32(0),
+            steps,
+        )
         compute = self._task.packed_compute(order)
         with self._compiling:
             if compute not in self._programs:

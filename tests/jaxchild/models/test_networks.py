@@ -17,8 +17,9 @@ from jaxchild.models.masked_transformer import MaskedTransformerSettings, corrup
 from jaxchild.models.network import Batch
 from jaxchild.models.transformer_block import TransformerSettings
 from jaxchild.models.weights import named_arrays, new_network
-from jaxchild.ops.compute import Compute
+from jaxchild.ops.compute import Compute, Lanes
 from jaxchild.ops.dropout import Dropout
+from jaxchild.ops.lanes import place
 from jaxchild.scoring.losses import token_losses
 from jaxchild.scoring.stacks import Stack
 
@@ -32,6 +33,7 @@ SETTINGS = {
     "masked": MaskedTransformerSettings(**SIZES, mask_rate=0.4),
 }
 PACKED, PADDED = Compute((32, 72)), Compute()
+LANES = Compute(lanes=Lanes(BATCH, TIME))
 IMAGES = np.random.default_rng(0).normal(size=(200, 5)).astype(np.float32)
 every_network = pytest.mark.parametrize("name", SETTINGS)
 
@@ -48,10 +50,10 @@ def sentences(lengths, time=TIME, seed=0):
 
 
 @jax.jit(static_argnums=2)
-def training_losses_and_gradient(model, tokens, compute):
+def training_losses_and_gradient(model, tokens, compute, first_rows=None):
     def loss(model):
         dropout = Dropout(jax.random.key(5), model.settings.dropout, 0.3)
-        losses = model.losses(Batch(tokens, images=IMAGES[:BATCH]), compute, dropout)
+        losses = model.losses(Batch(tokens, images=IMAGES[:BATCH], first_rows=first_rows), compute, dropout)
         return losses.mean(), losses.values
 
     return jax.grad(loss, has_aux=True)(model)[::-1]
@@ -63,12 +65,16 @@ def training_losses_and_gradient(model, tokens, compute):
 @example(lengths=[1] * BATCH)
 @example(lengths=[TIME] * BATCH)
 @example(lengths=[1] * (BATCH - 1) + [TIME])
-def test_both_layouts_compute_the_same_function_with_the_same_dropout(name, lengths):
-    packed, padded = (
-        training_losses_and_gradient(network(name), sentences(lengths), c) for c in (PACKED, PADDED)
+def test_every_layout_computes_the_same_function_with_the_same_dropout(name, lengths):
+    tokens = sentences(lengths)
+    first_rows = place(network(name).row_counts(tokens), LANES.lanes)[0]
+    packed, *others = (
+        jax.tree.leaves(training_losses_and_gradient(network(name), tokens, *layout))
+        for layout in ((PACKED,), (PADDED,), (LANES, first_rows))
     )
-    for ours, theirs in zip(jax.tree.leaves(packed), jax.tree.leaves(padded), strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-5, equal_nan=False)
+    for other in others:
+        for ours, theirs in zip(packed, other, strict=True):
+            np.testing.assert_allclose(ours, theirs, atol=1e-5, equal_nan=False)
 
 
 @every_network

@@ -16,7 +16,8 @@ from tests.toys import experiment
     [
         ("lstm", "float32"),
         ("lstm", "bfloat16"),
-        ("cbow", "float32"),
+        ("lstm", "tf32"),
+        ("cbow", "bfloat16"),
         ("captioning_lstm", "float32"),
         ("srn_questions", "float32"),
         ("transformer", "float32"),
@@ -36,6 +37,10 @@ def test_the_step_lowers_with_no_host_calls_branches_or_collectives(platform, pr
     if precision == "float32":
         # Without HIGHEST, a GPU or TPU would round float32 operands unasked.
         assert products and all("HIGHEST" in product for product in products)
+    elif precision == "tf32":
+        assert task.settings.precision == "tensorfloat32"
+        # All but the output bias's gradient, which is a sum.
+        assert sum("[HIGH, HIGH]" in product for product in products) == len(products) - 1
     else:
         assert any("xbf16>) -> " in product and product.endswith("xf32>") for product in products)
 
