@@ -34,9 +34,9 @@ def batches(task: Task, seed: int, round_number: int, steps: int) -> Int[np.ndar
 class Ours:
     def __init__(self, task: Task, hardware: Hardware, seeds: int, seconds_per_round: float) -> None:
         self._task = task
-        self._axis = hardware.seed_axis(task, hardware.width(task))
+        self._axis = hardware.seed_axis(task, hardware.slots(task))
         self._waves = [
-            range(seeds)[first : first + self._axis.width] for first in range(0, seeds, self._axis.width)
+            range(seeds)[first : first + self._axis.slots] for first in range(0, seeds, self._axis.slots)
         ]
         self.waves = len(self._waves)
         # Packed, a call takes as long as the steps asked of it. Padded, it always runs its full length.

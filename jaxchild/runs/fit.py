@@ -66,7 +66,7 @@ def fit(
         for folder, task, saved in zip(folders, tasks, known, strict=True)
     ]
     shared = _covering(tasks)
-    axis = hardware.seed_axis(shared, hosts.from_writer(lambda: hardware.width(shared)))
+    axis = hardware.seed_axis(shared, hosts.from_writer(lambda: hardware.slots(shared)))
     for _ in Trainer(shared, axis, conditions, watcher).run(unfinished):
         pass
 

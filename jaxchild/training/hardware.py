@@ -1,6 +1,5 @@
 """Which devices train, in which layout, and how many seeds they can hold."""
 
-import os
 from collections import Counter
 from dataclasses import dataclass
 
@@ -8,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxchild.errors import InputError, unknown_name
-from jaxchild.machine import cache_folder, usable_cores
+from jaxchild.machine import cache_folder, host_bytes, usable_cores
 from jaxchild.models.network import Batch
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
@@ -26,7 +25,6 @@ _DEVICE_CURES = {
     "tpu": 'Install JAX\'s TPU support (pip install ".[tpu]" in the jaxchild folder) on a TPU VM.',
 }
 _LAYOUTS = ("auto", "packed", "padded")
-_ASSUMED_HOST_BYTES = 8 * 2**30
 _MOST_FEATURE_BYTES_ON_CPU = 2**29
 
 
@@ -85,8 +83,8 @@ class Hardware:
         is_cpu = self.local_device.platform == "cpu"
         return feature_bytes <= (_MOST_FEATURE_BYTES_ON_CPU if is_cpu else self._device_bytes() // 4)
 
-    def width(self, task: Task) -> int:
-        """The most seeds to train at once. The rest wait for a later wave."""
+    def slots(self, task: Task) -> int:
+        """Return the most seeds to train at once. The rest wait for a later wave."""
         if self.seeds_at_once:
             return self.seeds_at_once
         held = task.images.table.nbytes if task.images and not self.stream else 0
@@ -96,23 +94,19 @@ class Hardware:
             per_device = min(per_device, 2 * usable_cores())
         return per_device * len(self.devices)
 
-    def seed_axis(self, task: Task, width: int) -> SeedAxis:
+    def seed_axis(self, task: Task, slots: int) -> SeedAxis:
         if self.packed and len(self.devices) == 1:
-            return ThreadedSeeds(task, self.devices[0], width, self.stream)
-        return MeshSeeds(task, self.devices, self.packed, width, self.stream)
+            return ThreadedSeeds(task, self.devices[0], slots, self.stream)
+        return MeshSeeds(task, self.devices, self.packed, slots, self.stream)
 
     def _device_bytes(self) -> int:
         if limit := (self.local_device.memory_stats() or {}).get("bytes_limit"):
             return int(0.9 * limit)
-        try:
-            host_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        except (AttributeError, ValueError, OSError):
-            host_bytes = _ASSUMED_HOST_BYTES
-        return host_bytes // (2 * jax.local_device_count(self.local_device.platform))
+        return host_bytes() // (2 * jax.local_device_count(self.local_device.platform))
 
 
 def bytes_per_seed(task: Task) -> int:
-    """An upper estimate of one seed's device memory in the padded layout."""
+    """Return an upper estimate of one seed's device memory in the padded layout."""
     rows = np.arange(task.settings.batch_size)
     batch = Batch(task.train_ids[rows], images=task.images.gather(rows) if task.images else None)
     # One chunk of images is in use, one is queued, and one is on its way.

@@ -48,7 +48,7 @@ class Images:
         return self.features.vectors.reshape(-1, len(self.features.mean))
 
     def frame_indices(self, seed: int, epoch: int) -> Int[np.ndarray, " utterance"]:
-        """A row of `table` for each training utterance: one of its frames, augmented if possible."""
+        """Return a row of `table` for each training utterance: one of its frames, augmented if possible."""
         first, count = self.spans["train"].T
         views = self.features.vectors.shape[1]
         frame_draw, view_draw = np.random.RandomState([seed, epoch, _FRAME_STREAM]).random_sample(
@@ -60,7 +60,7 @@ class Images:
         ).astype(np.int32)
 
     def first_frames(self, split: str) -> Float[np.ndarray, "utterance feature"]:
-        """What validation and tests see: each utterance's first frame, unaugmented."""
+        """Return what validation and tests see: each utterance's first frame, unaugmented."""
         first, count = self.spans[split].T
         return self.gather(np.where(count > 0, first * self.features.vectors.shape[1], NO_FRAME))
 

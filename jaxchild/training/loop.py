@@ -17,6 +17,7 @@ from jaxchild.models.network import Network
 from jaxchild.training import hosts
 from jaxchild.training.background import BackgroundWriter
 from jaxchild.training.plan import log_spaced_steps
+from jaxchild.training.planner import Planner
 from jaxchild.training.progress import Progress
 from jaxchild.training.seed_axis import Orders, SeedAxis
 from jaxchild.training.step import Hyperparameters, Snapshot
@@ -63,6 +64,7 @@ class Trainer:
         self._axis = axis
         self._conditions = conditions
         self._watcher = watcher
+        self._planner = Planner(task)
         self._writer = BackgroundWriter()
         self._last_save = (-math.inf, 0.0)  # when it began, and the seconds that saving had taken before it
         self._weight_steps = log_spaced_steps(task.most_steps, task.settings.weights_per_decade)
@@ -72,9 +74,9 @@ class Trainer:
         self._watcher.on_start(seeds)
         waiting = [seed for seed in seeds if not seed.finished]
         live: list[Progress] = []
-        with closing(self._writer):
+        with closing(self._writer), closing(self._planner):
             while live or waiting:
-                if len(live) <= _REFILL_AT * self._axis.width:
+                if len(live) <= _REFILL_AT * self._axis.slots:
                     live, waiting = self._refilled(live, waiting)
                 self._arrange(live)
                 live = self._epoch(live)
@@ -91,7 +93,7 @@ class Trainer:
         # Seeds take their steps together, so one that `max_steps` will cut short cannot join the others.
         step = (live or waiting)[0].step
         able = [seed for seed in waiting if self._task.settings.max_steps is None or seed.step == step]
-        joining = able[: self._axis.width - len(live)]
+        joining = able[: self._axis.slots - len(live)]
         return live + joining, [seed for seed in waiting if seed not in joining]
 
     def _arrange(self, live: list[Progress]) -> None:
@@ -106,8 +108,7 @@ class Trainer:
 
     def _epoch(self, live: list[Progress]) -> list[Progress]:
         with self._timed("planning"):
-            orders = np.stack([self._task.next_order(seed) for seed in live])
-            frame_indices = self._task.frame_indices([(seed.seed, seed.epoch) for seed in live], orders)
+            orders, frame_indices = self._planner.next_epoch(live)
         with self._timed("training"):
             losses = self._train(live, orders, frame_indices)
         with self._timed("validation"), np.errstate(all="ignore"):

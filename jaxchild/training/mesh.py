@@ -32,9 +32,9 @@ _SHRINK_AT = 0.75
 
 class MeshSeeds:
     def __init__(
-        self, task: Task, devices: Sequence[jax.Device], packed: bool, width: int, stream: Stream | None
+        self, task: Task, devices: Sequence[jax.Device], packed: bool, slots: int, stream: Stream | None
     ) -> None:
-        self.width = width
+        self.slots = slots
         self._task = task
         self._packed = packed
         self._mesh = seed_mesh(devices)
@@ -46,21 +46,21 @@ class MeshSeeds:
         plan = task.validation_plan(packed)
         self._validation = (self._to_devices(plan.batches, PartitionSpec()), plan.compute)
         self.steps_per_call = steps_per_call(task)
-        self._slots: dict[Key, int] = {}
+        self._slot_of: dict[Key, int] = {}
         self._size = self._group = 0
         self._stack: Any = None
 
     def arrange(self, seeds: Sequence[Key], load: Callable[[Key], Snapshot]) -> None:
         groups, group = grouping(self._task, self._platform, math.ceil(len(seeds) / self._mesh.size))
         size = groups * group * self._mesh.size
-        old_stack, old_slots = self._stack, self._slots
+        old_stack, old_slots = self._stack, self._slot_of
         kept = {seed: slot for seed, slot in old_slots.items() if seed in seeds}
         if size > self._size or size <= _SHRINK_AT * self._size:
             self._size, self._group, kept = size, group, {}
             self._stack = programs.empty_stack(self._task.template, size, self._mesh)
         free = iter(sorted(set(range(self._size)) - set(kept.values())))
-        self._slots = {seed: kept[seed] if seed in kept else next(free) for seed in seeds}
-        for seed, slot in self._slots.items():
+        self._slot_of = {seed: kept[seed] if seed in kept else next(free) for seed in seeds}
+        for seed, slot in self._slot_of.items():
             if seed not in kept:
                 snapshot = self._read(old_stack, old_slots[seed]) if seed in old_slots else load(seed)
                 arrays = self._to_devices(jax.device_get(snapshot), PartitionSpec())
@@ -75,7 +75,7 @@ class MeshSeeds:
         on_steps: OnSteps,
         frame_indices: Orders | None = None,
     ) -> Float[np.ndarray, "seed step"]:
-        slots = list(self._slots.values())
+        slots = list(self._slot_of.values())
         by_slot_values = Hyperparameters(
             *(self._by_slot(values, slots) for values in np.array(hyperparameters, np.float32).T)
         )
@@ -99,7 +99,7 @@ class MeshSeeds:
     def _train_chunk(
         self, order: Orders, steps: int, images: jax.Array | None, hyperparameters: Hyperparameters
     ) -> jax.Array:
-        task, slots = self._task, list(self._slots.values())
+        task, slots = self._task, list(self._slot_of.values())
         compute = task.packed_compute(order) if self._packed else static_compute(task, self._platform)
         chunk, fits = Chunk(self._by_slot(order, slots), images), np.ones(order.shape[:2], bool)
         padded = (chunk, 1, Compute(precision=compute.precision))
@@ -130,7 +130,7 @@ class MeshSeeds:
         if not self._feed or frame_indices is None:
             return repeat(None)
         is_local = [device.process_index == jax.process_index() for device in self._mesh.devices]
-        by_slot = self._spread(frame_indices, list(self._slots.values()))
+        by_slot = self._spread(frame_indices, list(self._slot_of.values()))
         own = by_slot[np.repeat(is_local, self._size // self._mesh.size)]
         sharding = NamedSharding(self._mesh, BY_SEED)
 
@@ -142,15 +142,15 @@ class MeshSeeds:
     def validate(self) -> Float[np.ndarray, "seed batches 2 2"]:
         batches, compute = self._validation
         sums = programs.validate(self._stack.state.network, batches, self._group, compute, self._mesh)
-        return _to_host(sums)[list(self._slots.values())]
+        return _to_host(sums)[list(self._slot_of.values())]
 
     def keep_best(self, seeds: Sequence[Key]) -> None:
-        improved = self._by_slot(np.ones(len(seeds), bool), [self._slots[seed] for seed in seeds])
+        improved = self._by_slot(np.ones(len(seeds), bool), [self._slot_of[seed] for seed in seeds])
         best = programs.keep_best(self._stack.best, self._stack.state.network, improved, self._mesh)
         self._stack = self._stack._replace(best=best)
 
     def snapshot(self, seed: Key) -> Snapshot:
-        return self._read(self._stack, self._slots[seed])
+        return self._read(self._stack, self._slot_of[seed])
 
     def _read(self, stack: Snapshot, slot: int) -> Snapshot:
         device, index = divmod(slot, len(stack.state.dropout_key) // self._mesh.size)

@@ -14,13 +14,13 @@ _MOST_BUCKETS = 10
 
 
 def epoch_order(seed: int, epoch: int, utterances: int, batch_size: int) -> Int[np.ndarray, "step batch"]:
-    """A fresh shuffle without its last short batch. It depends on nothing but these arguments."""
+    """Return a shuffle without its last short batch. It depends on nothing but these arguments."""
     # NumPy promises that RandomState's stream never changes, and makes no such promise for Generator.
     return in_batches(np.random.RandomState([seed, epoch]).permutation(utterances), batch_size)
 
 
 def age_order(corpus: Corpus) -> Int[np.ndarray, " utterance"]:
-    """The training utterances from the youngest age on, and within one age as they were spoken."""
+    """Return the training utterances from the youngest age on, and within one age as they were spoken."""
     ages = np.array([utterance.age_months for utterance in corpus.split("train")], float)
     if missing := int(np.isnan(ages).sum()):
         raise InputError(
@@ -37,7 +37,7 @@ def in_batches(order: Int[np.ndarray, " utterance"], batch_size: int) -> Int[np.
 def chunks(
     order: Int[np.ndarray, "*seed step batch"], size: int
 ) -> tuple[Int[np.ndarray, "chunk *seed size batch"], Int[np.ndarray, " chunk"]]:
-    """Pieces of `size` steps, the last filled out by repetition, and each one's number of real steps."""
+    """Return pieces of `size` steps, the last filled out by repetition, and how many of each are real."""
     starts = np.arange(0, order.shape[-2], size, dtype=np.int32)
     pieces = np.take(order, starts[:, None] + np.arange(size), axis=-2, mode="clip")
     return np.ascontiguousarray(np.moveaxis(pieces, -3, 0)), np.minimum(size, order.shape[-2] - starts)
@@ -52,7 +52,7 @@ def log_spaced_steps(last: int, per_decade: int) -> frozenset[int]:
 
 
 def usual_buckets(row_counts: Int[np.ndarray, " utterance"], batch_size: int, fine: bool) -> tuple[int, ...]:
-    """Row counts for the packed layout that hold all but about one batch in a million.
+    """Return row counts for the packed layout that hold all but about one batch in a million.
 
     `fine` ones lie close together where most batches fall, which wastes few rows but takes longer to compile.
     """
@@ -65,7 +65,7 @@ def usual_buckets(row_counts: Int[np.ndarray, " utterance"], batch_size: int, fi
 
 
 def most_rows(row_counts: Int[np.ndarray, " utterance"], batch_size: int) -> int:
-    """A row count that holds any batch."""
+    """Return a row count that holds any batch."""
     return _tiled(int(row_counts.max()) * batch_size + 1)
 
 
@@ -74,5 +74,5 @@ def _tiled(rows: float) -> int:
 
 
 def even_chunk(steps: int, most: int) -> int:
-    """The steps per call that cut `steps` into the fewest calls, all nearly full."""
+    """Return the steps per call that cut `steps` into the fewest calls, all nearly full."""
     return math.ceil(steps / math.ceil(steps / most))

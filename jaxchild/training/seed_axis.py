@@ -18,7 +18,7 @@ Orders = Int[np.ndarray, "seed step batch"]
 class SeedAxis(Protocol):
     """Arrays have one entry per seed, in the order last given to `arrange`."""
 
-    width: int
+    slots: int
     """The most seeds to hold at once."""
     steps_per_call: int
 
@@ -35,10 +35,10 @@ class SeedAxis(Protocol):
         """Train, and return each step's loss. `frame_indices` name the image for each entry of `orders`."""
 
     def validate(self) -> Float[np.ndarray, "seed batches 2 2"]:
-        """Each seed's `validation_sums`."""
+        """Return each seed's `validation_sums`."""
 
     def keep_best(self, seeds: Sequence[Key]) -> None:
         """Make these seeds' present weights their best."""
 
     def snapshot(self, seed: Key) -> Snapshot:
-        """A copy of the seed's arrays, in NumPy."""
+        """Return a copy of the seed's arrays, in NumPy."""

@@ -26,7 +26,6 @@ from jaxchild.training.plan import (
     most_rows,
     usual_buckets,
 )
-from jaxchild.training.progress import Progress
 from jaxchild.training.step import Hyperparameters, Snapshot, initial_snapshot
 
 # Below this many parameter-steps, fine buckets take longer to compile than they save.
@@ -35,7 +34,7 @@ _WORTH_FINE_BUCKETS = 2e9
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """`fixed_order` replaces each epoch's shuffle."""
+    """`words` is the vocabulary's size. `fixed_order`, if given, replaces each epoch's shuffle."""
 
     model: Any
     settings: TrainSettings
@@ -88,7 +87,7 @@ class Task:
 
     @cached_property
     def template(self) -> Snapshot:
-        """A snapshot of shapes."""
+        """A snapshot that holds only shapes and types."""
         return jax.eval_shape(lambda: self.initial(0))
 
     @cached_property
@@ -111,18 +110,18 @@ class Task:
         fine = self.parameters * self.most_steps >= _WORTH_FINE_BUCKETS
         return usual_buckets(self.row_counts, self.settings.batch_size, fine)
 
-    def next_order(self, progress: Progress) -> Int[np.ndarray, "step batch"]:
-        """The seed's next epoch, cut short where it would pass `max_steps`."""
+    def order(self, seed: int, epoch: int, step: int) -> Int[np.ndarray, "step batch"]:
+        """Return the batches of the epoch from `step` on, cut short where it would pass `max_steps`."""
         if self.fixed_order is None:
-            order = epoch_order(progress.seed, progress.epoch, len(self.train_ids), self.settings.batch_size)
+            order = epoch_order(seed, epoch, len(self.train_ids), self.settings.batch_size)
         else:
             order = in_batches(self.fixed_order, self.settings.batch_size)
-        return order[: self.most_steps - progress.step]
+        return order[: self.most_steps - step]
 
     def frame_indices(
         self, seeds_and_epochs: Sequence[tuple[int, int]], orders: Int[np.ndarray, "seed step batch"]
     ) -> Int[np.ndarray, "seed step batch"] | None:
-        """The image that goes with each entry of `orders`, for a model that sees."""
+        """Return the image that goes with each entry of `orders`, for a model that sees."""
         if self.images is None:
             return None
         return np.stack(
@@ -133,7 +132,7 @@ class Task:
         )
 
     def packed_compute(self, order: Int[np.ndarray, "... batch"]) -> Compute:
-        """The usual buckets, with a larger one added if a batch of `order` needs it."""
+        """Return the usual buckets, with a larger one added if a batch of `order` needs it."""
         buckets = self._buckets
         if self.template.best.packs_rows and self.row_counts[order].sum(axis=-1).max() > buckets[-1]:
             buckets += (most_rows(self.row_counts, self.settings.batch_size),)

@@ -31,8 +31,8 @@ _validation_sums = jax.jit(validation_sums, static_argnames="compute")
 
 
 class ThreadedSeeds:
-    def __init__(self, task: Task, device: jax.Device, width: int, stream: Stream | None) -> None:
-        self.width = width
+    def __init__(self, task: Task, device: jax.Device, slots: int, stream: Stream | None) -> None:
+        self.slots = slots
         self._task = task
         self._device = device
         self._tokens = jax.device_put(task.train_ids, device)

@@ -144,4 +144,4 @@ def test_seeds_that_do_not_fit_in_memory_wait_for_a_later_wave(monkeypatch):
     task = experiment("lstm", *TINY).task
     room = int(3.5 * hardware_module.bytes_per_seed(task))
     monkeypatch.setattr(hardware_module.Hardware, "_device_bytes", lambda _: room)
-    assert hardware(2, packed=False).width(task) == 6
+    assert hardware(2, packed=False).slots(task) == 6

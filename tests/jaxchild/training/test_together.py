@@ -9,8 +9,6 @@ import pytest
 from jaxchild import InputError, load_run
 from jaxchild.evaluation import loss_by_word
 from jaxchild.runs import fit as fitting
-from jaxchild.training.plateau import Plateau
-from jaxchild.training.progress import Progress
 from tests.toys import TINY, Recorder, assert_same_training, experiment, fit, hardware, small_corpus
 
 RECIPES = [
@@ -73,7 +71,7 @@ def test_order_of_age_is_stable_and_needs_every_age():
             "lstm", "train.order=age", corpus=replace(small_corpus(), utterances=tuple(utterances))
         )
 
-    order = with_ages(lambda row: 30.0 if row < 250 else 18.0).task.next_order(Progress(7, Plateau(1.0)))
+    order = with_ages(lambda row: 30.0 if row < 250 else 18.0).task.order(7, 0, 0)
     assert order.ravel().tolist() == [*range(200, 400), *range(200)]
     with pytest.raises(InputError, match="1 training utterances"):
         with_ages(lambda row: 20.0 if row else None)
