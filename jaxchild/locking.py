@@ -10,7 +10,7 @@ from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
 from jaxchild.errors import InputError
 
-LOCK_NAME = ".lock"
+LOCK_NAME, _MARKER_NAME = LOCK_FILES = (".lock", ".lock.owner")
 # What `flock` answers on Lustre without its mount option, on some NFS servers, and on Cray's DVS.
 _NO_FLOCK = (errno.ENOSYS, errno.ENOTSUP, errno.ENOLCK, 524)
 _held: set[Path] = set()
@@ -46,6 +46,6 @@ def _acquired(path: Path) -> BaseFileLock:
     except OSError as error:
         if error.errno not in _NO_FLOCK:
             raise
-        lock = SoftFileLock(path.with_suffix(".owner"), blocking=False)
+        lock = SoftFileLock(path.with_name(_MARKER_NAME), blocking=False)
         lock.acquire()
     return lock

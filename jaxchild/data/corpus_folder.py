@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from jaxchild.errors import InputError
-from jaxchild.locking import LOCK_NAME, run_lock
+from jaxchild.locking import LOCK_FILES, LOCK_NAME, run_lock
 
 HEADER, LINES = "corpus.json", "utterances.jsonl"
 # In plain sight, for what a killed command leaves here is as private as the transcripts.
@@ -63,7 +63,7 @@ def _check_destination(folder: Path, overwrite: bool) -> None:
         if not overwrite:
             raise InputError(f"{folder} already holds a corpus. Choose another --out, or pass --overwrite.")
         return
-    ours = {LOCK_NAME, _STAGING, *([LINES] if _stopped_between_files(folder) else [])}
+    ours = {*LOCK_FILES, _STAGING, *([LINES] if _stopped_between_files(folder) else [])}
     if folder.exists() and (not folder.is_dir() or {path.name for path in folder.iterdir()} - ours):
         raise InputError(f"{folder} exists and is not a prepared corpus. Choose a new or empty folder.")
 

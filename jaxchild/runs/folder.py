@@ -21,7 +21,7 @@ from jaxchild.data.text import read_text
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import DamagedFile, InputError
 from jaxchild.files import read_array, read_versioned_json, write_array, write_versioned_json
-from jaxchild.locking import LOCK_NAME
+from jaxchild.locking import LOCK_FILES
 from jaxchild.settings import flatten
 
 CONTROLS, EVALUATION, EARLIER, REPORT = "controls", "evaluation", "earlier", "report.html"
@@ -32,7 +32,7 @@ _PACKAGES = ("jaxchild", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "
 def make_folder(folder: Path, kind: str = "run") -> None:
     """Make the folder if need be. One that holds anything but that `kind` is refused and left untouched."""
     if folder.exists() and not (folder / f"{kind}.json").is_file():
-        leftovers = (LOCK_NAME, ".partial-")
+        leftovers = (*LOCK_FILES, ".partial-")
         if not folder.is_dir() or any(not entry.name.startswith(leftovers) for entry in folder.iterdir()):
             raise InputError(f"{folder} exists and is not a {kind}. Choose a new or empty folder with --out.")
     folder.mkdir(parents=True, exist_ok=True)
