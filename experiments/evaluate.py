@@ -38,13 +38,7 @@ def evaluate(
     ] = None,
     skip: options.Skip = None,
     fresh: Annotated[bool, Option("--fresh", help="Forget what earlier evaluations were given.")] = False,
-    suite: Annotated[
-        list[Path] | None,
-        Option(
-            metavar="FILE",
-            help="Sentences in conditions and regions: a table, or SyntaxGym's JSON. Repeatable.",
-        ),
-    ] = None,
+    suite: options.Suites = None,
     follow: Annotated[
         list[str] | None,
         Option(

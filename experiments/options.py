@@ -54,6 +54,14 @@ Pairs = Annotated[
         "--pairs", metavar="PATH", help="Minimal pairs: a file, a folder, zorro or blimp. Repeatable."
     ),
 ]
+Suites = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--suite",
+        metavar="FILE",
+        help="Sentences in conditions and regions: a table, or SyntaxGym's JSON. Repeatable.",
+    ),
+]
 Categories = Annotated[
     Path | None,
     typer.Option("--categories", metavar="FILE", help="A Wordbank export, or a table of word and category."),

@@ -125,11 +125,11 @@ class Measure:
             found.note or ONE_SEED * alone,
         )
 
-    def contrast(self, other: "Measure") -> Comparison:
+    def contrast(self, other: "Measure", may_pair: bool = True) -> Comparison:
         """This model minus the other, seed by seed if they have the same seeds. For perplexity, in nats."""
         if self.items != other.items:
             raise ValueError(f"{self.model} and {other.model} took different tests for {self.metric}.")
-        paired = tuple(self.seeds) == tuple(other.seeds)
+        paired = may_pair and tuple(self.seeds) == tuple(other.seeds)
         return compare_scores(self._side, other._side, paired, one_row_is_fixed=False, **self._design)
 
     @property

@@ -16,7 +16,7 @@ from jaxchild.runs.folder import package_versions
 from jaxchild.runs.run import Run
 from jaxchild.settings import flatten
 
-_STATISTICS = (
+STATISTICS = (
     "Intervals and two-sided tests are t intervals that add the variance between seeds to that between test "
     "items, with Satterthwaite's degrees of freedom. Items were clustered by session or paradigm where "
     f"there were {FEWEST_CLUSTERS} or more. Each family of tests was corrected by Holm's (1979) method."
@@ -32,11 +32,13 @@ _MOST_NAMED = 6
 
 
 def methods_section(
-    runs: Sequence[Run], results: Sequence[Results], statistics: str = _STATISTICS
+    runs: Sequence[Run], results: Sequence[Results], statistics: str = STATISTICS, names: Sequence[str] = ()
 ) -> Section:
     """The methods of one run or of a study's many. What several runs share is said once."""
     analyses = list(dict.fromkeys(analysis for each in results for analysis in each.analyses))
-    data, models = (_by_text(runs, describe) for describe in (_data, _model))
+    data, models = (
+        _by_text(runs, names or list(map(run_label, runs)), describe) for describe in (_data, _model)
+    )
     paragraphs = {
         "Data": data,
         "Models": models,
@@ -50,10 +52,10 @@ def methods_section(
     )
 
 
-def _by_text(runs: Sequence[Run], describe: Any) -> list[str]:
+def _by_text(runs: Sequence[Run], titles: Sequence[str], describe: Any) -> list[str]:
     labels: dict[str, list[str]] = {}
-    for run in runs:
-        labels.setdefault(describe(run), []).append(run_label(run))
+    for run, title in zip(runs, titles, strict=True):
+        labels.setdefault(describe(run), []).append(title)
     return [
         f"For {_listed(names, len(names))}: " * (len(labels) > 1) + text for text, names in labels.items()
     ]

@@ -15,15 +15,14 @@ _LEAST_CPU_SECONDS_PER_STEP = 2e-3
 
 def size_table(plan: Plan, seeds: int) -> tuple[list[str], list[list[str]]]:
     rows = []
-    for each in plan.conditions:
+    for each in plan.runs:
         experiment, task = each.experiment, each.experiment.task
         sentences = experiment.corpus.sentences("train")
         sizes = (len(sentences), sum(map(len, sentences)), len(each.removed), len(experiment.vocabulary))
         work = [f"{count:,}" for count in (task.parameters, seeds, task.most_steps)] if task else ["–"] * 3
-        corpus = experiment.corpus.name + " (SYNTHETIC)" * experiment.corpus.synthetic
-        rows.append([each.name, corpus, *(f"{size:,}" for size in sizes), *work])
+        rows.append([each.name, each.corpus_label, *(f"{size:,}" for size in sizes), *work])
     header = [
-        "condition",
+        "run",
         "corpus",
         "training utterances",
         "training tokens",
@@ -38,7 +37,7 @@ def size_table(plan: Plan, seeds: int) -> tuple[list[str], list[list[str]]]:
 
 def most_training_time(plan: Plan, seeds: int, hardware: Hardware) -> timedelta:
     """From each step's FLOPs and bytes, at this device's measured rates, if no seed stops early."""
-    tasks = [each.experiment.task for each in plan.conditions if each.experiment.task]
+    tasks = [each.experiment.task for each in plan.runs if each.experiment.task]
     if not tasks:
         return timedelta()
     rates, seconds = Limit(tasks[0], hardware, seeds, roughly=True).measure(), 0.0

@@ -1,169 +1,130 @@
-"""A study's page: its conditions side by side, and then each one's own results."""
+"""A study's page: its conditions side by side, then each one's own results, and the methods."""
 
-import re
-import textwrap
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from experiments.analysis.summary import number, p_value
-from experiments.analysis.tidy import Row, grouped, where
-from experiments.report import REPORT
-from experiments.report.acquisition_section import acquisition_section
-from experiments.report.canvas import save_figure
-from experiments.report.embedding_sections import embeddings_section
-from experiments.report.figures import file_name, pair_plans
-from experiments.report.page import Block, Section, Table, write_page
-from experiments.report.poster import CHOICES
-from experiments.report.published import CAVEAT, PUBLISHED
-from experiments.report.sections import Tables, cloze_section, comparison_section, pair_sections, showing
-from experiments.report.srn_sections import (
-    exact_section,
-    objection_section,
-    prediction_section,
-    withheld_section,
-)
+from experiments.analysis.blocks import Block, Plot, Section, Table
+from experiments.analysis.results import Results
+from experiments.report.methods import STATISTICS, methods_section
+from experiments.report.page import write_page
+from experiments.report.plots import drawn, picture_files
+from experiments.report.published import CAVEAT, CHOICES, PUBLISHED
+from experiments.report.run_report import side_by_side, stored_sections
 from experiments.study.estimate import size_table
-from experiments.study.figure import draw_conditions
+from experiments.study.figure import draw_conditions, panels_of
+from experiments.study.folder import StudyFolder
+from experiments.study.inputs import Planned
+from experiments.study.plan import Plan
+from experiments.study.removal import described
+from experiments.study.removed import removed_section
 from experiments.study.running import Runner
+from experiments.study.scores import Score
+from experiments.study.summary import contrasts_table, means_table
+from experiments.study.tables import Row
 from jaxchild.data.corpus import SYNTHETIC_NOTICE
+from jaxchild.runs.folder import REPORT
+from jaxchild.runs.run import load_run
 
-Stored = Mapping[str, Mapping[str, Any]]
-_HEADLINE = re.compile(
-    r"(val|test)_(pseudo_)?perplexity|cloze_accuracy|pairs/[^/]+/accuracy|(exact|acquisition)/.+"
+_FIGURE = (
+    "Each condition's mean and interval. Only scores on the same items, and perplexities under the same "
+    "vocabulary, share a panel. A baseline is counted on that condition's own input."
 )
-_MOST_PANELS = 9
-_BY_MODEL = ("pair_accuracy", "objection", "objection_parts")
-_BY_SUITE = ("pair_suites", "pair_coverage", "pair_unknown_words")
-
-
-def summary_table(summary: Sequence[Row], headline: bool = True) -> Table:
-    def cells(row: Row) -> list[str]:
-        digits = 3 if abs(row["mean"]) < 10 else 2
-
-        def interval(low: float | None, high: float | None) -> str:
-            return "–" if low is None else f"{number(low, digits)} to {number(high, digits)}"
-
-        return [
-            row["metric"].removesuffix("/accuracy"),
-            row["condition"],
-            str(row["seeds"] or "counted"),
-            number(row["mean"], digits),
-            interval(row["low"], row["high"]),
-            number(row["difference"], digits),
-            interval(row["difference_low"], row["difference_high"]),
-            p_value(row["p"]),
-        ]
-
-    rows = [cells(row) for row in summary if bool(_HEADLINE.fullmatch(row["metric"])) == headline]
-    header = ["metric", "condition", "seeds", "mean", "95% interval", "difference", "95% interval", "p"]
-    caption = (
-        "Means and t intervals over seeds. Accuracies run from 0 to 1." if headline else "Every other metric."
-    )
-    references = {row["reference"] for row in summary} - {None}
-    if references:
-        caption += f" Differences are from '{references.pop()}', seed by seed, on the same items."
-        return Table(caption, header, rows, 2, folded=not headline)
-    return Table(caption, header[:5], [row[:5] for row in rows], 2, folded=not headline)
 
 
 def write_study_report(
     runner: Runner,
-    scores: Sequence[Row],
-    summary: Sequence[Row],
-    found: Stored,
+    folder: StudyFolder,
+    scores: Sequence[Score],
+    tables: Mapping[str, Sequence[Row]],
+    found: Mapping[str, Results],
     notices: Sequence[str],
     with_figures: bool,
-) -> None:
+) -> Path:
     plan, study = runner.plan, runner.plan.study
-    corpora = {each.experiment.corpus.name: each.experiment.corpus.synthetic for each in plan.conditions}
-    title = f"{study.name}: " + ", ".join(
-        name + " (SYNTHETIC)" * synthetic for name, synthetic in corpora.items()
-    )
-    merged = _side_by_side(found)
-    show = showing(_draw(runner.folder, title, scores, summary, merged) if with_figures else {})
-    overview: list[Block] = [
-        study.description,
-        summary_table(summary),
-        show("conditions", "Each seed, and the mean with its interval over seeds."),
-        summary_table(summary, headline=False),
-        "The intervals cover the variation between seeds, not between children, samples or test items. No "
-        "p is corrected for the number of comparisons. study.csv has every score, and runs/ each "
-        "condition's own report.",
-        Table("The conditions.", *size_table(plan, len(runner.seeds)), 2),
-    ]
+    title = f"{study.name}: " + ", ".join(dict.fromkeys(each.corpus_label for each in plan.runs))
+    # One run stands for each condition here. The summary has all its samples.
+    first = {
+        name + " sample 1" * (len(runs) > 1): found[name]
+        for name, runs in plan.conditions.items()
+        if name in found
+    }
     sections = [
-        Section("Summary", overview),
+        Section("Summary", list(_summary(runner, scores, tables))),
+        removed_section(plan),
         Section("Published figures", [CAVEAT, PUBLISHED] if study.published else []),
-        *pair_sections(merged, show),
-        objection_section(merged),
+        *side_by_side(first),
     ]
-    if study.details:
-        sections += [
-            section for name, stored in found.items() for section in _details(runner.folder, name, stored)
-        ]
-    skipped = dict.fromkeys(
-        notice for stored in found.values() for notice in stored["skipped"] if "--skip" not in notice
-    )
-    sections.append(Section("Skipped", list(skipped)))
-    if any(each.experiment.config.architecture.generates_data for each in plan.conditions):
-        sections.append(Section("Our choices", [CHOICES]))
-    made_up = [name for name, synthetic in corpora.items() if synthetic]
-    synthetic = [f"{', '.join(made_up)}: {SYNTHETIC_NOTICE}"] if made_up else []
-    write_page(runner.folder / REPORT, title, [*synthetic, *notices], sections)
+    if with_figures:
+        sections = drawn(sections, folder.path / "figures", title)
+        folder.files += picture_files(sections)
+    for name, results in first.items() if study.details else ():
+        sections += [Section(f"{name}: {each.title}", each.blocks) for each in stored_sections(results)]
+    skipped = (notice for results in found.values() for notice in results.skipped if "--skip" not in notice)
+    is_generated = any(each.experiment.config.architecture.generates_data for each in plan.runs)
+    sections += [
+        Section("Skipped", list(dict.fromkeys(skipped))),
+        Section("Our choices", [CHOICES] * is_generated),
+        _methods(runner, found),
+    ]
+    corpora = (each.experiment.corpus for each in plan.runs)
+    made_up = ", ".join(dict.fromkeys(corpus.name for corpus in corpora if corpus.synthetic))
+    synthetic = [f"{made_up}: {SYNTHETIC_NOTICE}"] * bool(made_up)
+    write_page(path := folder.new_file(REPORT), title, [*synthetic, *notices], sections)
+    return path
 
 
-def _side_by_side(found: Stored) -> Tables:
-    """Each condition's own rows under its name, without the baselines that every run repeats."""
-    merged = defaultdict[str, list[Row]](list)
-    for name, stored in found.items():
-        tables = stored["tables"]
-        for table in _BY_MODEL:
-            merged[table] += [
-                {**row, "model": name} for row in where(tables.get(table, []), model=stored["label"])
-            ]
-        known = set(grouped(merged["pair_suites"], "suite"))
-        for table in _BY_SUITE:
-            merged[table] += [row for row in tables.get(table, []) if row["suite"] not in known]
-    return merged
+def _summary(runner: Runner, scores: Sequence[Score], tables: Mapping[str, Sequence[Row]]) -> Iterator[Block]:
+    plan = runner.plan
+    yield plan.study.description
+    if panels := panels_of(scores):
+        draw = partial(draw_conditions, panels=panels, order=list(plan.conditions))
+        yield Plot("conditions", "conditions", _FIGURE, draw)
+    for headline in (True, False):
+        yield means_table(tables["summary"], headline)
+        yield contrasts_table(plan, tables["contrasts"], headline)
+    yield Table("The runs.", *size_table(plan, len(runner.seeds)), 2, folded=len(plan.runs) > 8)
+    yield "study.csv has every score, contrasts.csv every test, and runs/ each run's own report."
 
 
-def _draw(
-    folder: Path, source: str, scores: Sequence[Row], summary: Sequence[Row], merged: Tables
-) -> dict[str, Path]:
-    metrics = grouped((row for row in summary if _HEADLINE.fullmatch(row["metric"])), "metric")
-    # A metric that only one condition has compares nothing.
-    shown = ([rows for rows in metrics.values() if len(rows) > 1] or list(metrics.values()))[:_MOST_PANELS]
-    plans = list(pair_plans(merged))
-    if shown:
-        plans.append(
-            (
-                "conditions",
-                "conditions",
-                partial(draw_conditions, summary=[row for rows in shown for row in rows], scores=scores),
-            )
+def _methods(runner: Runner, found: Mapping[str, Results]) -> Section:
+    plan = runner.plan
+    first = [each for each in runner.standing if each.name in plan.conditions]
+    statistics = [
+        STATISTICS,
+        "The contrasts on the summary's measures were one family, and all others a second.",
+    ]
+    if len(plan.runs) > len(plan.conditions):
+        statistics.append(
+            "Where a condition had several samples, each sample's mean over seeds took the place of a seed, "
+            "and the sizes above are those of the first. Samples were paired within one child's input."
         )
-    drawn = {}
-    for name, title, draw in plans:
-        png, pdf = (folder / "figures" / f"{file_name(name)}.{kind}" for kind in ("png", "pdf"))
-        save_figure(draw, textwrap.fill(f"{source}: {title}", 95), png, pdf)
-        drawn[name] = png
-    return drawn
+    if plan.study.choose:
+        statistics.append("Only the condition with the lowest mean validation loss saw any test item.")
+    runs = [load_run(runner.run_folder(each)) for each in first]
+    section = methods_section(runs, list(found.values()), " ".join(statistics), [each.name for each in first])
+    return Section(section.title, [_design(plan), *section.blocks])
 
 
-def _details(folder: Path, name: str, stored: Mapping[str, Any]) -> Iterator[Section]:
-    tables = defaultdict[str, list[Row]](list, stored["tables"])
-    show = showing({picture: folder / path for picture, path in stored["pictures"].items()})
-    sections = (
-        exact_section(tables, show),
-        withheld_section(tables),
-        prediction_section(tables, show),
-        comparison_section(tables, show),
-        cloze_section(tables),
-        embeddings_section(tables, show),
-        acquisition_section(tables, show),
+def _design(plan: Plan) -> str:
+    groups: dict[str, list[str]] = {}
+    for name, runs in plan.conditions.items():
+        groups.setdefault(_input(runs), []).append(name)
+    sentences = [f"The input of {', '.join(names)} was {text}." for text, names in groups.items()]
+    return " ".join(
+        ["Design.", *sentences, "Every condition on one child's input had the same held-out sets."]
     )
-    for section in sections:
-        yield Section(f"{name}: {section.title[0].lower()}{section.title[1:]}", section.blocks)
+
+
+def _input(runs: Sequence[Planned]) -> str:
+    keys, text = runs[0].condition.keys, "the training split"
+    if keys.by_age:
+        oldest = "on" if keys.max_age is None else f"to {keys.max_age:g}"
+        text += f" from month {keys.min_age or 0:g} {oldest}"
+    if runs[0].cut:
+        tokens = max(sum(map(len, each.experiment.corpus.sentences("train"))) for each in runs)
+        count = "a random sample" if len(runs) == 1 else f"{len(runs)} random samples"
+        text = f"{count} of whole utterances from {text}, of about {round(tokens, -2):,} tokens"
+    if runs[0].removed:
+        text += f", less {len(runs[0].removed):,} utterances removed by {described(keys)}"
+    return text + ", with the whole split's vocabulary" * (keys.by_age or keys.whole_vocabulary)

@@ -1,139 +1,165 @@
-"""A study's tidy table, its intervals over seeds, and its paired differences."""
+"""Each condition's scores on each metric, over its seeds and its samples of the input."""
 
-import math
-from collections.abc import Mapping, Sequence
-from statistics import fmean, stdev
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
 
-from scipy.stats import t
+import numpy as np
 
-from experiments.analysis.tidy import Row, grouped, where
-from experiments.study.plan import Planned, same_measure
+from experiments.analysis.held_out import HeldOut
+from experiments.analysis.measures import Measure
+from experiments.analysis.results import Results
+from experiments.analysis.systems import System
+from experiments.analysis.wording import plain
+from experiments.study.inputs import Planned
 from jaxchild.runs.run import Run
 
-_COUNTS = ("/pairs", "/ties")
+LOSSES = ("val_loss", "val_pseudo_loss")
 
 
-def score_rows(
-    planned: Planned, run: Run, seeds: Sequence[int], findings: Mapping[str, Any] | None
-) -> list[Row]:
-    """One row for each seed and metric. Without `findings`, only those of validation."""
-    task, corpus = planned.experiment.task, planned.experiment.corpus
-    is_pseudo = task and task.template.best.objective in ("cbow", "masked")
-    rows: list[Row] = []
-    val_losses = {(row["seed"], row["epoch"]): row["val_loss"] for row in run.curves()}
-    perplexities = ("val_perplexity", "test_perplexity") if findings else ("val_perplexity",)
-    usable = run.seeds
-    for entry in run.results["seeds"]:
-        seed = entry["seed"]
-        if seed not in usable or (task and seed not in seeds):
-            continue
-        metrics = {"val_loss": val_losses.get((seed, entry["best_epoch"]))}
-        metrics |= {name: entry["metrics"].get(name) for name in perplexities}
-        if is_pseudo:
-            metrics = {name.replace("_", "_pseudo_"): value for name, value in metrics.items()}
-        if findings:
-            metrics |= dict(findings["metrics"]).get(seed, {})
-            by_phenomenon = where(
-                findings["tables"].get("pair_accuracy", []),
-                model=findings["label"],
-                seed=seed,
-                level="phenomenon",
-            )
-            metrics |= {
-                f"pairs/{row['suite']}/accuracy/{row['phenomenon']}": row["accuracy"] for row in by_phenomenon
-            }
-        key = {
-            "corpus": corpus.name + " (SYNTHETIC)" * corpus.synthetic,
-            "condition": planned.name,
-            "seed": seed if task else None,
-        }
-        rows += [
-            {**key, "metric": name, "value": value} for name, value in metrics.items() if value is not None
-        ]
-    return rows
+@dataclass(frozen=True)
+class RunScore:
+    """One run's value of one metric for each seed. A count or a training loss has no `measure` by item."""
+
+    planned: Planned
+    values: Mapping[int | None, float]
+    measure: Measure | None
+    baseline: Measure | None = None
 
 
-def lowest_validation_loss(scores: Sequence[Row], seeds: int) -> str | None:
-    """The condition with the lowest mean, among those that lost no seed."""
-    losses = grouped((row for row in scores if row["metric"] in ("val_loss", "val_pseudo_loss")), "condition")
-    means = {name: fmean(row["value"] for row in rows) for name, rows in losses.items() if len(rows) == seeds}
-    return min(means, key=lambda name: means[name], default=None)
+@dataclass(frozen=True)
+class Score:
+    """One condition on one metric. With several runs, its replicates are samples, and otherwise seeds."""
+
+    condition: str
+    metric: str
+    runs: Sequence[RunScore]
+
+    @property
+    def values(self) -> list[float]:
+        return [value for run in self.runs for value in run.values.values()]
+
+    @property
+    def mean(self) -> float:
+        return fmean(fmean(run.values.values()) for run in self.runs)
+
+    @property
+    def seeds(self) -> int:
+        return max(sum(seed is not None for seed in run.values) for run in self.runs)
+
+    @property
+    def replicates(self) -> str:
+        """Its numbers of samples and seeds, in words."""
+        samples = [f"{len(self.runs)} samples"] * (len(self.runs) > 1)
+        seeds = [f"{self.seeds} seed{'s' * (self.seeds > 1)}"] * bool(self.seeds)
+        return " × ".join(samples + seeds) or "counted"
+
+    @property
+    def label(self) -> str:
+        return self.measure.label if self.measure else plain(self.metric).replace("val ", "validation ")
+
+    @property
+    def has_one_test(self) -> bool:
+        """False where each sample has its own, as with perplexities under the samples' own vocabularies."""
+        return len({run.measure and run.measure.items for run in self.runs}) == 1
+
+    @cached_property
+    def measure(self) -> Measure | None:
+        """The scores with a row for each replicate. A sample's row is the mean of its seeds."""
+        measures = [run.measure for run in self.runs if run.measure]
+        if len(measures) < 2:
+            return next(iter(measures), None)
+        items = measures[0].items if self.has_one_test else "/".join(each.items for each in measures)
+        pooled = replace(measures[0], items=items, seeds=tuple(run.planned.draw or 0 for run in self.runs))
+        # Samples share their held-out utterances, whatever their vocabularies.
+        if self.has_one_test or (pooled.scale == "perplexity" and _have_one_design(measures)):
+            return replace(pooled, scores=np.array([each.scores.mean(0) for each in measures]))
+        totals = np.array([[np.average(each.scores.mean(0), weights=each.weights)] for each in measures])
+        count = min(each.count or each.scores.shape[1] for each in measures)
+        return replace(pooled, scores=totals, weights=None, clusters=None, count=count)
 
 
-def summarise(scores: Sequence[Row], conditions: Mapping[str, Planned], reference: str | None) -> list[Row]:
-    """For each metric and condition, t intervals of the seeds and of their gaps from the reference."""
-    base = conditions.get(reference or "")
-    measures_alike = {
-        name: base and same_measure(each.experiment, base.experiment) for name, each in conditions.items()
+def _have_one_design(measures: Sequence[Measure]) -> bool:
+    return all(np.array_equal(np.asarray(each.weights), np.asarray(measures[0].weights)) for each in measures)
+
+
+def run_scores(
+    planned: Planned, run: Run, seeds: Sequence[int], results: Results | None, cache_folder: Path
+) -> dict[str, RunScore]:
+    """A run's scores by metric, for the study's seeds. Without `results`, only those of validation."""
+    if results is not None:
+        measures, baselines = results.measures, next(iter(results.baselines.values()), {})
+    elif run.config.objective.scores_sentences:
+        validation = HeldOut(System.of(run, planned.name, cache_folder), "val")
+        measure = validation.perplexity("val_perplexity", "validation perplexity")
+        measures, baselines = {measure.metric: measure}, {}
+    else:
+        measures, baselines = {}, {}
+    measures = {metric: each.of_seeds(seeds) for metric, each in measures.items()}
+    values = defaultdict[str, dict[int | None, float]](dict)
+    for seed, metric, value in _recorded(planned, run, seeds, results):
+        values[metric][seed] = value
+    for metric, each in measures.items():
+        values[metric] = dict(zip(each.seeds or [None], each.values.tolist(), strict=False)) | values[metric]
+    return {
+        metric: RunScore(planned, own, measures.get(metric), baselines.get(metric))
+        for metric, own in values.items()
+        if own
     }
-    summary: list[Row] = []
-    for metric, by_metric in grouped(scores, "metric").items():
-        standard = {row["seed"]: row["value"] for row in where(by_metric, condition=reference)}
-        for name, rows in grouped(by_metric, "condition").items():
-            own = {row["seed"]: row["value"] for row in rows}
-            is_paired = (
-                base
-                and name != reference
-                and _comparable(metric, conditions[name], base, bool(measures_alike[name]))
-            )
-            gaps = _paired(own, standard) if is_paired else []
-            mean, sd, low, high, _ = _interval(list(own.values()))
-            difference, _, difference_low, difference_high, p = _interval(gaps)
-            summary.append(
-                {
-                    "corpus": rows[0]["corpus"],
-                    "condition": name,
-                    "metric": metric,
-                    "seeds": sum(seed is not None for seed in own),
-                    "mean": mean,
-                    "sd": sd,
-                    "low": low,
-                    "high": high,
-                    "reference": reference if gaps else None,
-                    "difference": difference,
-                    "difference_low": difference_low,
-                    "difference_high": difference_high,
-                    "p": p,
-                }
-            )
-    return summary
 
 
-def _comparable(metric: str, first: Planned, second: Planned, measures_alike: bool) -> bool:
-    """Whether both were scored on the same items."""
-    one, other = first.experiment, second.experiment
-    if metric.startswith("pairs/"):
-        return not metric.endswith(_COUNTS)
-    if metric.startswith("acquisition/"):
-        # Each model has its own words with a fitted age.
-        return False
-    if metric.startswith("objection/"):
-        return set(one.vocabulary.words) == set(other.vocabulary.words)
-    if metric.startswith(("val_", "test_", "exact/", "fronted/", "auxiliary/")):
-        return measures_alike
-    # Clozes and word sets are chosen by what training holds.
-    return one.corpus.fingerprint == other.corpus.fingerprint and one.vocabulary == other.vocabulary
+def _recorded(
+    planned: Planned, run: Run, seeds: Sequence[int], results: Results | None
+) -> Iterator[tuple[int | None, str, float]]:
+    """The seed, name and value of what training and the evaluation recorded."""
+    is_trained, usable = planned.experiment.task is not None, run.seeds
+    pseudo = "pseudo_" * run.config.objective.measure.startswith("pseudo")
+    losses = {(row["seed"], row["epoch"]): row["val_loss"] for row in run.curves()}
+    for entry in run.results["seeds"]:
+        if (seed := entry["seed"]) not in usable or (is_trained and seed not in seeds):
+            continue
+        metrics = {f"val_{pseudo}loss": losses.get((seed, entry["best_epoch"]))}
+        for split in ("val",) if results is None else ("val", "test"):
+            metrics[f"{split}_{pseudo}perplexity"] = entry["metrics"].get(f"{split}_perplexity")
+        metrics |= {} if results is None else results.metrics.get(seed, {})
+        yield from (
+            (seed if is_trained else None, name, value)
+            for name, value in metrics.items()
+            if value is not None
+        )
 
 
-def _paired(own: Mapping[int | None, float], standard: Mapping[int | None, float]) -> list[float]:
-    """Seed by seed. An n-gram's one value stands against every seed."""
-    if None in own or None in standard:
-        return [value - other for value in own.values() for other in standard.values()]
-    return [value - standard[seed] for seed, value in own.items() if seed in standard]
+def by_condition(runs: Sequence[Mapping[str, RunScore]]) -> list[Score]:
+    """The runs' scores, gathered by metric and then by condition."""
+    gathered = defaultdict[str, dict[str, list[RunScore]]](lambda: defaultdict(list))
+    for scores in runs:
+        for metric, each in scores.items():
+            gathered[metric][each.planned.condition.name].append(each)
+    return [Score(name, metric, own) for metric, named in gathered.items() for name, own in named.items()]
 
 
-def _interval(values: Sequence[float]) -> tuple[float | None, ...]:
-    """The mean, the SD, the ends of the 95% interval, and the two-sided p of a mean of zero."""
-    if len(values) < 2:
-        return (float(values[0]) if values else None, None, None, None, None)
-    mean, sd, freedom = fmean(values), stdev(values), len(values) - 1
-    error = sd / math.sqrt(len(values))
-    radius = float(t.ppf(0.975, freedom)) * error
-    return (
-        mean,
-        sd,
-        mean - radius,
-        mean + radius,
-        float(2 * t.sf(abs(mean) / error, freedom)) if sd > 1e-12 else None,
-    )
+def headline_metrics(scores: Sequence[Score]) -> list[str]:
+    """The analyses' headlines; the pairs set apart; and a suite's mean where no paradigm is large enough."""
+    metrics = {each.metric for each in scores}
+
+    def is_headline(score: Score) -> bool:
+        suite, _, name = score.metric.rpartition("/")
+        is_only_mean = name == "accuracy" and f"{suite}/headline_accuracy" not in metrics
+        if suite.startswith("pairs/") and (is_only_mean or name == "unheard_accuracy"):
+            return True
+        return bool(score.measure and score.measure.headline)
+
+    return list(dict.fromkeys(each.metric for each in scores if is_headline(each)))
+
+
+def lowest_validation_loss(scores: Sequence[Score], seeds: int, samples: Mapping[str, int]) -> str | None:
+    """The condition with the lowest mean, among those that lost no seed and no sample."""
+    whole = [
+        each
+        for each in scores
+        if each.metric in LOSSES and len(each.values) == seeds * samples[each.condition]
+    ]
+    return min(whole, key=lambda each: each.mean).condition if whole else None

@@ -1,57 +1,73 @@
 """Which of a corpus's utterances a condition keeps. Only `child` touches the held-out splits."""
 
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import compress
+from typing import Any
 
-import numpy as np
-
+from jaxchild.data import subsets
 from jaxchild.data.corpus import Corpus
-from jaxchild.errors import InputError, unknown_name
+from jaxchild.errors import InputError
+from jaxchild.settings import checked, flag, real, whole
 
 # Places in a corpus's utterances.
 Rows = list[int]
 
 
+def text(default: str | None = None) -> Any:
+    return checked(default, "text in quotes", lambda value: isinstance(value, str) and bool(value))
+
+
 @dataclass(frozen=True)
 class Selection:
-    """`draw` seeds the random samples."""
+    """A condition's keys that choose its input. The samples' random seeds count up from `draw`."""
 
-    child: str | None = None
-    tokens: int | str | None = None
-    share: float | None = None
-    remove: str | None = None
-    remove_like: str | None = None
-    draw: int = 0
+    child: str | None = text()
+    min_age: float | None = real(None, "a number of months, 0 or more", lambda value: value >= 0)
+    max_age: float | None = real(None, "a number of months, 0 or more", lambda value: value >= 0)
+    tokens: int | str | None = checked(
+        None,
+        'a whole number, or "smallest"',
+        lambda value: value == "smallest" or (type(value) is int and value > 0),
+    )
+    share: float | None = real(None, "a number above 0, up to 1", lambda value: 0 < value <= 1)
+    draw: int = whole(0, least=0, most=2**32 - 1)
+    samples: int = whole(1, most=1000)
+    whole_vocabulary: bool = flag(False)
+    remove: str | None = text()
+    remove_class: str | None = text()
+    remove_relation: str | None = text()
+    remove_like: str | None = text()
 
     def __post_init__(self) -> None:
-        for first, second in (("tokens", "share"), ("remove", "remove_like")):
-            if getattr(self, first) and getattr(self, second):
-                raise InputError(f"It has both {first} and {second}. Keep one.")
+        if self.tokens and self.share:
+            raise InputError("It has both tokens and share. Keep one.")
+        if self.removes and self.remove_like:
+            raise InputError("It has both remove_like and something to remove. Keep one.")
         try:
             re.compile(self.remove or "")
-        except re.error as error:
+        except (re.error, RecursionError, OverflowError) as error:
             raise InputError(f"remove is not a regular expression: {error}.") from None
         if "\b" in (self.remove or ""):
             raise InputError(
                 "In double quotes, TOML reads \\b as a backspace. Put the pattern in single quotes."
             )
 
+    @property
+    def removes(self) -> bool:
+        return bool(self.remove or self.remove_class or self.remove_relation)
 
-def children_of(corpus: Corpus) -> list[str]:
-    """A recording of two children, named "A & B", counts for each."""
-    return sorted(
-        {name for utterance in corpus.utterances for name in (utterance.child or "").split(" & ") if name}
-    )
+    @property
+    def by_age(self) -> bool:
+        return self.min_age is not None or self.max_age is not None
 
 
 def rows_of_child(corpus: Corpus, child: str | None) -> Rows:
+    rows = range(len(corpus.utterances))
     if child is None:
-        return list(range(len(corpus.utterances)))
-    if child not in children_of(corpus):
-        raise unknown_name("child", child, children_of(corpus))
-    return [row for row, each in enumerate(corpus.utterances) if child in (each.child or "").split(" & ")]
+        return list(rows)
+    return list(compress(rows, subsets.heard_by([each.child for each in corpus.utterances], [child])))
 
 
 def training_rows(corpus: Corpus, rows: Rows) -> Rows:
@@ -62,45 +78,26 @@ def training_tokens(corpus: Corpus, rows: Rows) -> int:
     return sum(len(corpus.utterances[row].tokens) for row in training_rows(corpus, rows))
 
 
+def within_ages(corpus: Corpus, rows: Rows, chosen: Selection) -> Rows:
+    if not chosen.by_age:
+        return rows
+    training = training_rows(corpus, rows)
+    ages = [corpus.utterances[row].age_months for row in training]
+    if set(ages) == {None}:
+        raise InputError(f"The corpus '{corpus.name}' gives no ages. Leave out min_age and max_age.")
+    return without(rows, compress(training, ~subsets.within_ages(ages, chosen.min_age, chosen.max_age)))
+
+
 def within_budget(corpus: Corpus, rows: Rows, tokens: int, draw: int) -> Rows:
-    """A random sample of the training utterances. A smaller budget's sample lies inside a larger one's."""
-    if tokens > (held := training_tokens(corpus, rows)):
-        raise InputError(f"It asks for {tokens:,} training tokens, and there are {held:,}. Lower tokens.")
-    shuffled = np.random.RandomState(draw).permutation(training_rows(corpus, rows))
-    totals = np.cumsum([len(corpus.utterances[row].tokens) for row in shuffled])
-    return without(rows, shuffled[totals > tokens].tolist())
-
-
-def matching(corpus: Corpus, rows: Rows, pattern: str) -> Rows:
-    """The training utterances whose tokens, joined by spaces, hold the pattern."""
-    found = [
-        row
-        for row in training_rows(corpus, rows)
-        if re.search(pattern, " ".join(corpus.utterances[row].tokens))
-    ]
-    if not found:
+    training = training_rows(corpus, rows)
+    lengths = [len(corpus.utterances[row].tokens) for row in training]
+    if tokens > sum(lengths):
         raise InputError(
-            f"No training utterance matches '{pattern}'. It is tried on tokens with spaces between."
+            f"It asks for {tokens:,} training tokens, and there are {sum(lengths):,}. Lower tokens."
         )
-    return found
+    return without(rows, compress(training, ~subsets.within_budget(lengths, tokens, draw)))
 
 
-def matched_sample(corpus: Corpus, rows: Rows, model: Rows, draw: int) -> Rows:
-    """As many other training utterances as `model` has, each as near in length as can be."""
-    by_length = defaultdict(list)
-    for row in np.random.RandomState(draw).permutation(without(training_rows(corpus, rows), model)).tolist():
-        by_length[len(corpus.utterances[row].tokens)].append(row)
-    if sum(map(len, by_length.values())) < len(model):
-        raise InputError(
-            "The pattern matches over half of training, so no removal of its size avoids it. Narrow it."
-        )
-    sample = []
-    for wanted in sorted(len(corpus.utterances[row].tokens) for row in model):
-        _, nearest = min((abs(length - wanted), length) for length, left in by_length.items() if left)
-        sample.append(by_length[nearest].pop())
-    return sorted(sample)
-
-
-def without(rows: Rows, removed: Sequence[int]) -> Rows:
+def without(rows: Rows, removed: Iterable[int]) -> Rows:
     gone = set(removed)
     return [row for row in rows if row not in gone]

@@ -1,133 +1,133 @@
 """A study file, read and checked, with each list of values spread into conditions."""
 
+import os
 import re
-import tomllib
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from importlib import resources
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+from experiments.analysis.request import PUBLIC_SUITES
 from experiments.evaluating import check_parts
-from experiments.study.selection import Selection
-from jaxchild.config import SECTIONS, Config, load_config, setting_names
-from jaxchild.data.text import read_text
+from experiments.study.selection import Selection, text
+from jaxchild.config import SECTIONS, Config, is_settings_file, load_config, setting_names
+from jaxchild.data.text import parse_toml, read_text
 from jaxchild.errors import InputError, unknown_name
-from jaxchild.settings import flatten
+from jaxchild.settings import build, checked, flag, flatten, real, whole
 
-_SHIPPED = Path(str(resources.files(__package__) / "shipped"))
-Rule = tuple[str, Callable[[Any], bool]]
-_TEXT: Rule = ("text in quotes", lambda value: isinstance(value, str) and bool(value))
-_FLAG: Rule = ("true or false", lambda value: isinstance(value, bool))
-_TABLE: Rule = ("a table", lambda value: isinstance(value, dict))
-_TEXTS: Rule = ("a list of texts", lambda value: isinstance(value, list) and all(map(_TEXT[1], value)))
-_STUDY_KEYS: dict[str, Rule] = {
-    "description": _TEXT,
-    "seeds": ("a whole number from 1", lambda value: type(value) is int and value > 0),
-    "reference": _TEXT,
-    "choose": _FLAG,
-    "details": _FLAG,
-    "published": _FLAG,
-    "pairs": _TEXTS,
-    "skip": _TEXTS,
-    "all": _TABLE,
-    "conditions": _TABLE,
-}
-_SELECTION_KEYS: dict[str, Rule] = {
-    "child": _TEXT,
-    "tokens": (
-        'a whole number, or "smallest"',
-        lambda value: value == "smallest" or (type(value) is int and value > 0),
-    ),
-    "share": ("a number above 0, up to 1", lambda value: type(value) in (int, float) and 0 < value <= 1),
-    "remove": _TEXT,
-    "remove_like": _TEXT,
-    "draw": ("a whole number from 0", lambda value: type(value) is int and 0 <= value < 2**32),
-}
-_CONDITION_KEYS: dict[str, Rule] = {
-    "config": _TEXT,
-    "corpus": _TEXT,
-    "compare": _TEXTS,
-    "each_child": _FLAG,
-    "needs_features": _FLAG,
-    **_SELECTION_KEYS,
-}
+SHIPPED = Path(str(resources.files(__package__) / "shipped"))
+
+
+def _are_texts(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(each, str) and each for each in value)
+
+
+def _texts() -> Any:
+    return checked((), "a list of texts", _are_texts)
+
+
+@dataclass(frozen=True)
+class ConditionKeys(Selection):
+    """What a condition's table may hold, beside its model's settings."""
+
+    config: str | None = text()
+    corpus: str | None = text()
+    compare: Sequence[str] = _texts()
+    each_child: bool = flag(False)
+    needs_features: bool = flag(False)
 
 
 @dataclass(frozen=True)
 class Condition:
-    """`factors` are the values that set it apart from the others of its table."""
+    """`factors` are the values that set it apart from the other conditions of its `table` in the file."""
 
     name: str
+    table: str
     config: Config
-    selection: Selection
+    keys: ConditionKeys
     factors: Mapping[str, Any]
-    corpus: str | None = None
-    compare: tuple[str, ...] = ()
-    each_child: bool = False
-    needs_features: bool = False
 
 
 @dataclass(frozen=True)
-class Study:
+class StudyKeys:
+    """What the top of a study file may hold."""
+
+    description: str = text("")
+    seeds: int = whole(3)
+    reference: str | None = text()
+    contrasts: Sequence[Sequence[str]] = checked(
+        (),
+        'a list of pairs of names, such as [["lstm", "bigram"]]',
+        lambda value: isinstance(value, list) and all(_are_texts(pair) and len(pair) == 2 for pair in value),
+    )
+    detect: float = real(0.02, "a number between 0 and 1", lambda value: 0 < value < 1)
+    choose: bool = flag(False)
+    details: bool = flag(False)
+    published: bool = flag(False)
+    pairs: Sequence[str] = _texts()
+    suites: Sequence[str] = _texts()
+    skip: Sequence[str] = _texts()
+    all: Any = checked(None, "a table", lambda value: isinstance(value, dict))
+    conditions: Any = checked(None, "a table", lambda value: isinstance(value, dict))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study(StudyKeys):
     path: Path
     conditions: tuple[Condition, ...]
-    description: str = ""
-    seeds: int = 3
-    reference: str | None = None
-    choose: bool = False
-    details: bool = False
-    published: bool = False
-    pairs: tuple[str, ...] = ()
-    skip: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
         return self.path.stem
 
+    def with_samples(self, samples: int) -> "Study":
+        """The study with this many samples in each condition that takes a sample."""
+        build(Selection, {"samples": samples})
+        changed = (replace(each, keys=replace(each.keys, samples=samples)) for each in self.conditions)
+        return replace(self, conditions=tuple(changed))
+
 
 def shipped_studies() -> list[str]:
-    return sorted(path.stem for path in _SHIPPED.glob("*.toml"))
+    return sorted(path.stem for path in SHIPPED.glob("*.toml"))
 
 
-def study_file(name_or_file: str) -> Path:
-    if name_or_file.lower().endswith(".toml"):
+def study_file(name_or_file: str | os.PathLike[str]) -> Path:
+    if is_settings_file(name_or_file):
         return Path(name_or_file)
     if name_or_file not in shipped_studies():
-        raise unknown_name("study", name_or_file, shipped_studies())
-    return _SHIPPED / f"{name_or_file}.toml"
+        raise unknown_name("study", str(name_or_file), shipped_studies())
+    return SHIPPED / f"{name_or_file}.toml"
 
 
 def read_study(path: Path, overrides: Mapping[str, Any]) -> Study:
-    """Each of `overrides` changes the conditions whose model has that setting."""
-    text = read_text(path)
+    """Read a study file. Each of `overrides` changes the conditions whose model has that setting."""
+    source = read_text(path)
+    content = parse_toml(source, str(path))
     try:
-        content = tomllib.loads(text)
-        _check_keys(content, _STUDY_KEYS)
-        check_parts(content.get("skip", ()))
-        if not content.get("conditions"):
+        keys = build(StudyKeys, content)
+        check_parts(keys.skip)
+        if not keys.conditions:
             raise InputError(
                 'It has no conditions. Add a table such as [conditions.lstm], with config = "lstm".'
             )
-    except ValueError as error:
+    except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    common, conditions = _flat(content.pop("all", {})), list[Condition]()
-    for name, table in content.pop("conditions").items():
+    conditions = list[Condition]()
+    for name, table in keys.conditions.items():
         try:
             if not isinstance(table, dict):
                 raise InputError("It must be a table.")
-            conditions += _spread(name, common | _flat(table), overrides, path.parent)
+            conditions += _spread(name, _flat(keys.all or {}) | _flat(table), overrides, path.parent)
         except InputError as error:
-            raise InputError(f"{path}:{_line_of(name, text)}: in the condition '{name}': {error}") from None
+            raise InputError(f"{path}:{_line_of(name, source)}: in the condition '{name}': {error}") from None
     known = {key for condition in conditions for key in setting_names(condition.config.architecture)}
     for key in overrides.keys() - known:
         raise unknown_name("setting", key, known)
-    pairs = [
-        given if given in ("zorro", "blimp") else _beside(path.parent, given)
-        for given in content.pop("pairs", ())
-    ]
-    return Study(path, tuple(conditions), pairs=tuple(pairs), skip=tuple(content.pop("skip", ())), **content)
+    pairs = [given if given in PUBLIC_SUITES else _beside(path.parent, given) for given in keys.pairs]
+    found = {"pairs": pairs, "suites": [_beside(path.parent, given) for given in keys.suites]}
+    return Study(path=path, **asdict(keys) | found | {"conditions": tuple(conditions)})
 
 
 def _flat(table: Mapping[str, Any]) -> dict[str, Any]:
@@ -135,17 +135,10 @@ def _flat(table: Mapping[str, Any]) -> dict[str, Any]:
     return flatten(table) | {key: table[key] for key in table.keys() & {"name"}}
 
 
-def _check_keys(table: Mapping[str, Any], rules: Mapping[str, Rule]) -> None:
-    for key, value in table.items():
-        if key not in rules:
-            raise unknown_name("key", key, rules)
-        if not rules[key][1](value):
-            raise InputError(f"{key} must be {rules[key][0]}, not {value!r}.")
-
-
 def _spread(
     name: str, table: dict[str, Any], overrides: Mapping[str, Any], folder: Path
 ) -> Iterator[Condition]:
+    """One condition for each combination of the table's lists."""
     lists = {
         key: values
         for key, values in table.items()
@@ -155,38 +148,26 @@ def _spread(
         raise InputError(f"{key} is an empty list. Give it values.")
     for values in product(*lists.values()):
         factors = dict(zip(lists, values, strict=True))
-        settings = {
-            key: value for key, value in (table | factors).items() if key.partition(".")[0] in SECTIONS
-        }
-        own = {key: value for key, value in (table | factors).items() if key not in settings}
-        _check_keys(own, _CONDITION_KEYS)
-        if "config" not in own:
+        chosen = table | factors
+        settings = {key: value for key, value in chosen.items() if key.partition(".")[0] in SECTIONS}
+        keys = build(ConditionKeys, {key: value for key, value in chosen.items() if key not in settings})
+        if keys.config is None:
             raise InputError('It names no model. Add a line such as: config = "lstm"')
-        preset = own.pop("config")
-        preset = _beside(folder, preset) if preset.lower().endswith(".toml") else preset
-        known = setting_names(load_config(preset, {}).architecture)
+        if keys.corpus and keys.corpus != "ud-childes":
+            keys = replace(keys, corpus=_beside(folder, keys.corpus))
+        preset = str(keys.config)
+        preset = _beside(folder, preset) if is_settings_file(preset) else preset
+        known = setting_names(load_config(preset).architecture)
         changes = {key: None if value == "none" else value for key, value in settings.items()}
-        config = load_config(
-            preset, changes | {key: value for key, value in overrides.items() if key in known}
-        )
-        selection = Selection(**{key: own.pop(key) for key in _SELECTION_KEYS if key in own})
-        if "corpus" in own and own["corpus"] != "ud-childes":
-            own["corpus"] = _beside(folder, own["corpus"])
+        changes |= {key: value for key, value in overrides.items() if key in known}
         title = " ".join([name, *(f"{key.rpartition('.')[2]}={value}" for key, value in factors.items())])
-        yield Condition(
-            title,
-            replace(config, name=title),
-            selection,
-            factors,
-            compare=tuple(own.pop("compare", ())),
-            **own,
-        )
+        yield Condition(title, name, load_config(preset, changes), keys, factors)
 
 
 def _beside(folder: Path, path: str) -> str:
     return str(folder / Path(path).expanduser())
 
 
-def _line_of(name: str, text: str) -> int:
+def _line_of(name: str, source: str) -> int:
     heading = re.compile(rf"""\s*\[\s*conditions\s*\.\s*["']?{re.escape(name)}["']?\s*[.\]]""")
-    return next((number for number, line in enumerate(text.split("\n"), 1) if heading.match(line)), 1)
+    return next((number for number, line in enumerate(source.split("\n"), 1) if heading.match(line)), 1)

@@ -1,54 +1,90 @@
-"""The minimal pairs that every condition of a study is scored on."""
+"""The minimal pairs that every condition of a study is scored on, and what that costs of each suite."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 
 from data_pipelines import tokenizer_for
 from experiments.analysis.pair_sets import suites_at_hand
+from experiments.analysis.request import Request
+from experiments.analysis.wording import plain
 from experiments.study.plan import Plan
 from jaxchild.errors import InputError
 from jaxchild.evaluation import Suite
 from jaxchild.runs.experiment import Experiment
 
 SHARED_SUFFIX = "-shared"
+_MOST_NAMED = 12
 
 
-def study_suites(plan: Plan, asked: Mapping[str, Suite]) -> dict[str, Suite]:
-    """Where vocabularies differ, each suite is cut to the pairs that all of them cover, and renamed."""
+def with_shared_pairs(plan: Plan, request: Request) -> Request:
+    """Return the request with the same items for every run, and note in the plan what each suite loses.
+
+    Where vocabularies differ, a suite is renamed, and only the pairs that all of them cover are kept.
+    """
+    runs = [each for each in plan.runs if each.takes_pairs]
+    if not runs:
+        return replace(request, suites={})
     readers = {
         (frozenset(each.experiment.vocabulary.words), repr(each.experiment.corpus.tokenizer)): each.experiment
-        for each in plan.conditions
-        if each.takes_pairs
+        for each in runs
     }
-    if not readers:
-        return {}
-    experiments = list(readers.values())
-    suites = dict(asked) or suites_at_hand(experiments[0].corpus)
-    if not suites:
-        plan.notices.append("No minimal pairs are scored. `--pairs zorro` downloads Zorro, and scores it.")
-    found = {}
-    for suite in suites.values():
-        covered = _covered(suite, experiments)
-        if not covered.pairs:
-            problem = f"No pair of '{suite.name}' lies inside every condition's vocabulary."
-            if asked:
-                raise InputError(f"{problem} Use more speech, or other pairs.")
-            plan.notices.append(problem)
-        else:
-            kept = covered if len(readers) > 1 else suite
-            found[kept.name] = kept
-    return found
-
-
-def _covered(suite: Suite, experiments: Sequence[Experiment]) -> Suite:
-    pairs = list(suite.pairs)
     # The smallest vocabulary first, which leaves the others least to tokenise.
-    for experiment in sorted(experiments, key=lambda each: len(each.vocabulary)):
-        knows = _knows(experiment)
-        pairs = [pair for pair in pairs if knows(pair.grammatical) and knows(pair.ungrammatical)]
-    return Suite(suite.name + SHARED_SUFFIX, tuple(pairs))
+    experiments = sorted(readers.values(), key=lambda each: len(each.vocabulary))
+    unheard = {word for each in runs for word in each.unheard_words}
+    asked = request.suites or suites_at_hand(runs[0].experiment.corpus)
+    if not asked:
+        plan.notices.append("No minimal pairs are scored. `--pairs zorro` downloads Zorro, and scores it.")
+    suites, kept_pairs = {}, {}
+    for suite in asked.values():
+        covered = _covered(suite, range(len(suite.pairs)), experiments, set())
+        heard = _covered(suite, covered, experiments, unheard) if unheard else covered
+        if not heard:
+            problem = f"No pair of '{suite.name}' has only words that every condition knows and has heard."
+            if request.suites and not covered:
+                raise InputError(f"{problem} Use more speech, or other pairs.")
+            if not covered:
+                plan.notices.append(problem)
+                continue
+        if len(experiments) > 1 or unheard:
+            plan.notices.append(_coverage(suite, covered, heard))
+        if len(experiments) > 1:
+            suite = Suite(suite.name + SHARED_SUFFIX, suite.pairs)
+            kept_pairs[suite.name] = covered
+        suites[suite.name] = suite
+    return replace(request, suites=suites, kept_pairs=kept_pairs, unheard_words=sorted(unheard))
 
 
-def _knows(experiment: Experiment) -> Callable[[str], bool]:
-    tokenize = tokenizer_for(experiment.corpus.tokenizer)
-    return cache(lambda text: all(token in experiment.vocabulary for token in tokenize(text) or [""]))
+def _covered(
+    suite: Suite, places: Sequence[int], experiments: Sequence[Experiment], barred: set[str]
+) -> list[int]:
+    for experiment in experiments:
+        knows = _knows(experiment, barred)
+        places = [
+            place
+            for place in places
+            if knows(suite.pairs[place].grammatical) and knows(suite.pairs[place].ungrammatical)
+        ]
+    return list(places)
+
+
+def _knows(experiment: Experiment, barred: set[str]) -> Callable[[str], bool]:
+    tokenize, known = tokenizer_for(experiment.corpus.tokenizer), experiment.vocabulary
+    return cache(lambda text: all(word in known and word not in barred for word in tokenize(text) or [""]))
+
+
+def _coverage(suite: Suite, covered: Sequence[int], heard: Sequence[int]) -> str:
+    paradigms = Counter(pair[:2] for pair in suite.pairs)
+    kept = Counter(suite.pairs[place][:2] for place in heard)
+    lost = [plain(paradigm) for phenomenon, paradigm in paradigms if (phenomenon, paradigm) not in kept]
+    text = (
+        f"{suite.name}: the conditions share {len(heard):,} of {len(suite.pairs):,} pairs, in {len(kept)} of "
+        f"{len(paradigms)} paradigms."
+    )
+    if apart := len(covered) - len(heard):
+        text += f" {apart:,} more hold a word that some condition never heard, and are scored apart."
+    if lost:
+        more = f" and {len(lost) - _MOST_NAMED} more" * (len(lost) > _MOST_NAMED)
+        text += f" Left without a pair: {', '.join(lost[:_MOST_NAMED])}{more}."
+    return text

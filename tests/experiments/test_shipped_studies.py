@@ -1,113 +1,151 @@
 """Every shipped study, small, on the demo corpus."""
 
 import json
+from collections import Counter
+from functools import partial
 
+import numpy as np
 import pytest
 
-from data_pipelines.demo import demo_categories
-from experiments.study.command import study
+from data_pipelines.demo import demo_categories, demo_pairs
+from experiments import api
 from experiments.study.spec import shipped_studies
 from jaxchild import load_run
 from jaxchild.training.hardware import Hardware
-from tests.toys import call, hardware, read_csv, settings_flags
+from tests.toys import hardware, read_csv
 
-SMALL = ("model.width=16", "train.max_steps=40")
-NO_FIGURES = ("--skip", "figures")
-TRANSFORMERS = ("model.heads=2", "model.layers=1", "model.feed_forward=16", "train.warmup_steps=0")
+pytestmark = pytest.mark.slow
+SMALL = {"model.width": 16, "train.max_steps": 40}
+TRANSFORMERS = {"model.heads": 2, "model.layers": 1, "model.feed_forward": 16, "train.warmup_steps": 0}
+LEARNING = {"train.learning_rate": 0.02, "train.max_steps": 200}
+
+
+class Small:
+    def __init__(self, folder, name, settings=None, skip=("figures", "objection"), seeds=2, **options):
+        self.folder = folder
+        self.results = api.study(
+            name, out=folder, seeds=seeds, settings=SMALL | (settings or {}), skip=skip, quiet=True, **options
+        )
+        self.page = self.results.report.read_text("utf-8")
+        self.summary = {(row["condition"], row["metric"]): row for row in self.results["summary"]}
+        self.means = {key: row["mean"] for key, row in self.summary.items()}
+        assert "SYNTHETIC" in self.page and not self.results.failures
+
+    def runs(self):
+        folders = json.loads((self.folder / "study.json").read_text())["runs"]
+        return {name: load_run(self.folder / path) for name, path in folders.items()}
+
+    def contrasted(self, metric):
+        rows = self.results["contrasts"]
+        return {(row["condition"], row["reference"]): row for row in rows if row["metric"] == metric}
 
 
 @pytest.fixture
 def small(tmp_path, monkeypatch):
     monkeypatch.setattr(Hardware, "choose", lambda *_: hardware())
+    return partial(Small, tmp_path / "study")
 
-    def run(name, *arguments, seeds=2):
-        result = call(
-            study, name, "--out", tmp_path / name, "--seeds", seeds, *settings_flags(*SMALL), *arguments
-        )
-        assert result.exit_code == 0, result.output
-        page = (tmp_path / name / "report.html").read_text("utf-8")
-        assert "SYNTHETIC" in page and "SYNTHETIC" in result.output
-        summary = {
-            (row["condition"], row["metric"]): row for row in read_csv(tmp_path / name / "summary.csv")
-        }
-        return summary, page
 
-    return run
+def pairs_inside(words):
+    """For each paradigm of the demo, the number of its pairs that have only these words."""
+    counts = {
+        paradigm: sum(set(f"{good} {bad}".split()) <= words for good, bad in pairs)
+        for paradigm, pairs in demo_pairs().items()
+    }
+    return +Counter(counts)
 
 
 def test_this_file_covers_them_all():
-    assert shipped_studies() == [
-        "acquisition",
-        "amounts",
-        "children",
-        "evidence",
-        "frank",
-        "order",
-        "qin2024",
-        "sweep",
-        "wang2023",
-    ]
+    assert (
+        " ".join(shipped_studies())
+        == "acquisition amounts children evidence frank order qin2024 sweep wang2023"
+    )
 
 
 def test_wang2023(small):
-    summary, page = small("wang2023", *NO_FIGURES, *settings_flags(*TRANSFORMERS), seeds=1)
-    for metric in ("cloze_accuracy", "pairs/demo/accuracy"):
-        assert sum(name == metric for _, name in summary) == 8
-    assert (
-        summary["captioning_lstm", "val_perplexity"]["difference"]
-        and not summary["cbow", "val_pseudo_perplexity"]["difference"]
-    )
-    assert all(text in page for text in ("Table 5", "Table 6", "Table 7", "Representational", "97.95"))
+    study = small("wang2023", TRANSFORMERS | LEARNING, ["figures"], seeds=1)
+    perplexity = {name: value for (name, metric), value in study.means.items() if metric == "val_perplexity"}
+    assert perplexity.keys() == study.runs().keys() - {"cbow", "masked_transformer"}
+    assert all(value < 0.6 * perplexity["unigram"] for name, value in perplexity.items() if name != "unigram")
+    assert not study.contrasted("val_pseudo_perplexity") and len(study.contrasted("cloze_accuracy")) == 7
+    assert study.means["lstm", "cloze_accuracy"] > study.means["unigram", "cloze_accuracy"]
+    gain = study.contrasted("val_perplexity")["captioning_lstm", "lstm"]
+    assert gain["difference"] == perplexity["captioning_lstm"] - perplexity["lstm"] and gain["p"] is None
+    assert all(text in study.page for text in ("Table 5", "Table 6", "Table 7", "Representational", "97.95"))
 
 
 def test_frank(small):
-    summary, page = small("frank", "--set", "data.examples=2000", seeds=1)
-    assert {
-        ("reversal", "exact/TRANS-8"),
-        ("questions", "exact/withheld"),
-        ("prediction", "auxiliary/question_after_clause"),
-    } <= summary.keys()
-    assert all(text in page for text in ("97.1", "5.54", "Which bigram decides", "These choices are ours"))
-    assert page.count("<img") == 5
+    study = small("frank", {"data.examples": 2000}, (), seeds=1)
+    # Forty steps teach no transformation, while a bigram needs none to prefer one of the questions.
+    assert study.means["reversal", "exact/TRANS-8"] == study.means["questions", "exact/withheld"] == 0
+    assert 0 < study.means["prediction", "auxiliary/question_after_clause"] < 1
+    objections = read_csv(study.folder / "runs/bigram/evaluation/objection.csv")
+    for row in (row for row in objections if row["model"] == "bigram"):
+        assert study.means["bigram", f"objection/{row['kind']}"] == pytest.approx(float(row["accuracy"]))
+    assert all(text in study.page for text in ("97.1", "5.54", "These choices are ours"))
+    assert study.page.count("<img") >= 5 and objections
 
 
-@pytest.mark.parametrize("name", ["children", "amounts"])
-def test_unequal_vocabularies_share_their_pairs(small, name):
-    summary, page = small(name, *NO_FIGURES)
-    counts = {row["mean"] for (_, metric), row in summary.items() if metric == "pairs/demo-shared/pairs"}
-    assert len(counts) == 1 and 0 < float(counts.pop()) < 600
-    assert not any(metric.startswith("pairs/demo/") for _, metric in summary) and "not comparable" in page
-    compared = [key[0] for key, row in summary.items() if key[1] == "val_perplexity" and row["difference"]]
-    # Only that child's bigram has the vocabulary of the reference.
-    assert compared == (["bigram demo A"] if name == "children" else [])
+def test_children_states_its_true_coverage_and_compares_perplexities_within_each_child(small):
+    study = small("children", samples=2)
+    kept = pairs_inside(set.intersection(*(set(run.vocabulary.words) for run in study.runs().values())))
+    assert 0 < kept.total() < 600
+    assert {value for key, value in study.means.items() if key[1] == "pairs/demo-shared/pairs"} == {
+        kept.total()
+    }
+    assert f"share {kept.total()} of 600 pairs, in {len(kept)} of 6 paradigms" in study.page
+    assert f"Of 600 pairs, {kept.total()} are kept" in study.page
+    assert ("lstm demo A", "lstm demo B") in study.contrasted("pairs/demo-shared/accuracy")
+    within = study.contrasted("test_perplexity")
+    assert [first[-1] + second[-1] for first, second in within] == ["AA", "BB", "AA", "BB"]
+    # After forty steps, counting is far ahead.
+    assert all(0 < row["low"] < row["difference"] < row["high"] for row in within.values())
 
 
-def test_evidence(small, tmp_path):
-    summary, _ = small("evidence", *NO_FIGURES)
-    assert summary["evidence_removed", "pairs/demo/accuracy/agreement_determiner_noun"]["difference_low"]
-    removed, control = (
-        read_csv(tmp_path / f"evidence/removed/{name}.csv") for name in ("evidence_removed", "random_removal")
-    )
-    assert len(removed) == len(control) and all(
-        {"these", "those"} & set(row["utterance"].split()) for row in removed
-    )
+def test_amounts(small):
+    study = small("amounts", samples=2, seeds=1)
+    sizes = [len(run.vocabulary) for run in study.runs().values()]
+    assert max(sizes[:2]) < min(sizes[2:4]) and max(sizes[2:4]) < sizes[4]
+    assert not study.contrasted("val_perplexity") and "not comparable" in study.page
+    key = "lstm share=0.25", "pairs/demo-shared/accuracy"
+    rows = [row for row in study.results["study"] if (row["condition"], row["metric"]) == key]
+    assert [(row["share"], row["sample"]) for row in rows] == [(0.25, 1), (0.25, 2)]
+    assert study.means[key] == pytest.approx(np.mean([row["value"] for row in rows]))
+
+
+def test_evidence_sets_apart_the_pairs_with_words_that_were_never_heard(small):
+    study = small("evidence", LEARNING)
+    words = set(study.runs()["everything"].vocabulary.words)
+    heard, known = pairs_inside(words - {"these", "those"}).total(), pairs_inside(words).total()
+    for name in study.runs():
+        assert study.means[name, "pairs/demo/pairs"] == heard
+        assert study.summary[name, "pairs/demo/unheard_accuracy"]["items"] == known - heard > 0
+    assert study.contrasted("test_perplexity")["evidence_removed", "random_removal"]["difference"] > 0.5
+    removed = read_csv(study.folder / "removed/evidence_removed.csv")
+    assert {row["matched"] for row in removed} == {"these", "those"}
+    assert f"removes {len(removed)} utterances" in study.page
 
 
 def test_order(small):
-    summary, _ = small("order", *NO_FIGURES)
-    assert float(summary["by_age", "val_perplexity"]["difference"]) != 0
+    study = small("order")
+    by_age, shuffled = (
+        [entry["metrics"]["val_perplexity"] for entry in run.results["seeds"]]
+        for run in study.runs().values()
+    )
+    row = study.summary["by_age", "val_perplexity"]
+    assert by_age != shuffled and row["difference"] == pytest.approx(np.mean(by_age) - np.mean(shuffled))
+    assert [run.config.train.order for run in study.runs().values()] == ["age", "shuffled"]
 
 
 @pytest.mark.parametrize("name", ["sweep", "qin2024"])
-def test_a_sweep_chooses_on_validation_and_tests_only_its_choice(small, tmp_path, name):
-    summary, _ = small(name, *NO_FIGURES, "--skip", "cloze", "--skip", "embeddings")
-    header = json.loads((tmp_path / name / "study.json").read_text())
-    losses = {
-        condition: sum(row["val_loss"] for row in load_run(tmp_path / name / path).curves())
-        for condition, path in header["conditions"].items()
-    }
-    assert header["chosen"] == min(losses, key=losses.get)
-    assert {condition for condition, metric in summary if not metric.startswith("val_")} == {header["chosen"]}
+def test_a_sweep_chooses_on_validation_and_tests_only_its_choice(small, name):
+    study = small(name, skip=["figures", "objection", "cloze", "embeddings"])
+    runs = study.runs()
+    chosen = min(runs, key=lambda each: sum(row["val_loss"] for row in runs[each].curves()))
+    assert study.results.chosen == chosen
+    assert {condition for condition, metric in study.means if not metric.startswith("val_")} == {chosen}
+    assert [each for each, run in runs.items() if "test_perplexity" in json.dumps(run.results)] == [chosen]
+    assert len(study.contrasted("val_perplexity")) == len(runs) - 1
 
 
 def test_acquisition(small, tmp_path):
@@ -117,12 +155,11 @@ def test_acquisition(small, tmp_path):
         for number, word in enumerate([*nouns, "the", "is", "a", "you", "it"])
     ]
     (tmp_path / "wordbank.csv").write_text("\n".join(["definition,16,22,28", *dict.fromkeys(rows)]))
-    sizes = settings_flags(*TRANSFORMERS, "train.max_steps=400", "train.learning_rate=0.02")
-    summary, page = small("acquisition", "--wordbank", tmp_path / "wordbank.csv", *sizes, seeds=1)
-    assert -1 < float(summary["lstm", "acquisition/partial_r"]["mean"]) < 1 and page.count("<img") == 5
+    settings = TRANSFORMERS | LEARNING | {"train.max_steps": 400}
+    study = small("acquisition", settings, ["figures"], seeds=1, wordbank=tmp_path / "wordbank.csv")
+    assert -1 < study.means["lstm", "acquisition/partial_r"] < 1
     steps = {
-        row["word"]: row["step"]
-        for row in read_csv(tmp_path / "acquisition/runs/lstm/evaluation/acquisition.csv")
+        row["word"]: row["step"] for row in read_csv(study.folder / "runs/lstm/evaluation/acquisition.csv")
     }
     assert "" in steps.values() and float(steps["the"]) < min(
         float(steps[word]) for word in nouns if steps.get(word)

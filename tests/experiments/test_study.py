@@ -1,20 +1,35 @@
-"""Studies: their files, their selections, their statistics, and what a failure or a kill costs."""
+"""Studies as they run: their statistics, and what a failure, a kill or a damaged file costs."""
 
 import json
+import shutil
 import signal
 import time
-from collections import Counter
+from pathlib import Path
 
+import numpy as np
 import pytest
-from scipy import stats
 
+from experiments import api
 from experiments.study.command import study
-from experiments.study.plan import plan_study
-from experiments.study.spec import read_study, study_file
+from experiments.study.tables import ONE_SAMPLE
 from jaxchild import load_run
+from jaxchild.data.vocabulary import EOS, UNK
+from jaxchild.evaluation import compare_scores, holm
 from tests.toys import TINY, call, finish, read_csv, settings_flags, small_corpus, start
 
 QUICK = 'skip = ["cloze", "embeddings", "figures", "objection"]\n'
+PLUGIN = """
+import jaxchild
+from flax import nnx
+
+@jaxchild.register_model("study_lookup")
+class Lookup(nnx.Module):
+    def __init__(self, vocabulary_size: int, *, rngs: nnx.Rngs, width: int = 8):
+        self.embed, self.out = nnx.Embed(vocabulary_size, width, rngs=rngs), nnx.Linear(width, vocabulary_size, rngs=rngs)
+
+    def __call__(self, tokens):
+        return self.out(self.embed(tokens))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -29,74 +44,8 @@ def written(tmp_path, text):
     return tmp_path / "mine.toml"
 
 
-def planned(name):
-    return {each.name: each for each in plan_study(read_study(study_file(name), {}), ()).conditions}
-
-
-def test_removal_keeps_one_vocabulary_and_test_set_and_its_control_matches_in_size():
-    whole, removed, control = planned("evidence").values()
-    heard = [
-        {word for words in each.experiment.corpus.sentences("train") for word in words}
-        for each in (removed, control)
-    ]
-    assert not {"these", "those"} & heard[0] and {"these", "those"} <= heard[1]
-    assert not any({"these", "those"} & set(each.tokens) for each in control.removed)
-    assert Counter(len(each.tokens) for each in removed.removed) == Counter(
-        len(each.tokens) for each in control.removed
-    )
-    for each in (removed, control):
-        corpus = each.experiment.corpus
-        assert each.experiment.vocabulary == whole.experiment.vocabulary
-        assert Counter([*corpus.utterances, *each.removed]) == Counter(whole.experiment.corpus.utterances)
-        assert {said.split for said in each.removed} == {"train"}
-
-
-def test_budgets_are_equal_for_children_and_nested_for_amounts():
-    def tokens(each):
-        return sum(map(len, each.experiment.corpus.sentences("train")))
-
-    first, second, *_ = planned("children").values()
-    assert {said.child for said in first.experiment.corpus.utterances} == {"demo A"}
-    assert abs(tokens(first) - tokens(second)) < 15
-    quarter, half, whole = planned("amounts").values()
-    assert tokens(quarter) == pytest.approx(tokens(whole) / 4, abs=15)
-    assert Counter(quarter.experiment.corpus.utterances) <= Counter(half.experiment.corpus.utterances)
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("seeds = 3", "no conditions"),
-        ("seeds = 3\nseed = 4", "Did you mean 'seeds'"),
-        ("seeds = [", "mine.toml: Invalid"),
-        ("seeds = 0", "seeds must be a whole number from 1"),
-        ("[conditions.a]", "mine.toml:1: in the condition 'a': It names no model"),
-        (
-            '[conditions.a]\nconfig = "lstm"\n[conditions.b]\nconfig = "lstm"\nmodel.width = [8, 0]',
-            "mine.toml:3: in the condition 'b': model.width must",
-        ),
-        ('[conditions.a]\nconfig = "bigram"\ntrain.patience = 1', "Unknown ngram setting"),
-        ('[conditions.a]\nconfig = "bigram"\nmodel.order = [2, 2]', "the same name"),
-        ('[conditions.a]\nconfig = "bigram"\nmodel.order = []', "empty list"),
-        ('[conditions.a]\nconfig = "bigram"\nremove = "("', "not a regular expression"),
-        ('[conditions.a]\nconfig = "bigram"\nremove = "\\bthe"', "single quotes"),
-        ('[conditions.a]\nconfig = "bigram"\nremove = "zebra"', "No training utterance matches"),
-        ('[conditions.a]\nconfig = "bigram"\nremove_like = "b"', "Unknown condition with a pattern"),
-        ('[conditions.a]\nconfig = "bigram"\ntokens = 9999999', "Lower tokens"),
-        ('[conditions.a]\nconfig = "bigram"\ncompare = ["b"]', "Unknown condition to compare with"),
-        ('[conditions.a]\nconfig = "bigram"\neach_child = true', "the data has one"),
-        ('[conditions.a]\nconfig = "captioning_lstm"', "no image features"),
-        ('reference = "b"\n[conditions.a]\nconfig = "bigram"', "Unknown reference"),
-        ('choose = true\n[conditions.a]\nconfig = ["lstm", "cbow"]', "comparable"),
-    ],
-)
-def test_a_bad_file_is_refused_before_anything_is_written(tmp_path, corpus, text, message):
-    result = call(study, written(tmp_path, text), "--data", corpus, "--out", tmp_path / "out")
-    assert (result.exit_code, result.stderr.count("\n")) == (2, 1) and message in result.stderr
-    assert not (tmp_path / "out").exists()
-
-
-def test_a_killed_study_resumes_a_failure_costs_one_condition_and_the_statistics_are_scipys(tmp_path, corpus):
+@pytest.mark.slow
+def test_a_killed_study_resumes_a_failure_costs_one_condition_and_items_count(tmp_path, corpus):
     path = written(
         tmp_path,
         QUICK + 'reference = "lstm learning_rate=0.006"\n[conditions.bigram]\nconfig = "bigram"\n'
@@ -123,39 +72,115 @@ def test_a_killed_study_resumes_a_failure_costs_one_condition_and_the_statistics
     assert json.loads((out / "study.json").read_text())["failures"].keys() == {"lstm learning_rate=1e+30"}
     assert "Every seed diverged" in (out / "report.html").read_text("utf-8")
 
-    values = {}
-    for row in read_csv(out / "study.csv"):
-        if row["metric"] == "val_perplexity":
-            values.setdefault(row["condition"], []).append(float(row["value"]))
-            assert row["train.learning_rate"] == row["condition"].partition("=")[2]
-    ours, reference = values["lstm learning_rate=0.02"], values["lstm learning_rate=0.006"]
-    assert ours == [
-        each["metrics"]["val_perplexity"]
-        for each in load_run(out / "runs/lstm-learning_rate=0.02").results["seeds"]
+    rows = [row for row in read_csv(out / "study.csv") if row["metric"] == "val_perplexity"]
+    assert all(row["train.learning_rate"] == row["condition"].partition("=")[2] for row in rows)
+    runs = [load_run(out / f"runs/lstm-learning_rate={rate}") for rate in (0.02, 0.006)]
+    ours, reference = ([each["metrics"]["val_perplexity"] for each in run.results["seeds"]] for run in runs)
+    assert ours == [float(row["value"]) for row in rows if row["train.learning_rate"] == "0.02"]
+    words = runs[0].ids("val") > EOS
+    words |= runs[0].ids("val") == UNK
+    losses = [
+        [(run.model(seed).token_losses(run.ids("val")) * words).sum(1) / words.sum(1) for seed in range(3)]
+        for run in runs
     ]
+    sessions = [said.session for said in runs[0].corpus.split("val")]
+    expected = compare_scores(*losses, weights=words.sum(1), clusters=sessions)
     summary = {
         row["condition"]: row for row in read_csv(out / "summary.csv") if row["metric"] == "val_perplexity"
     }
-    paired, row = stats.ttest_rel(ours, reference), summary["lstm learning_rate=0.02"]
-    assert [
-        float(row[name]) for name in ("low", "high", "difference_low", "difference_high", "p")
-    ] == pytest.approx(
-        [*stats.ttest_1samp(ours, 0).confidence_interval(), *paired.confidence_interval(), paired.pvalue]
+    row = summary["lstm learning_rate=0.02"]
+    assert [float(row[name]) for name in ("difference", "difference_low", "p")] == pytest.approx(
+        [np.mean(ours) - np.mean(reference), np.mean(reference) * np.expm1(expected.low), expected.p],
+        rel=1e-3,
     )
-    assert summary["bigram"]["low"] == ""
-    assert float(summary["bigram"]["difference"]) == pytest.approx(values["bigram"][0] - sum(reference) / 3)
+    assert float(row["p_holm"]) > float(row["p"]) and summary["bigram"]["replicates"] == "counted"
 
     evaluated = stamps("runs/*/report.html")
-    assert "Evaluating" not in call(study, *arguments).output and stamps("runs/*/report.html") == evaluated
+    assert call(study, *arguments).exit_code == 1 and stamps("runs/*/report.html") == evaluated
     assert "model.width is 16 there and 8 here" in call(study, *arguments, "--set", "model.width=8").stderr
     (out / "study.json").write_text('{"format": 99}')
     assert "study format 99" in call(study, *arguments).stderr
 
 
-def test_a_folder_that_cannot_be_written_or_holds_other_things(tmp_path, corpus):
-    path = written(tmp_path, '[conditions.a]\nconfig = "bigram"')
-    assert "is not a study" in call(study, path, "--data", corpus, "--out", tmp_path).stderr
-    result = call(study, path, "--data", corpus, "--out", path / "inside")
-    assert (result.exit_code, result.stderr.count("\n")) == (2, 1) and "inside" in result.stderr
-    assert call(study, path, "--data", corpus, "--out", tmp_path / "out", "--check").exit_code == 0
-    assert not (tmp_path / "out").exists()
+@pytest.mark.slow
+def test_samples_are_the_replicates_and_one_sample_gets_no_p(tmp_path):
+    text = QUICK + 'contrasts = [["a", "b"], ["a", "c"]]\n[all]\nconfig = "bigram"\nshare = 0.7\n'
+    text += "[conditions.a]\nsamples = 2\n[conditions.b]\nsamples = 2\ndraw = 2\n[conditions.c]\ndraw = 4"
+    results = api.study(written(tmp_path, text), out=tmp_path / "out", quiet=True)
+
+    def outcomes(name):
+        rows = read_csv(tmp_path / f"out/runs/{name}/evaluation/pair_items.csv")
+        own = [row for row in rows if row["model"] == "bigram"]
+        credit = {"right": 1, "tie": 0.5, "wrong": 0}
+        return [credit[row["outcome"]] for row in own], [row["paradigm"] for row in own]
+
+    sides = [[outcomes(name + sample)[0] for sample in ("", "-sample-2")] for name in "ab"]
+    paradigms = outcomes("a")[1]
+    expected = compare_scores(
+        *sides, paired=False, clusters=paradigms, weights=[1 / paradigms.count(each) for each in paradigms]
+    )
+    both, single = (row for row in results["contrasts"] if row["metric"] == "pairs/demo-shared/accuracy")
+    assert [both[name] for name in ("difference", "low", "high", "p")] == pytest.approx(list(expected))
+    assert both["p"] > 0.05 and both["replicates"] == "2 samples"
+    assert (single["p"], single["note"]) == (None, ONE_SAMPLE)
+    assert not any("perplexity" in row["metric"] for row in results["contrasts"])
+    for headline in (0, 1):
+        family = [row for row in results["contrasts"] if row["headline"] == headline]
+        assert [row["p_holm"] for row in family] == holm([row["p"] for row in family])
+
+
+@pytest.mark.slow
+def test_a_users_model_is_a_condition_and_takes_more_seeds(tmp_path, corpus):
+    (tmp_path / "mine.py").write_text(PLUGIN)
+    text = QUICK + '[conditions.unigram]\nconfig = "unigram"\n[conditions.mine]\nconfig = "study_lookup"\n'
+    path = written(tmp_path, text + "train.max_epochs = 4\ntrain.learning_rate = 0.03")
+    arguments = (path, "--data", corpus, "--out", tmp_path / "out", "--skip", "pairs")
+    assert "--plugin" in call(study, *arguments).stderr
+    assert "One seed cannot" in call(study, *arguments, "--plugin", tmp_path / "mine.py", "--seeds", 1).output
+    assert "made again" in call(study, *arguments).output
+    row = next(row for row in read_csv(tmp_path / "out/contrasts.csv") if row["metric"] == "test_perplexity")
+    assert row["replicates"] == "3 seeds" and float(row["high"]) < 0
+
+
+@pytest.mark.slow
+def test_damage_to_any_file_gives_the_same_tables_or_one_true_message(tmp_path, corpus):
+    path = written(
+        tmp_path,
+        QUICK + '[conditions.a]\nconfig = "unigram"\n[conditions.b]\nconfig = "bigram"\nremove = "ball"',
+    )
+    whole, out, random = tmp_path / "whole", tmp_path / "out", np.random.default_rng(0)
+    arguments = (path, "--data", corpus, "--out", out, "--skip", "pairs")
+
+    def derived():
+        names = ("study.csv", "summary.csv", "contrasts.csv", "report.html", "removed/b.csv")
+        return {name: (out / name).read_bytes() for name in names}
+
+    assert call(study, *arguments).exit_code == 0
+    expected = derived()
+    shutil.copytree(out, whole)
+    files = sorted(
+        each.relative_to(whole) for each in whole.rglob("*") if each.is_file() and each.stat().st_size
+    )
+    own = [each for each in files if each.parts[0] != "runs"]
+    # A run's evaluation is made again as a whole, so a few of its files stand for all.
+    scored = [each for each in files if each.parts[1:3] == ("b", "evaluation")]
+    of_run = [each for each in files if each.parts[1:2] == ("b",) and each not in scored]
+    for turn, name in enumerate([Path("study.json")] * 2 + own + of_run + list(random.choice(scored, 4))):
+        shutil.rmtree(out)
+        shutil.copytree(whole, out)
+        content = bytearray((out / name).read_bytes())
+        place = random.integers(len(content) - 2)
+        if turn % 3 == 0:
+            (out / name).unlink()
+        elif turn % 3 == 1:
+            (out / name).write_bytes(content[:place])
+        else:
+            content[place] ^= 0x11
+            (out / name).write_bytes(content)
+        result = call(study, *arguments)
+        assert derived() == expected, name
+        if result.exit_code:
+            assert (result.exit_code, result.stderr.count("\n")) == (2, 1) and name not in own, result.output
+            assert name.name in result.stderr, name
+        elif name in own:
+            assert f"made again: {name.as_posix()}" in result.stderr
