@@ -150,14 +150,16 @@ def _evaluate(evaluation: Evaluation, made_from: dict[str, Any]) -> None:
     for analysis in list(evaluation.analyses):
         evaluation.analyses.remove(analysis)
         with notices.attempt(analysis.title):
+            files = len(store.files)
             found = [measure for system in analysis.systems for measure in analysis.measures(system)]
             for metric in [*_means(found, evaluation), *_write_tables(analysis, store)]:
                 metrics[metric.seed][metric.name] = metric.value
             measures += found
-            evaluation.analyses.append(analysis)
+            # One with nothing to do, such as minimal pairs without a suite, has no place in the methods.
+            if found or len(store.files) > files:
+                evaluation.analyses.append(analysis)
     with store.tables() as append:
-        references = [system.label for system in (*evaluation.baselines[:1], *evaluation.compared)]
-        for rows in summary_rows(measures, own.label, references):
+        for rows in summary_rows(measures, evaluation):
             append(rows)
     write_measures(store.new_file(MEASURES_FILE), measures)
     content = {

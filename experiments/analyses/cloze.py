@@ -13,7 +13,7 @@ from experiments.analysis.sources import WANG
 from experiments.analysis.summary import ESTIMATES
 from experiments.analysis.systems import Key, System
 from experiments.analysis.tidy import Read, Rows, Schema
-from experiments.analysis.wording import INTERVALS, estimate_cells, notes, on_scale
+from experiments.analysis.wording import estimate_cells, interval_note, on_scale
 from jaxchild.evaluation import make_clozes
 from jaxchild.evaluation.cloze import TOLERANCE, ClozeAnswer, ClozeResults, check_tolerance, gather_answers
 from jaxchild.runs.run import Run
@@ -150,6 +150,6 @@ class ClozeTest(Analysis):
             "A masked model is scored by its prediction at the blank."
             if "blank" in set(scores.scored_by)
             else None,
-            Table(f"Noun or verb? {notes(shown['all'].note) or INTERVALS}", header, rows, 3),
+            Table(f"Noun or verb? {interval_note(shown['all'].seeds)}", header, rows, 3),
         ]
         yield Section(cls.title, blocks)

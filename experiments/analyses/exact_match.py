@@ -16,12 +16,11 @@ from experiments.analysis.sources import FRANK
 from experiments.analysis.systems import System
 from experiments.analysis.tidy import Read, Rows, Schema, columns_of
 from experiments.analysis.wording import (
-    INTERVALS,
     MISSING,
     count_range,
     estimate_cells,
+    interval_note,
     mean_and_sd,
-    notes,
     plain,
 )
 from experiments.analysis.written import GIVEN, SET_NAMES, TEXT_COLUMNS, TestInputs, Written
@@ -120,7 +119,7 @@ class ExactMatch(Analysis):
         sets, distinct, by_length = (scores[scores.level == level] for level in ("set", "distinct", "length"))
         by_set, caveat = (
             estimates[estimates.level == "set"],
-            notes(estimates.note[estimates.seeds == 1]) or INTERVALS,
+            interval_note(estimates.seeds),
         )
         poster = {SET_NAMES.get(name, name): _POSTER[name] for name in by_set["set"] if name in _POSTER}
         blocks: list[Block] = [

@@ -1,4 +1,4 @@
-"""When is it learned? Every other analysis's headline measures, at each step whose weights were kept."""
+"""When is it learned? Every other analysis's measures, at each step whose weights were kept."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,10 +9,10 @@ from experiments.analysis.context import Evaluation
 from experiments.analysis.contract import Analysis
 from experiments.analysis.measures import ESTIMATE_COLUMNS
 from experiments.analysis.request import Request
-from experiments.analysis.summary import ESTIMATES
+from experiments.analysis.summary import ESTIMATES, TO_BEAT
 from experiments.analysis.systems import System
 from experiments.analysis.tidy import Read, Rows, Schema
-from experiments.analysis.wording import INTERVALS, notes
+from experiments.analysis.wording import interval_note
 from experiments.figures.curves import draw_learning
 from jaxchild.errors import InputError
 from jaxchild.runs.run import Run
@@ -80,11 +80,11 @@ class LearningCurves(Analysis):
         curves, estimates, final = read(CURVES), read(STEP_ESTIMATES), read(ESTIMATES)
         # A later step would average only the seeds that trained longest.
         estimates = estimates[estimates.seeds == estimates.seeds.max()]
-        baselines = final[final.model.isin(final.model[final.model.str.endswith(" baseline")][:1])]
+        baselines = final[final.role == TO_BEAT]
         caption = (
             "Thin lines are seeds. The thick line is their mean, up to the step at which the first seed "
             "stopped, and the band is its interval. "
-            f"{notes(estimates.note[estimates.seeds == 1]) or INTERVALS}"
+            f"{interval_note(estimates.seeds)}"
         )
         groups = {"learning": estimates.metric[estimates.headline == 1].unique()}
         # A measure that is part of another, such as one phenomenon of a suite, goes in a figure of its own.

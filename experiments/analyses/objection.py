@@ -11,7 +11,7 @@ from experiments.analysis.measures import ESTIMATE_COLUMNS, Measure
 from experiments.analysis.scoring import TokenLosses
 from experiments.analysis.systems import Key, System
 from experiments.analysis.tidy import Read, Row, Rows, Schema, columns_of
-from experiments.analysis.wording import INTERVALS, MISSING, estimate_cells, mean_and_sd, notes, plain
+from experiments.analysis.wording import MISSING, estimate_cells, interval_note, mean_and_sd, plain
 from jaxchild.evaluation import objection_pairs
 from jaxchild.evaluation.intervals import mean_of_shares
 from jaxchild.evaluation.objection import (
@@ -114,7 +114,7 @@ class Objection(Analysis):
             "relatives.",
             Table(
                 "How often the right question has the lower loss; chance is 50%. "
-                + (notes(estimates.note) or INTERVALS),
+                + interval_note(estimates.seeds),
                 ("question", "model", "pairs", "accuracy % (SD)", "95% interval"),
                 accuracies,
                 2,

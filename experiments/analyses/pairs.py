@@ -20,7 +20,7 @@ from experiments.analysis.scoring import SentenceLosses
 from experiments.analysis.sources import WANG
 from experiments.analysis.systems import Key, System
 from experiments.analysis.tidy import Read, Rows, Schema, columns_of
-from experiments.analysis.wording import INTERVALS, MISSING, count_range, estimate_cells, notes, plain
+from experiments.analysis.wording import MISSING, count_range, estimate_cells, interval_note, plain
 from experiments.figures.scores import draw_pairs
 from jaxchild.evaluation.pairs import KeptPair, judge_pairs, outcomes_of
 from jaxchild.runs.run import Run
@@ -286,13 +286,15 @@ def _coverage_text(suite: Any, coverage: "DataFrame", unknown: "DataFrame") -> I
 
 def _accuracy_blocks(estimates: "DataFrame", scores: "DataFrame", coverage: "DataFrame") -> Iterator[Block]:
     suite, means = estimates.suite.iloc[0], estimates[estimates.level.isin(_MEANS)]
+    if coverage.in_headline[coverage.kept > 0].all():
+        means = means[means.level != "headline"]
     ties = scores[scores.level == "total"].groupby("model").ties.agg(count_range)
     rows = [
         [label, row.model, row.size, *estimate_cells(row), ties[row.model] if level == "total" else ""]
         for level, (_, label) in _MEANS.items()
         for row in means[means.level == level].itertuples()
     ]
-    caveat = notes(means.note) or INTERVALS
+    caveat = interval_note(means.seeds)
     header = ["mean of", "model", "items", "accuracy % (SD)", "95% interval", "ties"]
     yield Table(f"Means in which each paradigm weighs the same. {caveat}", header, rows, 3)
     estimates, scores = (

@@ -17,7 +17,7 @@ from experiments.analysis.sources import FRANK
 from experiments.analysis.summary import ESTIMATES
 from experiments.analysis.systems import Key, System, has_corpus
 from experiments.analysis.tidy import Read, Rows, Schema
-from experiments.analysis.wording import INTERVALS, estimate_cells, notes, plain
+from experiments.analysis.wording import estimate_cells, interval_note, plain
 from experiments.figures.srn import draw_predicted_classes
 
 EXPECTED = Schema("auxiliary_expected", model=str, seed=int, point=str, items=int, probability=float)
@@ -143,7 +143,7 @@ class Prediction(Analysis):
         rows = [
             [row.label.partition(", ")[2], row.size, *estimate_cells(row)] for row in estimates.itertuples()
         ]
-        caption = f"The probability of an auxiliary as the next word. {notes(estimates.note) or INTERVALS}"
+        caption = f"The probability of an auxiliary as the next word. {interval_note(estimates.seeds)}"
         blocks: list[Block] = [
             "Lewis and Elman's network, as the poster reports it, expects an auxiliary after the relative "
             "pronoun of a withheld question, and none at the end of its relative clause. The same subjects "

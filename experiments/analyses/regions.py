@@ -17,7 +17,7 @@ from experiments.analysis.request import Request, region_suite_json
 from experiments.analysis.scoring import TokenLosses
 from experiments.analysis.systems import Key, System
 from experiments.analysis.tidy import Read, Rows, Schema, columns_of
-from experiments.analysis.wording import INTERVALS, estimate_cells, notes
+from experiments.analysis.wording import estimate_cells, interval_note
 from experiments.figures.curves import draw_regions
 from jaxchild.errors import InputError
 from jaxchild.evaluation import score_regions
@@ -152,7 +152,7 @@ class RegionSuites(Analysis):
                 ).itertuples()
             ]
             header = ["prediction", "among", "model", "items", "holds for % (SD)", "95% interval"]
-            caveat, shown = notes(means.note) or INTERVALS, means.model.unique()[:_MOST_PANELS]
+            caveat, shown = interval_note(means.seeds), means.model.unique()[:_MOST_PANELS]
             by_region = [
                 [row.model, row.condition, row.region_name, *estimate_cells(row, "bits")]
                 for row in means.itertuples()
@@ -162,7 +162,7 @@ class RegionSuites(Analysis):
                 _coverage_text(suite),
                 Table(
                     "Chance is 50% for a single inequality, and less for several joined by &. "
-                    + (notes(accuracies.note) or INTERVALS),
+                    + interval_note(accuracies.seeds),
                     header,
                     rows,
                     3,

@@ -6,7 +6,7 @@ from functools import partial
 from experiments.analysis.blocks import Plot, Section
 from experiments.analysis.context import Evaluation
 from experiments.analysis.contract import Analysis
-from experiments.analysis.summary import ESTIMATES
+from experiments.analysis.summary import ESTIMATES, TO_BEAT
 from experiments.analysis.tidy import Read, Rows, Schema
 from experiments.figures.curves import draw_training
 
@@ -35,7 +35,7 @@ class Training(Analysis):
         curves, estimates = read(CURVES), read(ESTIMATES)
         # A pseudo-perplexity has another name, so no baseline is ever drawn beside one.
         is_comparable = (estimates.metric == "val_perplexity") & (curves.measure == "perplexity").all()
-        baseline = estimates[is_comparable & estimates.model.str.endswith(" baseline")].head(1)
+        baseline = estimates[is_comparable & (estimates.role == TO_BEAT)]
         caption = "Each seed's training. Its weights are those of its best validation epoch."
         draw = partial(draw_training, curves=curves, baselines=baseline)
         yield Section(cls.title, [Plot("curves", "training", caption, draw)] if len(curves) else [])

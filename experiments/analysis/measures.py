@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from experiments.analysis.systems import System
+from experiments.analysis.wording import interval_note
 from jaxchild.data.corpus import Utterance
 from jaxchild.evaluation import compare_scores, mean_score
 from jaxchild.evaluation.comparisons import Comparison
@@ -21,7 +22,6 @@ _BOUNDS = {"share": (0.0, 1.0), "perplexity": (0.0, np.inf), "index": (-1.0, 1.0
 # Fewer clusters say next to nothing of how clusters vary, so the items themselves are taken.
 FEWEST_CLUSTERS = 5
 _ARRAYS = ("scores", "weights", "clusters")
-ONE_SEED = "With one seed, an interval covers only the test items, and there is no p."
 
 
 class Estimate(NamedTuple):
@@ -122,7 +122,7 @@ class Measure:
             float(values.std(ddof=1)) if len(values) > 1 else None,
             low,
             high,
-            found.note or ONE_SEED * alone,
+            found.note or interval_note([1]) * alone,
         )
 
     def contrast(self, other: "Measure", may_pair: bool = True) -> Comparison:

@@ -1,13 +1,15 @@
 """Every measure's mean and interval, and the run's headline measures against those of other models."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
+from experiments.analysis.context import Evaluation
 from experiments.analysis.measures import ESTIMATE_COLUMNS, Measure
 from experiments.analysis.tidy import Rows, Schema
 from jaxchild.evaluation import holm
 
+TO_BEAT = "baseline to beat"
 ESTIMATES = Schema(
-    "estimates", model=str, metric=str, label=str, scale=str, size=str, chance=float, headline=int,
+    "estimates", model=str, role=str, metric=str, label=str, scale=str, size=str, chance=float, headline=int,
     **ESTIMATE_COLUMNS,
 )  # fmt: skip
 CONTRASTS = Schema(
@@ -16,11 +18,18 @@ CONTRASTS = Schema(
 )  # fmt: skip
 
 
-def summary_rows(measures: Sequence[Measure], own: str, references: Collection[str]) -> Iterator[Rows]:
+def summary_rows(measures: Sequence[Measure], evaluation: Evaluation) -> Iterator[Rows]:
     """The contrasts are one family of tests, which Holm's method corrects."""
+    own, roles = evaluation.own.label, {system.label: "compared" for system in evaluation.compared}
+    roles |= {system.label: TO_BEAT for system in evaluation.baselines[:1]}
+    references = set(roles)
     for each in measures:
         yield ESTIMATES.rows(
-            **_described(each), chance=each.chance, headline=each.headline, **each.estimate()._asdict()
+            **_described(each),
+            role="own" if each.model == own else roles.get(each.model, "baseline"),
+            chance=each.chance,
+            headline=each.headline,
+            **each.estimate()._asdict(),
         )
     contrasts = [
         (ours, theirs, ours.contrast(theirs))

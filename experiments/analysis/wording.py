@@ -8,7 +8,6 @@ from typing import Any
 MISSING = "–"
 # For each scale of a measure: its factor, and its digits.
 _SCALES = {"share": (100, 1), "perplexity": (1, 2), "index": (1, 3), "bits": (1, 2)}
-INTERVALS = "Intervals are 95%, over seeds and test items."
 
 
 def is_missing(value: float | None) -> bool:
@@ -55,6 +54,14 @@ def count_range(counts: Iterable[Any]) -> str:
 
 def plain(name: str) -> str:
     return name.replace("_", " ")
+
+
+def interval_note(seeds: Iterable[int]) -> str:
+    """What the intervals cover, given each model's number of seeds."""
+    return {
+        0: "A counted model has no seeds, so its 95% intervals are over test items.",
+        1: "With one seed, a 95% interval covers only the test items, and says nothing of other seeds.",
+    }.get(max(seeds, default=0), "Intervals are 95%, over seeds and test items.")
 
 
 def notes(texts: Iterable[str]) -> str:

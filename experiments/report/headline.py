@@ -7,10 +7,10 @@ from experiments.analysis.measures import Measure
 from experiments.analysis.results import Results
 from experiments.analysis.tidy import Row
 from experiments.analysis.wording import (
-    INTERVALS,
     MISSING,
     estimate_cells,
     interval,
+    interval_note,
     notes,
     number,
     on_scale,
@@ -43,10 +43,9 @@ def headline_table(results: Results, *, brief: bool = False) -> Table:
             ]
         )
     seeds = max((len(each.seeds) for each in own_measures.values()), default=0)
-    caption = {
-        0: "A counted model has no seeds. Intervals are 95%, over test items.",
-        1: "One seed. Its 95% intervals cover only the test items, and say nothing of other seeds.",
-    }.get(seeds, f"Means over {seeds} seeds, with the SD in brackets. {INTERVALS}")
+    caption = f"Means over {seeds} seeds, with the SD in brackets. " * (seeds > 1) + interval_note([seeds])
+    if seeds > 1 and any(each.count for each in own_measures.values() if each.headline):
+        caption += " Those of a seed's single total, such as a cluster score, are over seeds alone."
     return Table(caption, ["", "items", "chance", results.label, "95% interval", *others], rows, 2)
 
 
