@@ -9,6 +9,7 @@ from experiments.analyses.prediction import Prediction
 from experiments.analyses.comparison import Comparison
 from experiments.analyses.training import Training
 from experiments.analyses.losses import Losses
+from experiments.analyses.novelty import Novelty
 from experiments.analyses.cloze import ClozeTest
 from experiments.analyses.fillers import Fillers
 from experiments.analyses.pairs import MinimalPairs
