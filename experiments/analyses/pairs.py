@@ -209,11 +209,13 @@ def _measures(
         paradigms = [pairs[row][:2] for row in rows]
         sizes = Counter(paradigms)
         metric, label = _MEANS.get(level) or (f"accuracy/{phenomenon}", plain(phenomenon or ""))
+        if level == "headline":
+            label = f"{len(sizes)} of {len(pair_set.kept.coverage)} paradigms"
         measure = Measure.of(
             system,
             credit[:, rows],
             metric=f"pairs/{pair_set.name}/{metric}",
-            label=f"{pair_set.name} pairs" if level == "headline" else f"{pair_set.name}, {label}",
+            label=f"{pair_set.name}, {label}",
             items=digest(pair_set.name, [pairs[row][:3] for row in rows], pair_set.checksum),
             unit="pairs",
             weights=np.array([1 / sizes[each] for each in paradigms]),
