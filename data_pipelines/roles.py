@@ -1,6 +1,8 @@
 """Speakers' roles, in CHAT's terms."""
 
 import re
+import unicodedata
+from functools import lru_cache
 
 PARENTS = ("Mother", "Father", "Parent")
 TARGET_CHILD = "Target_Child"
@@ -32,11 +34,12 @@ _LABELS = {
 _ROLES = {label: role for role, labels in _LABELS.items() for label in labels}
 
 
+@lru_cache(maxsize=2**12)
 def role_of_label(label: str) -> str:
     """Return the role that a speaker's label implies, or "" if it implies none."""
     if ACLEW_CODE.fullmatch(label):
         return {"A": UNNAMED_ADULT, "C": "Child", "E": "Media"}[label[1]]
-    words = label.lower().replace("_", " ").strip("*:. ").split()
+    words = unicodedata.normalize("NFKC", label).lower().replace("_", " ").strip("*:. ").split()
     return _ROLES.get(" ".join(words).removeprefix("the "), "")
 
 

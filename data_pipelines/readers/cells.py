@@ -93,6 +93,8 @@ def read_times(
 ) -> list[list[float | None]]:
     """Return the starts and the ends in seconds. Plain numbers are in `unit`, or else in the header's."""
     cells = [table.values(column) for column in columns]
+    if (unit or _unit_in(columns[0] or "", _TIME_UNITS)) == "ms" and all(map(_is_whole, cells)):
+        cells = [[re.sub("[.,]", "", cell) for cell in column] for column in cells]
     together = [cell for column in cells for cell in column]
     shifted = unit is None and minutes_became_hours(together)
     if shifted:
@@ -122,6 +124,12 @@ def read_times(
         read_column(table, values, parser(column or ""), log)
         for column, values in zip(columns, cells, strict=True)
     ]
+
+
+def _is_whole(milliseconds: list[str]) -> bool:
+    """Whether every point and comma marks thousands, as in 120.400, and none a fraction."""
+    marked = (cell for cell in milliseconds if "." in cell or "," in cell)
+    return all(re.fullmatch(r"[1-9]\d{0,2}(?:[.,]\d{3})+", cell) for cell in marked)
 
 
 def _are_milliseconds(table: Table, cells: list[list[str]], number: Callable[[str], float], log: Log) -> bool:

@@ -12,10 +12,10 @@ from xml.parsers import expat
 
 from data_pipelines.options import Options
 from data_pipelines.readers.cells import is_number
+from data_pipelines.readers.labels import is_person
 from data_pipelines.readers.sources import SourceFile
 from data_pipelines.readers.tiers import Annotation, choose_tiers, tier_records
 from data_pipelines.records import Log, Record
-from data_pipelines.roles import role_of_label
 from jaxchild.errors import InputError
 
 _VIDEO_SUFFIX = re.compile(r"(?i)\.(?:avi|mp4|m4v|mov|mkv|mpe?g|webm|mts|wmv)$")
@@ -65,7 +65,7 @@ def _speech_tiers(document: Element, name: str, options: Options, log: Log) -> l
         for label, tier in tiers.items()
         if not tier.get("PARENT_REF") and tier.get("LINGUISTIC_TYPE_REF") not in coded
     ]
-    named = [label for label, tier in tiers.items() if tier.get("PARTICIPANT") or role_of_label(label)]
+    named = [label for label, tier in tiers.items() if tier.get("PARTICIPANT") or is_person(label)]
     return [tiers[label] for label in choose_tiers(tiers, candidates, named, name, options, log)]
 
 

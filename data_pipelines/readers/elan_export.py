@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import takewhile
+from statistics import mode, multimode
 
 from data_pipelines.options import SECONDS_PER, Options
 from data_pipelines.readers.cells import clock_seconds, is_number
@@ -13,9 +14,9 @@ from data_pipelines.records import Log, Record
 from jaxchild.data.tables import Header, Row, split_rows
 from jaxchild.errors import InputError
 
-_NAME = r'"?[^\W\d][^\t,;"\n]{0,80}"?'
-_TIME = r'"?\d[\d:.]{0,15}"?'
-_ROW = re.compile(rf"(?m)^{_NAME}([\t,;])(?:(?:{_NAME}|\"\")?\1)?{_TIME}\1{_TIME}\1")
+_NAME = r' *"?[^\W\d][^\t,;"\n]{0,80}"? *'
+_TIME = r' *"?\d(?:(?!\1)[\d:.,eE+-]){0,20}"? *'
+_ROW = re.compile(rf'(?m)^{_NAME}([\t,;])(?:(?:{_NAME}|"")?\1)?{_TIME}\1{_TIME}\1')
 
 
 def is_elan_export(head: str) -> bool:
@@ -27,33 +28,35 @@ def read_elan_export(file: SourceFile, text: str, options: Options, log: Log) ->
         raise InputError(
             f"{file.name}: no row is a tier, its times and an annotation. Give ELAN's .eaf file."
         )
-    header = Header(found[1], text.count("\n", 0, found.start()), 4)
+    rows = split_rows(text, file.name, Header(found[1], 0, 4), log.report)
     # ELAN can list the media files above the rows, after a #.
-    rows = [
-        row for row in split_rows(text, file.name, header, log.report) if any(row.cells) and not row.broken
+    kept = [
+        row for row in rows if sum(map(bool, row.cells)) > 2 and not row.broken and row.cells[0][:1] != "#"
     ]
-    rows = [row for row in rows if not row.cells[0].startswith("#")]
-    if not rows:
-        return
-    first = 1 if _is_time(rows[0].cells[1]) else 2
-    count = min(filter(None, (_count_times(row, first) for row in rows)), default=2)
-    forms = [_column_form(rows, place) for place in range(first, first + count)]
-    # Each of the start, the end and the duration comes in every form that the user ticked.
-    places = (first, first + len(set(forms)))
-    annotations = []
-    for line, cells, _ in rows:
-        start, end = (_seconds("".join(cells[place : place + 1]), forms[0], options) for place in places)
-        if start is None or end is None:
-            log.damaged(file.name, line, "not a tier, its times and an annotation.", "The row is left out.")
-            continue
-        speech = "".join(cells[first + count :][:1])
-        annotations.append(Annotation(cells[0], cells[1] if first == 2 else "", line, speech, start, end))
+    annotations = list(_annotations(kept, file.name, options, log)) if kept else []
     tiers = dict.fromkeys(annotation.tier for annotation in annotations)
-    named = {each.tier for each in annotations if each.participant or is_person(each.tier)}
+    named = {each.tier for each in annotations if each.participant}
+    named |= set(filter(is_person, tiers)) if named else set()
     # The export does not say which tiers depend on others. By convention, xds@FA1 depends on FA1.
     candidates = [tier for tier in tiers if "@" not in tier or tier.partition("@")[2] not in tiers]
     chosen = choose_tiers(tiers, candidates, named, file.name, options, log)
     yield from tier_records(file, [each for each in annotations if each.tier in chosen], options, log)
+
+
+def _annotations(rows: list[Row], name: str, options: Options, log: Log) -> Iterator[Annotation]:
+    first = mode(1 if _is_time(row.cells[1]) else 2 for row in rows)
+    count = max(2, *multimode(_count_times(row, first) for row in rows))
+    forms = [_column_form(rows, place) for place in range(first, first + count)]
+    # Each of the start, the end and the duration comes in every form that the user ticked.
+    places = (first, first + min(len(set(forms)), count // 2))
+    for line, cells, _ in rows:
+        if len(cells) <= first + count or not any(map(_is_time, cells[first : first + count])):
+            log.damaged(name, line, "not a tier, its times and an annotation.", "The row is left out.")
+            continue
+        start, end = (_seconds(cells[place], forms[0], options) for place in places)
+        if start is None or end is None:
+            log.damaged(name, line, "the start or the end is not a time.", "The text is kept without it.")
+        yield Annotation(cells[0], cells[1] if first == 2 else "", line, cells[first + count], start, end)
 
 
 def _is_time(cell: str) -> bool:

@@ -27,6 +27,7 @@ from data_pipelines.readers.tokenized import (
 )
 from data_pipelines.records import Log, Record, some_of
 from jaxchild.data.tables import Header, Table, delimited_table, find_header, json_lines_table
+from jaxchild.data.text import without_pasted_marks
 from jaxchild.data.workbooks import is_workbook, read_sheets, sheet_tables
 from jaxchild.errors import InputError
 
@@ -62,6 +63,7 @@ FORMATS = (
     "coco",
 )
 
+_NAMING_IMAGES = ("flickr8k", "coco", "authors", "utterances")
 _SIGNATURES = {
     "elan": re.compile(r"<ANNOTATION_DOCUMENT\b"),
     "textgrid": re.compile(r'File type ?= ?"ooTextFile[^"]*"\s+(?:Object class ?= ?)?"TextGrid"'),
@@ -81,7 +83,6 @@ _TWO_JSON_LINES = re.compile(r'\s*\{ *".*\} *\n\s*\S')
 _OTHER_DOCUMENT = re.compile(
     r'(?i)\s*(?:<\?xml|<!doctype|<html|\{\\rtf|%PDF|File type = "ooTextFile|\[?\s*\{\s*["{])'
 )
-_CODE_FENCE = re.compile(r"(?m)^```\w*$")
 _ADD_HEADER = (
     "If it has a header, name the column with --column text=NAME. If not, add one, with names such as "
     "speaker, start, end and text."
@@ -94,11 +95,14 @@ def read_file(file: SourceFile, content: bytes, options: Options, log: Log) -> t
     if is_workbook(content):
         tables = _workbook_tables(content, file.name, options, log)
     else:
-        text = _CODE_FENCE.sub("", decode_transcript(content, file.name, options.encoding, log))
+        text = without_pasted_marks(decode_transcript(content, file.name, options.encoding, log))
         header = find_header(text, header_score(options))
-        kind = options.format or _detect(file, text, has_header=header is not None and header.width > 1)
+        spaced = text.replace("\xa0", " ")  # a word processor's space, which only an image's name must keep
+        kind = options.format or _detect(file, spaced, has_header=header is not None and header.width > 1)
         if kind in _TEXT_READERS:
-            return kind, list(_TEXT_READERS[kind](file, text, options, log))
+            return kind, list(
+                _TEXT_READERS[kind](file, text if kind in _NAMING_IMAGES else spaced, options, log)
+            )
         tables = [_text_table(file, text, header, options, log)]
     kinds = [_table_format(table, options) for table in tables]
     readers = (

@@ -29,7 +29,7 @@ def join_word_rows(records: Sequence[Record], table: Table, log: Log) -> list[Re
     groups: list[list[Record]] = []
     current: dict[tuple[str, str, str], tuple[list[Record], set[str]]] = {}
     for record, identifier, position in zip(records, ids, positions, strict=True):
-        key = (record.session, identifier, record.text)
+        key = (record.session, identifier, "".join(filter(str.isalnum, "".join(record.words))))
         group, seen = current.get(key, ([], set()))
         # What is said twice stays twice, even where ids are missing or start again.
         is_full = not identifier and not position and len(group) >= len(record.text.split())

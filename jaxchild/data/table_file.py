@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from jaxchild.data.tables import Row, Table, column_key, delimited_table, find_header
-from jaxchild.data.text import decode, read_bytes, tidy_text
+from jaxchild.data.text import decode, read_bytes, tidy_text, without_pasted_marks
 from jaxchild.data.workbooks import is_workbook, read_sheets, sheet_tables
 from jaxchild.errors import InputError
 
@@ -36,7 +36,9 @@ class TableFile:
 
     @cached_property
     def text(self) -> str:
-        return "" if is_workbook(self._content) else decode(self._content, str(self.path))
+        return (
+            "" if is_workbook(self._content) else without_pasted_marks(decode(self._content, str(self.path)))
+        )
 
     def has_header(self, required: Columns) -> bool:
         return bool(self._tables(required)[0])

@@ -17,6 +17,7 @@ DELIMITERS = ",;\t|"
 HEADER_WITHIN = 50
 MAX_COLUMNS = 1_000
 _MISSING = frozenset(("NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "-"))
+_NUMBER = re.compile(r"\d{1,4}[.,]\d+(?:[eE][-+]?\d\d?)?")
 _LEFT_OUT = "The row is left out."
 
 # From a row's `column_key`s, how many are known columns; 0 if the row cannot be the header.
@@ -67,6 +68,9 @@ class Table:
 
 def column_key(name: str) -> str:
     """Return a header without its case and punctuation: "Video Name " and "videoName" are video_name."""
+    name = unicodedata.normalize("NFKC", name)
+    if _NUMBER.fullmatch(name):  # a spreadsheet may write the month 16 as 16.0
+        name = f"{float(name.replace(',', '.')):g}"
     return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", name).casefold()).strip("_")
 
 

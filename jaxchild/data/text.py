@@ -21,6 +21,7 @@ MAX_NESTING = 50
 Report = Callable[[str, str], None]
 
 _EMPTY = tuple("".encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-32"))
+_PASTED = re.compile(r"(?m)\x1b\[[\d;]*m|^```\w*$")
 _ACCENTED_RUN = re.compile(r"[^\x00-\x7f]{3,}")
 # TOML takes the \t of "data\train" for a tab, without complaint.
 _WINDOWS_PATH = re.compile(r"""(?m)^[^#'\n]*?"[^"\s\\]++\\(?![\\"\n]|u[\da-fA-F]{4})""")
@@ -150,6 +151,11 @@ def numbered_lines(text: str, name: str) -> Iterator[tuple[int, str]]:
                 "Put one utterance on each line."
             )
         yield number, line
+
+
+def without_pasted_marks(text: str) -> str:
+    """Remove a terminal's colours and a chat window's code fences. The lines keep their numbers."""
+    return _PASTED.sub("", text) if "\x1b" in text or "```" in text else text
 
 
 def tidy_text(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -44,7 +45,10 @@ def read_categories(path: str | os.PathLike[str]) -> dict[str, list[str]]:
     is_wordbank = file.has_header(_WORDBANK) and not file.has_header(_OWN_CATEGORIES)
     senses: dict[str, set[str]] = defaultdict(set)
     for place, _, _, cells in file.entries(_WORDBANK if is_wordbank else _OWN_CATEGORIES):
-        entry, category = cells["word"].lower(), cells["category"].lower()
+        entry, category = (
+            cells["word"].lower(),
+            unicodedata.normalize("NFKC", cells["category"]).lower().rstrip("."),
+        )
         if not entry:
             raise InputError(f"{place}: the word is missing. Fill it in, or delete the row.")
         if category not in _MISSING:
@@ -88,7 +92,7 @@ def read_acquisition_ages(path: str | os.PathLike[str]) -> dict[str, float]:
         for month, text in cells.items():
             if text.lower() in _MISSING:
                 continue
-            if not entry or not re.fullmatch(r"0?[.,]\d+|0|1([.,]0*)?", text):
+            if not entry or not re.fullmatch(r"0?[.,]\d+|0|1([.,]0*)?|\d([.,]\d+)?[eE]-0?[1-9]", text):
                 raise InputError(
                     f"{place}: expected a word and shares from 0 to 1, not '{entry}' and '{text}'."
                 )

@@ -1,72 +1,29 @@
-"""One reader for each layout of minimal pairs."""
+"""Which layout a file of minimal pairs has, and the readers of Zorro's and BLiMP's."""
 
 import re
-import unicodedata
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
-from jaxchild.data.table_file import TableFile, refuse
-from jaxchild.data.tables import Header, Row, split_rows
+from jaxchild.data.table_file import TableFile
 from jaxchild.data.text import numbered_lines, parse_json, tidy_text
 from jaxchild.errors import InputError
+from jaxchild.evaluation.pair_tables import SENTENCES, read_clams, read_pair_table
+from jaxchild.evaluation.pair_text import Pair, phenomenon_of, unmarked
 
-
-def _headers(words: str, *others: str) -> tuple[str, ...]:
-    forms = ("{}", "sentence_{}", "{}_sentence")
-    return (*(form.format(word) for word in words.split() for form in forms), *others)
-
-
-_SENTENCES = {
-    "grammatical": _headers("grammatical good acceptable correct", "sen"),
-    "ungrammatical": _headers("ungrammatical bad unacceptable incorrect wrong", "wrong_sen"),
-}
-_GROUPS = {"paradigm": ("paradigm", "UID"), "phenomenon": ("phenomenon", "linguistics_term")}
-_ADD_HEADER = "Add a header row with the columns 'grammatical' and 'ungrammatical'."
-_HEADER_WORD = re.compile(
-    r"(?i)(?:un|in)?(?:gramm|accept|correct)\w*|sent\w*|good|bad|wrong|target|foil|item|\w"
-)
-_CLAMS_LINE = re.compile(r'(?i)\s*"?(true|false)"?(?: *\t|[,;]| {2,})\s*(.*)')
-# A linguist's judgement: "*He go.", "??He go." or "He *go."
-_JUDGEMENT = re.compile(r"^[*∗＊?#]+\s*|(?<= )[*∗＊](?=\w)")
-
-
-class Pair(NamedTuple):
-    phenomenon: str
-    paradigm: str
-    grammatical: str
-    ungrammatical: str
+_CLAMS_LINE = re.compile(r'(?im)^ *"?(?:true|false)"? *[\t,;]|[\t,;] *"?(?:true|false)"? *$')
+_HEAD = 20_000
 
 
 def layout_of(file: TableFile) -> str:
     suffix = file.path.suffix.lower()
     if suffix == ".jsonl":
         return "blimp"
-    if _CLAMS_LINE.match(file.text.lstrip()):
-        return "clams"
-    if suffix != ".txt" or file.has_header(_SENTENCES):
+    if file.has_header(SENTENCES):
         return "table"
+    lines = [line.strip() for line in file.text[:_HEAD].split("\n") if line.strip("\t,; ")]
+    if 2 * sum(_CLAMS_LINE.search(line) is not None for line in lines) > len(lines):
+        return "clams"
     # Excel saves tab-separated tables as .txt.
-    return "table" if "\t" in file.text.lstrip().partition("\n")[0].strip() else "zorro"
-
-
-def phenomenon_of(paradigm: str) -> str:
-    # The last hyphen, for Zorro has "filler-gap-wh_question_object".
-    return paradigm.rpartition("-")[0] or paradigm
-
-
-def unmarked(good: str, bad: str, place: str, *, labelled: bool = True) -> tuple[str, str]:
-    """Return a pair without its star. Where nothing else says which is ungrammatical, the star does."""
-    if good[:1].isalpha() and bad[:1].isalpha() and "*" not in good + bad and (good + bad).isascii():
-        return good, bad  # nearly every pair
-    plain_good, plain_bad = _JUDGEMENT.sub("", good), _JUDGEMENT.sub("", bad)
-    if not plain_good or not plain_bad:
-        raise InputError(f"{place}: a sentence is missing. Fill it in, or delete the pair.")
-    if plain_good == good or plain_bad != bad:
-        return plain_good, plain_bad
-    if labelled:
-        raise InputError(f"{place}: the grammatical sentence is marked as bad: '{good}'. Swap the two.")
-    return plain_bad, plain_good
+    return "table" if suffix != ".txt" or 2 * sum("\t" in line for line in lines) > len(lines) else "zorro"
 
 
 def _read_zorro(file: TableFile) -> Iterator[Pair]:
@@ -103,7 +60,7 @@ def _read_blimp(file: TableFile) -> Iterator[Pair]:
         fields = record if isinstance(record, dict) else {}
         found = {
             key: next((fields[header] for header in headers if header in fields), None)
-            for key, headers in _SENTENCES.items()
+            for key, headers in SENTENCES.items()
         }
         paradigm = fields.get("UID", file.path.stem)
         cells = [fields.get("linguistics_term", paradigm), paradigm, *found.values()]
@@ -118,91 +75,9 @@ def _read_blimp(file: TableFile) -> Iterator[Pair]:
         yield Pair(phenomenon, paradigm, *unmarked(good, bad, f"{name}:{number}"))
 
 
-def _read_clams(file: TableFile) -> Iterator[Pair]:
-    name, paradigm = str(file.path), file.path.stem
-    rule = "In CLAMS's layout, 'True', a tab and a sentence come before one or more lines with 'False'."
-    good, unpaired = "", 0
-    for number, line in numbered_lines(file.text, name):
-        if not line.strip(" \t,;"):
-            continue
-        match = _CLAMS_LINE.fullmatch(line)
-        is_good = match is not None and match[1].lower() == "true"
-        if match is None or (unpaired if is_good else not good):
-            raise InputError(f"{name}:{number}: this line has no partner. {rule}")
-        sentence = tidy_text(re.sub(r'^"([^"]*)"\s*$', r"\1", match[2]))
-        if is_good:
-            good, unpaired = sentence, number
-        else:
-            yield Pair(paradigm, paradigm, *unmarked(good, sentence, f"{name}:{number}"))
-            unpaired = 0
-    if unpaired:
-        raise InputError(f"{name}:{unpaired}: this line has no partner. {rule}")
-
-
-def _read_table(file: TableFile) -> Iterator[Pair]:
-    if not file.has_header(_SENTENCES):
-        yield from _read_two_columns(file)
-        return
-    spellings: dict[tuple[str, str], str] = {}
-    for place, _, sheet, cells in file.entries(_SENTENCES, _GROUPS):
-        for name, cell in cells.items():
-            if cell in ("", "NA", "N/A", "#N/A", "NaN", "NULL"):
-                raise InputError(f"{place}: '{name}' is missing. Fill it in, or delete the row.")
-        # A slip would make a new paradigm, which would weigh as much in the total as any other.
-        for name in cells.keys() & _GROUPS.keys():
-            plain = re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", cells[name]).casefold()).rstrip(".")
-            if (first := spellings.setdefault((name, plain), cells[name])) != cells[name]:
-                raise InputError(
-                    f"{place}: the {name} '{cells[name]}' was '{first}' above. Use one spelling."
-                )
-        paradigm = cells.get("paradigm") or cells.get("phenomenon") or sheet or file.path.stem
-        sentences = unmarked(cells["grammatical"], cells["ungrammatical"], place)
-        yield Pair(cells.get("phenomenon", paradigm), paradigm, *sentences)
-
-
-def _read_two_columns(file: TableFile) -> Iterator[Pair]:
-    name = str(file.path)
-    sheets = file.sheets
-    if not sheets:
-        lines = file.text.split("\n")
-        delimiter = next(
-            (mark for mark in "\t;|" if 2 * sum(mark in x for x in lines) > sum(map(bool, lines))), ","
-        )
-        sheets = {"": list(split_rows(file.text, name, Header(delimiter, 0, 2), refuse))}
-    for title, rows in sheets.items():
-        paradigm, place = (title, f"{name}[{title}]") if len(sheets) > 1 else (file.path.stem, name)
-        rows = [
-            Row(row.line, [tidy_text(cell) for cell in row.cells if cell]) for row in rows if any(row.cells)
-        ]
-        if rows and _starts_with_header(rows):
-            raise InputError(f"{place}:{rows[0].line}: no header row was found that is known. {_ADD_HEADER}")
-        for row in rows:
-            if len(row.cells) != 2:
-                raise InputError(f"{place}:{row.line}: this row is not two sentences. {_ADD_HEADER}")
-            yield Pair(
-                paradigm,
-                paradigm,
-                *unmarked(row.cells[0], row.cells[1], f"{place}:{row.line}", labelled=False),
-            )
-        if rows:
-            warnings.warn(
-                f"{place} has no header, so every row is a pair, and the first column is taken as "
-                f"grammatical unless it has a star: '{rows[0].cells[0]}'. If that is wrong: {_ADD_HEADER}",
-                stacklevel=3,
-            )
-
-
-def _starts_with_header(rows: Sequence[Row]) -> bool:
-    """Whether the first row names its columns in words that we do not know, as "Sentence A" does."""
-    cells = [re.findall(r"[^\W_]+", cell) for cell in rows[0].cells]
-    if not "".join(rows[0].cells).isascii() and not any(" " in "".join(row.cells) for row in rows):
-        return False  # a script without spaces
-    return all(len(words) < 2 or all(map(_HEADER_WORD.fullmatch, words)) for words in cells)
-
-
 READERS: dict[str, Callable[[TableFile], Iterator[Pair]]] = {
     "zorro": _read_zorro,
     "blimp": _read_blimp,
-    "clams": _read_clams,
-    "table": _read_table,
+    "clams": read_clams,
+    "table": read_pair_table,
 }

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from jaxchild.data.table_file import TableFile
 from jaxchild.errors import InputError
-from jaxchild.evaluation.pair_files import READERS, Pair, layout_of, phenomenon_of, unmarked
+from jaxchild.evaluation.pair_files import READERS, layout_of
+from jaxchild.evaluation.pair_text import Pair, phenomenon_of, unmarked
 
 _SUFFIXES = (".txt", ".jsonl", ".csv", ".tsv", ".xlsx")
 

@@ -149,3 +149,19 @@ def test_remarks_among_several_saycam_videos(read):
     lines = "".join(f"0:0{n},M,hi,{name}\n" for n, name in enumerate(names))
     result = read("a.csv", f"Time,Speaker,Utterance,Video Name\n{lines}")
     assert result.each("session") == ["S_01", "S_01", "S_02", "S_02", "S_03"]
+
+
+def test_milliseconds_that_a_spreadsheet_grouped(read):
+    table = "segment_onset;segment_offset;transcription\n900;120.400;hi\n"
+    assert read("a.csv", table).times == [(0.9, 120.4)]
+
+
+def test_what_was_copied_from_a_terminal_or_a_word_processor(read):
+    text = "```\n\x1b[32m[00:01.000\xa0--> 00:02.000]\x1b[0m  [Mom]: hi\n```\n"
+    assert read("a.txt", text, strict=True).each("tokens", "speaker", "end") == [(("hi",), "Mom", 2)]
+
+
+def test_a_wrong_time_in_elans_export_costs_only_itself(read):
+    result = read("a.txt", "Ada\t\tsoon\t2,5\tone\nAda\t\t3,0\t4,5\ttwo\nChild\t\t5,0\t6,5\tba\n")
+    assert (result.texts, result.times) == (["two", "one"], [(3, 4.5), (None, 2.5)])
+    assert "a.txt:1: " in result.damage[0]

@@ -85,3 +85,13 @@ def test_what_is_unclear_is_refused(tmp_path, name, content, message):
     (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=message):
         read_suite(tmp_path / name)
+
+
+def test_clams_below_a_title_and_beside_remarks(tmp_path):
+    (tmp_path / "a.txt").write_text("Agreement\n\nTrue\the goes\tchecked\nFalse\the go\tchecked\n")
+    assert sentences(read_suite(tmp_path / "a.txt")) == [("he goes", "he go")]
+
+
+def test_a_slip_makes_no_new_category(tmp_path):
+    (tmp_path / "a.csv").write_text("word,category\ndog,Animals.\ncat,animals\npear,food\n")
+    assert read_categories(tmp_path / "a.csv") == {"animals": ["dog", "cat"], "food": ["pear"]}
