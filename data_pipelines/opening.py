@@ -9,7 +9,7 @@ from data_pipelines.cache import cached_corpus
 from data_pipelines.options import Options
 from data_pipelines.readers.tokenized import are_utterances
 from data_pipelines.summary import summary_warnings
-from data_pipelines.vision.tfds_folder import unpacked
+from data_pipelines.vision.tfds_folder import load_unpacked, unpacked
 from jaxchild.data.corpus import Corpus, load_corpus
 from jaxchild.data.corpus_folder import HEADER, LINES
 from jaxchild.errors import DamagedFile, InputError
@@ -32,9 +32,9 @@ def open_corpus(source: str | os.PathLike[str]) -> Corpus:
         ('Sarah', 32854)
     """
     name = os.fspath(source)
-    path = unpacked(Path(name).expanduser())
-    if (path / HEADER).is_file():
-        corpus = load_corpus(path)
+    path = Path(name).expanduser()
+    if (path / HEADER).is_file() or unpacked(path) != path:
+        corpus = load_unpacked(path, load_corpus)
         if problem := too_small([utterance.split for utterance in corpus.utterances]):
             raise InputError(f"{name}: {problem}")
         messages = corpus.provenance.get("summary", {}).get("cautions", ())

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from data_pipelines.offline_tensorflow import load_tensorflow
 from data_pipelines.vision.tfds_folder import NAME, require_tfds
 from jaxchild.commands import run_command
 from jaxchild.data.corpus import load_corpus
@@ -28,8 +29,11 @@ def package(
     from data_pipelines.vision.tfds_builder import CorpusBuilder
 
     print(f"Packaging {len(prepared.utterances):,} utterances.", flush=True)
-    with redirect_stdout(io.StringIO()):  # TFDS says "Downloading", though nothing is
-        CorpusBuilder(prepared, features, out.resolve()).download_and_prepare()
+    try:
+        with redirect_stdout(io.StringIO()):  # TFDS says "Downloading", though nothing is
+            CorpusBuilder(prepared, features, out.resolve()).download_and_prepare()
+    except load_tensorflow().errors.OpError as error:  # its own kind of OSError
+        raise InputError(f"{out} cannot be written: {error.message}. Check the disk's room.") from None
     print(f'Saved in {out / NAME}. Read it with tfds.load("{NAME}", data_dir="{out}"), or as --data {out}')
 
 

@@ -9,7 +9,7 @@ _FILE_NAME_AGE = re.compile(r"([01]\d)(0\d|1[01])([0-2]\d|3[01])[a-z]?")
 _UNIT = r"(?:y|yo|yrs?|years?|m|mo|mos|mths?|months?|w|wks?|weeks?)"
 _AGE_FOLDER = re.compile(
     rf"(?i)(?:age[ _-]?)?(?:\d{{1,3}}(?:[.-]\d{{1,2}})?[ _-]?{_UNIT}[ _-]?){{1,2}}(?:olds?)?|"
-    r"\d{1,2};[\d.]*|(?:age|years?|months?|visit|session|time|wave)[ _-]?\d[\d;._-]*"
+    r"\d{1,2};[\d.]*|(?:age|years?|months?|visit|session|time|wave)[ _-]?\d[\d;._-]*|0[a-z]{3,}"
 )
 _DATE = re.compile(r"(\d\d?)-([A-Za-z]{3})-(\d{4})")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -26,7 +26,10 @@ def file_name_age(stem: str) -> float | None:
 
 
 def is_named_for_an_age(folder: str) -> bool:
-    """Whether a folder's name, such as 2y, 30mo or visit2, says when and not who. A bare 14 may be who."""
+    """Whether a folder's name, such as 2y, 30mo or visit2, says when and not who. A bare 14 may be who.
+
+    TalkBank's folders for what is set aside, such as 0wav, count too.
+    """
     return _AGE_FOLDER.fullmatch(folder) is not None or file_name_age(folder) is not None
 
 

@@ -134,7 +134,8 @@ def _is_whole(milliseconds: list[str]) -> bool:
 
 def _are_milliseconds(table: Table, cells: list[list[str]], number: Callable[[str], float], log: Log) -> bool:
     starts, ends = (read_column(table, column, number, Log()) for column in cells)
-    if not look_like_milliseconds(list(zip(starts, ends, strict=True))):
+    is_whole = not any(time % 1 for time in (*starts, *ends) if time)
+    if not is_whole or not look_like_milliseconds(list(zip(starts, ends, strict=True))):
         return False
     is_whisper = set(table.header) - {"", "speaker"} == {"start", "end", "text"}
     (log.note if is_whisper else log.caution)(

@@ -67,8 +67,12 @@ def header_score(options: Options) -> HeaderScore:
 
 def datavyu_groups(keys: Collection[str]) -> list[str]:
     """Datavyu lays its columns side by side, each with COLUMN.ordinal, COLUMN.onset and COLUMN.offset."""
-    groups = (key.removesuffix("_ordinal") for key in keys if key.endswith("_ordinal"))
-    return [group for group in groups if f"{group}_onset" in keys and f"{group}_offset" in keys]
+    groups = (key.removesuffix("_onset") for key in keys if key.endswith("_onset"))
+    return [
+        group
+        for group in groups
+        if f"{group}_offset" in keys and (f"{group}_ordinal" in keys or f"{group}_content" in keys)
+    ]
 
 
 def choose_columns(table: Table, options: Options) -> Columns:

@@ -45,7 +45,7 @@ def read_elan_export(file: SourceFile, text: str, options: Options, log: Log) ->
 
 def _annotations(rows: list[Row], name: str, options: Options, log: Log) -> Iterator[Annotation]:
     first = mode(1 if _is_time(row.cells[1]) else 2 for row in rows)
-    count = max(2, *multimode(_count_times(row, first) for row in rows))
+    count = max(2, min(multimode(_count_times(row, first) for row in rows)))
     forms = [_column_form(rows, place) for place in range(first, first + count)]
     # Each of the start, the end and the duration comes in every form that the user ticked.
     places = (first, first + min(len(set(forms)), count // 2))

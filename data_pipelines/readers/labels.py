@@ -26,7 +26,8 @@ _PERSON = re.compile(
 # "Listen: the kettle" and "She said: no" are speech.
 _SPEECH = re.compile(
     r"(?i)(?<![\w'’-])(?:look|listen|see|say|says|said|remember|watch|wait|ok|okay|oh|hey|so|now|well|yes|no|yeah|"
-    r"first|next|then|ready|question|here|there|this|that|it|is|are|was|you|we|what|and|but|to|for|with|like|"
+    r"careful|note|please|sorry|first|next|then|ready|question|"
+    r"here|there|this|that|it|is|are|was|you|we|what|and|but|to|for|with|like|"
     r"(?:let|it|that|here|there|what)['’]s)(?![\w'’/-])"
 )
 _NOTE = re.compile(

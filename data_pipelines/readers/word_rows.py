@@ -20,7 +20,7 @@ _POSITIONS = ("token_num", "token_number", "token_index", "word_num", "word_numb
 
 def is_by_word(table: Table) -> bool:
     by_word = any(key.startswith(("token_start", "word_start")) for key in table.header)
-    return bool(table.column("token", "word") and (by_word or table.column(*_IDS, *_POSITIONS)))
+    return by_word or bool(table.column("token", "word") and table.column(*_IDS, *_POSITIONS))
 
 
 def join_word_rows(records: Sequence[Record], table: Table, log: Log) -> list[Record]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from data_pipelines.vision.tfds_folder import unpacked
+from data_pipelines.vision.tfds_folder import load_unpacked, unpacked
 from jaxchild.data.corpus import Corpus, is_corpus
 from jaxchild.data.features import Features, load_features
 from jaxchild.errors import InputError
@@ -26,12 +26,12 @@ def open_features(data: str | None, corpus: Corpus) -> Features:
         from data_pipelines.vision.demo import demo_features
 
         return demo_features(corpus)
-    folder = unpacked(Path(data).expanduser())
-    if not is_corpus(folder):
+    path = Path(data).expanduser()
+    if unpacked(path) == path and not is_corpus(path):
         raise InputError(
             f"{data} is not a prepared corpus, so it has no image features. Run:\n"
             f"  jaxchild prepare {data} --out CORPUS\n"
             "  jaxchild features CORPUS --media FOLDER_OF_VIDEOS_OR_IMAGES\n"
             "Then pass --data CORPUS."
         )
-    return load_features(folder, corpus)
+    return load_unpacked(path, lambda folder: load_features(folder, corpus))

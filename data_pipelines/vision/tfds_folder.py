@@ -5,12 +5,12 @@ import json
 import os
 import shutil
 import sys
-import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from filelock import FileLock
 
 from data_pipelines.offline_tensorflow import load_tensorflow, load_tfds
 from data_pipelines.vision.store import StoreWriter
@@ -20,6 +20,7 @@ from jaxchild.data.features import load_features, scene_fingerprint
 from jaxchild.errors import InputError
 from jaxchild.machine import cache_folder
 
+_Loaded = TypeVar("_Loaded")
 NAME, VERSION = "jaxchild_corpus", "1.0.0"
 KEY, FORMAT = "jaxchild", 1
 _CURE = "Copy it again, or make it again with `jaxchild package`."
@@ -36,7 +37,7 @@ def require_tfds(purpose: str) -> Any:
 
 
 def unpacked(path: Path) -> Path:
-    """The prepared corpus that a TFDS folder holds. Any other path is returned as it is."""
+    """Return the prepared corpus that a TFDS folder holds. Any other path is returned as it is."""
     candidates = (path, path / VERSION, path / NAME / VERSION)
     folder = next((inner for inner in candidates if (inner / "dataset_info.json").is_file()), None)
     if folder is None or is_corpus(path):
@@ -45,15 +46,30 @@ def unpacked(path: Path) -> Path:
     key = hashlib.sha256(json.dumps(described).encode()).hexdigest()[:24]
     copy = cache_folder() / "tfds" / key
     if not copy.exists():
-        print(f"Unpacking {folder} into {copy}", file=sys.stderr)
-        scratch = copy.with_name(f".partial-{uuid.uuid4().hex[:8]}-{key}")
-        try:
-            _unpack(folder, described, scratch)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(copy.parent.with_suffix(".lock")):
             if not copy.exists():  # another process may have been quicker
-                scratch.rename(copy)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+                print(f"Unpacking {folder} into {copy}", file=sys.stderr)
+                scratch = copy.with_suffix(".unfinished")
+                shutil.rmtree(scratch, ignore_errors=True)
+                try:
+                    _unpack(folder, described, scratch)
+                    scratch.rename(copy)
+                finally:
+                    shutil.rmtree(scratch, ignore_errors=True)
     return copy
+
+
+def load_unpacked(path: Path, load: Callable[[Path], _Loaded]) -> _Loaded:
+    """Load from a prepared corpus, or from a TFDS folder's copy, which is unpacked again if it is damaged."""
+    folder = unpacked(path)
+    try:
+        return load(folder)
+    except InputError:
+        if folder == path:
+            raise
+        shutil.rmtree(folder, ignore_errors=True)
+        return load(unpacked(path))
 
 
 def _description(folder: Path) -> dict[str, Any]:

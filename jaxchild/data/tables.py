@@ -127,7 +127,9 @@ def split_rows(text: str, name: str, header: Header, report: Report) -> Iterator
         spanned = lines[start : start + taken]
         if width > 1 and taken > 1 and all(row.count(delimiter) >= width - 1 for row in spanned):
             cells, taken = None, 1
-        unpaired = cells is None and lines[start].count('"') % 2 == 1
+        # Programs that write tabs, as Whisper does, often quote nothing, so a mark there is part of the text.
+        is_plain = delimiter == "\t" and lines[start].count("\t") == width - 1
+        unpaired = cells is None and lines[start].count('"') % 2 == 1 and not is_plain
         if unpaired:
             report(f"{name}:{start + 1}: a quotation mark has no partner.", _LEFT_OUT)
         if cells is None:  # such as speech that opens with a quotation, in a cell that is not quoted

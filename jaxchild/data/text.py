@@ -21,6 +21,7 @@ MAX_NESTING = 50
 Report = Callable[[str, str], None]
 
 _EMPTY = tuple("".encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-32"))
+_ACCENTED_WORD = re.compile(r"\b[^\W\x00-\x7f]+\b")
 _PASTED = re.compile(r"(?m)\x1b\[[\d;]*m|^```\w*$")
 _ACCENTED_RUN = re.compile(r"[^\x00-\x7f]{3,}")
 # TOML takes the \t of "data\train" for a tab, without complaint.
@@ -90,7 +91,13 @@ def _is_garbled(text: str, content: bytes) -> bool:
     """Whether guessed text would put nonsense in a corpus: it is partly UTF-8, or in another alphabet."""
     accented = len(text) - len(text.encode("ascii", "ignore"))
     in_runs = sum(map(len, _ACCENTED_RUN.findall(text)))
-    return 3 * in_runs > accented or not content.decode("utf-8", "ignore").isascii()
+    words = _ACCENTED_WORD.findall(text)  # French has à, and Icelandic þú, but only among other accents
+    in_words = sum(map(len, words)) if any(word[1:] for word in words) else 0
+    return (
+        3 * in_runs > accented
+        or 3 * in_words > 2 * accented
+        or not content.decode("utf-8", "ignore").isascii()
+    )
 
 
 def parse_json(text: str, name: str, first_line: int = 1) -> Any:

@@ -165,3 +165,8 @@ def test_a_wrong_time_in_elans_export_costs_only_itself(read):
     result = read("a.txt", "Ada\t\tsoon\t2,5\tone\nAda\t\t3,0\t4,5\ttwo\nChild\t\t5,0\t6,5\tba\n")
     assert (result.texts, result.times) == (["two", "one"], [(3, 4.5), (None, 2.5)])
     assert "a.txt:1: " in result.damage[0]
+
+
+def test_a_quotation_over_two_of_whispers_rows(read):
+    result = read("a.tsv", 'start\tend\ttext\n0\t900\t"Moo\n900\t2000\tmoo," it says\n', strict=True)
+    assert result.texts == ['" moo', 'moo , " it says']

@@ -27,6 +27,7 @@ def test_windows_text_is_read_with_a_warning(tmp_path):
         ("где твоя шапка?", "cp1251"), ("где твоя шапка?", "koi8-r"), ("πού είναι η μπάλα;", "cp1253"),
         ("איפה הכדור", "cp1255"), ("أين الكرة", "cp1256"), ("ボールはどこですか。", "shift_jis"),
         ("你的帽子在哪里", "gbk"), ("你的帽子在哪裡", "big5"), ("공이 어디 있니", "euc-kr"),
+        ("да, я", "cp1251"),
     ],
 )  # fmt: skip
 def test_another_alphabet_is_never_garbled(text, encoding):
@@ -72,3 +73,8 @@ def test_deep_nesting_is_refused(depth):
 def test_bad_json_is_named_with_its_line(text, line):
     with pytest.raises(InputError, match=f"a:{line}: not valid JSON"):
         parse_json(text, "a")
+
+
+@pytest.mark.parametrize("text", ["à toi, à moi", "þú ert með boltann þinn", "a canção não", "hyvää yötä"])
+def test_western_languages_are_not_taken_for_another_alphabet(text):
+    assert decode(text.encode("cp1252"), "a", report=lambda *_: None) == text

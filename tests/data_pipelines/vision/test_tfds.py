@@ -61,6 +61,10 @@ def test_a_package_is_read_by_tfds_and_by_us_without_the_network(album, tmp_path
         for name in ("vectors", "mean", "spans", "encoder", "fingerprint"):
             np.testing.assert_array_equal(getattr(unpacked, name), getattr(original, name))
 
+    [copy] = (tmp_path / "cache/jaxchild/tfds").iterdir()
+    (copy / "features/vectors.npy").write_bytes(b"damaged")
+    assert open_features(str(out), corpus).fingerprint == original.fingerprint
+
     shutil.rmtree(tmp_path / "cache")
     [shard] = out.glob("*/*/*-train.*")
     shard.write_bytes(shard.read_bytes()[:-30])
