@@ -107,9 +107,9 @@ def draw_regions(figure: Figure, means: DataFrame) -> None:
             axes.plot(places, rows["mean"], linewidth=1, markersize=4, **styles[condition])
             axes.vlines(places, rows.low, rows.high, color=styles[condition]["color"], linewidth=0.7)
         axes.set_xticks(
-            range(len(names)), [textwrap.fill(name.replace("_", " "), 11) for name in names], size=7
+            range(len(names)), [name.replace("_", " ") for name in names], size=7, rotation=30, ha="right"
         )
-        axes.set(title=model, xlabel="region", ylabel="surprisal (bits)")
+        axes.set(title=model, ylabel="surprisal (bits)")
     panels[0].set_ylim(0, None)
     add_legend(figure, styles)
 

@@ -23,11 +23,12 @@ STATISTICS = (
 )
 _ENDINGS = {
     "converged": "converged (the learning rate was cut {max_cuts} times on validation plateaus)",
-    "max_epochs": "reached the limit of {max_epochs} epochs{unconverged}",
-    "max_steps": "reached the limit of {max_steps} steps{unconverged}",
+    "max_epochs": "stopped at the limit, epoch {max_epochs}{unconverged}",
+    "max_steps": "stopped at the limit, step {max_steps}{unconverged}",
     "training": "had not finished",
     "diverged": "diverged, and went unscored",
 }
+_OPTIMIZERS = {"adamw": "AdamW", "sgd": "SGD", "muon": "Muon"}
 _MOST_NAMED = 6
 
 
@@ -122,10 +123,10 @@ def _model(run: Run) -> str:
     named = f"{seeds[0]} to {seeds[-1]}" if is_range else _listed(list(map(str, seeds)), len(seeds))
     text += (
         f" It was trained from {'one seed' if len(seeds) == 1 else f'{len(seeds)} seeds'} ({named}) by "
-        f"{train.optimizer}, with batches of {train.batch_size}, a learning rate of {train.learning_rate:g} "
+        f"{_OPTIMIZERS.get(train.optimizer, train.optimizer)}, with batches of {train.batch_size}, a learning rate of {train.learning_rate:g} "
         f"({train.schedule} schedule) and a weight decay of {train.weight_decay:g}, in {train.precision}."
     )
-    limits = vars(train) | {"unconverged": " before converging" * (train.schedule == "plateau")}
+    limits = vars(train) | {"unconverged": ", before converging" * (train.schedule == "plateau")}
     endings = [
         f"{'the seed' if len(seeds) == 1 else 'all' if count == len(seeds) else count} "
         f"{_ENDINGS[status].format(**limits)}"

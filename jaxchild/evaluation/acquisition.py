@@ -29,10 +29,21 @@ class AcquisitionAgreement(NamedTuple):
 
 
 def acquisition_step(steps: ArrayLike, surprisals: ArrayLike, chance: float) -> float | None:
-    """The step at which a sigmoid in log steps falls halfway from `chance` to the lowest surprisal.
+    """Find when a model learned a word, as Chang and Bergen (2022) do.
 
-    None if the word never beats chance, the fit fails or explains under half of the variance, or the crossing
-    lies outside the steps.
+    Args:
+        steps: training steps, above 0.
+        surprisals: one word's held-out surprisal at each.
+        chance: the surprisal of a guess: the log of the vocabulary's size.
+
+    Returns:
+        The step at which a sigmoid in log steps falls halfway from `chance` to the lowest surprisal. It is
+        None if the word never beats chance, the fit fails or explains under half of the variance, or the
+        crossing lies outside the steps.
+
+    Example:
+        >>> round(acquisition_step([1, 10, 100, 1e3, 1e4, 1e5, 1e6], [8, 8, 7.5, 5, 2.5, 2, 2], chance=8))
+        1000
     """
     from scipy.optimize import curve_fit
     from scipy.special import expit
@@ -92,7 +103,19 @@ def acquisition_month(
 def compare_acquisition(
     steps: Mapping[str, float | None], months: Mapping[str, float | None], counts: Mapping[str, int]
 ) -> AcquisitionAgreement:
-    """Over the words that have a model's step, children's age in months, and a count in the model's input."""
+    """Test whether a model learns words in the order that children do.
+
+    Args:
+        steps: each word's step of acquisition in the model.
+        months: each word's age of acquisition in children.
+        counts: each word's count in the model's training.
+
+    Returns:
+        The correlations over the words that have all three, of which there must be ten.
+
+    Example:
+        compare_acquisition(steps, read_acquisition_ages("wordbank.csv"), counts).partial_r
+    """
     from scipy.stats import pearsonr, t
 
     rows = [

@@ -54,10 +54,20 @@ def make_clozes(
     split: str = "val",
     share_of: Literal["nouns_and_verbs", "all"] = "nouns_and_verbs",
 ) -> ClozeSet:
-    """The paper's clozes for a tagged corpus.
+    """Make Wang et al.'s noun-or-verb clozes.
 
-    A filler's commonest class must have 90% of its noun and verb tags, as in the authors' code, or with
-    `share_of="all"` 90% of all its tags, as their appendix says.
+    Args:
+        corpus: a corpus with word classes.
+        vocabulary: the model's. Clozes and fillers hold only its words.
+        split: where the clozes come from.
+        share_of: a filler's commonest class must have 90% of its noun and verb tags, as in the authors'
+            code, or with "all" 90% of all its tags, as their appendix says.
+
+    Returns:
+        The `clozes`, and the `fillers` with their classes.
+
+    Example:
+        score_clozes(make_clozes(run.corpus, run.vocabulary), run.model(seed=0).cloze_search()).accuracy
     """
     among = {"nouns_and_verbs": CLOZE_CLASSES, "all": WORD_CLASSES}
     if share_of not in among:

@@ -35,6 +35,12 @@ class Agreement(NamedTuple):
 
 
 def cosine_similarities(vectors: Vectors) -> Float[np.ndarray, "word word"]:
+    """Return the cosine between each two rows of `vectors`, as a square matrix.
+
+    Example:
+        >>> cosine_similarities(np.array([[1, 0], [3, 4]])).round(1).tolist()
+        [[1.0, 0.6], [0.6, 1.0]]
+    """
     units = _units(vectors)
     return np.clip(units @ units.T, -1, 1)
 
@@ -42,7 +48,21 @@ def cosine_similarities(vectors: Vectors) -> Float[np.ndarray, "word word"]:
 def nearest_neighbours(
     vectors: Vectors, words: Sequence[str], word: str, count: int = 5
 ) -> list[tuple[str, float]]:
-    """The words closest to `word`, without itself, `<pad>`, `<unk>`, `<sos>` and `<eos>`."""
+    """Find the words closest to one word.
+
+    Args:
+        vectors: a row for each word.
+        words: the rows' words.
+        word: the one whose neighbours are wanted.
+        count: how many.
+
+    Returns:
+        Words and their cosines, nearest first, without `word`, `<pad>`, `<unk>`, `<sos>` and `<eos>`.
+
+    Example:
+        >>> nearest_neighbours(np.array([[1, 0], [0, 1], [3, 4]]), ["cat", "go", "dog"], "cat", count=1)
+        [('dog', 0.6)]
+    """
     if word not in words or word in SPECIAL_WORDS:
         raise InputError(str(unknown_name("word", word, words)).partition(" Choose from")[0])
     return neighbour_lists(vectors, words, [word], count)[word]
@@ -54,16 +74,28 @@ def neighbour_lists(
     _check_rows(vectors, words)
     rows = {word: row for row, word in enumerate(words) if word not in SPECIAL_WORDS}
     real, units = list(rows), _units(np.asarray(vectors)[list(rows.values())])
-    lists = {}
-    for target in targets:
-        cosines = units @ units[real.index(target)]
-        nearest = np.argsort(-cosines, kind="stable")[: count + 1]
-        lists[target] = [(real[row], float(cosines[row])) for row in nearest if real[row] != target][:count]
-    return lists
+    cosines = units[[real.index(target) for target in targets]] @ units.T
+    nearest = np.argsort(-cosines, axis=1, kind="stable")[:, : count + 1]
+    return {
+        target: [(real[row], float(own[row])) for row in order if real[row] != target][:count]
+        for target, own, order in zip(targets, cosines, nearest, strict=True)
+    }
 
 
 def tsne(vectors: Vectors) -> Float[np.ndarray, "word 2"]:
-    """The paper's t-SNE: perplexity 10 (less for under 31 words), a PCA start and 1,000 iterations."""
+    """Map words to a plane by the paper's t-SNE.
+
+    Its perplexity is 10 (less for under 31 words), with a PCA start and 1,000 iterations.
+
+    Args:
+        vectors: a row for each word. There must be four or more.
+
+    Returns:
+        Two coordinates for each word, which are the same at every call.
+
+    Example:
+        x, y = tsne(model.embeddings[4:52]).T
+    """
     from sklearn.manifold import TSNE
     from threadpoolctl import threadpool_limits
 
@@ -77,14 +109,35 @@ def tsne(vectors: Vectors) -> Float[np.ndarray, "word 2"]:
 
 
 def dendrogram_linkage(vectors: Vectors) -> Float[np.ndarray, "merge 4"]:
-    """Average linkage, in the form that `scipy.cluster.hierarchy.dendrogram` draws."""
+    """Cluster the rows of `vectors` by average linkage on cosine distance.
+
+    Returns:
+        A row for each merge, in the form that SciPy draws.
+
+    Example:
+        scipy.cluster.hierarchy.dendrogram(dendrogram_linkage(vectors), labels=words)
+    """
     from scipy.cluster.hierarchy import linkage
 
     return linkage(_units(vectors), method="average", metric="cosine")
 
 
 def cluster_score(vectors: Vectors, labels: Sequence[str], shuffles: int = 999) -> ClusterScore:
-    """How well the labels group the words, from -1 to 1, against the same labels dealt out at random."""
+    """Measure how well labels group the words.
+
+    Args:
+        vectors: a row for each word.
+        labels: each word's kind. There must be two kinds or more, each with two words or more.
+        shuffles: how often to deal the same labels out at random.
+
+    Returns:
+        The mean silhouette, from -1 to 1, and how it stands among those of the shuffles.
+
+    Example:
+        >>> vectors = np.array([[1, 0], [2, 0], [0, 1], [0, 3]])
+        >>> cluster_score(vectors, ["noun", "noun", "verb", "verb"]).silhouette
+        1.0
+    """
     if shuffles < 1:
         raise InputError("A cluster score needs a shuffle or more.")
     distances, codes = _distances_and_codes(vectors, labels)
@@ -102,7 +155,19 @@ def silhouette(vectors: Vectors, labels: Sequence[str]) -> float:
 
 
 def rsa(first: Vectors, second: Vectors) -> float:
-    """Pearson's r between the upper triangles of two cosine matrices. Rows must be the same words."""
+    """Measure how alike two models arrange words, by representational similarity analysis.
+
+    Args:
+        first, second: each model's vectors for the same three or more words, in one order.
+
+    Returns:
+        Pearson's r between the upper triangles of the two cosine matrices.
+
+    Example:
+        >>> vectors = np.array([[1, 0], [3, 4], [0, 1]])
+        >>> round(rsa(vectors, 2 * vectors[:, ::-1]), 6)
+        1.0
+    """
     if len(first) != len(second) or len(first) < 3:
         raise InputError(f"RSA needs the same three or more words twice, not {len(first)} and {len(second)}.")
     return float(np.clip(_pattern(first) @ _pattern(second), -1, 1))
@@ -135,10 +200,17 @@ def seed_agreement(seeds: Mapping[int, Vectors]) -> float | None:
 
 
 def rsa_between(first: Mapping[int, Vectors], second: Mapping[int, Vectors]) -> Agreement:
-    """RSA between two models, each given as `{seed: vectors}`, with agreement between seeds as the ceiling.
+    """Measure RSA between two models, with the agreement between seeds as its ceiling.
 
-    Two runs with one seed can share their initial weights, so such pairs count only if there is no other.
-    The ceiling is the geometric mean of the two models' own agreements.
+    Args:
+        first, second: each model's `{seed: vectors}`, for the same words.
+
+    Returns:
+        The mean RSA `between` the models and within each, and the `ceiling`: the geometric mean of the last
+        two. Runs can share a seed's initial weights, so pairs of one seed count only if there is no other.
+
+    Example:
+        rsa_between(*({seed: run.model(seed).embeddings[4:52] for seed in run.seeds} for run in (lstm, cbow)))
     """
     correlations, independent = _correlations(first, second), np.not_equal.outer(list(first), list(second))
     between = float((correlations[independent] if independent.any() else correlations).mean())
@@ -148,7 +220,16 @@ def rsa_between(first: Mapping[int, Vectors], second: Mapping[int, Vectors]) -> 
 
 
 def write_word2vec(path: str | os.PathLike[str], vectors: Vectors, words: Sequence[str]) -> None:
-    """Write word2vec's text format. It splits at spaces, so a space inside a word becomes U+2581."""
+    """Write embeddings in word2vec's text format.
+
+    Args:
+        path: the file, which is replaced.
+        vectors: a row for each word.
+        words: the rows' words. The format splits at spaces, so a space inside a word becomes U+2581.
+
+    Example:
+        write_word2vec("vectors.txt", model.embeddings, model.vocabulary.words)
+    """
     _check_rows(vectors, words)
     with replacing(Path(path)) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
         stream.write(f"{len(words)} {np.shape(vectors)[1]}\n")

@@ -46,7 +46,16 @@ class LossDifference(NamedTuple):
 def perplexity(
     token_losses: Float[np.ndarray, "sentence time"], ids: Int[np.ndarray, "sentence time"]
 ) -> float:
-    """exp(mean loss) over the words of `ids`: SOS, EOS and padding do not count."""
+    """Return exp(mean loss) over the words of some sentences.
+
+    Args:
+        token_losses: each id's loss in nats.
+        ids: what `Vocabulary.encode` gives. SOS, EOS and padding do not count.
+
+    Example:
+        >>> round(perplexity(np.log([[1, 2, 8, 5]]), np.array([[SOS, 4, 5, EOS]])), 6)
+        4.0
+    """
     losses, words = _word_losses(token_losses, np.asarray(ids))
     return float(np.exp(losses[words].mean()))
 
@@ -54,7 +63,19 @@ def perplexity(
 def loss_by_word(
     token_losses: Float[np.ndarray, "sentence time"], utterances: Sequence[Utterance], vocabulary: Vocabulary
 ) -> list[WordLoss]:
-    """Each word's mean loss, commonest first. Row i of `token_losses` is utterance i, starting at SOS."""
+    """Average the losses of each word.
+
+    Args:
+        token_losses: row i has the losses of utterance i, starting at SOS.
+        utterances: those that were scored, with their tags if they have any.
+        vocabulary: the model's.
+
+    Returns:
+        A `WordLoss` for each word, commonest first. Unknown words count together, as `<unk>`.
+
+    Example:
+        loss_by_word(model.token_losses(run.ids("val")), run.corpus.split("val"), run.vocabulary)
+    """
     losses: dict[str, list[float]] = defaultdict(list)
     tags: dict[str, Counter[str]] = defaultdict(Counter)
     for word, tag, loss in _scored_tokens(token_losses, utterances, vocabulary):
@@ -70,7 +91,19 @@ def loss_by_word(
 def loss_by_class(
     token_losses: Float[np.ndarray, "sentence time"], utterances: Sequence[Utterance], vocabulary: Vocabulary
 ) -> list[ClassLoss]:
-    """The mean loss of each word class that occurs, every token under its own tag."""
+    """Average the losses of each word class, with every token under its own tag.
+
+    Args:
+        token_losses: row i has the losses of utterance i, starting at SOS.
+        utterances: those that were scored, with their tags if they have any.
+        vocabulary: the model's.
+
+    Returns:
+        A `ClassLoss` for each class that occurs.
+
+    Example:
+        loss_by_class(model.token_losses(run.ids("val")), run.corpus.split("val"), run.vocabulary)
+    """
     losses: dict[str, list[float]] = defaultdict(list)
     for _, tag, loss in _scored_tokens(token_losses, utterances, vocabulary):
         losses[tag].append(loss)
@@ -98,9 +131,20 @@ def type_differences(model: Sequence[WordLoss], reference: Sequence[WordLoss]) -
 
 
 def loss_differences(model: Sequence[WordLoss], reference: Sequence[WordLoss]) -> list[LossDifference]:
-    """Table 7: a two-sided t-test of the types' differences, for all types and for each class.
+    """Make the paper's Table 7: one model's loss minus another's, by word type.
 
-    A negative difference means that `model` predicts those words better than `reference` does.
+    Args:
+        model, reference: two results of `loss_by_word`, on the same utterances.
+
+    Returns:
+        A row for all word types that occur twice or more, and one for each class. Below zero, `model`
+        predicts better. The t-test is the paper's: it covers types and not seeds, as `compare_scores` can.
+
+    Example:
+        >>> ours = [WordLoss("dog", "noun", 2, 3.0), WordLoss("cat", "noun", 5, 4.0)]
+        >>> theirs = [WordLoss("dog", "noun", 2, 4.0), WordLoss("cat", "noun", 5, 6.0)]
+        >>> loss_differences(ours, theirs)[0][:4]
+        ('all', 2, -1.5, -3.0)
     """
     from scipy.stats import ttest_1samp
 
@@ -125,7 +169,18 @@ def loss_differences(model: Sequence[WordLoss], reference: Sequence[WordLoss]) -
 def check_comparable(
     corpus: Corpus, vocabulary: Vocabulary, other_corpus: Corpus, other_vocabulary: Vocabulary
 ) -> list[str]:
-    """Warn of, and return, each reason why two models' perplexities cannot be compared."""
+    """Warn of each reason why two models' perplexities cannot be compared.
+
+    Args:
+        corpus, vocabulary: one model's.
+        other_corpus, other_vocabulary: the other's.
+
+    Returns:
+        The reasons, as sentences. With none, the perplexities can be compared.
+
+    Example:
+        assert not check_comparable(lstm.corpus, lstm.vocabulary, gru.corpus, gru.vocabulary)
+    """
     reasons = []
     if set(vocabulary.words) != set(other_vocabulary.words):
         reasons.append(

@@ -59,7 +59,19 @@ class ObjectionVerdict(NamedTuple):
 
 
 def objection_pairs(vocabulary: Container[str]) -> list[ObjectionPair]:
-    """Up to 200 pairs of each kind that the vocabulary has words for."""
+    """Make questions that front the main auxiliary, each with one that fronts the first.
+
+    Args:
+        vocabulary: the words that the model knows.
+
+    Returns:
+        Up to 200 pairs of each kind that it has words for.
+
+    Example:
+        >>> (pair,) = objection_pairs({"is", "the", "boy", "who", "crying", "sick"})
+        >>> " ".join(pair.grammatical), " ".join(pair.ungrammatical)
+        ('is the boy who is crying sick', 'is the boy who crying is sick')
+    """
     pairs = []
     for kind, template in TEMPLATES.items():
         slots = [
@@ -83,7 +95,18 @@ def objection_pairs(vocabulary: Container[str]) -> list[ObjectionPair]:
 
 
 def score_objection(pairs: Sequence[ObjectionPair], model: TokenModel) -> list[ObjectionVerdict]:
-    """`model` needs `vocabulary` and `token_losses`."""
+    """Find which question of each pair a model prefers, and on account of which word.
+
+    Args:
+        pairs: from `objection_pairs`.
+        model: anything with `vocabulary` and `token_losses`.
+
+    Returns:
+        A verdict for each pair, whose `credit` is 1 if it is right and a half in a tie.
+
+    Example:
+        verdicts = score_objection(objection_pairs(run.vocabulary), run.model(seed=0))
+    """
     ids = model.vocabulary.encode(objection_sentences(pairs))
     losses = np.asarray(model.token_losses(ids))
     if losses.shape != ids.shape:

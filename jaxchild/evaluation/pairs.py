@@ -77,7 +77,22 @@ def select_pairs(
     vocabulary: Container[str] | None = None,
     tokenize: Callable[[str], Sequence[str]] = str.split,
 ) -> PairSelection:
-    """Tokenise a suite, and keep the pairs whose tokens are all in `vocabulary` (all, if it is None)."""
+    """Tokenise a suite, and keep the pairs that a vocabulary covers.
+
+    Args:
+        suite: from `read_suite`.
+        vocabulary: the words that the model knows. With None, every pair is kept.
+        tokenize: a function from a sentence to its tokens. The default splits at spaces.
+
+    Returns:
+        The kept `pairs`, each paradigm's `coverage`, and the suite's known and unknown words.
+
+    Example:
+        >>> suite = Suite.from_paradigms("mine", {"case": [("she ran", "her ran"), ("he ran", "him ran")]})
+        >>> selection = select_pairs(suite, {"she", "her", "he", "ran"})
+        >>> len(selection.pairs), dict(selection.unknown_words)
+        (1, {'him': 1})
+    """
     tokens_of = cache(lambda text: tuple(tokenize(text)))
     is_known = cache(lambda word: vocabulary is None or word in vocabulary)
     sizes: Counter[tuple[str, str]] = Counter()
@@ -109,7 +124,21 @@ def select_pairs(
 
 
 def score_pairs(selection: PairSelection, score: Scorer, ties: Ties = "half") -> PairResults:
-    """A pair is right if its grammatical sentence has the lower loss. The paper counts ties as `wrong`."""
+    """Find how often the grammatical sentence of a pair has the lower loss.
+
+    Args:
+        selection: from `select_pairs`.
+        score: a function from sentences, as tuples of tokens, to each one's summed loss.
+        ties: whether a tie counts as "half" right or, as in the paper, as "wrong".
+
+    Returns:
+        The accuracy in `total`, by phenomenon and by paradigm, and each pair's losses and outcome.
+
+    Example:
+        >>> selection = select_pairs(Suite.from_paradigms("mine", {"order": [("go", "go go")]}))
+        >>> score_pairs(selection, lambda sentences: [len(each) for each in sentences]).total.accuracy
+        1.0
+    """
     losses = score_sentences(score, pair_sentences(selection))
     return judge_pairs(selection, losses, ties)
 

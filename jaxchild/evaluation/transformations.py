@@ -38,7 +38,19 @@ class QuestionOutcome(NamedTuple):
 def exact_match(
     outputs: Sequence[Words], targets: Sequence[Words], groups: Sequence[Hashable] | None = None
 ) -> dict[Any, ExactMatch]:
-    """The share of outputs that are wholly right, for each group. Without groups, the one key is "all"."""
+    """Find the share of outputs that are wholly right.
+
+    Args:
+        outputs, targets: for each item, its words, or a string with spaces between them.
+        groups: a label for each item.
+
+    Returns:
+        An `ExactMatch` for each group. Without groups, the one key is "all".
+
+    Example:
+        >>> exact_match(["C B A", "A B"], ["C B A", "B A"])["all"].accuracy
+        0.5
+    """
     groups = ["all"] * len(targets) if groups is None else groups
     if not len(outputs) == len(targets) == len(groups) > 0:
         raise InputError(
@@ -57,9 +69,22 @@ def exact_match(
 def judge_question(
     declarative: Words, question: Words, output: Words, auxiliaries: Container[str]
 ) -> QuestionOutcome:
-    """Set `output` against the right `question` for `declarative`, which is given without its cue.
+    """Say which rule an output follows in turning a declarative into a question.
 
-    The main auxiliary is the one that `question` starts with. The first is the first in `declarative`.
+    Args:
+        declarative: the input, without its cue. The first auxiliary is the first in it.
+        question: the right answer. The main auxiliary is the one that it starts with.
+        output: what the model wrote.
+        auxiliaries: the words that can be fronted.
+
+    Returns:
+        Which auxiliary was fronted and which deleted, and what the output keeps of the input.
+
+    Example:
+        >>> said, asked = "the boy who can cough will laugh", "will the boy who can cough laugh"
+        >>> outcome = judge_question(said, asked, "can the boy who cough will laugh", {"can", "will"})
+        >>> outcome.fronted, outcome.deleted
+        ('first', 'first')
     """
     exact = _words(output) == _words(question)
     source, target, written = (_unpunctuated(_words(each)) for each in (declarative, question, output))

@@ -37,10 +37,20 @@ _UNTYPICAL_OF_CLASS = ATYPICAL_IN_CLOZE | FRAGMENTS
 def choose_words(
     corpus: Corpus, vocabulary: Vocabulary, categories: Categories = PAPER_CATEGORIES
 ) -> dict[str, dict[str, str]]:
-    """Up to three sets, each `{word: label}`: `nouns_and_verbs`, `word_classes` and `semantic`.
+    """Choose the commonest words of each kind, for plotting and scoring embeddings.
 
-    `categories` lists nouns by meaning, and verbs under `transitive` and `intransitive`; the paper's lists
-    stand in for either kind if it has none. A label needs two words, and a set two labels, or it is left out.
+    Args:
+        corpus: its training split's tags give each word's class.
+        vocabulary: the model's.
+        categories: nouns by meaning, and verbs under `transitive` and `intransitive`. The paper's lists stand
+            in for either kind if it has none.
+
+    Returns:
+        Up to three sets, each `{word: label}`: `nouns_and_verbs`, `word_classes` and `semantic`. A label
+        needs two words, and a set two labels, or it is left out.
+
+    Example:
+        labels = choose_words(run.corpus, run.vocabulary)["word_classes"]
     """
     counts = tag_counts(corpus.split("train"))
     # The vocabulary is in order of falling frequency in training.
