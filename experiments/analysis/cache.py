@@ -14,7 +14,7 @@ from jaxchild.errors import DamagedFile
 from jaxchild.files import read_array, write_array
 
 # Raise this when a change to the code changes a cached score.
-CACHE_FORMAT = 2
+CACHE_FORMAT = 3
 
 
 def digest(*parts: Any) -> str:

@@ -1,24 +1,28 @@
 """Every call that an evaluation makes to a model. Analyses ask questions, and get plain arrays back."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
+from rich.console import Console
+from rich.progress import Progress
 
 from experiments.analysis.cache import digest
-from experiments.analysis.cores import map_on_cores
 from jaxchild.errors import InputError
-from jaxchild.evaluation import sentence_scorer, top_fillers
-from jaxchild.evaluation.cloze import cloze_answerer
+from jaxchild.evaluation.blanks import Judge, ranking_judge
+from jaxchild.evaluation.cloze import blanks_of, cloze_judge
 from jaxchild.evaluation.cloze_items import Cloze, ClozeSet
-from jaxchild.evaluation.scoring import Sentence, score_sentences
+from jaxchild.evaluation.scoring import Sentence, checked_losses
 from jaxchild.runs.run import Run
 from jaxchild.runs.trained import TrainedModel
+from jaxchild.runs.waves import Wave, waves
 
 Images = Float[np.ndarray, "sentence feature"] | None
+Answer = tuple[int | None, "Question", np.ndarray | InputError]
+_LIKELIEST = 5
 
 
 class Question:
@@ -28,7 +32,8 @@ class Question:
     def key(self) -> str:
         return digest(self)
 
-    def answer(self, model: TrainedModel) -> np.ndarray:
+    def answers(self, wave: Wave) -> Iterable[np.ndarray]:
+        """Each of the wave's seeds' answers, in order."""
         raise NotImplementedError
 
 
@@ -37,32 +42,33 @@ class TokenLosses(Question):
     ids: Int[np.ndarray, "sentence time"]
     images: Images = None
 
-    def answer(self, model: TrainedModel) -> Float[np.ndarray, "sentence time"]:
-        return model.token_losses(self.ids, self.images)
+    def answers(self, wave: Wave) -> Float[np.ndarray, "seed sentence time"]:
+        return wave.token_losses(self.ids, self.images)
 
 
 @dataclass(frozen=True, eq=False)
 class SentenceLosses(Question):
     sentences: Sequence[Sentence]
 
-    def answer(self, model: TrainedModel) -> Float[np.ndarray, " sentence"]:
-        return score_sentences(sentence_scorer(model), self.sentences)
+    def answers(self, wave: Wave) -> Iterator[Float[np.ndarray, " sentence"]]:
+        return (checked_losses(own, self.sentences) for own in wave.sentence_losses(self.sentences))
 
 
 @dataclass(frozen=True, eq=False)
 class Logits(Question):
     ids: Int[np.ndarray, "sentence time"]
 
-    def answer(self, model: TrainedModel) -> Float[np.ndarray, "sentence time word"]:
-        return model.logits(self.ids)
+    def answers(self, wave: Wave) -> Iterator[Float[np.ndarray, "sentence time word"]]:
+        return (model.logits(self.ids) for model in _models(wave))
 
 
 @dataclass(frozen=True, eq=False)
 class Embeddings(Question):
     """The answer is empty for a model that has none."""
 
-    def answer(self, model: TrainedModel) -> Float[np.ndarray, "word width"]:
-        return np.zeros((0, 0)) if (vectors := model.embeddings) is None else vectors
+    def answers(self, wave: Wave) -> Iterator[Float[np.ndarray, "word width"]]:
+        for model in _models(wave):
+            yield np.zeros((0, 0)) if (vectors := model.embeddings) is None else vectors
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +78,9 @@ class Outputs(Question):
     inputs: Sequence[Sentence]
     max_words: int
 
-    def answer(self, model: TrainedModel) -> np.ndarray:
-        return np.array(["\t".join(words) for words in model.transform(self.inputs, self.max_words)])
+    def answers(self, wave: Wave) -> Iterator[np.ndarray]:
+        for model in _models(wave):
+            yield np.array(["\t".join(words) for words in model.transform(self.inputs, self.max_words)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,10 +91,10 @@ class NounShares(Question):
     tolerance: float
     images: Images
 
-    def answer(self, model: TrainedModel) -> Float[np.ndarray, "answer 2"]:
-        answerer = cloze_answerer(self.cloze_set, _searches(model, self.images), self.tolerance)
-        answers = map_on_cores(answerer, self.cloze_set.clozes, "Cloze")
-        return np.array([(each.noun_probability, each.error_bound) for found in answers for each in found])
+    def answers(self, wave: Wave) -> Iterator[Float[np.ndarray, "answer 2"]]:
+        judge, words = cloze_judge(self.cloze_set, self.tolerance), tuple(self.cloze_set.fillers)
+        for own in _verdicts(wave, self.cloze_set.clozes, words, judge, self.images, "Cloze"):
+            yield np.array([(each.noun_probability, each.error_bound) for found in own for each in found])
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,43 +105,51 @@ class LikeliestFillers(Question):
     words: Sequence[str]
     images: Images
 
-    def answer(self, model: TrainedModel) -> Float[np.ndarray, "cloze rank 2"]:
-        search_for = _searches(model, self.images)
-
-        def rank(cloze: Cloze) -> list[tuple[int, float]]:
-            likeliest = top_fillers(search_for(cloze), cloze.tokens, cloze.position, self.words)
-            return [(self.words.index(word), probability) for word, probability in likeliest]
-
-        return np.array(map_on_cores(rank, self.clozes, "Likeliest fillers"))
+    def answers(self, wave: Wave) -> Iterator[Float[np.ndarray, "cloze rank 2"]]:
+        words = tuple(self.words)
+        judge = ranking_judge(words, _LIKELIEST)
+        for own in _verdicts(wave, self.clozes, words, judge, self.images, "Likeliest fillers"):
+            yield np.array([[(words.index(word), chance) for word, chance in ranked] for ranked in own])
 
 
-def _searches(model: TrainedModel, images: Images) -> Callable[[Cloze], Any]:
+def _models(wave: Wave) -> Iterator[TrainedModel]:
+    return (TrainedModel(network, wave.vocabulary, wave.default_image) for network in wave.networks())
+
+
+def _verdicts(
+    wave: Wave, clozes: Sequence[Cloze], words: Sentence, judge: Judge, images: Images, title: str
+) -> list[list[Any]]:
     """A captioning model sees a cloze's first frame, and the mean image for a blank of the user's."""
-    # Imported late, so that `jaxchild --help` and the other commands do not wait for JAX.
-    from jaxchild.scoring.cloze_search import searches_by_image
-
-    seeing = searches_by_image(model)
-    return lambda cloze: seeing(None if images is None or cloze.utterance < 0 else images[cloze.utterance])
+    if images is not None:
+        images = np.array([wave.default_image if c.utterance < 0 else images[c.utterance] for c in clozes])
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        advance = partial(progress.advance, progress.add_task(title, total=len(clozes)))
+        return wave.verdicts(blanks_of(clozes), words, judge, images, advance)
 
 
 def answer_in_waves(
     run: Run, seeds: Sequence[int], step: int | None, questions: Sequence[Question]
-) -> Iterator[tuple[int, Question, np.ndarray | InputError]]:
+) -> Iterator[Answer]:
     """Each seed's answers as they are ready. A question that the model refuses gives the reason instead."""
-    for seed in seeds:
-        model = run.model(seed, step)
-        for question in questions:
-            yield seed, question, answer_or_refusal(model, question)
+    # Imported late, so that `jaxchild --help` and the other commands do not wait for JAX.
+    from jaxchild.training.hardware import cache_compilations
+
+    cache_compilations()
+    for wave in waves(run, seeds, step):
+        yield from _answers(wave, wave.seeds, questions)
 
 
-def answer_or_refusal(model: TrainedModel, question: Question) -> np.ndarray | InputError:
-    try:
-        return question.answer(model)
-    except InputError as error:
-        return error
-
-
-def baseline_model(run: Run, config: Any) -> TrainedModel:
-    """An n-gram of the run's training split."""
+def answer_by_baseline(run: Run, config: Any, questions: Sequence[Question]) -> Iterator[Answer]:
+    """As `answer_in_waves`, for an n-gram of the run's training split."""
     counts = config.architecture(config.model, len(run.vocabulary), run.ids("train"))
-    return TrainedModel(counts, run.vocabulary)
+    return _answers(Wave.of_one(counts, run.vocabulary), [None], questions)
+
+
+def _answers(wave: Wave, seeds: Sequence[int | None], questions: Sequence[Question]) -> Iterator[Answer]:
+    for question in questions:
+        try:
+            for seed, answer in zip(seeds, question.answers(wave), strict=True):
+                yield seed, question, answer
+        except InputError as error:
+            yield seeds[-1], question, error

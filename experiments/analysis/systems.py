@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.text import Text
 
 from experiments.analysis import cache
-from experiments.analysis.scoring import Question, answer_in_waves, answer_or_refusal, baseline_model
+from experiments.analysis.scoring import Question, answer_by_baseline, answer_in_waves
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.runs.run import Run
@@ -96,8 +96,7 @@ class System:
     ) -> Iterator[tuple[int | None, Question, np.ndarray | InputError]]:
         if not self.is_baseline:
             return answer_in_waves(self.run, seeds, self.step, questions)
-        model = baseline_model(self.run, self.config)
-        return ((None, question, answer_or_refusal(model, question)) for question in questions)
+        return answer_by_baseline(self.run, self.config, questions)
 
     def _name(self, seed: int | None, question: Question) -> str:
         return cache.digest(self._fingerprints[seed], question.key)

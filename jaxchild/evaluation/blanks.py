@@ -1,8 +1,7 @@
-"""Scoring the words that may fill one blank, all at once or a little at a time."""
+"""Scoring the words that may fill a blank, all at once or only as far as a judge asks."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -10,48 +9,78 @@ from jaxtyping import Bool, Float, Int
 from jaxchild.errors import InputError
 from jaxchild.evaluation.scoring import Scorer, Sentence, score_sentences
 
+Chosen = Int[np.ndarray, " chosen"]
 
-class Filling(Protocol):
+
+class Blank(NamedTuple):
+    tokens: Sentence
+    position: int
+
+
+class Filling(NamedTuple):
     """The whole sentence's loss under each word, up to a constant that all the words share.
 
-    Where `exact` is false, `losses` is a lower bound, such as the loss of the tokens scored so far. `refine`
-    tightens the chosen bounds, and makes them exact after finitely many calls.
+    Where `exact` is false, `losses` is a lower bound, such as the loss of the tokens scored so far.
     """
 
     losses: Float[np.ndarray, " word"]
     exact: Bool[np.ndarray, " word"]
 
-    def refine(self, chosen: Int[np.ndarray, " chosen"]) -> None: ...
+
+Judge = Callable[[int, Filling], Generator[Chosen, None, Any]]
+"""Is given a blank's number and its filling, yields the words to score further, and returns its verdict.
+
+After each yield those words' bounds have been tightened in place. Finitely many turns make them exact.
+"""
 
 
 @runtime_checkable
 class BlankSearch(Protocol):
     """A faster stand-in for a scorer, which knows the model's structure."""
 
-    def fill(self, tokens: Sentence, position: int, words: Sentence) -> Filling: ...
+    def verdicts(self, blanks: Sequence[Blank], words: Sentence, judge: Judge) -> list[Any]: ...
 
 
-@dataclass
-class ExactFilling:
-    losses: Float[np.ndarray, " word"]
-
-    def __post_init__(self) -> None:
-        self.exact = np.ones(len(self.losses), bool)
-
-    def refine(self, chosen: Int[np.ndarray, " chosen"]) -> None:
-        """Nothing is left to score."""
-
-
-def fill(score: Scorer | BlankSearch, tokens: Sentence, position: int, words: Sentence) -> Filling:
+def verdicts(
+    score: Scorer | BlankSearch, blanks: Sequence[Blank], words: Sentence, judge: Judge
+) -> list[Any]:
     if isinstance(score, BlankSearch):
-        return score.fill(tokens, position, words)
-    before, after = tokens[:position], tokens[position + 1 :]
-    return ExactFilling(score_sentences(score, [(*before, word, *after) for word in words]))
+        return score.verdicts(blanks, words, judge)
+    return [
+        verdict_on(
+            judge, number, score_sentences(score, [(*tokens[:at], w, *tokens[at + 1 :]) for w in words])
+        )
+        for number, (tokens, at) in enumerate(blanks)
+    ]
 
 
-def finish(filling: Filling, chosen: Int[np.ndarray, " chosen"]) -> None:
+def verdict_on(judge: Judge, number: int, losses: Float[np.ndarray, " word"]) -> Any:
+    """Return the verdict on losses that are all exact."""
+    return judge_together([judge(number, Filling(losses, np.ones(len(losses), bool)))], lambda *_: None)[0]
+
+
+def judge_together(
+    judging: Sequence[Generator[Chosen, None, Any]], refine: Callable[[Chosen, Chosen], None]
+) -> list[Any]:
+    """Return each judge's verdict. `refine(judges, words)` does at once what they all ask in one turn."""
+    found: dict[int, Any] = {}
+    while True:
+        asked = {}
+        for index, judge in enumerate(judging):
+            if index not in found:
+                try:
+                    asked[index] = next(judge)
+                except StopIteration as end:
+                    found[index] = end.value
+        if not asked:
+            return [found[index] for index in range(len(judging))]
+        chosen = list(asked.values())
+        refine(np.repeat(list(asked), list(map(len, chosen))), np.concatenate(chosen))
+
+
+def finish(filling: Filling, chosen: Chosen) -> Iterator[Chosen]:
     while len(chosen := chosen[~filling.exact[chosen]]):
-        filling.refine(chosen)
+        yield chosen
 
 
 def weights(filling: Filling, among: Bool[np.ndarray, " word"]) -> Float[np.ndarray, " word"]:
@@ -65,12 +94,33 @@ def weights(filling: Filling, among: Bool[np.ndarray, " word"]) -> Float[np.ndar
 def top_fillers(
     score: Scorer | BlankSearch, tokens: Sequence[str], position: int, words: Sequence[str], count: int = 5
 ) -> list[tuple[str, float]]:
-    """The likeliest of `words` in place of `tokens[position]`, with their probabilities (Table 5)."""
+    """Rank the words that might fill a blank, as in the paper's Table 5. Every word is scored in full.
+
+    Args:
+        score: a scorer, or `model.cloze_search()`.
+        tokens: the sentence. Whatever stands at `position`, from 0, is replaced.
+        words: the candidates.
+        count: how many to return.
+
+    Returns:
+        The likeliest words with their probabilities among `words`, likeliest first.
+
+    Example:
+        >>> top_fillers(model.cloze_search(), ["where", "is", "the", "_", "?"], 3, ["ball", "go"])
+    """
     if isinstance(tokens, str) or not 0 <= position < len(tokens) or not len(words):
         raise InputError("Give a list of tokens, the blank's position in it from 0, and some words to try.")
     distinct = tuple(dict.fromkeys(words))
-    filling = fill(score, tuple(tokens), position, distinct)
-    finish(filling, np.arange(len(distinct)))
-    shares = weights(filling, filling.exact)
-    shares /= shares.sum()
-    return [(distinct[index], float(shares[index])) for index in np.argsort(-shares, kind="stable")[:count]]
+    return verdicts(score, [Blank(tuple(tokens), position)], distinct, ranking_judge(distinct, count))[0]
+
+
+def ranking_judge(words: Sentence, count: int) -> Judge:
+    """A judge that has every word scored in full, and returns the likeliest with their probabilities."""
+
+    def judge(_: int, filling: Filling) -> Generator[Chosen, None, list[tuple[str, float]]]:
+        yield from finish(filling, np.arange(len(words)))
+        shares = weights(filling, filling.exact)
+        shares /= shares.sum()
+        return [(words[index], float(shares[index])) for index in np.argsort(-shares, kind="stable")[:count]]
+
+    return judge

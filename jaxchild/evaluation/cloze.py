@@ -1,13 +1,9 @@
 """The cloze test: does a model expect a noun or a verb in each blank?
 
-A loss only grows as more of a sentence is scored, so a sentence scored in part bounds its own probability
-from above. Let F be the summed probability of the fillers scored in full, F_n and F_v its noun and verb
-parts, and R_n and R_v the summed bounds of the rest. The nouns' true share then lies between
-F_n / (F + R_v) and (F_n + R_n) / (F + R_n). Scoring stops once both ends are within the tolerance of F_n / F
-and on the same side of one half. So each answer, and the accuracy, is that of scoring every filler in full.
+Fillers that cannot change an answer are set aside. docs/evaluation.md derives the bounds.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,7 +11,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxchild.errors import InputError
-from jaxchild.evaluation.blanks import BlankSearch, Filling, fill, finish, weights
+from jaxchild.evaluation.blanks import Blank, BlankSearch, Chosen, Filling, Judge, finish, verdicts, weights
 from jaxchild.evaluation.cloze_items import Cloze, ClozeSet
 from jaxchild.evaluation.intervals import mean_of_shares
 from jaxchild.evaluation.scoring import Scorer
@@ -70,8 +66,25 @@ class ClozeResults:
 def score_clozes(
     cloze_set: ClozeSet, score: Scorer | BlankSearch, tolerance: float = TOLERANCE
 ) -> ClozeResults:
-    """Score every cloze, and in `.robust` the typical ones against the typical fillers alone."""
-    return gather_answers(map(cloze_answerer(cloze_set, lambda _: score, tolerance), cloze_set.clozes))
+    """Ask whether a model expects a noun or a verb in each blank.
+
+    Args:
+        cloze_set: what `make_clozes` gives.
+        score: a scorer, or `model.cloze_search()`, which is far faster.
+        tolerance: the most that any `noun_probability` may be off by. The answers are exact whatever it is.
+
+    Returns:
+        The accuracy and each answer, and in `.robust` those of the typical clozes and fillers alone.
+
+    Example:
+        >>> score_clozes(make_clozes(run.corpus, run.vocabulary), run.model(0).cloze_search()).accuracy
+    """
+    judge = cloze_judge(cloze_set, tolerance)
+    return gather_answers(verdicts(score, blanks_of(cloze_set.clozes), tuple(cloze_set.fillers), judge))
+
+
+def blanks_of(clozes: Iterable[Cloze]) -> list[Blank]:
+    return [Blank(cloze.tokens, cloze.position) for cloze in clozes]
 
 
 def gather_answers(answers: Iterable[Sequence[ClozeAnswer]]) -> ClozeResults:
@@ -79,29 +92,29 @@ def gather_answers(answers: Iterable[Sequence[ClozeAnswer]]) -> ClozeResults:
     return ClozeResults.of([each[0] for each in found], [each[1] for each in found if len(each) > 1])
 
 
-def cloze_answerer(
-    cloze_set: ClozeSet, score_for: Callable[[Cloze], Scorer | BlankSearch], tolerance: float = TOLERANCE
-) -> Callable[[Cloze], list[ClozeAnswer]]:
-    """A function that answers one cloze and, if it is typical, answers it again for the robustness set."""
+def cloze_judge(cloze_set: ClozeSet, tolerance: float) -> Judge:
+    """A judge that answers a cloze and, if it is typical, answers it again for the robustness set."""
     check_tolerance(tolerance)
     words = tuple(cloze_set.fillers)
     places = {word: place for place, word in enumerate(words)}
     usually_noun = np.array([cloze_set.fillers[word] == "noun" for word in words])
     typical = np.array([not is_atypical(word, ATYPICAL_IN_CLOZE) for word in words])
 
-    def answer(cloze: Cloze) -> list[ClozeAnswer]:
+    def judge(number: int, filling: Filling) -> Generator[Chosen, None, list[ClozeAnswer]]:
+        cloze = cloze_set.clozes[number]
         is_noun = usually_noun.copy()
         is_noun[places[cloze.word]] = cloze.word_class == "noun"
         questions = [(is_noun, ~is_noun)]
         if cloze.is_typical:
             questions.append((is_noun & typical, ~is_noun & typical))
-        filling = fill(score_for(cloze), cloze.tokens, cloze.position, words)
-        finish(filling, np.union1d(np.argsort(filling.losses)[:_FIRST_FILLERS], [places[cloze.word]]))
-        while len(chosen := _unsettled(filling, questions, tolerance)):
-            filling.refine(chosen)
+        if not filling.exact.all():
+            likeliest = np.argsort(filling.losses)[:_FIRST_FILLERS]
+            yield from finish(filling, np.union1d(likeliest, [places[cloze.word]]))
+            while len(chosen := _unsettled(filling, questions, tolerance)):
+                yield chosen
         return [ClozeAnswer(cloze, *_noun_share(filling, sides)) for sides in questions]
 
-    return answer
+    return judge
 
 
 def check_tolerance(tolerance: float) -> None:

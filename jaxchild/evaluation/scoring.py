@@ -28,7 +28,17 @@ class TokenModel(Protocol):
 
 
 def sentence_scorer(model: TokenModel) -> Scorer:
-    """The scorer of a model with `vocabulary` and `token_losses`: every position's loss, EOS's too."""
+    """Turn a model into the function that `score_pairs` and the other evaluators take.
+
+    Args:
+        model: anything with `vocabulary` and `token_losses`, such as `run.model(seed)`.
+
+    Returns:
+        A function from a list of token tuples to each one's summed loss in nats, EOS's included.
+
+    Example:
+        >>> sentence_scorer(run.model(seed=0))([("where", "is", "the", "ball", "?")])
+    """
 
     def token_losses(ids: Ids) -> Float[np.ndarray, "1 sentence time"]:
         return np.asarray(model.token_losses(ids))[None]
@@ -65,19 +75,23 @@ def summed_losses(
 def score_sentences(score: Scorer, sentences: Sequence[Sentence]) -> Float[np.ndarray, " sentence"]:
     """Call `score` once for each distinct sentence, and refuse an answer that cannot be right."""
     distinct = list(dict.fromkeys(sentences))
-    losses = np.asarray(score(list(distinct)), np.float64)
-    if losses.shape != (len(distinct),):
+    by_sentence = dict(zip(distinct, checked_losses(score(list(distinct)), distinct), strict=True))
+    return np.array([by_sentence[sentence] for sentence in sentences])
+
+
+def checked_losses(given: ArrayLike, sentences: Sequence[Sentence]) -> Float[np.ndarray, " sentence"]:
+    losses = np.asarray(given, np.float64)
+    if losses.shape != (len(sentences),):
         raise InputError(
-            f"The scorer gave shape {losses.shape} for {len(distinct)} sentences. Return one loss for each."
+            f"The scorer gave shape {losses.shape} for {len(sentences)} sentences. Return one loss for each."
         )
     if not np.isfinite(losses).all():
         first = int(np.argmin(np.isfinite(losses)))
         raise InputError(
-            f"The scorer gave {losses[first]} for '{' '.join(distinct[first])}'. Return finite losses."
+            f"The scorer gave {losses[first]} for '{' '.join(sentences[first])}'. Return finite losses."
         )
     if losses.min(initial=0) < -1e-3:
         raise InputError(
             "The scorer gave negative numbers. Return losses, which are minus the log probabilities."
         )
-    by_sentence = dict(zip(distinct, losses, strict=True))
-    return np.array([by_sentence[sentence] for sentence in sentences])
+    return losses

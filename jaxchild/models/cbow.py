@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxchild.data.vocabulary import PAD
 from jaxchild.models.contract import ModelSettings, Objective, register
@@ -24,8 +24,10 @@ from jaxchild.models.network import (
     normal_embedding,
     uniform_weight,
 )
+from jaxchild.models.shortcuts import Indices
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows, drop_by_utterance
+from jaxchild.ops.matmul import contract
 from jaxchild.ops.packing import Packing, pack
 from jaxchild.settings import share, whole
 
@@ -53,6 +55,7 @@ class CBOW(Network):
     dropout_settings = ("dropout",)
     packs_rows = True
     operands = ("output_weight",)
+    reach = 1
 
     def __init__(self, settings: CBOWSettings, vocabulary_size: int, key: PRNGKeyArray) -> None:
         embedding_key, output_key = jax.random.split(key)
@@ -77,10 +80,43 @@ class CBOW(Network):
     def output_layer(self) -> OutputLayer:
         return OutputLayer(self.output_weight[...])
 
+    def states_at(self, tokens: Tokens, positions: Indices) -> Rows:
+        left, _, right = _around(tokens, positions, 1)
+        return self._half_context(left) + self._half_context(right)
+
+    def blank_losses(
+        self, tokens: Tokens, positions: Indices, words: Int[Array, " word"]
+    ) -> Float[Array, "batch word"]:
+        """Return the three losses that a filler changes: its own, and its two neighbours'.
+
+        Logits are a sum of one part for each neighbour. So the softmax's denominators, for all the fillers
+        beside all the far neighbours, are one product of those parts' exponentials.
+        """
+
+        def part(neighbours: Array) -> Array:
+            logits = self.output_layer().logits(self._half_context(neighbours)[None])[0]
+            return logits - logits.max(axis=1, keepdims=True)
+
+        far_left, left, _, right, far_right = _around(tokens, positions, 2)
+        from_filler = part(words)
+        losses = -self.output_layer().among(words).logits(self.states_at(tokens, positions)[None])[0]
+        for far, target in ((far_left, left), (far_right, right)):
+            totals = contract("bv,wv->bw", jnp.exp(part(far)), jnp.exp(from_filler), Compute())
+            losses += jnp.log(totals) - from_filler[:, target].T
+        return losses
+
     def _contexts(self, tokens: Tokens, packing: Packing) -> Rows:
         framed = jnp.pad(tokens, ((0, 0), (1, 1)), constant_values=PAD)
-        neighbours = jnp.stack([packing.gather(framed[:, :-2]), packing.gather(framed[:, 2:])])
-        vectors = jnp.where(
-            neighbours[..., None] != PAD, self.embedding[...].at[neighbours].get(mode="clip"), 0.0
+        halves = self._half_context(
+            jnp.stack([packing.gather(framed[:, :-2]), packing.gather(framed[:, 2:])])
         )
-        return (vectors[0] + vectors[1]) / 2
+        return halves[0] + halves[1]
+
+    def _half_context(self, neighbours: Int[Array, "*shape"]) -> Float[Array, "*shape width"]:
+        vectors = self.embedding[...].at[neighbours].get(mode="clip")
+        return jnp.where(neighbours[..., None] != PAD, vectors, 0.0) / 2
+
+
+def _around(tokens: Tokens, positions: Indices, reach: int) -> Int[Array, "offset batch"]:
+    framed = jnp.pad(tokens, ((0, 0), (reach, reach)), constant_values=PAD)
+    return jnp.take_along_axis(framed, positions[:, None] + jnp.arange(2 * reach + 1)[None], axis=1).T

@@ -68,6 +68,18 @@ class CountedModel(Model):
         losses[ids == PAD] = 0
         return losses
 
+    def blank_losses(
+        self, tokens: Ids, positions: Int[np.ndarray, " sentence"], words: Int[np.ndarray, " word"]
+    ) -> Float[np.ndarray, "sentence word"]:
+        """Return the loss of the n-grams that hold the blank, as only they differ from word to word."""
+        losses = np.empty((len(tokens), len(words)))
+        for row, blank, own in zip(tokens, positions, losses, strict=True):
+            start = max(0, blank - max(1, self.order - 1))
+            windows = np.tile(row[start : blank + self.order], (len(words), 1))
+            windows[:, blank - start] = words
+            own[:] = self.token_losses(windows)[:, blank - start :].sum(axis=1)
+        return losses
+
     def word_vectors(self) -> None:
         return None
 

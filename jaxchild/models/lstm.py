@@ -6,7 +6,8 @@ They report a validation perplexity of 24.80 on SAYCam-S. docs/results.md has ou
 from dataclasses import dataclass
 
 import jax
-from jaxtyping import Array, PRNGKeyArray
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxchild.models.contract import ModelSettings, register
 from jaxchild.models.network import (
@@ -15,12 +16,14 @@ from jaxchild.models.network import (
     Network,
     OutputLayer,
     normal_embedding,
+    single_tokens,
     uniform_weight,
 )
+from jaxchild.models.shortcuts import Step
 from jaxchild.ops.cells import CELLS
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows, drop_by_position, drop_by_utterance
-from jaxchild.ops.matmul import dense
+from jaxchild.ops.matmul import contract, dense
 from jaxchild.ops.packing import Packing
 from jaxchild.ops.recurrence import State, hidden_states
 from jaxchild.settings import choice, share, whole
@@ -44,6 +47,7 @@ class LSTM(CausalNetwork):
     title = "LSTM"
     dropout_settings = ("dropout", "output_dropout")
     operands = ("kernel_ih", "kernel_hh", "embedding")
+    is_recurrent = True
 
     def __init__(self, settings: LSTMSettings, vocabulary_size: int, key: PRNGKeyArray) -> None:
         size = settings.width
@@ -67,8 +71,7 @@ class LSTM(CausalNetwork):
     def states(self, batch: Batch, packing: Packing, compute: Compute, dropout: Dropout | None) -> Rows:
         inputs = self.embedding[...].at[packing.gather(batch.tokens)].get(mode="clip")
         inputs = drop_by_utterance(inputs, packing, dropout if self.settings.dropout else None)
-        bias = self.bias_ih[...] + self.bias_hh[...]
-        projected = dense(inputs, self.kernel_ih[...], bias, packing.used_rows, compute)
+        projected = self._projected(inputs, packing, compute)
         initial = self.initial_state(batch, compute)
         hidden = hidden_states(projected, self.kernel_hh[...], initial, packing, CELLS["lstm"], compute)
         if dropout is None or not self.settings.output_dropout:
@@ -82,3 +85,25 @@ class LSTM(CausalNetwork):
         # Looking a word up is no product, so only the output layer reads the embeddings rounded.
         renamed = {"embedding": "output_weight"}
         return super().with_operands({renamed.get(name, name): values for name, values in operands.items()})
+
+    def step_tables(self) -> Float[Array, "word gates"]:
+        return self._projected(self.embedding[...], single_tokens(len(self.embedding)), Compute())
+
+    def empty_memory(self, slots: int) -> State:
+        return State(*jnp.zeros((2, slots, self.settings.width), jnp.float32))
+
+    def step(self, tables: Float[Array, "word gates"], memory: State, step: Step) -> tuple[Rows, State]:
+        before = State(*(kept[step.pasts[:, 0]] for kept in memory))
+        if step.images is not None:
+            before = self.initial_state(Batch(step.pasts, images=step.images), Compute()) or before
+        from_state = contract("ri,io->ro", before.hidden, self.kernel_hh[...], Compute())
+        cell = CELLS["lstm"]
+        gates = cell.activate(tables[step.tokens[step.token_of]] + from_state[step.past_of])
+        after = cell.forward(gates, before.cell_state[step.past_of])
+        return after.hidden, State(
+            *(kept.at[step.slots].set(new) for kept, new in zip(memory, after, strict=True))
+        )
+
+    def _projected(self, inputs: Rows, packing: Packing, compute: Compute) -> Rows:
+        bias = self.bias_ih[...] + self.bias_hh[...]
+        return dense(inputs, self.kernel_ih[...], bias, packing.used_rows, compute)

@@ -14,9 +14,20 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxchild.data.vocabulary import EOS, PAD, SOS, UNK
 from jaxchild.models.contract import Objective, register
-from jaxchild.models.network import Batch, Images, Logits, Losses, OutputLayer, States, Tokens, every_token
+from jaxchild.models.network import (
+    Batch,
+    Images,
+    Logits,
+    Losses,
+    OutputLayer,
+    States,
+    Tokens,
+    every_token,
+    single_tokens,
+)
+from jaxchild.models.shortcuts import Indices
 from jaxchild.models.transformer import TransformerStack
-from jaxchild.models.transformer_block import INITIAL_SD, Dense, LayerNorm, TransformerSettings
+from jaxchild.models.transformer_block import INITIAL_SD, Dense, LayerNorm, TransformerSettings, attend
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows
 from jaxchild.ops.packing import Packing, pack
@@ -49,6 +60,7 @@ class MaskedTransformer(TransformerStack):
     title = "masked Transformer"
     objective = Objective.MASKED
     packs_rows = True
+    reach = None
 
     def __init__(self, settings: MaskedTransformerSettings, vocabulary_size: int, key: PRNGKeyArray) -> None:
         base_key, mask_key, head_key = jax.random.split(key, 3)
@@ -100,14 +112,43 @@ class MaskedTransformer(TransformerStack):
         compute: Compute,
         dropout: Dropout | None,
     ) -> Rows:
-        rows = self.embedding[...][packing.gather(shown)]
-        rows = jnp.where(packing.gather(is_masked)[:, None], self.mask_embedding[...][None], rows)
-        rows = self.norm(rows + self.position_embedding[...][packing.time])
-        rows = self._through_blocks(rows, packing, compute, dropout)
-        return self.head_norm(jax.nn.gelu(self.head(rows, packing, compute), approximate=False))
+        rows = self._through_blocks(self._embedded(shown, is_masked, packing), packing, compute, dropout)
+        return self._through_head(rows, packing, compute)
 
     def output_layer(self) -> OutputLayer:
         return OutputLayer(self.embedding[...], self.output_bias[...])
+
+    def states_at(self, tokens: Tokens, positions: Indices) -> Rows:
+        packing, compute = every_token(tokens), Compute()
+        rows = self._embedded(tokens, jnp.arange(tokens.shape[1])[None] == positions[:, None], packing)
+        *earlier, last = self._each_block()
+        for block in earlier:
+            rows = block(rows, packing, False, compute, None)
+        # In the last layer, the other positions need only give their keys and values.
+        queries, keys, values = last.by_head(packing.spread(last.projected(rows, packing, False, compute)))
+        each, wanted = jnp.arange(len(tokens)), single_tokens(len(tokens))
+        query = queries[each, :, positions][:, :, None]
+        mixed = attend(query, keys, values, packing.is_filled[:, None, None], compute)[:, 0]
+        rows = last.after_attention(rows[packing.row[each, positions]], mixed, wanted, False, compute)
+        return self._through_head(rows, wanted, compute)
+
+    def blank_losses(
+        self, tokens: Tokens, positions: Indices, words: Int[Array, " word"]
+    ) -> Float[Array, "batch word"]:
+        """Return the model's own prediction at the blank.
+
+        Under any true joint distribution, that is what normalising whole sentences over the fillers gives.
+        Pseudo-likelihood would take a pass for every word of every filled sentence: hours for one child.
+        """
+        return -self.output_layer().among(words).logits(self.states_at(tokens, positions)[None])[0]
+
+    def _embedded(self, shown: Tokens, is_masked: Bool[Array, "batch time"], packing: Packing) -> Rows:
+        rows = self.embedding[...][packing.gather(shown)]
+        rows = jnp.where(packing.gather(is_masked)[:, None], self.mask_embedding[...][None], rows)
+        return self.norm(rows + self.position_embedding[...][packing.time])
+
+    def _through_head(self, rows: Rows, packing: Packing, compute: Compute) -> Rows:
+        return self.head_norm(jax.nn.gelu(self.head(rows, packing, compute), approximate=False))
 
 
 def corrupt(

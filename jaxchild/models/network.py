@@ -61,6 +61,14 @@ class OutputLayer(NamedTuple):
         products = contract("bth,wh->btw", states, self.weight, Compute())
         return products if self.bias is None else products + self.bias[None, None]
 
+    def logits_of(self, rows: Rows, words: Int[Array, " rows"]) -> Float[Array, " rows"]:
+        """Return the logit of one word for each row."""
+        products = (rows * self.weight[words]).sum(axis=1)
+        return products if self.bias is None else products + self.bias[words]
+
+    def among(self, words: slice | Int[Array, " word"]) -> "OutputLayer":
+        return OutputLayer(self.weight[words], None if self.bias is None else self.bias[words])
+
     def losses(
         self, rows: Rows, targets: Tokens, packing: Packing, compute: Compute
     ) -> Float[Array, "batch time"]:
@@ -140,6 +148,11 @@ class CausalNetwork(Network):
 def every_token(tokens: Tokens) -> Packing:
     """Lay out every token that is not padding, the last one too."""
     return pack((jnp.asarray(tokens) != PAD).sum(-1), tokens.shape[1], Compute())
+
+
+def single_tokens(rows: int) -> Packing:
+    """Lay out rows that have nothing to do with each other."""
+    return pack(jnp.ones(rows, jnp.int32), 1, Compute())
 
 
 def normal_embedding(key: PRNGKeyArray, words: int, width: int, deviation: float = 1.0) -> nnx.Param:

@@ -4,20 +4,33 @@ Depth, rate, decay and dropout are those of Qin, Wang & Lake (2024) for Sarah, a
 The rest is ours, and has not been tuned.
 """
 
+from operator import itemgetter
+
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax import lax
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxchild.errors import InputError
 from jaxchild.models.contract import register
-from jaxchild.models.network import Batch, CausalNetwork, Network, OutputLayer, normal_embedding
-from jaxchild.models.transformer_block import INITIAL_SD, Block, LayerNorm, TransformerSettings
+from jaxchild.models.network import (
+    Batch,
+    CausalNetwork,
+    Network,
+    OutputLayer,
+    normal_embedding,
+    single_tokens,
+)
+from jaxchild.models.shortcuts import Indices, Step
+from jaxchild.models.transformer_block import INITIAL_SD, Block, LayerNorm, TransformerSettings, attend
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows, drop_by_position
 from jaxchild.ops.packing import Packing
 from jaxchild.settings import DataSettings, TrainSettings
+
+# For each layer, the keys and the values.
+KeysAndValues = list[list[Float[Array, "slot width"]]]
 
 
 class TransformerStack(Network):
@@ -50,6 +63,10 @@ class TransformerStack(Network):
     def max_length(self) -> int:
         return self.settings.positions
 
+    def _each_block(self) -> list[Block]:
+        layers = range(self.settings.layers)
+        return [jax.tree.map(itemgetter(layer), self.blocks) for layer in layers]
+
     def _through_blocks(
         self, rows: Rows, packing: Packing, compute: Compute, dropout: Dropout | None
     ) -> Rows:
@@ -78,10 +95,36 @@ class Transformer(TransformerStack, CausalNetwork):
         }
     }
     title = "causal Transformer"
+    is_recurrent = False
 
     def states(self, batch: Batch, packing: Packing, compute: Compute, dropout: Dropout | None) -> Rows:
-        rows = self.embedding[...][packing.gather(batch.tokens)] + self.position_embedding[...][packing.time]
+        rows = self._embedded(packing.gather(batch.tokens), packing.time)
         return self.norm(self._through_blocks(rows, packing, compute, dropout))
 
     def output_layer(self) -> OutputLayer:
         return OutputLayer(self.embedding[...])
+
+    def step_tables(self) -> list[Block]:
+        return self._each_block()
+
+    def empty_memory(self, slots: int) -> KeysAndValues:
+        empty = jnp.zeros((slots, self.settings.width), jnp.float32)
+        return [[empty, empty] for _ in range(self.settings.layers)]
+
+    def step(self, tables: list[Block], memory: KeysAndValues, step: Step) -> tuple[Rows, KeysAndValues]:
+        packing, compute = single_tokens(len(step.slots)), Compute()
+        pasts = step.pasts[step.past_of]
+        is_visible = jnp.arange(pasts.shape[1])[None] <= step.times[step.token_of, None]
+        # Until the first attention, the rows with one token at one time are all alike.
+        rows, row_of = self._embedded(step.tokens, step.times), step.token_of
+        extended = []
+        for block, kept in zip(tables, memory, strict=True):
+            query, *own = jnp.split(block.projected(rows, packing, True, compute)[row_of], 3, axis=1)
+            extended.append([each.at[step.slots].set(new) for each, new in zip(kept, own, strict=True)])
+            by_head = (block.by_head(each)[0] for each in (query[:, None], *(e[pasts] for e in extended[-1])))
+            mixed = attend(*by_head, is_visible[:, None, None], compute)[:, 0]
+            rows, row_of = block.after_attention(rows[row_of], mixed, packing, True, compute), slice(None)
+        return self.norm(rows), extended
+
+    def _embedded(self, tokens: Indices, times: Indices) -> Rows:
+        return self.embedding[...][tokens] + self.position_embedding[...][times]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxchild.models.contract import ModelSettings
 from jaxchild.ops.compute import Compute
@@ -64,35 +64,56 @@ class Block(nnx.Module):
     def __call__(
         self, rows: Rows, packing: Packing, causal: bool, compute: Compute, dropout: Dropout | None
     ) -> Rows:
-        """GPT-2 normalises before each sublayer, and RoBERTa after the residual sum."""
         dropouts = [None] * 3 if dropout is None else dropout.split(3)
-
-        def attend(rows: Rows) -> Rows:
-            mixed = self._attention(
-                self.attention_in(rows, packing, compute), packing, causal, compute, dropouts[0]
-            )
-            return drop_by_position(self.attention_out(mixed, packing, compute), packing, dropouts[1])
-
-        def feed_forward(rows: Rows) -> Rows:
-            wide = jax.nn.gelu(self.expand(rows, packing, compute), approximate=causal)
-            return drop_by_position(self.reduce(wide, packing, compute), packing, dropouts[2])
-
-        for sublayer, norm in ((attend, self.attention_norm), (feed_forward, self.feed_forward_norm)):
-            rows = rows + sublayer(norm(rows)) if causal else norm(rows + sublayer(rows))
-        return rows
-
-    def _attention(
-        self, projected: Rows, packing: Packing, causal: bool, compute: Compute, dropout: Dropout | None
-    ) -> Rows:
-        batch, steps = packing.row.shape
-        by_head = packing.spread(projected).reshape(batch, steps, 3, self.settings.heads, -1)
-        queries, keys, values = by_head.transpose(2, 0, 3, 1, 4)
-        scores = contract("bhqd,bhkd->bhqk", queries, keys, compute) * queries.shape[-1] ** -0.5
+        queries, keys, values = self.by_head(packing.spread(self.projected(rows, packing, causal, compute)))
         is_visible = packing.is_filled[:, None, None, :]
         if causal:
-            is_visible &= jnp.tri(steps, dtype=bool)[None, None]
-        weights = jax.nn.softmax(jnp.where(is_visible, scores, _HIDDEN_SCORE))
-        if dropout is not None:
-            weights *= dropout_scale(dropout, weights.shape)
-        mixed = contract("bhqk,bhkd->bhqd", weights, values, compute)
-        return packing.gather(mixed.transpose(0, 2, 1, 3).reshape(batch, steps, -1))
+            is_visible &= jnp.tri(keys.shape[2], dtype=bool)[None, None]
+        mixed = packing.gather(attend(queries, keys, values, is_visible, compute, dropouts[0]))
+        return self.after_attention(rows, mixed, packing, causal, compute, *dropouts[1:])
+
+    def projected(self, rows: Rows, packing: Packing, causal: bool, compute: Compute) -> Rows:
+        """Return each row's query, key and value, side by side."""
+        return self.attention_in(self.attention_norm(rows) if causal else rows, packing, compute)
+
+    def by_head(
+        self, projected: Float[Array, "batch time parts"]
+    ) -> Float[Array, "part batch head time size"]:
+        heads = self.settings.heads
+        split = projected.reshape(*projected.shape[:2], -1, heads, self.settings.width // heads)
+        return split.transpose(2, 0, 3, 1, 4)
+
+    def after_attention(
+        self,
+        rows: Rows,
+        mixed: Rows,
+        packing: Packing,
+        causal: bool,
+        compute: Compute,
+        attention_dropout: Dropout | None = None,
+        feed_forward_dropout: Dropout | None = None,
+    ) -> Rows:
+        """GPT-2 normalises before each sublayer, and RoBERTa after the residual sum."""
+        rows += drop_by_position(self.attention_out(mixed, packing, compute), packing, attention_dropout)
+        if not causal:
+            rows = self.attention_norm(rows)
+        wide = self.expand(self.feed_forward_norm(rows) if causal else rows, packing, compute)
+        narrow = self.reduce(jax.nn.gelu(wide, approximate=causal), packing, compute)
+        rows += drop_by_position(narrow, packing, feed_forward_dropout)
+        return rows if causal else self.feed_forward_norm(rows)
+
+
+def attend(
+    queries: Float[Array, "batch head query size"],
+    keys: Float[Array, "batch head key size"],
+    values: Float[Array, "batch head key size"],
+    is_visible: Bool[Array, "batch 1 #query key"],
+    compute: Compute,
+    dropout: Dropout | None = None,
+) -> Float[Array, "batch query width"]:
+    scores = contract("bhqd,bhkd->bhqk", queries, keys, compute) * queries.shape[-1] ** -0.5
+    weights = jax.nn.softmax(jnp.where(is_visible, scores, _HIDDEN_SCORE))
+    if dropout is not None:
+        weights *= dropout_scale(dropout, weights.shape)
+    mixed = contract("bhqk,bhkd->bhqd", weights, values, compute).transpose(0, 2, 1, 3)
+    return mixed.reshape(*mixed.shape[:2], -1)

@@ -2,10 +2,10 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxchild.config import Config
@@ -19,7 +19,7 @@ from jaxchild.runs.folder import describe_origin
 from jaxchild.runs.perplexities import HELD_OUT, record_perplexities
 from jaxchild.runs.results import describe_corpus
 from jaxchild.runs.run import load_run
-from jaxchild.runs.trained import TrainedModel
+from jaxchild.runs.waves import waves_of
 from jaxchild.runs.word_curves import mean_by_word, write_word_losses
 from jaxchild.training.images import Images
 from jaxchild.training.task import Task
@@ -78,13 +78,15 @@ class Experiment:
         own = {"tokenizer": dict(self.corpus.tokenizer), "origin": self.origin}
         return described | own | ({"code": code} if code else {})
 
-    def record_word_losses(self, folder: Path, seed: int, step: int, network: Network) -> None:
+    def record_word_losses(self, folder: Path, step: int, networks: Mapping[int, Network]) -> None:
         ids = np.concatenate(list(self.held_out.values()))
         images = (
             np.concatenate([self.images.first_frames(name) for name in HELD_OUT]) if self.images else None
         )
-        losses = TrainedModel(jax.device_put(network), self.vocabulary).token_losses(ids, images)
-        write_word_losses(folder, seed, step, mean_by_word(losses, ids, len(self.vocabulary)))
+        loads = {seed: partial(networks.get, seed) for seed in networks}
+        for wave in waves_of(loads, self.config.model, self.vocabulary):
+            for seed, losses in zip(wave.seeds, wave.token_losses(ids, images), strict=True):
+                write_word_losses(folder, seed, step, mean_by_word(losses, ids, len(self.vocabulary)))
 
     def record_perplexities(self, folder: Path, splits: Sequence[str] = HELD_OUT) -> bool:
         return record_perplexities(load_run(folder), splits)

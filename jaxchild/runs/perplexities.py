@@ -8,6 +8,7 @@ from jaxchild.data.corpus import SPLITS
 from jaxchild.data.vocabulary import PAD, SOS, UNK
 from jaxchild.evaluation import perplexity
 from jaxchild.runs.run import Run
+from jaxchild.runs.waves import waves
 
 HELD_OUT = SPLITS[1:]
 
@@ -26,11 +27,11 @@ def record_perplexities(run: Run, splits: Sequence[str] = HELD_OUT) -> bool:
         return False
     held_out = {split: (run.ids(split), run.images(split)) for split in names}
     metrics: dict[int, dict[str, float | None]] = {seed: {} for seed in seeds}
-    for seed in seeds:
-        model = run.model(seed)
+    for wave in waves(run, seeds):
         for split, (ids, images) in held_out.items():
             counted = ids if scores_sentences else _answers(ids)
-            metrics[seed][names[split]] = perplexity(model.token_losses(ids, images), counted)
+            for seed, losses in zip(wave.seeds, wave.token_losses(ids, images), strict=True):
+                metrics[seed][names[split]] = perplexity(losses, counted)
     run.record_metrics(metrics)
     return True
 

@@ -114,12 +114,7 @@ class Run:
         Example:
             >>> run.model(seed=0).score(["where is the ball ?"])
         """
-        entry = self._entry(seed)
-        if step is not None and step not in (kept := self.steps(entry["seed"])):
-            choices = f"Choose from {kept}" if kept else "Train with --set train.weights_per_decade=4"
-            raise InputError(
-                f"Seed {entry['seed']} of {self.path} kept no weights at step {step}. {choices}."
-            )
+        entry = self._entry(seed, step)
         if entry["status"] == "training" and step is None:
             warnings.warn(
                 f"Seed {entry['seed']} of {self.path} has not finished: using its best weights so far.",
@@ -168,14 +163,18 @@ class Run:
                 entries[seed]["metrics"].update(values)
             write_results(self.path, results)
 
-    def _entry(self, seed: int | None) -> dict[str, Any]:
+    def _entry(self, seed: int | None, step: int | None = None) -> dict[str, Any]:
         entries = {entry["seed"]: entry for entry in self.results["seeds"]}
         usable = [number for number, entry in entries.items() if entry["status"] != "diverged"]
-        if usable and (seed is None or seed in usable):
-            return entries[usable[0] if seed is None else seed]
-        problem = "has no model yet" if seed is None else f"has no usable seed {seed}"
-        reason = " (it diverged)" if seed in entries else ""
-        raise InputError(f"{self.path} {problem}{reason}. Usable seeds: {usable or 'none'}.")
+        if not usable or (seed is not None and seed not in usable):
+            problem = "has no model yet" if seed is None else f"has no usable seed {seed}"
+            reason = " (it diverged)" if seed in entries else ""
+            raise InputError(f"{self.path} {problem}{reason}. Usable seeds: {usable or 'none'}.")
+        seed = usable[0] if seed is None else seed
+        if step is not None and step not in (kept := self.steps(seed)):
+            choices = f"Choose from {kept}" if kept else "Train with --set train.weights_per_decade=4"
+            raise InputError(f"Seed {seed} of {self.path} kept no weights at step {step}. {choices}.")
+        return entries[seed]
 
     def _rebuild(self, fault: DamagedFile) -> None:
         """Make `results.json` and `curves.csv` again."""

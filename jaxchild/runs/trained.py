@@ -10,6 +10,7 @@ from jaxtyping import Float
 
 from jaxchild.data.vocabulary import EOS, MAX_LENGTH, PAD, SOS, UNK, Vocabulary
 from jaxchild.errors import InputError
+from jaxchild.evaluation.blanks import Blank, BlankSearch, Judge
 from jaxchild.models.contract import Objective
 from jaxchild.runs.model_inputs import Ids, Image, Images, checked_ids, checked_images
 from jaxchild.runs.waves import Wave
@@ -27,6 +28,14 @@ class SentenceScore:
     @property
     def total(self) -> float:
         return float(self.losses.sum())
+
+
+@dataclass(frozen=True)
+class _ClozeSearch:
+    wave: Wave
+
+    def verdicts(self, blanks: Sequence[Blank], words: tuple[str, ...], judge: Judge) -> list[Any]:
+        return self.wave.verdicts(blanks, words, judge)[0]
 
 
 class TrainedModel:
@@ -203,14 +212,14 @@ class TrainedModel:
         words = self.vocabulary.words
         return [[words[word] for word in row if word not in (PAD, SOS, EOS)] for row in ids.tolist()]
 
-    def cloze_search(self, image: Image | None = None) -> Any:
+    def cloze_search(self, image: Image | None = None) -> BlankSearch:
         """Return what `score_clozes` and `top_fillers` take in place of a scorer. It is far faster."""
         if not self.objective.scores_sentences:
             raise InputError("This model answers cues, and fills no blanks. Use `transform`.")
-        from jaxchild.scoring.cloze_search import searches_by_image
-
         seen = None if image is None else self._checked_images(np.asarray(image)[None], 1)
-        return searches_by_image(self)(None if seen is None else seen[0])
+        return _ClozeSearch(
+            Wave.of_one(self.network, self.vocabulary, self.default_image if seen is None else seen[0])
+        )
 
     def transform(self, inputs: Sequence[Sentence], max_words: int | None = None) -> list[tuple[str, ...]]:
         """Return the answer to each input, whose last token is the cue.

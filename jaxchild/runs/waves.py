@@ -1,18 +1,20 @@
 """A run's seeds, scored together in waves that fit the memory."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jaxtyping import Float
 
 from jaxchild.data.vocabulary import Vocabulary
-from jaxchild.errors import InputError
+from jaxchild.evaluation.blanks import Blank, Judge
 from jaxchild.evaluation.scoring import Sentence, summed_losses
 from jaxchild.runs.model_inputs import Ids, Image, Images, checked_ids, checked_images
+from jaxchild.scoring.blank_rows import BlankRows, search_counts
 
 if TYPE_CHECKING:
     from jaxchild.runs.run import Run
@@ -45,6 +47,14 @@ class Wave:
 
         return cls((seed,), model, [Stack.alone(model)], vocabulary, default_image)
 
+    def networks(self) -> Iterable[Any]:
+        """Return each seed's model by itself."""
+        return (
+            chain.from_iterable(stack.each_network() for stack in self.stacks)
+            if self.stacks
+            else [self.model]
+        )
+
     def token_losses(self, ids: Ids, images: Images | None = None) -> Float[np.ndarray, "seed sentence time"]:
         """Return each id's loss in nats, and 0 where the model predicts nothing."""
         ids = checked_ids(self.model, self.vocabulary, ids, shortest=2)
@@ -59,6 +69,38 @@ class Wave:
         """Return each sentence's summed loss. However many they are, few tokens' losses are held at once."""
         return summed_losses(self.token_losses, self.vocabulary, sentences, len(self.seeds))
 
+    def verdicts(
+        self,
+        blanks: Sequence[Blank],
+        words: Sentence,
+        judge: Judge,
+        images: Images | None = None,
+        advance: Callable[[int], None] | None = None,
+    ) -> list[list[Any]]:
+        """Return, for each seed, the judge's verdict on `words` in each blank. `advance` shows progress."""
+        ids = checked_ids(
+            self.model, self.vocabulary, self.vocabulary.encode([each.tokens for each in blanks])
+        )
+        rows = BlankRows(
+            np.arange(len(blanks)),
+            ids,
+            np.array([each.position + 1 for each in blanks], np.int32),
+            checked_images(self.model, self.default_image, images, len(blanks)),
+            np.array([self.vocabulary.id(word) for word in words], np.int32),
+        )
+        if self.model.is_baseline:
+            parts = search_counts(self.model, rows, judge)
+        else:
+            from jaxchild.scoring.blank_search import search
+
+            parts = search(self.stacks, rows, judge)
+        by_blank: dict[int, Sequence[Any]] = {}
+        for numbers, by_seed in parts:
+            by_blank.update(zip(numbers.tolist(), zip(*by_seed, strict=True), strict=True))
+            if advance:
+                advance(len(numbers))
+        return [[by_blank[blank][seed] for blank in range(len(blanks))] for seed in range(len(self.seeds))]
+
 
 def waves(
     run: "Run",
@@ -70,11 +112,8 @@ def waves(
 
     Without `hardware`, they use this process's devices of the kind that `jax.default_device` chose.
     """
-    usable = run.seeds
-    seeds = usable if seeds is None else seeds
-    if missing := [seed for seed in seeds if seed not in usable]:
-        raise InputError(f"{run.path} has no usable seed {missing[0]}. Usable seeds: {usable or 'none'}.")
-    loads = {seed: partial(run._network, seed, *([] if step is None else [step])) for seed in seeds}
+    seeds = run.seeds if seeds is None else seeds
+    loads = {seed: partial(run._network, run._entry(seed, step)["seed"], step) for seed in seeds}
     if run.config.architecture.is_baseline:
         return (Wave.of_one(load(), run.vocabulary, seed=seed) for seed, load in loads.items())
     return waves_of(loads, run.config.model, run.vocabulary, run._stored_images("mean"), hardware)

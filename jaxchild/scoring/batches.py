@@ -11,7 +11,7 @@ from jaxchild.data.vocabulary import EOS, MAX_LENGTH, PAD, SOS
 from jaxchild.models.contract import Objective
 from jaxchild.models.network import Batch, Network
 from jaxchild.ops.compute import Compute
-from jaxchild.scoring.sentences import Images, Sentences
+from jaxchild.scoring.sentences import Images, Sentences, to_width
 from jaxchild.scoring.stacks import Stack
 
 _PACKED_SHAPE = (64, 480)  # sentences, and the token rows that they may fill
@@ -66,7 +66,7 @@ class Batches:
 
     def __init__(self, stack: Stack, sentences: Sentences, rows: Int[np.ndarray, " row"], width: int) -> None:
         self.rows, self._time = rows, sentences.ids.shape[1]
-        ids = np.pad(sentences.ids[rows, :width], ((0, 0), (0, max(0, width - self._time))))
+        ids = to_width(sentences.ids[rows], width)
         self._plan = plan_scoring(stack.network, ids, stack.packed, sentences.images_of(rows))
 
     @classmethod
@@ -86,8 +86,8 @@ class Batches:
             for i in range(len(sources))
         ]
         losses = np.zeros((stack.seeds, len(self.rows), self._time))
-        for source, result in zip(sources, pending, strict=True):
-            values = stack.fetch(result)[:, source >= 0, : self._time]
+        for source, result in zip(sources, stack.fetch(pending), strict=True):
+            values = result[:, source >= 0, : self._time]
             np.add.at(losses[..., : values.shape[2]], (slice(None), source[source >= 0]), values)
         return losses
 

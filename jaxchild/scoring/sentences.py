@@ -54,3 +54,8 @@ def distinct_rows(
     places = np.empty(len(rows), np.int64)
     places[order] = is_new.cumsum() - 1
     return rows[is_new].astype(np.int32), places
+
+
+def to_width(ids: Ids, width: int) -> Ids:
+    """Add or cut padding."""
+    return np.pad(ids[:, :width], ((0, 0), (0, max(0, width - ids.shape[1]))), constant_values=PAD)

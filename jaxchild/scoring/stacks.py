@@ -25,8 +25,8 @@ Load = Callable[[], Network]
 # More would only wait for Python's lock.
 _MOST_THREADS = 8
 # What one seed's batches, and the states that they leave, may take beside its weights.
-WORKING_BYTES = 2**29
-_CPU_BYTES = 2**31
+WORKING_BYTES = 2**30
+_CPU_BYTES = 2**32
 
 
 class Stack:
@@ -35,12 +35,11 @@ class Stack:
     Attributes:
         network: the weights, which also say what the model is and offers.
         seeds: how many of the slots hold a seed. The others repeat one, so that all waves have one shape.
-        kept: what has been worked out from these weights, or allocated for them, for later calls.
     """
 
     def __init__(self, network: Network, packed: bool, seeds: int = 1, mesh: Mesh | None = None) -> None:
         self.network, self.packed, self.seeds, self.mesh = network, packed, seeds, mesh
-        self.kept: dict[Hashable, Any] = {}
+        self._kept: dict[Hashable, Any] = {}
         # Flax takes longer to flatten a module than a small batch takes to compute.
         self._weights, self._structure = jax.tree.flatten(network)
 
@@ -76,12 +75,44 @@ class Stack:
         program = (function, tuple(static.items()), self._structure, self.mesh)
         return _for_each_seed(program, self._weights, spent, own, shared)
 
-    def fetch(self, result: jax.Array) -> np.ndarray:
-        """Wait for a result, and return it with one row for each seed."""
-        return np.asarray(result)[None] if self.mesh is None else np.asarray(result)[: self.seeds]
+    def once(self, function: Callable[[Network], Any]) -> Any:
+        """As `call`, for a result that is kept with the weights."""
+        if function not in self._kept:
+            self._kept[function] = self.call(function)
+        return self._kept[function]
+
+    def bytes_per_seed(self, function: Callable[..., Any], **static: Hashable) -> int:
+        """Return the size of one seed's result, without computing it."""
+        key = (function, *static.items())
+        if key not in self._kept:
+            shapes = jax.eval_shape(partial(self.call, function, **static))
+            self._kept[key] = sum(4 * leaf.size for leaf in jax.tree.leaves(shapes)) // self._slots
+        return self._kept[key]
+
+    def each_network(self) -> Iterator[Network]:
+        """Yield the seeds' networks one at a time, all on one device."""
+        if self.mesh is None:
+            yield self.network
+            return
+        for seed in range(self.seeds):
+            device, slot = divmod(seed, self._slots // self.mesh.size)
+            weights = [leaf.addressable_shards[device].data[slot] for leaf in self._weights]
+            yield jax.device_put(jax.tree.unflatten(self._structure, weights), self.mesh.devices[0])
+
+    @property
+    def parameters(self) -> int:
+        return sum(leaf.size for leaf in self._weights) // self._slots
+
+    @property
+    def _slots(self) -> int:
+        return 1 if self.mesh is None else len(self._weights[0])
+
+    def fetch(self, results: Sequence[jax.Array]) -> list[np.ndarray]:
+        """Wait for some results, and return each with one row for each seed."""
+        return [each[None] if self.mesh is None else each[: self.seeds] for each in jax.device_get(results)]
 
 
-@partial(jax.jit, static_argnames="program", donate_argnames="spent")
+@partial(jax.jit, static_argnames="program", donate_argnames="spent", keep_unused=True)
 def _for_each_seed(program: tuple[Any, ...], weights: Any, spent: Any, own: Any, shared: Any) -> Any:
     function, static, structure, mesh = program
 
@@ -98,9 +129,7 @@ def _for_each_seed(program: tuple[Any, ...], weights: Any, spent: Any, own: Any,
 def stacks_of(loads: Sequence[Load], devices: Sequence[jax.Device], packed: bool, width: int) -> list[Stack]:
     """Load a wave's networks. `width` is the most seeds in any wave, so that all share their programs."""
     if packed:
-        return [
-            Stack(jax.device_put(load(), devices[i % len(devices)]), True) for i, load in enumerate(loads)
-        ]
+        return [Stack(jax.device_put(load(), devices[0]), packed) for load in loads]
     slots = -(-width // len(devices))
     return [Stack.sharded(loads, devices[: -(-width // slots)], slots)]
 
@@ -121,7 +150,8 @@ def on_stacks(
     work: Callable[[Stack, _Part], _Result], stacks: Sequence[Stack], parts: Iterable[_Part]
 ) -> Iterator[tuple[_Part, list[_Result]]]:
     """Yield each part with every stack's result for it. Only a few parts are drawn ahead of their use."""
-    threads = _threads() if stacks[0].packed else 1
+    # On an accelerator, one thread plans or reads its part while the device computes the other's.
+    threads = _threads() if stacks[0].packed else 2
     pool = ThreadPoolExecutor(threads)
     started = deque[tuple[_Part, list[Future[_Result]]]]()
 

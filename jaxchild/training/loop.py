@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from itertools import pairwise
@@ -26,6 +26,8 @@ from jaxchild.training.task import Task
 # Saving waits until this many times its own duration has passed, which holds it to 4% of a run.
 _WORK_PER_SAVE = 24
 _REFILL_AT = 0.75
+# The weights that the host holds at once for word curves.
+_RECORDED_BYTES = 2**29
 
 
 class Watcher(Protocol):
@@ -51,8 +53,8 @@ class Condition(NamedTuple):
 
     checkpoints: Checkpoints
     hyperparameters: Hyperparameters
-    record_word_losses: Callable[[int, int, Network], None] = lambda *_: None
-    """Called with the seed, the step and the weights, for word curves."""
+    record_word_losses: Callable[[int, Mapping[int, Network]], None] = lambda *_: None
+    """Called with a step and some seeds' weights at that step, for word curves."""
     on_saved: Callable[[Sequence[Progress]], None] = lambda _: None
     """Called in the background, with the seeds whose checkpoints have just been written."""
 
@@ -134,21 +136,25 @@ class Trainer:
         for start, stop in pairwise([0, *sorted(pause for pause in pauses if 0 < pause < steps), steps]):
             frames = None if frame_indices is None else frame_indices[:, start:stop]
             losses.append(self._axis.train(orders[:, start:stop], hyperparameters, self._on_steps, frames))
-            for seed in live:
-                if seed.step + stop in marked:
-                    self._record(seed, seed.step + stop)
+            for index, step in sorted({(seed.condition, seed.step) for seed in live}):
+                if step + stop in marked:
+                    alike = [seed for seed in live if (seed.condition, seed.step) == (index, step)]
+                    self._record(self._conditions[index], alike, step + stop)
         return np.concatenate(losses, axis=1)
 
     def _on_steps(self, seed_steps: int, loss: float) -> None:
         self._watcher.on_steps(seed_steps, loss)
         hosts.stop_if_terminated()
 
-    def _record(self, seed: Progress, step: int) -> None:
-        condition, network = self._conditions[seed.condition], self._axis.snapshot(seed.key).state.network
-        if step in self._task.probe_steps:
-            hosts.from_writer(partial(condition.record_word_losses, seed.seed, step, network))
-        if step in self._weight_steps:
-            self._in_background(condition.checkpoints.save_weights, seed.seed, step, network)
+    def _record(self, condition: Condition, seeds: list[Progress], step: int) -> None:
+        parts = math.ceil(4 * self._task.parameters * len(seeds) / _RECORDED_BYTES)
+        for part in range(min(parts, len(seeds))):
+            networks = {seed.seed: self._axis.snapshot(seed.key).state.network for seed in seeds[part::parts]}
+            if step in self._task.probe_steps:
+                hosts.from_writer(partial(condition.record_word_losses, step, networks))
+            if step in self._weight_steps:
+                for seed, network in networks.items():
+                    self._in_background(condition.checkpoints.save_weights, seed, step, network)
 
     def _save(self, live: list[Progress]) -> None:
         is_due = hosts.from_writer(self._start_save_if_due)

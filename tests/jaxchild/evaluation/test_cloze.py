@@ -6,6 +6,7 @@ from scipy.special import softmax
 
 from jaxchild import Corpus, InputError, Utterance, Vocabulary
 from jaxchild.evaluation import make_clozes, score_clozes, top_fillers
+from jaxchild.evaluation.blanks import Filling, judge_together
 from jaxchild.evaluation.cloze_items import Cloze, ClozeSet
 
 TAGS = {"n": "noun", "v": "verb", "f": "function", "o": "other", "a": "adjective"}
@@ -78,15 +79,17 @@ class Gradual:
 
     def __init__(self, table):
         self.table, self.seen = table.cumsum(1), np.zeros(len(table), int)
-        self.refine([])
 
-    def fill(self, tokens, position, words):
-        return self
+    def verdicts(self, blanks, words, judge):
+        filling = Filling(np.zeros(len(words)), np.zeros(len(words), bool))
 
-    def refine(self, chosen):
-        self.seen[chosen] += 1
-        self.losses = self.table[np.arange(len(self.table)), self.seen]
-        self.exact = self.seen == self.table.shape[1] - 1
+        def refine(_, chosen):
+            self.seen[chosen] += 1
+            filling.losses[:] = self.table[np.arange(len(self.table)), self.seen]
+            filling.exact[:] = self.seen == self.table.shape[1] - 1
+
+        refine(None, [])
+        return judge_together([judge(0, filling)], refine)
 
 
 def search_and_truth(table, tolerance):

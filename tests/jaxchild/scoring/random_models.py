@@ -5,12 +5,14 @@ from functools import partial
 import jax
 import numpy as np
 
-from jaxchild import Vocabulary
+from jaxchild import TrainedModel, Vocabulary
+from jaxchild.config import load_config
 from jaxchild.models.captioning import CaptioningSettings
 from jaxchild.models.cbow import CBOWSettings
+from jaxchild.models.kneser_ney import KneserNey
 from jaxchild.models.lstm import LSTMSettings
 from jaxchild.models.masked_transformer import MaskedTransformerSettings
-from jaxchild.models.srn import PredictingSRNSettings
+from jaxchild.models.ngram import NGram
 from jaxchild.models.transformer_block import TransformerSettings
 from jaxchild.models.weights import abstract_network
 from jaxchild.runs.waves import waves_of
@@ -25,18 +27,33 @@ SETTINGS = {
     "captioning": CaptioningSettings(width=16, feature_width=5),
     "transformer": TransformerSettings(**_TINY),
     "masked": MaskedTransformerSettings(**_TINY),
-    # It offers no shortcut, like a model of a user's own.
-    "srn": PredictingSRNSettings(width=16),
+    # Made of stock layers, it offers no shortcut.
+    "gru": load_config("gru", {"model.width": 16}).model,
 }
+COUNTED = {"unigram": (NGram, 1), "bigram": (NGram, 2), "4-gram": (NGram, 4), "kneser_ney": (KneserNey, 3)}
 
 
 def network(name, seed=0):
     random, shapes = np.random.default_rng(seed), abstract_network(SETTINGS[name], len(VOCABULARY))
     weights = jax.tree.map(lambda leaf: random.normal(0, 0.6, leaf.shape).astype(np.float32), shapes)
-    if name in ("lstm", "captioning", "srn"):
+    if name in ("lstm", "captioning"):
         # Some words must be rare, or no filler would ever be dropped.
         weights.output_bias[...][:] *= 8
     return weights
+
+
+def model(name, seed=0):
+    if name in COUNTED:
+        training = VOCABULARY.encode(np.random.default_rng(0).choice(WORDS[:10], (400, 6)).tolist())
+        return TrainedModel(
+            COUNTED[name][0].of(training, len(VOCABULARY), order=COUNTED[name][1]), VOCABULARY
+        )
+    return TrainedModel(network(name, seed), VOCABULARY, MEAN_IMAGE)
+
+
+def random_sentences(count, longest, words=WORDS):
+    random = np.random.default_rng(1)
+    return [tuple(random.choice(words, random.integers(1, longest + 1)).tolist()) for _ in range(count)]
 
 
 def random_waves(name, seeds, hardware):

@@ -1,0 +1,109 @@
+"""Score the words for each blank, as far as a judge asks, by the shortest way that the model offers.
+
+Setting fillers aside takes many small turns that differ from seed to seed. That suits a core with a seed to
+itself. An accelerator instead scores every filled sentence, in large batches that are the same for all seeds.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxchild.evaluation.blanks import Chosen, Filling, Judge, judge_together
+from jaxchild.models.network import Network
+from jaxchild.models.shortcuts import offers
+from jaxchild.scoring.batches import batch_width
+from jaxchild.scoring.blank_rows import BlankRows, Found
+from jaxchild.scoring.branches import Branches, groups_that_fit
+from jaxchild.scoring.contexts import within_reach
+from jaxchild.scoring.losses import losses_in_this_thread
+from jaxchild.scoring.sentences import to_width
+from jaxchild.scoring.stacks import Stack, on_stacks
+
+_SENTENCES_AT_ONCE = 20_000
+_BLANKS_AT_ONCE = 128
+_PRUNED_AT_ONCE = 8
+_TIME_TILE = 8
+# Entries of a table of fillers by words.
+_LARGEST_TABLE = 2**24
+
+
+def search(stacks: Sequence[Stack], blanks: BlankRows, judge: Judge) -> Iterator[Found]:
+    """Yield every seed's verdicts, on a few blanks at a time and in no set order."""
+    network, can_prune = (
+        stacks[0].network,
+        stacks[0].packed and stacks[0].network.objective.predicts_next_word,
+    )
+    work: Callable[[Judge, Stack, BlankRows], list[list[Any]]]
+    if offers(network, "blank_losses"):
+        work, parts = _by_the_model, blanks.in_parts(np.argsort(blanks.lengths), _BLANKS_AT_ONCE)
+    elif can_prune and offers(network, "step"):
+        work, parts = partial(_pruned, Branches), groups_that_fit(stacks[0], blanks)
+    elif can_prune:
+        work, parts = partial(_pruned, _WholeSentences), blanks.in_parts(blanks.numbers, _PRUNED_AT_ONCE)
+    else:
+        size = max(1, _SENTENCES_AT_ONCE // len(blanks.words) // -(-stacks[0].seeds // 32))
+        work, parts = _in_full, blanks.in_parts(blanks.alike_together(), size)
+    for part, by_stack in on_stacks(partial(work, judge), stacks, parts):
+        yield part.numbers, [verdicts for by_seed in by_stack for verdicts in by_seed]
+
+
+def _by_the_model(judge: Judge, stack: Stack, blanks: BlankRows) -> list[list[Any]]:
+    network, count = stack.network, len(blanks.ids)
+    # A filler changes the losses within reach of it, and those depend on what is within reach of them.
+    ids, positions = within_reach(blanks.ids, blanks.positions, network.reach and 2 * network.reach)
+    width = ids.shape[1] + -ids.shape[1] % _TIME_TILE
+    rows = np.minimum(np.arange(_BLANKS_AT_ONCE), count - 1)
+    given = (to_width(ids[rows], min(width, network.max_length or width)), positions[rows].astype(np.int32))
+    size = min(len(blanks.words), max(1, _LARGEST_TABLE // (int(blanks.words.max()) + 1)))
+    words = np.resize(blanks.words, (-(-len(blanks.words) // size), size))
+    losses = np.concatenate(stack.fetch([stack.call(_blank_losses, *given, own) for own in words]), axis=2)
+    return blanks.verdicts(judge, losses[:, :count, : len(blanks.words)].astype(np.float64))
+
+
+def _blank_losses(network: Any, tokens: Array, positions: Array, words: Array) -> Array:
+    return network.blank_losses(tokens, positions, words)
+
+
+def _in_full(judge: Judge, stack: Stack, blanks: BlankRows) -> list[list[Any]]:
+    shape = (len(blanks.ids), len(blanks.words))
+    sentences, places = blanks.filled(*np.indices(shape).reshape(2, -1))
+    return blanks.verdicts(
+        judge, losses_in_this_thread(stack, sentences).sum(axis=2)[:, places.reshape(shape)]
+    )
+
+
+def _pruned(start: Any, judge: Judge, stack: Stack, blanks: BlankRows) -> list[list[Any]]:
+    scored = start(stack, blanks)
+    fillings = map(Filling, scored.losses, scored.exact)
+    return [judge_together(list(map(judge, blanks.numbers, fillings)), scored.refine)]
+
+
+class _WholeSentences:
+    """For any causal network: a filler's own loss is its bound, until its whole sentence is scored."""
+
+    def __init__(self, stack: Stack, blanks: BlankRows) -> None:
+        self._stack, self._blanks = stack, blanks
+        rows = np.minimum(np.arange(_PRUNED_AT_ONCE), len(blanks.ids) - 1)
+        tokens = to_width(blanks.ids[rows], batch_width(stack.network, blanks.lengths).max())
+        images = None if blanks.images is None else blanks.images[rows]
+        [own] = stack.fetch([stack.call(_own_losses, tokens, blanks.positions[rows], images)])
+        self.losses = own[0, : len(blanks.ids)][:, blanks.words].astype(np.float64)
+        self.exact = np.zeros(self.losses.shape, bool)
+
+    def refine(self, blanks: Chosen, words: Chosen) -> None:
+        sentences, places = self._blanks.filled(blanks, words)
+        losses = losses_in_this_thread(self._stack, sentences)[0, places]
+        is_later = np.arange(losses.shape[1]) > self._blanks.positions[blanks, None]
+        self.losses[blanks, words] += (losses * is_later).sum(axis=1)
+        self.exact[blanks, words] = True
+
+
+def _own_losses(
+    network: Network, tokens: Array, positions: Array, images: Array | None
+) -> Float[Array, "blank word"]:
+    return -jax.nn.log_softmax(network(tokens, images)[jnp.arange(len(tokens)), positions - 1])

@@ -1,0 +1,152 @@
+"""States that stay on the device in numbered slots, and the few programs that write and read them.
+
+Any number of rows is cut into batches of two sizes, so that little is compiled. Nothing here waits for the
+device until a result is fetched.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxchild.models.shortcuts import Step, offers
+from jaxchild.scoring.sentences import Images
+from jaxchild.scoring.stacks import WORKING_BYTES, Stack
+
+Rows = Int[np.ndarray, " row"]
+Pending = Callable[[], Float[np.ndarray, "seed row"]]
+
+# Slot 0 holds zeros, and the rows that only pad a batch write to slot 1.
+_PADDING_SLOT, FIRST_SLOT = 1, 2
+_MOST_SLOTS = 2**16
+_PACKED_SIZES, _PADDED_SIZES = (256, 32), (1024, 128)
+# A batch with no more than this share of distinct tokens, or pasts, computes their parts once.
+_FEW = 8
+_SHALLOWEST = 4
+_POSITIONS_AT_ONCE = {True: 512, False: 2048}
+
+_of_thread = threading.local()
+
+
+def usual_slots(stack: Stack) -> int:
+    """How many slots a workspace has, unless one piece of work needs more."""
+    return min(_MOST_SLOTS, WORKING_BYTES // 4 // stack.bytes_per_seed(_empty, slots=1))
+
+
+class Workspace:
+    """A thread has one at a time, and its arrays serve one piece of work after another."""
+
+    def __init__(self, stack: Stack, slots: int) -> None:
+        self._stack = stack
+        self._sizes = _PACKED_SIZES if stack.packed else _PADDED_SIZES
+        size = usual_slots(stack)
+        while size < slots:
+            size *= 2
+        if getattr(_of_thread, "size", None) != size:
+            _of_thread.arrays = None
+            _of_thread.arrays, _of_thread.size = stack.call(_empty, slots=size), size
+
+    def read(
+        self, paths: Int[np.ndarray, "row time"], tokens: Rows, times: Rows, images: Images | None = None
+    ) -> None:
+        """Step from earlier slots. `paths` has each row's slot at every time, up to its own at `times`."""
+        stack = self._stack
+        tables = stack.once(_step_tables)
+        by_time = np.argsort(times, kind="stable")
+        for rows, real in self._batches(len(tokens)):
+            rows = by_time[rows]
+            step = self._step(
+                paths[rows], tokens[rows], times[rows], None if images is None else images[rows]
+            )
+            step.slots[real:] = _PADDING_SLOT
+            _of_thread.arrays = stack.call(_read, step, own=(tables,), spent=_of_thread.arrays)
+
+    def predict(self, slots: Rows, tokens: Int[np.ndarray, "row time"], positions: Rows) -> None:
+        """Keep the states that predict the tokens at `positions` from their contexts."""
+        size = max(1, _POSITIONS_AT_ONCE[self._stack.packed] // tokens.shape[1])
+        for rows, _ in self._batches(len(slots), (size, size)):
+            given = (slots[rows].astype(np.int32), tokens[rows], positions[rows].astype(np.int32))
+            _of_thread.arrays = self._stack.call(_predict, *given, spent=_of_thread.arrays)
+
+    def log_totals(self, slots: Rows, first: int = 0, stop: int | None = None) -> Pending:
+        """The log of the softmax's denominator at each slot, or of its part from some run of ids."""
+        return self._for_rows(_log_totals, self._sizes, slots, first=first, stop=stop)
+
+    def logits(self, slots: Rows, words: Rows) -> Pending:
+        return self._for_rows(_logits, (4 * self._sizes[0], self._sizes[0]), slots, words)
+
+    def _for_rows(self, function: Any, sizes: tuple[int, int], *columns: Rows, **static: Any) -> Pending:
+        stack, count, states = self._stack, len(columns[0]), _of_thread.arrays[:1]
+        started = [
+            stack.call(function, *(column[rows].astype(np.int32) for column in columns), own=states, **static)
+            for rows, _ in self._batches(count, sizes)
+        ]
+        return lambda: np.concatenate([np.zeros((stack.seeds, 0)), *stack.fetch(started)], axis=1)[:, :count]
+
+    def _batches(self, count: int, sizes: tuple[int, int] | None = None) -> Iterator[tuple[Rows, int]]:
+        """Yield each batch's rows, and how many are real. The last batch is filled with its last row."""
+        (large, small), start = sizes or self._sizes, 0
+        while start < count:
+            size = large if count - start > 0.7 * large else small
+            yield np.minimum(np.arange(start, start + size), count - 1), count - start
+            start += size
+
+    def _step(self, paths: np.ndarray, tokens: Rows, times: Rows, images: Images | None) -> Step:
+        each = token_of = past_of = np.arange(len(tokens))
+        slots = paths[each, times]
+        may_share = self._stack.packed and len(each) == self._sizes[0] and images is None
+        if self._stack.network.is_recurrent:
+            pasts = np.where(times > 0, paths[each, times - 1], 0)[:, None]
+            if may_share:
+                kept, past_of = _few(pasts[:, 0])
+                pasts = pasts[kept]
+        else:
+            depth = max(_SHALLOWEST, 1 << int(times.max()).bit_length())
+            columns = np.minimum(np.arange(depth), times[:, None])
+            pasts = np.take_along_axis(paths, columns, axis=1)
+            if may_share:
+                kept, token_of = _few(tokens * np.int64(depth) + times)
+                tokens, times = tokens[kept], times[kept]
+        whole = (slots, tokens, times, token_of, pasts, past_of)
+        return Step(*(each.astype(np.int32) for each in whole), images)  # type: ignore[call-arg]
+
+
+def _few(keys: Rows) -> tuple[Rows, Rows]:
+    """Return the rows to compute, and which of those each row is like."""
+    _, firsts, like = np.unique(keys, return_index=True, return_inverse=True)
+    if len(firsts) > len(keys) // _FEW:
+        return np.arange(len(keys)), np.arange(len(keys))
+    return np.resize(firsts, len(keys) // _FEW), like
+
+
+def _empty(network: Any, slots: int) -> tuple[Array, Any]:
+    states = jnp.zeros((slots, network.output_layer().weight.shape[1]), jnp.float32)
+    return states, network.empty_memory(slots) if offers(network, "step") else None
+
+
+def _step_tables(network: Any) -> Any:
+    return network.step_tables()
+
+
+def _read(network: Any, states: Array, memory: Any, tables: Any, step: Step) -> tuple[Array, Any]:
+    new, memory = network.step(tables, memory, step)
+    return states.at[step.slots].set(new), memory
+
+
+def _predict(
+    network: Any, states: Array, memory: Any, slots: Array, tokens: Array, positions: Array
+) -> tuple[Array, Any]:
+    return states.at[slots].set(network.states_at(tokens, positions)), memory
+
+
+def _log_totals(network: Any, states: Array, slots: Array, first: int, stop: int | None) -> Array:
+    logits = network.output_layer().among(slice(first, stop)).logits(states[slots][None])[0]
+    return jax.nn.logsumexp(logits, axis=1)
+
+
+def _logits(network: Any, states: Array, slots: Array, words: Array) -> Array:
+    return network.output_layer().logits_of(states[slots], words)

@@ -1,0 +1,19 @@
+import pytest
+
+from jaxchild.scoring import branches, losses, workspace
+
+
+@pytest.fixture(autouse=True)
+def small_limits(monkeypatch):
+    """So that a tiny vocabulary has rare words, and a few sentences fill batches and several workspaces."""
+    monkeypatch.setattr(branches, "_COMMON_WORDS", 8)
+    monkeypatch.setattr(workspace, "_MOST_SLOTS", 700)
+    monkeypatch.setattr(workspace, "_PACKED_SIZES", (64, 8))
+    monkeypatch.setattr(workspace, "_PADDED_SIZES", (128, 128))
+    monkeypatch.setattr(workspace, "_SHALLOWEST", 8)
+
+
+@pytest.fixture
+def take_shortcuts(monkeypatch):
+    """Call it to have any later work share prefixes and contexts, however little there is."""
+    return lambda: monkeypatch.setattr(losses, "_WORTH_A_SHORTCUT", 0)

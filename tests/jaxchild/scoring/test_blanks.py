@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+from scipy.special import log_softmax
+
+from jaxchild import InputError
+from jaxchild.evaluation import score_clozes, sentence_scorer, top_fillers
+from jaxchild.evaluation.blanks import Blank, finish
+from jaxchild.evaluation.cloze_items import Cloze, ClozeSet
+from jaxchild.scoring import blank_search
+from tests.jaxchild.scoring.random_models import (
+    COUNTED,
+    VOCABULARY,
+    WORDS,
+    model,
+    random_sentences,
+    random_waves,
+)
+from tests.toys import hardware
+
+SENTENCE = ("w3", "w1", "w4", "w1", "w5", "w9")
+# Some share the words before the blank, some those after it too, and one is there twice.
+BLANKS = [
+    *(Blank(SENTENCE, position) for position in range(6)),
+    *(Blank(tokens, 0) for tokens in [("w1",), ("w7", "w1", "w4", "w2"), SENTENCE]),
+    Blank(("w3", "w1", "w50", "w40"), 2),
+]
+FILLERS = WORDS[::-1]
+
+
+def log_shares(_, filling):
+    yield from finish(filling, np.arange(len(filling.losses)))
+    return log_softmax(-filling.losses)
+
+
+def by_brute_force(name, seed=0, images=None):
+    filled = [(*tokens[:at], word, *tokens[at + 1 :]) for tokens, at in BLANKS for word in FILLERS]
+    images = None if images is None else images.repeat(len(FILLERS), axis=0)
+    losses = model(name, seed).token_losses(VOCABULARY.encode(filled), images)
+    losses = losses.reshape(len(BLANKS), len(FILLERS), -1)
+    if name == "masked":
+        # Its own prediction at the blank.
+        losses = np.stack([own[:, at + 1, None] for own, (_, at) in zip(losses, BLANKS, strict=True)])
+    return log_softmax(-losses.sum(axis=2), axis=1)
+
+
+@pytest.mark.parametrize("name", [*COUNTED, "cbow", "lstm", "captioning", "transformer", "masked", "gru"])
+def test_a_search_equals_scoring_whole_sentences(name, monkeypatch):
+    monkeypatch.setattr(blank_search, "_LARGEST_TABLE", 25 * len(VOCABULARY))
+    found = model(name).cloze_search().verdicts(BLANKS, FILLERS, log_shares)
+    np.testing.assert_allclose(found, by_brute_force(name), atol=3e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "packed"),
+    [
+        ("captioning", True),
+        *((name, False) for name in ("captioning", "transformer", "masked", "cbow", "gru")),
+    ],
+)
+def test_a_wave_searches_for_all_its_seeds(name, packed, take_shortcuts):
+    images = np.random.default_rng(0).normal(size=(len(BLANKS), 5)) if name == "captioning" else None
+    expected = [by_brute_force(name, seed, images) for seed in range(3)]
+    take_shortcuts()
+    [wave], done = random_waves(name, range(3), hardware(2, packed, seeds_at_once=3)), []
+    np.testing.assert_allclose(
+        wave.verdicts(BLANKS, FILLERS, log_shares, images, done.append), expected, atol=3e-4
+    )
+    assert sum(done) == len(BLANKS)
+
+
+@pytest.mark.parametrize("name", ["lstm", "transformer", "gru"])
+def test_dropping_fillers_keeps_every_answer_and_the_bound(name):
+    fillers = {word: ("noun", "verb")[number % 2] for number, word in enumerate(WORDS)}
+    clozes = (
+        Cloze(0, tokens, row % len(tokens), "noun") for row, tokens in enumerate(random_sentences(30, 5))
+    )
+    cloze_set, own = ClozeSet(tuple(clozes), fillers), model(name)
+    fast, slow = (
+        score_clozes(cloze_set, score).answers for score in (own.cloze_search(), sentence_scorer(own))
+    )
+    assert 0 < max(answer.error_bound for answer in fast) <= 0.05
+    for found, expected in zip(fast, slow, strict=True):
+        assert found.predicted == expected.predicted
+        assert abs(found.noun_probability - expected.noun_probability) <= found.error_bound + 1e-4
+
+
+@pytest.mark.parametrize("name", ["lstm", "transformer", "gru"])
+def test_every_partial_loss_is_a_lower_bound(name):
+    def at_random(number, filling):
+        random, history = np.random.default_rng(number), [filling.losses.copy()]
+        while not filling.exact.all():
+            yield np.flatnonzero(~filling.exact & (random.random(60) < 0.5))
+            history.append(filling.losses.copy())
+        return np.array(history)
+
+    histories = model(name).cloze_search().verdicts(BLANKS, FILLERS, at_random)
+    for history, expected in zip(histories, by_brute_force(name), strict=True):
+        assert len(history) > 3 and (np.diff(history, axis=0) > -1e-4).all()
+        np.testing.assert_allclose(log_softmax(-history[-1]), expected, atol=3e-4)
+
+
+def test_a_blank_may_outgrow_a_workspace_but_not_a_model():
+    own, tokens = model("lstm"), SENTENCE * 5
+    fast, slow = (
+        top_fillers(score, tokens, 1, WORDS) for score in (own.cloze_search(), sentence_scorer(own))
+    )
+    assert dict(fast) == pytest.approx(dict(slow), rel=1e-3)
+    with pytest.raises(InputError, match=r"model\.positions=32"):
+        top_fillers(model("masked").cloze_search(), tokens, 2, WORDS)
