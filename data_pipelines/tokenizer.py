@@ -14,7 +14,7 @@ Tokenizer = Callable[[str], list[str]]
 
 CLITICS = ("'s", "n't", "'re", "'ll", "'d", "'m", "'ve")
 # Word processors change these as one types. Soft hyphens and zero-width spaces are invisible.
-_TYPOGRAPHY = str.maketrans(
+TYPOGRAPHY = str.maketrans(
     {"’": "'", "‘": "'", "“": '"', "”": '"', "…": "...", "\u2010": "-", "\u2011": "-"}
     | dict.fromkeys("\u00ad\u200b\u200e\u200f\u2060\ufeff", "")
 )
@@ -61,13 +61,18 @@ def paper_tokenizer() -> Tokenizer:
     return _word_by_word(_texts(_blank("en").tokenizer))
 
 
+def special_cases(language: str) -> list[str]:
+    """Return the strings that spaCy splits, or keeps whole, by a rule of their own."""
+    return list(getattr(_blank(language).tokenizer, "rules", None) or ())
+
+
 @cache
 def _lower_case_tokenizer(name: str, language: str) -> Tokenizer:
     rules = _blank(language)
     split = _texts(rules.tokenizer) if name == "spacy" else _speech_rules(rules, language)
 
     def split_word(word: str) -> list[str]:
-        pieces = _AROUND_UNKNOWN.split(unicodedata.normalize("NFC", word).translate(_TYPOGRAPHY))
+        pieces = _AROUND_UNKNOWN.split(unicodedata.normalize("NFC", word).translate(TYPOGRAPHY))
         return [
             _lower(token, language)
             for piece in pieces

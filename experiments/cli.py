@@ -9,6 +9,7 @@ from data_pipelines.package import package
 from data_pipelines.prepare import prepare
 from experiments.benchmark.command import benchmark
 from experiments.evaluate import evaluate
+from experiments.export.command import export
 from experiments.run import run
 from experiments.study.command import study
 from jaxchild.commands import new_app, reporting_errors
@@ -16,7 +17,16 @@ from jaxchild.commands import new_app, reporting_errors
 
 def app() -> typer.Typer:
     gathered = new_app("What small neural networks learn from the language one child hears.")
-    commands: list[Callable[..., None]] = [prepare, features, package, run, evaluate, study, benchmark]
+    commands: list[Callable[..., None]] = [
+        prepare,
+        features,
+        package,
+        run,
+        evaluate,
+        study,
+        export,
+        benchmark,
+    ]
     for command in commands:
         gathered.command()(reporting_errors(command))
     return gathered

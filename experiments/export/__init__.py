@@ -1,0 +1,1 @@
+"""One seed of a run as a Hugging Face folder."""

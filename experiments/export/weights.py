@@ -1,0 +1,143 @@
+"""Our weights under the names, and in the shapes, of Transformers' models."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxchild.data.vocabulary import EOS, PAD, SOS
+from jaxchild.models.transformer_block import NORM_EPSILON
+from jaxchild.models.weights import named_arrays
+from jaxchild.runs.trained import TrainedModel
+
+Arrays = dict[str, np.ndarray]
+# Takes the mask token out of the softmax, and is finite in half precision.
+_NEVER = -6e4
+
+
+class Exported(NamedTuple):
+    """`auto_class` loads it. `code` is a file that defines a model which Transformers lacks."""
+
+    auto_class: str
+    config: dict[str, Any]
+    arrays: Arrays
+    code: Path | None = None
+
+
+def converted(model: TrainedModel) -> Exported:
+    settings = model.network.settings
+    ours = {name: np.asarray(each) for name, each in named_arrays(model.network).items()}
+    exported = CONVERTERS[settings.kind](settings, ours)
+    assert not ours, f"No place was found for {list(ours)}."
+    special = {"pad_token_id": PAD, "bos_token_id": SOS, "eos_token_id": EOS}
+    arrays = {name: np.ascontiguousarray(each, np.float32) for name, each in exported.arrays.items()}
+    return exported._replace(config=exported.config | special, arrays=arrays)
+
+
+# Each converter takes from `ours` what it has placed.
+def _lstm(settings: Any, ours: Arrays) -> Exported:
+    arrays = {"embedding.weight": ours.pop("embedding"), "output_bias": ours.pop("output_bias")}
+    for part in ("ih", "hh"):
+        arrays[f"lstm.weight_{part}_l0"] = ours.pop(f"kernel_{part}").T
+        arrays[f"lstm.bias_{part}_l0"] = ours.pop(f"bias_{part}")
+    code = Path(__file__).with_name("modeling_lstm.py")
+    config = {
+        "model_type": "jaxchild_lstm",
+        "architectures": ["LSTMForCausalLM"],
+        "auto_map": {
+            "AutoConfig": f"{code.stem}.LSTMConfig",
+            "AutoModelForCausalLM": f"{code.stem}.LSTMForCausalLM",
+        },
+        "vocab_size": len(arrays["output_bias"]),
+        "hidden_size": settings.width,
+        "use_cache": False,
+    }
+    return Exported("AutoModelForCausalLM", config, arrays, code)
+
+
+def _gpt2(settings: Any, ours: Arrays) -> Exported:
+    arrays = {"wte.weight": ours.pop("embedding"), "wpe.weight": ours.pop("position_embedding")}
+    arrays |= _named("ln_f", _layer(ours, "norm"))
+    places = {
+        "attention_norm": "ln_1",
+        "attention_in": "attn.c_attn",
+        "attention_out": "attn.c_proj",
+        "feed_forward_norm": "ln_2",
+        "expand": "mlp.c_fc",
+        "reduce": "mlp.c_proj",
+    }
+    for name, place in places.items():
+        for index, layer in enumerate(zip(*_layer(ours, f"blocks-{name}"), strict=True)):
+            arrays |= _named(f"h.{index}.{place}", layer)
+    config = {
+        "model_type": "gpt2",
+        "architectures": ["GPT2LMHeadModel"],
+        "vocab_size": len(arrays["wte.weight"]),
+        "n_positions": settings.positions,
+        "n_embd": settings.width,
+        "n_layer": settings.layers,
+        "n_head": settings.heads,
+        "n_inner": settings.feed_forward,
+        "activation_function": "gelu_new",
+        "layer_norm_epsilon": NORM_EPSILON,
+    } | dict.fromkeys(("embd_pdrop", "attn_pdrop", "resid_pdrop"), settings.dropout)
+    return Exported("AutoModelForCausalLM", config, {f"transformer.{k}": v for k, v in arrays.items()})
+
+
+def _bert(settings: Any, ours: Arrays) -> Exported:
+    """BERT has RoBERTa's layers, and counts positions from 0 as we do. The mask takes the last id."""
+    words = np.vstack([ours.pop("embedding"), ours.pop("mask_embedding")])
+    arrays = {
+        "bert.embeddings.word_embeddings.weight": words,
+        "bert.embeddings.position_embeddings.weight": ours.pop("position_embedding"),
+        "bert.embeddings.token_type_embeddings.weight": np.zeros((1, settings.width)),
+        "cls.predictions.bias": np.append(ours.pop("output_bias"), _NEVER),
+    }
+    layers = {
+        "bert.embeddings.LayerNorm": _layer(ours, "norm"),
+        "cls.predictions.transform.dense": _layer(ours, "head"),
+        "cls.predictions.transform.LayerNorm": _layer(ours, "head_norm"),
+    }
+    thirds = zip(*(np.split(each, 3, axis=-1) for each in _layer(ours, "blocks-attention_in")), strict=True)
+    stacked = {f"attention.self.{name}": next(thirds) for name in ("query", "key", "value")} | {
+        "attention.output.dense": _layer(ours, "blocks-attention_out"),
+        "attention.output.LayerNorm": _layer(ours, "blocks-attention_norm"),
+        "intermediate.dense": _layer(ours, "blocks-expand"),
+        "output.dense": _layer(ours, "blocks-reduce"),
+        "output.LayerNorm": _layer(ours, "blocks-feed_forward_norm"),
+    }
+    for place, stack in stacked.items():
+        for index, layer in enumerate(zip(*stack, strict=True)):
+            layers[f"bert.encoder.layer.{index}.{place}"] = layer
+    for place, (weight, bias) in layers.items():
+        arrays |= _named(place, (weight.T, bias))
+    config = {
+        "model_type": "bert",
+        "architectures": ["BertForMaskedLM"],
+        "vocab_size": len(words),
+        "max_position_embeddings": settings.positions,
+        "type_vocab_size": 1,
+        "hidden_size": settings.width,
+        "num_hidden_layers": settings.layers,
+        "num_attention_heads": settings.heads,
+        "intermediate_size": settings.feed_forward,
+        "hidden_act": "gelu",
+        "layer_norm_eps": NORM_EPSILON,
+    } | dict.fromkeys(("hidden_dropout_prob", "attention_probs_dropout_prob"), settings.dropout)
+    return Exported("AutoModelForMaskedLM", config, arrays)
+
+
+def _layer(ours: Arrays, name: str) -> tuple[np.ndarray, np.ndarray]:
+    return ours.pop(f"{name}-scale" if "norm" in name else f"{name}-kernel"), ours.pop(f"{name}-bias")
+
+
+def _named(place: str, layer: tuple[np.ndarray, np.ndarray]) -> Arrays:
+    return {f"{place}.weight": layer[0], f"{place}.bias": layer[1]}
+
+
+CONVERTERS: dict[str, Callable[[Any, Arrays], Exported]] = {
+    "lstm": _lstm,
+    "transformer": _gpt2,
+    "masked_transformer": _bert,
+}

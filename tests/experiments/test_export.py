@@ -1,0 +1,98 @@
+"""Exported folders, through Transformers and with no network."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from data_pipelines import tokenizer_for
+from experiments.export.command import export
+from experiments.export.tokenizer import splitting_like
+from jaxchild import Utterance
+from tests.toys import call, experiment, fit, small_corpus
+
+SPEECH = {"name": "speech", "language": "en"}
+TEXTS = ["Where's the dog? Don’t look at the quokka!", "Gonna see the cat."]
+SMALL = ("model.width=8", "train.max_steps=10", "train.learning_rate=0.05", "train.warmup_steps=0")
+LAYERS = ("model.heads=2", "model.feed_forward=12")
+pytestmark = pytest.mark.slow
+
+
+def exported(preset, folder):
+    said = [Utterance(tuple(tokenizer_for(SPEECH)("Where's Zebulon gonna go? Don't!")), "train")] * 3
+    corpus = replace(small_corpus(), utterances=(*small_corpus().utterances, *said), tokenizer=SPEECH)
+    run = fit(experiment(preset, *SMALL, *LAYERS * (preset != "lstm"), corpus=corpus), folder / "run", [3])
+    result = call(export, run.path, "--seed", 3, "--out", folder / "out")
+    assert result.exit_code == 0 and "can hold the names" in result.stderr
+    return run
+
+
+@pytest.mark.parametrize("preset", ["lstm", "transformer", "masked_transformer"])
+def test_transformers_gives_the_runs_own_losses_for_text(tmp_path, preset, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    transformers = pytest.importorskip("transformers", reason="needs Transformers")
+    torch = pytest.importorskip("torch", reason="needs the torch extra")
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+    run, options = (
+        exported(preset, tmp_path),
+        {"local_files_only": True, "trust_remote_code": preset == "lstm"},
+    )
+    is_masked = preset == "masked_transformer"
+    loader = transformers.AutoModelForMaskedLM if is_masked else transformers.AutoModelForCausalLM
+    model, report = loader.from_pretrained(tmp_path / "out", output_loading_info=True, **options)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "out", **options)
+    assert not any(report.values())
+    with pytest.warns(UserWarning, match="quokka"):
+        expected = run.model().score([tokenizer_for(SPEECH)(text) for text in TEXTS])
+    side = "left" if preset == "lstm" else "right"
+    texts = [text + "<eos>" * (not is_masked) for text in TEXTS]
+    batch = tokenizer(texts, return_tensors="pt", padding=True, padding_side=side)
+    for row, score in enumerate(expected):
+        places = batch.attention_mask[row].nonzero()[1 : -1 if is_masked else None, 0]
+        ids, mask = (each[row].repeat(len(places), 1) for each in (batch.input_ids, batch.attention_mask))
+        targets, rows = ids[0, places], torch.arange(len(places))
+        if is_masked:
+            ids[rows, places] = tokenizer.mask_token_id
+        logits = model(ids, attention_mask=mask).logits[rows, places - int(not is_masked)].detach()
+        assert tuple(tokenizer.convert_ids_to_tokens(targets)) == score.tokens
+        np.testing.assert_allclose(-logits.log_softmax(-1)[rows, targets], score.losses, atol=1e-4)
+    if not is_masked:
+        written = model.generate(**tokenizer("Where's the", return_tensors="pt"), max_new_tokens=1)
+        assert tokenizer.decode(written[0, -1]) == run.model().next_words("where 's the")[0][0]
+
+    card = (tmp_path / "out/README.md").read_text()
+    assert "SYNTHETIC" in card and "Seed 3" in card
+    for path in (tmp_path / "out").iterdir():
+        assert (b"zebulon" in path.read_bytes().lower()) == (path.name == "tokenizer.json")
+        assert str(tmp_path).encode() not in path.read_bytes()
+    assert "is not empty" in call(export, run.path, "--out", tmp_path / "out").stderr
+
+
+def test_other_models_are_refused(tmp_path):
+    result = call(export, fit(experiment("bigram"), tmp_path / "run").path, "--out", tmp_path / "out")
+    assert result.exit_code == 2 and "lstm, transformer, masked_transformer" in result.stderr
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("description", "texts"),
+    [
+        (
+            SPEECH,
+            [
+                "I can't, won't & dont.",
+                "“Mr. Daddy'll say night-night...”",
+                "wait--gonna get 'em at 3:30?",
+                "do n't",
+            ],
+        ),
+        ({"name": "spacy", "language": "en"}, ["The boys' night-night isn't 3.5, is it?"]),
+        ({"name": "speech", "language": "fr"}, ["C'est l'été, n'est pas là ?"]),
+        ({"name": "whitespace"}, ["Don't  split?"]),
+    ],
+)
+def test_the_tokenizer_splits_as_the_corpus_did(description, texts):
+    tokenizer = splitting_like(description, [])
+    for text in texts:
+        pieces = tokenizer.pre_tokenizer.pre_tokenize_str(tokenizer.normalizer.normalize_str(text))
+        assert [piece for piece, _ in pieces] == tokenizer_for(description)(text)
