@@ -1,6 +1,7 @@
 """A run's checkpoints: one folder a seed, so that it can resume with any layout, devices or seeds."""
 
 import json
+import re
 import shutil
 import uuid
 from collections.abc import Callable, Mapping
@@ -84,8 +85,12 @@ class Checkpoints:
             shutil.rmtree(folder, ignore_errors=True)
             scratch.rename(folder)
         except (OSError, ValueError) as error:
+            # TensorStore puts the cause after several long paths.
+            cause = re.search("No space left on device|Disk quota exceeded", str(error)) or [
+                first_line(error)
+            ]
             raise InputError(
-                f"Could not save a checkpoint in {folder.parent} ({first_line(error)}). The last one is "
+                f"Could not save a checkpoint in {folder.parent} ({cause[0]}). Any earlier one is "
                 "whole. Free some space or make the folder writable, and run the same command again."
             ) from None
         finally:
