@@ -1,5 +1,6 @@
 """Images with captions, in the layouts of Flickr8k and COCO."""
 
+import csv
 import re
 from collections.abc import Iterator
 
@@ -10,7 +11,8 @@ from data_pipelines.records import DAMAGED, Log, Record
 from jaxchild.data.text import numbered_lines, parse_json
 from jaxchild.errors import InputError
 
-_FLICKR_LINE = re.compile(r" *([^\t\n#]+\.\w+)#\d+(?:[\t ]([^\t]*))?\s*")
+_FLICKR_LINE = re.compile(r" *([^\t\n#]+\.\w+)#\d+(?: *[\t ]([^\t]*))?\s*")
+_SAVED_AS_CSV = re.compile(r'"[^"]+#\d+"([\t,;])|[^\s#]+#\d+([,;])')
 # A caption has no transcriber's notes, so its brackets stay.
 _AS_WRITTEN = Options(keep_notes=True)
 FLICKR_LISTS = {
@@ -25,6 +27,8 @@ def read_flickr(file: SourceFile, text: str, options: Options, log: Log) -> Iter
     for number, line in numbered_lines(text, file.name):
         if not line.strip():
             continue
+        if saved := _SAVED_AS_CSV.match(line):
+            line = "\t".join(next(csv.reader([line], delimiter=saved[1] or saved[2])))
         if (match := _FLICKR_LINE.fullmatch(line)) is None:
             log.damaged(file.name, number, "not IMAGE#NUMBER, a tab and a caption.", "The line is left out.")
             yield Record(file.name, number, line, keep_by_default=True, dropped=DAMAGED)

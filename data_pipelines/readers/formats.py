@@ -69,7 +69,7 @@ _SIGNATURES = {
     "textgrid": re.compile(r'File type ?= ?"ooTextFile[^"]*"\s+(?:Object class ?= ?)?"TextGrid"'),
     "chat": re.compile(r"(?m)^@(?:UTF8|Begin|Participants:.*)\s*$|^\*[A-Z0-9]{3}:\t|^= = = .*\.cha = = ="),
     "subtitles": re.compile(r"(?m)\A\s*WEBVTT|^ *(?:\d+:)?\d+:\d+[.,]\d+ *-->"),
-    "flickr8k": re.compile(r"(?im)^[^\s#]{1,255}\.(?:jpe?g|png)#\d+\b"),
+    "flickr8k": re.compile(r"(?im)^ *[^\s#]{1,255}\.(?:jpe?g|png)#\d+\b"),
     "conllu": re.compile(
         r"(?m)^1\t(?:[^\t\n]+\t){2}(?:[A-Z]+|_)\t(?:[^\t\n]+\t){2}(?:\d+|_)(?:\t[^\t\n]+){3}$"
     ),
@@ -175,7 +175,8 @@ def _looks_like_columns(lines: list[str]) -> bool:
 
 
 def _is_json_lines(file: SourceFile, text: str) -> bool:
-    return file.suffix in (".jsonl", ".ndjson") or _TWO_JSON_LINES.match(text[: 5 * _HEAD]) is not None
+    is_named = file.suffix in (".jsonl", ".ndjson") and not re.match(r"\s*\[\s*\{", text)
+    return is_named or _TWO_JSON_LINES.match(text[: 5 * _HEAD]) is not None
 
 
 def _is_json(file: SourceFile, text: str) -> bool:

@@ -170,3 +170,14 @@ def test_a_wrong_time_in_elans_export_costs_only_itself(read):
 def test_a_quotation_over_two_of_whispers_rows(read):
     result = read("a.tsv", 'start\tend\ttext\n0\t900\t"Moo\n900\t2000\tmoo," it says\n', strict=True)
     assert result.texts == ['" moo', 'moo , " it says']
+
+
+@pytest.mark.parametrize("line", ['a.jpg#0,"A dog, wet"', '"a.jpg#0"\t"A dog, wet"', " a.jpg#0 \tA dog, wet"])
+def test_captions_that_a_spreadsheet_saved(read, line):
+    assert read("a.txt", line, strict=True).each("tokens", "images") == [
+        (("a", "dog", ",", "wet"), ("a.jpg",))
+    ]
+
+
+def test_a_json_list_named_as_json_lines(read):
+    assert read("a.jsonl", json.dumps(SEGMENTS, indent=1), strict=True).texts == ["look here", "a ball"]

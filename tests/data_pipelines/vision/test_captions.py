@@ -38,9 +38,11 @@ def test_flickr_keeps_its_lists_from_a_folder_a_file_or_a_zip(write, prepared, t
         prepared(tmp_path / "flickr")
 
 
-def test_flickr_saved_with_commas_is_not_taken_for_speech(read):
+def test_flickr_saved_with_commas_reads_like_the_original(read):
+    original, saved = (read("Flickr8k.token.txt", TOKENS.replace("\t", mark)) for mark in "\t,")
+    assert saved.corpus.utterances == original.corpus.utterances
     with pytest.raises(InputError, match="a tab and a caption"):
-        read("Flickr8k.token.txt", TOKENS.replace("\t", ","))
+        read("Flickr8k.token.txt", "a.jpg#0,A dog, unquoted")
 
 
 def test_coco_joins_by_id_and_reports_strays(write, prepared, tmp_path):
