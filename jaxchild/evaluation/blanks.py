@@ -30,7 +30,8 @@ class Filling(NamedTuple):
 Judge = Callable[[int, Filling], Generator[Chosen, None, Any]]
 """Is given a blank's number and its filling, yields the words to score further, and returns its verdict.
 
-After each yield those words' bounds have been tightened in place. Finitely many turns make them exact.
+A search tightens those words' bounds in place, or leaves some to be asked for again. Finitely many turns make
+them exact.
 """
 
 

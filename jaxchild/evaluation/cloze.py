@@ -21,8 +21,8 @@ TOLERANCE = 0.05
 # Scored in full before any other filler, to give the bounds something to be measured against.
 _FIRST_FILLERS = 24
 # Fillers are set aside up to this part of the allowance. The slack saves many rounds of a few rows each.
-_SET_ASIDE = 0.9
-_FILLERS_PER_ROUND = 256
+_SET_ASIDE = 0.97
+_FILLERS_PER_ROUND = 512
 
 Sides = tuple[Bool[np.ndarray, " word"], Bool[np.ndarray, " word"]]
 

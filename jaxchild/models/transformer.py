@@ -4,13 +4,14 @@ Depth, rate, decay and dropout are those of Qin, Wang & Lake (2024) for Sarah, a
 The rest is ours, and has not been tuned.
 """
 
+import math
 from operator import itemgetter
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax import lax
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxchild.errors import InputError
 from jaxchild.models.contract import register
@@ -31,6 +32,8 @@ from jaxchild.settings import DataSettings, TrainSettings
 
 # For each layer, the keys and the values.
 KeysAndValues = list[list[Float[Array, "slot width"]]]
+# The keys and values that so few rows gather stay in a core's cache.
+_ROWS_IN_CACHE = 32
 
 
 class TransformerStack(Network):
@@ -121,10 +124,29 @@ class Transformer(TransformerStack, CausalNetwork):
         for block, kept in zip(tables, memory, strict=True):
             query, *own = jnp.split(block.projected(rows, packing, True, compute)[row_of], 3, axis=1)
             extended.append([each.at[step.slots].set(new) for each, new in zip(kept, own, strict=True)])
-            by_head = (block.by_head(each)[0] for each in (query[:, None], *(e[pasts] for e in extended[-1])))
-            mixed = attend(*by_head, is_visible[:, None, None], compute)[:, 0]
+            mixed = _attend_to_pasts(block, query, *extended[-1], pasts, is_visible)
             rows, row_of = block.after_attention(rows[row_of], mixed, packing, True, compute), slice(None)
         return self.norm(rows), extended
 
     def _embedded(self, tokens: Indices, times: Indices) -> Rows:
         return self.embedding[...][tokens] + self.position_embedding[...][times]
+
+
+def _attend_to_pasts(
+    block: Block,
+    queries: Rows,
+    keys: Float[Array, "slot width"],
+    values: Float[Array, "slot width"],
+    pasts: Int[Array, "rows time"],
+    is_visible: Bool[Array, "rows time"],
+) -> Rows:
+    def at_once(queries: Rows, pasts: Array, is_visible: Array) -> Rows:
+        by_head = (block.by_head(each)[0] for each in (queries[:, None], keys[pasts], values[pasts]))
+        return attend(*by_head, is_visible[:, None, None], Compute())[:, 0]
+
+    def in_chunks(*by_row: Array) -> Rows:
+        size = math.gcd(len(queries), _ROWS_IN_CACHE)
+        chunks = [each.reshape(-1, size, each.shape[1]) for each in by_row]
+        return lax.map(lambda chunk: at_once(*chunk), chunks).reshape(queries.shape)
+
+    return lax.platform_dependent(queries, pasts, is_visible, cpu=in_chunks, default=at_once)

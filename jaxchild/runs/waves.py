@@ -143,7 +143,10 @@ def waves_of(
     most = hardware.seeds_at_once or seeds_that_fit(model, devices, hardware.packed)
     # Even waves, since the last is padded to the size of the first.
     width = math.ceil(len(seeds) / math.ceil(len(seeds) / most))
+    spares: list[Any] = []
     for start in range(0, len(seeds), width):
         own = tuple(seeds[start : start + width])
         stacks = stacks_of([loads[seed] for seed in own], devices, hardware.packed, width)
+        for stack in stacks:
+            stack.spares = spares
         yield Wave(own, model, stacks, vocabulary, default_image)

@@ -42,9 +42,9 @@ def search(stacks: Sequence[Stack], blanks: BlankRows, judge: Judge) -> Iterator
     if offers(network, "blank_losses"):
         work, parts = _by_the_model, blanks.in_parts(np.argsort(blanks.lengths), _BLANKS_AT_ONCE)
     elif can_prune and offers(network, "step"):
-        work, parts = partial(_pruned, Branches), groups_that_fit(stacks[0], blanks)
+        work, parts = _by_branches, groups_that_fit(stacks[0], blanks)
     elif can_prune:
-        work, parts = partial(_pruned, _WholeSentences), blanks.in_parts(blanks.numbers, _PRUNED_AT_ONCE)
+        work, parts = _by_sentences, blanks.in_parts(blanks.numbers, _PRUNED_AT_ONCE)
     else:
         size = max(1, _SENTENCES_AT_ONCE // len(blanks.words) // -(-stacks[0].seeds // 32))
         work, parts = _in_full, blanks.in_parts(blanks.alike_together(), size)
@@ -77,8 +77,17 @@ def _in_full(judge: Judge, stack: Stack, blanks: BlankRows) -> list[list[Any]]:
     )
 
 
-def _pruned(start: Any, judge: Judge, stack: Stack, blanks: BlankRows) -> list[list[Any]]:
-    scored = start(stack, blanks)
+def _by_branches(judge: Judge, stack: Stack, blanks: BlankRows) -> list[list[Any]]:
+    branches = Branches(stack, blanks)
+    with branches.workspace:
+        return _pruned(judge, blanks, branches)
+
+
+def _by_sentences(judge: Judge, stack: Stack, blanks: BlankRows) -> list[list[Any]]:
+    return _pruned(judge, blanks, _WholeSentences(stack, blanks))
+
+
+def _pruned(judge: Judge, blanks: BlankRows, scored: "Branches | _WholeSentences") -> list[list[Any]]:
     fillings = map(Filling, scored.losses, scored.exact)
     return [judge_together(list(map(judge, blanks.numbers, fillings)), scored.refine)]
 

@@ -66,7 +66,7 @@ class Branches:
         ):
             firsts[:end] = slots.path(*blank)
         self._is_branched = np.arange(blanks.ids.shape[1]) >= blanks.positions[:, None]
-        self._workspace = Workspace(stack, slots.count)
+        self.workspace = Workspace(stack, slots.count)
         self._has_rare_words = stack.network.output_layer().weight.shape[0] > _COMMON_WORDS
         # By slot: the log of the summed odds of the common words and of the rare, and which are known.
         self._totals, self._is_known = np.full((2, slots.count), -np.inf), np.zeros((2, slots.count), bool)
@@ -86,25 +86,31 @@ class Branches:
             rows = np.flatnonzero(time < positions)
             rows = rows[np.unique(self._firsts[rows, time], return_index=True)[1]]
             seen = None if time or images is None else images[rows]
-            self._workspace.read(self._firsts[rows], ids[rows, time], np.full(len(rows), time), seen)
+            self.workspace.read(self._firsts[rows], ids[rows, time], np.full(len(rows), time), seen)
         last = self._firsts[np.arange(len(ids)), positions - 1]
         # The softmax's denominator is the same for all the fillers, so it is left out.
-        return -self._workspace.logits(last.repeat(len(words)), np.tile(words, len(ids)))()[0]
+        return -self.workspace.logits(last.repeat(len(words)), np.tile(words, len(ids)))()[0]
 
     def _read_next(self, blanks: Rows, fillers: Rows) -> None:
         _, ids, positions, _, words = self._blanks
         times = self._times[blanks, fillers]
         slots = self._firsts[blanks, times] + fillers
-        new = self._unknown(slots, rare=False)
+        new, is_filler = self._unknown(slots, rare=False), times == positions[blanks]
         # Fillers share their pasts, and later steps share their tokens, so each kind is cheaper by itself.
-        is_filler = times == positions[blanks]
+        kinds = [new[is_filler[new]], new[~is_filler[new]]]
+        # What does not fill a batch can wait for its judge to ask again, so long as something is done.
+        whole = [rows[: len(rows) - len(rows) % self.workspace.large_batch] for rows in kinds]
+        kinds = whole if any(map(len, whole)) else kinds
         tokens = np.where(is_filler, words[fillers], ids[blanks, times])
-        for rows in (new[is_filler[new]], new[~is_filler[new]]):
-            self._workspace.read(self._paths(blanks[rows], fillers[rows]), tokens[rows], times[rows])
+        for rows in kinds:
+            self.workspace.read(self._paths(blanks[rows], fillers[rows]), tokens[rows], times[rows])
+        read = slots[np.concatenate(kinds)]
+        totals = self.workspace.log_totals(read, stop=_COMMON_WORDS)
+        self._is_known[0, read] = True
+        blanks, fillers, times, slots = np.stack([blanks, fillers, times, slots])[:, self._is_known[0, slots]]
         targets = ids[blanks, times + 1]
-        totals = self._workspace.log_totals(slots[new], stop=_COMMON_WORDS)
-        logits = self._workspace.logits(slots, targets)()[0]
-        self._totals[0, slots[new]] = totals()[0]
+        logits = self.workspace.logits(slots, targets)()[0]
+        self._totals[0, read] = totals()[0]
         odds = self._totals[0, slots] - logits
         # A rare target is not among the common words, but it is in the denominator too.
         self.losses[blanks, fillers] += np.where(targets < _COMMON_WORDS, odds, np.logaddexp(odds, 0))
@@ -116,7 +122,8 @@ class Branches:
         slots = self._paths(blanks, fillers)[is_scored]
         if self._has_rare_words:
             new = slots[self._unknown(slots, rare=True)]
-            self._totals[1, new] = self._workspace.log_totals(new, first=_COMMON_WORDS)()[0]
+            self._totals[1, new] = self.workspace.log_totals(new, first=_COMMON_WORDS)()[0]
+            self._is_known[1, new] = True
         totals = np.bincount(np.nonzero(is_scored)[0], np.logaddexp(*self._totals[:, slots]), len(blanks))
         self.losses[blanks, fillers] = (
             self._own_losses[blanks, fillers] + totals - self._logits[blanks, fillers]
@@ -127,8 +134,6 @@ class Branches:
         return self._firsts[blanks] + self._is_branched[blanks] * fillers[:, None]
 
     def _unknown(self, slots: Rows, *, rare: bool) -> Rows:
-        """Return the place of one of each slot whose total is not known, and take it as known from now on."""
+        """Return the place of one of each slot whose total is not known."""
         distinct, places = np.unique(slots, return_index=True)
-        places = places[~self._is_known[int(rare), distinct]]
-        self._is_known[int(rare), distinct] = True
-        return places
+        return places[~self._is_known[int(rare), distinct]]

@@ -38,14 +38,14 @@ class Contexts:
 
     def losses(self, stack: Stack) -> Float[np.ndarray, "seed row time"]:
         slots = FIRST_SLOT + np.arange(len(self._tokens))
-        workspace = Workspace(stack, FIRST_SLOT + len(slots))
-        widths = padded_widths(self._tokens, stack.network.max_length)
-        for width in np.unique(widths):
-            own = widths == width
-            workspace.predict(slots[own], to_width(self._tokens[own], width), self._positions[own])
-        totals = workspace.log_totals(slots)
-        pairs, pair_of = distinct_rows(np.column_stack([slots[self._context_of], self._targets]))
-        logits = workspace.logits(*pairs.T)
+        with Workspace(stack, FIRST_SLOT + len(slots)) as workspace:
+            widths = padded_widths(self._tokens, stack.network.max_length)
+            for width in np.unique(widths):
+                own = widths == width
+                workspace.predict(slots[own], to_width(self._tokens[own], width), self._positions[own])
+            totals = workspace.log_totals(slots)
+            pairs, pair_of = distinct_rows(np.column_stack([slots[self._context_of], self._targets]))
+            logits = workspace.logits(*pairs.T)
         losses = np.zeros((stack.seeds, *self._is_target.shape))
         losses[:, self._is_target] = np.maximum(totals()[:, self._context_of] - logits()[:, pair_of], 0)
         return losses

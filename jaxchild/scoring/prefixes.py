@@ -30,15 +30,15 @@ class PrefixTree:
 
     def losses(self, stack: Stack) -> Float[np.ndarray, "seed row time"]:
         prefixes = int(self._is_new_prefix.sum())
-        workspace = Workspace(stack, FIRST_SLOT + prefixes)
-        for time, is_new in enumerate(self._is_new_prefix.T):
-            rows = np.flatnonzero(is_new)
-            images = None if time or self._images is None else self._images[rows]
-            workspace.read(self._paths[rows], self._ids[rows, time], np.full(len(rows), time), images)
-        # Time comes first in both numberings.
-        slots, targets = self._paths.T[self._is_new_token.T], self._ids.T[1:][self._is_new_token.T]
-        totals = workspace.log_totals(FIRST_SLOT + np.arange(prefixes))
-        logits = workspace.logits(slots, targets)
+        with Workspace(stack, FIRST_SLOT + prefixes) as workspace:
+            for time, is_new in enumerate(self._is_new_prefix.T):
+                rows = np.flatnonzero(is_new)
+                images = None if time or self._images is None else self._images[rows]
+                workspace.read(self._paths[rows], self._ids[rows, time], np.full(len(rows), time), images)
+            # Time comes first in both numberings.
+            slots, targets = self._paths.T[self._is_new_token.T], self._ids.T[1:][self._is_new_token.T]
+            totals = workspace.log_totals(FIRST_SLOT + np.arange(prefixes))
+            logits = workspace.logits(slots, targets)
         distinct = np.maximum(totals()[:, slots - FIRST_SLOT] - logits(), 0)
         losses = np.zeros((stack.seeds, *self._ids.shape))
         is_target = self._ids[:, 1:] != PAD

@@ -35,10 +35,12 @@ class Stack:
     Attributes:
         network: the weights, which also say what the model is and offers.
         seeds: how many of the slots hold a seed. The others repeat one, so that all waves have one shape.
+        spares: idle workspaces' arrays. Stacks of one shape on the same devices may share the list.
     """
 
     def __init__(self, network: Network, packed: bool, seeds: int = 1, mesh: Mesh | None = None) -> None:
         self.network, self.packed, self.seeds, self.mesh = network, packed, seeds, mesh
+        self.spares: list[Any] = []
         self._kept: dict[Hashable, Any] = {}
         # Flax takes longer to flatten a module than a small batch takes to compute.
         self._weights, self._structure = jax.tree.flatten(network)

@@ -4,9 +4,8 @@ Any number of rows is cut into batches of two sizes, so that little is compiled.
 device until a result is fetched.
 """
 
-import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -23,13 +22,11 @@ Pending = Callable[[], Float[np.ndarray, "seed row"]]
 # Slot 0 holds zeros, and the rows that only pad a batch write to slot 1.
 _PADDING_SLOT, FIRST_SLOT = 1, 2
 _MOST_SLOTS = 2**16
-_PACKED_SIZES, _PADDED_SIZES = (256, 32), (1024, 128)
+_PACKED_SIZES, _PADDED_SIZES = (512, 64), (1024, 128)
 # A batch with no more than this share of distinct tokens, or pasts, computes their parts once.
 _FEW = 8
-_SHALLOWEST = 4
+_SHORTEST_PAST = 8
 _POSITIONS_AT_ONCE = {True: 512, False: 2048}
-
-_of_thread = threading.local()
 
 
 def usual_slots(stack: Stack) -> int:
@@ -38,17 +35,28 @@ def usual_slots(stack: Stack) -> int:
 
 
 class Workspace:
-    """A thread has one at a time, and its arrays serve one piece of work after another."""
+    """Use it in a `with` block. Its arrays, which are slow to allocate, then serve the next piece of work."""
 
     def __init__(self, stack: Stack, slots: int) -> None:
         self._stack = stack
         self._sizes = _PACKED_SIZES if stack.packed else _PADDED_SIZES
+        self.large_batch = self._sizes[0]
         size = usual_slots(stack)
         while size < slots:
             size *= 2
-        if getattr(_of_thread, "size", None) != size:
-            _of_thread.arrays = None
-            _of_thread.arrays, _of_thread.size = stack.call(_empty, slots=size), size
+        try:
+            self._arrays = stack.spares.pop()
+        except IndexError:
+            self._arrays = None
+        if self._arrays is None or self._arrays[0].shape[-2] != size:
+            self._arrays = stack.call(_empty, slots=size)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        if failure is None:
+            self._stack.spares.append(self._arrays)
 
     def read(
         self, paths: Int[np.ndarray, "row time"], tokens: Rows, times: Rows, images: Images | None = None
@@ -63,24 +71,24 @@ class Workspace:
                 paths[rows], tokens[rows], times[rows], None if images is None else images[rows]
             )
             step.slots[real:] = _PADDING_SLOT
-            _of_thread.arrays = stack.call(_read, step, own=(tables,), spent=_of_thread.arrays)
+            self._arrays = stack.call(_read, step, own=(tables,), spent=self._arrays)
 
     def predict(self, slots: Rows, tokens: Int[np.ndarray, "row time"], positions: Rows) -> None:
         """Keep the states that predict the tokens at `positions` from their contexts."""
         size = max(1, _POSITIONS_AT_ONCE[self._stack.packed] // tokens.shape[1])
         for rows, _ in self._batches(len(slots), (size, size)):
             given = (slots[rows].astype(np.int32), tokens[rows], positions[rows].astype(np.int32))
-            _of_thread.arrays = self._stack.call(_predict, *given, spent=_of_thread.arrays)
+            self._arrays = self._stack.call(_predict, *given, spent=self._arrays)
 
     def log_totals(self, slots: Rows, first: int = 0, stop: int | None = None) -> Pending:
         """The log of the softmax's denominator at each slot, or of its part from some run of ids."""
         return self._for_rows(_log_totals, self._sizes, slots, first=first, stop=stop)
 
     def logits(self, slots: Rows, words: Rows) -> Pending:
-        return self._for_rows(_logits, (4 * self._sizes[0], self._sizes[0]), slots, words)
+        return self._for_rows(_logits, (2 * self.large_batch, self.large_batch // 2), slots, words)
 
     def _for_rows(self, function: Any, sizes: tuple[int, int], *columns: Rows, **static: Any) -> Pending:
-        stack, count, states = self._stack, len(columns[0]), _of_thread.arrays[:1]
+        stack, count, states = self._stack, len(columns[0]), self._arrays[:1]
         started = [
             stack.call(function, *(column[rows].astype(np.int32) for column in columns), own=states, **static)
             for rows, _ in self._batches(count, sizes)
@@ -91,21 +99,21 @@ class Workspace:
         """Yield each batch's rows, and how many are real. The last batch is filled with its last row."""
         (large, small), start = sizes or self._sizes, 0
         while start < count:
-            size = large if count - start > 0.7 * large else small
+            size = large if count - start > 0.6 * large else small
             yield np.minimum(np.arange(start, start + size), count - 1), count - start
             start += size
 
     def _step(self, paths: np.ndarray, tokens: Rows, times: Rows, images: Images | None) -> Step:
         each = token_of = past_of = np.arange(len(tokens))
         slots = paths[each, times]
-        may_share = self._stack.packed and len(each) == self._sizes[0] and images is None
+        may_share = self._stack.packed and len(each) == self.large_batch and images is None
         if self._stack.network.is_recurrent:
             pasts = np.where(times > 0, paths[each, times - 1], 0)[:, None]
             if may_share:
                 kept, past_of = _few(pasts[:, 0])
                 pasts = pasts[kept]
         else:
-            depth = max(_SHALLOWEST, 1 << int(times.max()).bit_length())
+            depth = max(_SHORTEST_PAST, 1 << int(times.max()).bit_length())
             columns = np.minimum(np.arange(depth), times[:, None])
             pasts = np.take_along_axis(paths, columns, axis=1)
             if may_share:

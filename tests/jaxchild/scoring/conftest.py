@@ -10,7 +10,6 @@ def small_limits(monkeypatch):
     monkeypatch.setattr(workspace, "_MOST_SLOTS", 700)
     monkeypatch.setattr(workspace, "_PACKED_SIZES", (64, 8))
     monkeypatch.setattr(workspace, "_PADDED_SIZES", (128, 128))
-    monkeypatch.setattr(workspace, "_SHALLOWEST", 8)
 
 
 @pytest.fixture
