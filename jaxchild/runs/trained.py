@@ -272,7 +272,7 @@ class TrainedModel:
         if unknown:
             warnings.warn(
                 f"Scored as <unk>: {', '.join(map(repr, unknown[:10]))}{', ...' * (len(unknown) > 10)}. "
-                "For raw text, tokenise with data_pipelines.tokenizer_for(run.corpus.tokenizer).",
+                "For raw text, tokenise with data_pipelines.tokenizer_for(run.tokenizer).",
                 stacklevel=3,
             )
         return self.vocabulary.encode(tokenised)

@@ -1,14 +1,16 @@
-"""Everything that a program may rely on, a line each. `python -m tests.release.surface` prints it."""
+"""Everything that a program may rely on, a line each. `python -m tests.release.surface` pins what is new."""
 
 import dataclasses
 import inspect
 import sys
 from functools import cached_property
+from pathlib import Path
 
 import typer
 
 import data_pipelines
 import jaxchild
+from experiments import api
 from experiments.cli import app
 from experiments.study.spec import shipped_studies
 from jaxchild import evaluation
@@ -17,7 +19,8 @@ from jaxchild.data.features import Features
 from jaxchild.runs.word_curves import WordCurves
 from jaxchild.settings import flatten
 
-PACKAGES = (jaxchild, evaluation, data_pipelines)
+PACKAGES = (jaxchild, evaluation, data_pipelines, api)
+PINNED = Path(__file__).with_name("surface.txt")
 COMMANDS = typer.main.get_command(app()).commands
 
 
@@ -78,5 +81,9 @@ def surface():
     return sorted(lines | {f"study {name}" for name in shipped_studies()})
 
 
+def pinned():
+    return PINNED.read_text("utf-8").splitlines()
+
+
 if __name__ == "__main__":
-    print("\n".join(surface()))
+    PINNED.write_text("\n".join(sorted({*surface(), *pinned()})) + "\n", "utf-8")

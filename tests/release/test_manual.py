@@ -8,9 +8,12 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+import jaxchild
+from experiments import api
 from experiments.cli import app
 from experiments.study.spec import read_study
 from jaxchild.config import load_config, parse_assignments
+from jaxchild.models.contract import REGISTERED
 from tests.release.surface import COMMANDS
 from tests.toys import ROOT, hardware, settings_flags
 
@@ -33,7 +36,7 @@ def commands(page):
 def test_commands_parse_files_load_and_links_lead_somewhere(page, tmp_path):
     for name, *arguments in commands(page):
         options = COMMANDS[name].make_context(name, arguments).params
-        if name == "run":
+        if name == "run" and not options["plugins"] and not options["config"].startswith("runs/"):
             assert load_config(options["config"], parse_assignments(options["assignments"])).name
     for text in blocks(page, "toml"):
         (tmp_path / "example.toml").write_text(text)
@@ -50,6 +53,7 @@ def test_commands_parse_files_load_and_links_lead_somewhere(page, tmp_path):
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
 
 
+@pytest.mark.slow
 def test_the_tutorial_and_the_python_examples(shared, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("JAXCHILD_DATA", str(shared / "data"))
@@ -70,7 +74,7 @@ def test_the_tutorial_and_the_python_examples(shared, tmp_path, monkeypatch, cap
     shutil.copytree(STORED / "reversal", "runs/srn_reversal-reversal")
     examples = [
         code
-        for page in PAGES
+        for page in sorted(PAGES.keys() - {"python.md"})
         for code in blocks(page, "python")
         if "print(" in code and "transformers" not in code
     ]
@@ -78,3 +82,31 @@ def test_the_tutorial_and_the_python_examples(shared, tmp_path, monkeypatch, cap
     for code in examples:
         exec(code, {})
         assert capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_the_page_on_python_trains_ours_and_a_users_model_to_a_table_of_zorro(shared, tmp_path, monkeypatch):
+    train, evaluate = jaxchild.train, api.evaluate
+
+    # As written, but small, and without what is slow and tested elsewhere.
+    def train_briefly(*arguments, settings, **options):
+        tiny = {"model.width": 8, "train.max_steps": 20}
+        return train(*arguments, **options | {"seeds": 2}, settings=settings | tiny)
+
+    monkeypatch.setattr(jaxchild, "train", train_briefly)
+    quick = {"skip": ["figures", "cloze", "embeddings"]}
+    monkeypatch.setattr(api, "evaluate", lambda run, **options: evaluate(run, **options | quick))
+    monkeypatch.setattr("jaxchild.training.hardware.Hardware.choose", lambda *_: hardware())
+    monkeypatch.setenv("JAXCHILD_DATA", str(shared / "data"))
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(shared / "data/splits/eve", "Brown/Eve")
+    ours, own = {}, {"__name__": "__main__"}
+    first, second = blocks("python.md", "python")
+    with pytest.warns(UserWarning, match="quokka"):
+        exec(first, ours)
+    exec(second, own)
+    del REGISTERED["my_gru"]
+    assert len(second.splitlines()) <= 30
+    totals = own["scores"].query("level == 'total' and model == 'my_gru' and suite == 'zorro'")
+    assert totals.seed.tolist() == [0, 1] and totals.pairs.tolist() == [1598, 1598]
+    assert len(ours["tables"]["pair_accuracy"]) == len(own["scores"])

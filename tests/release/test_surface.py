@@ -2,17 +2,26 @@
 
 import inspect
 import re
-from pathlib import Path
 
-from tests.release.surface import COMMANDS, PACKAGES, members, surface
+from tests.release.surface import COMMANDS, PACKAGES, members, pinned, surface
 from tests.toys import ROOT
 
 MANUAL = "\n".join(path.read_text("utf-8") for path in (ROOT / "docs").glob("*.md"))
 
 
-def test_the_surface_is_as_pinned():
-    """A line of surface.txt may be added, or gain an optional argument at its end. None may go."""
-    assert surface() == Path(__file__).with_name("surface.txt").read_text("utf-8").splitlines()
+def extends(line, released):
+    """Whether `line` is `released` with optional arguments, or a record's fields, added at its end."""
+    if released.startswith("record "):
+        return line.startswith(f"{released}, ")
+    added = re.fullmatch(rf"{re.escape(released[:-1])}, (.*)\)", line)
+    return bool(added) and all("=" in each or each == "*" for each in added[1].split(", "))
+
+
+def test_every_released_line_still_holds_and_every_new_one_is_pinned():
+    present = surface()
+    assert set(present) <= set(pinned())
+    changed = set(pinned()) - set(present)
+    assert [released for released in changed if not any(extends(line, released) for line in present)] == []
 
 
 def test_the_manual_names_everything_public():
