@@ -55,7 +55,7 @@ class FromContext(Protocol):
 
 
 class FillsBlanks(Protocol):
-    """A model that scores all the words for a blank at once. A network that does declares its `reach`."""
+    """A model that scores all the words for a blank at once. A network that does is `FromContext`."""
 
     def blank_losses(self, tokens: Any, positions: Indices, words: Any) -> Float[Any, "row word"]:
         """Return each row's loss with each word at its position, up to a constant for the row."""

@@ -49,11 +49,9 @@ class Wave:
 
     def networks(self) -> Iterable[Any]:
         """Return each seed's model by itself."""
-        return (
-            chain.from_iterable(stack.each_network() for stack in self.stacks)
-            if self.stacks
-            else [self.model]
-        )
+        if self.model.is_baseline:
+            return [self.model]
+        return chain.from_iterable(stack.each_network() for stack in self.stacks)
 
     def token_losses(self, ids: Ids, images: Images | None = None) -> Float[np.ndarray, "seed sentence time"]:
         """Return each id's loss in nats, and 0 where the model predicts nothing."""
@@ -78,12 +76,10 @@ class Wave:
         advance: Callable[[int], None] | None = None,
     ) -> list[list[Any]]:
         """Return, for each seed, the judge's verdict on `words` in each blank. `advance` shows progress."""
-        ids = checked_ids(
-            self.model, self.vocabulary, self.vocabulary.encode([each.tokens for each in blanks])
-        )
+        ids = self.vocabulary.encode([each.tokens for each in blanks])
         rows = BlankRows(
             np.arange(len(blanks)),
-            ids,
+            checked_ids(self.model, self.vocabulary, ids),
             np.array([each.position + 1 for each in blanks], np.int32),
             checked_images(self.model, self.default_image, images, len(blanks)),
             np.array([self.vocabulary.id(word) for word in words], np.int32),
@@ -135,18 +131,20 @@ def waves_of(
 
     if not loads:
         return
-    if hardware is None:
-        chosen = jax.config.values["jax_default_device"] or "auto"
-        hardware = Hardware.choose(getattr(chosen, "platform", chosen))
-    devices = [device for device in hardware.devices if device.process_index == jax.process_index()]
+    chosen = jax.config.values["jax_default_device"] or "auto"
+    on = hardware or Hardware.choose(getattr(chosen, "platform", chosen))
+    devices = [device for device in on.devices if device.process_index == jax.process_index()]
+    # Training makes its first device the default. Any other was picked out by the user.
+    if hardware is None and chosen in devices[1:]:
+        devices = [chosen]
     model, seeds = abstract_network(settings, len(vocabulary)), list(loads)
-    most = hardware.seeds_at_once or seeds_that_fit(model, devices, hardware.packed)
+    most = on.seeds_at_once or seeds_that_fit(model, devices, on.packed)
     # Even waves, since the last is padded to the size of the first.
     width = math.ceil(len(seeds) / math.ceil(len(seeds) / most))
     spares: list[Any] = []
     for start in range(0, len(seeds), width):
         own = tuple(seeds[start : start + width])
-        stacks = stacks_of([loads[seed] for seed in own], devices, hardware.packed, width)
+        stacks = stacks_of([loads[seed] for seed in own], devices, on.packed, width)
         for stack in stacks:
             stack.spares = spares
         yield Wave(own, model, stacks, vocabulary, default_image)

@@ -11,12 +11,14 @@ from jaxchild.data.vocabulary import EOS, MAX_LENGTH, PAD, SOS
 from jaxchild.models.contract import Objective
 from jaxchild.models.network import Batch, Network
 from jaxchild.ops.compute import Compute
-from jaxchild.scoring.sentences import Images, Sentences, to_width
+from jaxchild.scoring.sentences import Images, Rows, Sentences, to_width
 from jaxchild.scoring.stacks import Stack
 
 _PACKED_SHAPE = (64, 480)  # sentences, and the token rows that they may fill
 _PADDED_SENTENCES = 64
-_SENTENCES_AT_ONCE = 1024
+_SENTENCES_AT_ONCE = 2048
+_WIDTHS = tuple(MAX_LENGTH << doublings for doublings in range(24))
+_CLOSE_WIDTHS = (4, 6, 8, 10, 12, 16, 20)
 
 
 class ScoringPlan(NamedTuple):
@@ -31,6 +33,7 @@ def plan_scoring(
     network: Network, ids: Int[np.ndarray, "sentence time"], packed: bool, images: Images | None = None
 ) -> ScoringPlan:
     """Scoring is always in float32, whatever precision trained the network."""
+    packed = packed and network.packs_rows
     source, masked_position = np.arange(len(ids)), None
     if network.objective is Objective.MASKED:
         # Pseudo-likelihood: one copy of the sentence for each word, with that word hidden.
@@ -55,29 +58,28 @@ def plan_scoring(
     )
 
 
-def batch_width(network: Network, lengths: Int[np.ndarray, " sentence"]) -> Int[np.ndarray, " sentence"]:
-    """Each width compiles once, and one long sentence does not widen the rest."""
-    doublings = np.ceil(np.log2(np.maximum(lengths / MAX_LENGTH, 1))).astype(int)
-    return np.minimum(MAX_LENGTH * 2**doublings, network.max_length or np.iinfo(np.int32).max)
+def batch_width(network: Network, lengths: Rows, is_close: bool = False) -> Rows:
+    """Return the width to pad each length to. Each width compiles once, so close ones suit only much work."""
+    widths = np.array([*(_CLOSE_WIDTHS if is_close else ()), *_WIDTHS])
+    return np.minimum(widths[np.searchsorted(widths, lengths)], network.max_length or widths[-1])
 
 
 class Batches:
     """Some sentences of one batch width. `rows` are their places among all."""
 
-    def __init__(self, stack: Stack, sentences: Sentences, rows: Int[np.ndarray, " row"], width: int) -> None:
+    def __init__(self, stack: Stack, sentences: Sentences, rows: Rows, width: int) -> None:
         self.rows, self._time = rows, sentences.ids.shape[1]
         ids = to_width(sentences.ids[rows], width)
         self._plan = plan_scoring(stack.network, ids, stack.packed, sentences.images_of(rows))
 
     @classmethod
-    def covering(
-        cls, stack: Stack, sentences: Sentences, rows: Int[np.ndarray, " row"]
-    ) -> Iterator["Batches"]:
-        widths = batch_width(stack.network, sentences.lengths[rows])
+    def covering(cls, stack: Stack, sentences: Sentences, rows: Rows, is_large: bool) -> Iterator["Batches"]:
+        computes_padding = not (stack.packed and stack.network.packs_rows)
+        widths = batch_width(stack.network, sentences.lengths[rows], is_large and computes_padding)
         for width in np.unique(widths):
             chosen = rows[widths == width]
-            for part in np.array_split(chosen, -(-len(chosen) // _SENTENCES_AT_ONCE)):
-                yield cls(stack, sentences, part, width)
+            for start in range(0, len(chosen), _SENTENCES_AT_ONCE):
+                yield cls(stack, sentences, chosen[start : start + _SENTENCES_AT_ONCE], width)
 
     def losses(self, stack: Stack) -> Float[np.ndarray, "seed row time"]:
         batches, sources, compute = self._plan

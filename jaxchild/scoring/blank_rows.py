@@ -62,7 +62,7 @@ class BlankRows(NamedTuple):
         """Return each seed's verdicts on exact losses."""
         return [
             [verdict_on(judge, number, row) for number, row in zip(self.numbers, own, strict=True)]
-            for own in losses
+            for own in (each.astype(np.float64) for each in losses)
         ]
 
 

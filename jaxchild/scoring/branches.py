@@ -12,8 +12,9 @@ from jaxtyping import Int
 
 from jaxchild.data.vocabulary import PAD
 from jaxchild.scoring.blank_rows import BlankRows
+from jaxchild.scoring.sentences import Rows
 from jaxchild.scoring.stacks import Stack
-from jaxchild.scoring.workspace import FIRST_SLOT, Rows, Workspace, usual_slots
+from jaxchild.scoring.workspace import FIRST_SLOT, Workspace, usual_slots
 
 # Ids are in order of frequency, so these few hold most of the probability.
 _COMMON_WORDS = 384

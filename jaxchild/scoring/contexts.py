@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from jaxchild.data.vocabulary import PAD, UNK
-from jaxchild.scoring.sentences import Ids, Sentences, distinct_rows, to_width
+from jaxchild.scoring.batches import batch_width
+from jaxchild.scoring.sentences import Ids, Rows, Sentences, distinct_rows, to_width
 from jaxchild.scoring.stacks import Stack
-from jaxchild.scoring.workspace import FIRST_SLOT, Rows, Workspace, usual_slots
-
-# Each width compiles once. They are close together where most sentences are.
-_WIDTHS = np.array([3, 6, 8, 10, 12, 16, 24, *(32 << np.arange(20))])
+from jaxchild.scoring.workspace import FIRST_SLOT, Workspace, usual_slots
 
 
 class Contexts:
@@ -37,9 +35,10 @@ class Contexts:
             yield cls(stack, sentences, part)
 
     def losses(self, stack: Stack) -> Float[np.ndarray, "seed row time"]:
+        ends = self._tokens.shape[1] - (self._tokens[:, ::-1] != PAD).argmax(axis=1)
         slots = FIRST_SLOT + np.arange(len(self._tokens))
         with Workspace(stack, FIRST_SLOT + len(slots)) as workspace:
-            widths = padded_widths(self._tokens, stack.network.max_length)
+            widths = batch_width(stack.network, ends, is_close=True)
             for width in np.unique(widths):
                 own = widths == width
                 workspace.predict(slots[own], to_width(self._tokens[own], width), self._positions[own])
@@ -58,8 +57,3 @@ def within_reach(ids: Ids, positions: Rows, reach: int | None) -> tuple[Ids, Row
     framed = np.pad(ids, ((0, 0), (reach, reach)), constant_values=PAD)
     windows = np.take_along_axis(framed, positions[:, None] + np.arange(2 * reach + 1), axis=1)
     return windows, np.full(len(ids), reach)
-
-
-def padded_widths(ids: Ids, longest: int | None) -> Int[np.ndarray, " sentence"]:
-    ends = ids.shape[1] - (ids[:, ::-1] != PAD).argmax(axis=1)
-    return np.minimum(_WIDTHS[np.searchsorted(_WIDTHS, ends)], longest or _WIDTHS[-1])

@@ -6,9 +6,9 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxchild.data.vocabulary import PAD
-from jaxchild.scoring.sentences import Sentences
+from jaxchild.scoring.sentences import Rows, Sentences
 from jaxchild.scoring.stacks import Stack
-from jaxchild.scoring.workspace import FIRST_SLOT, Rows, Workspace, usual_slots
+from jaxchild.scoring.workspace import FIRST_SLOT, Workspace, usual_slots
 
 
 class PrefixTree:
@@ -39,11 +39,11 @@ class PrefixTree:
             slots, targets = self._paths.T[self._is_new_token.T], self._ids.T[1:][self._is_new_token.T]
             totals = workspace.log_totals(FIRST_SLOT + np.arange(prefixes))
             logits = workspace.logits(slots, targets)
-        distinct = np.maximum(totals()[:, slots - FIRST_SLOT] - logits(), 0)
-        losses = np.zeros((stack.seeds, *self._ids.shape))
-        is_target = self._ids[:, 1:] != PAD
-        losses[:, :, 1:][:, is_target] = distinct[:, _numbered(self._is_new_token.T).T[is_target]]
-        return losses
+        distinct = np.maximum(totals().take(slots - FIRST_SLOT, axis=1) - logits(), 0)
+        # The first entry is the 0 of what is no target.
+        entries = np.zeros(self._ids.shape, int)
+        entries[:, 1:] = (1 + _numbered(self._is_new_token.T).T) * (self._ids[:, 1:] != PAD)
+        return np.pad(distinct, ((0, 0), (1, 0))).take(entries, axis=1)
 
 
 def _novelties(

@@ -8,6 +8,7 @@ from jaxtyping import Float, Int
 from jaxchild.data.vocabulary import PAD
 
 Ids = Int[np.ndarray, "sentence time"]
+Rows = Int[np.ndarray, " row"]
 Images = Float[np.ndarray, "image feature"]
 
 
@@ -30,7 +31,7 @@ class Sentences(NamedTuple):
     def lengths(self) -> Int[np.ndarray, " sentence"]:
         return (self.ids != PAD).sum(axis=1)
 
-    def images_of(self, rows: Int[np.ndarray, " row"]) -> Float[np.ndarray, "row feature"] | None:
+    def images_of(self, rows: Rows) -> Float[np.ndarray, "row feature"] | None:
         return None if self.images is None else self.images[self.image[rows]]
 
 

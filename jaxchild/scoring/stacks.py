@@ -14,7 +14,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
-from jaxchild.machine import usable_cores
+from jaxchild.machine import host_bytes, usable_cores
 from jaxchild.models.network import Network
 from jaxchild.ops.mesh import BY_SEED, per_device, seed_mesh
 
@@ -26,7 +26,6 @@ Load = Callable[[], Network]
 _MOST_THREADS = 8
 # What one seed's batches, and the states that they leave, may take beside its weights.
 WORKING_BYTES = 2**30
-_CPU_BYTES = 2**32
 
 
 class Stack:
@@ -138,14 +137,13 @@ def stacks_of(loads: Sequence[Load], devices: Sequence[jax.Device], packed: bool
 
 def seeds_that_fit(network: Network, devices: Sequence[jax.Device], packed: bool) -> int:
     """The most seeds for one wave. `network` may be only shapes."""
-    if packed:
-        # More would not be faster, and would put off the first finished seed.
-        return _threads()
     memory = devices[0].memory_stats() or {}
-    free = memory.get("bytes_limit", _CPU_BYTES) - memory.get("bytes_in_use", 0)
+    free = memory.get("bytes_limit", host_bytes() // (2 * len(devices))) - memory.get("bytes_in_use", 0)
     # The weights and the tables made from them, for this wave and for the one that it replaces.
     weights = 6 * sum(4 * leaf.size for leaf in jax.tree.leaves(network))
-    return max(1, int(0.8 * free) // (weights + WORKING_BYTES)) * len(devices)
+    each = max(1, int(0.8 * free) // (weights + WORKING_BYTES))
+    # More seeds than cores would not be faster, and would put off the first finished seed.
+    return min(each * len(devices), _threads()) if packed else each * len(devices)
 
 
 def on_stacks(

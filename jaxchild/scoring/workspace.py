@@ -13,10 +13,9 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxchild.models.shortcuts import Step, offers
-from jaxchild.scoring.sentences import Images
+from jaxchild.scoring.sentences import Ids, Images, Rows
 from jaxchild.scoring.stacks import WORKING_BYTES, Stack
 
-Rows = Int[np.ndarray, " row"]
 Pending = Callable[[], Float[np.ndarray, "seed row"]]
 
 # Slot 0 holds zeros, and the rows that only pad a batch write to slot 1.
@@ -67,10 +66,8 @@ class Workspace:
         by_time = np.argsort(times, kind="stable")
         for rows, real in self._batches(len(tokens)):
             rows = by_time[rows]
-            step = self._step(
-                paths[rows], tokens[rows], times[rows], None if images is None else images[rows]
-            )
-            step.slots[real:] = _PADDING_SLOT
+            seen = None if images is None else images[rows]
+            step = self._step(paths[rows], tokens[rows], times[rows], seen, real)
             self._arrays = stack.call(_read, step, own=(tables,), spent=self._arrays)
 
     def predict(self, slots: Rows, tokens: Int[np.ndarray, "row time"], positions: Rows) -> None:
@@ -103,7 +100,7 @@ class Workspace:
             yield np.minimum(np.arange(start, start + size), count - 1), count - start
             start += size
 
-    def _step(self, paths: np.ndarray, tokens: Rows, times: Rows, images: Images | None) -> Step:
+    def _step(self, paths: Ids, tokens: Rows, times: Rows, images: Images | None, real: int) -> Step:
         each = token_of = past_of = np.arange(len(tokens))
         slots = paths[each, times]
         may_share = self._stack.packed and len(each) == self.large_batch and images is None
@@ -119,8 +116,11 @@ class Workspace:
             if may_share:
                 kept, token_of = _few(tokens * np.int64(depth) + times)
                 tokens, times = tokens[kept], times[kept]
-        whole = (slots, tokens, times, token_of, pasts, past_of)
-        return Step(*(each.astype(np.int32) for each in whole), images)  # type: ignore[call-arg]
+        slots, tokens, times, token_of, pasts, past_of = (
+            numbers.astype(np.int32) for numbers in (slots, tokens, times, token_of, pasts, past_of)
+        )
+        slots[real:] = _PADDING_SLOT
+        return Step(slots, tokens, times, token_of, pasts, past_of, images)
 
 
 def _few(keys: Rows) -> tuple[Rows, Rows]:

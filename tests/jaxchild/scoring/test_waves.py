@@ -62,7 +62,7 @@ def test_a_prefix_is_read_once_and_a_long_sentence_by_itself(take_shortcuts, mon
 
 def test_too_many_seeds_and_sentences_go_in_parts_through_one_program(monkeypatch):
     monkeypatch.setattr(scoring, "_ROWS_AT_ONCE", 100)
-    monkeypatch.setattr(stacks, "_CPU_BYTES", 3 * stacks.WORKING_BYTES)
+    monkeypatch.setattr(stacks, "host_bytes", lambda: 12 * stacks.WORKING_BYTES)
     earlier, programs, found = [], [], []
     for wave in random_waves("lstm", range(11), hardware(2, packed=False)):
         found.append(wave.sentence_losses(SENTENCES))
@@ -93,3 +93,11 @@ def test_a_subclass_that_computes_something_else_inherits_no_shortcut():
 
     plain = network("lstm")
     assert offers(plain, "step") and not offers(Doubled(plain.settings, 9, jax.random.key(0)), "step")
+
+
+def test_waves_keep_to_a_device_that_the_user_picked():
+    with jax.default_device(chosen := jax.devices()[2]):
+        [wave] = random_waves("lstm", [0], None)
+    assert jax.tree.leaves(wave.stacks[0].network)[0].devices() == {chosen}
+    assert wave.token_losses(np.zeros((0, 5), int)).shape == (1, 0, 5)
+    assert wave.sentence_losses([]).shape == (1, 0)
