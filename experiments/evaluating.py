@@ -1,22 +1,19 @@
-"""The order of an evaluation: the analyses that apply, the models' scores, the tables, and the report."""
+"""Evaluate a run, or open its stored evaluation if nothing that it was made from has changed."""
 
 import os
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from experiments.analyses import ANALYSES
 from experiments.analysis.cache import CACHE_FORMAT, digest
 from experiments.analysis.context import Evaluation, compared_folders
-from experiments.analysis.contract import Analysis, Metric
-from experiments.analysis.folder import MEASURES_FILE, EvaluationFolder
-from experiments.analysis.measures import Measure, write_measures
+from experiments.analysis.folder import EvaluationFolder
 from experiments.analysis.pair_sets import names_at_hand
 from experiments.analysis.request import File, Request
 from experiments.analysis.results import Results, all_tables
-from experiments.analysis.summary import summary_rows
+from experiments.analysis.stages import analyse
 from experiments.analysis.systems import has_corpus
 from experiments.report.run_report import write_report
 from jaxchild.errors import DamagedFile, InputError, out_of_memory_explained, unknown_name
@@ -28,8 +25,6 @@ from jaxchild.runs.perplexities import record_perplexities
 from jaxchild.runs.run import Run, load_run
 
 PARTS = (*(analysis.name for analysis in ANALYSES), "figures")
-Metrics = dict[int, dict[str, float | None]]
-_Item = TypeVar("_Item")
 
 
 def evaluate(
@@ -142,30 +137,12 @@ def check_parts(parts: Iterable[str], kind: str = "part to skip", known: Sequenc
 
 
 def _evaluate(evaluation: Evaluation, made_from: dict[str, Any]) -> None:
-    store, notices, own = evaluation.folder, evaluation.notices, evaluation.own
-    _choose_items(evaluation)
-    _score(evaluation)
-    measures: list[Measure] = []
-    metrics: Metrics = defaultdict(dict)
-    for analysis in list(evaluation.analyses):
-        evaluation.analyses.remove(analysis)
-        with notices.attempt(analysis.title):
-            files = len(store.files)
-            found = [measure for system in analysis.systems for measure in analysis.measures(system)]
-            for metric in [*_means(found, evaluation), *_write_tables(analysis, store)]:
-                metrics[metric.seed][metric.name] = metric.value
-            measures += found
-            # One with nothing to do, such as minimal pairs without a suite, has no place in the methods.
-            if found or len(store.files) > files:
-                evaluation.analyses.append(analysis)
-    with store.tables() as append:
-        for rows in summary_rows(measures, evaluation):
-            append(rows)
-    write_measures(store.new_file(MEASURES_FILE), measures)
+    store, notices = evaluation.folder, evaluation.notices
+    metrics = analyse(evaluation, ANALYSES)
     content = {
         "skipped": notices.skipped,
         "warnings": notices.warnings,
-        "label": own.label,
+        "label": evaluation.own.label,
         "analyses": [analysis.name for analysis in evaluation.analyses],
         "metrics": list(metrics.items()),
     }
@@ -174,57 +151,6 @@ def _evaluate(evaluation: Evaluation, made_from: dict[str, Any]) -> None:
     # Once the library is installed, the same command should make the rest.
     sources = made_from | ({"software": None} if notices.lacks_library else {})
     store.finish({**content, "made_from": sources}, (schema.name for schema in all_tables(ANALYSES)))
-
-
-def _choose_items(evaluation: Evaluation) -> None:
-    notices, without_corpus = evaluation.notices, []
-    for part in evaluation.skip:
-        notices.skip(part.capitalize(), f"Left out by `--skip {part}`.")
-    for kind in (each for each in ANALYSES if each.name not in evaluation.skip and each.applies(evaluation)):
-        if kind.needs_corpus and not has_corpus(evaluation.run):
-            without_corpus.append(kind.title.lower())
-            continue
-        with notices.attempt(kind.title):
-            evaluation.analyses.append(kind(evaluation))
-    if not has_corpus(evaluation.run):
-        lost = "; ".join(
-            ["The baselines", "the check that every word was heard in training", *without_corpus]
-        )
-        notices.skip(lost, "They need the run's corpus/ folder, which this copy lacks.")
-
-
-def _score(evaluation: Evaluation) -> None:
-    """Ask each model all its questions in one pass over its seeds."""
-    for system in (evaluation.own, *evaluation.baselines, *evaluation.compared):
-        asking = (analysis for analysis in evaluation.analyses if system in analysis.systems)
-        questions = [question for analysis in asking for question in analysis.questions(system)]
-        if system in evaluation.compared:
-            with evaluation.notices.attempt(f"The comparison with {system.run.path}"):
-                system.score(questions)
-        else:
-            system.score(questions)
-
-
-def _write_tables(analysis: Analysis, store: EvaluationFolder) -> list[Metric]:
-    metrics = []
-    with store.tables() as append:
-        for found in analysis.rows():
-            if isinstance(found, Metric):
-                metrics.append(found)
-            elif found.schema in analysis.tables:
-                append(found)
-            else:
-                raise TypeError(f"{type(analysis).__name__}.tables lacks '{found.schema.name}'.")
-    return metrics
-
-
-def _means(measures: Iterable[Measure], evaluation: Evaluation) -> list[Metric]:
-    return [
-        Metric(seed, each.metric, value)
-        for each in measures
-        if each.model == evaluation.own.label and each.is_recorded
-        for seed, value in zip(each.seeds or evaluation.run.seeds, each.values.tolist(), strict=True)
-    ]
 
 
 def _state(run: Run) -> str:
@@ -251,7 +177,7 @@ def _usable(folder: Path) -> Run:
     return run
 
 
-def _several(given: Iterable[_Item] | _Item) -> list[_Item]:
+def _several(given: Any) -> list[Any]:
     """One name or file stands for a list of it, and not for its letters."""
     is_one = isinstance(given, str | os.PathLike) or not isinstance(given, Iterable)
-    return [given] if is_one else list(given)  # type: ignore[list-item, arg-type]
+    return [given] if is_one else list(given)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from experiments.analysis.blocks import Plot, Section, Table
+from experiments.analysis.blocks import Block, Plot, Section, Table
 from experiments.analysis.context import Evaluation
 from experiments.analysis.contract import Analysis
 from experiments.analysis.held_out import SPLIT_NAMES, HeldOut
@@ -117,7 +117,7 @@ class Losses(Analysis):
         plot = Plot(
             "class_losses", f"{loss} by word class", caption, partial(draw_class_losses, losses=losses)
         )
-        blocks = [
+        blocks: list[Block] = [
             "Perplexity is exp(mean loss) over the held-out words, without the marks for an utterance's "
             "start and end. It compares models only on one vocabulary and one split. Kneser-Ney is the "
             "baseline to beat. The bigram and unigram are Wang et al.'s, and that bigram's scores do not sum "

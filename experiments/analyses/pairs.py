@@ -333,9 +333,7 @@ def _level_table(estimates: "DataFrame", scores: "DataFrame", level: str) -> Tab
         for title, own in scores[scores.model == first].groupby("row", sort=False)
     ]
     header = [level, "pairs", f"{first} % (SD)", "95% interval", "ties", *(f"{model} %" for model in others)]
-    return Table(
-        f"By {level}. A dash means that it has no pairs, or that nothing varied.", header, rows, folded=True
-    )
+    return Table(f"By {level}. A dash means that it has no pairs.", header, rows, folded=True)
 
 
 def _title(row: Any) -> str:

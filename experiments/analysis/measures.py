@@ -111,7 +111,9 @@ class Measure:
 
     def estimate(self) -> Estimate:
         alone = len(self.seeds) == 1 and self.count is None
-        found = mean_score(self._side, **self._design | ({"over": "items"} if alone else {}))
+        design = self._design
+        design["over"] = "items" if alone else design["over"]
+        found = mean_score(self._side, **design)
         values = self.values
         low, high = (None if end is None else float(self.on_scale(end)) for end in (found.low, found.high))
         return Estimate(

@@ -1,6 +1,7 @@
 """Numbers as a report writes them. A missing one, None or NaN, is a dash."""
 
 import math
+import re
 from collections.abc import Iterable
 from statistics import fmean, stdev
 from typing import Any
@@ -32,10 +33,13 @@ def on_scale(value: Any, scale: str) -> str:
 
 
 def estimate_cells(estimate: Any, scale: str = "share") -> list[str]:
-    """Such as `["64.7 (1.2)", "61.0 to 68.1"]`, from a row with `mean`, `sd`, `low` and `high`."""
+    """Such as `["64.7 (1.2)", "61.0 to 68.1"]`, or why there is no interval, from an estimate's row."""
     factor, digits = _SCALES[scale]
     spread = "" if is_missing(estimate.sd) else f" ({on_scale(estimate.sd, scale)})"
-    return [on_scale(estimate.mean, scale) + spread, interval(estimate.low, estimate.high, digits, factor)]
+    ends = interval(estimate.low, estimate.high, digits, factor)
+    if ends == MISSING and (reason := re.search("no variation|One (seed|item|cluster)", estimate.note)):
+        ends = reason[0].lower()
+    return [on_scale(estimate.mean, scale) + spread, ends]
 
 
 def mean_and_sd(values: Iterable[Any], digits: int = 1, factor: float = 100) -> str:

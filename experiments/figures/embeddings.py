@@ -86,9 +86,9 @@ def _label_points(axes: Axes, points: Points, words: Sequence[str], colours: Seq
     from textalloc import allocate
 
     x, y = points.T
-    spacing = {"margin": 0.003, "min_distance": 0.006, "max_distance": 0.25, "nbr_candidates": 600}
-    style = {"textsize": 7, "textcolor": colours, "linecolor": colours, "linewidth": 0.35}
-    allocate(axes, x, y, words, x_scatter=x, y_scatter=y, **spacing, **style)
+    spacing: Look = {"margin": 0.003, "min_distance": 0.006, "max_distance": 0.25, "nbr_candidates": 600}
+    style: Look = {"textsize": 7, "textcolor": colours, "linecolor": colours, "linewidth": 0.35}
+    allocate(axes, x, y, list(words), x_scatter=x, y_scatter=y, **spacing, **style)
 
 
 def _frame(axes: Axes, title: str) -> None:

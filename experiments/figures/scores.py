@@ -93,7 +93,7 @@ def dot_rows(
         if "low" in own:
             axes.hlines(heights, factor * own.low, factor * own.high, color=colour, linewidth=0.8)
         if (count := ticks.seed.nunique()) > 1:
-            faint = {"linewidths": 0.6, "color": colour, "alpha": seed_opacity(count), "zorder": 2}
+            faint: Look = {"linewidths": 0.6, "color": colour, "alpha": seed_opacity(count), "zorder": 2}
             axes.scatter(factor * ticks.value, ticks.row.map(places) + offset, s=22, marker="|", **faint)
     axes.set_yticks(range(len(names)), list(names.values()), size=7)
     axes.tick_params(axis="y", length=0)

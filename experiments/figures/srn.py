@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from experiments.figures.canvas import WIDTH, add_legend, looks, seed_opacity
+from experiments.figures.canvas import WIDTH, Look, add_legend, looks, seed_opacity
 from experiments.figures.scores import dot_rows
 
 if TYPE_CHECKING:
@@ -25,12 +25,14 @@ def draw_exact(figure: Figure, estimates: DataFrame, scores: DataFrame, poster: 
     names = {row.row: f"{row.row} ({row.items:,})" for row in estimates.itertuples()}
     axes = dot_rows(figure, names, means, scores.assign(value=scores.accuracy), 100)
     axes.set(xlabel="exact match (%)", ylabel="test set (items)")
+    # Only scores that are all near the ceiling need a closer look.
+    axes.set_xlim((-3, 103) if scores.accuracy.min() < 0.9 else (89.5, 100.5))
 
 
 def draw_exact_by_length(figure: Figure, scores: DataFrame) -> None:
     styles, axes = looks(scores.row), figure.subplots()
     figure.set_size_inches(WIDTH, 3.6)
-    faint = {"marker": "_", "linewidths": 0.6, "alpha": seed_opacity(scores.seed.nunique())}
+    faint: Look = {"marker": "_", "linewidths": 0.6, "alpha": seed_opacity(scores.seed.nunique())}
     for name, rows in scores[scores["items"] >= _FEWEST_ITEMS].groupby("row", sort=False):
         axes.plot(100 * rows.groupby("length").accuracy.mean(), markersize=4, **styles[name])
         axes.scatter(rows.length, 100 * rows.accuracy, color=styles[name]["color"], **faint)

@@ -96,7 +96,7 @@ def _difference_cells(row: Row) -> list[str]:
 
 def _verdict(row: Row) -> str:
     if row["p_holm"] is None:
-        return "not tested"
+        return "no variation" if "no variation" in (row["note"] or "") else "not tested"
     if row["p_holm"] >= _LEVEL:
         return "no reliable difference"
     return "better" if (row["difference"] < 0) == (row["scale"] == "perplexity") else "worse"

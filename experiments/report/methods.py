@@ -18,8 +18,9 @@ from jaxchild.settings import flatten
 
 STATISTICS = (
     "Intervals and two-sided tests are t intervals that add the variance between seeds to that between test "
-    "items, with Satterthwaite's degrees of freedom. Items were clustered by session or paradigm where "
-    f"there were {FEWEST_CLUSTERS} or more. Each family of tests was corrected by Holm's (1979) method."
+    "items, with Satterthwaite's degrees of freedom. Items were clustered by session, paradigm or repeated "
+    f"input where there were {FEWEST_CLUSTERS} or more. Each family of tests was corrected by Holm's (1979) "
+    "method."
 )
 _ENDINGS = {
     "converged": "converged (the learning rate was cut {max_cuts} times on validation plateaus)",
@@ -72,8 +73,8 @@ def _data(run: Run) -> str:
         tokens = (sum(map(len, corpus.sentences(split))) for split in SPLITS)
         sizes = [f"{size} ({count:,} tokens)" for size, count in zip(sizes, tokens, strict=True)]
     text += f" Training, validation and test had {_listed(sizes)} utterances."
-    text += f" The vocabulary had {len(run.vocabulary):,} entries; "
-    text += f"words seen under {settings.min_count} times became <unk>."
+    rare = f"; words seen under {settings.min_count} times became <unk>" * (settings.min_count > 1)
+    text += f" The vocabulary had {len(run.vocabulary):,} entries{rare}."
     if run.config.objective.scores_sentences:
         text += f" Utterances were cut to {settings.max_length} tokens, counting their start and end marks."
     if features := described.get("features"):
@@ -123,8 +124,9 @@ def _model(run: Run) -> str:
     named = f"{seeds[0]} to {seeds[-1]}" if is_range else _listed(list(map(str, seeds)), len(seeds))
     text += (
         f" It was trained from {'one seed' if len(seeds) == 1 else f'{len(seeds)} seeds'} ({named}) by "
-        f"{_OPTIMIZERS.get(train.optimizer, train.optimizer)}, with batches of {train.batch_size}, a learning rate of {train.learning_rate:g} "
-        f"({train.schedule} schedule) and a weight decay of {train.weight_decay:g}, in {train.precision}."
+        f"{_OPTIMIZERS.get(train.optimizer, train.optimizer)}, with batches of {train.batch_size}, a "
+        f"learning rate of {train.learning_rate:g} ({train.schedule} schedule) and a weight decay of "
+        f"{train.weight_decay:g}, in {train.precision}."
     )
     limits = vars(train) | {"unconverged": ", before converging" * (train.schedule == "plateau")}
     endings = [

@@ -13,6 +13,7 @@ from jaxchild.runs.checkpoints import Checkpoints
 from jaxchild.runs.experiment import Experiment
 from jaxchild.runs.perplexities import HELD_OUT
 from jaxchild.runs.results import COUNTED, write_progress
+from jaxchild.runs.run import load_run
 from jaxchild.training import hosts
 from jaxchild.training.hardware import Hardware
 from jaxchild.training.loop import Condition, Trainer, Watcher
@@ -105,6 +106,9 @@ def _open(folder: Path, experiment: Experiment, held: ExitStack) -> list[dict[st
     for seed in checkpoints.seeds():
         checkpoints.verify(seed, experiment.task.template.best)
     saved = [checkpoints.progress(seed) for seed in checkpoints.seeds()]
+    if saved:
+        # Reading them tells the user if the results or the curves were damaged or lost.
+        load_run(folder).curves()
     _write(folder, experiment, saved)
     return [progress.to_dict() for progress in saved]
 
