@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import sys
 from collections import Counter
 from dataclasses import replace
 from html.parser import HTMLParser
@@ -17,9 +16,12 @@ from data_pipelines.demo import demo_categories, demo_corpus
 from experiments.evaluate import evaluate
 from experiments.figures.canvas import save_figure
 from experiments.figures.embeddings import WordMap, draw_animacy, draw_clusters
+from experiments.run import run
 from jaxchild import load_run
 from jaxchild.evaluation import cosine_similarities, sentence_scorer
+from tests.toys import call
 
+pytestmark = pytest.mark.slow
 # matplotlib raises an error if it takes "$^$" for mathematics.
 HOSTILE = {"dog": "<script>alert(1)</script>", "duck": "$x$", "cat": "$^$", "car": "=1+1", "train": "_under"}
 
@@ -57,17 +59,10 @@ def folder(tmp_path_factory):
         "paradigm,good,bad\n<i>$^$,the $x$ is big,$x$ the is big\nempty,zebra,dog\n"
     )
     settings = ["--set", "model.width=8", "--set", "train.max_epochs=2", "--seeds", "2", "--no-evaluate"]
-    command = [
-        sys.executable,
-        "-m",
-        "experiments.run",
-        "--config",
-        "cbow",
-        "--data",
-        root / "corpus",
-        *settings,
-    ]
-    subprocess.run([*command, "--out", root / "run"], check=True, capture_output=True)
+    assert (
+        call(run, "--config", "cbow", "--data", root / "corpus", *settings, "--out", root / "run").exit_code
+        == 0
+    )
     twin = shutil.copytree(root / "run", root / "twin")
     evaluate(root / "run", [str(root / "own.csv")], categories=root / "categories.csv", compare=[twin])
     return root / "run"
@@ -125,8 +120,8 @@ def test_every_figure_is_saved_for_print(folder):
 
 
 def test_every_seed_is_scored_and_exported(folder):
-    run = load_run(folder)
-    for entry in run.results["seeds"]:
+    trained = load_run(folder)
+    for entry in trained.results["seeds"]:
         names = {
             "cloze_accuracy",
             "cloze_robust_accuracy",
@@ -136,7 +131,7 @@ def test_every_seed_is_scored_and_exported(folder):
         assert names <= entry["metrics"].keys()
         path = folder / f"evaluation/embeddings/SYNTHETIC-seed-{entry['seed']}.txt"
         exported = np.loadtxt(path, np.float32, skiprows=1, usecols=range(1, 9), comments=None)
-        np.testing.assert_array_equal(exported, run.model(entry["seed"]).embeddings)
+        np.testing.assert_array_equal(exported, trained.model(entry["seed"]).embeddings)
 
 
 def test_a_sentence_scores_the_same_alone_and_beside_a_long_one(folder):

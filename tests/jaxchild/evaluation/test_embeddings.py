@@ -69,7 +69,7 @@ def test_word_sets_take_the_commonest_typical_words():
         "lot": ("noun", 99),
         "go": ("verb", 9),
         "sit": ("verb", 8),
-        "is": ("verb", 99),
+        **dict.fromkeys(["is", "do", "did", "doing", "have", "wan"], ("verb", 99)),
         "make": ("verb", 3),
     }
     utterances = [
@@ -130,3 +130,12 @@ def test_animacy_is_that_of_the_lemma():
     except InputError as error:
         pytest.skip(str(error))
     assert found == {"feet": 400, "cars": 200, "doggy": None}
+
+
+def test_a_fragment_stands_for_no_word_class():
+    words = {"gon": "verb", "go": "verb", "sit": "verb", "dog": "noun", "cat": "noun"}
+    corpus = Corpus(
+        tuple(Utterance((word,) * 3, "train", tags=(tag,) * 3) for word, tag in words.items()), "tiny"
+    )
+    sets = evaluation.choose_words(corpus, Vocabulary.from_sentences(corpus.sentences("train")))
+    assert set(sets["word_classes"]) == {"go", "sit", "dog", "cat"}

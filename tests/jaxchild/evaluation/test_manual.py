@@ -1,3 +1,5 @@
+import doctest
+import importlib
 import re
 from pathlib import Path
 
@@ -26,3 +28,11 @@ def test_the_hugging_face_example_runs_and_scores_the_first_word(tmp_path, monke
     with torch.no_grad():
         first = example["model"](torch.tensor([[tokenizer.bos_token_id]])).logits[0, 0].log_softmax(0)
     assert example["loss"](["She"]) == pytest.approx(-first[tokenizer.encode("She")[0]].item(), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "name", ["acquisition", "embeddings", "losses", "objection", "pairs", "transformations"]
+)
+def test_the_docstrings_examples_give_what_they_say(name):
+    failed, tried = doctest.testmod(importlib.import_module(f"jaxchild.evaluation.{name}"))
+    assert tried and not failed

@@ -1,0 +1,227 @@
+"""`api.evaluate`, and what each analysis finds, against answers worked out apart from it."""
+
+import math
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import jaxchild
+from experiments import api, evaluating
+from experiments.analyses import ANALYSES
+from experiments.analysis import systems
+from experiments.analysis.measures import Measure
+from experiments.analysis.request import Request
+from experiments.analysis.results import all_tables
+from experiments.analysis.scoring import SentenceLosses
+from experiments.analysis.tidy import Schema
+from jaxchild import InputError, load_run
+from jaxchild.config import load_config
+from jaxchild.evaluation import Suite, perplexity
+from jaxchild.runs.experiment import Experiment
+from tests.toys import ROOT, fit, small_corpus
+
+RIGHT, WRONG = ("the dog is big .", "big the is dog ."), ("dog the . big is", "the dog is big .")
+
+
+def only(*names):
+    return [part for part in evaluating.PARTS if part not in names]
+
+
+def page(run):
+    return (run.path / "report.html").read_text("utf-8")
+
+
+@pytest.fixture
+def bigram(tmp_path):
+    return jaxchild.train("bigram", small_corpus(), out=tmp_path / "bigram", quiet=True)
+
+
+def test_the_tables_are_typed_rows_that_outlive_a_second_evaluation(bigram):
+    first = api.evaluate(bigram, skip=only("losses", "pairs"))
+    assert set(first) == {path.stem for path in first.folder.glob("*.csv")}
+    second = api.evaluate(str(bigram.path), Suite.from_paradigms("=own", {"a": [RIGHT]}), skip=only("pairs"))
+    assert [row["suite"] for row in first["pair_suites"]] == ["demo"] and "perplexity" not in second
+    assert [row["suite"] for row in second["pair_suites.csv"]] == ["demo", "=own"]
+    scores = pd.DataFrame(first["perplexity"]).query("split == 'val'").set_index("model")
+    assert scores.value["bigram"] == perplexity(
+        bigram.model().token_losses(bigram.ids("val")), bigram.ids("val")
+    )
+    assert scores.seed.isna().tolist() == [False, True, True] and scores.index[1].startswith("Kneser-Ney")
+    with pytest.raises(KeyError, match="pair_items"):
+        second["pairs"]
+
+
+def test_a_table_refuses_rows_that_are_not_its_own():
+    table = Schema("lengths", word=str, letters=int)
+    assert list(table.rows(word=["a", "=b"], letters=np.float32(1)).cells) == [("a", 1), ("'=b", 1)]
+    with pytest.raises(TypeError, match="letters"):
+        table.rows(word="a")
+    with pytest.raises(ValueError, match="differ in length"):
+        table.rows(word=["a"], letters=[1, 2])
+
+
+def test_the_manual_has_every_table_and_part_and_no_two_share_a_name():
+    names = [schema.name for schema in all_tables(ANALYSES)]
+    manual = "".join(path.read_text("utf-8") for path in (ROOT / "docs").glob("*.md"))
+    assert len(set(names)) == len(names) and len(set(evaluating.PARTS)) == len(evaluating.PARTS)
+    assert [name for name in (*names, *evaluating.PARTS) if f"`{name}`" not in manual] == []
+
+
+def test_an_interval_covers_seeds_that_disagree():
+    random = np.random.default_rng(0)
+    scores = np.array([random.permutation(200) < right for right in (136, 178, 49)], float)
+    measure = Measure("objection", "", "", "pairs", "lstm", (0, 1, 2), scores)
+    found = measure.estimate()
+    # The mean of the three seeds' own bounds is 54.7 to 65.9.
+    assert found.mean == pytest.approx(0.605) and 0 < found.low < 0.245 and 0.89 < found.high < 1
+    alone = measure.of_seeds([0])
+    assert (
+        "one seed" in alone.estimate().note
+        and alone.contrast(replace(measure, seeds=(), scores=scores[1:2])).p is None
+    )
+
+
+def test_small_paradigms_do_not_steer_the_headline(bigram):
+    suite = Suite.from_paradigms("own", {"large": [RIGHT] * 45 + [WRONG] * 5, "small": [WRONG] * 49})
+    results = api.evaluate(bigram, [suite, Suite.from_paradigms("few", {"a": [RIGHT]})], skip=only("pairs"))
+    metrics = bigram.results["seeds"][0]["metrics"]
+    assert (metrics["pairs/own/headline_accuracy"], metrics["pairs/own/accuracy"]) == pytest.approx(
+        (0.9, 0.45)
+    )
+    assert [each.label for each in results.measures.values() if each.headline][1:] == [
+        "own, 1 of 2 paradigms"
+    ]
+    assert "under 50 pairs: here 1, with 49 pairs" in page(bigram)
+    # The same name with other pairs must not keep the old headline.
+    api.evaluate(bigram, Suite.from_paradigms("own", {"a": [RIGHT]}), skip=only("pairs"))
+    assert bigram.results["seeds"][0]["metrics"]["pairs/own/headline_accuracy"] is None
+
+
+def test_pairs_with_a_word_that_training_lacked_are_set_apart(tmp_path):
+    whole, config = small_corpus(), load_config("bigram")
+    kept = tuple(each for each in whole.utterances if each.split != "train" or "cat" not in each.tokens)
+    run = fit(
+        Experiment(config, replace(whole, utterances=kept), None, config.vocabulary_of(whole)),
+        tmp_path / "run",
+    )
+    suite = Suite.from_paradigms(
+        "own", {"a": [RIGHT, ("cat the . big is", "the cat is big ."), ("zebra", "dog")]}
+    )
+    results = api.evaluate(run, suite, skip=only("pairs"))
+    coverage = results["pair_suites"][-1]
+    assert [coverage[name] for name in ("pairs", "in_vocabulary", "kept", "unheard")] == [3, 2, 1, 1]
+    assert (results.metrics[0]["pairs/own/accuracy"], results.metrics[0]["pairs/own/unheard_accuracy"]) == (
+        1,
+        0,
+    )
+    items = results.frame("pair_items").query("suite == 'own' and model == 'bigram'")
+    assert items.unheard.tolist() == [0, 1] and "training never had (cat)" in page(run)
+    # A study sets the same pairs apart in every condition.
+    request = Request({"own": suite}, unheard_words=["dog"], kept_pairs={"own": [0, 1]})
+    skipped = evaluating.evaluate_if_stale(
+        run.path, request, only("pairs"), fresh=True, at_hand=False
+    ).skipped
+    assert any("No pair of 'own' has only words that were heard" in notice for notice in skipped)
+
+
+def test_new_utterances_are_scored_apart(bigram):
+    results = api.evaluate(bigram, skip=only("novelty"))
+    heard, validation = set(bigram.corpus.sentences("train")), bigram.corpus.sentences("val")
+    new = [sentence for sentence in validation if sentence not in heard]
+    assert 0 < results["verbatim"][0]["verbatim"] == len(validation) - len(new)
+    ids = bigram.vocabulary.encode(new)
+    assert results.metrics[0]["val_perplexity/new"] == pytest.approx(
+        perplexity(bigram.model().token_losses(ids), ids)
+    )
+
+
+@pytest.fixture
+def regions(tmp_path):
+    (tmp_path / "order.csv").write_text(
+        "item,condition,1 subject,2 verb,prediction\n1,good,the dog,is big,(2;%good%) < (2;%bad%)\n"
+        "1,bad,the dog,the the,\n2,good,the zebra,is big,\n2,bad,the zebra,the the,\n"
+    )
+    return tmp_path / "order.csv"
+
+
+@pytest.mark.slow
+def test_a_run_without_its_corpus_takes_pairs_and_suites(lstm_run, regions):
+    before = api.evaluate(lstm_run, suites=regions, skip=only("pairs", "suites"))
+    regions.unlink()
+    shutil.rmtree(lstm_run / "corpus")
+    shutil.rmtree(lstm_run / "evaluation/cache")
+    after = api.evaluate(lstm_run, skip=["figures", "learning"])
+    assert after.metrics == before.metrics and "corpus/ folder" in after.skipped[-1] and after.report
+    rows = after.frame("region_surprisals").query("seed == 1 and item == '1' and condition == 'good'")
+    losses = load_run(lstm_run).model(1).score(["the dog is big"])[0].losses / math.log(2)
+    assert rows.surprisal_bits.tolist() == pytest.approx([losses[:2].sum(), losses[2:4].sum()], abs=1e-4)
+    assert after["region_suites"][0].items() >= {"items": 2, "covered": 1, "unknown_words": "zebra"}.items()
+    assert after.measures["suites/order/accuracy"].scores.shape == (2, 1)
+
+
+@pytest.mark.slow
+def test_a_seed_is_scored_once_even_if_the_evaluation_is_killed(lstm_run, monkeypatch):
+    scored, answer = [], systems.answer_in_waves
+
+    def counting(*arguments):
+        for seed, question, found in answer(*arguments):
+            if len(scored) == 1 and not killed:
+                killed.append(True)
+                raise KeyboardInterrupt
+            scored.append((seed, len(question.sentences) if isinstance(question, SentenceLosses) else None))
+            yield seed, question, found
+
+    killed = []
+    monkeypatch.setattr(systems, "answer_in_waves", counting)
+    with pytest.raises(KeyboardInterrupt):
+        api.evaluate(lstm_run, skip=only("pairs"))
+    api.evaluate(lstm_run, skip=only("pairs"))
+    api.evaluate(lstm_run, Suite.from_paradigms("own", {"a": [RIGHT]}), skip=only("pairs"))
+    api.evaluate(lstm_run, skip=only("pairs"))
+    assert [seed for seed, _ in scored] == [0, 1, 0, 1] and [size for _, size in scored][2:] == [2, 2]
+
+
+@pytest.mark.slow
+def test_measures_follow_training_and_the_methods_are_true(lstm_run, bigram):
+    run = load_run(lstm_run)
+    results = api.evaluate(run, skip=only("losses", "learning"))
+    curves = results.frame("learning_curves").query("metric == 'val_perplexity' and seed == 1")
+    expected = [
+        perplexity(run.model(1, step).token_losses(run.ids("val")), run.ids("val")) for step in run.steps(1)
+    ]
+    assert curves.step.tolist() == run.steps(1) == [1, 10] and curves.value.tolist() == pytest.approx(
+        expected, 1e-5
+    )
+    for fact in (
+        "which is SYNTHETIC",
+        "except for model.width = 8",
+        "2 seeds (0 and 1)",
+        "epoch 2, before converging",
+        "Holm",
+    ):
+        assert fact in page(run)
+    assert "minimal pair" not in page(run)
+    with pytest.raises(InputError, match="weights_per_decade"):
+        api.evaluate(bigram, follow="cloze")
+
+
+@pytest.mark.slow
+def test_table_7_is_no_surer_than_its_seeds_or_its_types(lstm_run, tmp_path):
+    run = load_run(lstm_run)
+    other = jaxchild.train("unigram", run.corpus, out=tmp_path / "unigram", quiet=True)
+    results = api.evaluate(run, compare=other, skip=only("losses", "comparison"))
+    everything = results["loss_differences"][0]
+    words = results.frame("word_losses").query("occurrences > 1").pivot_table("loss", "word", "seed")
+    reference = results.frame("word_losses").query("model == 'unigram baseline'").set_index("word").loss
+    gaps = words.sub(reference[words.index], axis=0)
+    assert everything["difference"] == pytest.approx((everything["low"] + everything["high"]) / 2)
+    assert everything["p"] == pytest.approx(stats.ttest_1samp(gaps.mean(axis=1), 0).pvalue)
+    error = math.sqrt(stats.sem(gaps.mean(axis=0)) ** 2 + stats.sem(gaps.mean(axis=1)) ** 2)
+    assert everything["high"] - everything["difference"] >= 1.96 * error
+    assert everything["p_holm"] >= everything["p_seeds_and_items"] >= everything["p"]
+    contrasts = results.frame("contrasts").query("metric == 'val_perplexity'")
+    assert contrasts.reference.tolist() == ["Kneser-Ney trigram baseline", "unigram"]
