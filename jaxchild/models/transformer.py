@@ -119,12 +119,14 @@ class Transformer(TransformerStack, CausalNetwork):
         pasts = step.pasts[step.past_of]
         is_visible = jnp.arange(pasts.shape[1])[None] <= step.times[step.token_of, None]
         # Until the first attention, the rows with one token at one time are all alike.
-        rows, row_of = self._embedded(step.tokens, step.times), step.token_of
+        rows = self._embedded(step.tokens, step.times)
+        row_of: Indices | slice = step.token_of
         extended = []
         for block, kept in zip(tables, memory, strict=True):
             query, *own = jnp.split(block.projected(rows, packing, True, compute)[row_of], 3, axis=1)
-            extended.append([each.at[step.slots].set(new) for each, new in zip(kept, own, strict=True)])
-            mixed = _attend_to_pasts(block, query, *extended[-1], pasts, is_visible)
+            keys, values = (each.at[step.slots].set(new) for each, new in zip(kept, own, strict=True))
+            extended.append([keys, values])
+            mixed = _attend_to_pasts(block, query, keys, values, pasts, is_visible)
             rows, row_of = block.after_attention(rows[row_of], mixed, packing, True, compute), slice(None)
         return self.norm(rows), extended
 
@@ -141,8 +143,8 @@ def _attend_to_pasts(
     is_visible: Bool[Array, "rows time"],
 ) -> Rows:
     def at_once(queries: Rows, pasts: Array, is_visible: Array) -> Rows:
-        by_head = (block.by_head(each)[0] for each in (queries[:, None], keys[pasts], values[pasts]))
-        return attend(*by_head, is_visible[:, None, None], Compute())[:, 0]
+        query, key, value = (block.by_head(e)[0] for e in (queries[:, None], keys[pasts], values[pasts]))
+        return attend(query, key, value, is_visible[:, None, None], Compute())[:, 0]
 
     def in_chunks(*by_row: Array) -> Rows:
         size = math.gcd(len(queries), _ROWS_IN_CACHE)

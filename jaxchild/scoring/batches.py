@@ -90,7 +90,9 @@ class Batches:
         losses = np.zeros((stack.seeds, len(self.rows), self._time))
         for source, result in zip(sources, stack.fetch(pending), strict=True):
             values = result[:, source >= 0, : self._time]
-            np.add.at(losses[..., : values.shape[2]], (slice(None), source[source >= 0]), values)
+            # A masked model has a row for each word of a sentence.
+            rows, firsts = np.unique(source[source >= 0], return_index=True)
+            losses[:, rows, : values.shape[2]] += np.add.reduceat(values, firsts, axis=1)
         return losses
 
 

@@ -1,15 +1,17 @@
 """Sentences with blanks, as ids. This much of the search needs no JAX."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from jaxchild.data.vocabulary import PAD
 from jaxchild.evaluation.blanks import Judge, verdict_on
-from jaxchild.models.shortcuts import FillsBlanks
 from jaxchild.scoring.sentences import Ids, Images, Sentences, image_numbers
+
+if TYPE_CHECKING:
+    from jaxchild.models.shortcuts import FillsBlanks
 
 # Some blanks' numbers, and for each seed the verdicts on them.
 Found = tuple[Int[np.ndarray, " blank"], list[list[Any]]]
@@ -66,7 +68,7 @@ class BlankRows(NamedTuple):
         ]
 
 
-def search_counts(model: FillsBlanks, blanks: BlankRows, judge: Judge) -> Iterator[Found]:
+def search_counts(model: "FillsBlanks", blanks: BlankRows, judge: Judge) -> Iterator[Found]:
     for part in blanks.in_parts(np.arange(len(blanks.ids)), _COUNTED_AT_ONCE):
         yield (
             part.numbers,

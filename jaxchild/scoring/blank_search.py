@@ -110,7 +110,7 @@ class _WholeSentences:
         losses = np.zeros(sentences.ids.shape)
         for rows, found in losses_in_this_thread(self._stack, sentences, self._large):
             losses[rows] = found[0]
-        is_later = np.arange(losses.shape[1]) > self._blanks.positions[blanks, None]
+        is_later = np.arange(sentences.ids.shape[-1]) > self._blanks.positions[blanks, None]
         self.losses[blanks, words] += (losses[places] * is_later).sum(axis=1)
         self.exact[blanks, words] = True
 

@@ -119,7 +119,8 @@ class Branches:
         self._times[blanks, fillers] += 1
 
     def _add_rare_words(self, blanks: Rows, fillers: Rows) -> None:
-        is_scored = self._is_branched[blanks] & (np.arange(self._firsts.shape[1]) < self._ends[blanks, None])
+        times = np.arange(self._firsts.shape[-1])
+        is_scored = self._is_branched[blanks] & (times < self._ends[blanks, None])
         slots = self._paths(blanks, fillers)[is_scored]
         if self._has_rare_words:
             new = slots[self._unknown(slots, rare=True)]

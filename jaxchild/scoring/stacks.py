@@ -38,7 +38,8 @@ class Stack:
     """
 
     def __init__(self, network: Network, packed: bool, seeds: int = 1, mesh: Mesh | None = None) -> None:
-        self.network, self.packed, self.seeds, self.mesh = network, packed, seeds, mesh
+        self.network: Any = network
+        self.packed, self.seeds, self.mesh = packed, seeds, mesh
         self.spares: list[Any] = []
         self._kept: dict[Hashable, Any] = {}
         # Flax takes longer to flatten a module than a small batch takes to compute.

@@ -101,7 +101,8 @@ class Workspace:
             start += size
 
     def _step(self, paths: Ids, tokens: Rows, times: Rows, images: Images | None, real: int) -> Step:
-        each = token_of = past_of = np.arange(len(tokens))
+        each: Rows = np.arange(len(tokens))
+        token_of = past_of = each
         slots = paths[each, times]
         may_share = self._stack.packed and len(each) == self.large_batch and images is None
         if self._stack.network.is_recurrent:
@@ -116,11 +117,9 @@ class Workspace:
             if may_share:
                 kept, token_of = _few(tokens * np.int64(depth) + times)
                 tokens, times = tokens[kept], times[kept]
-        slots, tokens, times, token_of, pasts, past_of = (
-            numbers.astype(np.int32) for numbers in (slots, tokens, times, token_of, pasts, past_of)
-        )
         slots[real:] = _PADDING_SLOT
-        return Step(slots, tokens, times, token_of, pasts, past_of, images)
+        step = Step(slots, tokens, times, token_of, pasts, past_of, None)
+        return jax.tree.map(lambda numbers: numbers.astype(np.int32), step)._replace(images=images)
 
 
 def _few(keys: Rows) -> tuple[Rows, Rows]:
