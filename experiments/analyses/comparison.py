@@ -182,27 +182,24 @@ class _Validation(HeldOut):
 
 
 def _test(first: _Validation, second: _Validation, types: list[WordLoss]) -> Test:
-    """Tokens cluster by type and by session at once. The wider of the two intervals allows for both."""
+    """Tokens cluster by type and by session at once. The least certain test allows for both."""
     share = {each.word: 1 / each.occurrences for each in types}
     chosen = np.isin(first.words, list(share))
-    designs = [
-        {"clusters": first.words[chosen]},
-        by_session(first.utterances[row] for row in first.rows[chosen]),
-    ]
-    tests = [
-        compare_scores(
-            first.token_losses()[..., chosen],
-            second.token_losses()[..., chosen],
-            paired=list(first.system.seeds) == list(second.system.seeds),
-            clusters=design["clusters"],
-            weights=[share[word] for word in first.words[chosen]],
-            bounds=(-np.inf, np.inf),
-            one_row_is_fixed=False,
-        )
-        for design in designs
-        if design
-    ]
-    return max(tests, key=lambda test: np.inf if test.p is None else test.p)
+    compare = partial(
+        compare_scores,
+        first.token_losses()[..., chosen],
+        second.token_losses()[..., chosen],
+        paired=list(first.system.seeds) == list(second.system.seeds),
+        weights=[share[word] for word in first.words[chosen]],
+        bounds=(-np.inf, np.inf),
+        one_row_is_fixed=False,
+    )
+    # With two or three types, the seeds would lend degrees of freedom that the types alone do not have.
+    tests = [compare(clusters=first.words[chosen], over=over) for over in ("both", "items")]
+    if sessions := by_session(first.utterances[row] for row in first.rows[chosen]):
+        tests.append(compare(clusters=sessions["clusters"]))
+    tested = [test for test in tests if test.p is not None]
+    return tests[0] if tests[0].p is None else max(tested, key=lambda test: test.p or 0)
 
 
 def _key(model: System, reference: System) -> dict[str, Any]:

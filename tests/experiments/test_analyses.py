@@ -222,6 +222,7 @@ def test_table_7_is_no_surer_than_its_seeds_or_its_types(lstm_run, tmp_path):
     assert everything["p"] == pytest.approx(stats.ttest_1samp(gaps.mean(axis=1), 0).pvalue)
     error = math.sqrt(stats.sem(gaps.mean(axis=0)) ** 2 + stats.sem(gaps.mean(axis=1)) ** 2)
     assert everything["high"] - everything["difference"] >= 1.96 * error
-    assert everything["p_holm"] >= everything["p_seeds_and_items"] >= everything["p"]
+    for row in (row for row in results["loss_differences"] if row["p"] is not None):
+        assert row["p_holm"] >= row["p_seeds_and_items"] >= row["p"] * (1 - 1e-6)
     contrasts = results.frame("contrasts").query("metric == 'val_perplexity'")
     assert contrasts.reference.tolist() == ["Kneser-Ney trigram baseline", "unigram"]
