@@ -69,7 +69,7 @@ def _read_blimp(file: TableFile) -> Iterator[Pair]:
                 f"{name}:{number}: each line must be one JSON object, with text under 'sentence_good' and "
                 "'sentence_bad', and any 'UID' or 'linguistics_term'. Mend or delete the line."
             )
-        phenomenon, paradigm, good, bad = map(tidy_text, cells)
+        phenomenon, paradigm, good, bad = (tidy_text(str(cell)) for cell in cells)
         # BLiMP's twelve phenomena count this label's two paradigms under argument structure.
         phenomenon = "argument_structure" if phenomenon == "s-selection" else phenomenon
         yield Pair(phenomenon, paradigm, *unmarked(good, bad, f"{name}:{number}"))

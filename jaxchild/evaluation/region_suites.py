@@ -106,7 +106,7 @@ def _read_syntaxgym(path: Path) -> RegionSuite:
                 cells.append(
                     _Cell(str(path), number, name, key, tidy_text(_member(region, "content", str, part)))
                 )
-    optional = {"meta": {}, "region_meta": {}, "predictions": []}
+    optional: dict[str, Any] = {"meta": {}, "region_meta": {}, "predictions": []}
     meta, names, predictions = (
         _member(optional | content, key, type(empty), f"{path}: the suite", may_be_empty=True)
         for key, empty in optional.items()

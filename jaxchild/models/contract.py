@@ -45,7 +45,7 @@ class Objective(StrEnum):
 class ModelSettings:
     """The `model.` settings. `kind` names the model in stored runs, and `register` sets `architecture`."""
 
-    kind: str
+    kind: str = ""
     architecture: ClassVar[type["Model"]]
 
 

@@ -4,6 +4,7 @@ They report a validation perplexity of 24.80 on SAYCam-S. docs/results.md has ou
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -46,7 +47,7 @@ class LSTM(CausalNetwork):
     presets = {"lstm": {}}
     title = "LSTM"
     dropout_settings = ("dropout", "output_dropout")
-    operands = ("kernel_ih", "kernel_hh", "embedding")
+    operands: ClassVar[tuple[str, ...]] = ("kernel_ih", "kernel_hh", "embedding")
     is_recurrent = True
 
     def __init__(self, settings: LSTMSettings, vocabulary_size: int, key: PRNGKeyArray) -> None:

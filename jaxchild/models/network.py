@@ -85,6 +85,8 @@ class Network(Model, nnx.Module):
     operands: ClassVar[tuple[str, ...]] = ()
     """The parameters that products read. In bfloat16, the optimiser's pass leaves them rounded."""
 
+    embedding: nnx.Param
+
     def __init__(self, settings: Any, vocabulary_size: int, key: PRNGKeyArray) -> None:
         raise NotImplementedError
 

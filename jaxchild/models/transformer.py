@@ -9,6 +9,7 @@ from operator import itemgetter
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
@@ -139,7 +140,7 @@ def _attend_to_pasts(
     queries: Rows,
     keys: Float[Array, "slot width"],
     values: Float[Array, "slot width"],
-    pasts: Int[Array, "rows time"],
+    pasts: Int[Array | np.ndarray, "rows time"],
     is_visible: Bool[Array, "rows time"],
 ) -> Rows:
     def at_once(queries: Rows, pasts: Array, is_visible: Array) -> Rows:

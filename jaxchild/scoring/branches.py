@@ -119,7 +119,7 @@ class Branches:
         self._times[blanks, fillers] += 1
 
     def _add_rare_words(self, blanks: Rows, fillers: Rows) -> None:
-        times = np.arange(self._firsts.shape[-1])
+        times = np.arange(np.size(self._firsts, -1))
         is_scored = self._is_branched[blanks] & (times < self._ends[blanks, None])
         slots = self._paths(blanks, fillers)[is_scored]
         if self._has_rare_words:

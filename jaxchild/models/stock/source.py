@@ -44,9 +44,9 @@ def _named_by(thing: Any) -> list[Any]:
     names = sorted(set(_names(thing.__code__)))
     found = [thing.__globals__[name] for name in names if name in thing.__globals__]
     # `helpers.layer(...)` names a module, and then one of its members.
-    members = [vars(each).get(name) for each in filter(inspect.ismodule, found) for name in names]
+    inside = [vars(each).get(name) for each in filter(inspect.ismodule, found) for name in names]
     closed_over = inspect.getclosurevars(thing).nonlocals
-    return [*found, *(each for each in members if callable(each)), *closed_over.values()]
+    return [*found, *(each for each in inside if callable(each)), *closed_over.values()]
 
 
 def _names(code: CodeType) -> Iterator[str]:
