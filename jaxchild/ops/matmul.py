@@ -21,6 +21,7 @@ _PRECISIONS = {
     "tensorfloat32": lax.Precision.HIGH,
     "bfloat16": lax.Precision.DEFAULT,
 }
+_PANEL_COLUMNS, _MOST_COLUMNS_UNCUT = 64, 128
 
 
 def rounded(values: Float[Array, "..."], compute: Compute) -> Float[Array, "..."]:
@@ -50,6 +51,24 @@ def project(
     if compute.packed:
         return lax.optimization_barrier(contract("oi,ri->or", weight, inputs, compute)).T
     return contract("ri,oi->ro", inputs, weight, compute)
+
+
+def in_panels(kernel: Float[Array, "inner outer"]) -> Float[Array, "panel inner column"]:
+    """Cut a kernel into the tiles that a CPU's product reads, once for many calls of `times_panels`."""
+    columns = _PANEL_COLUMNS if kernel.shape[1] > _MOST_COLUMNS_UNCUT else kernel.shape[1]
+    padded = jnp.pad(kernel, ((0, 0), (0, -kernel.shape[1] % columns)))
+    # Flat behind the barrier, or XLA would keep the old order in memory and copy it again.
+    flat = lax.optimization_barrier(padded.reshape(len(kernel), -1, columns).swapaxes(0, 1).ravel())
+    return flat.reshape(-1, len(kernel), columns)
+
+
+def times_panels(
+    inputs: Float[Array, "rows inner"], panels: Float[Array, "panel inner column"], compute: Compute
+) -> Float[Array, "rows panel*column"]:
+    """`inputs @ kernel` for a few rows, with columns of zeros where the last panel is not full."""
+    repeated = jnp.broadcast_to(inputs, (len(panels), *inputs.shape))
+    products = lax.optimization_barrier(contract("pri,pic->prc", repeated, panels, compute))
+    return products.swapaxes(0, 1).reshape(len(inputs), -1)
 
 
 def kernel_gradient(

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxchild.ops.cells import Cell, Gates, State, Units
 from jaxchild.ops.compute import Compute
-from jaxchild.ops.matmul import kernel_gradient, project, rounded, transposed
+from jaxchild.ops.matmul import in_panels, kernel_gradient, project, rounded, times_panels
 from jaxchild.ops.packing import Packing, in_bucket, pad_rows
 
 Kernel = Float[Array, "hidden gates"]
@@ -46,7 +46,7 @@ def _phases(packing: Packing) -> list[tuple[int, Int[Array, ""], Int[Array, ""]]
     sizes = [len(packing.row)]
     while sizes[-1] >= 2 * _FEWEST_ROWS:
         sizes.append(sizes[-1] // 2)
-    # The first step is done apart: after a zero state it has no product.
+    # They start at the second step: after a zero state, the first has no product.
     edges = [jnp.maximum((packing.step_size > size).sum(), 1) for size in (*sizes, 0)]
     return list(zip(sizes, edges[:-1], edges[1:], strict=True))
 
@@ -64,7 +64,7 @@ def _forward(
 ) -> tuple[Units, _Saved]:
     Carry = tuple[_Activations, State]
     batch, kernel = len(packing.row), rounded(kernel, compute)
-    kernel_t = transposed(kernel, compute)
+    panels = in_panels(kernel)
 
     # A window's rows beyond its step hold finite junk, which the next step overwrites.
     def recorded(saved: _Activations, preactivations: Gates, previous: Units, start: Array | int) -> Carry:
@@ -74,7 +74,7 @@ def _forward(
 
     def step(time: Array, carry: Carry) -> Carry:
         (saved, state), start = carry, packing.step_start[time]
-        from_state = project(state.hidden, kernel_t, compute)
+        from_state = times_panels(state.hidden, panels, compute)[:, : kernel.shape[1]]
         return recorded(saved, _window(inputs, start, len(from_state)) + from_state, state.cell_state, start)
 
     saved = _Activations(jnp.zeros_like(inputs), *cell.zero_state(inputs, len(kernel)))
@@ -82,7 +82,6 @@ def _forward(
     if initial is None:
         saved, state = recorded(saved, inputs[:batch], saved.cell_state[:batch], 0)
     else:
-        # Inside the loop, since XLA would transpose the kernel a second time for a product outside it.
         state, phases[0] = initial, (batch, jnp.int32(0), phases[0][2])
     for size, first, end in phases:
         saved, state = lax.fori_loop(first, end, step, (saved, State(*(rows[:size] for rows in state))))

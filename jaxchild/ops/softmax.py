@@ -61,13 +61,21 @@ def _merged_totals(one: tuple[Array, Array], other: tuple[Array, Array]) -> tupl
     return largest, one[1] * jnp.exp(one[0] - largest) + other[1] * jnp.exp(other[0] - largest)
 
 
+def _flat(errors: Float[Array, "words rows"], size: int) -> Float[Array, " size"]:
+    """Every bucket must return the same shape."""
+    if errors.size == size:
+        return errors.ravel()
+    # The barrier stops XLA from making this one padding kernel, which is several times as slow on a CPU.
+    zeros, errors = lax.optimization_barrier((jnp.zeros(size, errors.dtype), errors))
+    return lax.dynamic_update_slice(zeros, errors.ravel(), (0,))
+
+
 def _forward(
     hidden: Array, weight: Array, bias: Array | None, targets: Array, used_rows: Array, compute: Compute
 ) -> tuple[Array, tuple[Array, Array, Array | None, Array, Array]]:
     def losses(rows: int) -> tuple[Array, Array]:
         values, errors = _losses_and_errors(hidden[:rows], weight, bias, targets[:rows], compute)
-        # Flat, because every bucket must return the same shape.
-        return pad_rows(values, len(hidden)), pad_rows(errors.ravel(), len(hidden) * len(weight))
+        return pad_rows(values, len(hidden)), _flat(errors, len(hidden) * len(weight))
 
     values, errors = in_bucket(losses, used_rows, len(hidden), compute)
     return values, (hidden, weight, bias, errors, used_rows)

@@ -1,13 +1,20 @@
 """Optax's optimisers over one state, so that a checkpoint's layout depends on neither choice nor version."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import optax
+from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxchild.models.network import Network
 from jaxchild.settings import TrainSettings
+from jaxchild.training.cpu_adamw import Arrays, adamw
+
+# A smaller array stays in the cache from one of Optax's passes to the next.
+_FEWEST_FOR_ONE_PASS = 2**16
 
 
 class Moments(NamedTuple):
@@ -29,37 +36,60 @@ def apply_updates(
     rate: Float[Array, ""],
     weight_decay: Float[Array, ""],
     settings: TrainSettings,
+    one_pass: bool = False,
 ) -> tuple[Network, Moments]:
-    """One step. Decay is decoupled, and falls on every parameter."""
+    """Take one step. Decay is decoupled, and falls on every parameter.
+
+    With `one_pass`, a CPU runs `cpu_adamw` on the large arrays. It is no use under `vmap`.
+    """
     if settings.clip_norm:
         gradient, _ = optax.clip_by_global_norm(settings.clip_norm).update(gradient, optax.EmptyState())
-    if settings.optimizer == "sgd":
-        direction, state = optax.trace(settings.momentum).update(gradient, optax.TraceState(moments.mu))
-        moments = moments._replace(count=moments.count + 1, mu=state.trace)
-    elif settings.optimizer == "muon":
-        direction, moments = _muon(gradient, moments)
-    else:
-        direction, state = optax.scale_by_adam().update(gradient, moments)
-        moments = Moments(*state)
-    moved = jax.tree.map(
-        lambda weight, step: weight - rate * (step + weight_decay * weight), network, direction
-    )
-    return moved, moments
+    count = moments.count + 1
+
+    def with_optax(arrays: Arrays, gradient: Array) -> Arrays:
+        weight, mu, nu = arrays
+        direction, mu, nu = _DIRECTIONS[settings.optimizer](
+            gradient, Moments(moments.count, mu, nu), settings
+        )
+        return weight - rate * (direction + weight_decay * weight), mu, nu
+
+    def update(weight: Array, mu: Array, nu: Array, gradient: Array) -> Arrays:
+        if not (one_pass and settings.optimizer == "adamw" and weight.size >= _FEWEST_FOR_ONE_PASS):
+            return with_optax((weight, mu, nu), gradient)
+        on_cpu = partial(adamw, count=count, rate=rate, decay=weight_decay)
+        return lax.platform_dependent((weight, mu, nu), gradient, cpu=on_cpu, default=with_optax)
+
+    results = jax.tree.map(update, network, moments.mu, moments.nu, gradient)
+    network, mu, nu = jax.tree.transpose(jax.tree.structure(gradient), jax.tree.structure((0, 0, 0)), results)
+    return network, Moments(count, mu, nu)
 
 
-def _muon(gradient: Network, moments: Moments) -> tuple[Network, Moments]:
-    """As `optax.contrib.muon`: orthogonalised momentum for matrices, and Nesterov's Adam for vectors."""
+def _adam(gradient: Array, moments: Moments, _: TrainSettings, nesterov: bool = False) -> Arrays:
+    direction, state = optax.scale_by_adam(nesterov=nesterov).update(gradient, moments)
+    return direction, state.mu, state.nu
 
-    def one(gradient: Array, mu: Array, nu: Array) -> tuple[Array, Array, Array]:
-        if gradient.ndim != 2:
-            step, adam = optax.scale_by_adam(nesterov=True).update(gradient, Moments(moments.count, mu, nu))
-            return step, adam.mu, adam.nu
-        muon: Any = optax.contrib.scale_by_muon()
-        # Otherwise a GPU or TPU would round the products of the orthogonalisation.
-        with jax.default_matmul_precision("highest"):
-            step, state = muon.update(gradient, muon.init(gradient)._replace(count=moments.count, mu=mu))
-        return step * max(1.0, gradient.shape[1] / gradient.shape[0]) ** 0.5, state.mu, nu
 
-    results = jax.tree.map(one, gradient, moments.mu, moments.nu)
-    direction, mu, nu = jax.tree.transpose(jax.tree.structure(gradient), None, results)
-    return direction, Moments(moments.count + 1, mu, nu)
+def _sgd(gradient: Array, moments: Moments, settings: TrainSettings) -> Arrays:
+    direction, state = optax.trace(settings.momentum).update(gradient, optax.TraceState(moments.mu))
+    return direction, state.trace, moments.nu
+
+
+def _muon(gradient: Array, moments: Moments, settings: TrainSettings) -> Arrays:
+    """As `optax.contrib.muon`: orthogonalised momentum for matrices, and Nesterov's Adam for the rest."""
+    if gradient.ndim != 2:
+        return _adam(gradient, moments, settings, nesterov=True)
+    muon: Any = optax.contrib.scale_by_muon()
+    # Otherwise a GPU or TPU would round the products of the orthogonalisation.
+    with jax.default_matmul_precision("highest"):
+        direction, state = muon.update(
+            gradient, muon.init(gradient)._replace(count=moments.count, mu=moments.mu)
+        )
+    return direction * max(1.0, gradient.shape[1] / gradient.shape[0]) ** 0.5, state.mu, moments.nu
+
+
+# Each maps one array's gradient and moments to its step's direction and its new moments.
+_DIRECTIONS: dict[str, Callable[[Array, Moments, TrainSettings], Arrays]] = {
+    "adamw": _adam,
+    "sgd": _sgd,
+    "muon": _muon,
+}

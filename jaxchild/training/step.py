@@ -99,7 +99,13 @@ def train_step(
     if settings.schedule == "cosine":
         rate *= optax.cosine_decay_schedule(1.0, settings.max_steps)(step)
     network, moments = apply_updates(
-        state.network, gradient, state.adam, rate, hyperparameters.weight_decay, settings
+        state.network,
+        gradient,
+        state.adam,
+        rate,
+        hyperparameters.weight_decay,
+        settings,
+        one_pass=compute.packed,
     )
     return SeedState(network, moments, state.dropout_key), loss
 

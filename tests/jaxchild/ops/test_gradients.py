@@ -8,7 +8,7 @@ import pytest
 from jaxchild.ops.cells import CELLS, State
 from jaxchild.ops.compute import Compute, Lanes
 from jaxchild.ops.lanes import place
-from jaxchild.ops.matmul import affine, dense
+from jaxchild.ops.matmul import affine, dense, in_panels, times_panels
 from jaxchild.ops.packing import pack
 from jaxchild.ops.recurrence import hidden_states
 from jaxchild.ops.softmax import softmax_losses
@@ -69,6 +69,13 @@ def test_dense(compute):
         return packing.spread(dense(packing.gather(inputs), kernel, bias, packing.used_rows, compute))
 
     assert_gradient(outputs, (BATCH, STEPS, SIZE), (SIZE, 4), (4,))
+
+
+@pytest.mark.parametrize("columns", [100, 192, 200])
+def test_a_kernel_in_panels_gives_the_plain_product(columns):
+    inputs, kernel = (np.random.default_rng(0).random(shape, np.float32) for shape in ((4, 5), (5, columns)))
+    product = jax.jit(lambda: times_panels(inputs, in_panels(kernel), LAYOUTS["packed"]))()
+    np.testing.assert_allclose(product[:, :columns], inputs @ kernel, rtol=1e-5)
 
 
 @every_layout

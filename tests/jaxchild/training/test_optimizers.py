@@ -1,5 +1,8 @@
 """Our one state, against each of Optax's whole optimisers."""
 
+import re
+from functools import partial
+
 import jax
 import numpy as np
 import optax
@@ -37,6 +40,25 @@ def test_five_clipped_steps(name):
     for key in ours:
         np.testing.assert_allclose(ours[key], theirs[key], atol=1e-5)
     assert moments.count == 5
+
+
+def test_adamw_in_one_pass_is_optaxs_and_is_one_kernel():
+    def draw(seed):
+        # Not a whole number of tiles, and gradients of every size, with some exactly zero.
+        values = np.random.default_rng(seed).normal(size=(257, 300)) * np.logspace(-12, 1, 300)[None]
+        return {"kernel": values.astype(np.float32) * (np.arange(257)[:, None] % 3 > 0)}
+
+    reference, ours = REFERENCES["adamw"], draw(0)
+    theirs, moments, state = ours, initial_moments(ours), reference.init(ours)
+    one_pass = partial(apply_updates, settings=TrainSettings(), one_pass=True)
+    step = jax.jit(one_pass).lower(ours, ours, moments, RATE, DECAY).compile()
+    for seed in range(1, 5):
+        ours, moments = step(ours, draw(seed), moments, RATE, DECAY)
+        updates, state = jax.jit(reference.update)(draw(seed), state, theirs)
+        theirs = optax.apply_updates(theirs, updates)
+    np.testing.assert_allclose(ours["kernel"], theirs["kernel"], rtol=1e-6, atol=1e-6)
+    np.testing.assert_allclose(moments.nu["kernel"], state[0].nu["kernel"], rtol=1e-5)
+    assert re.search(r"f32\[77100\].* call\(.*xla_cpu_small_call", step.as_text())
 
 
 def test_cosine_decay_and_a_loss_per_sentence_scale_plain_sgd():
