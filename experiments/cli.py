@@ -7,6 +7,7 @@ import typer
 from data_pipelines.features import features
 from data_pipelines.package import package
 from data_pipelines.prepare import prepare
+from experiments.acceptance.command import accept
 from experiments.benchmark.command import benchmark
 from experiments.evaluate import evaluate
 from experiments.export.command import export
@@ -26,6 +27,7 @@ def app() -> typer.Typer:
         study,
         export,
         benchmark,
+        accept,
     ]
     for command in commands:
         gathered.command()(reporting_errors(command))

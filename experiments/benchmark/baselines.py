@@ -2,28 +2,15 @@
 
 import multiprocessing
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
 from jaxtyping import Int
 
-from jaxchild.models.contract import ModelSettings
-from jaxchild.settings import TrainSettings
-
-
-@dataclass(frozen=True)
-class Job:
-    model: ModelSettings
-    settings: TrainSettings
-    weights: Mapping[str, np.ndarray]
-    tuned: bool
-    device: str = "cpu"
-    threads: int = 1
-    seeds: int = 1
+from experiments.benchmark.peers import Job
 
 
 def _serve(job: Job, example: np.ndarray, connection: Connection) -> None:
@@ -50,7 +37,7 @@ class Baseline:
             raise
 
     def measure(self, batches: Sequence[Int[np.ndarray, "step batch time"]]) -> float:
-        """Seed-steps per second, with one array of batches for each process."""
+        """Return the seed-steps per second, given one array of batches for each process."""
         started = time.perf_counter()
         for connection, own in zip(self._connections, batches, strict=True):
             connection.send(own)

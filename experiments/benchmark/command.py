@@ -1,5 +1,7 @@
 """`python -m experiments.benchmark`."""
 
+import tempfile
+from collections.abc import Sequence
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,13 +10,16 @@ from typing import Annotated, Any
 import typer
 
 from experiments import options
-from experiments.benchmark.tables import print_contest, print_epochs, print_scaling
-from experiments.benchmark.workload import workload
+from experiments.analysis.request import read_suites
+from experiments.benchmark.tables import print_contest, print_epochs, print_scaling, print_whole_job
+from experiments.benchmark.usage import share_gpu_memory
+from experiments.benchmark.workload import reversed_pairs, workload
 from experiments.inputs import with_feed
 from jaxchild import InputError
-from jaxchild.config import load_config, parse_assignments
+from jaxchild.config import Config, load_config, parse_assignments
 from jaxchild.files import write_json
 from jaxchild.runs.folder import package_versions
+from jaxchild.runs.plugins import load_plugins
 
 _FORMAT = 1
 _SEED_COUNTS = (1, 4, 16, 32, 64, 128)
@@ -22,6 +27,7 @@ _SEED_COUNTS = (1, 4, 16, 32, 64, 128)
 _CPU_DEFAULTS = (4, 1)
 _ACCELERATOR_DEFAULTS = (32, 50)
 _PAPER_SEEDS = 3
+_JOB_SEEDS = 100
 
 
 def benchmark(
@@ -39,11 +45,22 @@ def benchmark(
     feed: Annotated[str | None, typer.Option(help="For image features. [default: tf.data]")] = None,
     device: options.Device = "auto",
     layout: options.Layout = "auto",
+    plugins: options.Plugins = None,
+    whole_job: Annotated[
+        bool, typer.Option("--whole-job", help="Instead, time a run to its report, for --seeds (100).")
+    ] = False,
+    pairs: options.Pairs = None,
 ) -> None:
-    """Time training beside two PyTorch baselines and the hardware's limit."""
+    """Time training beside two PyTorch baselines and the hardware's limit, or time a whole job."""
+    share_gpu_memory()
+    load_plugins(plugins)
     settings = load_config(config, parse_assignments(assignments))
     if settings.train is None:
         raise InputError(f"{settings.name} is counted, not trained. Benchmark a neural model, such as lstm.")
+    if pairs and not (whole_job and settings.objective.scores_sentences):
+        raise InputError("--pairs needs --whole-job and a language model. Leave it out.")
+    if whole_job and (plot or epochs is not None):
+        raise InputError("--whole-job takes no --plot or --epochs. Shorten it with --set train.max_epochs=1.")
     for option, path in (("--json", json), ("--plot", plot)):
         if path and (path.is_dir() or not path.parent.is_dir()):
             raise InputError(f"{option} needs a file in a folder that exists, not {path}.")
@@ -59,6 +76,12 @@ def benchmark(
     from jaxchild.training.hardware import Hardware, cache_compilations
 
     cache_compilations()
+    if whole_job:
+        job = _whole_job(settings, data, pairs or (), Hardware.choose(device, layout), seeds, feed or "auto")
+        print_whole_job(job["whole_job"], plain_console())
+        if json:
+            write_json(json, job)
+        return
     experiment, console = workload(settings, data), plain_console()
     hardware = with_feed(
         Hardware.choose(device, layout),
@@ -103,3 +126,19 @@ def benchmark(
         from experiments.benchmark.plot import save_plot
 
         save_plot(figures, plot)
+
+
+def _whole_job(
+    settings: Config, data: str | None, pairs: Sequence[str], hardware: Any, seeds: int | None, feed: str
+) -> dict[str, Any]:
+    from experiments.benchmark.whole_job import whole_job
+
+    def prepare() -> tuple[Any, list[Any]]:
+        suites, experiment = list(read_suites(pairs).values()), workload(settings, data)
+        needs_pairs = data is None and not suites and not settings.architecture.generates_data
+        return experiment, [reversed_pairs(experiment.corpus)] if needs_pairs else suites
+
+    with tempfile.TemporaryDirectory() as folder:
+        job = whole_job(prepare, hardware, seeds or _JOB_SEEDS, Path(folder) / "run", feed)
+    machine = {"devices": hardware.description, "layout": hardware.layout, "versions": package_versions()}
+    return {"format": _FORMAT, **machine, "whole_job": job}

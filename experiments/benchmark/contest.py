@@ -10,9 +10,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from experiments.benchmark.baselines import Baseline, Job
+from experiments.benchmark.baselines import Baseline
 from experiments.benchmark.limit import Limit, needed_bytes, needed_flops
-from experiments.benchmark.ours import Ours, batches, peak_bytes
+from experiments.benchmark.ours import Ours, batches
+from experiments.benchmark.peers import Job, peer_of
+from experiments.benchmark.usage import peak_device_bytes, peak_host_bytes
 from jaxchild.machine import usable_cores
 from jaxchild.models.contract import TEXT_ONLY
 from jaxchild.models.weights import named_arrays
@@ -39,7 +41,7 @@ def alone(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: floa
         "seed_steps_per_second": speed,
         "tokens_per_second": speed * tokens_per_step(task),
         "compile_seconds": ours.compile_seconds,
-        "peak_bytes": peak_bytes(hardware),
+        "peak_bytes": peak_device_bytes(hardware.local_device) or peak_host_bytes(),
     }
 
 
@@ -68,6 +70,7 @@ def contest(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: fl
             name: speed and speed * tokens_per_step(task) for name, speed in medians.items()
         },
         "rounds": dict(speeds),
+        "compile_seconds": ours.compile_seconds,
         "steps_per_round": ours.steps,
         "not_measured": missing,
         "baselines": {name: baseline.details for name, baseline in baselines.items()},
@@ -83,7 +86,7 @@ def _without_images(task: Task) -> Task:
 
 
 def _first_loss(task: Task, hardware: Hardware) -> float:
-    """Of seed 0's first batch without dropout, which each baseline must reproduce from the same weights."""
+    """Return seed 0's first loss without dropout, which each baseline must match from the same weights."""
     rows = batches(task, 0, 0, 1)[0]
     images = task.images.gather(task.images.frame_indices(0, 0)[rows]) if task.images else None
     losses = token_losses(
@@ -92,17 +95,12 @@ def _first_loss(task: Task, hardware: Hardware) -> float:
     return float(losses.sum() / np.count_nonzero(losses))
 
 
-def _has_baseline(task: Task) -> bool:
-    is_varied = getattr(task.model, "output_dropout", 0) or getattr(task.model, "cell", "tanh") != "tanh"
-    return task.model.kind in ("lstm", "cbow", "srn") and not is_varied
-
-
 def _start_baselines(
     task: Task, hardware: Hardware, seeds: int, stack: ExitStack
 ) -> tuple[dict[str, Baseline], dict[str, str]]:
-    platform = hardware.local_device.platform
+    platform, peer = hardware.local_device.platform, peer_of(task.model)
     obstacles = {
-        "the baselines cover only the paper's LSTM and CBOW, and the tanh SRN": not _has_baseline(task),
+        "the baselines cover only the paper's LSTM and CBOW, and the tanh SRN": peer is None,
         "the baselines cover only AdamW": task.settings.optimizer != "adamw",
         "the baselines run only on a CPU or one GPU": platform != "cpu"
         and (platform != "gpu" or len(hardware.devices) > 1),
@@ -110,12 +108,14 @@ def _start_baselines(
     }
     if reasons := [reason for reason, holds in obstacles.items() if holds]:
         return {}, dict.fromkeys(_BASELINES, reasons[0])
+    assert peer is not None
     weights = jax.device_get(named_arrays(task.initial(0).state.network))
     example, device = task.train_ids[batches(task, 0, 0, 16)], "cpu" if platform == "cpu" else "cuda"
     started, missing = {}, {}
     for name, tuned in zip(_BASELINES, (False, True), strict=True):
         processes = min(seeds, usable_cores()) if tuned and device == "cpu" else 1
-        job = Job(task.model, task.settings, weights, tuned, device, usable_cores() // processes, seeds)
+        threads = usable_cores() // processes
+        job = Job(peer, task.hyperparameters.dropout, task.settings, weights, tuned, device, threads, seeds)
         try:
             started[name] = stack.enter_context(closing(Baseline(job, processes, example)))
         except RuntimeError as error:

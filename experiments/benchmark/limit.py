@@ -26,11 +26,13 @@ _REPEATS = 16
 
 
 def needed_flops(task: Task) -> float:
-    """Of an average step's products with weights, forwards and twice backwards, on real tokens only."""
+    """Count an average step's products with weights, forwards and twice backwards, on real tokens only."""
     sizes = {name: array.size for name, array in named_arrays(task.template.best).items()}
     batch = task.settings.batch_size
     rows = task.row_counts.mean() * batch
-    per_row = sum(size for name, size in sizes.items() if "kernel" in name) + task.words * task.model.width
+    per_row = sum(size for name, size in sizes.items() if "kernel" in name)
+    if hasattr(task.template.best, "output_layer"):
+        per_row += jax.eval_shape(lambda network: network.output_layer().weight, task.template.best).size
     if task.images:
         # The features themselves need no gradient.
         return float(
@@ -65,6 +67,7 @@ class Limit:
     def __init__(self, task: Task, hardware: Hardware, seeds: int, roughly: bool = False) -> None:
         on_cpu = hardware.local_device.platform == "cpu"
         self._task = task
+        self._device = hardware.local_device
         self._workers = usable_cores() if on_cpu else 1
         self._devices = 1 if on_cpu else min(seeds, len(hardware.devices))
         self._side, self._floats = _CPU_PROBES if on_cpu else _ACCELERATOR_PROBES
@@ -89,8 +92,10 @@ class Limit:
                 values = function(values)
             return values.block_until_ready()
 
+        # `jax.default_device` holds in one thread only, but a placed array takes its computations with it.
+        placed = jax.device_put(start, self._device)
         with ThreadPoolExecutor(self._workers) as pool:
-            warm = list(pool.map(repeat, [jnp.copy(start) for _ in range(self._workers)]))
+            warm = list(pool.map(repeat, [jnp.copy(placed) for _ in range(self._workers)]))
             started = time.perf_counter()
             list(pool.map(repeat, warm))
             return self._devices * self._workers * calls / (time.perf_counter() - started)

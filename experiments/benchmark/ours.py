@@ -1,8 +1,6 @@
 """Our trainer under the stopwatch: the same seed axis and epoch loop that `run` uses."""
 
 import math
-import resource
-import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -26,7 +24,7 @@ _MOST_SECONDS_OF_EPOCHS = 120
 
 
 def batches(task: Task, seed: int, round_number: int, steps: int) -> Int[np.ndarray, "step batch"]:
-    """The batches of one timed round. Every contender gets the same ones."""
+    """Return the batches of one timed round. Every contender gets the same ones."""
     order = epoch_order(seed, round_number, len(task.train_ids), task.settings.batch_size)
     return np.take(order, np.arange(steps), axis=0, mode="wrap")
 
@@ -39,14 +37,15 @@ class Ours:
             range(seeds)[first : first + self._axis.slots] for first in range(0, seeds, self._axis.slots)
         ]
         self.waves = len(self._waves)
-        # Packed, a call takes as long as the steps asked of it. Padded, it always runs its full length.
-        unit = _FEWEST_STEPS_PER_WAVE if hardware.packed else self._axis.steps_per_call
+        # An accelerator is timed on whole calls, as it trains.
+        on_cpu = hardware.local_device.platform == "cpu"
+        unit = _FEWEST_STEPS_PER_WAVE if on_cpu else self._axis.steps_per_call
         first, second = (self._seconds(self._waves[0], 0, unit) for _ in range(2))
         self.compile_seconds = max(first - second, 0.0)
         self.steps = unit * math.ceil(seconds_per_round / (second * self.waves))
 
     def measure(self, round_number: int) -> float:
-        """Seed-steps per second."""
+        """Return the seed-steps per second."""
         seconds = 0.0
         for wave in self._waves:
             if len(wave) != len(self._waves[0]):
@@ -75,7 +74,7 @@ class Unwatched:
 
 
 def whole_epochs(task: Task, hardware: Hardware, seeds: int, epochs: int) -> dict[str, Any]:
-    """Real epochs, with planning, validation and checkpoints, after a step that compiles everything."""
+    """Time real epochs, with planning, validation and checkpoints, after a step that compiles everything."""
     fresh = [Progress(seed, Plateau(task.settings.learning_rate)) for seed in range(seeds)]
     # One epoch more than is timed, so that the last timed one saves a full checkpoint, as mid-run ones do.
     limits = replace(task.settings, max_epochs=epochs + 1, max_steps=None, max_cuts=None, probes_per_decade=0)
@@ -108,10 +107,3 @@ def whole_epochs(task: Task, hardware: Hardware, seeds: int, epochs: int) -> dic
         "seconds_by_phase": dict(trainer.seconds),
         "share_not_training": 1 - trainer.seconds["training"] / seconds,
     }
-
-
-def peak_bytes(hardware: Hardware) -> int:
-    """The most memory used so far: the device's, or on a CPU the whole process's."""
-    if peak := (hardware.local_device.memory_stats() or {}).get("peak_bytes_in_use"):
-        return peak
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

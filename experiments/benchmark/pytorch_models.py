@@ -62,6 +62,9 @@ class LSTM(nn.Module):
             states = states.data
         return _mean_loss(states, self.embedding, self.output_bias, targets, real_only=False)
 
+    def target_count(self, tokens: Int[Tensor, "batch time"]) -> Tensor:
+        return (tokens[:, 1:] != PAD).sum()
+
 
 class CBOW(nn.Module):
     def __init__(self, weights: Mapping[str, np.ndarray], dropout: float) -> None:
@@ -77,6 +80,9 @@ class CBOW(nn.Module):
         )
         context = _utterance_dropout((vectors[:, :-2] + vectors[:, 2:]) / 2, self.dropout, self.training)
         return _mean_loss(context, self.output_weight, None, tokens, real_only=form in ("packed", "dense"))
+
+    def target_count(self, tokens: Int[Tensor, "batch time"]) -> Tensor:
+        return (tokens != PAD).sum()
 
 
 class SRN(nn.Module):
@@ -114,12 +120,5 @@ class SRN(nn.Module):
             self.output(states).flatten(0, -2), wanted.flatten() - EOS, ignore_index=PAD - EOS
         )
 
-
-def target_count(kind: str, tokens: Int[Tensor, "batch time"]) -> Tensor:
-    is_real = tokens != PAD
-    if kind == "srn":
-        return (is_real & (tokens != SOS) & ((tokens == SOS).cumsum(1) > 1)).sum()
-    return is_real.sum() - len(tokens) * (kind == "lstm")
-
-
-MODELS: dict[str, type[nn.Module]] = {"lstm": LSTM, "cbow": CBOW, "srn": SRN}
+    def target_count(self, tokens: Int[Tensor, "batch time"]) -> Tensor:
+        return ((tokens != PAD) & (tokens != SOS) & ((tokens == SOS).cumsum(1) > 1)).sum()

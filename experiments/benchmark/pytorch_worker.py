@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from jaxtyping import Int
 
-from experiments.benchmark.baselines import Job
-from experiments.benchmark.pytorch_models import MODELS, target_count
+from experiments.benchmark import pytorch_models
+from experiments.benchmark.peers import Job
 from jaxchild.data.vocabulary import PAD
 
 _TRIAL_STEPS = 8
@@ -25,7 +25,7 @@ class Learner:
     def __init__(self, job: Job, form: str) -> None:
         self.job = job
         self.form = form
-        self.model = MODELS[job.model.kind](job.weights, getattr(job.model, "dropout", 0)).to(job.device)
+        self.model = getattr(pytorch_models, job.peer)(job.weights, job.dropout).to(job.device)
         tuning = {"fused": True, "capturable": job.device != "cpu" and form == "static"} if job.tuned else {}
         self.optimizer = torch.optim.AdamW(
             self.model.parameters(),
@@ -43,7 +43,7 @@ class Learner:
         self.optimizer.zero_grad(set_to_none=True)
         loss = self.loss(tokens, lengths)
         if self.job.settings.loss_per == "sentence":
-            (loss * target_count(self.job.model.kind, tokens) / len(tokens)).backward()
+            (loss * self.model.target_count(tokens) / len(tokens)).backward()
         else:
             loss.backward()
         if self.job.settings.clip_norm:
@@ -101,7 +101,9 @@ def serve(job: Job, example: Batches, connection: Connection) -> None:
         fresh = Learner(job, form)
         fresh.model.eval()
         with torch.no_grad():
-            connection.send({"form": form, "first_loss": float(fresh.loss(*fresh.on_device(example[0])))})
+            first_loss = float(fresh.loss(*fresh.on_device(example[0])))
+        versions = {"torch": str(torch.__version__), "cudnn": torch.backends.cudnn.version()}
+        connection.send({"form": form, "first_loss": first_loss, "seeds_each": seeds, **versions})
         while (batches := connection.recv()) is not None:
             _seconds(train, batches, job)
             connection.send(seeds * len(batches))
@@ -113,8 +115,9 @@ def _configure(job: Job) -> None:
     if job.device != "cpu" and not torch.cuda.is_available():
         raise RuntimeError("this PyTorch build cannot use the GPU")
     torch.set_num_threads(job.threads)
-    # cuDNN would otherwise round float32 to TF32, which our float32 does not.
-    torch.backends.cudnn.allow_tf32 = False
+    # Unasked, cuDNN rounds float32 to TF32 and other products do not.
+    in_tf32 = job.settings.precision == "tensorfloat32"
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = in_tf32
     if job.tuned:
         torch.set_flush_denormal(True)
         torch.backends.cudnn.benchmark = True

@@ -68,3 +68,27 @@ def print_epochs(epochs: Mapping[str, Any], console: Console) -> None:
         f"\nWhole epochs: {epochs['epochs']} for {epochs['seeds']} seeds in {epochs['seconds']:.1f} s, "
         f"{epochs['share_not_training']:.1%} of it not training ({phases})"
     )
+
+
+def print_whole_job(job: Mapping[str, Any], console: Console) -> None:
+    corpus = job["corpus"]["name"] + " (SYNTHETIC)" * job["corpus"]["synthetic"]
+    console.print(
+        f"{job['seeds']} seeds of {job['config']['name']} on {corpus}, {job['seed_steps']:,} seed-steps"
+    )
+    rows = (
+        (
+            name,
+            f"{part['seconds']:.1f}",
+            f"{part['seconds'] / job['seconds']:.0%}",
+            f"{part['seconds'] / job['seeds']:.2f}",
+            "" if part["host_seconds_per_seed"] is None else f"{part['host_seconds_per_seed']:.2f}",
+        )
+        for name, part in {**job["parts"], "all": job}.items()
+    )
+    _print_table(("", "seconds", "share", "s per seed", "host's s per seed"), rows, console)
+    peaks = {"host": job["peak_host_bytes"], "device": job["peak_device_bytes"]}
+    console.print(
+        "Peak memory: " + ", ".join(f"{size / 1e9:.2f} GB on the {at}" for at, size in peaks.items() if size)
+    )
+    for notice in job["skipped"]:
+        console.print(f"Skipped. {notice}")

@@ -9,6 +9,7 @@ from jaxchild.config import Config
 from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.data.features import Features
 from jaxchild.data.vocabulary import MIN_COUNT, SPECIAL_WORDS
+from jaxchild.evaluation import Suite
 
 if TYPE_CHECKING:
     from jaxchild.runs.experiment import Experiment
@@ -18,12 +19,15 @@ _WORDS = 2_350 - len(SPECIAL_WORDS)
 _MEAN_LENGTH = 6.67
 # Log-normal lengths with an SD of 0.6 of the mean, as Sarah's parents' utterances have.
 _LOG_LENGTH_SD = 0.555
+# Word classes by rank, which give the cloze test about two million filled sentences, as Sarah does.
+_FUNCTION_WORDS, _CONTENT_CLASSES = 500, ("noun", "noun", "noun", "verb", "adjective", "adverb")
+_SESSIONS = 100
 # Far more than any cache holds, and a tenth of SAYCam-S's frames.
 _FRAMES, _FRAMES_PER_UTTERANCE, _FEATURE_WIDTH = 60_000, 16, 2048
 
 
 def workload(config: Config, data: str | None) -> "Experiment":
-    """The user's data if there is any. An SRN has its own task."""
+    """Return the experiment, on the user's data if there is any. An SRN has its own task."""
     from jaxchild.runs.experiment import Experiment
 
     if data is not None or config.architecture.generates_data:
@@ -31,6 +35,14 @@ def workload(config: Config, data: str | None) -> "Experiment":
         return Experiment(config, corpus, features_for(config, data, corpus))
     corpus = saycam_sized_corpus()
     return Experiment(config, corpus, _random_features(corpus) if config.architecture.needs_images else None)
+
+
+def reversed_pairs(corpus: Corpus) -> Suite:
+    """Return each test utterance against its words in reverse: a suite's work, with no meaning."""
+    pairs = [
+        (" ".join(words), " ".join(words[::-1])) for words in corpus.sentences("test") if words != words[::-1]
+    ]
+    return Suite.from_paradigms("reversed", {"order-reversed": pairs})
 
 
 def _random_features(corpus: Corpus) -> Features:
@@ -46,7 +58,10 @@ def saycam_sized_corpus() -> Corpus:
     random = np.random.RandomState(0)
     words = np.array([f"w{rank}" for rank in range(_WORDS)], object)
     zipf = 1 / np.arange(1, _WORDS + 1)
-    utterances = []
+    classes = ["function"] * _FUNCTION_WORDS + [
+        _CONTENT_CLASSES[rank % 6] for rank in range(_FUNCTION_WORDS, _WORDS)
+    ]
+    tags, utterances = dict(zip(words, classes, strict=True)), []
     for split, count in _UTTERANCES.items():
         lengths = random.lognormal(0, _LOG_LENGTH_SD, count)
         lengths = np.maximum(np.rint(lengths * _MEAN_LENGTH / lengths.mean()), 1).astype(int)
@@ -54,5 +69,10 @@ def saycam_sized_corpus() -> Corpus:
         if split == "train":
             drawn[: MIN_COUNT * _WORDS] = np.tile(words, MIN_COUNT)
             random.shuffle(drawn)
-        utterances += [Utterance(tuple(tokens), split) for tokens in np.split(drawn, np.cumsum(lengths)[:-1])]
+        utterances += [
+            Utterance(
+                tuple(tokens), split, session=f"s{row % _SESSIONS}", tags=tuple(map(tags.__getitem__, tokens))
+            )
+            for row, tokens in enumerate(np.split(drawn, np.cumsum(lengths)[:-1]))
+        ]
     return Corpus(tuple(utterances), "saycam-sized", synthetic=True)

@@ -1,26 +1,35 @@
 """The benchmark's parts are right. How fast anything is, no test says."""
 
 import json
+import subprocess
+import sys
 from functools import cache
-from pathlib import Path
+from itertools import count
 
 import jax
 import numpy as np
 import pytest
 
-from experiments.benchmark.baselines import Job
+from experiments.acceptance.parity import Golden
+from experiments.benchmark import limit
+from experiments.benchmark.command import benchmark
 from experiments.benchmark.limit import needed_bytes, needed_flops
+from experiments.benchmark.ours import Ours, batches
+from experiments.benchmark.peers import Job, peer_of
 from experiments.benchmark.workload import saycam_sized_corpus
-from jaxchild.models.cbow import CBOWSettings
-from jaxchild.models.lstm import LSTMSettings
+from jaxchild.config import load_config
+from jaxchild.evaluation import make_clozes
 from jaxchild.models.weights import named_arrays
-from jaxchild.settings import TrainSettings
-from tests.toys import experiment, finish, hardware, small_corpus, start
+from jaxchild.training.hardware import Hardware
+from tests.toys import ROOT, TINY, call, experiment, fit, hardware, settings_flags, small_corpus
 
 
+@pytest.mark.slow
 def test_the_workload_has_saycams_size_and_the_limit_counts_its_work():
     corpus = saycam_sized_corpus()
-    task = experiment("lstm", corpus=corpus).task
+    planned = experiment("lstm", corpus=corpus)
+    task, cloze_set = planned.task, make_clozes(corpus, planned.vocabulary)
+    assert 1.5e6 < len(cloze_set.clozes) * len(cloze_set.fillers) < 3e6
     lengths = [len(sentence) for sentence in corpus.sentences("train")]
     assert (task.words, len(lengths)) == (2350, 33_737)
     assert np.mean(lengths) == pytest.approx(6.67, abs=0.01)
@@ -31,19 +40,61 @@ def test_the_workload_has_saycams_size_and_the_limit_counts_its_work():
     assert needed_bytes(task) == 28 * (2350 * 513 + 2 * 2048 * 513)
 
 
+def test_only_models_that_pytorch_computes_alike_have_a_peer():
+    cases = [("lstm", {}), ("cbow", {}), ("srn_reversal", {})]
+    cases += [("lstm", {"model.output_dropout": 0.1}), ("srn_reversal", {"model.cell": "gru"}), ("gru", {})]
+    assert [peer_of(load_config(*case).model) for case in cases] == ["LSTM", "CBOW", "SRN", None, None, None]
+
+
+def test_the_limit_is_measured_on_the_chosen_device_in_every_thread(monkeypatch):
+    chosen, seen = jax.devices()[2], set()
+
+    def recorded(values, **_):
+        seen.update(jax.jit(lambda values: values + jax.numpy.ones(()))(values).devices())
+        return jax.numpy.negative(jax.numpy.zeros(())) + values
+
+    monkeypatch.setattr(limit, "_products", recorded)
+    monkeypatch.setattr(limit, "_stream", recorded)
+    with jax.default_device(chosen):
+        limit.Limit(experiment("cbow", *TINY).task, Hardware((chosen,), True), 1, roughly=True).measure()
+    assert seen == {chosen}
+
+
+def test_a_round_counts_the_steps_that_every_seed_took(monkeypatch):
+    task, taken = experiment("cbow", *TINY).task, []
+    monkeypatch.setattr(
+        "experiments.benchmark.ours.time", type("Clock", (), {"perf_counter": count().__next__})
+    )
+    ours = Ours(task, hardware(seeds_at_once=2), seeds=4, seconds_per_round=5)
+    train = ours._axis.train
+    monkeypatch.setattr(ours._axis, "train", lambda orders, *rest: taken.append(train(orders, *rest)))
+    # By this clock each wave takes a second.
+    assert (ours.waves, ours.steps, ours.measure(1)) == (2, 24, 4 * 24 / 2)
+    assert np.concatenate(taken).shape == (4, 24) and np.concatenate(taken).all()
+
+
+@pytest.mark.slow
+def test_the_command_imports_without_resource_and_its_pytorch_side_without_jax():
+    program = (
+        "import sys; sys.modules['resource'] = None; import experiments.benchmark.__main__, "
+        "experiments.benchmark.baselines; assert 'jax' not in sys.modules; "
+        "import experiments.benchmark.contest"
+    )
+    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
+
+
 @pytest.mark.parametrize("form", ["recipe", "packed", "dense", "static"])
-@pytest.mark.parametrize(("kind", "rate"), [(LSTMSettings, 6e-3), (CBOWSettings, 3e-3)])
-def test_every_form_of_the_baselines_follows_the_authors_code(kind, rate, form):
+@pytest.mark.parametrize("name", ["lstm", "cbow"])
+def test_every_form_of_the_baselines_follows_the_authors_code(name, form):
     pytest.importorskip("torch", reason="needs the torch extra")
     from experiments.benchmark.pytorch_worker import Learner
 
-    golden = np.load(Path(__file__).parents[1] / "golden" / f"{kind.kind}.npz")
-    weights = {name.removeprefix("initial/"): golden[name] for name in golden if name.startswith("initial/")}
-    weights |= {
-        name.replace("weight", "kernel"): value.T for name, value in weights.items() if "weight_" in name
-    }
-    job = Job(kind(width=16, dropout=0.0), TrainSettings(learning_rate=rate), weights, tuned=form != "recipe")
-    np.testing.assert_allclose(Learner(job, form).train(golden["tokens"]), golden["step_loss"], atol=1e-5)
+    golden = Golden.load(name)
+    job = Job(
+        peer_of(golden.task.model), 0.0, golden.task.settings, golden.weights("initial"), form != "recipe"
+    )
+    losses = Learner(job, form).train(golden.arrays["tokens"])
+    np.testing.assert_allclose(losses, golden.arrays["step_loss"], atol=1e-5)
 
 
 @pytest.mark.parametrize("form", ["recipe", "packed", "dense", "static"])
@@ -53,7 +104,8 @@ def test_the_srn_baseline_takes_the_same_steps_as_ours(form):
 
     task, order, ours = srn_steps()
     job = Job(
-        task.model,
+        "SRN",
+        0.0,
         task.settings,
         jax.device_get(named_arrays(task.initial(0).state.network)),
         form != "recipe",
@@ -70,26 +122,58 @@ def srn_steps():
     return task, order, axis.train(order[None], [task.hyperparameters], print)[0]
 
 
-def test_the_command_gives_every_figure(tmp_path):
+def figures_of(tmp_path, monkeypatch, *arguments):
+    monkeypatch.setattr(Hardware, "choose", lambda *_: hardware())
     small_corpus().save(tmp_path / "corpus")
-    sizes = ("--seeds", 2, "--rounds", 1, "--seconds", 0.01, "--set", "model.width=16")
-    sizes += ("--plot", tmp_path / "b.png")
-    output, _ = finish(
-        start("experiments.benchmark", *sizes, "--data", tmp_path / "corpus", "--json", tmp_path / "b.json")
+    files = ("--data", tmp_path / "corpus", "--json", tmp_path / "b.json")
+    result = call(benchmark, "--seeds", 2, *settings_flags(*TINY), *files, *arguments)
+    assert result.exit_code == 0 and "SYNTHETIC" in result.output, result.output
+    return json.loads((tmp_path / "b.json").read_text()), result.output
+
+
+@pytest.mark.slow
+def test_the_figures_follow_from_the_work_and_from_each_other(tmp_path, monkeypatch):
+    monkeypatch.setattr(limit, "_CPU_PROBES", (64, 2**10))
+    figures, output = figures_of(
+        tmp_path, monkeypatch, "--rounds", 3, "--seconds", 0.01, "--plot", tmp_path / "b.png"
     )
-    figures = json.loads((tmp_path / "b.json").read_text())
-    speeds = figures["seed_steps_per_second"]
+    task, speeds = experiment("lstm", *TINY).task, figures["seed_steps_per_second"]
     assert speeds.keys() == {"jaxchild", "pytorch_recipe", "pytorch_tuned", "limit"}
     assert all("PyTorch is not installed" in reason for reason in figures["not_measured"].values())
-    assert {name for name, speed in speeds.items() if not speed} == figures["not_measured"].keys()
-    for details in figures["baselines"].values():
-        assert details["first_loss"] == pytest.approx(figures["first_loss"], abs=1e-5)
-    assert figures["whole_epochs"]["seconds_by_phase"].keys() == {
-        "planning",
-        "training",
-        "validation",
-        "checkpoints",
-    }
-    assert figures["scaling"][0]["peak_bytes"] > 1e7
-    assert "SYNTHETIC" in output
+    targets = 16 * np.mean([len(sentence) + 1 for sentence in small_corpus().sentences("train")])
+    for name in speeds.keys() - figures["not_measured"].keys():
+        assert speeds[name] == sorted(figures["rounds"][name])[1]
+        assert figures["tokens_per_second"][name] == pytest.approx(speeds[name] * targets)
+        assert f"{speeds['jaxchild'] / speeds[name]:.2f}x" in output
+    assert figures["limit"]["flops_per_step"] == pytest.approx(
+        6 * 16 * (targets * (128 + task.words) - 16 * 64)
+    )
+
+    ids = task.train_ids[batches(task, 0, 0, 1)[0]]
+    log_chances = jax.nn.log_softmax(task.initial(0).state.network(ids))[:, :-1]
+    first_loss = -np.take_along_axis(log_chances, ids[:, 1:, None], 2)[ids[:, 1:] > 0].mean()
+    for details in (figures, *figures["baselines"].values()):
+        assert details["first_loss"] == pytest.approx(float(first_loss), abs=1e-5)
+
+    epochs = figures["whole_epochs"]
+    assert epochs["seconds_by_phase"].keys() == {"planning", "training", "validation", "checkpoints"}
+    assert (epochs["seeds"], epochs["epochs"]) == (2, 1)
+    assert sum(epochs["seconds_by_phase"].values()) <= epochs["seconds"]
+    assert figures["scaling"][0]["peak_bytes"] > 1e8
     assert (tmp_path / "b.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.slow
+def test_the_whole_job_is_a_real_run_and_its_parts_add_up(tmp_path, monkeypatch):
+    reports = []
+    monkeypatch.setattr(
+        "experiments.benchmark.whole_job.write_report", lambda *given, **_: reports.append(given)
+    )
+    job = figures_of(tmp_path, monkeypatch, "--whole-job")[0]["whole_job"]
+    entries = fit(experiment("lstm", *TINY), tmp_path / "run", range(2)).results["seeds"]
+    expected = [entry["metrics"]["val_perplexity"] for entry in entries]
+    assert job["scores"]["val_perplexity"] == pytest.approx(expected, rel=1e-5)
+    assert (job["seed_steps"], len(reports)) == (2 * 3 * 25, 1)
+    assert list(job["parts"]) == ["prepare", "train", "evaluate", "report"]
+    assert sum(part["share"] for part in job["parts"].values()) == pytest.approx(1)
+    assert sum(part["seconds"] for part in job["parts"].values()) == pytest.approx(job["seconds"])

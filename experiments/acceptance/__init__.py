@@ -1,0 +1,1 @@
+"""`jaxchild accept`: does this machine train rightly, and how fast?"""

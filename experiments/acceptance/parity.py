@@ -1,0 +1,87 @@
+"""The trainer against the authors' own PyTorch classes, whose outputs are in `golden/`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxchild.models.captioning import CaptioningSettings
+from jaxchild.models.cbow import CBOWSettings
+from jaxchild.models.lstm import LSTMSettings
+from jaxchild.models.network import Network
+from jaxchild.models.weights import filled, named_arrays
+from jaxchild.ops.compute import Lanes
+from jaxchild.settings import TrainSettings
+from jaxchild.training.hardware import Hardware
+from jaxchild.training.images import Images
+from jaxchild.training.task import Task
+
+# Each file's model and learning rate.
+MODELS = {
+    "lstm": (LSTMSettings(width=16, dropout=0.0), 6e-3),
+    "cbow": (CBOWSettings(width=16, dropout=0.0), 3e-3),
+    "captioning": (CaptioningSettings(width=16, dropout=0.0, feature_width=24), 6e-3),
+}
+_WORDS = 40
+
+
+class _InTwoLanes(Task):
+    """One of the twenty batches does not fit, so the padded step is checked too."""
+
+    @property
+    def lanes(self) -> Lanes:  # type: ignore[override]
+        return Lanes(2, int(self.row_counts.max()))
+
+
+@dataclass(frozen=True)
+class Golden:
+    arrays: dict[str, np.ndarray]
+    task: Task
+
+    @classmethod
+    def load(cls, name: str, precision: str = "float32") -> "Golden":
+        with np.load(Path(__file__).with_name("golden") / f"{name}.npz") as file:
+            arrays = dict(file)
+        (model, rate), (_, batch, time) = MODELS[name], arrays["tokens"].shape
+        ids, images = arrays["tokens"].reshape(-1, time), None
+        if "features" in arrays:
+            # Not through `Features`, which holds only float16.
+            vectors = arrays["features"].reshape(len(ids), 1, -1).astype(np.float32)
+            spans = np.column_stack([np.arange(len(ids)), np.ones(len(ids), int)])
+            features: Any = SimpleNamespace(vectors=vectors, mean=vectors[0, 0])
+            images = Images(features, {"train": spans, "val": spans})
+        settings = TrainSettings(batch_size=batch, learning_rate=rate, precision=precision)
+        return cls(arrays, _InTwoLanes(model, settings, _WORDS, ids, ids, images))
+
+    def weights(self, stage: str) -> dict[str, np.ndarray]:
+        """Return the `initial` or `final` weights, or the first `gradient`, under our names."""
+        own = {
+            key.partition("/")[2]: value for key, value in self.arrays.items() if key.startswith(f"{stage}/")
+        }
+        return {
+            name.replace("weight_", "kernel_"): (value.T if "weight_" in name else value).astype(np.float32)
+            for name, value in own.items()
+        }
+
+    @property
+    def network(self) -> Network:
+        return filled(self.task.template.best, self.weights("initial"))
+
+    def errors(self, hardware: Hardware, seeds: int) -> dict[str, float]:
+        """Train copies of the file's seed. Return the largest errors in a loss and in a final weight."""
+        task, start = self.task, self.task.initial(0)
+        axis = hardware.seed_axis(task, seeds)
+        axis.arrange(range(seeds), lambda _: start._replace(state=start.state._replace(network=self.network)))
+        order = np.arange(len(task.train_ids), dtype=np.int32).reshape(-1, task.settings.batch_size)
+        orders = np.stack([order] * seeds)
+        frames = task.frame_indices([(0, 0)] * seeds, orders)
+        losses = axis.train(orders, [task.hyperparameters] * seeds, lambda *_: None, frames)
+        finals = [named_arrays(axis.snapshot(seed).state.network) for seed in range(seeds)]
+        misses = jax.tree.map(np.subtract, finals, [self.weights("final")] * seeds)
+        return {
+            "loss_error": float(np.abs(losses - self.arrays["step_loss"][None]).max()),
+            "weight_error": float(np.max([np.abs(miss).max() for miss in jax.tree.leaves(misses)])),
+        }
