@@ -4,7 +4,7 @@ Whatever is only ever a product's operand is stored rounded. Gates, cell states 
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -64,7 +64,7 @@ def _forward(
         return State(hidden, state.cell_state), contract("lh,hg->lg", hidden, kernel, compute)
 
     # Each step ends with the next one's product. A zero state needs none, and unrolling drops the last.
-    def step(carry: Carry, given: tuple[Gates, Array | None, State | None]) -> tuple[Carry, tuple]:
+    def step(carry: Carry, given: Any) -> tuple[Carry, tuple]:
         (previous, from_state), (step_inputs, is_reset, restart) = carry, given
         gates = cell.activate(step_inputs + from_state)
         state = following = cell.forward(gates, previous.cell_state)
@@ -88,7 +88,7 @@ def _backward(
 ) -> tuple[Array, Kernel, State | None, None]:
     restarts = saved.resets is not None and saved.initial is not None
 
-    def step(d_state: State, given: tuple[Array, ...]) -> tuple[State, tuple[Gates, State | None]]:
+    def step(d_state: State, given: Any) -> tuple[State, tuple[Gates, State | None]]:
         gates, previous, d_output, is_reset = given
         d_state = d_state._replace(hidden=d_state.hidden + d_output)
         d_gates, d_cell_state = cell.backward(

@@ -4,8 +4,6 @@ XLA's CPU kernels have one output each, so Optax's AdamW is three passes over me
 long. Here one kernel updates all three arrays a tile at a time. The tests compare it with Optax.
 """
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -36,9 +34,14 @@ def _by_tiles(
     arrays: Arrays, gradient: Flat, mu_correction: Array, nu_correction: Array, rate: Array, decay: Array
 ) -> Arrays:
     def update(index: Array | int, arrays: Arrays, size: int = _TILE) -> Arrays:
-        where = {"start_index": index * _TILE, "axis": 0, "allow_negative_indices": False}
-        read = partial(lax.dynamic_slice_in_dim, slice_size=size, **where)  # type: ignore[arg-type]
-        write = partial(lax.dynamic_update_slice_in_dim, **where)  # type: ignore[arg-type]
+        def read(array: Flat) -> Flat:
+            return lax.dynamic_slice_in_dim(array, index * _TILE, size, allow_negative_indices=False)
+
+        def write(array: Flat, tile: Flat) -> Flat:
+            return lax.dynamic_update_slice_in_dim(
+                array, tile, index * _TILE, 0, allow_negative_indices=False
+            )
+
         weight, mu, nu = arrays
         mu = write(mu, (1 - _B1) * read(gradient) + _B1 * read(mu))
         nu = write(nu, (1 - _B2) * read(gradient) ** 2 + _B2 * read(nu))
