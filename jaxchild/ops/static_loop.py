@@ -88,7 +88,7 @@ def _backward(
 ) -> tuple[Array, Kernel, State | None, None]:
     restarts = saved.resets is not None and saved.initial is not None
 
-    def step(d_state: State, given: Any) -> tuple[State, tuple[Gates, State | None]]:
+    def step(d_state: State, given: Any) -> tuple[State, tuple]:
         gates, previous, d_output, is_reset = given
         d_state = d_state._replace(hidden=d_state.hidden + d_output)
         d_gates, d_cell_state = cell.backward(
