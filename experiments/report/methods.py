@@ -46,7 +46,7 @@ def methods_section(
         "Models": models,
         "Evaluation": [" ".join(filter(None, (analysis.method for analysis in analyses)))],
         "Statistics": [statistics],
-        "Software": [" ".join(dict.fromkeys(map(_software, runs)))],
+        "Software": [_software(runs)],
         "Cite": ["; ".join(dict.fromkeys(each.rstrip(".") for each in _sources(runs, results))) + "."],
     }
     return Section(
@@ -155,9 +155,9 @@ def _nearest_preset(run: Run) -> tuple[str, dict[str, Any]]:
     return min(differences.items(), key=lambda entry: len(entry[1]))
 
 
-def _software(run: Run) -> str:
+def _software(runs: Sequence[Run]) -> str:
     now = package_versions()
-    trained = [each["versions"] for each in run.provenance["trainings"]]
+    trained = [each["versions"] for run in runs for each in run.provenance["trainings"]]
     software = dict.fromkeys(
         f"jaxchild {each['jaxchild']} on JAX {each['jax']} and Flax {each['flax']}" for each in trained
     )

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from experiments.figures.canvas import BLUE, CHANCE, GREY, ORANGE, WIDTH, add_legend, seed_opacity
-from experiments.study.scores import Score, headline_metrics
+from experiments.study.scores import BASELINE, Score, headline_metrics
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,15 +39,15 @@ def draw_conditions(figure: "Figure", panels: Sequence[Sequence[Score]], order: 
         _draw_panel(axes, panel, conditions)
     for axes in grid[len(panels) :]:
         axes.set_visible(False)
-    grid[0].set_yticks(range(len(conditions)), [textwrap.fill(name, 36) for name in conditions], size=7)
+    grid[0].set_yticks(range(len(conditions)), [textwrap.fill(name, 36) for name in conditions])
     grid[0].set_ylim(len(conditions) - 0.5, -0.5)
     scores = [each for panel in panels for each in panel]
     legend = {
         "mean and 95% interval": {"marker": "o", "color": BLUE, "linestyle": "-"},
         "a seed or sample": {"marker": "|", "color": GREY},
     }
-    for baseline in (each.runs[0].baseline for each in scores if each.runs[0].baseline):
-        legend[baseline.model] = {"marker": "x", "color": ORANGE}
+    if any(each.runs[0].baseline for each in scores):
+        legend[BASELINE] = {"marker": "x", "color": ORANGE}
     if any(each.measure and each.measure.chance is not None for each in scores):
         legend["chance"] = CHANCE
     add_legend(figure, legend)
@@ -78,7 +78,8 @@ def _draw_panel(axes: "Axes", panel: Sequence[Score], conditions: Sequence[str])
     if measure.chance is not None:
         axes.axvline(factor * measure.chance, **CHANCE)
     label = measure.label + " (%)" * (factor == 100)
-    axes.set_xlabel(f"{textwrap.fill(label, 32)}\n{measure.size}", size=7)
+    axes.set_xlabel(f"{textwrap.fill(label, 36)}\n{measure.size}", size=7)
+    axes.tick_params(axis="y", labelsize=7)
     axes.locator_params(axis="x", nbins=4)
     axes.ticklabel_format(axis="x", useOffset=False)
     axes.grid(axis="y", color="#eeeeee")

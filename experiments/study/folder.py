@@ -68,6 +68,15 @@ class StudyFolder:
             )
         self._write({**content, "finished": False, "made_from": self._header.get("made_from")})
 
+    def keep_scored(self, failures: Mapping[str, str]) -> None:
+        """Refuse to go on without a run that the tables hold, for their other numbers would change."""
+        for name in (
+            name for name in failures if name in (self._header.get("made_from") or {}).get("weights", ())
+        ):
+            raise InputError(
+                f"The run '{name}' failed, so the study's tables are left as they were. {failures[name]}"
+            )
+
     def is_stale(self, made_from: Mapping[str, Any]) -> bool:
         """Whether an earlier command derived its files from other runs or scores."""
         return self._header.get("made_from") not in (None, made_from)

@@ -64,6 +64,7 @@ def conclude(
             else "Every condition lost a seed, so none is chosen."
         )
     found = runner.evaluate(evaluated, request, skip)
+    folder.keep_scored(runner.failures)
     scores = _scores(runner, found)
     notices += _cautions(runner, found)
     tables = study_tables(plan, scores) if scores else {}

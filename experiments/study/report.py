@@ -28,7 +28,8 @@ from jaxchild.runs.run import load_run
 
 _FIGURE = (
     "Each condition's mean and interval. Only scores on the same items, and perplexities under the same "
-    "vocabulary, share a panel. A baseline is counted on that condition's own input."
+    "vocabulary, share a panel, so samples with vocabularies of their own have none for perplexity. The "
+    "baseline is counted on that condition's own input."
 )
 
 

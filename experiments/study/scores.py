@@ -18,6 +18,7 @@ from experiments.study.inputs import Planned
 from jaxchild.runs.run import Run
 
 LOSSES = ("val_loss", "val_pseudo_loss")
+BASELINE = "Kneser-Ney trigram baseline"
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def run_scores(
 ) -> dict[str, RunScore]:
     """A run's scores by metric, for the study's seeds. Without `results`, only those of validation."""
     if results is not None:
-        measures, baselines = results.measures, next(iter(results.baselines.values()), {})
+        measures, baselines = results.measures, results.baselines.get(BASELINE, {})
     elif run.config.objective.scores_sentences:
         validation = HeldOut(System.of(run, planned.name, cache_folder), "val")
         measure = validation.perplexity("val_perplexity", "validation perplexity")
@@ -103,7 +104,8 @@ def run_scores(
     for seed, metric, value in _recorded(planned, run, seeds, results):
         values[metric][seed] = value
     for metric, each in measures.items():
-        values[metric] = dict(zip(each.seeds or [None], each.values.tolist(), strict=False)) | values[metric]
+        rows: Sequence[int | None] = each.seeds if each.seeds else (None,)
+        values[metric] = dict(zip(rows, each.values.tolist(), strict=False)) | values[metric]
     return {
         metric: RunScore(planned, own, measures.get(metric), baselines.get(metric))
         for metric, own in values.items()
@@ -144,6 +146,10 @@ def by_condition(runs: Sequence[Mapping[str, RunScore]]) -> list[Score]:
 def headline_metrics(scores: Sequence[Score]) -> list[str]:
     """The analyses' headlines; the pairs set apart; and a suite's mean where no paradigm is large enough."""
     metrics = {each.metric for each in scores}
+    # Where each sample has its own items, an interval cannot count them, and must not lead the report.
+    unshared = {
+        each.metric for each in scores if not each.has_one_test and each.measure and each.measure.count
+    }
 
     def is_headline(score: Score) -> bool:
         suite, _, name = score.metric.rpartition("/")
@@ -152,7 +158,9 @@ def headline_metrics(scores: Sequence[Score]) -> list[str]:
             return True
         return bool(score.measure and score.measure.headline)
 
-    return list(dict.fromkeys(each.metric for each in scores if is_headline(each)))
+    return list(
+        dict.fromkeys(each.metric for each in scores if is_headline(each) and each.metric not in unshared)
+    )
 
 
 def lowest_validation_loss(scores: Sequence[Score], seeds: int, samples: Mapping[str, int]) -> str | None:

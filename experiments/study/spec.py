@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from importlib import resources
 from itertools import product
 from pathlib import Path
@@ -18,6 +18,7 @@ from jaxchild.errors import InputError, unknown_name
 from jaxchild.settings import build, checked, flag, flatten, real, whole
 
 SHIPPED = Path(str(resources.files(__package__) / "shipped"))
+_TABLE = {"allowed": "a table", "holds": lambda value: isinstance(value, dict)}
 
 
 def _are_texts(value: object) -> bool:
@@ -69,8 +70,8 @@ class StudyKeys:
     pairs: Sequence[str] = _texts()
     suites: Sequence[str] = _texts()
     skip: Sequence[str] = _texts()
-    all: Any = checked(None, "a table", lambda value: isinstance(value, dict))
-    conditions: Any = checked(None, "a table", lambda value: isinstance(value, dict))
+    all: Any = field(default=None, metadata=_TABLE)
+    conditions: Any = field(default=None, metadata=_TABLE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,8 +127,9 @@ def read_study(path: Path, overrides: Mapping[str, Any]) -> Study:
     for key in overrides.keys() - known:
         raise unknown_name("setting", key, known)
     pairs = [given if given in PUBLIC_SUITES else _beside(path.parent, given) for given in keys.pairs]
-    found = {"pairs": pairs, "suites": [_beside(path.parent, given) for given in keys.suites]}
-    return Study(path=path, **asdict(keys) | found | {"conditions": tuple(conditions)})
+    found: dict[str, Any] = {"pairs": pairs, "suites": [_beside(path.parent, given) for given in keys.suites]}
+    found["conditions"] = tuple(conditions)
+    return Study(path=path, **asdict(keys) | found)
 
 
 def _flat(table: Mapping[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from jaxchild.evaluation import Suite
 from jaxchild.runs.experiment import Experiment
 
 SHARED_SUFFIX = "-shared"
-_MOST_NAMED = 12
+_MOST_NAMED = 25
 
 
 def with_shared_pairs(plan: Plan, request: Request) -> Request:

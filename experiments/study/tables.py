@@ -10,8 +10,9 @@ from experiments.study.scores import LOSSES, Score, headline_metrics
 from jaxchild.evaluation import holm, mean_score, seeds_needed
 
 Row = dict[str, Any]
-ONE_SAMPLE = "One sample cannot show how much samples vary, so there is no p. Set samples = 3 or more."
-_SEEDS_ONLY = "It has no scores by item, so only seeds or samples count."
+ONE_SAMPLE = "One sample cannot show how much samples vary, so there is no p. Pass --samples 3, or more."
+_ONE_DRAW = "It holds for this one random draw of the input."
+_SEEDS_ONLY = "It has no scores on shared items, so only the variation of seeds or samples counts."
 _NO_TEST = dict.fromkeys(("low", "high", "p", "p_holm", "needed"))
 
 
@@ -45,6 +46,7 @@ def contrast(first: Score | None, second: Score | None, detect: float | None) ->
         return None
     one, other = first.measure, second.measure
     row = {
+        "corpus": first.runs[0].planned.corpus_label,
         "condition": first.condition,
         "reference": second.condition,
         "metric": first.metric,
@@ -71,7 +73,7 @@ def contrast(first: Score | None, second: Score | None, detect: float | None) ->
     is_one_draw = any(
         len(side.runs) == 1 and side.runs[0].planned.draw is not None for side in (first, second)
     )
-    note = found.note or "It holds for this one random draw of the input." * is_one_draw
+    note = found.note or _SEEDS_ONLY * bool(one.count) or _ONE_DRAW * is_one_draw
     return row | _NO_TEST | {"low": ends[0], "high": ends[1], "p": found.p, "needed": needed, "note": note}
 
 

@@ -160,7 +160,7 @@ def mean_score(
     lowest, highest = _range(bounds, table)
     items = Items(table.shape[1], weights, clusters, strata)
     table = table[:, items.kept]
-    mean, counts = float(table.mean(0) @ items.weights), (*table.shape, items.clusters)
+    mean, counts = float(table.mean(0) @ items.weights), (len(table), table.shape[1], items.clusters)
     varying, one_seed = [table] if len(table) > 1 else [], given.ndim == 2 and len(table) == 1
     parts, problem = _variances(varying, table.mean(0), items, over, one_seed, np.abs(table).max())
     if problem:

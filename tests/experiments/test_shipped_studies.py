@@ -9,6 +9,7 @@ import pytest
 
 from data_pipelines.demo import demo_categories, demo_pairs
 from experiments import api
+from experiments.study.scores import BASELINE
 from experiments.study.spec import shipped_studies
 from jaxchild import load_run
 from jaxchild.training.hardware import Hardware
@@ -76,14 +77,13 @@ def test_wang2023(small):
 
 def test_frank(small):
     study = small("frank", {"data.examples": 2000}, (), seeds=1)
-    # Forty steps teach no transformation, while a bigram needs none to prefer one of the questions.
     assert study.means["reversal", "exact/TRANS-8"] == study.means["questions", "exact/withheld"] == 0
-    assert 0 < study.means["prediction", "auxiliary/question_after_clause"] < 1
-    objections = read_csv(study.folder / "runs/bigram/evaluation/objection.csv")
-    for row in (row for row in objections if row["model"] == "bigram"):
-        assert study.means["bigram", f"objection/{row['kind']}"] == pytest.approx(float(row["accuracy"]))
-    assert all(text in study.page for text in ("97.1", "5.54", "These choices are ours"))
-    assert study.page.count("<img") >= 5 and objections
+    # After forty steps from tiny weights, an auxiliary is expected about as often as by chance.
+    words = study.runs()["prediction"].vocabulary
+    assert 1 < study.means["prediction", "auxiliary/question_after_clause"] * len(words) < 8
+    assert study.means["bigram", "val_perplexity"] == pytest.approx(22.3773, abs=1e-3)
+    assert study.contrasted("val_perplexity") == {} and study.page.count("<img") >= 5
+    assert all(text in study.page for text in ("97.1", "5.54", "Which bigram decides", "choices are ours"))
 
 
 def test_children_states_its_true_coverage_and_compares_perplexities_within_each_child(small):
@@ -135,6 +135,9 @@ def test_order(small):
     row = study.summary["by_age", "val_perplexity"]
     assert by_age != shuffled and row["difference"] == pytest.approx(np.mean(by_age) - np.mean(shuffled))
     assert [run.config.train.order for run in study.runs().values()] == ["age", "shuffled"]
+    assert BASELINE in {
+        row["model"] for row in read_csv(study.folder / "runs/by_age/evaluation/estimates.csv")
+    }
 
 
 @pytest.mark.parametrize("name", ["sweep", "qin2024"])

@@ -25,7 +25,8 @@ from flax import nnx
 @jaxchild.register_model("study_lookup")
 class Lookup(nnx.Module):
     def __init__(self, vocabulary_size: int, *, rngs: nnx.Rngs, width: int = 8):
-        self.embed, self.out = nnx.Embed(vocabulary_size, width, rngs=rngs), nnx.Linear(width, vocabulary_size, rngs=rngs)
+        self.embed = nnx.Embed(vocabulary_size, width, rngs=rngs)
+        self.out = nnx.Linear(width, vocabulary_size, rngs=rngs)
 
     def __call__(self, tokens):
         return self.out(self.embed(tokens))
@@ -181,6 +182,6 @@ def test_damage_to_any_file_gives_the_same_tables_or_one_true_message(tmp_path, 
         assert derived() == expected, name
         if result.exit_code:
             assert (result.exit_code, result.stderr.count("\n")) == (2, 1) and name not in own, result.output
-            assert name.name in result.stderr, name
+            assert str(Path(*name.parts[:2])) in result.stderr, name
         elif name in own:
             assert f"made again: {name.as_posix()}" in result.stderr

@@ -83,7 +83,8 @@ def test_a_removal_matches_a_token_by_pattern_class_and_relation_at_once(keys, e
 
 
 def test_ages_choose_the_training_and_share_the_vocabulary_and_the_held_out_sets(tmp_path):
-    text = '[all]\nconfig = "bigram"\ntokens = "smallest"\n[conditions.a]\nmax_age = 21\n[conditions.b]\nmin_age = 24'
+    text = '[all]\nconfig = "bigram"\ntokens = "smallest"\n'
+    text += "[conditions.a]\nmax_age = 21\n[conditions.b]\nmin_age = 24"
     young, old = planned(written(tmp_path, text)).runs
     assert max(said.age_months for said in training(young)) <= 21
     assert min(said.age_months for said in training(old)) >= 24 and 0 <= tokens(young) - tokens(old) < 15
@@ -120,6 +121,14 @@ def test_smaller_amounts_lie_inside_larger_ones():
     for quarter, half in zip(quarters, halves, strict=True):
         assert tokens(quarter) == pytest.approx(tokens(whole) / 4, abs=15)
         assert Counter(training(quarter)) <= Counter(training(half))
+
+
+@pytest.mark.slow
+def test_a_shipped_study_that_the_first_release_began_keeps_its_one_sample(tmp_path):
+    (tmp_path / "study.json").write_text('{"format": 1, "name": "amounts"}')
+    arguments = ("amounts", "--out", tmp_path, "--check", "--set", "model.width=8")
+    assert "sample 2" not in call(study, *arguments).output
+    assert "share=0.5 sample 2" in call(study, *arguments, "--samples", 2).output
 
 
 def test_a_file_in_utf_16_is_shown(tmp_path):
