@@ -66,7 +66,8 @@ class StudyFolder:
             warnings.warn(
                 f"{self.path}: damaged or missing, so made again: {', '.join(faulty)}.", stacklevel=2
             )
-        self._write({**content, "finished": False, "made_from": self._header.get("made_from")})
+        earlier = {key: value for key, value in self._header.items() if key in ("made_from", "files")}
+        self._write({**content, "finished": False, **earlier})
 
     def keep_scored(self, failures: Mapping[str, str]) -> None:
         """Refuse to go on without a run that the tables hold, for their other numbers would change."""

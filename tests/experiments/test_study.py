@@ -15,6 +15,7 @@ from experiments.study.tables import ONE_SAMPLE
 from jaxchild import load_run
 from jaxchild.data.vocabulary import EOS, UNK
 from jaxchild.evaluation import compare_scores, holm
+from jaxchild.models.contract import REGISTERED
 from tests.toys import TINY, call, finish, read_csv, settings_flags, small_corpus, start
 
 QUICK = 'skip = ["cloze", "embeddings", "figures", "objection"]\n'
@@ -131,7 +132,8 @@ def test_samples_are_the_replicates_and_one_sample_gets_no_p(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_users_model_is_a_condition_and_takes_more_seeds(tmp_path, corpus):
+def test_a_users_model_is_a_condition_and_takes_more_seeds(tmp_path, corpus, request):
+    request.addfinalizer(lambda: REGISTERED.pop("study_lookup", None))
     (tmp_path / "mine.py").write_text(PLUGIN)
     text = QUICK + '[conditions.unigram]\nconfig = "unigram"\n[conditions.mine]\nconfig = "study_lookup"\n'
     path = written(tmp_path, text + "train.max_epochs = 4\ntrain.learning_rate = 0.03")
