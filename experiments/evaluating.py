@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from experiments.analyses import ANALYSES
-from experiments.analysis.cache import CACHE_FORMAT, digest
-from experiments.analysis.context import Evaluation, compared_folders
-from experiments.analysis.folder import EvaluationFolder
-from experiments.analysis.pair_sets import names_at_hand
-from experiments.analysis.request import File, Request
-from experiments.analysis.results import Results, all_tables
-from experiments.analysis.stages import analyse
-from experiments.analysis.systems import has_corpus
+from experiments.analysis_tools.cache import CACHE_FORMAT, digest
+from experiments.analysis_tools.context import Evaluation, compared_folders
+from experiments.analysis_tools.folder import EvaluationFolder
+from experiments.analysis_tools.pair_sets import names_at_hand
+from experiments.analysis_tools.request import File, Request
+from experiments.analysis_tools.results import Results, all_tables
+from experiments.analysis_tools.stages import analyse
+from experiments.analysis_tools.systems import has_corpus
 from experiments.report.run_report import write_report
 from jaxchild.errors import DamagedFile, InputError, out_of_memory_explained, unknown_name
 from jaxchild.evaluation import Suite

@@ -9,7 +9,7 @@ import typer
 
 from data_pipelines import summary_text
 from experiments import options
-from experiments.analysis.request import Request
+from experiments.analysis_tools.request import Request
 from experiments.evaluating import check_parts, evaluate_if_stale
 from experiments.inputs import experiment_for, seed_range, with_feed
 from experiments.summary import print_perplexities, print_results

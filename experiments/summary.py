@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from experiments.analysis import blocks
-from experiments.analysis.results import Results
+from experiments.analysis_tools import blocks
+from experiments.analysis_tools.results import Results
 from experiments.report.headline import contrast_table, headline_table
 from jaxchild.runs.run import Run
 

@@ -22,6 +22,7 @@ from jaxchild.data.features import Features
 from jaxchild.models.weights import named_arrays
 from jaxchild.runs import fit as fitting
 from jaxchild.runs.experiment import Experiment
+from jaxchild.runs.perplexities import record_perplexities
 from jaxchild.training.hardware import Hardware
 
 ROOT = Path(__file__).parents[1]
@@ -77,7 +78,7 @@ class Recorder:
 def fit(planned, folder, seeds=(0,), on=None, watcher=None):
     with ExitStack() as held:
         fitting.fit({folder: planned}, seeds, on or hardware(), watcher or Recorder(), held)
-        planned.record_perplexities(folder)
+        record_perplexities(load_run(folder))
     return load_run(folder)
 
 

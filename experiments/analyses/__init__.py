@@ -1,7 +1,7 @@
 """One file for each analysis. Importing its class here adds it, at that place in the report."""
 
 # ruff: noqa: F401, I001
-from experiments.analysis.contract import Analysis
+from experiments.analysis_tools.contract import Analysis
 from experiments.analyses.generated_corpus import GeneratedCorpus
 from experiments.analyses.exact_match import ExactMatch
 from experiments.analyses.withheld import WithheldQuestions

@@ -8,15 +8,15 @@ from functools import partial
 
 import numpy as np
 
-from experiments.analysis.blocks import Block, Plot, Section, Table
-from experiments.analysis.cache import digest
-from experiments.analysis.context import Evaluation
-from experiments.analysis.contract import Analysis
-from experiments.analysis.measures import Measure
-from experiments.analysis.request import Request
-from experiments.analysis.systems import System
-from experiments.analysis.tidy import Read, Rows, Schema
-from experiments.analysis.wording import count_range, number, p_value
+from experiments.analysis_tools.blocks import Block, Plot, Section, Table
+from experiments.analysis_tools.cache import digest
+from experiments.analysis_tools.context import Evaluation
+from experiments.analysis_tools.contract import Analysis
+from experiments.analysis_tools.measures import Measure
+from experiments.analysis_tools.request import Request
+from experiments.analysis_tools.systems import System
+from experiments.analysis_tools.tidy import Read, Rows, Schema
+from experiments.analysis_tools.wording import count_range, number, p_value
 from experiments.figures.acquisition import draw_acquisition, draw_word_curves
 from jaxchild.evaluation import acquisition_step, compare_acquisition
 from jaxchild.evaluation.acquisition import AcquisitionAgreement

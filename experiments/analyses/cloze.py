@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
-from experiments.analysis.blocks import Section, Table
-from experiments.analysis.cache import digest
-from experiments.analysis.context import Evaluation
-from experiments.analysis.contract import Analysis
-from experiments.analysis.measures import Measure, by_session, clustered
-from experiments.analysis.request import Request
-from experiments.analysis.scoring import NounShares
-from experiments.analysis.sources import WANG
-from experiments.analysis.summary import ESTIMATES
-from experiments.analysis.systems import Key, System
-from experiments.analysis.tidy import Read, Rows, Schema
-from experiments.analysis.wording import estimate_cells, interval_note, on_scale
+from experiments.analysis_tools.blocks import Section, Table
+from experiments.analysis_tools.cache import digest
+from experiments.analysis_tools.context import Evaluation
+from experiments.analysis_tools.contract import Analysis
+from experiments.analysis_tools.measures import Measure, by_session, clustered
+from experiments.analysis_tools.request import Request
+from experiments.analysis_tools.scoring import NounShares
+from experiments.analysis_tools.sources import WANG
+from experiments.analysis_tools.summary import ESTIMATES
+from experiments.analysis_tools.systems import Key, System
+from experiments.analysis_tools.tidy import Read, Rows, Schema
+from experiments.analysis_tools.wording import estimate_cells, interval_note, on_scale
 from jaxchild.evaluation import make_clozes
 from jaxchild.evaluation.cloze import TOLERANCE, ClozeAnswer, ClozeResults, check_tolerance, gather_answers
 from jaxchild.runs.run import Run

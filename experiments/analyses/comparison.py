@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from experiments.analysis.blocks import Block, Plot, Section, Table
-from experiments.analysis.context import Evaluation
-from experiments.analysis.contract import Analysis
-from experiments.analysis.held_out import HeldOut
-from experiments.analysis.measures import by_session
-from experiments.analysis.request import Request
-from experiments.analysis.scoring import Embeddings, Question
-from experiments.analysis.sources import WANG
-from experiments.analysis.systems import System, has_corpus
-from experiments.analysis.tidy import Read, Rows, Schema, columns_of
-from experiments.analysis.word_vectors import vectors_by_seed, word_sets_of
-from experiments.analysis.wording import MISSING, interval, notes, number, p_value, plain
+from experiments.analysis_tools.blocks import Block, Plot, Section, Table
+from experiments.analysis_tools.context import Evaluation
+from experiments.analysis_tools.contract import Analysis
+from experiments.analysis_tools.held_out import HeldOut
+from experiments.analysis_tools.measures import by_session
+from experiments.analysis_tools.request import Request
+from experiments.analysis_tools.scoring import Embeddings, Question
+from experiments.analysis_tools.sources import WANG
+from experiments.analysis_tools.systems import System, has_corpus
+from experiments.analysis_tools.tidy import Read, Rows, Schema, columns_of
+from experiments.analysis_tools.word_vectors import vectors_by_seed, word_sets_of
+from experiments.analysis_tools.wording import MISSING, interval, notes, number, p_value, plain
 from experiments.figures.scores import draw_differences
 from jaxchild.errors import InputError
 from jaxchild.evaluation import (

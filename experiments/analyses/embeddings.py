@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import product
 
-from experiments.analysis.blocks import Block, Plot, Section, Table
-from experiments.analysis.cache import digest
-from experiments.analysis.context import Evaluation
-from experiments.analysis.contract import Analysis
-from experiments.analysis.measures import Measure
-from experiments.analysis.scoring import Embeddings
-from experiments.analysis.sources import WANG
-from experiments.analysis.systems import System
-from experiments.analysis.tidy import Read, Rows, Schema
-from experiments.analysis.word_vectors import vectors_by_seed, word_sets_of
-from experiments.analysis.wording import mean_and_sd, number, p_value
+from experiments.analysis_tools.blocks import Block, Plot, Section, Table
+from experiments.analysis_tools.cache import digest
+from experiments.analysis_tools.context import Evaluation
+from experiments.analysis_tools.contract import Analysis
+from experiments.analysis_tools.measures import Measure
+from experiments.analysis_tools.scoring import Embeddings
+from experiments.analysis_tools.sources import WANG
+from experiments.analysis_tools.systems import System
+from experiments.analysis_tools.tidy import Read, Rows, Schema
+from experiments.analysis_tools.word_vectors import vectors_by_seed, word_sets_of
+from experiments.analysis_tools.wording import mean_and_sd, number, p_value
 from experiments.figures.embeddings import WordMap, draw_animacy, draw_clusters, draw_heatmap
 from jaxchild.errors import InputError
 from jaxchild.evaluation import animacy, cluster_score, cosine_similarities, tsne, write_word2vec

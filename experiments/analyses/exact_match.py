@@ -6,16 +6,16 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from experiments.analysis.blocks import Block, Plot, Section, Table
-from experiments.analysis.cache import digest
-from experiments.analysis.context import Evaluation
-from experiments.analysis.contract import Analysis
-from experiments.analysis.measures import ESTIMATE_COLUMNS, Measure, clustered
-from experiments.analysis.scoring import Outputs
-from experiments.analysis.sources import FRANK
-from experiments.analysis.systems import System
-from experiments.analysis.tidy import Read, Rows, Schema, columns_of
-from experiments.analysis.wording import (
+from experiments.analysis_tools.blocks import Block, Plot, Section, Table
+from experiments.analysis_tools.cache import digest
+from experiments.analysis_tools.context import Evaluation
+from experiments.analysis_tools.contract import Analysis
+from experiments.analysis_tools.measures import ESTIMATE_COLUMNS, Measure, clustered
+from experiments.analysis_tools.scoring import Outputs
+from experiments.analysis_tools.sources import FRANK
+from experiments.analysis_tools.systems import System
+from experiments.analysis_tools.tidy import Read, Rows, Schema, columns_of
+from experiments.analysis_tools.wording import (
     MISSING,
     count_range,
     estimate_cells,
@@ -23,7 +23,7 @@ from experiments.analysis.wording import (
     mean_and_sd,
     plain,
 )
-from experiments.analysis.written import GIVEN, SET_NAMES, TEXT_COLUMNS, TestInputs, Written
+from experiments.analysis_tools.written import GIVEN, SET_NAMES, TEXT_COLUMNS, TestInputs, Written
 from experiments.figures.srn import draw_exact, draw_exact_by_length
 from jaxchild.evaluation import exact_match
 

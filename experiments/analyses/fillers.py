@@ -6,14 +6,14 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from data_pipelines import tokenizer_for
-from experiments.analysis.blocks import Section, Table
-from experiments.analysis.context import Evaluation
-from experiments.analysis.contract import Analysis
-from experiments.analysis.request import Request
-from experiments.analysis.scoring import LikeliestFillers
-from experiments.analysis.systems import System, has_corpus
-from experiments.analysis.tidy import Read, Rows, Schema
-from experiments.analysis.wording import MISSING
+from experiments.analysis_tools.blocks import Section, Table
+from experiments.analysis_tools.context import Evaluation
+from experiments.analysis_tools.contract import Analysis
+from experiments.analysis_tools.request import Request
+from experiments.analysis_tools.scoring import LikeliestFillers
+from experiments.analysis_tools.systems import System, has_corpus
+from experiments.analysis_tools.tidy import Read, Rows, Schema
+from experiments.analysis_tools.wording import MISSING
 from jaxchild.errors import InputError
 from jaxchild.evaluation import make_clozes
 from jaxchild.evaluation.cloze_items import Cloze, ClozeSet

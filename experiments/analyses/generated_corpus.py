@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from experiments.analysis.blocks import Section, Table
-from experiments.analysis.context import Evaluation
-from experiments.analysis.contract import Analysis
-from experiments.analysis.systems import System, has_corpus
-from experiments.analysis.tidy import Read, Rows, Schema
-from experiments.analysis.wording import is_missing
+from experiments.analysis_tools.blocks import Section, Table
+from experiments.analysis_tools.context import Evaluation
+from experiments.analysis_tools.contract import Analysis
+from experiments.analysis_tools.systems import System, has_corpus
+from experiments.analysis_tools.tidy import Read, Rows, Schema
+from experiments.analysis_tools.wording import is_missing
 from jaxchild.data.vocabulary import EOS
 
 STATISTICS = Schema(

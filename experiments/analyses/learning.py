@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from experiments.analysis.blocks import Plot, Section
-from experiments.analysis.context import Evaluation
-from experiments.analysis.contract import Analysis
-from experiments.analysis.measures import ESTIMATE_COLUMNS
-from experiments.analysis.request import Request
-from experiments.analysis.summary import ESTIMATES, TO_BEAT
-from experiments.analysis.systems import System
-from experiments.analysis.tidy import Read, Rows, Schema
-from experiments.analysis.wording import interval_note
+from experiments.analysis_tools.blocks import Plot, Section
+from experiments.analysis_tools.context import Evaluation
+from experiments.analysis_tools.contract import Analysis
+from experiments.analysis_tools.measures import ESTIMATE_COLUMNS
+from experiments.analysis_tools.request import Request
+from experiments.analysis_tools.summary import ESTIMATES, TO_BEAT
+from experiments.analysis_tools.systems import System
+from experiments.analysis_tools.tidy import Read, Rows, Schema
+from experiments.analysis_tools.wording import interval_note
 from experiments.figures.curves import draw_learning
 from jaxchild.errors import InputError
 from jaxchild.runs.run import Run

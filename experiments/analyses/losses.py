@@ -5,16 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from experiments.analysis.blocks import Block, Plot, Section, Table
-from experiments.analysis.context import Evaluation
-from experiments.analysis.contract import Analysis
-from experiments.analysis.held_out import SPLIT_NAMES, HeldOut
-from experiments.analysis.measures import Measure
-from experiments.analysis.scoring import Question
-from experiments.analysis.sources import WANG
-from experiments.analysis.systems import System, has_corpus
-from experiments.analysis.tidy import Read, Rows, Schema, columns_of
-from experiments.analysis.wording import mean_and_sd
+from experiments.analysis_tools.blocks import Block, Plot, Section, Table
+from experiments.analysis_tools.context import Evaluation
+from experiments.analysis_tools.contract import Analysis
+from experiments.analysis_tools.held_out import SPLIT_NAMES, HeldOut
+from experiments.analysis_tools.measures import Measure
+from experiments.analysis_tools.scoring import Question
+from experiments.analysis_tools.sources import WANG
+from experiments.analysis_tools.systems import System, has_corpus
+from experiments.analysis_tools.tidy import Read, Rows, Schema, columns_of
+from experiments.analysis_tools.wording import mean_and_sd
 from experiments.figures.scores import draw_class_losses
 from jaxchild.evaluation import loss_by_class, loss_by_word, perplexity
 

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from experiments.analysis.blocks import Section, Table
-from experiments.analysis.context import Evaluation
-from experiments.analysis.contract import Analysis
-from experiments.analysis.held_out import HeldOut
-from experiments.analysis.measures import ESTIMATE_COLUMNS, Measure
-from experiments.analysis.scoring import Question
-from experiments.analysis.systems import System
-from experiments.analysis.tidy import Read, Rows, Schema
-from experiments.analysis.wording import estimate_cells, interval_note
+from experiments.analysis_tools.blocks import Section, Table
+from experiments.analysis_tools.context import Evaluation
+from experiments.analysis_tools.contract import Analysis
+from experiments.analysis_tools.held_out import HeldOut
+from experiments.analysis_tools.measures import ESTIMATE_COLUMNS, Measure
+from experiments.analysis_tools.scoring import Question
+from experiments.analysis_tools.systems import System
+from experiments.analysis_tools.tidy import Read, Rows, Schema
+from experiments.analysis_tools.wording import estimate_cells, interval_note
 
 SHARES = Schema("verbatim", utterances=int, verbatim=int, share=float, token_share=float)
 PERPLEXITIES = Schema("verbatim_perplexity", model=str, among=str, measure=str, size=str, **ESTIMATE_COLUMNS)

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from experiments.analysis.blocks import Block, Section, Table
-from experiments.analysis.cache import digest
-from experiments.analysis.context import Evaluation
-from experiments.analysis.contract import Analysis
-from experiments.analysis.measures import ESTIMATE_COLUMNS, Measure
-from experiments.analysis.scoring import TokenLosses
-from experiments.analysis.systems import Key, System
-from experiments.analysis.tidy import Read, Row, Rows, Schema, columns_of
-from experiments.analysis.wording import MISSING, estimate_cells, interval_note, mean_and_sd, plain
+from experiments.analysis_tools.blocks import Block, Section, Table
+from experiments.analysis_tools.cache import digest
+from experiments.analysis_tools.context import Evaluation
+from experiments.analysis_tools.contract import Analysis
+from experiments.analysis_tools.measures import ESTIMATE_COLUMNS, Measure
+from experiments.analysis_tools.scoring import TokenLosses
+from experiments.analysis_tools.systems import Key, System
+from experiments.analysis_tools.tidy import Read, Row, Rows, Schema, columns_of
+from experiments.analysis_tools.wording import MISSING, estimate_cells, interval_note, mean_and_sd, plain
 from jaxchild.evaluation import objection_pairs
 from jaxchild.evaluation.intervals import mean_of_shares
 from jaxchild.evaluation.objection import (

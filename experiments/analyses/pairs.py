@@ -9,18 +9,18 @@ import numpy as np
 from jaxtyping import Float
 
 from data_pipelines import public_credit
-from experiments.analysis.blocks import Block, Plot, Section, Table
-from experiments.analysis.cache import digest
-from experiments.analysis.context import Evaluation
-from experiments.analysis.contract import Analysis, Metric
-from experiments.analysis.measures import ESTIMATE_COLUMNS, Measure, clustered
-from experiments.analysis.pair_sets import HEADLINE_PAIRS, PairSet, suite_at_hand
-from experiments.analysis.request import PAPER_SUFFIX, PUBLIC_SUITES, Request
-from experiments.analysis.scoring import SentenceLosses
-from experiments.analysis.sources import WANG
-from experiments.analysis.systems import Key, System
-from experiments.analysis.tidy import Read, Rows, Schema, columns_of
-from experiments.analysis.wording import MISSING, count_range, estimate_cells, interval_note, plain
+from experiments.analysis_tools.blocks import Block, Plot, Section, Table
+from experiments.analysis_tools.cache import digest
+from experiments.analysis_tools.context import Evaluation
+from experiments.analysis_tools.contract import Analysis, Metric
+from experiments.analysis_tools.measures import ESTIMATE_COLUMNS, Measure, clustered
+from experiments.analysis_tools.pair_sets import HEADLINE_PAIRS, PairSet, suite_at_hand
+from experiments.analysis_tools.request import PAPER_SUFFIX, PUBLIC_SUITES, Request
+from experiments.analysis_tools.scoring import SentenceLosses
+from experiments.analysis_tools.sources import WANG
+from experiments.analysis_tools.systems import Key, System
+from experiments.analysis_tools.tidy import Read, Rows, Schema, columns_of
+from experiments.analysis_tools.wording import MISSING, count_range, estimate_cells, interval_note, plain
 from experiments.figures.scores import draw_pairs
 from jaxchild.evaluation.pairs import KeptPair, judge_pairs, outcomes_of
 from jaxchild.runs.run import Run

@@ -7,17 +7,17 @@ from functools import partial
 import numpy as np
 from jaxtyping import Float
 
-from experiments.analysis.blocks import Block, Plot, Section, Table
-from experiments.analysis.cache import digest
-from experiments.analysis.context import Evaluation
-from experiments.analysis.contract import Analysis
-from experiments.analysis.measures import Measure, clustered
-from experiments.analysis.scoring import Logits
-from experiments.analysis.sources import FRANK
-from experiments.analysis.summary import ESTIMATES
-from experiments.analysis.systems import Key, System, has_corpus
-from experiments.analysis.tidy import Read, Rows, Schema
-from experiments.analysis.wording import estimate_cells, interval_note, plain
+from experiments.analysis_tools.blocks import Block, Plot, Section, Table
+from experiments.analysis_tools.cache import digest
+from experiments.analysis_tools.context import Evaluation
+from experiments.analysis_tools.contract import Analysis
+from experiments.analysis_tools.measures import Measure, clustered
+from experiments.analysis_tools.scoring import Logits
+from experiments.analysis_tools.sources import FRANK
+from experiments.analysis_tools.summary import ESTIMATES
+from experiments.analysis_tools.systems import Key, System, has_corpus
+from experiments.analysis_tools.tidy import Read, Rows, Schema
+from experiments.analysis_tools.wording import estimate_cells, interval_note, plain
 from experiments.figures.srn import draw_predicted_classes
 
 EXPECTED = Schema("auxiliary_expected", model=str, seed=int, point=str, items=int, probability=float)

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from data_pipelines import tokenizer_for
-from experiments.analysis.blocks import Block, Plot, Section, Table
-from experiments.analysis.cache import digest
-from experiments.analysis.context import Evaluation
-from experiments.analysis.contract import Analysis
-from experiments.analysis.measures import ESTIMATE_COLUMNS, Measure
-from experiments.analysis.request import Request, region_suite_json
-from experiments.analysis.scoring import TokenLosses
-from experiments.analysis.systems import Key, System
-from experiments.analysis.tidy import Read, Rows, Schema, columns_of
-from experiments.analysis.wording import estimate_cells, interval_note
+from experiments.analysis_tools.blocks import Block, Plot, Section, Table
+from experiments.analysis_tools.cache import digest
+from experiments.analysis_tools.context import Evaluation
+from experiments.analysis_tools.contract import Analysis
+from experiments.analysis_tools.measures import ESTIMATE_COLUMNS, Measure
+from experiments.analysis_tools.request import Request, region_suite_json
+from experiments.analysis_tools.scoring import TokenLosses
+from experiments.analysis_tools.systems import Key, System
+from experiments.analysis_tools.tidy import Read, Rows, Schema, columns_of
+from experiments.analysis_tools.wording import estimate_cells, interval_note
 from experiments.figures.curves import draw_regions
 from jaxchild.errors import InputError
 from jaxchild.evaluation import score_regions

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from functools import partial
 
-from experiments.analysis.blocks import Plot, Section
-from experiments.analysis.context import Evaluation
-from experiments.analysis.contract import Analysis
-from experiments.analysis.summary import ESTIMATES, TO_BEAT
-from experiments.analysis.tidy import Read, Rows, Schema
+from experiments.analysis_tools.blocks import Plot, Section
+from experiments.analysis_tools.context import Evaluation
+from experiments.analysis_tools.contract import Analysis
+from experiments.analysis_tools.summary import ESTIMATES, TO_BEAT
+from experiments.analysis_tools.tidy import Read, Rows, Schema
 from experiments.figures.curves import draw_training
 
 CURVES = Schema(

@@ -6,17 +6,17 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from experiments.analysis.blocks import Block, Section, Table
-from experiments.analysis.cache import digest
-from experiments.analysis.context import Evaluation
-from experiments.analysis.contract import Analysis
-from experiments.analysis.measures import Measure, clustered
-from experiments.analysis.scoring import Outputs
-from experiments.analysis.sources import FRANK
-from experiments.analysis.systems import Key, System, has_corpus
-from experiments.analysis.tidy import Read, Rows, Schema, columns_of
-from experiments.analysis.wording import MISSING, count_range, mean_and_sd, plain
-from experiments.analysis.written import GIVEN, SET_NAMES, TEXT_COLUMNS, TestInputs, Words, Written
+from experiments.analysis_tools.blocks import Block, Section, Table
+from experiments.analysis_tools.cache import digest
+from experiments.analysis_tools.context import Evaluation
+from experiments.analysis_tools.contract import Analysis
+from experiments.analysis_tools.measures import Measure, clustered
+from experiments.analysis_tools.scoring import Outputs
+from experiments.analysis_tools.sources import FRANK
+from experiments.analysis_tools.systems import Key, System, has_corpus
+from experiments.analysis_tools.tidy import Read, Rows, Schema, columns_of
+from experiments.analysis_tools.wording import MISSING, count_range, mean_and_sd, plain
+from experiments.analysis_tools.written import GIVEN, SET_NAMES, TEXT_COLUMNS, TestInputs, Words, Written
 from jaxchild.data.corpus import Corpus
 from jaxchild.evaluation import judge_question
 from jaxchild.evaluation.transformations import QuestionOutcome

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from experiments import options
-from experiments.analysis.request import read_suites
+from experiments.analysis_tools.request import read_suites
 from experiments.benchmark.tables import print_contest, print_epochs, print_scaling, print_whole_job
 from experiments.benchmark.usage import share_gpu_memory
 from experiments.benchmark.workload import reversed_pairs, workload

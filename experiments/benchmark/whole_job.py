@@ -8,8 +8,8 @@ from typing import Any
 
 import jax
 
-from experiments.analysis.notices import Notices
-from experiments.analysis.request import File
+from experiments.analysis_tools.notices import Notices
+from experiments.analysis_tools.request import File
 from experiments.benchmark.usage import host_seconds, peak_device_bytes, peak_host_bytes
 from experiments.evaluating import evaluate
 from experiments.inputs import with_feed

@@ -2,11 +2,11 @@
 
 import math
 
-from experiments.analysis.blocks import Table
-from experiments.analysis.measures import Measure
-from experiments.analysis.results import Results
-from experiments.analysis.tidy import Row
-from experiments.analysis.wording import (
+from experiments.analysis_tools.blocks import Table
+from experiments.analysis_tools.measures import Measure
+from experiments.analysis_tools.results import Results
+from experiments.analysis_tools.tidy import Row
+from experiments.analysis_tools.wording import (
     MISSING,
     estimate_cells,
     interval,

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from data_pipelines import public_credit
-from experiments.analysis.blocks import Section
-from experiments.analysis.measures import FEWEST_CLUSTERS
-from experiments.analysis.request import PUBLIC_SUITES
-from experiments.analysis.results import Results
-from experiments.analysis.sources import FRANK, WANG
-from experiments.analysis.systems import has_corpus, run_label
+from experiments.analysis_tools.blocks import Section
+from experiments.analysis_tools.measures import FEWEST_CLUSTERS
+from experiments.analysis_tools.request import PUBLIC_SUITES
+from experiments.analysis_tools.results import Results
+from experiments.analysis_tools.sources import FRANK, WANG
+from experiments.analysis_tools.systems import has_corpus, run_label
 from jaxchild.data.corpus import SPLITS, Corpus
 from jaxchild.runs.folder import package_versions
 from jaxchild.runs.run import Run

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 
-from experiments.analysis.blocks import Block, Plot, Section, Table
+from experiments.analysis_tools.blocks import Block, Plot, Section, Table
 from jaxchild.files import write_text
 
 

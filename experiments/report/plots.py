@@ -6,8 +6,8 @@ import textwrap
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from experiments.analysis.blocks import Picture, Plot, Section
-from experiments.analysis.notices import Notices
+from experiments.analysis_tools.blocks import Picture, Plot, Section
+from experiments.analysis_tools.notices import Notices
 from experiments.figures.canvas import save_figure
 
 

@@ -1,6 +1,6 @@
 """What the papers report for their own data, and the choices that the poster leaves open."""
 
-from experiments.analysis.blocks import Table
+from experiments.analysis_tools.blocks import Table
 
 PUBLISHED = Table(
     "Wang et al. (2023), on SAYCam-S. The Zorro row, RSA and two cloze figures are from the authors' saved "

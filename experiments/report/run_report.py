@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from experiments.analyses import ANALYSES
-from experiments.analysis.blocks import Section, Table
-from experiments.analysis.notices import Notices
-from experiments.analysis.results import Results
-from experiments.analysis.tidy import Schema
+from experiments.analysis_tools.blocks import Section, Table
+from experiments.analysis_tools.notices import Notices
+from experiments.analysis_tools.results import Results
+from experiments.analysis_tools.tidy import Schema
 from experiments.report.headline import contrast_table, headline_table, seed_table
 from experiments.report.methods import methods_section
 from experiments.report.page import write_page

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from experiments.analysis.request import File, Request
+from experiments.analysis_tools.request import File, Request
 from experiments.evaluating import check_parts
 from experiments.study.folder import StudyFolder
 from experiments.study.results import StudyResults

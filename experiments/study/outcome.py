@@ -5,10 +5,10 @@ from typing import Any
 
 from rich.console import Console
 
-from experiments.analysis.request import Request
-from experiments.analysis.results import Results
-from experiments.analysis.systems import seed_warnings
-from experiments.analysis.tidy import write_csv
+from experiments.analysis_tools.request import Request
+from experiments.analysis_tools.results import Results
+from experiments.analysis_tools.systems import seed_warnings
+from experiments.analysis_tools.tidy import write_csv
 from experiments.study.estimate import most_training_time, size_table
 from experiments.study.folder import StudyFolder
 from experiments.study.plan import Plan

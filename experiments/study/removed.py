@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from experiments.analysis.blocks import Block, Section, Table
+from experiments.analysis_tools.blocks import Block, Section, Table
 from experiments.study.inputs import Planned
 from experiments.study.plan import Plan
 from experiments.study.removal import described

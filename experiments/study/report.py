@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from experiments.analysis.blocks import Block, Plot, Section, Table
-from experiments.analysis.results import Results
+from experiments.analysis_tools.blocks import Block, Plot, Section, Table
+from experiments.analysis_tools.results import Results
 from experiments.report.methods import STATISTICS, methods_section
 from experiments.report.page import write_page
 from experiments.report.plots import drawn, picture_files

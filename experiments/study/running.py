@@ -8,8 +8,8 @@ from pathlib import Path
 
 from rich.console import Console
 
-from experiments.analysis.request import Request
-from experiments.analysis.results import Results
+from experiments.analysis_tools.request import Request
+from experiments.analysis_tools.results import Results
 from experiments.evaluating import evaluate_if_stale
 from experiments.study.inputs import Planned
 from experiments.study.plan import Plan

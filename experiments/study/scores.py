@@ -9,11 +9,11 @@ from statistics import fmean
 
 import numpy as np
 
-from experiments.analysis.held_out import HeldOut
-from experiments.analysis.measures import Measure
-from experiments.analysis.results import Results
-from experiments.analysis.systems import System
-from experiments.analysis.wording import plain
+from experiments.analysis_tools.held_out import HeldOut
+from experiments.analysis_tools.measures import Measure
+from experiments.analysis_tools.results import Results
+from experiments.analysis_tools.systems import System
+from experiments.analysis_tools.wording import plain
 from experiments.study.inputs import Planned
 from jaxchild.runs.run import Run
 

@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from experiments.analysis.request import PUBLIC_SUITES
+from experiments.analysis_tools.request import PUBLIC_SUITES
 from experiments.evaluating import check_parts
 from experiments.study.selection import Selection, text
 from jaxchild.config import SECTIONS, Config, is_settings_file, load_config, setting_names

@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import cache
 
 from data_pipelines import tokenizer_for
-from experiments.analysis.pair_sets import suites_at_hand
-from experiments.analysis.request import Request
-from experiments.analysis.wording import plain
+from experiments.analysis_tools.pair_sets import suites_at_hand
+from experiments.analysis_tools.request import Request
+from experiments.analysis_tools.wording import plain
 from experiments.study.plan import Plan
 from jaxchild.errors import InputError
 from jaxchild.evaluation import Suite

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from experiments.analysis.blocks import Table
-from experiments.analysis.wording import MISSING, number, on_scale, p_value
+from experiments.analysis_tools.blocks import Table
+from experiments.analysis_tools.wording import MISSING, number, on_scale, p_value
 from experiments.study.plan import Plan
 from experiments.study.tables import Row
 

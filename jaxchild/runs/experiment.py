@@ -1,6 +1,6 @@
 """A config and its data, checked against each other and ready to train."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,9 +16,8 @@ from jaxchild.errors import InputError
 from jaxchild.machine import host_bytes
 from jaxchild.models.network import Network
 from jaxchild.runs.folder import describe_origin
-from jaxchild.runs.perplexities import HELD_OUT, record_perplexities
+from jaxchild.runs.perplexities import HELD_OUT
 from jaxchild.runs.results import describe_corpus
-from jaxchild.runs.run import load_run
 from jaxchild.runs.waves import waves_of
 from jaxchild.runs.word_curves import mean_by_word, write_word_losses
 from jaxchild.training.images import Images
@@ -87,9 +86,6 @@ class Experiment:
         for wave in waves_of(loads, self.config.model, self.vocabulary):
             for seed, losses in zip(wave.seeds, wave.token_losses(ids, images), strict=True):
                 write_word_losses(folder, seed, step, mean_by_word(losses, ids, len(self.vocabulary)))
-
-    def record_perplexities(self, folder: Path, splits: Sequence[str] = HELD_OUT) -> bool:
-        return record_perplexities(load_run(folder), splits)
 
 
 def _refuse_oversized(task: Task) -> None:

@@ -12,12 +12,12 @@ from scipy import stats
 import jaxchild
 from experiments import api, evaluating
 from experiments.analyses import ANALYSES
-from experiments.analysis import systems
-from experiments.analysis.measures import Measure
-from experiments.analysis.request import Request
-from experiments.analysis.results import all_tables
-from experiments.analysis.scoring import SentenceLosses
-from experiments.analysis.tidy import Schema
+from experiments.analysis_tools import systems
+from experiments.analysis_tools.measures import Measure
+from experiments.analysis_tools.request import Request
+from experiments.analysis_tools.results import all_tables
+from experiments.analysis_tools.scoring import SentenceLosses
+from experiments.analysis_tools.tidy import Schema
 from jaxchild import InputError, load_run
 from jaxchild.config import load_config
 from jaxchild.evaluation import Suite, perplexity

@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 from data_pipelines.demo import demo_corpus
-from experiments.analysis.tidy import write_csv
+from experiments.analysis_tools.tidy import write_csv
 from experiments.evaluate import evaluate
 from experiments.run import run
 from jaxchild import load_run

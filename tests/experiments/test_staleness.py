@@ -33,7 +33,7 @@ def quick_figures(monkeypatch):
 
     monkeypatch.setattr("experiments.report.plots.save_figure", save)
     monkeypatch.setattr("experiments.evaluating.names_at_hand", lambda *_: [])
-    monkeypatch.setattr("experiments.analysis.systems.BASELINES", ("kneser_ney",))
+    monkeypatch.setattr("experiments.analysis_tools.systems.BASELINES", ("kneser_ney",))
 
 
 def write_suite(path, noun):

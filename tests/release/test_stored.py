@@ -13,7 +13,7 @@ from experiments.evaluate import evaluate
 from experiments.study.command import study
 from jaxchild import InputError, load_run
 from jaxchild.runs.experiment import Experiment
-from tests.toys import Recorder, call, fit, read_csv
+from tests.toys import Recorder, assert_same_training, call, fit, read_csv
 
 RELEASES = sorted(path for path in Path(__file__).with_name("stored").iterdir() if path.is_dir())
 
@@ -60,17 +60,33 @@ def test_runs_score_as_they_did(stored):
     assert read_csv(stored / "captioning/evaluation/pair_items.csv")[0]["suite"] == "own"
 
 
-def test_an_interrupted_seed_resumes(stored):
+def test_kept_weights_and_a_model_of_stock_layers_score_as_they_did():
+    stored = RELEASES[0].with_name("2")
+    seeing, gru, wanted = load_run(stored / "captioning"), load_run(stored / "gru"), expected(stored)
+    np.testing.assert_array_equal(seeing.model(0, step=1).embeddings[4], wanted["kept_embedding"])
+    np.testing.assert_allclose(
+        gru.model().token_losses(gru.ids("val")).sum(1), wanted["gru_losses"], atol=1e-4
+    )
+
+
+def test_a_new_seed_trains_as_it_did(stored, tmp_path):
+    run = load_run(stored / "captioning")
+    features = open_features(str(stored / "corpus"), run.corpus)
+    assert_same_training(fit(Experiment(run.config, run.corpus, features), tmp_path / "new"), run, [0], 1e-5)
+
+
+def test_an_interrupted_seed_resumes_and_a_seed_is_added(stored):
     run, watcher = load_run(stored / "captioning"), Recorder()
     assert run.results["seeds"][1]["status"] == "training"
     fit(
         Experiment(run.config, run.corpus, open_features(str(stored / "corpus"), run.corpus)),
         run.path,
-        [0, 1],
+        [0, 1, 2],
         watcher=watcher,
     )
-    assert [(seed.seed, seed.epoch) for seed in watcher.started] == [(1, 1)]
-    assert run.curves()[-1]["val_loss"] == pytest.approx(expected(stored)["resumed_val_loss"], rel=1e-4)
+    assert [(seed.seed, seed.epoch) for seed in watcher.started] == [(1, 1), (2, 0)]
+    assert run.seeds == [0, 1, 2]
+    assert run.curves()[3]["val_loss"] == pytest.approx(expected(stored)["resumed_val_loss"], rel=1e-4)
 
 
 def test_a_study_goes_on(stored):
