@@ -169,7 +169,9 @@ class Trainer:
     def _start_save_if_due(self) -> bool:
         started, seconds_before = self._last_save
         is_idle, now, seconds = self._writer.is_idle(), time.monotonic(), self._writer.seconds
-        is_due = is_idle and now - started >= _WORK_PER_SAVE * (seconds - seconds_before)
+        is_due = (is_idle or started == -math.inf) and now - started >= _WORK_PER_SAVE * (
+            seconds - seconds_before
+        )
         if is_due:
             self._last_save = (now, seconds)
         return is_due

@@ -144,6 +144,7 @@ def test_the_age_comes_from_the_file_name_only_if_the_header_has_none(read, chat
     assert read("991231.cha", chat("hi .", age="")).each("age_months") == [None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("language", "line", "tokens"),
     [

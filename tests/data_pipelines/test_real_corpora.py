@@ -18,6 +18,7 @@ def unclean(result):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("child", "utterances"), [("Sarah", 33_767), ("Eve", 11_209), ("Ellie", 28_881), ("William", 32_250)]
 )
@@ -54,6 +55,7 @@ def test_childes_db(prepared, shared):
     assert unclean(result) == set()
 
 
+@pytest.mark.slow
 def test_ud_childes_by_name(prepared, shared, monkeypatch):
     monkeypatch.setenv("JAXCHILD_DATA", str(shared / "data"))
     result = prepared("ud-childes", strict=True)

@@ -102,6 +102,7 @@ def test_spacy_models_that_will_not_do(read, spacy_model, tmp_path):
         read("a.txt", TEXT, tagger="spacy", tagger_model=spacy_model, language="de")
 
 
+@pytest.mark.slow
 def test_stanza(read, stanza_model):
     result = read("a.txt", TEXT, tagger="stanza", tagger_model=stanza_model)
     assert result.each("tags") == EXPECTED

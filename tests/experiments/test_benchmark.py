@@ -46,6 +46,7 @@ def test_only_models_that_pytorch_computes_alike_have_a_peer():
     assert [peer_of(load_config(*case).model) for case in cases] == ["LSTM", "CBOW", "SRN", None, None, None]
 
 
+@pytest.mark.slow
 def test_the_limit_is_measured_on_the_chosen_device_in_every_thread(monkeypatch):
     chosen, seen = jax.devices()[2], set()
 
@@ -83,6 +84,7 @@ def test_the_command_imports_without_resource_and_its_pytorch_side_without_jax()
     subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["recipe", "packed", "dense", "static"])
 @pytest.mark.parametrize("name", ["lstm", "cbow"])
 def test_every_form_of_the_baselines_follows_the_authors_code(name, form):
@@ -97,6 +99,7 @@ def test_every_form_of_the_baselines_follows_the_authors_code(name, form):
     np.testing.assert_allclose(losses, golden.arrays["step_loss"], atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["recipe", "packed", "dense", "static"])
 def test_the_srn_baseline_takes_the_same_steps_as_ours(form):
     pytest.importorskip("torch", reason="needs the torch extra")

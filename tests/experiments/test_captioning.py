@@ -2,11 +2,14 @@
 
 import shutil
 
+import pytest
+
 from experiments.evaluate import evaluate
 from jaxchild import load_run
 from tests.toys import call, finish, read_csv, settings_flags, start
 
 
+@pytest.mark.slow
 def test_nouns_gain_from_their_own_scenes_and_not_from_shuffled_ones(tmp_path):
     sizes = settings_flags(
         "model.width=32",

@@ -46,6 +46,7 @@ def invoke(*arguments):
     return call(run, *arguments)
 
 
+@pytest.mark.slow
 def test_the_demo_trains_evaluates_and_says_that_it_is_synthetic(tmp_path):
     arguments = (
         "--config",
@@ -72,6 +73,7 @@ def test_the_demo_trains_evaluates_and_says_that_it_is_synthetic(tmp_path):
     assert (tmp_path / "report.html").stat().st_mtime_ns == report
 
 
+@pytest.mark.slow
 def test_a_prepared_corpus_trains_with_only_the_core_packages(tmp_path):
     small_corpus().save(tmp_path / "corpus")
     hide = f"import sys; sys.modules.update(dict.fromkeys({NOT_ON_ACCELERATOR_HOSTS}))"
@@ -121,6 +123,7 @@ def test_a_corpus_with_too_little_in_it(tmp_path, text):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_a_second_process_is_refused(tmp_path):
     with run_lock(tmp_path):
         _, errors = finish(start("experiments.run", "--config", "bigram", "--out", tmp_path), status=2)
@@ -160,6 +163,7 @@ def test_ngrams_reach_the_reference_through_the_command(shared, tmp_path, preset
     assert round(load_run(tmp_path).results["seeds"][0]["metrics"]["val_perplexity"], 3) == expected
 
 
+@pytest.mark.slow
 def test_cbows_first_epochs_on_eve_follow_the_pytorch_reference(shared, tmp_path):
     arguments = ("--config", "cbow", "--data", shared / "data/splits/eve", "--seeds", 1, "--out", tmp_path)
     finish(

@@ -10,6 +10,7 @@ from tests.toys import call, read_csv, settings_flags
 AUXILIARIES = {"do", "does", "don't", "doesn't"}
 
 
+@pytest.mark.slow
 def test_mccoys_files_train_and_the_raw_outputs_give_the_metrics(shared, tmp_path):
     source = shared / "data/question-formation"
     lines = {

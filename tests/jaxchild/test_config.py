@@ -54,7 +54,7 @@ def test_a_file_changes_a_preset_and_set_changes_the_file(tmp_path):
         ("lstm", "model.dropout=1", "not including, 1"),
         ("lstm", "train.learning_rate=nan", "above 0"),
         ("lstm", "train.learning_rate=0,01", "not '0,01'"),
-        ("lstm", "train.precision=float16", "float32 or bfloat16"),
+        ("lstm", "train.precision=float16", "float32 or tensorfloat32 or tf32 or bfloat16"),
         ("transformer", "model.heads=7", "multiple"),
         ("transformer", "model.positions=10", "at least data.max_length"),
     ],

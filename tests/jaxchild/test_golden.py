@@ -20,6 +20,7 @@ def golden(request):
     return Golden.load(request.param)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_token_losses_and_gradients(golden, layout):
     tokens, expected = golden.arrays["tokens"][0], golden.arrays["token_loss"]
@@ -55,6 +56,7 @@ def test_a_wrong_step_would_be_noticed():
     )
 
 
+@pytest.mark.slow
 def test_the_optimising_compiler_gives_the_same():
     chosen = ("-k", "twenty and captioning and packed", "-p", "no:cacheprovider")
     assert "1 passed" in finish(start("pytest", __file__, *chosen, **AS_USERS_COMPILE))[0]

@@ -69,6 +69,7 @@ def test_kept_weights_and_a_model_of_stock_layers_score_as_they_did():
     )
 
 
+@pytest.mark.slow
 def test_a_new_seed_trains_as_it_did(stored, tmp_path):
     run = load_run(stored / "captioning")
     features = open_features(str(stored / "corpus"), run.corpus)

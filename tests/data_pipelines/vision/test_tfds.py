@@ -35,6 +35,7 @@ def attempts(monkeypatch, tmp_path):
     return tried
 
 
+@pytest.mark.slow
 def test_a_package_is_read_by_tfds_and_by_us_without_the_network(album, tmp_path, attempts, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     vectors = np.random.RandomState(0).normal(size=(5, 2, 3)).astype(np.float16)

@@ -13,6 +13,7 @@ from jaxchild.vision.encoding import encode
 from tests.jaxchild.vision.reference import PRETRAINED, STORED, images
 
 
+@pytest.mark.slow
 def test_the_pretrained_resnet_matches_torchvision():
     try:
         network, encoder = load_encoder(f"{PRETRAINED}:model.safetensors")

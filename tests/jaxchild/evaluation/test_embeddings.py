@@ -124,6 +124,7 @@ def test_a_doubtful_rating_is_refused(tmp_path, rows, message):
         evaluation.read_animacy(tmp_path / "norms.csv")
 
 
+@pytest.mark.slow
 def test_animacy_is_that_of_the_lemma():
     try:
         found = evaluation.animacy(["feet", "cars", "doggy"], {"foot": 400, "car": 200})

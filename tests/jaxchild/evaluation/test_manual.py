@@ -12,6 +12,7 @@ def block(language):
     return re.search(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)[1]
 
 
+@pytest.mark.slow
 def test_the_hugging_face_example_runs_and_scores_the_first_word(tmp_path, monkeypatch):
     torch = pytest.importorskip("torch")
     transformers = pytest.importorskip("transformers")

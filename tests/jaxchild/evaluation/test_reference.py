@@ -17,6 +17,7 @@ def zorro(shared):
     return read_suite(shared / "data/zorro")
 
 
+@pytest.mark.slow
 def test_table_6(shared, zorro):
     ids = json.loads((shared / "data/saycam/vocab.json").read_text("utf-8"))
     vocabulary = Vocabulary(sorted(ids, key=ids.get))
@@ -29,6 +30,7 @@ def test_table_6(shared, zorro):
     assert (len(ours.pairs), sum(row.kept > 0 for row in ours.coverage)) == (7535, 22)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("child", "size", "rows"),
     [

@@ -59,6 +59,7 @@ def training_losses_and_gradient(model, tokens, compute, first_rows=None):
     return jax.grad(loss, has_aux=True)(model)[::-1]
 
 
+@pytest.mark.slow
 @every_network
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(lengths=st.lists(st.integers(1, TIME), min_size=BATCH, max_size=BATCH))
@@ -77,6 +78,7 @@ def test_every_layout_computes_the_same_function_with_the_same_dropout(name, len
             np.testing.assert_allclose(ours, theirs, atol=1e-5, equal_nan=False)
 
 
+@pytest.mark.slow
 @every_network
 def test_a_sentence_scores_the_same_alone_and_among_many_and_beside_a_long_one(name):
     ids = sentences([3, 40, *range(1, 20)] * 8, time=45)

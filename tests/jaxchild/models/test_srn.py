@@ -61,6 +61,7 @@ def pytorch_loss(torch, weights, cell):
     return torch.stack(losses).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compute", [Compute((72,)), Compute()], ids=["packed", "padded"])
 @pytest.mark.parametrize("cell", ["tanh", "logistic", "gru", "lstm"])
 def test_loss_and_gradients_are_pytorchs(cell, compute):

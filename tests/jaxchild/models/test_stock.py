@@ -115,6 +115,7 @@ def test_causal_stock_layers_pass_and_every_weight_learns(name):
     assert all(np.any(each) for name, each in gradients.items() if name != "weights-layer-key-bias")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FAULTY)
 def test_a_faulty_model_is_refused_with_its_fault(name):
     parts, message = FAULTY[name]

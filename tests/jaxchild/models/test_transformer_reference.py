@@ -57,6 +57,7 @@ def reference_loss(weights, causal):
     return functional.cross_entropy(rows @ weights["embedding"].T + weights["output_bias"], tokens[hidden])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [TransformerSettings, MaskedTransformerSettings])
 def test_loss_and_gradients(kind):
     causal, random = kind is TransformerSettings, np.random.default_rng(0)

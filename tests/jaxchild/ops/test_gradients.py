@@ -47,6 +47,7 @@ def assert_gradient(function, *shapes):
     np.testing.assert_allclose(written, numerical, atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.slow
 @every_layout
 @pytest.mark.parametrize(("name", "starts_at_zero"), [*((name, True) for name in CELLS), ("lstm", False)])
 def test_the_recurrence(name, starts_at_zero, compute):
@@ -83,6 +84,7 @@ def test_affine(compute):
     assert_gradient(lambda *arguments: affine(*arguments, compute), (BATCH, SIZE), (4, SIZE), (4,))
 
 
+@pytest.mark.slow
 @every_layout
 @pytest.mark.parametrize(("words", "has_bias"), [(6, True), (50, False)])
 def test_the_softmax(words, has_bias, compute):

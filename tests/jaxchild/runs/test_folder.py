@@ -134,6 +134,7 @@ def test_a_failed_save_leaves_the_last_checkpoint_whole(run, tmp_path, monkeypat
     assert watcher.steps == 50
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["transformer", "masked_transformer"])
 def test_transformers_learn_on_the_same_trainer(tmp_path, preset):
     sizes = ("model.heads=2", "model.feed_forward=32", "model.positions=30")

@@ -91,7 +91,9 @@ def test_it_resumes_exactly_and_trains_alike_on_several_devices(run, tmp_path):
     planned = experiment("window", *ASSIGNMENTS)
     with pytest.raises(KeyboardInterrupt):
         fit(planned, tmp_path / "resumed", [1], watcher=Recorder(interrupt_at_epoch=2))
-    assert_same_training(fit(planned, tmp_path / "resumed", [1]), run, [1], 1e-6)
+    resumed = fit(planned, tmp_path / "resumed", [1], watcher=(watcher := Recorder()))
+    assert watcher.started[0].epoch == 1
+    assert_same_training(resumed, fit(planned, tmp_path / "whole", [1]), [1], 0)
     assert_same_training(fit(planned, tmp_path / "padded", [0, 1], hardware(2, False)), run, [0, 1], 5e-4)
 
 

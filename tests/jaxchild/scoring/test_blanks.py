@@ -43,6 +43,7 @@ def by_brute_force(name, seed=0, images=None):
     return log_softmax(-losses.sum(axis=2), axis=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*COUNTED, "cbow", "lstm", "captioning", "transformer", "masked", "gru"])
 def test_a_search_equals_scoring_whole_sentences(name, monkeypatch):
     monkeypatch.setattr(blank_search, "_LARGEST_TABLE", 25 * len(VOCABULARY))

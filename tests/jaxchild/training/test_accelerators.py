@@ -10,6 +10,7 @@ from jaxchild.models.weights import named_arrays
 from tests.toys import experiment
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 @pytest.mark.parametrize(
     ("preset", "precision"),

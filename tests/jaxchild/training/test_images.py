@@ -75,6 +75,7 @@ def test_a_shuffle_that_would_move_nothing_is_refused():
         images("shuffled_in_session", corpus=replace(small_corpus(), utterances=lonely))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("devices", "packed", "stream"),
     [(1, True, tf_data_stream), (1, True, map), (2, False, tf_data_stream), (2, False, None)],

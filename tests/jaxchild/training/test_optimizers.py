@@ -20,6 +20,7 @@ REFERENCES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REFERENCES)
 def test_five_clipped_steps(name):
     random = np.random.default_rng(0)

@@ -33,6 +33,7 @@ def test_a_seed_alone_is_the_same_seed_among_others(reference, tmp_path):
     assert_same_training(fit(experiment("lstm", *TINY), tmp_path, [3]), reference, [3], 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("devices", "packed", "at_once"), [(4, False, None), (4, True, None), (1, False, 2)])
 def test_any_devices_layout_and_waves_give_the_one_device_results(
     reference, tmp_path, devices, packed, at_once
@@ -43,6 +44,7 @@ def test_any_devices_layout_and_waves_give_the_one_device_results(
     assert max(map(len, watcher.cohorts)) == (at_once or 5)
 
 
+@pytest.mark.slow
 def test_a_four_device_checkpoint_resumes_on_one(reference, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         fit(
@@ -61,6 +63,7 @@ def test_a_four_device_checkpoint_resumes_on_one(reference, tmp_path):
     assert [seed.epoch for seed in watcher.started] == [1] * 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("packed", [True, False])
 def test_each_seed_has_its_own_rate_stop_and_best_weights_and_a_stopped_seed_costs_nothing(tmp_path, packed):
     planned = experiment(
@@ -79,6 +82,7 @@ def test_each_seed_has_its_own_rate_stop_and_best_weights_and_a_stopped_seed_cos
         assert entry["metrics"]["val_perplexity"] == pytest.approx(best["val_perplexity"], rel=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("devices", "packed"), [(1, True), (4, False)])
 def test_a_seed_that_diverges_is_flagged_and_harms_no_other(
     reference, tmp_path, monkeypatch, devices, packed
@@ -104,6 +108,7 @@ def test_a_seed_that_diverges_is_flagged_and_harms_no_other(
         run.model(1)
 
 
+@pytest.mark.slow
 def test_max_steps_ends_mid_epoch_even_for_seeds_that_resume_at_different_places(tmp_path):
     planned, padded = experiment("lstm", *TINY, "train.max_steps=57"), hardware(1, False, 2)
     with pytest.raises(KeyboardInterrupt):
@@ -113,6 +118,7 @@ def test_max_steps_ends_mid_epoch_even_for_seeds_that_resume_at_different_places
     assert_same_training(mixed, fit(planned, tmp_path / "plain", [0, 1]), [0, 1], ROUNDING)
 
 
+@pytest.mark.slow
 def test_a_batch_beyond_the_usual_buckets_is_still_computed_whole():
     task = experiment("cbow", "model.width=16").task
     ids = task.train_ids.copy()

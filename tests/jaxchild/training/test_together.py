@@ -26,6 +26,7 @@ def alone(tmp_path_factory):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("packed", [True, False])
 def test_conditions_that_train_together_equal_those_trained_alone(alone, tmp_path, packed):
     runs = {
@@ -46,6 +47,7 @@ def test_only_rate_decay_and_dropout_may_differ():
     assert experiment("lstm", *TINY, corpus=small_corpus(490)).program != programs[0]
 
 
+@pytest.mark.slow
 def test_probes_change_nothing_and_hold_each_words_loss_at_that_step(alone, tmp_path):
     probed = experiment("lstm", *TINY, "train.probes_per_decade=4")
     with pytest.raises(KeyboardInterrupt):

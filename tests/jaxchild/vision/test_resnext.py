@@ -10,6 +10,7 @@ from tests.jaxchild.vision.reference import STORED, images, random_tensors
 SMALL = Architecture("small", groups=2, group_width=2, stem_width=2, blocks=(1,))
 
 
+@pytest.mark.slow
 def test_resnext_matches_torchvision_whatever_shares_its_batch():
     network = convert(random_tensors(RESNEXT50), "seeded")
     assert network.architecture == RESNEXT50
