@@ -13,7 +13,7 @@ from data_pipelines.vision.store import check_store_destination
 from data_pipelines.vision.tally import features_text
 from jaxchild.commands import run_command
 from jaxchild.data.corpus import Corpus, is_corpus, load_corpus
-from jaxchild.data.features import FOLDER, load_features
+from jaxchild.data.features import FOLDER, UNTRAINED, load_features
 from jaxchild.errors import InputError
 from jaxchild.locking import run_lock
 
@@ -45,8 +45,11 @@ def features(
     ] = None,
     ids: Annotated[Path | None, Option(metavar="FILE", help="The id of each row of --arrays.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the corpus's features.")] = False,
+    untrained: Annotated[
+        bool, Option("--untrained", help="Add a control: the same frames, through that network untrained.")
+    ] = False,
 ) -> None:
-    """Encode what was in view during each utterance, for the captioning LSTM."""
+    """Encode what was in view during each utterance, for the models that see."""
     if not is_corpus(corpus):
         raise InputError(f"{corpus} is not a prepared corpus. First run: jaxchild prepare INPUT --out CORPUS")
     if rotate % 90:
@@ -55,14 +58,25 @@ def features(
         raise InputError("--arrays are already encoded, so only --ids and --overwrite go with them.")
     if ids and not arrays:
         raise InputError("--ids names the rows of --arrays. Give both.")
-    prepared = load_corpus(corpus)
+    if untrained and (weights or arrays or views is not None or rotate or seed):
+        raise InputError(
+            "--untrained repeats the settings of the corpus's features. Give only --media with it."
+        )
+    prepared, home = load_corpus(corpus), corpus / (UNTRAINED * untrained)
+    if untrained:
+        trained = load_features(corpus, prepared).encoder
+        if "architecture" not in trained:
+            raise InputError(
+                f"The features of {corpus} are your own arrays, so their network is not known here."
+            )
+        views, rotate, seed = trained["views"], trained["rotate"], trained["seed"]
     with ExitStack() as stack:
         try:
             stack.enter_context(run_lock(corpus))
         except InputError:
             raise InputError(f"Another process is making the features of {corpus}. Wait for it.") from None
         if not preview:
-            check_store_destination(corpus, overwrite=overwrite)
+            check_store_destination(home, overwrite=overwrite)
         if arrays:
             from data_pipelines.vision.own_arrays import join_arrays
 
@@ -80,12 +94,17 @@ def features(
             if preview:
                 return
             from data_pipelines.vision.extraction import Viewing, extract
-            from data_pipelines.vision.weights import load_encoder
+            from data_pipelines.vision.weights import load_encoder, untrained_encoder
 
             viewing = Viewing(_USUAL_VIEWS if views is None else views, rotate % 360, seed)
-            network, encoder = load_encoder(weights or _AUTHORS_WEIGHTS)
-            tally = extract(corpus, prepared, plan, network, encoder, viewing, overwrite=overwrite)
-    print(f"{features_text(prepared, load_features(corpus, prepared), tally)}\n\nSaved in {corpus / FOLDER}")
+            network, encoder = (
+                untrained_encoder(trained["architecture"])
+                if untrained
+                else load_encoder(weights or _AUTHORS_WEIGHTS)
+            )
+            tally = extract(home, prepared, plan, network, encoder, viewing, overwrite=overwrite)
+    made = load_features(corpus, prepared, untrained=untrained)
+    print(f"{features_text(prepared, made, tally)}\n\nSaved in {home / FOLDER}")
 
 
 def _places(corpus: Corpus, media: list[Path] | None) -> list[Path]:

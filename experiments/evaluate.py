@@ -46,6 +46,15 @@ def evaluate(
         ),
     ] = None,
     plugins: options.Plugins = None,
+    six_way: options.SixWay = None,
+    trials: options.Trials = None,
+    trial_encoder: options.TrialEncoder = None,
+    trial_word: options.TrialWords = None,
+    shrink_trials: options.ShrinkTrials = False,
+    media: options.Media = None,
+    show_frames: Annotated[
+        bool, Option("--show-frames", help="Put pictures of each word's nearest frames in this report.")
+    ] = False,
 ) -> None:
     """Evaluate every seed of a run, and write its tables, figures and report.
 
@@ -66,6 +75,13 @@ def evaluate(
         follow=follow or (),
         skip=skip or (),
         fresh=fresh,
+        six_way=six_way or (),
+        trials=trials or (),
+        trial_encoder=trial_encoder,
+        trial_words=options.trial_words(trial_word),
+        shrink_trials=shrink_trials,
+        media=media or (),
+        show_frames=show_frames,
     )
     print_results(results)
     if results.run.results["corpus"]["synthetic"]:

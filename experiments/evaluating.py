@@ -1,7 +1,7 @@
 """Evaluate a run, or open its stored evaluation if nothing that it was made from has changed."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,14 +14,14 @@ from experiments.analysis_tools.pair_sets import names_at_hand
 from experiments.analysis_tools.request import File, Request
 from experiments.analysis_tools.results import Results, all_tables
 from experiments.analysis_tools.stages import analyse
-from experiments.analysis_tools.systems import has_corpus
+from experiments.analysis_tools.systems import has_corpus, is_language_model
 from experiments.report.run_report import write_report
 from jaxchild.errors import DamagedFile, InputError, out_of_memory_explained, unknown_name
 from jaxchild.evaluation import Suite
 from jaxchild.evaluation.region_suites import RegionSuite
 from jaxchild.locking import run_lock
 from jaxchild.runs.folder import REPORT, package_versions, set_aside
-from jaxchild.runs.perplexities import record_perplexities
+from jaxchild.runs.perplexities import learns_a_task, record_perplexities
 from jaxchild.runs.run import Run, load_run
 
 PARTS = (*(analysis.name for analysis in ANALYSES), "figures")
@@ -42,6 +42,13 @@ def evaluate(
     follow: Sequence[str] = (),
     skip: Sequence[str] = (),
     fresh: bool = False,
+    six_way: Sequence[File] = (),
+    trials: Sequence[File] = (),
+    trial_encoder: File | None = None,
+    trial_words: Mapping[str, str] | None = None,
+    shrink_trials: bool = False,
+    show_frames: bool = False,
+    media: Sequence[File] = (),
 ) -> Results:
     """Evaluate every seed of a run, and write its tables, figures and report.
 
@@ -60,6 +67,13 @@ def evaluate(
         follow: slow analyses, such as "cloze", that should also follow training.
         skip: analyses to leave out this time, or "figures".
         fresh: whether to forget what earlier evaluations were given.
+        six_way: tables of Yedetore et al.'s six questions for each declarative.
+        trials: files of four-way trials, or folders of folders that are named for words.
+        trial_encoder: the run's file of image weights, or for a run on your own arrays, the trials' as .npz.
+        trial_words: the word to ask for a category, where that is not its name, such as `{"cat": "kitty"}`.
+        shrink_trials: whether to put each trial's image at half size on white, as Vong et al. did for Konkle.
+        show_frames: whether this report shows each word's nearest frames as pictures. It is not remembered.
+        media: folders that hold those frames' videos or images, or the trials' images.
 
     Returns:
         A mapping from each CSV file's name to its rows, as dictionaries.
@@ -73,18 +87,24 @@ def evaluate(
     opened = _usable(run.path if isinstance(run, Run) else Path(run))
     others = [each if isinstance(each, Run) else load_run(each) for each in _several(compare)]
     request = replace(
-        Request.from_files(_several(pairs), categories, animacy, wordbank, _several(suites)),
+        Request.from_files(
+            _several(pairs), categories, animacy, wordbank, _several(suites), _several(six_way)
+        ),
         paper_protocol=paper_protocol,
         blanks=_several(blanks),
         compare=[str(other.path.resolve()) for other in others],
         cloze_tolerance=cloze_tolerance,
         follow=_several(follow),
-    )
+        frames_from=[str(Path(each).expanduser().resolve()) for each in _several(media)]
+        if show_frames
+        else None,
+    ).with_trials(_several(trials), trial_encoder, trial_words, shrink_trials, _several(media))
     # What was asked for by name must be possible, before anything is written or remembered.
-    if not opened.config.objective.scores_sentences and replace(request, follow=[]) != Request():
-        raise InputError(
-            f"{opened.path} answers cues, and those options are for language models. Leave them out."
-        )
+    if not is_language_model(opened) and (
+        request.needs_a_language_model or (others and learns_a_task(opened))
+    ):
+        does = "answers cues" if learns_a_task(opened) else "predicts no words"
+        raise InputError(f"{opened.path} {does}, and those options are for language models. Leave them out.")
     for analysis in ANALYSES:
         analysis.check(opened, request)
     return evaluate_if_stale(opened.path, request, _several(skip), fresh=fresh, regardless=True)

@@ -7,9 +7,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from data_pipelines import open_corpus, open_features
+from data_pipelines import open_corpus, open_features, open_task
 from data_pipelines.demo import demo_corpus
-from data_pipelines.srn import srn_corpus
+from data_pipelines.srn import TASKS, srn_corpus
 from jaxchild.config import Config, is_run
 from jaxchild.data.corpus import Corpus
 from jaxchild.data.features import Features
@@ -29,12 +29,19 @@ def seed_range(first: int, count: int) -> list[int]:
     return seed_list(range(first, first + count))
 
 
-def experiment_for(source: str, config: Config, data: str | None) -> "Experiment":
+def task_settings(config: Config, task: str | None) -> dict[str, str]:
+    """What `--task` sets, in a model that generates its own data."""
+    return {"data.task": task} if task and task in TASKS and config.architecture.generates_data else {}
+
+
+def experiment_for(source: str, config: Config, data: str | None, task: str | None = None) -> "Experiment":
     """`source` is what `--config` named. A run is repeated on its own data, unless other data is given."""
     from jaxchild.runs.experiment import Experiment
 
     vocabulary = None
-    if data is None and is_run(source):
+    if data and task:
+        raise InputError("--task and --data both say what to train on. Give one.")
+    if data is None and task is None and is_run(source):
         earlier = load_run(source)
         if config.data == earlier.config.data:
             data, vocabulary = str(earlier.path / "corpus"), earlier.vocabulary
@@ -43,20 +50,26 @@ def experiment_for(source: str, config: Config, data: str | None) -> "Experiment
         # A run keeps no training frames.
         if config.architecture.needs_images:
             data = earlier.provenance.get("data", data)
-    corpus = corpus_for(config, data)
+    corpus = corpus_for(config, data, task)
     place = str(Path(data).resolve()) if data and Path(data).exists() else data
     origin = describe_origin(source) | {"data": place}
     return Experiment(config, corpus, features_for(config, data, corpus), vocabulary, origin)
 
 
-def corpus_for(config: Config, data: str | None) -> Corpus:
+def corpus_for(config: Config, data: str | None, task: str | None = None) -> Corpus:
+    if task and config.architecture.needs_images:
+        raise InputError(f"{config.name} needs images, and a task has none. Leave --task out.")
     if config.architecture.generates_data:
-        return srn_corpus(config, data)
+        return srn_corpus(config, data if task in (None, *TASKS) else task)
+    if task:
+        return open_task(task)
     return demo_corpus() if data is None else open_corpus(data)
 
 
 def features_for(config: Config, data: str | None, corpus: Corpus) -> Features | None:
-    return open_features(data, corpus) if config.architecture.needs_images else None
+    if not config.architecture.needs_images:
+        return None
+    return open_features(data, corpus, untrained=config.architecture.wants_untrained_features(config.model))
 
 
 def with_feed(hardware: "Hardware", feed: str, experiments: Iterable["Experiment"]) -> "Hardware":

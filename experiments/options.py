@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from experiments.evaluating import PARTS
+from jaxchild.errors import InputError
 
 ConfigName = Annotated[
     str,
@@ -77,3 +78,39 @@ Skip = Annotated[
     list[str] | None,
     typer.Option("--skip", metavar="PART", help=f"Leave out {', '.join(PARTS)}. Repeatable."),
 ]
+SixWay = Annotated[
+    list[Path] | None,
+    typer.Option("--six-way", metavar="FILE", help="A table of Yedetore et al.'s six-way items. Repeatable."),
+]
+Trials = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--trials",
+        metavar="PATH",
+        help="Four-way trials: their JSON, or folders named for words. Repeatable.",
+    ),
+]
+TrialEncoder = Annotated[
+    str | None,
+    typer.Option(
+        "--trial-encoder", metavar="FILE", help="The run's image weights, or your own trial vectors as .npz."
+    ),
+]
+TrialWords = Annotated[
+    list[str] | None,
+    typer.Option("--trial-word", metavar="CATEGORY=WORD", help="Ask for cat as kitty, say. Repeatable."),
+]
+ShrinkTrials = Annotated[
+    bool, typer.Option("--shrink-trials", help="Show trial images at half size on white, as Vong et al. did.")
+]
+Media = Annotated[
+    list[Path] | None,
+    typer.Option("--media", metavar="PATH", help="Where the frames or the trials' images lie. Repeatable."),
+]
+
+
+def trial_words(assignments: list[str] | None) -> dict[str, str]:
+    pairs = {text: [part.strip() for part in text.split("=")] for text in assignments or ()}
+    for text in (text for text, parts in pairs.items() if len(parts) != 2 or not all(parts)):
+        raise InputError(f"--trial-word takes CATEGORY=WORD, such as cat=kitty, not '{text}'.")
+    return {parts[0]: parts[1] for parts in pairs.values()}

@@ -10,8 +10,9 @@ import typer
 from data_pipelines import summary_text
 from experiments import options
 from experiments.analysis_tools.request import Request
+from experiments.analysis_tools.trial_sets import check_trials
 from experiments.evaluating import check_parts, evaluate_if_stale
-from experiments.inputs import experiment_for, seed_range, with_feed
+from experiments.inputs import experiment_for, seed_range, task_settings, with_feed
 from experiments.summary import print_perplexities, print_results
 from jaxchild import InputError, load_run
 from jaxchild.commands import run_command
@@ -35,7 +36,7 @@ def run(
     skip: options.Skip = None,
     evaluate: Annotated[bool, typer.Option(help="Evaluate and write the report when training ends.")] = True,
     controls: Annotated[
-        bool, typer.Option(help="For captioning, also train on text only and on shuffled frames.")
+        bool, typer.Option(help="For a model that sees, also train its controls, such as shuffled frames.")
     ] = True,
     feed: options.Feed = "auto",
     device: options.Device = "auto",
@@ -47,11 +48,18 @@ def run(
     coordinator: Annotated[str | None, typer.Option(help=_CLUSTER + "host 0's ADDRESS:PORT.")] = None,
     hosts: Annotated[int | None, typer.Option(help=_CLUSTER + "how many there are.")] = None,
     host_id: Annotated[int | None, typer.Option(help=_CLUSTER + "this one's number, from 0.")] = None,
+    task: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Train on inputs and targets: questions, tense, a table or a grammar."
+        ),
+    ] = None,
+    trials: options.Trials = None,
 ) -> None:
     """Train a model for several seeds, and evaluate it. The same command again resumes an interrupted run."""
     check_parts(skip or ())
-    if (pairs or skip) and not evaluate:
-        raise InputError("--pairs and --skip do nothing with --no-evaluate. Leave them out.")
+    if (pairs or skip or trials) and not evaluate:
+        raise InputError("--trials, --pairs and --skip do nothing with --no-evaluate. Leave them out.")
 
     # Imported late, so that --help and a mistyped option answer at once.
     import jax
@@ -70,16 +78,19 @@ def run(
     with ExitStack() as held, jax.default_device(hardware.local_device):
         with cluster.refusing_together():
             load_plugins(plugins)
-            settings = load_config(config, parse_assignments(assignments))
-            if pairs and not settings.objective.scores_sentences:
-                raise InputError(f"{settings.name} answers cues, and --pairs is for language models.")
-            request = Request.from_files(pairs or ())
+            changes = parse_assignments(assignments)
+            settings = load_config(config, changes | task_settings(load_config(config, changes), task))
+            if pairs and (task or not settings.objective.scores_sentences):
+                does = "answers cues" if task or settings.objective.answers_cues else "predicts no words"
+                raise InputError(f"{settings.name} {does}, and --pairs is for language models.")
+            request = Request.from_files(pairs or ()).with_trials(trials or ())
             chosen = seed_range(first_seed, seeds)
             if is_run(config):
                 if not any(_was_given(context, name) for name in ("seeds", "first_seed")):
                     chosen = [entry["seed"] for entry in load_run(config).results["seeds"]] or chosen
                 out = out or Path(f"{Path(config).resolve()}-repeat")
-            experiment = experiment_for(config, settings, data)
+            experiment = experiment_for(config, settings, data, task)
+            check_trials(experiment.config, experiment.described, request)
             hardware = with_feed(hardware, feed, [experiment])
         corpus = experiment.corpus
         folder = out or Path("runs") / re.sub(r"[^\w.-]+", "-", f"{settings.name}-{corpus.name}")

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from contextlib import suppress
+from statistics import fmean, stdev
 
 from rich import box
 from rich.console import Console
@@ -14,29 +15,42 @@ from experiments.analysis_tools.results import Results
 from experiments.report.headline import contrast_table, headline_table
 from jaxchild.runs.run import Run
 
-_METRICS = ("val_perplexity", "test_perplexity")
+_METRICS = {"validation": "val_perplexity", "test": "test_perplexity"}
 _HEADING_WIDTH = 12
 
 
 def print_perplexities(run: Run, console: Console) -> None:
-    results, measure = run.results, run.config.objective.measure
-    corpus = results["corpus"]
+    """Each seed's perplexities, or the validation loss of a model that has none."""
+    results, objective = run.results, run.config.objective
+    corpus, entries = results["corpus"], results["seeds"]
+    measure = objective.measure if objective.predicts_tokens else "loss"
     console.print(
         f"\n{results['config']['name']} on {corpus['name']}{' (SYNTHETIC)' * corpus['synthetic']}: {measure}"
     )
+    if objective.predicts_tokens:
+        columns = {
+            title: [entry["metrics"].get(name) for entry in entries] for title, name in _METRICS.items()
+        }
+    else:
+        losses = {(row["seed"], row["epoch"]): row["val_loss"] for row in run.curves()}
+        columns = {"validation": [losses.get((entry["seed"], entry["best_epoch"])) for entry in entries]}
     table = Table("seed", "status", box=box.SIMPLE_HEAD, show_edge=False)
-    for heading in ("best epoch", "validation", "test"):
+    for heading in ("best epoch", *columns):
         table.add_column(heading, justify="right")
-    for entry in results["seeds"]:
-        best = entry["best_epoch"] if entry["status"] != "diverged" else None
-        scores = (_number(entry["metrics"].get(name)) for name in _METRICS)
-        table.add_row(str(entry["seed"]), entry["status"], str(best or "-"), *scores)
-    summaries = [results["summary"].get(name, {}) for name in _METRICS]
-    if summaries[0]:
+    finished = []
+    for entry, *scores in zip(entries, *columns.values(), strict=True):
+        if entry["status"] == "diverged":
+            entry, scores = entry | {"best_epoch": None}, [None] * len(scores)
+        table.add_row(
+            str(entry["seed"]), entry["status"], str(entry["best_epoch"] or "-"), *map(_number, scores)
+        )
+        finished += [scores] * (scores[0] is not None and entry["status"] != "training")
+    if finished:
+        known = [[score for score in column if score is not None] for column in zip(*finished, strict=True)]
         table.add_section()
-        covered = f"{summaries[0]['seeds']} of {len(results['seeds'])} seeds"
-        table.add_row("mean", covered, "", *(_number(summary.get("mean")) for summary in summaries))
-        table.add_row("SD", "", "", *(_number(summary.get("sd")) for summary in summaries))
+        covered = f"{len(finished)} of {len(entries)} seeds"
+        table.add_row("mean", covered, "", *(_number(fmean(own) if own else None) for own in known))
+        table.add_row("SD", "", "", *(_number(stdev(own) if len(own) > 1 else None) for own in known))
     console.print(table)
 
 

@@ -10,7 +10,13 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxchild.data.corpus import Corpus
-from jaxchild.data.encoding import encode_sentences, encode_transformations
+from jaxchild.data.encoding import (
+    encode_joined,
+    encode_sentences,
+    encode_transformations,
+    has_targets,
+    too_long,
+)
 from jaxchild.data.text import read_toml
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError, unknown_name
@@ -51,7 +57,12 @@ class Config:
         train = built.get("train")
         if train and train.optimizer != "sgd" and train.momentum != TrainSettings.momentum:
             raise InputError("train.momentum is used only with train.optimizer=sgd.")
+        if train and train.criterion == "exact" and not architecture.validates_exact:
+            raise InputError(
+                f"train.criterion=exact needs a model that validates by exact match, not {kind}."
+            )
         architecture.check(built["model"], train, built["data"])
+        train = train and architecture.recipe_for(built["model"], train)
         return cls(content.get("name", kind), built["model"], train, built["data"])
 
     def to_dict(self) -> dict[str, Any]:
@@ -80,20 +91,43 @@ class Config:
 
     def controls(self) -> dict[str, "Config"]:
         """The same recipe with each model that this one is read against."""
-        found = self.architecture.controls(self.model)
-        return {name: replace(self, name=name, model=model) for name, model in found.items()}
+        return {
+            name: Config(
+                name, model, self.train and model.architecture.recipe_for(model, self.train), self.data
+            )
+            for name, model in self.architecture.controls(self.model).items()
+        }
+
+    def for_data(self, corpus: Corpus, vocabulary: Vocabulary | None = None) -> tuple["Config", Vocabulary]:
+        """Return the config with what depends on the data filled in, and the vocabulary."""
+        config, limit = self, self.architecture.input_limit(self.model)
+        for each in (each for each in corpus.utterances if limit and len(each.tokens) > limit):
+            raise InputError(f"In the {each.split} split of '{corpus.name}', {too_long(each.tokens, limit)}")
+        if self._joins(corpus):
+            # An example that was cut, or a word that could not be written, would change the task.
+            longest = max(len(each.tokens) + len(each.target or ()) + 2 for each in corpus.utterances)
+            data = asdict(self.data) | {"min_count": 1, "max_length": max(longest, self.data.max_length)}
+            config = Config.from_dict(self.to_dict() | {"data": data})
+        vocabulary = vocabulary or config.vocabulary_of(corpus)
+        return replace(config, model=self.architecture.for_data(self.model, corpus, vocabulary)), vocabulary
 
     def code_fingerprint(self, vocabulary: Vocabulary) -> dict[str, Any] | None:
         return self.architecture.code_fingerprint(self.model, len(vocabulary), self.data.max_length)
 
     def vocabulary_of(self, corpus: Corpus) -> Vocabulary:
         sentences = (utterance.tokens + (utterance.target or ()) for utterance in corpus.split("train"))
-        return Vocabulary.from_sentences(sentences, self.data.min_count)
+        return Vocabulary.from_sentences(sentences, 1 if self._joins(corpus) else self.data.min_count)
 
     def encode(self, corpus: Corpus, split: str, vocabulary: Vocabulary) -> Int[np.ndarray, "utterance time"]:
         """A split as the ids that the model trains on and is scored on."""
-        encode = encode_sentences if self.objective.scores_sentences else encode_transformations
+        if self._joins(corpus):
+            return encode_joined(corpus, split, vocabulary, self.data.max_length)
+        encode = encode_transformations if self.objective.answers_cues else encode_sentences
         return encode(corpus, split, vocabulary, self.data.max_length)
+
+    def _joins(self, corpus: Corpus) -> bool:
+        """Whether a language model is to read each input and its target as one sentence."""
+        return self.objective.predicts_next_word and self.train is not None and has_targets(corpus)
 
 
 def _sections(architecture: type[Model]) -> dict[str, Any]:
@@ -125,7 +159,15 @@ def load_config(source: str | os.PathLike[str], changes: Mapping[str, Any] | Non
             )
         if key == "name" or key in SECTIONS:
             raise InputError(f"'{key}' is not a setting. Settings are named like train.max_epochs.")
-    return Config.from_dict(_changed(content, changes or {}))
+    config = Config.from_dict(_changed(content, changes or {}))
+    for key in data_settings(config.architecture) & set(changes or {}):
+        raise InputError(f"{key} is filled in from the data. Leave it out.")
+    return config
+
+
+def data_settings(architecture: type[Model]) -> set[str]:
+    """The names of the settings that `Model.for_data` fills in."""
+    return {f"model.{each.name}" for each in fields(architecture.Settings) if "from_data" in each.metadata}
 
 
 def is_settings_file(source: str | os.PathLike[str]) -> bool:

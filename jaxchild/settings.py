@@ -46,6 +46,11 @@ def flag(default: bool) -> Any:
     return checked(default, "true or false", lambda v: type(v) is bool)
 
 
+def from_data(default: Any) -> Any:
+    """A field that `Model.for_data` fills in, and that a user cannot set."""
+    return field(default=default, metadata={"from_data": True})
+
+
 def build(section: type[_Section], values: Mapping[str, Any], prefix: str = "") -> _Section:
     """Make the dataclass `section` from `values`. Messages put `prefix` before a field's name."""
     known = {entry.name: entry for entry in fields(section)}  # type: ignore[arg-type]
@@ -54,7 +59,7 @@ def build(section: type[_Section], values: Mapping[str, Any], prefix: str = "") 
         if name not in known:
             raise unknown_name("setting", prefix + name, [prefix + each for each in known])
         rule = known[name].metadata
-        if rule and not rule["holds"](value):
+        if "holds" in rule and not rule["holds"](value):
             raise InputError(f"{prefix}{name} must be {rule['allowed']}, not {value!r}.")
         is_real = known[name].type in (float, float | None) and value is not None
         chosen[name] = float(value) if is_real else value
@@ -100,6 +105,14 @@ class GeneratedDataSettings(DataSettings):
 
 
 @dataclass(frozen=True)
+class SyntaxTaskSettings(GeneratedDataSettings):
+    """`withheld` names the phrase of a user's grammar whose presence in the subject withholds a question."""
+
+    task: str = choice("questions", "tense")
+    withheld: str = checked("RC", "a symbol of the grammar", lambda v: isinstance(v, str) and v != "")
+
+
+@dataclass(frozen=True)
 class TrainSettings:
     """The defaults are the recipe of Wang et al.'s LSTM."""
 
@@ -109,10 +122,10 @@ class TrainSettings:
     optimizer: str = choice("adamw", "sgd", "muon")
     momentum: float = share(0.9)
     clip_norm: float | None = real(None, "a number above 0, or none", lambda v: v > 0)
-    loss_per: str = choice("token", "sentence")
-    order: str = choice("shuffled", "age")
+    loss_per: str = choice("token", "sentence", "batch")
+    order: str = choice("shuffled", "age", "by_length")
     warmup_steps: int = whole(0, least=0)
-    schedule: str = choice("plateau", "cosine")
+    schedule: str = choice("plateau", "cosine", "constant")
     patience: int = whole(5, least=0)
     plateau_factor: float = real(0.1, "a number between 0 and 1", lambda v: 0 < v < 1)
     max_cuts: int | None = whole(3, optional=True)
@@ -121,6 +134,10 @@ class TrainSettings:
     precision: str = choice("float32", "tensorfloat32", "tf32", "bfloat16")
     probes_per_decade: int = whole(0, least=0, most=100)
     weights_per_decade: int = whole(0, least=0, most=100)
+    validate_every: int | None = whole(None, optional=True)
+    criterion: str = choice("loss", "exact")
+    keep: str = choice("best", "last")
+    min_steps: int = whole(0, least=0)
 
     def __post_init__(self) -> None:
         if self.precision == "tf32":

@@ -38,9 +38,9 @@ def small_corpus(utterances=500):
 
 def experiment(preset="lstm", *assignments, corpus=None):
     config, corpus = load_config(preset, parse_assignments(assignments)), corpus or small_corpus()
-    if preset in ("srn_questions", "srn_reversal"):
+    if config.objective.answers_cues:
         return Experiment(config, srn_corpus(config, None))
-    return Experiment(config, corpus, random_features(corpus) if preset == "captioning_lstm" else None)
+    return Experiment(config, corpus, random_features(corpus) if config.architecture.needs_images else None)
 
 
 def random_features(corpus, views=3, width=6):

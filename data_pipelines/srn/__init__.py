@@ -1,5 +1,6 @@
-"""The SRN's data: generated from a rule or a grammar, or read from the user's files."""
+"""Tasks of inputs and targets: generated from a rule or a grammar, or read from the user's files."""
 
+import os
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -7,11 +8,15 @@ from typing import Any
 
 from data_pipelines.opening import open_corpus
 from data_pipelines.srn.examples import holds_examples, read_examples
+from data_pipelines.srn.mccoy import mccoy_corpus
 from data_pipelines.srn.reversal import reversal_corpus
 from jaxchild.config import Config, load_config
 from jaxchild.data.corpus import Corpus, is_corpus
 from jaxchild.errors import InputError
-from jaxchild.settings import GeneratedDataSettings
+from jaxchild.settings import GeneratedDataSettings, SyntaxTaskSettings
+
+TASKS = ("questions", "tense")
+_GRAMMARS = (".pcfg", ".cfg")
 
 
 def generate_corpus(
@@ -22,7 +27,7 @@ def generate_corpus(
     Args:
         config: such as `srn_questions`.
         settings: the changes that `train` will be given.
-        data: a grammar or a folder of examples, in place of ours.
+        data: a grammar, or a table or folder of examples, in place of ours.
 
     Example:
         >>> jaxchild.train("srn_reversal", generate_corpus("srn_reversal"), out="runs/reversal")
@@ -33,29 +38,55 @@ def generate_corpus(
     return srn_corpus(resolved, data)
 
 
+def open_task(source: str | os.PathLike[str]) -> Corpus:
+    """Open a task of inputs and targets, on which a causal language model can train too.
+
+    Args:
+        source: `questions` or `tense` for McCoy et al.'s, a table, a folder of examples, or a grammar.
+
+    Example:
+        >>> jaxchild.train("transformer", open_task("questions"), out="runs/questions")
+    """
+    name = os.fspath(source)
+    config = load_config("encoder_decoder", {"data.task": name} if name in TASKS else {})
+    return srn_corpus(config, None if name in TASKS else name)
+
+
 def srn_corpus(config: Config, data: str | None) -> Corpus:
-    """`data` is a grammar, a folder of examples, a prepared corpus or, for word prediction, transcripts."""
+    """`data` is a grammar, examples, a prepared corpus or, for word prediction, transcripts."""
     settings, is_prediction = config.data, config.objective.predicts_next_word
     assert isinstance(settings, GeneratedDataSettings)
+    syntax = settings if isinstance(settings, SyntaxTaskSettings) else None
+    is_grammar = data is not None and settings.task == "questions" and data.lower().endswith(_GRAMMARS)
+    withheld = syntax.withheld if syntax else SyntaxTaskSettings.withheld
+    if withheld != SyntaxTaskSettings.withheld and not is_grammar and not (data and is_corpus(Path(data))):
+        raise InputError(
+            "data.withheld names a phrase of your own grammar. Give one as --data, or leave it out."
+        )
+    if data is None and syntax:
+        return mccoy_corpus(syntax)
     if data is None and settings.task == "reversal":
         return reversal_corpus(settings.examples)
-    if data is None or (settings.task == "questions" and data.lower().endswith((".pcfg", ".cfg"))):
+    if data is None or is_grammar:
         from data_pipelines.srn.grammar import read_grammar
         from data_pipelines.srn.questions import prediction_corpus, question_corpus
 
         path = Path(data or str(files(__package__) / "questions.pcfg"))
-        return (prediction_corpus if is_prediction else question_corpus)(
-            read_grammar(path), path.stem, settings
-        )
-    if is_corpus(Path(data)):
+        if is_prediction:
+            return prediction_corpus(read_grammar(path), path.stem, settings)
+        return question_corpus(read_grammar(path), path.stem, settings, withheld)
+    if is_corpus(path := Path(data).expanduser()):
         return open_corpus(data)
     if settings.withheld_share:
         raise InputError(f"data.withheld_share applies to a grammar, and {data} is not one. Leave it out.")
     if is_prediction:
         return open_corpus(data)
-    if not holds_examples(Path(data)):
+    if not holds_examples(path):
         raise InputError(
-            f"{data} is neither a grammar for srn_questions (.pcfg), nor a folder with NAME.train, NAME.dev "
-            "and NAME.test. Each line of those has an input that ends in its cue, a tab, and the target."
+            f"{data} is neither a grammar for questions (.pcfg), a table with the columns input, target and "
+            "split, nor a folder with NAME.train, NAME.dev and NAME.test. Each line of those has an input "
+            "that ends in its cue, a tab, and the target."
         )
-    return read_examples(Path(data))
+    # The SRN has always trained on such a folder, with a warning.
+    keeps_leaks = not syntax and path.is_dir()
+    return read_examples(path, config.architecture.input_limit(config.model), keeps_leaks=keeps_leaks)

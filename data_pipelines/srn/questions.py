@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from data_pipelines.srn.grammar import AUXILIARY, PREPOSITIONAL_PHRASE, RELATIVE_CLAUSE, Grammar, family
 from data_pipelines.srn.held_out import split_of
-from data_pipelines.srn.sentences import DO_SUPPORT, RC_SUBJECT, Sentence, sample
+from data_pipelines.srn.sentences import DO_SUPPORT, Sentence, sample
 from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.errors import InputError
 from jaxchild.settings import GeneratedDataSettings
@@ -25,8 +25,13 @@ class _Example(NamedTuple):
     split: str
 
 
-def question_corpus(grammar: Grammar, name: str, settings: GeneratedDataSettings) -> Corpus:
-    """An example's `session` is its set, a slash, and the kind of its subject."""
+def question_corpus(
+    grammar: Grammar, name: str, settings: GeneratedDataSettings, phrase: str = RELATIVE_CLAUSE
+) -> Corpus:
+    """Withhold the questions whose subject holds `phrase`.
+
+    An example's `session` is its set, a slash, and the kind of its subject.
+    """
 
     def utterance(example: _Example, group: str) -> Utterance:
         sentence, is_question, split = example
@@ -34,12 +39,15 @@ def question_corpus(grammar: Grammar, name: str, settings: GeneratedDataSettings
         target = sentence.question(grammar) if is_question else sentence.words
         return Utterance(tokens, split, session=f"{group}/{sentence.kind}", target=target)
 
-    examples, withheld = _draw(grammar, settings, unseen_only=True)
+    examples, withheld = _draw(grammar, settings, phrase, unseen_only=True)
     utterances = [utterance(each, "questions" if each.is_question else "declaratives") for each in examples]
     for group, is_question in (("withheld", True), ("withheld_declaratives", False)):
         utterances += [utterance(_Example(sentence, is_question, "test"), group) for sentence in withheld]
     return Corpus(
-        tuple(utterances), name, synthetic=True, provenance=_provenance("questions", grammar, examples)
+        tuple(utterances),
+        name,
+        synthetic=True,
+        provenance=_provenance("questions", grammar, examples, phrase),
     )
 
 
@@ -49,7 +57,7 @@ def prediction_corpus(grammar: Grammar, name: str, settings: GeneratedDataSettin
     Validation and test are further draws like training's. On sentences that it can never meet, a predictor
     gets worse as it learns, and its first epoch would be kept as its best.
     """
-    examples, withheld = _draw(grammar, settings, unseen_only=False)
+    examples, withheld = _draw(grammar, settings, RELATIVE_CLAUSE, unseen_only=False)
     utterances = tuple(
         Utterance(sentence.question(grammar) if is_question else sentence.words, split)
         for sentence, is_question, split in examples
@@ -59,13 +67,13 @@ def prediction_corpus(grammar: Grammar, name: str, settings: GeneratedDataSettin
         [" ".join(sentence.question(grammar)), sentence.first(RELATIVE_CLAUSE), sentence.subject_words]
         for sentence in withheld
     ]
-    provenance = _provenance("prediction", grammar, examples)
+    provenance = _provenance("prediction", grammar, examples, RELATIVE_CLAUSE)
     provenance |= {"classes": classes | dict.fromkeys(DO_SUPPORT, AUXILIARY), "withheld": probes}
     return Corpus(utterances, name, synthetic=True, provenance=provenance)
 
 
 def _draw(
-    grammar: Grammar, settings: GeneratedDataSettings, unseen_only: bool
+    grammar: Grammar, settings: GeneratedDataSettings, phrase: str, unseen_only: bool
 ) -> tuple[list[_Example], list[Sentence]]:
     """All sets pick from one series, so adding withheld questions back changes no held-out item."""
     draws = random.Random(_SEED)
@@ -85,7 +93,7 @@ def _draw(
                 yield sentence
         raise InputError(
             f"The grammar gives no {name} of at most {settings.max_words} words. It needs many sentences, "
-            f"some with a relative clause ({RELATIVE_CLAUSE}) in the subject and some without. Add rules, "
+            f"some with the withheld phrase ({phrase}) in the subject and some without. Add rules, "
             "or raise data.max_words."
         )
 
@@ -93,7 +101,7 @@ def _draw(
 
     def may_be_asked(split: str) -> Callable[[Sentence], bool]:
         share = settings.withheld_share if split == "train" else 0
-        return lambda sentence: sentence.kind != RC_SUBJECT or lottery.random() < share
+        return lambda sentence: not sentence.subject_holds(phrase) or lottery.random() < share
 
     examples = []
     for split, per in (("train", 1), ("val", _PER_VAL), ("test", _PER_TEST)):
@@ -104,11 +112,11 @@ def _draw(
             examples.append(
                 _Example(next(questions if number % 2 else declaratives), bool(number % 2), split)
             )
-    withheld = stream("withheld questions", "test", lambda sentence: sentence.kind == RC_SUBJECT, count())
+    withheld = stream("withheld questions", "test", lambda sentence: sentence.subject_holds(phrase), count())
     return examples, list(islice(withheld, settings.examples // _PER_WITHHELD))
 
 
-def _provenance(task: str, grammar: Grammar, examples: list[_Example]) -> dict[str, Any]:
+def _provenance(task: str, grammar: Grammar, examples: list[_Example], phrase: str) -> dict[str, Any]:
     trained = [example for example in examples if example.split == "train"]
     statistics = {
         "sentences": len(trained),
@@ -116,6 +124,6 @@ def _provenance(task: str, grammar: Grammar, examples: list[_Example]) -> dict[s
         "with_pp": fmean(each.sentence.first(PREPOSITIONAL_PHRASE) is not None for each in trained),
         "with_rc": fmean(each.sentence.first(RELATIVE_CLAUSE) is not None for each in trained),
         "questions": fmean(each.is_question for each in trained),
-        "withheld_type": sum(each.is_question and each.sentence.kind == RC_SUBJECT for each in trained),
+        "withheld_type": sum(each.is_question and each.sentence.subject_holds(phrase) for each in trained),
     }
     return {"task": task, "grammar": grammar.text, "statistics": statistics}

@@ -30,13 +30,15 @@ class Sentence(NamedTuple):
     def first(self, phrase: str) -> int | None:
         return next((place for name, place in self.openings if name == phrase), None)
 
+    def subject_holds(self, phrase: str) -> bool:
+        return any(name == phrase and place < self.subject_words for name, place in self.openings)
+
     @property
     def kind(self) -> str:
         """What the subject holds, at any depth. A relative clause outranks a prepositional phrase."""
-        inside = {name for name, place in self.openings if place < self.subject_words}
-        if RELATIVE_CLAUSE in inside:
+        if self.subject_holds(RELATIVE_CLAUSE):
             return RC_SUBJECT
-        return "pp_subject" if PREPOSITIONAL_PHRASE in inside else "simple_subject"
+        return "pp_subject" if self.subject_holds(PREPOSITIONAL_PHRASE) else "simple_subject"
 
     def question(self, grammar: Grammar) -> Words:
         subject, (first, *rest) = self.words[: self.subject_words], self.words[self.subject_words :]

@@ -33,15 +33,28 @@ _THINGS = {
 
 
 def demo_features(corpus: Corpus) -> Features:
-    nouns = tuple(tuple(word for word in u.tokens if word in _THINGS) for u in corpus.utterances)
-    return _features(nouns, tuple(utterance.split == "train" for utterance in corpus.utterances))
+    return _features(_nouns(corpus), tuple(utterance.split == "train" for utterance in corpus.utterances))
+
+
+def demo_first_frames(corpus: Corpus) -> UInt8[np.ndarray, "utterance side side 3"]:
+    return _network_and_scenes(_nouns(corpus))[1][::_FRAMES]
+
+
+def _nouns(corpus: Corpus) -> tuple[tuple[str, ...], ...]:
+    return tuple(tuple(word for word in each.tokens if word in _THINGS) for each in corpus.utterances)
+
+
+def _network_and_scenes(
+    nouns: Sequence[Sequence[str]],
+) -> tuple[ResNeXt, UInt8[np.ndarray, "frame side side 3"]]:
+    random = np.random.RandomState(_SEED)
+    network = _random_encoder(random)
+    return network, np.stack([draw_scene(words, random) for words in nouns for _ in range(_FRAMES)])
 
 
 @lru_cache(maxsize=1)
 def _features(nouns: tuple[tuple[str, ...], ...], is_training: tuple[bool, ...]) -> Features:
-    random = np.random.RandomState(_SEED)
-    network = _random_encoder(random)
-    scenes = np.stack([draw_scene(words, random) for words in nouns for _ in range(_FRAMES)])
+    network, scenes = _network_and_scenes(nouns)
     training = np.repeat(is_training, _FRAMES)
     views = np.stack([scenes, scenes[:, :, ::-1]], axis=1)
     images = [scenes[training].mean(axis=0), *views.reshape(-1, _SIDE, _SIDE, 3)]

@@ -29,13 +29,13 @@ def read_frames(clip: Clip, rotate: int) -> tuple[list[Frame], list[Problem]]:
 
 def _pictures(clip: Clip) -> Iterator[tuple[str, Image.Image | Problem]]:
     if not clip.times:
-        return ((path.name, _still(path)) for path in clip.files)
+        return ((path.name, read_still(path)) for path in clip.files)
     from data_pipelines.vision.video import frames_at
 
     return zip((f"{time:.2f} s" for time in clip.times), frames_at(clip.files[0], clip.times), strict=True)
 
 
-def _still(path: Path) -> Image.Image | Problem:
+def read_still(path: Path) -> Image.Image | Problem:
     try:
         with Image.open(path) as stored:
             image = ImageOps.exif_transpose(stored)

@@ -24,7 +24,7 @@ _Rows = tuple[tuple[int, ...], list[Problem]]
 
 
 def join_arrays(folder: Path, corpus: Corpus, path: Path, ids: Path | None, *, overwrite: bool) -> Tally:
-    vectors, names, mean = _read(path, ids)
+    vectors, names, mean = read_arrays(path, ids)
     index = _Index(names, str(ids or path))
     users: dict[tuple[int, ...], list[int]] = defaultdict(list)
     tally = Tally()
@@ -57,7 +57,7 @@ def join_arrays(folder: Path, corpus: Corpus, path: Path, ids: Path | None, *, o
     return tally
 
 
-def _read(path: Path, ids: Path | None) -> tuple[np.ndarray, list[str], np.ndarray | None]:
+def read_arrays(path: Path, ids: Path | None) -> tuple[np.ndarray, list[str], np.ndarray | None]:
     arrays = _load(path)
     if "vectors" not in arrays:
         raise InputError(f"{path} holds {', '.join(arrays) or 'nothing'}. It needs 'vectors' and 'ids'.")

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from jaxchild.errors import InputError
-from jaxchild.vision.conversion import convert
-from jaxchild.vision.resnext import ResNeXt
+from jaxchild.vision.conversion import convert, tensor_shapes
+from jaxchild.vision.resnext import RESNET50, RESNEXT50, ResNeXt
 
 _SUFFIXES = (".safetensors", ".pth", ".pt", ".tar", ".bin", ".ckpt")
+_UNTRAINED_SEED = 2024
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(.+))?")
 # The authors' DINO checkpoints, their temporal classification ones, and most other people's.
 _HOLDERS = ("teacher", "model_state_dict", "state_dict")
@@ -29,6 +30,22 @@ def load_encoder(weights: str) -> tuple[ResNeXt, dict[str, Any]]:
         checksum = hashlib.file_digest(stream, "sha256").hexdigest()
     architecture = network.architecture.name
     return network, {"name": name, "synthetic": False, "architecture": architecture, "sha256": checksum}
+
+
+def untrained_encoder(architecture: str | None) -> tuple[ResNeXt, dict[str, Any]]:
+    """As `load_encoder`, for torchvision's initial weights. Batch norm then changes nothing."""
+    chosen = RESNET50 if architecture == RESNET50.name else RESNEXT50
+    random = np.random.RandomState(_UNTRAINED_SEED)
+    tensors = {
+        name: random.normal(0, (2 * shape[1] / np.prod(shape)) ** 0.5, shape).astype(np.float32)
+        if len(shape) > 1
+        else np.full(shape, name.endswith(("weight", "running_var")), np.float32)
+        for name, shape in tensor_shapes(chosen).items()
+    }
+    name = f"an untrained {chosen.name}"
+    checksum = hashlib.sha256(f"{name}, seed {_UNTRAINED_SEED}".encode()).hexdigest()
+    described = {"name": name, "synthetic": False, "architecture": chosen.name, "sha256": checksum}
+    return convert(tensors, name, chosen), described | {"untrained": True}
 
 
 def _download(weights: str) -> Path:

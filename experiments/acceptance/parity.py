@@ -10,6 +10,8 @@ import numpy as np
 
 from jaxchild.models.captioning import CaptioningSettings
 from jaxchild.models.cbow import CBOWSettings
+from jaxchild.models.contrastive import ContrastiveSettings
+from jaxchild.models.joint import JointSettings
 from jaxchild.models.lstm import LSTMSettings
 from jaxchild.models.network import Network
 from jaxchild.models.weights import filled, named_arrays
@@ -19,11 +21,15 @@ from jaxchild.training.hardware import Hardware
 from jaxchild.training.images import Images
 from jaxchild.training.task import Task
 
-# Each file's model and learning rate.
+_SMALL: dict[str, Any] = {"width": 16, "dropout": 0.0}
+# Each file, with the part of it that a model has to itself, and that model's learning rate and decay.
 MODELS = {
-    "lstm": (LSTMSettings(width=16, dropout=0.0), 6e-3),
-    "cbow": (CBOWSettings(width=16, dropout=0.0), 3e-3),
-    "captioning": (CaptioningSettings(width=16, dropout=0.0, feature_width=24), 6e-3),
+    "lstm": (LSTMSettings(**_SMALL), 6e-3, 0.04),
+    "cbow": (CBOWSettings(**_SMALL), 3e-3, 0.04),
+    "captioning": (CaptioningSettings(**_SMALL, feature_width=24), 6e-3, 0.04),
+    "contrastive/mean": (ContrastiveSettings(**_SMALL, feature_width=24), 1e-4, 0.1),
+    "contrastive/lstm": (ContrastiveSettings(**_SMALL, feature_width=24, encoder="lstm"), 1e-4, 0.1),
+    "contrastive/joint": (JointSettings(**_SMALL, feature_width=24), 6e-3, 0.04),
 }
 _WORDS = 40
 
@@ -43,9 +49,10 @@ class Golden:
 
     @classmethod
     def load(cls, name: str, precision: str = "float32") -> "Golden":
-        with np.load(Path(__file__).with_name("golden") / f"{name}.npz") as file:
-            arrays = dict(file)
-        (model, rate), (_, batch, time) = MODELS[name], arrays["tokens"].shape
+        stem, _, part = name.partition("/")
+        with np.load(Path(__file__).with_name("golden") / f"{stem}.npz") as file:
+            arrays = {key.removeprefix(f"{part}/"): value for key, value in file.items()}
+        (model, rate, decay), (_, batch, time) = MODELS[name], arrays["tokens"].shape
         ids, images = arrays["tokens"].reshape(-1, time), None
         if "features" in arrays:
             # Not through `Features`, which holds only float16.
@@ -53,7 +60,9 @@ class Golden:
             spans = np.column_stack([np.arange(len(ids)), np.ones(len(ids), int)])
             features: Any = SimpleNamespace(vectors=vectors, mean=vectors[0, 0])
             images = Images(features, {"train": spans, "val": spans})
-        settings = TrainSettings(batch_size=batch, learning_rate=rate, precision=precision)
+        settings = TrainSettings(
+            batch_size=batch, learning_rate=rate, weight_decay=decay, precision=precision
+        )
         return cls(arrays, _InTwoLanes(model, settings, _WORDS, ids, ids, images))
 
     def weights(self, stage: str) -> dict[str, np.ndarray]:

@@ -57,7 +57,7 @@ class Comparison(Analysis):
 
     @classmethod
     def applies(cls, evaluation: Evaluation) -> bool:
-        return bool(evaluation.compared)
+        return super().applies(evaluation) and bool(evaluation.language_models)
 
     @classmethod
     def check(cls, run: Run, request: Request) -> None:
@@ -66,14 +66,14 @@ class Comparison(Analysis):
 
     @property
     def systems(self) -> list[System]:
-        return [self.evaluation.own, *self.evaluation.compared]
+        return [self.evaluation.own, *self.evaluation.language_models]
 
     def questions(self, system: System) -> list[Question]:
         return [Embeddings(), *([HeldOut(system, "val").question] if has_corpus(system.run) else [])]
 
     def rows(self) -> Iterator[Rows]:
         own, notices = self.evaluation.own, self.evaluation.notices
-        for other in self.evaluation.compared:
+        for other in self.evaluation.language_models:
             with notices.attempt(f"Loss differences from {other.label}"):
                 if not has_corpus(other.run):
                     raise InputError(f"{other.run.path} has no corpus/ folder. Restore it.")

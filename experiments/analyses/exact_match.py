@@ -12,7 +12,6 @@ from experiments.analysis_tools.context import Evaluation
 from experiments.analysis_tools.contract import Analysis
 from experiments.analysis_tools.measures import ESTIMATE_COLUMNS, Measure, clustered
 from experiments.analysis_tools.scoring import Outputs
-from experiments.analysis_tools.sources import FRANK
 from experiments.analysis_tools.systems import System
 from experiments.analysis_tools.tidy import Read, Rows, Schema, columns_of
 from experiments.analysis_tools.wording import (
@@ -26,6 +25,7 @@ from experiments.analysis_tools.wording import (
 from experiments.analysis_tools.written import GIVEN, SET_NAMES, TEXT_COLUMNS, TestInputs, Written
 from experiments.figures.srn import draw_exact, draw_exact_by_length
 from jaxchild.evaluation import exact_match
+from jaxchild.runs.perplexities import learns_a_task
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -54,7 +54,6 @@ Cell = tuple[str, str, str | None, int | None]
 class ExactMatch(Analysis):
     name, title, tables = "exact", "Exact match", (OUTPUTS, EXACT, EXACT_ESTIMATES)
     method = "An output counted as right if all of it and its end mark matched the target."
-    sources = (FRANK,)
 
     def __init__(self, evaluation: Evaluation) -> None:
         super().__init__(evaluation)
@@ -62,7 +61,7 @@ class ExactMatch(Analysis):
 
     @classmethod
     def applies(cls, evaluation: Evaluation) -> bool:
-        return not evaluation.run.config.objective.scores_sentences
+        return learns_a_task(evaluation.run)
 
     def questions(self, system: System) -> list[Outputs]:
         return [self._inputs.question]
@@ -171,7 +170,9 @@ class ExactMatch(Analysis):
             for (name, title), own in scores[scores.level == "set"].groupby(["set", "row"], sort=False)
         ]
         header = ["test set", "items", "mean % (SD)", *(f"seed {seed}" for seed in seeds), "the poster"]
-        yield Table("Exact match: the whole answer and its end mark are right.", header, rows)
+        shown = len(header) - all(row[-1] == MISSING for row in rows)
+        caption = "Exact match: the whole answer and its end mark are right."
+        yield Table(caption, header[:shown], [row[:shown] for row in rows])
 
 
 def _cells(answers: Sequence[Written], levels: Sequence[str]) -> dict[Cell, list[Written]]:

@@ -29,7 +29,7 @@ class GeneratedCorpus(Analysis):
 
     def rows(self) -> Iterator[Rows]:
         # The ids below the end mark's have no unit.
-        units = None if self.run.config.objective.scores_sentences else len(self.run.vocabulary) - EOS
+        units = len(self.run.vocabulary) - EOS if self.run.config.objective.answers_cues else None
         yield STATISTICS.rows(**self.run.corpus.provenance["statistics"], units=units)
 
     @classmethod

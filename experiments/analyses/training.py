@@ -12,7 +12,7 @@ from experiments.figures.curves import draw_training
 
 CURVES = Schema(
     "curves", model=str, seed=int, epoch=int, step=int, train_loss=float, val_loss=float,
-    val_perplexity=float, learning_rate=float, measure=str,
+    val_perplexity=float, learning_rate=float, measure=str, val_exact=float,
 )  # fmt: skip
 
 
@@ -27,7 +27,9 @@ class Training(Analysis):
     def rows(self) -> Iterator[Rows]:
         for row in self.run.curves():
             yield CURVES.rows(
-                model=self.evaluation.own.label, **row, measure=self.run.config.objective.measure
+                model=self.evaluation.own.label,
+                **{"val_exact": None} | row,
+                measure=self.run.config.objective.measure,
             )
 
     @classmethod
@@ -36,6 +38,6 @@ class Training(Analysis):
         # A pseudo-perplexity has another name, so no baseline is ever drawn beside one.
         is_comparable = (estimates.metric == "val_perplexity") & (curves.measure == "perplexity").all()
         baseline = estimates[is_comparable & (estimates.role == TO_BEAT)]
-        caption = "Each seed's training. Its weights are those of its best validation epoch."
+        caption = "Each seed's training. The summary says which epoch's weights it kept."
         draw = partial(draw_training, curves=curves, baselines=baseline)
         yield Section(cls.title, [Plot("curves", "training", caption, draw)] if len(curves) else [])

@@ -12,7 +12,7 @@ from experiments.analysis_tools.context import Evaluation
 from experiments.analysis_tools.contract import Analysis
 from experiments.analysis_tools.measures import Measure, clustered
 from experiments.analysis_tools.scoring import Outputs
-from experiments.analysis_tools.sources import FRANK
+from experiments.analysis_tools.sources import FRANK, MCCOY
 from experiments.analysis_tools.systems import Key, System, has_corpus
 from experiments.analysis_tools.tidy import Read, Rows, Schema, columns_of
 from experiments.analysis_tools.wording import MISSING, count_range, mean_and_sd, plain
@@ -20,6 +20,7 @@ from experiments.analysis_tools.written import GIVEN, SET_NAMES, TEXT_COLUMNS, T
 from jaxchild.data.corpus import Corpus
 from jaxchild.evaluation import judge_question
 from jaxchild.evaluation.transformations import QuestionOutcome
+from jaxchild.runs.perplexities import learns_a_task
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -45,17 +46,12 @@ class WithheldQuestions(Analysis):
         "On withheld questions whose main and first auxiliaries differ, outputs were classed by the "
         "auxiliary that they front and the one that they delete."
     )
-    sources = (FRANK, "McCoy, Frank and Linzen (2020)")
+    sources = (FRANK, MCCOY)
 
     def __init__(self, evaluation: Evaluation) -> None:
         super().__init__(evaluation)
         self._inputs = TestInputs(self.run.corpus)
-        # The words that training moves to the front.
-        self._auxiliaries = {
-            each.target[0]
-            for each in self.run.corpus.split("train")
-            if each.target and each.target[0] != each.tokens[0]
-        }
+        self._auxiliaries = _fronted_words(self.run.corpus)
         self._name_type: Callable[[Words], str | None] = lambda _: None
         with evaluation.notices.attempt("The types of the outputs"):
             self._name_type = _sentence_typer(self.run.corpus) or self._name_type
@@ -64,9 +60,10 @@ class WithheldQuestions(Analysis):
     def applies(cls, evaluation: Evaluation) -> bool:
         run = evaluation.run
         return (
-            not run.config.objective.scores_sentences
+            learns_a_task(run)
             and has_corpus(run)
             and any(each.session.partition("/")[0] in _SETS for each in run.corpus.split("test"))
+            and bool(_fronted_words(run.corpus))
         )
 
     def questions(self, system: System) -> list[Outputs]:
@@ -148,9 +145,9 @@ class WithheldQuestions(Analysis):
         first, seeds = examples.iloc[0], examples.seed.unique()
         moves, errors = (table[table["set"] == first["set"]] for table in (read(MOVES), read(ERRORS)))
         blocks: list[Block] = [
-            "These questions have a relative clause in the subject. Failure on them says something about the "
-            "rule only where the network can copy the same sentence as a declarative. The poster reports "
-            "that its networks write another type of sentence, which keeps a subsequence or the length.",
+            "Training has no question with this kind of subject. Failure on them says something about the "
+            "rule only where the network can copy the same sentence as a declarative. Frank et al. report "
+            "that their networks write another type of sentence, which keeps a subsequence or the length.",
             _fronting_table(read(FRONTING)),
             Table(
                 "What was fronted and what was deleted, where the two auxiliaries differ. Main and main is "
@@ -173,6 +170,13 @@ class WithheldQuestions(Analysis):
             ),
         ]
         yield Section(cls.title, blocks)
+
+
+def _fronted_words(corpus: Corpus) -> set[str]:
+    """The words that training moves to the front, which are taken to be the auxiliaries."""
+    return {
+        each.target[0] for each in corpus.split("train") if each.target and each.target[0] != each.tokens[0]
+    }
 
 
 def _fronting_table(fronting: "DataFrame") -> Table:

@@ -8,7 +8,14 @@ from typing import Any
 from experiments.analysis_tools.folder import EvaluationFolder
 from experiments.analysis_tools.notices import Notices
 from experiments.analysis_tools.request import Request
-from experiments.analysis_tools.systems import System, has_corpus, run_label, seed_warnings, unheard_words
+from experiments.analysis_tools.systems import (
+    System,
+    has_corpus,
+    is_language_model,
+    run_label,
+    seed_warnings,
+    unheard_words,
+)
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.runs.folder import CONTROLS
@@ -39,7 +46,7 @@ class Evaluation:
         self.notices = Notices()
         self.own = System.of(run, run_label(run), folder.cache)
         self.notices.warnings += seed_warnings(run, "This run") + _image_warnings(run)
-        has_baselines = has_corpus(run) and run.config.objective.scores_sentences
+        has_baselines = has_corpus(run) and is_language_model(run)
         self.baselines = self.own.baselines() if has_baselines else []
         self.compared: list[System] = []
         for path in compared_folders(run, request):
@@ -60,12 +67,19 @@ class Evaluation:
     def rivals(self) -> list[System]:
         """The compared runs that know the same words, and so can take the same test items."""
         words = set(self.run.vocabulary.words)
-        return [other for other in self.compared if set(other.run.vocabulary.words) == words]
+        return [other for other in self.language_models if set(other.run.vocabulary.words) == words]
+
+    @property
+    def language_models(self) -> list[System]:
+        """Those of the compared runs that score sentences."""
+        return [other for other in self.compared if is_language_model(other.run)]
 
     def _open(self, path: Path) -> System:
         other = load_run(path)
-        if not other.config.objective.scores_sentences:
-            raise InputError(f"{path} answers cues, and is no language model. Name another run.")
+        if not have_tests_in_common(self.run, other):
+            raise InputError(
+                f"{path} holds another kind of model, and takes none of the same tests. Name another run."
+            )
         # Two runs of one preset, or in folders of one name, must not be averaged as one model.
         taken = {system.label for system in (self.own, *self.baselines, *self.compared)}
         mark = " SYNTHETIC" * (other.results["corpus"]["synthetic"] > self.run.results["corpus"]["synthetic"])
@@ -73,6 +87,10 @@ class Evaluation:
         system = System.of(other, next(name for name in names if name not in taken), self.folder.cache)
         self.notices.warnings += seed_warnings(other, system.label)
         return system
+
+
+def have_tests_in_common(*runs: Run) -> bool:
+    return all(map(is_language_model, runs)) or all(run.config.architecture.matches_images for run in runs)
 
 
 def compared_folders(run: Run, request: Request) -> list[Path]:

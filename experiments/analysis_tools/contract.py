@@ -8,7 +8,7 @@ from experiments.analysis_tools.context import Evaluation
 from experiments.analysis_tools.measures import Measure
 from experiments.analysis_tools.request import Request
 from experiments.analysis_tools.scoring import Question
-from experiments.analysis_tools.systems import System
+from experiments.analysis_tools.systems import System, is_language_model
 from experiments.analysis_tools.tidy import Read, Rows, Schema
 from jaxchild.runs.run import Run
 
@@ -47,7 +47,7 @@ class Analysis:
 
     @classmethod
     def applies(cls, evaluation: Evaluation) -> bool:
-        return evaluation.run.config.objective.scores_sentences
+        return is_language_model(evaluation.run)
 
     @classmethod
     def check(cls, run: Run, request: Request) -> None:

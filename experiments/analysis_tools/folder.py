@@ -16,6 +16,8 @@ from jaxchild.runs.run import Run
 
 FORMAT = 1
 MEASURES_FILE = "measures.npz"
+# Starts the name of a figure that shows a user's frames. It is not kept once it is no longer asked for.
+FRAMES_FIGURE = "nearest_frames"
 _LISTING = "evaluation.json"
 _NAMES_SHOWN = 3
 
@@ -112,6 +114,8 @@ class EvaluationFolder:
         made = [self.path / f"{name}.csv" for name in table_names]
         for pattern in ("figures/*.png", "figures/*.pdf", "embeddings/*seed-*.txt"):
             made += self.path.glob(pattern)
+        for private in set(self.path.glob(f"figures/{FRAMES_FIGURE}*")) - set(self.files):
+            private.unlink()
         for stale in {*made, self.run_folder / REPORT} - set(self.files):
             set_aside(self.run_folder, stale)
         if self.run_folder / REPORT in self.files:

@@ -2,13 +2,21 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from data_pipelines import public_data
+from data_pipelines.vision.trial_images import TrialSet, open_trials
 from jaxchild.errors import DamagedFile, InputError
-from jaxchild.evaluation import read_acquisition_ages, read_animacy, read_categories, read_region_suite
+from jaxchild.evaluation import (
+    Trial,
+    read_acquisition_ages,
+    read_animacy,
+    read_categories,
+    read_region_suite,
+    read_six_way,
+)
 from jaxchild.evaluation.formulas import parse_formula
 from jaxchild.evaluation.region_suites import RegionSuite
 from jaxchild.evaluation.suites import Pair, Suite, read_suite
@@ -18,17 +26,19 @@ FORMAT = 2
 REQUEST_FILE = "request.json"
 PUBLIC_SUITES = ("zorro", "blimp")
 PAPER_SUFFIX = "@paper"
+OWN_ITEMS = "own_words"
 
 File = str | os.PathLike[str]
-_Named = TypeVar("_Named", Suite, RegionSuite)
+_Named = TypeVar("_Named", Suite, RegionSuite, TrialSet)
 
 
 @dataclass(frozen=True)
 class Request:
     """It holds the contents of the user's files, not their paths, so that a run can move.
 
-    A study gives all its conditions the same test items through the last two fields. `kept_pairs` has, for a
-    suite's name, the places of the pairs that may be scored.
+    A study gives all its conditions the same test items through `unheard_words` and `kept_pairs`, which has,
+    for a suite's name, the places of the pairs that may be scored. `frames_from` has the folders of the media
+    if frames are to be shown, and is the one thing that must be asked for each time.
     """
 
     suites: dict[str, Suite] = field(default_factory=dict)
@@ -43,6 +53,13 @@ class Request:
     follow: list[str] = field(default_factory=list)
     kept_pairs: dict[str, list[int]] = field(default_factory=dict)
     unheard_words: list[str] = field(default_factory=list)
+    six_way: dict[str, list[list[str]]] = field(default_factory=dict)
+    trials: dict[str, TrialSet] = field(default_factory=dict)
+    frames_from: list[str] | None = None
+
+    @property
+    def needs_a_language_model(self) -> bool:
+        return replace(self, follow=[], compare=[], trials={}, frames_from=None) != Request()
 
     @classmethod
     def from_files(
@@ -52,6 +69,7 @@ class Request:
         animacy: File | None = None,
         wordbank: File | None = None,
         region_suites: Sequence[File | RegionSuite] = (),
+        six_way: Sequence[File] = (),
     ) -> "Request":
         regions = (
             each if isinstance(each, RegionSuite) else read_region_suite(each) for each in region_suites
@@ -62,6 +80,26 @@ class Request:
             animacy=read_animacy(animacy) if animacy else {},
             acquisition_ages=read_acquisition_ages(wordbank) if wordbank else {},
             region_suites=_by_name(regions),
+            six_way=_read_six_way(six_way),
+        )
+
+    def with_trials(
+        self,
+        sources: Sequence[File],
+        encoder: File | None = None,
+        words: Mapping[str, str] | None = None,
+        shrink: bool = False,
+        media: Sequence[File] = (),
+    ) -> "Request":
+        if not sources and (encoder or words or shrink):
+            raise InputError(
+                "--trial-encoder, --trial-word and --shrink-trials apply to --trials. Give it too."
+            )
+        places = [Path(each).expanduser() for each in media]
+        for place in (place for place in places if not place.exists()):
+            raise InputError(f"--media {place} does not exist. Give a folder of videos or images.")
+        return replace(
+            self, trials=_by_name(open_trials(each, places, encoder, words, shrink) for each in sources)
         )
 
     def adding(self, newer: "Request") -> "Request":
@@ -79,6 +117,9 @@ class Request:
             {name: kept for name, kept in self.kept_pairs.items() if name not in newer.suites}
             | newer.kept_pairs,
             newer.unheard_words or self.unheard_words,
+            self.six_way | newer.six_way,
+            self.trials | newer.trials,
+            newer.frames_from,
         )
 
     def as_json(self) -> dict[str, Any]:
@@ -87,6 +128,7 @@ class Request:
                 name: {"layout": each.layout, "pairs": each.pairs} for name, each in self.suites.items()
             },
             "region_suites": {name: region_suite_json(each) for name, each in self.region_suites.items()},
+            "trials": {name: asdict(each) for name, each in self.trials.items()},
         }
 
     def save(self, folder: Path) -> None:
@@ -104,9 +146,24 @@ class Request:
             regions = {
                 name: _region_suite(name, each) for name, each in content.pop("region_suites", {}).items()
             }
-            return cls(suites, region_suites=regions, **content)
+            trials = {name: _trial_set(each) for name, each in content.pop("trials", {}).items()}
+            return cls(suites, region_suites=regions, trials=trials, **content)
         except (KeyError, TypeError, AttributeError):
             raise DamagedFile(f"{folder / REQUEST_FILE} is damaged.") from None
+
+
+def _trial_set(stored: Mapping[str, Any]) -> TrialSet:
+    trials = [
+        Trial(word, target, tuple(foils), tuple(words)) for word, target, foils, words in stored["trials"]
+    ]
+    return TrialSet(**{**stored, "trials": trials})
+
+
+def _read_six_way(paths: Sequence[File]) -> dict[str, list[list[str]]]:
+    read = {Path(path).stem: [list(map(" ".join, item)) for item in read_six_way(path)] for path in paths}
+    if len(read) < len(paths) or OWN_ITEMS in read:
+        raise InputError("Six-way items are named after their file, and that name is taken. Rename it.")
+    return read
 
 
 def region_suite_json(suite: RegionSuite) -> dict[str, Any]:

@@ -79,8 +79,20 @@ class Outputs(Question):
     max_words: int
 
     def answers(self, wave: Wave) -> Iterator[np.ndarray]:
-        for model in _models(wave):
-            yield np.array(["\t".join(words) for words in model.transform(self.inputs, self.max_words)])
+        for written in wave.answers(wave.vocabulary.encode(self.inputs), self.max_words):
+            yield np.array(["\t".join(words) for words in written])
+
+
+@dataclass(frozen=True, eq=False)
+class Similarities(Question):
+    """The cosine of each word, alone, with each image."""
+
+    words: Sequence[str]
+    images: Float[np.ndarray, "image feature"]
+
+    def answers(self, wave: Wave) -> Float[np.ndarray, "seed word image"]:
+        ids = np.array([[wave.vocabulary.id(word)] for word in self.words], np.int32)
+        return wave.text_vectors(ids) @ wave.image_vectors(self.images).swapaxes(1, 2)
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ from experiments.analysis_tools import cache
 from experiments.analysis_tools.scoring import Question, answer_by_baseline, answer_in_waves
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
+from jaxchild.runs.perplexities import learns_a_task
 from jaxchild.runs.run import Run
 
 if TYPE_CHECKING:
@@ -120,6 +121,11 @@ def run_label(run: Run) -> str:
 def _ngram_label(config: "Config") -> str:
     words = {"1-gram": "unigram", "2-gram": "bigram", "3-gram": "trigram"}
     return " ".join(words.get(word, word) for word in config.label.removeprefix("backed-off ").split())
+
+
+def is_language_model(run: Run) -> bool:
+    """Whether it has learned to score a corpus's sentences, as opposed to a task's answers or images."""
+    return run.config.objective.scores_sentences and not learns_a_task(run)
 
 
 def has_corpus(run: Run) -> bool:

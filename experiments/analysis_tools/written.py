@@ -14,6 +14,7 @@ SET_NAMES = {
     "questions": "unseen questions of trained types",
     "withheld": "withheld questions",
     "withheld_declaratives": "declaratives of the same sentences",
+    "gen": "generalisation set",
     GIVEN: "withheld, where the declarative is right",
 }
 TEXT_COLUMNS: dict[str, type] = {

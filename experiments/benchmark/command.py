@@ -136,6 +136,7 @@ def _whole_job(
     def prepare() -> tuple[Any, list[Any]]:
         suites, experiment = list(read_suites(pairs).values()), workload(settings, data)
         needs_pairs = data is None and not suites and not settings.architecture.generates_data
+        needs_pairs &= settings.objective.scores_sentences
         return experiment, [reversed_pairs(experiment.corpus)] if needs_pairs else suites
 
     with tempfile.TemporaryDirectory() as folder:

@@ -9,16 +9,18 @@ from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import Int
 
 from experiments.benchmark.baselines import Baseline
 from experiments.benchmark.limit import Limit, needed_bytes, needed_flops
 from experiments.benchmark.ours import Ours, batches
-from experiments.benchmark.peers import Job, peer_of
+from experiments.benchmark.peers import Job, peer_of, peer_options
 from experiments.benchmark.usage import peak_device_bytes, peak_host_bytes
 from jaxchild.machine import usable_cores
-from jaxchild.models.contract import TEXT_ONLY
+from jaxchild.models.contract import TEXT_ONLY, Objective
+from jaxchild.models.network import Batch, Network, Total
 from jaxchild.models.weights import named_arrays
-from jaxchild.scoring.losses import token_losses
+from jaxchild.ops.compute import Compute
 from jaxchild.scoring.stacks import Stack
 from jaxchild.training.hardware import Hardware
 from jaxchild.training.task import Task
@@ -47,7 +49,7 @@ def alone(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: floa
 
 def contest(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: float) -> dict[str, Any]:
     ours, limit = Ours(task, hardware, seeds, seconds), Limit(task, hardware, seeds)
-    text = Ours(_without_images(task), hardware, seeds, seconds) if task.images else None
+    text = (text_task := _without_images(task)) and Ours(text_task, hardware, seeds, seconds)
     speeds, rates = defaultdict[str, list[float]](list), []
     with ExitStack() as stack:
         baselines, missing = _start_baselines(task, hardware, seeds, stack)
@@ -56,8 +58,8 @@ def contest(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: fl
             if text:
                 speeds["jaxchild_text_only"].append(text.measure(number))
             for name, baseline in baselines.items():
-                work = [batches(task, seed, number, ours.steps) for seed in range(baseline.processes)]
-                speeds[name].append(baseline.measure([task.train_ids[order] for order in work]))
+                work = [_work(task, seed, number, ours.steps) for seed in range(baseline.processes)]
+                speeds[name].append(baseline.measure(work))
             rates.append(limit.measure())
             speeds["limit"].append(rates[-1].pop("seed_steps_per_second"))
     medians = {
@@ -74,25 +76,40 @@ def contest(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: fl
         "steps_per_round": ours.steps,
         "not_measured": missing,
         "baselines": {name: baseline.details for name, baseline in baselines.items()},
-        "first_loss": _first_loss(task, hardware),
+        "first_loss": _first_loss(task),
         "limit": {name: statistics.median(rate[name] for rate in rates) for name in rates[0]}
         | {"flops_per_step": needed_flops(task), "bytes_per_step": needed_bytes(task)},
     }
 
 
-def _without_images(task: Task) -> Task:
-    controls = task.model.architecture.controls(replace(task.model, frames="aligned"))
-    return replace(task, model=controls[TEXT_ONLY], images=None)
+def _without_images(task: Task) -> Task | None:
+    controls = task.model.architecture.controls(replace(task.model, frames="aligned")) if task.images else {}
+    return replace(task, model=controls[TEXT_ONLY], images=None) if TEXT_ONLY in controls else None
 
 
-def _first_loss(task: Task, hardware: Hardware) -> float:
+def _first_loss(task: Task) -> float:
     """Return seed 0's first loss without dropout, which each baseline must match from the same weights."""
-    rows = batches(task, 0, 0, 1)[0]
+    rows, network = batches(task, 0, 0, 1)[0], task.initial(0).state.network
+    if getattr(task.model, "dropout_in_evaluation", False):
+        network = (
+            replace(task, model=replace(task.model, dropout_in_evaluation=False)).initial(0).state.network
+        )
     images = task.images.gather(task.images.frame_indices(0, 0)[rows]) if task.images else None
-    losses = token_losses(
-        [Stack(task.initial(0).state.network, hardware.packed)], task.train_ids[rows], images
-    )
-    return float(losses.sum() / np.count_nonzero(losses))
+    totals = Stack.alone(network).call(_validation_totals, Batch(task.train_ids[rows], images=images))
+    return float(totals[0].mean())
+
+
+def _validation_totals(network: Network, batch: Batch) -> tuple[Total, ...]:
+    if network.objective is Objective.MASKED:
+        batch = batch._replace(masked_position=np.ones(len(batch.tokens), np.int32))
+    return network.validation_totals(batch, Compute())
+
+
+def _work(task: Task, seed: int, round_number: int, steps: int) -> Int[np.ndarray, "step batch time"]:
+    """Return a round's batches as a baseline takes them, with each frame's row after the tokens."""
+    order = batches(task, seed, round_number, steps)
+    frames = [task.images.frame_indices(seed, round_number)[order][..., None]] if task.images else []
+    return np.concatenate([task.train_ids[order], *frames], axis=2)
 
 
 def _start_baselines(
@@ -100,8 +117,10 @@ def _start_baselines(
 ) -> tuple[dict[str, Baseline], dict[str, str]]:
     platform, peer = hardware.local_device.platform, peer_of(task.model)
     obstacles = {
-        "the baselines cover only the paper's LSTM and CBOW, and the tanh SRN": peer is None,
-        "the baselines cover only AdamW": task.settings.optimizer != "adamw",
+        "the baselines cover only the paper's LSTM and CBOW, the tanh SRN, CVCL and the encoder-decoder": peer
+        is None,
+        "the baselines cover only AdamW, and SGD without decay": task.settings.optimizer == "muon"
+        or (task.settings.optimizer == "sgd" and task.settings.weight_decay > 0),
         "the baselines run only on a CPU or one GPU": platform != "cpu"
         and (platform != "gpu" or len(hardware.devices) > 1),
         'PyTorch is not installed: pip install ".[torch]" in the jaxchild folder': find_spec("torch") is None,
@@ -110,12 +129,15 @@ def _start_baselines(
         return {}, dict.fromkeys(_BASELINES, reasons[0])
     assert peer is not None
     weights = jax.device_get(named_arrays(task.initial(0).state.network))
-    example, device = task.train_ids[batches(task, 0, 0, 16)], "cpu" if platform == "cpu" else "cuda"
+    example, device = _work(task, 0, 0, 16), "cpu" if platform == "cpu" else "cuda"
+    # The mean comes last, where the index of no frame finds it.
+    features = np.vstack([task.images.table, task.images.features.mean]) if task.images else None
+    dropout, options = getattr(task.model, "dropout", 0.0), peer_options(task.model)
     started, missing = {}, {}
     for name, tuned in zip(_BASELINES, (False, True), strict=True):
         processes = min(seeds, usable_cores()) if tuned and device == "cpu" else 1
         threads = usable_cores() // processes
-        job = Job(peer, task.hyperparameters.dropout, task.settings, weights, tuned, device, threads, seeds)
+        job = Job(peer, dropout, task.settings, weights, tuned, device, threads, seeds, options, features)
         try:
             started[name] = stack.enter_context(closing(Baseline(job, processes, example)))
         except RuntimeError as error:

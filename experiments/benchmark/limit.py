@@ -19,6 +19,7 @@ from jaxchild.training.task import Task
 
 # AdamW reads a weight, its gradient and two moments, and writes the weight and the moments.
 _BYTES_PER_PARAMETER = 7 * 4
+_PLAIN_SGD_BYTES = 3 * 4
 # The side of a square product, and the floats in an array that no cache holds.
 _CPU_PROBES = (1024, 2**25)
 _ACCELERATOR_PROBES = (8192, 2**28)
@@ -30,20 +31,21 @@ def needed_flops(task: Task) -> float:
     sizes = {name: array.size for name, array in named_arrays(task.template.best).items()}
     batch = task.settings.batch_size
     rows = task.row_counts.mean() * batch
-    per_row = sum(size for name, size in sizes.items() if "kernel" in name)
+    per_row = sum(size for name, size in sizes.items() if "kernel" in name) * task.template.best.kernel_share
     if hasattr(task.template.best, "output_layer"):
         per_row += jax.eval_shape(lambda network: network.output_layer().weight, task.template.best).size
     if task.images:
         # The features themselves need no gradient.
         return float(
-            6 * (rows * per_row + batch * sizes["state_weight"]) + 4 * batch * sizes["project_weight"]
+            6 * (rows * per_row + batch * sizes.get("state_weight", 0)) + 4 * batch * sizes["project_weight"]
         )
     # A first step that follows a zero state needs no recurrent product.
     return float(6 * (rows * per_row - batch * sizes.get("kernel_hh", 0)))
 
 
 def needed_bytes(task: Task) -> int:
-    return _BYTES_PER_PARAMETER * task.parameters
+    is_plain = task.settings.optimizer == "sgd" and not task.settings.momentum
+    return (_PLAIN_SGD_BYTES if is_plain else _BYTES_PER_PARAMETER) * task.parameters
 
 
 @partial(jax.jit, static_argnames="compute", donate_argnames="matrix")

@@ -14,7 +14,6 @@ from jaxtyping import Int
 from jaxchild.runs.checkpoints import Checkpoints
 from jaxchild.training.hardware import Hardware
 from jaxchild.training.loop import Condition, Trainer
-from jaxchild.training.plan import epoch_order
 from jaxchild.training.plateau import Plateau
 from jaxchild.training.progress import Progress
 from jaxchild.training.task import Task
@@ -25,7 +24,7 @@ _MOST_SECONDS_OF_EPOCHS = 120
 
 def batches(task: Task, seed: int, round_number: int, steps: int) -> Int[np.ndarray, "step batch"]:
     """Return the batches of one timed round. Every contender gets the same ones."""
-    order = epoch_order(seed, round_number, len(task.train_ids), task.settings.batch_size)
+    order = task.pass_order(seed, round_number)
     return np.take(order, np.arange(steps), axis=0, mode="wrap")
 
 

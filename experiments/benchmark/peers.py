@@ -1,25 +1,35 @@
 """Which models have a peer in PyTorch, and what a PyTorch process is told to train."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from jaxchild.settings import TrainSettings
 
-# For each `model.kind`: its class in `pytorch_models`, and the settings that this class cannot vary.
-_PEERS: dict[str, tuple[str, dict[str, Any]]] = {
-    "lstm": ("LSTM", {"output_dropout": 0}),
-    "cbow": ("CBOW", {}),
-    "srn": ("SRN", {"cell": "tanh"}),
+# For each `model.kind`: its class in PyTorch, the settings that this class cannot vary, and those it takes.
+_PEERS: dict[str, tuple[str, dict[str, Any], tuple[str, ...]]] = {
+    "lstm": ("LSTM", {"output_dropout": 0}, ()),
+    "cbow": ("CBOW", {}, ()),
+    "srn": ("SRN", {"cell": "tanh"}, ()),
+    "contrastive": ("Contrastive", {}, ("temperature",)),
+    "encoder_decoder": (
+        "EncoderDecoder",
+        {},
+        ("cell", "attention", "positions", "teacher_forcing", "final_marks"),
+    ),
 }
 
 
 def peer_of(model: Any) -> str | None:
     """Return the name of the PyTorch class that computes the same as a model with these settings."""
-    name, fixed = _PEERS.get(model.kind, (None, {}))
+    name, fixed, _ = _PEERS.get(model.kind, (None, {}, ()))
     return name if all(getattr(model, key) == value for key, value in fixed.items()) else None
+
+
+def peer_options(model: Any) -> dict[str, Any]:
+    return {name: getattr(model, name) for name in _PEERS[model.kind][2]}
 
 
 @dataclass(frozen=True)
@@ -34,3 +44,6 @@ class Job:
     device: str = "cpu"
     threads: int = 1
     seeds: int = 1
+    options: Mapping[str, Any] = field(default_factory=dict)
+    features: np.ndarray | None = None
+    """For a model that sees, the stored rows and then the mean. A batch has its rows after its last token."""

@@ -1,4 +1,4 @@
-"""The LSTM, CBOW and SRN in PyTorch, written from the protocol. Each `form` computes the same loss.
+"""The LSTM, CBOW, SRN and CVCL in PyTorch, from the protocol. Each `form` computes the same loss.
 
 - "recipe": as the paper ran it, with packed sequences in the LSTM and logits on the padded batch.
 - "packed": logits on real tokens only.
@@ -31,18 +31,22 @@ def _mean_loss(
     return functional.cross_entropy(logits.flatten(0, -2), targets.flatten(), ignore_index=PAD)
 
 
+def _lstm(weights: Mapping[str, np.ndarray]) -> nn.LSTM:
+    lstm = nn.LSTM(len(weights["kernel_ih"]), len(weights["kernel_hh"]), batch_first=True)
+    lstm.load_state_dict(
+        {f"weight_{side}_l0": torch.tensor(weights[f"kernel_{side}"].T) for side in ("ih", "hh")}
+        | {f"bias_{side}_l0": torch.tensor(weights[f"bias_{side}"]) for side in ("ih", "hh")}
+    )
+    return lstm
+
+
 class LSTM(nn.Module):
     def __init__(self, weights: Mapping[str, np.ndarray], dropout: float) -> None:
         super().__init__()
-        width = weights["embedding"].shape[1]
         self.dropout = dropout
         self.embedding = nn.Parameter(torch.tensor(weights["embedding"]))
         self.output_bias = nn.Parameter(torch.tensor(weights["output_bias"]))
-        self.lstm = nn.LSTM(width, width, batch_first=True)
-        self.lstm.load_state_dict(
-            {f"weight_{side}_l0": torch.tensor(weights[f"kernel_{side}"].T) for side in ("ih", "hh")}
-            | {f"bias_{side}_l0": torch.tensor(weights[f"bias_{side}"]) for side in ("ih", "hh")}
-        )
+        self.lstm = _lstm(weights)
 
     def forward(self, tokens: Int[Tensor, "batch time"], lengths: Int[Tensor, " batch"], form: str) -> Tensor:
         """`lengths` count SOS and EOS, and lie on the CPU."""
@@ -122,3 +126,40 @@ class SRN(nn.Module):
 
     def target_count(self, tokens: Int[Tensor, "batch time"]) -> Tensor:
         return ((tokens != PAD) & (tokens != SOS) & ((tokens == SOS).cumsum(1) > 1)).sum()
+
+
+class Contrastive(nn.Module):
+    """It reads stored features in every form, where the authors run the image network at each step."""
+
+    def __init__(self, weights: Mapping[str, np.ndarray], dropout: float, temperature: float) -> None:
+        super().__init__()
+        self.dropout, self.temperature = dropout, temperature
+        self.embedding = nn.Parameter(torch.tensor(weights["embedding"]))
+        self.project_weight = nn.Parameter(torch.tensor(weights["project_weight"]))
+        self.project_bias = nn.Parameter(torch.tensor(weights["project_bias"]))
+        self.lstm = _lstm(weights) if "kernel_hh" in weights else None
+
+    def forward(
+        self,
+        tokens: Int[Tensor, "batch time"],
+        lengths: Int[Tensor, " batch"],
+        form: str,
+        images: Float[Tensor, "batch feature"],
+    ) -> Tensor:
+        words = functional.embedding(tokens, self.embedding, padding_idx=PAD)
+        pairs, counts = torch.arange(len(tokens), device=tokens.device), (tokens != PAD).sum(1)
+        if self.lstm is None:
+            texts = words.sum(1) / counts[:, None]
+        elif form in ("dense", "static"):
+            texts = self.lstm(_utterance_dropout(words, self.dropout, self.training))[0][pairs, counts - 1]
+        else:
+            words = _utterance_dropout(words, self.dropout, self.training)
+            texts = self.lstm(pack_padded_sequence(words, lengths, batch_first=True, enforce_sorted=False))[
+                1
+            ][0][0]
+        seen = functional.linear(images, self.project_weight, self.project_bias)
+        scores = functional.normalize(seen) @ functional.normalize(texts).T / self.temperature
+        return (functional.cross_entropy(scores, pairs) + functional.cross_entropy(scores.T, pairs)) / 2
+
+    def target_count(self, tokens: Int[Tensor, "batch time"]) -> int:
+        return len(tokens)

@@ -8,10 +8,12 @@ import numpy as np
 import torch
 from jaxtyping import Int
 
-from experiments.benchmark import pytorch_models
 from experiments.benchmark.peers import Job
+from experiments.benchmark.pytorch_encoder_decoder import EncoderDecoder
+from experiments.benchmark.pytorch_models import CBOW, LSTM, SRN, Contrastive
 from jaxchild.data.vocabulary import PAD
 
+_PEERS = {each.__name__: each for each in (LSTM, CBOW, SRN, Contrastive, EncoderDecoder)}
 _TRIAL_STEPS = 8
 # Seeds whose graphs replay side by side, to fill a GPU that one small model leaves mostly idle.
 _MOST_STREAMS = 8
@@ -25,27 +27,35 @@ class Learner:
     def __init__(self, job: Job, form: str) -> None:
         self.job = job
         self.form = form
-        self.model = getattr(pytorch_models, job.peer)(job.weights, job.dropout).to(job.device)
-        tuning = {"fused": True, "capturable": job.device != "cpu" and form == "static"} if job.tuned else {}
-        self.optimizer = torch.optim.AdamW(
-            self.model.parameters(),
-            job.settings.learning_rate,
-            weight_decay=job.settings.weight_decay,
-            **tuning,
-        )
+        self.model = _PEERS[job.peer](job.weights, job.dropout, **job.options).to(job.device)
+        self.features = None if job.features is None else torch.from_numpy(job.features).to(job.device)
+        settings, weights = job.settings, self.model.parameters()
+        if settings.optimizer == "sgd":
+            self.optimizer = torch.optim.SGD(
+                weights, settings.learning_rate, settings.momentum, fused=job.tuned or None
+            )
+        else:
+            tuning = (
+                {"fused": True, "capturable": job.device != "cpu" and form == "static"} if job.tuned else {}
+            )
+            self.optimizer = torch.optim.AdamW(
+                weights, settings.learning_rate, weight_decay=settings.weight_decay, **tuning
+            )
 
     def loss(self, tokens: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
         halved = self.job.settings.precision == "bfloat16"
         with torch.autocast(tokens.device.type, torch.bfloat16, enabled=halved, cache_enabled=False):
-            return self.model(tokens, lengths, self.form)
+            if self.features is None:
+                return self.model(tokens, lengths, self.form)
+            return self.model(tokens[:, :-1], lengths, self.form, self.features[tokens[:, -1]].float())
 
     def step(self, tokens: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
         self.optimizer.zero_grad(set_to_none=True)
-        loss = self.loss(tokens, lengths)
-        if self.job.settings.loss_per == "sentence":
-            (loss * self.model.target_count(tokens) / len(tokens)).backward()
-        else:
+        loss, per = self.loss(tokens, lengths), self.job.settings.loss_per
+        if per == "token":
             loss.backward()
+        else:
+            (loss * self.model.target_count(tokens) / (len(tokens) if per == "sentence" else 1)).backward()
         if self.job.settings.clip_norm:
             torch.nn.utils.clip_grad_norm_(
                 self.model.parameters(), self.job.settings.clip_norm, foreach=self.job.tuned or None
@@ -58,8 +68,9 @@ class Learner:
 
     def on_device(self, batch: Int[np.ndarray, "batch time"]) -> tuple[torch.Tensor, torch.Tensor]:
         """The tokens, padded only to the longest utterance as a collate function does, and their lengths."""
-        lengths = (batch != PAD).sum(axis=1)
-        tokens = batch if self.form == "static" else batch[:, : lengths.max()]
+        words, frames = np.split(batch, [batch.shape[1] - (self.features is not None)], axis=1)
+        lengths = (words != PAD).sum(axis=1)
+        tokens = batch if self.form == "static" else np.hstack([words[:, : lengths.max()], frames])
         return torch.tensor(tokens, dtype=torch.long).to(self.job.device), torch.tensor(lengths)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING, Any
 from jaxchild.files import replacing
 
 if TYPE_CHECKING:
+    import numpy as np
+    from jaxtyping import Float
+    from matplotlib.axes import Axes
     from matplotlib.axis import Axis
     from matplotlib.figure import Figure
 
@@ -67,6 +70,18 @@ def freeze_layout(figure: Figure) -> None:
     if engine := figure.get_layout_engine():
         engine.execute(figure)
         figure.set_layout_engine(None)
+
+
+def label_points(
+    axes: Axes, points: Float[np.ndarray, "word 2"], words: Sequence[str], colours: Sequence[str]
+) -> None:
+    """Write each word near its point, clear of the other words and points. The layout must be frozen."""
+    from textalloc import allocate
+
+    x, y = points.T
+    spacing: Look = {"margin": 0.003, "min_distance": 0.006, "max_distance": 0.25, "nbr_candidates": 600}
+    style: Look = {"textsize": 7, "textcolor": colours, "linecolor": colours, "linewidth": 0.35}
+    allocate(axes, x, y, list(words), x_scatter=x, y_scatter=y, **spacing, **style)
 
 
 def save_figure(draw: Callable[[Figure], None], title: str, png: Path, pdf: Path) -> bool:

@@ -30,11 +30,13 @@ _COLUMNS = 3
 
 
 def draw_training(figure: Figure, curves: DataFrame, baselines: DataFrame) -> None:
-    panels = {
-        "train_loss": "training loss (nats)",
+    validation = {
+        "val_exact": "validation exact match",
         "val_perplexity": f"validation {curves.measure.iloc[0]}",
-        "learning_rate": "learning rate",
     }
+    shown = [item for item in validation.items() if curves[item[0]].notna().any()]
+    second = [*shown, ("val_loss", "validation loss (nats)")][0]
+    panels = dict([("train_loss", "training loss (nats)"), second, ("learning_rate", "learning rate")])
     by_seed = {f"seed {seed}": rows for seed, rows in curves.groupby("seed")}
     legend = {name: {**style, "linestyle": "-", "markersize": 2.5} for name, style in looks(by_seed).items()}
     styles = legend

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from experiments.figures.canvas import GREY, WIDTH, Look, add_legend, freeze_layout, looks
+from experiments.figures.canvas import GREY, WIDTH, Look, add_legend, freeze_layout, label_points, looks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,7 +38,7 @@ def draw_clusters(figure: Figure, word_map: WordMap, points: Points) -> None:
     _draw_dendrogram(tree, word_map, styles)
     add_legend(figure, styles)
     freeze_layout(figure)
-    _label_points(scatter, points, words, [styles[label]["color"] for label in labels])
+    label_points(scatter, points, words, [styles[label]["color"] for label in labels])
 
 
 def draw_animacy(figure: Figure, points: Points, ratings: Mapping[str, float]) -> None:
@@ -54,7 +54,7 @@ def draw_animacy(figure: Figure, points: Points, ratings: Mapping[str, float]) -
     _frame(axes, "t-SNE")
     add_legend(figure, {"no rating": {"marker": "o", "color": "#222222", "markerfacecolor": "none"}})
     freeze_layout(figure)
-    _label_points(axes, points, list(ratings), ["#222222"] * len(points))
+    label_points(axes, points, list(ratings), ["#222222"] * len(points))
 
 
 def draw_heatmap(figure: Figure, word_map: WordMap) -> None:
@@ -79,16 +79,6 @@ def draw_heatmap(figure: Figure, word_map: WordMap) -> None:
         axes.axhline(border, color="black", linewidth=0.6)
         axes.axvline(border, color="black", linewidth=0.6)
     add_legend(figure, {label: {**style, "marker": "s"} for label, style in styles.items()})
-
-
-def _label_points(axes: Axes, points: Points, words: Sequence[str], colours: Sequence[str]) -> None:
-    """Write each word near its point, clear of the other words and points. The layout must be frozen."""
-    from textalloc import allocate
-
-    x, y = points.T
-    spacing: Look = {"margin": 0.003, "min_distance": 0.006, "max_distance": 0.25, "nbr_candidates": 600}
-    style: Look = {"textsize": 7, "textcolor": colours, "linecolor": colours, "linewidth": 0.35}
-    allocate(axes, x, y, list(words), x_scatter=x, y_scatter=y, **spacing, **style)
 
 
 def _frame(axes: Axes, title: str) -> None:

@@ -11,6 +11,7 @@ from experiments.analysis_tools.request import PUBLIC_SUITES
 from experiments.analysis_tools.results import Results
 from experiments.analysis_tools.sources import FRANK, WANG
 from experiments.analysis_tools.systems import has_corpus, run_label
+from jaxchild.config import data_settings, load_config
 from jaxchild.data.corpus import SPLITS, Corpus
 from jaxchild.runs.folder import package_versions
 from jaxchild.runs.run import Run
@@ -23,12 +24,17 @@ STATISTICS = (
     "method."
 )
 _ENDINGS = {
-    "converged": "converged (the learning rate was cut {max_cuts} times on validation plateaus)",
+    "converged": "converged ({rule})",
     "max_epochs": "stopped at the limit, epoch {max_epochs}{unconverged}",
     "max_steps": "stopped at the limit, step {max_steps}{unconverged}",
     "training": "had not finished",
     "diverged": "diverged, and went unscored",
 }
+_STALLS = (
+    "the learning rate was cut {max_cuts} times on validation plateaus",
+    "{patience} validations in a row brought no new best, at step {min_steps} or later",
+)
+_BEST = {"loss": "the lowest validation loss", "exact": "the highest validation exact match"}
 _OPTIMIZERS = {"adamw": "AdamW", "sgd": "SGD", "muon": "Muon"}
 _MOST_NAMED = 6
 
@@ -75,7 +81,9 @@ def _data(run: Run) -> str:
     text += f" Training, validation and test had {_listed(sizes)} utterances."
     rare = f"; words seen under {settings.min_count} times became <unk>" * (settings.min_count > 1)
     text += f" The vocabulary had {len(run.vocabulary):,} entries{rare}."
-    if run.config.objective.scores_sentences:
+    if "joins_targets" in described:
+        text += " Each input and its target were joined as one sentence, and every token was predicted."
+    elif not run.config.objective.answers_cues:
         text += f" Utterances were cut to {settings.max_length} tokens, counting their start and end marks."
     if features := described.get("features"):
         text += f" {features['frames']:,} frames were encoded by {features['encoder']['name']}."
@@ -112,7 +120,8 @@ def _origin(corpus: Corpus) -> Iterator[str]:
 def _model(run: Run) -> str:
     config = run.config
     settings = flatten(config.to_dict())
-    own = {key: value for key, value in settings.items() if key.startswith("model.") and key != "model.kind"}
+    unsaid = {"model.kind", *data_settings(config.architecture)}
+    own = {key: value for key, value in settings.items() if key.startswith("model.") and key not in unsaid}
     preset, changes = _nearest_preset(run)
     text = f"The {config.label} ({_assignments(own, 'model.')}) followed jaxchild's preset '{preset}'"
     text += f", except for {_assignments(changes)}." if changes else " unchanged."
@@ -129,26 +138,24 @@ def _model(run: Run) -> str:
         f"{train.weight_decay:g}, in {train.precision}."
     )
     limits = vars(train) | {"unconverged": ", before converging" * (train.schedule == "plateau")}
+    limits["rule"] = _STALLS[train.schedule == "constant"].format(**limits)
     endings = [
         f"{'the seed' if len(seeds) == 1 else 'all' if count == len(seeds) else count} "
         f"{_ENDINGS[status].format(**limits)}"
         for status, count in Counter(entry["status"] for entry in entries).items()
     ]
-    kept = "The weights of the epoch with the lowest validation loss were evaluated."
-    return f"{text} In training, {_listed(endings)}. {kept}"
+    if train.validate_every:
+        text += f" An epoch was {train.validate_every:,} steps."
+    kept = "the last epoch" if train.keep == "last" else f"the epoch with {_BEST[train.criterion]}"
+    return f"{text} In training, {_listed(endings)}. The weights of {kept} were evaluated."
 
 
 def _nearest_preset(run: Run) -> tuple[str, dict[str, Any]]:
     """The preset that the run's settings differ from least, and those differences."""
-    from jaxchild.config import load_config
-
-    settings = flatten(run.config.to_dict())
+    filled_in = {"model.feature_width", *data_settings(run.config.architecture)}
+    settings = {key: value for key, value in flatten(run.config.to_dict()).items() if key not in filled_in}
     differences = {
-        name: {
-            key: value
-            for key, value in settings.items()
-            if preset[key] not in (value, *[None] * key.endswith(".feature_width"))
-        }
+        name: {key: value for key, value in settings.items() if preset[key] != value}
         for name in run.config.architecture.presets
         for preset in [flatten(load_config(name).to_dict())]
     }
@@ -168,7 +175,7 @@ def _software(runs: Sequence[Run]) -> str:
 def _sources(runs: Sequence[Run], results: Sequence[Results]) -> Iterator[str]:
     yield f"jaxchild {package_versions()['jaxchild']}"
     for run in runs:
-        yield FRANK if run.config.architecture.generates_data else WANG
+        yield run.config.architecture.paper or (FRANK if run.config.architecture.generates_data else WANG)
         provenance = run.corpus.provenance if has_corpus(run) else {}
         yield from provenance.get("credits", ())
         if "chat" in provenance.get("formats", ()) and not run.corpus.synthetic:

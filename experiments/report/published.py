@@ -1,6 +1,7 @@
 """What the papers report for their own data, and the choices that the poster leaves open."""
 
 from experiments.analysis_tools.blocks import Table
+from jaxchild.config import Config
 
 PUBLISHED = Table(
     "Wang et al. (2023), on SAYCam-S. The Zorro row, RSA and two cloze figures are from the authors' saved "
@@ -37,3 +38,7 @@ CHOICES = Table(
     ],
     2,
 )
+
+
+def follows_the_poster(config: Config) -> bool:
+    return config.architecture.generates_data and not config.architecture.paper

@@ -9,12 +9,13 @@ from experiments.analyses import ANALYSES
 from experiments.analysis_tools.blocks import Section, Table
 from experiments.analysis_tools.notices import Notices
 from experiments.analysis_tools.results import Results
+from experiments.analysis_tools.systems import is_language_model
 from experiments.analysis_tools.tidy import Schema
 from experiments.report.headline import contrast_table, headline_table, seed_table
 from experiments.report.methods import methods_section
 from experiments.report.page import write_page
 from experiments.report.plots import already_drawn, drawn, picture_files
-from experiments.report.published import CAVEAT, CHOICES, PUBLISHED
+from experiments.report.published import CAVEAT, CHOICES, PUBLISHED, follows_the_poster
 from jaxchild.data.corpus import SYNTHETIC_NOTICE
 from jaxchild.runs.folder import REPORT
 from jaxchild.settings import flatten
@@ -39,14 +40,15 @@ def write_report(results: Results, notices: Notices, *, with_figures: bool) -> l
         if with_figures:
             sections = drawn(sections, results.folder / "figures", title, notices)
             files += picture_files(sections)
-        is_generated = run.config.architecture.generates_data
+        is_poster = follows_the_poster(run.config)
         sections = [
             Section("Summary", [headline_table(results), contrast_table(results), seed_table(results)]),
             *sections,
             Section("Skipped", notices.skipped),
-            Section("Our choices", [CHOICES])
-            if is_generated
-            else Section("Published figures", [CAVEAT, PUBLISHED]),
+            Section("Our choices", [CHOICES] * is_poster),
+            Section(
+                "Published figures", [CAVEAT, PUBLISHED] if is_language_model(run) and not is_poster else []
+            ),
             methods_section([run], [results]),
             _about(results),
         ]

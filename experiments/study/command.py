@@ -48,6 +48,12 @@ def study(
     device: options.Device = "auto",
     layout: options.Layout = "auto",
     seeds_at_once: options.SeedsAtOnce = None,
+    six_way: options.SixWay = None,
+    trials: options.Trials = None,
+    trial_encoder: options.TrialEncoder = None,
+    trial_word: options.TrialWords = None,
+    shrink_trials: options.ShrinkTrials = False,
+    media: options.Media = None,
 ) -> None:
     """Train conditions times seeds, and write tables and one report. The same command again resumes."""
     if show:
@@ -72,6 +78,12 @@ def study(
         layout=layout,
         feed=feed,
         seeds_at_once=seeds_at_once,
+        six_way=six_way or (),
+        trials=trials or (),
+        trial_encoder=trial_encoder,
+        trial_words=options.trial_words(trial_word),
+        shrink_trials=shrink_trials,
+        media=media or (),
     )
     if results.failures:
         raise typer.Exit(1)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from experiments.analysis_tools.request import File, Request
+from experiments.analysis_tools.trial_sets import check_trials
 from experiments.evaluating import check_parts
 from experiments.study.folder import StudyFolder
 from experiments.study.results import StudyResults
@@ -38,6 +39,12 @@ def study(
     feed: str = "auto",
     seeds_at_once: int | None = None,
     quiet: bool = False,
+    six_way: Sequence[File] = (),
+    trials: Sequence[File] = (),
+    trial_encoder: File | None = None,
+    trial_words: Mapping[str, str] | None = None,
+    shrink_trials: bool = False,
+    media: Sequence[File] = (),
 ) -> StudyResults:
     """Train and score a study's conditions, and compare them. The same call again resumes.
 
@@ -51,6 +58,7 @@ def study(
         check: only check everything, and print the size and the time.
         device, layout, feed, seeds_at_once: as for the `run` command.
         quiet: print nothing.
+        six_way, trials, trial_encoder, trial_words, shrink_trials, media: as for `evaluate`.
 
     Returns:
         The tables by name, ready for pandas, with the `report`, the `notices` and any `failures`.
@@ -62,8 +70,13 @@ def study(
     design, corpora = read_study(study_file(name), settings or {}), _listed(data)
     chosen, skipped = seed_list(design.seeds if seeds is None else seeds), [*design.skip, *_listed(skip)]
     request = Request.from_files(
-        [*design.pairs, *_listed(pairs)], categories, animacy, wordbank, [*design.suites, *_listed(suites)]
-    )
+        [*design.pairs, *_listed(pairs)],
+        categories,
+        animacy,
+        wordbank,
+        [*design.suites, *_listed(suites)],
+        _listed(six_way),
+    ).with_trials(_listed(trials), trial_encoder, trial_words, shrink_trials, _listed(media))
     _check_request(design, request, skipped)
     folder = StudyFolder(Path(out) if out else _default_folder(design, corpora), design)
     folder.has_one_sample &= samples is None
@@ -86,6 +99,7 @@ def study(
     with out_of_memory_explained(), jax.default_device(hardware.local_device):
         plan = plan_study(design, corpora)
         request = replace(request, suites={}) if "pairs" in skipped else with_shared_pairs(plan, request)
+        _check_trials([each.experiment for each in plan.runs], request)
         hardware = with_feed(hardware, feed, (each.experiment for each in plan.runs))
         runner = Runner(plan, folder.path, chosen, console)
         runner.check_runs()
@@ -118,6 +132,12 @@ def _check_request(design: Study, request: Request, skip: Sequence[str]) -> None
         raise InputError(
             "--wordbank needs word curves. Add --set train.probes_per_decade=8, or leave it out."
         )
+
+
+def _check_trials(experiments: Sequence[Any], request: Request) -> None:
+    matching = [each for each in experiments if each.config.architecture.matches_images]
+    for each in matching or experiments[:1]:
+        check_trials(each.config, each.described, request)
 
 
 def _default_folder(design: Study, data: Sequence[str | Corpus]) -> Path:

@@ -36,7 +36,8 @@ class Planned:
 
     @property
     def takes_pairs(self) -> bool:
-        return not self.experiment.config.architecture.generates_data
+        config, is_task = self.experiment.config, "joins_targets" in self.experiment.described
+        return config.objective.scores_sentences and not (config.architecture.generates_data or is_task)
 
     @property
     def corpus_label(self) -> str:

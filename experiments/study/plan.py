@@ -33,7 +33,10 @@ class Plan:
 
 
 def plan_study(study: Study, data: Sequence[str | Corpus]) -> Plan:
-    if data and all(each.keys.corpus or each.config.architecture.generates_data for each in study.conditions):
+    if data and all(
+        each.keys.corpus or each.keys.task or each.config.architecture.generates_data
+        for each in study.conditions
+    ):
         raise InputError(f"No condition of {study.path} would use --data. Leave it out.")
     plan, inputs, opened = Plan(study), dict[str, Input](), dict[object, Corpus]()
     for condition in study.conditions:

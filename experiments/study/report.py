@@ -9,7 +9,7 @@ from experiments.analysis_tools.results import Results
 from experiments.report.methods import STATISTICS, methods_section
 from experiments.report.page import write_page
 from experiments.report.plots import drawn, picture_files
-from experiments.report.published import CAVEAT, CHOICES, PUBLISHED
+from experiments.report.published import CAVEAT, CHOICES, PUBLISHED, follows_the_poster
 from experiments.report.run_report import side_by_side, stored_sections
 from experiments.study.estimate import size_table
 from experiments.study.figure import draw_conditions, panels_of
@@ -62,10 +62,10 @@ def write_study_report(
     for name, results in first.items() if study.details else ():
         sections += [Section(f"{name}: {each.title}", each.blocks) for each in stored_sections(results)]
     skipped = (notice for results in found.values() for notice in results.skipped if "--skip" not in notice)
-    is_generated = any(each.experiment.config.architecture.generates_data for each in plan.runs)
+    is_poster = any(follows_the_poster(each.experiment.config) for each in plan.runs)
     sections += [
         Section("Skipped", list(dict.fromkeys(skipped))),
-        Section("Our choices", [CHOICES] * is_generated),
+        Section("Our choices", [CHOICES] * is_poster),
         _methods(runner, found),
     ]
     corpora = (each.experiment.corpus for each in plan.runs)

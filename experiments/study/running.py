@@ -92,6 +92,8 @@ class Runner:
             others += [each for each in samples[place : place + 1] or samples[:1] if each in evaluated]
         if not planned.takes_pairs:
             request = replace(request, suites={}, region_suites={}, kept_pairs={}, unheard_words=[])
+        if not planned.experiment.config.architecture.matches_images:
+            request = replace(request, trials={})
         return replace(
             request,
             acquisition_ages=request.acquisition_ages if train and train.probes_per_decade else {},

@@ -12,7 +12,7 @@ import numpy as np
 from experiments.analysis_tools.held_out import HeldOut
 from experiments.analysis_tools.measures import Measure
 from experiments.analysis_tools.results import Results
-from experiments.analysis_tools.systems import System
+from experiments.analysis_tools.systems import System, is_language_model
 from experiments.analysis_tools.wording import plain
 from experiments.study.inputs import Planned
 from jaxchild.runs.run import Run
@@ -93,7 +93,7 @@ def run_scores(
     """A run's scores by metric, for the study's seeds. Without `results`, only those of validation."""
     if results is not None:
         measures, baselines = results.measures, results.baselines.get(BASELINE, {})
-    elif run.config.objective.scores_sentences:
+    elif is_language_model(run):
         validation = HeldOut(System.of(run, planned.name, cache_folder), "val")
         measure = validation.perplexity("val_perplexity", "validation perplexity")
         measures, baselines = {measure.metric: measure}, {}

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from experiments.inputs import corpus_for, features_for
 from experiments.study.spec import Condition
+from jaxchild.config import Config
 from jaxchild.data.corpus import Corpus
-from jaxchild.data.features import FOLDER, UNFINISHED_FOLDER, Features
+from jaxchild.data.features import FOLDER, UNFINISHED_FOLDER, UNTRAINED, Features
 from jaxchild.data.subsets import children_of
 from jaxchild.errors import InputError
 
@@ -26,7 +27,9 @@ def sources_of(
 ) -> list[Source]:
     config, keys = condition.config, condition.keys
     is_generated = config.architecture.generates_data
-    paths: Sequence[str | Corpus | None] = [keys.corpus] if keys.corpus or is_generated or not data else data
+    paths: Sequence[str | Corpus | None] = (
+        [keys.corpus] if keys.corpus or keys.task or is_generated or not data else data
+    )
     if len(paths) > 1 and not keys.each_child:
         raise InputError("It takes one corpus, and --data was given more than once.")
     found = []
@@ -35,6 +38,14 @@ def sources_of(
             if config.architecture.needs_images:
                 raise InputError("It needs images. Give its data as the path of a corpus with features.")
             source = Source(condition, path, None)
+        elif keys.needs_features and _lacks_untrained_features(config, path):
+            why = (
+                f"`jaxchild features {path} --untrained` makes its features"
+                if path
+                else "the demo's image network is untrained already"
+            )
+            notices.append(f"'{condition.name}' is left out: {why}.")
+            return []
         elif keys.needs_features and path and not _may_have_features(Path(path)):
             notices.append(
                 f"'{condition.name}' is left out: {path} has no image features. `jaxchild features` makes "
@@ -42,15 +53,24 @@ def sources_of(
             )
             return []
         else:
-            key = (path, config.objective, config.data) if is_generated else path
+            limit = config.architecture.input_limit(config.model) if path or keys.task else None
+            key = (
+                (path, keys.task, config.objective, config.data, limit) if is_generated or keys.task else path
+            )
             if key not in opened:
-                corpus = corpus_for(config, path)
+                corpus = corpus_for(config, path, keys.task)
                 opened[key] = _with_children_and_ages(corpus) if key is None else corpus
             source = Source(condition, opened[key], features_for(config, path, opened[key]))
         found += _by_child(source) if keys.each_child else [source]
     if keys.each_child and len(found) < 2:
         raise InputError("It compares children, and the data has one. Give --data once for each child.")
     return found
+
+
+def _lacks_untrained_features(config: Config, path: str | None) -> bool:
+    return config.architecture.wants_untrained_features(config.model) and not (
+        path and Path(path, UNTRAINED).exists()
+    )
 
 
 def _may_have_features(path: Path) -> bool:

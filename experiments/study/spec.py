@@ -9,8 +9,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from data_pipelines.srn import TASKS
 from experiments.analysis_tools.request import PUBLIC_SUITES
 from experiments.evaluating import check_parts
+from experiments.inputs import task_settings
 from experiments.study.selection import Selection, text
 from jaxchild.config import SECTIONS, Config, is_settings_file, load_config, setting_names
 from jaxchild.data.text import parse_toml, read_text
@@ -35,6 +37,7 @@ class ConditionKeys(Selection):
 
     config: str | None = text()
     corpus: str | None = text()
+    task: str | None = text()
     compare: Sequence[str] = _texts()
     each_child: bool = flag(False)
     needs_features: bool = flag(False)
@@ -157,11 +160,16 @@ def _spread(
             raise InputError('It names no model. Add a line such as: config = "lstm"')
         if keys.corpus and keys.corpus != "ud-childes":
             keys = replace(keys, corpus=_beside(folder, keys.corpus))
+        if keys.task and keys.corpus:
+            raise InputError("It has both a task and a corpus. Keep one.")
+        if keys.task and keys.task not in TASKS:
+            keys = replace(keys, task=_beside(folder, keys.task))
         preset = str(keys.config)
         preset = _beside(folder, preset) if is_settings_file(preset) else preset
         known = setting_names(load_config(preset).architecture)
         changes = {key: None if value == "none" else value for key, value in settings.items()}
         changes |= {key: value for key, value in overrides.items() if key in known}
+        changes |= task_settings(load_config(preset), keys.task)
         title = " ".join([name, *(f"{key.rpartition('.')[2]}={value}" for key, value in factors.items())])
         yield Condition(title, name, load_config(preset, changes), keys, factors)
 

@@ -1,5 +1,7 @@
 """A corpus as the ids that a model trains on and is scored on."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from jaxtyping import Int
 
@@ -10,10 +12,22 @@ from jaxchild.errors import InputError
 Ids = Int[np.ndarray, "utterance time"]
 
 
+def has_targets(corpus: Corpus) -> bool:
+    return bool(corpus.utterances) and all(each.target is not None for each in corpus.utterances)
+
+
+def encode_joined(corpus: Corpus, split: str, vocabulary: Vocabulary, max_length: int) -> Ids:
+    """Rows of SOS, the input with its cue, the target and EOS, for a causal language model."""
+    return vocabulary.encode([each.tokens + (each.target or ()) for each in corpus.split(split)], max_length)
+
+
 def encode_sentences(corpus: Corpus, split: str, vocabulary: Vocabulary, max_length: int) -> Ids:
     utterances = corpus.split(split)
     if any(utterance.target is not None for utterance in utterances):
-        raise InputError(f"'{corpus.name}' holds inputs and targets. Train it with --config srn_questions.")
+        raise InputError(
+            f"'{corpus.name}' holds inputs and targets. Train encoder_decoder, srn_questions or a causal "
+            "network, such as lstm, on it."
+        )
     return vocabulary.encode([utterance.tokens for utterance in utterances], max_length)
 
 
@@ -32,3 +46,11 @@ def encode_transformations(corpus: Corpus, split: str, vocabulary: Vocabulary, m
             "data.max_length."
         )
     return ids
+
+
+def too_long(tokens: Sequence[str], limit: int | None) -> str:
+    """Say that an input has more tokens than the model can attend to."""
+    return (
+        f"the input '{' '.join(tokens)}' has {len(tokens)} tokens, and attention covers {limit}. "
+        f"Shorten it, or train with `--set model.positions={len(tokens)}` or more."
+    )

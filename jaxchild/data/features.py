@@ -18,6 +18,8 @@ from jaxchild.files import read_versioned_json
 
 FORMAT = 1
 FOLDER, UNFINISHED_FOLDER, HEADER = "features", "features.unfinished", "features.json"
+# A folder in the corpus's own, which holds a second store: that of an untrained image network.
+UNTRAINED = "untrained"
 _FRAMES_CHECKED = 64
 
 
@@ -80,14 +82,18 @@ def store_fingerprint(path: Path, index: str) -> str:
         return hashlib.file_digest(stream, lambda: hashlib.sha256(start)).hexdigest()
 
 
-def load_features(corpus_folder: str | os.PathLike[str], corpus: Corpus) -> Features:
+def load_features(
+    corpus_folder: str | os.PathLike[str], corpus: Corpus, *, untrained: bool = False
+) -> Features:
     """Open the features of a prepared corpus, and verify them. The vectors stay on disk, mapped read-only."""
-    folder = Path(corpus_folder) / FOLDER
-    command = f"jaxchild features {corpus_folder}"
+    folder = Path(corpus_folder, UNTRAINED * untrained, FOLDER)
+    command = f"jaxchild features {corpus_folder}" + " --untrained" * untrained
     if not folder.exists():
         if folder.with_name(UNFINISHED_FOLDER).exists():
             raise InputError(f"The features of {corpus_folder} are unfinished. Run `{command}` as before.")
-        raise InputError(f"{corpus_folder} has no image features. Make them with: {command}")
+        raise InputError(
+            f"{corpus_folder} has no {'untrained ' * untrained}image features. Make them with: {command}"
+        )
     header = read_versioned_json(folder / HEADER, "feature store", FORMAT)
     cure = f"Make them again with: {command} --overwrite"
     if header.get("corpus") != scene_fingerprint(corpus):

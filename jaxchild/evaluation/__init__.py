@@ -1,4 +1,4 @@
-"""The analyses of both papers, for any model. They take arrays, words or a scoring function, and no JAX."""
+"""The analyses of the papers, for any model. They take arrays, words or a scoring function, and no JAX."""
 
 from jaxchild.evaluation.acquisition import acquisition_step, compare_acquisition
 from jaxchild.evaluation.blanks import top_fillers
@@ -28,13 +28,17 @@ from jaxchild.evaluation.pairs import score_pairs, select_pairs
 from jaxchild.evaluation.power import holm, seeds_needed
 from jaxchild.evaluation.region_suites import read_region_suite
 from jaxchild.evaluation.regions import judge_regions, score_regions
+from jaxchild.evaluation.reinflection import judge_tense
 from jaxchild.evaluation.scoring import sentence_scorer
+from jaxchild.evaluation.six_way import read_six_way, score_six_way, six_way_items
 from jaxchild.evaluation.suites import Suite, read_suite
 from jaxchild.evaluation.transformations import exact_match, judge_question
+from jaxchild.evaluation.trials import Trial, make_trials, read_trials, score_trials
 from jaxchild.evaluation.word_sets import choose_words
 
 __all__ = [
     "Suite",
+    "Trial",
     "acquisition_step",
     "animacy",
     "check_comparable",
@@ -48,10 +52,12 @@ __all__ = [
     "holm",
     "judge_question",
     "judge_regions",
+    "judge_tense",
     "loss_by_class",
     "loss_by_word",
     "loss_differences",
     "make_clozes",
+    "make_trials",
     "mean_score",
     "nearest_neighbours",
     "objection_pairs",
@@ -60,16 +66,21 @@ __all__ = [
     "read_animacy",
     "read_categories",
     "read_region_suite",
+    "read_six_way",
     "read_suite",
+    "read_trials",
     "rsa",
     "rsa_between",
     "score_clozes",
     "score_objection",
     "score_pairs",
     "score_regions",
+    "score_six_way",
+    "score_trials",
     "seeds_needed",
     "select_pairs",
     "sentence_scorer",
+    "six_way_items",
     "top_fillers",
     "tsne",
     "write_word2vec",

@@ -10,15 +10,13 @@ import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 from jaxchild.models.contract import SHUFFLED_FRAMES, TEXT_ONLY, ModelSettings, register
+from jaxchild.models.grounding import unit
 from jaxchild.models.lstm import LSTM, LSTMSettings
 from jaxchild.models.network import Batch, uniform_weight
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.matmul import affine
 from jaxchild.ops.recurrence import State
 from jaxchild.settings import choice, whole
-
-# PyTorch's `normalize` never divides by less.
-_SMALLEST_NORM = 1e-12
 
 
 @dataclass(frozen=True)
@@ -61,8 +59,7 @@ class CaptioningLSTM(LSTM):
         if batch.images is None:
             raise ValueError("A captioning model needs an image for each utterance.")
         images = jnp.asarray(batch.images, jnp.float32)
-        seen = affine(images, self.project_weight[...], self.project_bias[...], compute)
-        seen /= jnp.sqrt(jnp.maximum((seen**2).sum(axis=1, keepdims=True), _SMALLEST_NORM**2))
+        seen = unit(affine(images, self.project_weight[...], self.project_bias[...], compute))
         return State(
             *jnp.split(affine(seen, self.state_weight[...], self.state_bias[...], compute), 2, axis=1)
         )

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, ClassVar, TypeVar
 
-from jaxchild.data.vocabulary import EOS, PAD, SOS
+from jaxchild.data.corpus import SPLITS, Corpus
+from jaxchild.data.vocabulary import EOS, PAD, SOS, Vocabulary
 from jaxchild.settings import DataSettings, TrainSettings
 
 # The names of controls, and of their folders in a run.
@@ -19,6 +20,7 @@ class Objective(StrEnum):
     CBOW = "cbow"
     MASKED = "masked"
     TRANSFORMATION = "transformation"
+    CONTRASTIVE = "contrastive"
 
     @property
     def predicts_next_word(self) -> bool:
@@ -27,8 +29,18 @@ class Objective(StrEnum):
 
     @property
     def scores_sentences(self) -> bool:
-        """False for a model that reads an input and writes a target."""
-        return self is not Objective.TRANSFORMATION
+        """Whether it is a language model of any kind."""
+        return self not in (Objective.TRANSFORMATION, Objective.CONTRASTIVE)
+
+    @property
+    def answers_cues(self) -> bool:
+        """Whether it reads an input and writes a target, and can do nothing else."""
+        return self is Objective.TRANSFORMATION
+
+    @property
+    def predicts_tokens(self) -> bool:
+        """False for a model that has no logits and no perplexity."""
+        return self is not Objective.CONTRASTIVE
 
     @property
     def measure(self) -> str:
@@ -66,6 +78,14 @@ class Model:
     """Whether its corpus is generated from its `data.` settings."""
     needs_images: ClassVar[bool] = False
     """Whether it sees an image with each utterance. Its settings then have `frames` and `feature_width`."""
+    matches_images: ClassVar[bool] = False
+    """Whether it puts utterances and images in one space, by its `text_vectors` and `image_vectors`."""
+    shuffled_splits: ClassVar[tuple[str, ...]] = SPLITS
+    """The splits whose frames `model.frames` shuffles."""
+    validates_exact: ClassVar[bool] = False
+    """Whether its validation counts exact matches, as `train.criterion=exact` needs."""
+    paper: ClassVar[str | None] = None
+    """What to cite for it, if not one of the two papers that jaxchild began with."""
     dropout_settings: ClassVar[tuple[str, ...]] = ()
     """The settings whose values reach it through `Dropout`, and so may differ from seed to seed."""
 
@@ -74,6 +94,31 @@ class Model:
     @classmethod
     def check(cls, settings: Any, train: TrainSettings | None, data: Any) -> None:
         """Raise `InputError` for settings that are each allowed but do not go together."""
+
+    @classmethod
+    def recipe_for(cls, settings: Any, train: TrainSettings) -> TrainSettings:
+        """Return the recipe with any change that these settings call for."""
+        return train
+
+    @classmethod
+    def for_data(cls, settings: Any, corpus: Corpus, vocabulary: Vocabulary) -> Any:
+        """Return the settings with their `from_data` fields filled in."""
+        return settings
+
+    @classmethod
+    def wants_untrained_features(cls, settings: Any) -> bool:
+        """For a model that sees, whether its images should have passed through an untrained network."""
+        return False
+
+    @classmethod
+    def variant(cls, settings: Any) -> str | None:
+        """Its name among the models of `paper`."""
+        return None
+
+    @classmethod
+    def input_limit(cls, settings: Any) -> int | None:
+        """The most tokens in an input with its cue, which `model.positions` sets, or None for any number."""
+        return None
 
     @classmethod
     def controls(cls, settings: Any) -> dict[str, ModelSettings]:

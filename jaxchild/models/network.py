@@ -8,7 +8,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxchild.data.vocabulary import PAD
+from jaxchild.data.vocabulary import EOS, PAD, SOS
 from jaxchild.models.contract import Model, Objective
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows
@@ -49,8 +49,26 @@ class Losses(NamedTuple):
         before_first = ((0, 0), (1, 0))
         return cls(jnp.pad(values, before_first), jnp.pad(is_target, before_first))
 
+    def total(self) -> "Total":
+        return Total(self.values.sum(), self.is_target.sum().astype(self.values.dtype))
+
     def mean(self) -> Float[Array, ""]:
-        return self.values.sum() / jnp.maximum(self.is_target.sum(), 1).astype(self.values.dtype)
+        return self.total().mean()
+
+    def of_words(self, tokens: Tokens) -> "Losses":
+        """Leave out SOS and EOS, as perplexities do."""
+        is_word = self.is_target & (tokens != SOS) & (tokens != EOS)
+        return Losses(jnp.where(is_word, self.values, 0.0), is_word)
+
+
+class Total(NamedTuple):
+    """A sum over a batch, and the number of its terms."""
+
+    sum: Float[Array, ""]
+    terms: Float[Array, ""]
+
+    def mean(self) -> Float[Array, ""]:
+        return self.sum / jnp.maximum(self.terms, 1)
 
 
 class OutputLayer(NamedTuple):
@@ -82,6 +100,8 @@ class Network(Model, nnx.Module):
 
     packs_rows: ClassVar[bool] = False
     """Whether `losses` goes through `pack`, and so gains from buckets and lanes."""
+    kernel_share: ClassVar[float] = 1.0
+    """The share of its kernels that a row passes through, from which a step's cost is estimated."""
     operands: ClassVar[tuple[str, ...]] = ()
     """The parameters that products read. In bfloat16, the optimiser's pass leaves them rounded."""
 
@@ -100,6 +120,23 @@ class Network(Model, nnx.Module):
 
     def losses(self, batch: Batch, compute: Compute, dropout: Dropout | None = None) -> Losses:
         """Return each token's loss. `dropout` means training; a rate that the settings put at 0 stays off."""
+        raise NotImplementedError
+
+    def training_loss(self, batch: Batch, compute: Compute, dropout: Dropout | None) -> Total:
+        return self.losses(batch, compute, dropout).total()
+
+    def validation_totals(self, batch: Batch, compute: Compute) -> tuple[Total, ...]:
+        """Return the loss; then, if it predicts tokens, that of the words alone; then any exact matches."""
+        losses = self.losses(batch, compute)
+        return losses.total(), losses.of_words(batch.tokens).total()
+
+    @classmethod
+    def validation_batches(cls, ids: Int[np.ndarray, "row time"]) -> Int[np.ndarray, "batches rows"] | None:
+        """Return the rows to validate together, with -1 for none, or None if any batches will do."""
+        return None
+
+    def answers(self, inputs: Tokens, longest: int, compute: Compute) -> Int[Array, "batch longest"]:
+        """For a model that answers cues: what it writes, greedily, after SOS and an input. EOS ends it."""
         raise NotImplementedError
 
     def with_operands(self, operands: dict[str, Array]) -> "Network":
@@ -141,7 +178,7 @@ class CausalNetwork(Network):
 
     def losses(self, batch: Batch, compute: Compute, dropout: Dropout | None = None) -> Losses:
         tokens = jnp.asarray(batch.tokens)
-        packing = pack(self.row_counts(tokens), tokens.shape[1] - 1, compute, batch.first_rows)
+        packing = pack((tokens[:, 1:] != PAD).sum(-1), tokens.shape[1] - 1, compute, batch.first_rows)
         rows = self.states(batch, packing, compute, dropout)
         values = self.output_layer().losses(rows, tokens[:, 1:], packing, compute)
         return Losses.of_next_tokens(values, packing.is_filled)
@@ -150,6 +187,11 @@ class CausalNetwork(Network):
 def every_token(tokens: Tokens) -> Packing:
     """Lay out every token that is not padding, the last one too."""
     return pack((jnp.asarray(tokens) != PAD).sum(-1), tokens.shape[1], Compute())
+
+
+def in_rows_of(order: Int[np.ndarray, " row"], size: int) -> Int[np.ndarray, "batches rows"]:
+    """Cut `order` into batches, and fill the last with -1."""
+    return np.pad(order, (0, -len(order) % size), constant_values=-1).reshape(-1, size)
 
 
 def single_tokens(rows: int) -> Packing:

@@ -158,6 +158,12 @@ class SRN(_LocalistNetwork):
             jnp.pad(jnp.where(is_target, values, 0.0), before_first), jnp.pad(is_target, before_first)
         )
 
+    def answers(self, inputs: Tokens, longest: int, compute: Compute) -> Int[Array, "batch longest"]:
+        """It is not shown what it has written."""
+        shown, cues = jnp.pad(inputs[:, 1:], ((0, 0), (0, longest))), (inputs != PAD).sum(axis=1) - 2
+        written = self.output_layer().logits(self._every_step(shown)).argmax(axis=2) + self.first_id
+        return jnp.take_along_axis(written, cues[:, None] + jnp.arange(longest)[None], axis=1)
+
     def word_vectors(self) -> None:
         return None
 

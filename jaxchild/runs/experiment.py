@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxchild.config import Config
 from jaxchild.data.corpus import SPLITS, Corpus
+from jaxchild.data.encoding import has_targets
 from jaxchild.data.features import Features
 from jaxchild.data.vocabulary import SPECIAL_WORDS, Vocabulary
 from jaxchild.errors import InputError
@@ -40,20 +41,31 @@ class Experiment:
                 raise InputError(f"The corpus '{corpus.name}' has no {name} utterances. Add transcripts.")
         self.corpus = corpus
         self.origin = origin or describe_origin()
-        self.vocabulary = vocabulary or config.vocabulary_of(corpus)
+        config, self.vocabulary = config.for_data(corpus, vocabulary)
         if len(self.vocabulary) == len(SPECIAL_WORDS):
             raise InputError(
                 f"No word occurs {config.data.min_count} times in the training split of '{corpus.name}'. "
                 "Add transcripts, or lower data.min_count."
             )
         self.described = describe_corpus(corpus, self.vocabulary)
+        if config.objective.scores_sentences and has_targets(corpus):
+            self.described["joins_targets"] = True
         self.images = None
         if config.architecture.needs_images:
             if features is None:
                 raise InputError(
                     f"{config.name} needs images. Give features=data_pipelines.open_features(...)."
                 )
-            self.images = Images.of(features, corpus, config.model.frames)
+            if config.architecture.wants_untrained_features(config.model) != (
+                "untrained" in features.encoder
+            ):
+                raise InputError(
+                    "model.image_network=untrained, of contrastive and joint, and the features of "
+                    "open_features(..., untrained=True) go together. Give both or neither."
+                )
+            self.images = Images.of(
+                features, corpus, config.model.frames, config.architecture.shuffled_splits
+            )
             config = replace(config, model=_with_feature_width(config.model, len(features.mean)))
             self.described["features"] = _describe_images(self.images)
         self.config = config

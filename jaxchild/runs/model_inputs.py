@@ -3,7 +3,8 @@
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxchild.data.vocabulary import PAD, SOS, Vocabulary
+from jaxchild.data.encoding import too_long
+from jaxchild.data.vocabulary import EOS, PAD, SOS, Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.models.contract import Model
 
@@ -28,6 +29,11 @@ def checked_ids(model: Model, vocabulary: Vocabulary, ids: Ids, shortest: int = 
             f"A sentence has more than the {longest - 2} tokens that this model can take. Shorten it, or "
             f"train with `--set model.positions={(ids != PAD).sum(axis=1).max()}` or more."
         )
+    if limit := model.input_limit(model.settings):
+        lengths = (np.cumsum(np.isin(ids[:, 1:], (PAD, SOS, EOS)), axis=1) == 0).sum(axis=1)
+        for row in np.flatnonzero(lengths > limit):
+            words = [vocabulary.words[word] for word in ids[row, 1 : 1 + lengths[row]]]
+            raise InputError(f"In row {row + 1}, {too_long(words, limit)}")
     return ids
 
 

@@ -13,11 +13,18 @@ from jaxchild.runs.waves import waves
 HELD_OUT = SPLITS[1:]
 
 
+def learns_a_task(run: Run) -> bool:
+    """Whether the run was trained on inputs and targets, as any model that answers cues is."""
+    return run.config.objective.answers_cues or "joins_targets" in run.results["corpus"]
+
+
 def record_perplexities(run: Run, splits: Sequence[str] = HELD_OUT) -> bool:
     """Score the finished seeds that lack a perplexity on any of `splits`. Say whether there were any."""
+    if not run.config.objective.predicts_tokens:
+        return False
     scores_sentences = run.config.objective.scores_sentences
     # A transformation's test split mixes sets that must be read apart.
-    names = {split: f"{split}_perplexity" for split in splits if scores_sentences or split == "val"}
+    names = {split: f"{split}_perplexity" for split in splits if split == "val" or not learns_a_task(run)}
     seeds = [
         entry["seed"]
         for entry in run.results["seeds"]

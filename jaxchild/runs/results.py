@@ -67,8 +67,12 @@ def write_progress(
         for seed in ordered
     ]
     table = io.StringIO()
-    rows = ((seed.seed, *record, corpus["synthetic"]) for seed in ordered for record in seed.curve)
-    csv.writer(table, lineterminator="\n").writerows([("seed", *EpochRecord._fields, "synthetic"), *rows])
+    has_exact = any(record.val_exact is not None for seed in ordered for record in seed.curve)
+    names = [name for name in EpochRecord._fields if has_exact or name != "val_exact"]
+    rows = (
+        (seed.seed, *record[: len(names)], corpus["synthetic"]) for seed in ordered for record in seed.curve
+    )
+    csv.writer(table, lineterminator="\n").writerows([("seed", *names, "synthetic"), *rows])
     write_text(folder / "curves.csv", table.getvalue())
     described = {"format": RUN_FORMAT, "config": config, "corpus": corpus, "seeds": entries}
     write_results(folder, described | {"curves_checksum": file_checksum(folder / "curves.csv")})
@@ -81,7 +85,11 @@ def read_curves(folder: Path, results: Mapping[str, Any]) -> list[dict[str, Any]
         text, checksum = path.read_text(encoding="utf-8"), file_checksum(path)
         rows = [
             {name: int(row[name]) for name in ("seed", "epoch", "step")}
-            | {name: float(row[name]) if row[name] else None for name in EpochRecord._fields[2:]}
+            | {
+                name: float(row[name]) if row[name] else None
+                for name in EpochRecord._fields[2:]
+                if name in row
+            }
             for row in csv.DictReader(io.StringIO(text))
         ]
         # Without a checksum, a file that was cut short still shows.

@@ -47,7 +47,7 @@ def train(
         seeds: how many, counted from 0, or which.
         settings: changes to the config, such as `{"model.width": 256}`.
         features: for a model that sees, what `data_pipelines.open_features` gives.
-        controls: whether such a model is also trained on text only and on shuffled frames.
+        controls: whether such a model's controls, such as shuffled frames, are trained too.
         device: auto, cpu, gpu or tpu.
         layout: auto, packed or padded.
         seeds_at_once: the most seeds to train together. By default, what fits.
@@ -64,7 +64,9 @@ def train(
         raise InputError(f"corpus must be a Corpus. Give data_pipelines.open_corpus({corpus!r:.80}).")
     chosen, resolved = seed_list(seeds), load_config(config, settings)
     if features is not None and not resolved.architecture.needs_images:
-        raise InputError(f"{resolved.name} sees no images. Leave features out, or use captioning_lstm.")
+        raise InputError(
+            f"{resolved.name} sees no images. Leave features out, or use captioning_lstm or contrastive."
+        )
     call = (
         f"jaxchild.train({str(config)!r}, <corpus {corpus.name!r}>, out={str(out)!r}, "
         f"seeds={seeds if isinstance(seeds, int | range) else chosen!r}, settings={dict(settings or {})!r})"

@@ -58,7 +58,7 @@ class TrainedModel:
 
     @property
     def objective(self) -> Objective:
-        """A string: causal, cbow, masked or transformation. Only causal losses sum to a log-probability."""
+        """A string: causal, cbow, masked, transformation or contrastive."""
         return self.network.objective
 
     @property
@@ -77,6 +77,7 @@ class TrainedModel:
         Returns:
             Each id's loss in nats, and 0 where the model predicts nothing.
         """
+        self._check_predicts_tokens()
         return self._wave().token_losses(ids, images)[0]
 
     def score(self, sentences: Sequence[Sentence], images: Images | None = None) -> list[SentenceScore]:
@@ -132,6 +133,7 @@ class TrainedModel:
         Example:
             >>> model.logits(model.vocabulary.encode([["where", "is", "the"]]))[0, 3].argmax()
         """
+        self._check_predicts_tokens()
         ids = self._checked(ids)
         if not len(ids):
             return np.zeros((*ids.shape, len(self.vocabulary)), np.float32)
@@ -214,8 +216,7 @@ class TrainedModel:
 
     def cloze_search(self, image: Image | None = None) -> BlankSearch:
         """Return what `score_clozes` and `top_fillers` take in place of a scorer. It is far faster."""
-        if not self.objective.scores_sentences:
-            raise InputError("This model answers cues, and fills no blanks. Use `transform`.")
+        self._check_scores_sentences()
         seen = None if image is None else self._checked_images(np.asarray(image)[None], 1)
         return _ClozeSearch(
             Wave.of_one(self.network, self.vocabulary, self.default_image if seen is None else seen[0])
@@ -224,22 +225,78 @@ class TrainedModel:
     def transform(self, inputs: Sequence[Sentence], max_words: int | None = None) -> list[tuple[str, ...]]:
         """Return the answer to each input, whose last token is the cue.
 
-        An answer ends at the end mark, or after `max_words`: by default, three more than the longest input.
-        """
-        if self.objective.scores_sentences:
-            raise InputError("Only srn_reversal and srn_questions answer cues. Use `score`.")
-        from jaxchild.scoring.outputs import answers
+        Each word is the likeliest at its step. An answer ends at the end mark, or after `max_words`: by
+        default, three more than the longest input. A causal network goes on from the cue.
 
+        Example:
+            >>> model.transform(["my yak does giggle . quest"])
+        """
+        if not (self.objective.answers_cues or self.objective.predicts_next_word) or self.network.is_baseline:
+            raise InputError("Only an SRN, an encoder-decoder or a causal network can answer cues.")
         ids = self._encoded(inputs)
         if (ids[:, 1] == EOS).any():
             raise InputError("An input is empty. Each needs at least its cue.")
-        written = answers(self.network, ids, max_words or ids.shape[1] + 1) if len(ids) else []
-        return [tuple(self.vocabulary.words[word] for word in answer) for answer in written]
+        return self._wave().answers(ids, max_words or ids.shape[1] + 1)[0] if len(ids) else []
+
+    def text_vectors(self, sentences: Sequence[Sentence]) -> Float[np.ndarray, "sentence width"]:
+        """Return each utterance's unit vector, in the space that it shares with images.
+
+        Example:
+            >>> model.text_vectors(["look at the ball !"]) @ model.image_vectors(features).T
+        """
+        return self._vectors(self._encoded(sentences))
+
+    def word_vectors(self, words: Sequence[str]) -> Float[np.ndarray, "word width"]:
+        """Return each word's unit vector. As in a trial, it goes in alone, without SOS or EOS.
+
+        Example:
+            >>> model.word_vectors(["ball", "car"]).shape
+            (2, 512)
+        """
+        if isinstance(words, str):
+            raise InputError(f"Give a list of words, such as [{words!r}].")
+        if unknown := [word for word in words if word not in self.vocabulary]:
+            raise InputError(f"The vocabulary lacks {', '.join(map(repr, unknown[:10]))}. Leave those out.")
+        return self._vectors(np.array([self.vocabulary.id(word) for word in words], np.int32)[:, None])
+
+    def image_vectors(self, images: Images) -> Float[np.ndarray, "image width"]:
+        """Return each image's unit vector, given its features from the run's own image network.
+
+        Example:
+            >>> model.image_vectors(run.images("test")).shape
+            (170, 512)
+        """
+        self._check_matches_images()
+        return self._wave().image_vectors(images)[0]
+
+    def similarities(self, words: Sequence[str], images: Images) -> Float[np.ndarray, "word image"]:
+        """Return the cosine of each word with each image.
+
+        Example:
+            >>> model.similarities(["ball", "car"], run.images("test")).argmax(axis=1)
+        """
+        return self.word_vectors(words) @ self.image_vectors(images).T
+
+    def _vectors(self, ids: Ids) -> Float[np.ndarray, "sentence width"]:
+        self._check_matches_images()
+        return self._wave().text_vectors(ids)[0]
+
+    def _check_matches_images(self) -> None:
+        if not self.network.matches_images:
+            raise InputError("This model has no vectors for images. Use a run of contrastive or joint.")
+
+    def _check_scores_sentences(self) -> None:
+        if self.objective.answers_cues:
+            raise InputError("This model answers cues, and does not score sentences. Use `transform`.")
+        self._check_predicts_tokens()
+
+    def _check_predicts_tokens(self) -> None:
+        if not self.objective.predicts_tokens:
+            raise InputError("This model predicts no words. Use `similarities`, or a run of joint.")
 
     def _sentence_losses(self, ids: Ids, images: Images | None) -> tuple[np.ndarray, np.ndarray]:
         """Each token's loss, and whether the model predicts it."""
-        if not self.objective.scores_sentences:
-            raise InputError("This model answers cues, and does not score sentences. Use `transform`.")
+        self._check_scores_sentences()
         return self.token_losses(ids, images), ~np.isin(ids, self.objective.unpredicted)
 
     def _outputs(self, method: str, ids: Ids, images: Images | None) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jaxtyping import Float
 
-from jaxchild.data.vocabulary import Vocabulary
+from jaxchild.data.vocabulary import EOS, Vocabulary
 from jaxchild.evaluation.blanks import Blank, Judge
 from jaxchild.evaluation.scoring import Sentence, summed_losses
 from jaxchild.runs.model_inputs import Ids, Image, Images, checked_ids, checked_images
@@ -66,6 +66,30 @@ class Wave:
     def sentence_losses(self, sentences: Sequence[Sentence]) -> Float[np.ndarray, "seed sentence"]:
         """Return each sentence's summed loss. However many they are, few tokens' losses are held at once."""
         return summed_losses(self.token_losses, self.vocabulary, sentences, len(self.seeds))
+
+    def answers(self, ids: Ids, longest: int) -> list[list[tuple[str, ...]]]:
+        """Return what each seed writes after each input, up to an end or `longest` words."""
+        from jaxchild.scoring.decoding import answers
+
+        written = answers(self.stacks, checked_ids(self.model, self.vocabulary, ids), longest)
+        lengths = (np.cumsum(written == EOS, axis=2) == 0).sum(axis=2).tolist()
+        return [
+            [tuple(row[:length]) for row, length in zip(own.tolist(), counts, strict=True)]
+            for own, counts in zip(np.array(self.vocabulary.words, object)[written], lengths, strict=True)
+        ]
+
+    def text_vectors(self, ids: Ids) -> Float[np.ndarray, "seed sentence width"]:
+        """Return the unit vector of each row, which need not have SOS or EOS."""
+        from jaxchild.scoring.vectors import vectors
+
+        return vectors(self.stacks, "text_vectors", ids)
+
+    def image_vectors(self, images: Images) -> Float[np.ndarray, "seed image width"]:
+        from jaxchild.scoring.vectors import vectors
+
+        checked = checked_images(self.model, None, images, len(images))
+        assert checked is not None
+        return vectors(self.stacks, "image_vectors", checked)
 
     def verdicts(
         self,

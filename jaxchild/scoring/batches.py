@@ -58,6 +58,20 @@ def plan_scoring(
     )
 
 
+def plan_given_batches(
+    network: Network,
+    ids: Int[np.ndarray, "sentence time"],
+    members: Int[np.ndarray, "batches rows"],
+    packed: bool,
+    images: Images | None = None,
+) -> ScoringPlan:
+    """For a model that says which rows go together."""
+    tokens = np.where(members[..., None] >= 0, ids[members], PAD).astype(np.int32)
+    capacity = int(np.max(network.row_counts(tokens).sum(axis=1))) + 1
+    batches = Batch(tokens, images=None if images is None else images[members])
+    return ScoringPlan(batches, members, Compute((capacity,) if packed else ()))
+
+
 def batch_width(network: Network, lengths: Rows, is_close: bool = False) -> Rows:
     """Return the width to pad each length to. Each width compiles once, so close ones suit only much work."""
     widths = np.array([*(_CLOSE_WIDTHS if is_close else ()), *_WIDTHS])

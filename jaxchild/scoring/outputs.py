@@ -1,4 +1,4 @@
-"""A network's logits and hidden states for any number of sentences, and what is read off them."""
+"""A network's logits and hidden states for any number of sentences."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,7 +7,6 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxchild.data.vocabulary import EOS, PAD, SOS
 from jaxchild.models.network import Network
 
 Ids = Int[np.ndarray, "sentence time"]
@@ -34,15 +33,3 @@ def in_batches(
         values = _call(network, tokens, None if images is None else images[rows], method)
         kept = np.asarray(values)[: len(ids) - start, :time]
         yield np.pad(kept, ((0, 0), (0, time - kept.shape[1]), (0, 0)))
-
-
-def answers(network: Network, inputs: Ids, longest: int) -> list[list[int]]:
-    """Return the likeliest id at each step after the cue, up to the first end mark or `longest` ids.
-
-    `inputs` are rows of SOS, an input with its cue, and EOS. The network is not shown what it has written.
-    """
-    rows = np.pad(np.where(inputs == EOS, SOS, inputs), ((0, 0), (0, longest)))
-    written = np.concatenate([logits.argmax(axis=-1) for logits in in_batches(network, "__call__", rows)])
-    starts = (inputs != PAD).sum(axis=1) - 1
-    cut = ([*row[at : at + longest], EOS] for row, at in zip(written.tolist(), starts, strict=True))
-    return [row[: row.index(EOS)] for row in cut]

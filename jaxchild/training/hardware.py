@@ -114,7 +114,7 @@ def bytes_per_seed(task: Task) -> int:
 
     def pullback(network: jax.Array) -> object:
         return jax.vjp(
-            lambda net: net.losses(batch, Compute(), Dropout(jax.random.key(0), 0.5, 0.5)).mean(), network
+            lambda net: net.training_loss(batch, Compute(), Dropout(jax.random.key(0), 0.5, 0.5)).sum, network
         )[1]
 
     saved = sum(leaf.size * 4 for leaf in jax.tree.leaves(jax.eval_shape(pullback, task.template.best)))

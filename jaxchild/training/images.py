@@ -26,8 +26,8 @@ class Images:
     spans: dict[str, Spans]
 
     @classmethod
-    def of(cls, features: Features, corpus: Corpus, frames: str) -> "Images":
-        """`frames` is the setting `model.frames`."""
+    def of(cls, features: Features, corpus: Corpus, frames: str, moved: Sequence[str] = SPLITS) -> "Images":
+        """`frames` is the setting `model.frames`, and `moved` the splits that it applies to."""
         splits = np.array([utterance.split for utterance in corpus.utterances])
         spans = {name: features.spans[splits == name] for name in SPLITS}
         for name, own in spans.items():
@@ -38,9 +38,9 @@ class Images:
                 )
         if frames != "aligned":
             by_session = frames == "shuffled_in_session"
-            shuffled = {name: _shuffled(spans[name], corpus.split(name), by_session) for name in SPLITS}
+            shuffled = {name: _shuffled(spans[name], corpus.split(name), by_session) for name in moved}
             _check_shuffle(spans, shuffled, frames)
-            spans = shuffled
+            spans |= shuffled
         return cls(features, spans)
 
     @property
@@ -85,7 +85,7 @@ def _shuffled(spans: Spans, utterances: Sequence[Utterance], by_session: bool) -
 def _check_shuffle(before: dict[str, Spans], after: dict[str, Spans], frames: str) -> None:
     """A session with one utterance in a split, or with one image, cannot be shuffled."""
     kept = {
-        name: (after[name] == spans).all(axis=1)[spans[:, 1] > 0].mean() for name, spans in before.items()
+        name: (before[name] == spans).all(axis=1)[spans[:, 1] > 0].mean() for name, spans in after.items()
     }
     split = max(kept, key=lambda name: kept[name])
     problem = f"With model.frames={frames}, {kept[split]:.0%} of the {split} utterances keep their own frames"

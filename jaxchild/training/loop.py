@@ -18,7 +18,7 @@ from jaxchild.training import hosts
 from jaxchild.training.background import BackgroundWriter
 from jaxchild.training.plan import log_spaced_steps
 from jaxchild.training.planner import Planner
-from jaxchild.training.progress import Progress
+from jaxchild.training.progress import Progress, Validation
 from jaxchild.training.seed_axis import Orders, SeedAxis
 from jaxchild.training.step import Hyperparameters, Snapshot
 from jaxchild.training.task import Task
@@ -117,8 +117,8 @@ class Trainer:
             sums = self._axis.validate().sum(axis=1, dtype=np.float64)
             means = np.column_stack([losses.mean(axis=1, dtype=np.float64), sums[..., 0] / sums[..., 1]])
             live = [
-                seed.after_epoch(orders.shape[1], train, val, val_words, self._task.settings)
-                for seed, (train, val, val_words) in zip(live, means.tolist(), strict=True)
+                seed.after_epoch(orders.shape[1], train, Validation(*validation), self._task.settings)
+                for seed, (train, *validation) in zip(live, means.tolist(), strict=True)
             ]
             self._axis.keep_best([seed.key for seed in live if seed.best_epoch == seed.epoch])
         return live

@@ -139,7 +139,7 @@ class MeshSeeds:
 
         return self._feed.chunks(chunks(own, self.steps_per_call)[0], send)
 
-    def validate(self) -> Float[np.ndarray, "seed batches 2 2"]:
+    def validate(self) -> Float[np.ndarray, "seed batches measure 2"]:
         batches, compute = self._validation
         sums = programs.validate(self._stack.state.network, batches, self._group, compute, self._mesh)
         return _to_host(sums)[list(self._slot_of.values())]

@@ -62,7 +62,7 @@ def train(
 @partial(jax.jit, static_argnames=("group", "compute", "mesh"))
 def validate(
     networks: Network, batches: Batch, group: int, compute: Compute, mesh: Mesh
-) -> Float[Array, "slot batches 2 2"]:
+) -> Float[Array, "slot batches measure 2"]:
     def on_device(networks: Network, batches: Batch) -> Array:
         sums = partial(validation_sums, batches=batches, compute=compute)
         return lax.map(sums, networks, batch_size=None if compute.packed else group)

@@ -70,6 +70,8 @@ def _adam(gradient: Array, moments: Moments, _: TrainSettings, nesterov: bool = 
 
 
 def _sgd(gradient: Array, moments: Moments, settings: TrainSettings) -> Arrays:
+    if not settings.momentum:
+        return gradient, moments.mu, moments.nu
     direction, state = optax.trace(settings.momentum).update(gradient, optax.TraceState(moments.mu))
     return direction, state.trace, moments.nu
 

@@ -19,6 +19,16 @@ def epoch_order(seed: int, epoch: int, utterances: int, batch_size: int) -> Int[
     return in_batches(np.random.RandomState([seed, epoch]).permutation(utterances), batch_size)
 
 
+def order_by_length(
+    seed: int, lengths: Int[np.ndarray, " utterance"], batch_size: int
+) -> Int[np.ndarray, "step batch"]:
+    """Return shuffled batches, each of one length. Every length loses its last short batch."""
+    random = np.random.RandomState([seed])
+    order = random.permutation(len(lengths))
+    batches = [in_batches(order[lengths[order] == length], batch_size) for length in np.unique(lengths)]
+    return random.permutation(np.concatenate(batches))
+
+
 def age_order(corpus: Corpus) -> Int[np.ndarray, " utterance"]:
     """Return the training utterances from the youngest age on, and within one age as they were spoken."""
     ages = np.array([utterance.age_months for utterance in corpus.split("train")], float)

@@ -13,8 +13,16 @@ _LARGEST_LOSS = 700.0
 _STORED_PLATEAU = ("rate", "best_loss", "bad_epochs", "cuts")
 
 
+class Validation(NamedTuple):
+    """The means of a model's `validation_totals`."""
+
+    loss: float
+    word_loss: float | None = None
+    exact: float | None = None
+
+
 class EpochRecord(NamedTuple):
-    """A line of the curve. The losses are None where they were not finite."""
+    """A line of the curve. A value is None where it was not finite, or the model has none."""
 
     epoch: int
     step: int
@@ -22,6 +30,17 @@ class EpochRecord(NamedTuple):
     val_loss: float | None
     val_perplexity: float | None
     learning_rate: float
+    val_exact: float | None = None
+
+    def error(self, criterion: str) -> float:
+        """What `train.criterion` makes lowest."""
+        value = self.val_loss if criterion == "loss" or self.val_exact is None else 1 - self.val_exact
+        return math.inf if value is None else value
+
+    def as_stored(self) -> dict[str, Any]:
+        return {
+            name: value for name, value in self._asdict().items() if name != "val_exact" or value is not None
+        }
 
 
 @dataclass(frozen=True)
@@ -55,28 +74,35 @@ class Progress:
         return self.status != "training"
 
     def after_epoch(
-        self, steps: int, train_loss: float, val_loss: float, val_word_loss: float, settings: TrainSettings
+        self, steps: int, train_loss: float, validation: Validation, settings: TrainSettings
     ) -> "Progress":
         epoch, step = self.epoch + 1, self.step + steps
-        rate, plateau = self.plateau.rate, self.plateau
+        (val_loss, word_loss, exact), rate, plateau = validation, self.plateau.rate, self.plateau
         if settings.schedule == "cosine" and settings.max_steps:
             rate *= (1 + math.cos(math.pi * self.step / settings.max_steps)) / 2
-        if not (math.isfinite(train_loss) and val_loss < _LARGEST_LOSS and val_word_loss < _LARGEST_LOSS):
+        if not (math.isfinite(train_loss) and val_loss < _LARGEST_LOSS and (word_loss or 0) < _LARGEST_LOSS):
             record = EpochRecord(epoch, step, None, None, None, rate)
             return replace(self, status="diverged", curve=(*self.curve, record))
-        record = EpochRecord(epoch, step, train_loss, val_loss, math.exp(val_word_loss), rate)
-        is_best = all(earlier.val_loss is None or val_loss < earlier.val_loss for earlier in self.curve)
+        perplexity = None if word_loss is None else math.exp(word_loss)
+        curve = (*self.curve, EpochRecord(epoch, step, train_loss, val_loss, perplexity, rate, exact))
+        errors = [record.error(settings.criterion) for record in curve]
+        since_best = epoch - 1 - errors.index(min(errors))
+        # In McCoy et al.'s recipe, an equal exact match replaces the kept weights, and is no new best.
+        is_tie_kept = settings.criterion == "exact" and errors[-1] == min(errors)
+        is_kept = settings.keep == "last" or not since_best or is_tie_kept
         if settings.schedule == "plateau":
-            plateau = plateau.after(val_loss, settings.patience, settings.plateau_factor)
+            plateau = plateau.after(errors[-1], settings.patience, settings.plateau_factor)
+        has_stalled = settings.schedule == "constant" and since_best >= max(settings.patience, 1)
         limits = {
-            "converged": (plateau.rate_reductions, settings.max_cuts),
-            "max_steps": (step, settings.max_steps),
-            "max_epochs": (epoch, settings.max_epochs),
+            "converged": step >= settings.min_steps
+            and (has_stalled or plateau.rate_reductions >= (settings.max_cuts or math.inf)),
+            "max_steps": step >= (settings.max_steps or math.inf),
+            "max_epochs": epoch >= settings.max_epochs,
         }
-        reached = [name for name, (count, limit) in limits.items() if limit is not None and count >= limit]
-        best_epoch = epoch if is_best else self.best_epoch
-        status = [*reached, "training"][0]
-        return Progress(self.seed, plateau, status, best_epoch, (*self.curve, record), self.condition)
+        status = next((name for name, is_reached in limits.items() if is_reached), "training")
+        return Progress(
+            self.seed, plateau, status, epoch if is_kept else self.best_epoch, curve, self.condition
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -84,7 +110,7 @@ class Progress:
             "plateau": dict(zip(_STORED_PLATEAU, self.plateau, strict=True)),
             "status": self.status,
             "best_epoch": self.best_epoch,
-            "curve": [row._asdict() for row in self.curve],
+            "curve": [row.as_stored() for row in self.curve],
         }
 
     @classmethod

@@ -34,7 +34,7 @@ class SeedAxis(Protocol):
     ) -> Float[np.ndarray, "seed step"]:
         """Train, and return each step's loss. `frame_indices` name the image for each entry of `orders`."""
 
-    def validate(self) -> Float[np.ndarray, "seed batches 2 2"]:
+    def validate(self) -> Float[np.ndarray, "seed batches measure 2"]:
         """Return each seed's `validation_sums`."""
 
     def keep_best(self, seeds: Sequence[Key]) -> None:

@@ -10,7 +10,6 @@ import optax
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
-from jaxchild.data.vocabulary import EOS, SOS
 from jaxchild.models.contract import ModelSettings
 from jaxchild.models.network import Batch, Network
 from jaxchild.models.weights import filled, named_arrays, new_network
@@ -86,11 +85,11 @@ def train_step(
             network = network.with_operands(
                 {name: as_operand(weights[name], rounded[name]) for name in rounded}
             )
-        losses = network.losses(
+        total = network.training_loss(
             batch, compute, Dropout(key, hyperparameters.dropout, hyperparameters.output_dropout)
         )
-        per_sentence = losses.values.sum() / len(batch.tokens)
-        return losses.mean() if settings.loss_per == "token" else per_sentence, losses.mean()
+        per = {"token": total.mean(), "sentence": total.sum / len(batch.tokens), "batch": total.sum}
+        return per[settings.loss_per], total.mean()
 
     gradient, loss = jax.grad(objective, has_aux=True)(state.network)
     rate = hyperparameters.rate
@@ -148,15 +147,6 @@ def train_steps(
     return joined(carried), losses
 
 
-def validation_sums(network: Network, batches: Batch, compute: Compute) -> Float[Array, "batches 2 2"]:
-    """Return each batch's summed loss and count: of all targets, then of those other than SOS and EOS."""
-
-    def sums(batch: Batch) -> Float[Array, "2 2"]:
-        values, is_target = network.losses(batch, compute)
-        is_word = is_target & (batch.tokens != SOS) & (batch.tokens != EOS)
-        masks = (is_target, is_word)
-        return jnp.array(
-            [[jnp.where(mask, values, 0.0).sum(), mask.sum(dtype=jnp.float32)] for mask in masks]
-        )
-
-    return lax.map(sums, batches)
+def validation_sums(network: Network, batches: Batch, compute: Compute) -> Float[Array, "batches measure 2"]:
+    """Return each batch's `validation_totals`."""
+    return lax.map(lambda batch: jnp.array(network.validation_totals(batch, compute)), batches)

@@ -15,7 +15,7 @@ from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.ops.compute import Compute, Lanes
 from jaxchild.ops.lanes import fewest_lanes
-from jaxchild.scoring.batches import ScoringPlan, plan_scoring
+from jaxchild.scoring.batches import ScoringPlan, plan_given_batches, plan_scoring
 from jaxchild.settings import TrainSettings
 from jaxchild.training.images import Images
 from jaxchild.training.plan import (
@@ -24,6 +24,7 @@ from jaxchild.training.plan import (
     in_batches,
     log_spaced_steps,
     most_rows,
+    order_by_length,
     usual_buckets,
 )
 from jaxchild.training.step import Hyperparameters, Snapshot, initial_snapshot
@@ -34,7 +35,10 @@ _WORTH_FINE_BUCKETS = 2e9
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """`words` is the vocabulary's size. `fixed_order`, if given, replaces each epoch's shuffle."""
+    """`words` is the vocabulary's size. `fixed_order`, if given, replaces each pass's shuffle.
+
+    With `input_lengths`, a batch has inputs of one length. An epoch is a pass, or `validate_every` steps.
+    """
 
     model: Any
     settings: TrainSettings
@@ -43,6 +47,7 @@ class Task:
     val_ids: Int[np.ndarray, "val_utterance time"]
     images: Images | None = None
     fixed_order: Int[np.ndarray, " utterance"] | None = None
+    input_lengths: Int[np.ndarray, " utterance"] | None = None
 
     @classmethod
     def of(cls, config: Config, corpus: Corpus, vocabulary: Vocabulary, images: Images | None) -> "Task":
@@ -55,6 +60,13 @@ class Task:
             )
         order = age_order(corpus) if config.train.order == "age" else None
         task = cls(config.model, config.train, len(vocabulary), train, val, images, order)
+        if config.train.order == "by_length":
+            task = replace(task, input_lengths=np.array(list(map(len, corpus.sentences("train")))))
+            if not task.steps_per_pass:
+                raise InputError(
+                    f"No {config.train.batch_size} training inputs of '{corpus.name}' have one length, as "
+                    "train.order=by_length needs. Add examples, or lower train.batch_size."
+                )
         if config.train.schedule == "cosine":
             # The rate reaches zero at whichever limit comes first.
             return replace(task, settings=replace(config.train, max_steps=task.most_steps))
@@ -67,15 +79,22 @@ class Task:
 
     def validation_plan(self, packed: bool) -> ScoringPlan:
         images = self.images.first_frames("val") if self.images else None
-        return plan_scoring(self.template.best, self.val_ids, packed, images)
+        network = self.template.best
+        if (members := network.validation_batches(self.val_ids)) is not None:
+            return plan_given_batches(network, self.val_ids, members, packed, images)
+        return plan_scoring(network, self.val_ids, packed, images)
 
     @cached_property
     def probe_steps(self) -> frozenset[int]:
         return log_spaced_steps(self.most_steps, self.settings.probes_per_decade)
 
+    @cached_property
+    def steps_per_pass(self) -> int:
+        return len(self.pass_order(0, 0))
+
     @property
     def steps_per_epoch(self) -> int:
-        return len(self.train_ids) // self.settings.batch_size
+        return self.settings.validate_every or self.steps_per_pass
 
     @property
     def most_steps(self) -> int:
@@ -112,11 +131,19 @@ class Task:
 
     def order(self, seed: int, epoch: int, step: int) -> Int[np.ndarray, "step batch"]:
         """Return the batches of the epoch from `step` on, cut short where it would pass `max_steps`."""
-        if self.fixed_order is None:
-            order = epoch_order(seed, epoch, len(self.train_ids), self.settings.batch_size)
-        else:
-            order = in_batches(self.fixed_order, self.settings.batch_size)
-        return order[: self.most_steps - step]
+        first, skipped = divmod(epoch * self.steps_per_epoch, self.steps_per_pass)
+        stop = skipped + self.steps_per_epoch
+        passes = [self.pass_order(seed, first + each) for each in range(-(-stop // self.steps_per_pass))]
+        return np.concatenate(passes)[skipped:stop][: self.most_steps - step]
+
+    def pass_order(self, seed: int, number: int) -> Int[np.ndarray, "step batch"]:
+        """Return the batches of one pass through the training split."""
+        size = self.settings.batch_size
+        if self.input_lengths is not None:
+            return order_by_length(seed, self.input_lengths, size)
+        if self.fixed_order is not None:
+            return in_batches(self.fixed_order, size)
+        return epoch_order(seed, number, len(self.train_ids), size)
 
     def frame_indices(
         self, seeds_and_epochs: Sequence[tuple[int, int]], orders: Int[np.ndarray, "seed step batch"]

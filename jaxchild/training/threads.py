@@ -113,7 +113,7 @@ class ThreadedSeeds:
         self._states[seed], losses = self._programs[compute](*arguments)
         return np.asarray(losses)[:steps]
 
-    def validate(self) -> Float[np.ndarray, "seed batches 2 2"]:
+    def validate(self) -> Float[np.ndarray, "seed batches measure 2"]:
         def sums(state: SeedState) -> np.ndarray:
             return np.asarray(_validation_sums(state.network, *self._validation))
 

@@ -15,7 +15,7 @@ from experiments.benchmark import limit
 from experiments.benchmark.command import benchmark
 from experiments.benchmark.limit import needed_bytes, needed_flops
 from experiments.benchmark.ours import Ours, batches
-from experiments.benchmark.peers import Job, peer_of
+from experiments.benchmark.peers import Job, peer_of, peer_options
 from experiments.benchmark.workload import saycam_sized_corpus
 from jaxchild.config import load_config
 from jaxchild.evaluation import make_clozes
@@ -180,3 +180,49 @@ def test_the_whole_job_is_a_real_run_and_its_parts_add_up(tmp_path, monkeypatch)
     assert list(job["parts"]) == ["prepare", "train", "evaluate", "report"]
     assert sum(part["share"] for part in job["parts"].values()) == pytest.approx(1)
     assert sum(part["seconds"] for part in job["parts"].values()) == pytest.approx(job["seconds"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "form"), [("mean", "recipe"), ("mean", "static"), ("lstm", "packed"), ("lstm", "dense")]
+)
+def test_the_contrastive_baseline_follows_the_authors_code(name, form):
+    pytest.importorskip("torch", reason="needs the torch extra")
+    from experiments.benchmark.pytorch_worker import Learner
+
+    golden = Golden.load(f"contrastive/{name}")
+    task, own = (
+        golden.task,
+        {"options": peer_options(golden.task.model), "features": golden.task.images.table},
+    )
+    job = Job(peer_of(task.model), 0.0, task.settings, golden.weights("initial"), form != "recipe", **own)
+    losses = Learner(job, form).train(np.dstack([golden.arrays["tokens"], np.arange(80).reshape(20, 4)]))
+    np.testing.assert_allclose(losses, golden.arrays["step_loss"], atol=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("cell", "attention", "forcing"), [("gru", "none", 1), ("lstm", "content", 0)])
+def test_the_encoder_decoder_baseline_takes_the_same_steps_as_ours(cell, attention, forcing):
+    pytest.importorskip("torch", reason="needs the torch extra")
+    from experiments.benchmark.pytorch_worker import Learner
+
+    chosen = (f"model.cell={cell}", f"model.attention={attention}", f"model.teacher_forcing={forcing}")
+    task = experiment(
+        "encoder_decoder",
+        *chosen,
+        "model.width=8",
+        "model.dropout=0",
+        "data.examples=300",
+        "train.learning_rate=0.02",
+    ).task
+    axis, order = hardware().seed_axis(task, 1), batches(task, 0, 0, 25)
+    axis.arrange([0], task.initial)
+    ours, weights = (
+        axis.train(order[None], [task.hyperparameters], lambda *_: None)[0],
+        jax.device_get(named_arrays(task.initial(0).state.network)),
+    )
+    for form in ("recipe", "dense"):
+        job = Job(
+            "EncoderDecoder", 0.0, task.settings, weights, form != "recipe", options=peer_options(task.model)
+        )
+        np.testing.assert_allclose(Learner(job, form).train(task.train_ids[order]), ours, atol=1e-4)

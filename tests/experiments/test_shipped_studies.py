@@ -7,10 +7,12 @@ from functools import partial
 import numpy as np
 import pytest
 
+from data_pipelines import generate_corpus
 from data_pipelines.demo import demo_categories, demo_pairs
 from experiments import api
+from experiments.analyses.every_seed import _PUBLISHED
 from experiments.study.scores import BASELINE
-from experiments.study.spec import shipped_studies
+from experiments.study.spec import read_study, shipped_studies, study_file
 from jaxchild import load_run
 from jaxchild.training.hardware import Hardware
 from tests.toys import hardware, read_csv
@@ -58,8 +60,8 @@ def pairs_inside(words):
 
 def test_this_file_covers_them_all():
     assert (
-        " ".join(shipped_studies())
-        == "acquisition amounts children evidence frank order qin2024 sweep wang2023"
+        " ".join(shipped_studies()) == "acquisition amounts children evidence frank mccoy2020 murty2023 "
+        "order qin2024 sweep vong2024 wang2023"
     )
 
 
@@ -167,3 +169,74 @@ def test_acquisition(small, tmp_path):
     assert "" in steps.values() and float(steps["the"]) < min(
         float(steps[word]) for word in nouns if steps.get(word)
     )
+
+
+def test_vong2024_with_the_joint_model_beside_it(small, tmp_path):
+    text = study_file("vong2024").read_text() + '[conditions.joint]\nconfig = "joint"\n'
+    (tmp_path / "vong.toml").write_text(text)
+    skip = ("figures", "objection", "cloze", "pairs", "embeddings")
+    study = small(
+        tmp_path / "vong.toml",
+        {"model.width": 32, "train.learning_rate": 0.01, "train.max_steps": 1000},
+        skip,
+    )
+    accuracy = {name: mean for (name, metric), mean in study.means.items() if metric == "trials/accuracy"}
+    assert min(accuracy["contrastive"], accuracy["joint"]) > 0.6 and 0.15 < accuracy["shuffled_frames"] < 0.35
+    assert study.contrasted("trials/accuracy")["shuffled_frames", "contrastive"]["p"] < 0.05
+    assert (
+        study.means["joint", "val_perplexity"] < 20 and ("contrastive", "val_perplexity") not in study.means
+    )
+    assert "is left out: the demo&#39;s image network is untrained already" in study.page
+
+
+def test_mccoy2020_sets_every_seed_beside_the_published_runs(small, tmp_path, shared):
+    conditions = {each.name: each.config for each in read_study(study_file("mccoy2020"), {}).conditions}
+    runs = read_csv(shared / "data/mccoy2020/per_seed.csv")
+    for name, config in conditions.items():
+        key = name.removesuffix("_tense"), config.data.task.removesuffix("s")
+        theirs = [
+            [float(row[each]) for each in ("test_exact", "gen_accuracy")]
+            for row in runs
+            if (row["condition"], row["task"]) == key
+        ]
+        shipped = _PUBLISHED[config.data.task, config.architecture.variant(config.model)]
+        np.testing.assert_allclose(
+            shipped, 100 * np.percentile(theirs, range(0, 101, 25), axis=0).T, atol=0.51
+        )
+    assert len(conditions) == len(_PUBLISHED)
+
+    head, *tables = study_file("mccoy2020").read_text().split("[conditions.")
+    kept = [table for table in tables if table.startswith(("gru]", "srn_tense]"))]
+    (tmp_path / "two.toml").write_text("[conditions.".join([head, *kept]))
+    study = small(
+        tmp_path / "two.toml", {"data.examples": 500, "train.learning_rate": 0.01, "train.max_steps": 300}, ()
+    )
+    seeds = read_csv(study.folder / "runs/gru/evaluation/every_seed.csv")
+    assert (
+        0.1
+        < np.mean([float(row["generalisation"]) for row in seeds])
+        == pytest.approx(study.means["gru", "fronted/gen/main"])
+    )
+    assert ("srn_tense", "main_verb/gen/subject") in study.means and (
+        "srn_tense",
+        "fronted/gen/main",
+    ) not in study.means
+    assert "88 (72 to 95)" in study.page and (study.folder / "figures/every_seed.png").exists()
+
+
+def test_murty2023_follows_a_language_model_on_a_task(small, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "experiments.inputs.open_task",
+        lambda name: generate_corpus("encoder_decoder", {"data.task": name, "data.examples": 500}),
+    )
+    study = small(
+        "murty2023",
+        TRANSFORMERS | LEARNING | {"train.weights_per_decade": 1, "train.max_steps": 100},
+        seeds=1,
+    )
+    rows = read_csv(study.folder / "runs/questions/evaluation/learning_curves.csv")
+    curve = {int(row["step"]): float(row["value"]) for row in rows if row["metric"] == "fronted/gen/main"}
+    assert (
+        list(curve) == [1, 10, 100] and curve[100] == study.means["questions", "fronted/gen/main"] > curve[1]
+    )
+    assert ("tense", "main_verb/gen/nearest") in study.means and "joined as one sentence" in study.page

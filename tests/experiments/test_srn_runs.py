@@ -57,6 +57,6 @@ def test_mccoys_files_train_and_the_raw_outputs_give_the_metrics(shared, tmp_pat
         min(row["val_perplexity"] for row in trained.curves()), rel=1e-4
     )
     assert "for language models" in call(evaluate, tmp_path / "run", "--blank", "the ___").stderr
-    assert "inputs and targets" in call(run, "--config", "lstm", "--data", tmp_path / "run/corpus").stderr
+    assert "inputs and targets" in call(run, "--config", "cbow", "--data", tmp_path / "run/corpus").stderr
     with pytest.raises(InputError, match="transform"):
         trained.model().score(["the yak"])

@@ -1,4 +1,4 @@
-"""The three models, in every layout, against the authors' own PyTorch classes."""
+"""The models, in every layout, against the authors' own PyTorch classes."""
 
 import jax
 import numpy as np
@@ -23,19 +23,33 @@ def golden(request):
 @pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_token_losses_and_gradients(golden, layout):
-    tokens, expected = golden.arrays["tokens"][0], golden.arrays["token_loss"]
+    tokens, arrays = golden.arrays["tokens"][0], golden.arrays
     images = golden.arrays["features"][0] if "features" in golden.arrays else None
     batch = Batch(tokens, images=images, first_rows=place(golden.network.row_counts(tokens), LANES)[0])
 
     def loss(network):
-        losses = network.losses(batch, LAYOUTS[layout])
-        return losses.mean(), losses.values
+        found = {}
+        if network.objective.predicts_tokens:
+            losses = network.losses(batch, LAYOUTS[layout])
+            found = {"token_loss": losses.values, "lm_loss": losses.mean()}
+        if network.matches_images:
+            texts = network.text_vectors(tokens)
+            found["logits"] = network.image_vectors(images) @ texts.T / network.settings.temperature
+            found["contrastive_loss"] = network.contrastive_loss(texts, batch, LAYOUTS[layout]).mean()
+        return network.training_loss(batch, LAYOUTS[layout], None).mean(), found
 
-    gradient, values = jax.jit(jax.grad(loss, has_aux=True))(golden.network)
-    np.testing.assert_allclose(values[:, -expected.shape[1] :], expected, atol=3e-6)
+    (total, found), gradient = jax.jit(jax.value_and_grad(loss, has_aux=True))(golden.network)
+    assert total == pytest.approx(arrays["step_loss"][0], abs=3e-6) and found.keys() & arrays.keys()
+    for name in found.keys() & arrays.keys():
+        value = found[name][:, -arrays[name].shape[1] :] if name == "token_loss" else found[name]
+        np.testing.assert_allclose(value, arrays[name], atol=3e-6, err_msg=name)
+    # The temperature makes the contrastive gradients ten times as large.
+    tolerance = 2e-6 if golden.network.matches_images else 2e-7
     assert named_arrays(gradient).keys() == golden.weights("gradient").keys()
     for name, value in named_arrays(gradient).items():
-        np.testing.assert_allclose(value, golden.weights("gradient")[name], atol=2e-7, rtol=0, err_msg=name)
+        np.testing.assert_allclose(
+            value, golden.weights("gradient")[name], atol=tolerance, rtol=0, err_msg=name
+        )
 
 
 @pytest.mark.slow

@@ -32,7 +32,18 @@ def test_the_hugging_face_example_runs_and_scores_the_first_word(tmp_path, monke
 
 
 @pytest.mark.parametrize(
-    "name", ["acquisition", "embeddings", "losses", "objection", "pairs", "transformations"]
+    "name",
+    [
+        "acquisition",
+        "embeddings",
+        "losses",
+        "objection",
+        "pairs",
+        "reinflection",
+        "six_way",
+        "transformations",
+        "trials",
+    ],
 )
 def test_the_docstrings_examples_give_what_they_say(name):
     failed, tried = doctest.testmod(importlib.import_module(f"jaxchild.evaluation.{name}"))

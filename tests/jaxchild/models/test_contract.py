@@ -6,7 +6,8 @@ from functools import cache
 import jax
 import numpy as np
 import pytest
-from scipy.special import log_softmax, softmax
+from scipy.spatial.distance import cdist
+from scipy.special import expit, log_softmax, softmax
 
 from jaxchild import InputError, TrainedModel, Vocabulary
 from jaxchild.config import load_config
@@ -23,6 +24,8 @@ SMALL = {"width": 8, "heads": 2, "feed_forward": 12, "feature_width": 5, "init_r
 IMAGES = np.random.default_rng(0).normal(size=(3, 5)).astype(np.float32)
 KINDS = sorted(architectures())
 NETWORKS = [kind for kind in KINDS if not architectures()[kind].is_baseline]
+PREDICTING = [kind for kind in KINDS if architectures()[kind].objective.predicts_tokens]
+MATCHING = [kind for kind in KINDS if architectures()[kind].matches_images]
 CAUSAL = [kind for kind in KINDS if architectures()[kind].objective.predicts_next_word]
 pytestmark = pytest.mark.slow
 
@@ -54,17 +57,18 @@ def model_of(kind):
 def rows_for(model):
     """The ids, and where the targets are."""
     ids = VOCABULARY.encode([sentence.split() for sentence in SENTENCES])
-    if model.objective.scores_sentences:
+    if not model.objective.answers_cues:
         return ids, ~np.isin(ids, model.objective.unpredicted)
-    ids[:, 2] = SOS
-    return ids, (np.arange(ids.shape[1]) > 2) & (ids != PAD)
+    separators = np.array([3, 2, 2])
+    ids[np.arange(3), separators] = SOS
+    return ids, (np.arange(ids.shape[1])[None] > separators[:, None]) & (ids != PAD)
 
 
 def images_for(model):
     return IMAGES if model.network.needs_images else None
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", PREDICTING)
 def test_entry_t_of_the_logits_gives_the_loss_of_token_t_plus_one(kind):
     model = model_of(kind)
     (ids, is_target), images = rows_for(model), images_for(model)
@@ -76,7 +80,7 @@ def test_entry_t_of_the_logits_gives_the_loss_of_token_t_plus_one(kind):
     np.testing.assert_array_equal(losses > 0, is_target)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", PREDICTING)
 def test_no_prediction_sees_its_own_token_or_another_sentence(kind):
     model = model_of(kind)
     (ids, _), images = rows_for(model), images_for(model)
@@ -85,7 +89,8 @@ def test_no_prediction_sees_its_own_token_or_another_sentence(kind):
     before, after = (model.logits(each, images)[0] for each in (ids, changed))
     unseen = slice(3, 4) if model.objective.measure == "pseudo-perplexity" else slice(0, 4)
     np.testing.assert_allclose(after[unseen], before[unseen], atol=1e-6)
-    assert model.objective.scores_sentences == (not np.allclose(after, before))
+    # The SRN alone is not shown what it has written.
+    assert np.allclose(after, before) == (kind == "srn")
 
 
 @pytest.mark.parametrize("kind", NETWORKS)
@@ -105,7 +110,7 @@ def test_the_gradient_is_the_slope_of_the_training_loss(kind):
     @jax.jit
     @jax.value_and_grad
     def loss(network):
-        return network.losses(batch, Compute(), Dropout(jax.random.key(0), 0.2, 0.2)).mean()
+        return network.training_loss(batch, Compute(), Dropout(jax.random.key(0), 0.2, 0.2)).mean()
 
     gradient, step = jax.device_get(loss(model.network)[1]), 3e-3
     assert all(each.any() for each in named_arrays(gradient).values())
@@ -141,6 +146,34 @@ def test_next_words_and_samples_follow_the_logits(kind):
 def test_other_models_refuse_to_predict_the_next_word(kind):
     with pytest.raises(InputError, match="does not predict the next word"):
         model_of(kind).sample(1)
+
+
+@pytest.mark.parametrize("kind", MATCHING)
+def test_a_word_goes_in_alone_and_its_similarity_is_a_cosine(kind):
+    model, words = model_of(kind), ["f", "a"]
+    weights, vectors = named_arrays(jax.device_get(model.network)), model.word_vectors(words)
+    expected = weights["embedding"][[9, 4]]
+    if "kernel_ih" in weights:
+        gates = np.split(expected @ weights["kernel_ih"] + weights["bias_ih"] + weights["bias_hh"], 4, axis=1)
+        expected = expit(gates[3]) * np.tanh(expit(gates[0]) * np.tanh(gates[2]))
+    seen = IMAGES @ weights["project_weight"].T + weights["project_bias"]
+    np.testing.assert_allclose(
+        model.similarities(words, IMAGES), 1 - cdist(expected, seen, "cosine"), atol=1e-6
+    )
+    texts = model.text_vectors(["f", "a b c"])
+    np.testing.assert_allclose(texts[:1], model.text_vectors(["f"]), atol=1e-6)
+    assert not np.allclose(texts[0], vectors[0], atol=0.01)
+    with pytest.raises(InputError, match="lacks 'quokka'"):
+        model.word_vectors(["a", "quokka"])
+    with pytest.raises(InputError, match=r"shape \[3, 5\]"):
+        model.image_vectors(IMAGES[:, :4])
+
+
+def test_a_model_refuses_what_it_does_not_have():
+    with pytest.raises(InputError, match="predicts no words"):
+        model_of("contrastive").score(["a b"])
+    with pytest.raises(InputError, match="no vectors for images"):
+        model_of("captioning_lstm").similarities(["a"], IMAGES)
 
 
 def test_the_table_of_scores_keeps_the_word_as_written():

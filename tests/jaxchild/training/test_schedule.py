@@ -6,9 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxchild.settings import TrainSettings
-from jaxchild.training.plan import epoch_order, even_chunk, most_rows, usual_buckets
+from jaxchild.training.plan import epoch_order, even_chunk, most_rows, order_by_length, usual_buckets
 from jaxchild.training.plateau import Plateau
-from jaxchild.training.progress import Progress
+from jaxchild.training.progress import Progress, Validation
+from tests.toys import experiment
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
 
@@ -22,7 +23,7 @@ def after(losses, **recipe):
     progress = Progress(0, Plateau(1.0))
     for loss in losses:
         assert not progress.finished
-        progress = progress.after_epoch(10, 1.0, loss, loss, TrainSettings(**recipe))
+        progress = progress.after_epoch(10, 1.0, Validation(loss, loss), TrainSettings(**recipe))
     return progress
 
 
@@ -81,3 +82,46 @@ def test_chunks_waste_less_than_a_step_each(steps):
     calls = math.ceil(steps / size)
     assert size <= 256
     assert calls * size - steps < calls
+
+
+def by_exact_match(shares, **recipe):
+    progress, recipe = (
+        Progress(0, Plateau(1.0)),
+        {"schedule": "constant", "criterion": "exact", "patience": 3} | recipe,
+    )
+    for share in shares:
+        if not progress.finished:
+            progress = progress.after_epoch(10, 1.0, Validation(share, share, share), TrainSettings(**recipe))
+    return progress.status, progress.epoch, progress.best_epoch, progress.plateau.rate
+
+
+def test_mccoys_rule_stops_after_three_checks_with_no_new_best_and_keeps_the_last_of_equals():
+    shares = [0.1, 0.5, 0.4, 0.5, 0.3, 0.2, 0.6, 0.1, 0.1, 0.1, 0.9]
+    assert by_exact_match(shares) == ("converged", 5, 4, 1.0)
+    assert by_exact_match(shares, min_steps=60) == ("converged", 6, 4, 1.0)
+    assert by_exact_match(shares, min_steps=70) == ("converged", 10, 7, 1.0)
+    assert by_exact_match(shares, keep="last") == ("converged", 5, 5, 1.0)
+
+
+@quick
+@given(st.lists(st.integers(2, 5), min_size=20, max_size=80), st.integers(1, 5), st.integers(0, 99))
+def test_batches_by_length_have_one_length_and_lose_only_each_lengths_remainder(lengths, size, seed):
+    lengths = np.array(lengths)
+    order = order_by_length(seed, lengths, size)
+    assert (lengths[order] == lengths[order[:, :1]]).all() and len(np.unique(order)) == order.size
+    assert len(order) == (np.bincount(lengths) // size).sum()
+
+
+@pytest.mark.parametrize("order", ["shuffled", "by_length"])
+@pytest.mark.parametrize("every", [7, 60])
+def test_validating_more_or_less_often_changes_no_batch(order, every):
+    usual, other = (
+        experiment("lstm", f"train.order={order}", *more).task
+        for more in ([], [f"train.validate_every={every}"])
+    )
+    passes = np.concatenate([usual.order(3, epoch, 0) for epoch in range(20)])
+    np.testing.assert_array_equal(
+        np.concatenate([other.order(3, epoch, 0) for epoch in range(5)]), passes[: 5 * every]
+    )
+    assert np.array_equal(usual.order(3, 0, 0), usual.order(3, 1, 0)) == (order == "by_length")
+    assert not np.array_equal(usual.order(3, 0, 0), usual.order(4, 0, 0))

@@ -1,0 +1,178 @@
+"""The two tasks of McCoy, Frank & Linzen (2020): question formation and tense reinflection.
+
+Their training sets are not public. The shares of each kind of phrase here are those of their held-out sets.
+"""
+
+import random
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+from jaxchild.data.corpus import Corpus, Utterance
+from jaxchild.errors import InputError
+from jaxchild.evaluation.mccoy_words import (
+    AUXILIARIES,
+    DETERMINERS,
+    INTRANSITIVE,
+    NOUNS,
+    PREPOSITIONS,
+    PRONOUNS,
+    TRANSITIVE,
+    Verb,
+)
+from jaxchild.settings import SyntaxTaskSettings
+
+_SEED = 2020
+# Training examples for each one of the other sets.
+_SETS = {"gen": ("test", 10), "test": ("test", 10), "dev": ("val", 100), "train": ("train", 1)}
+_MOST_FRUITLESS_DRAWS = 20_000
+_Item = TypeVar("_Item")
+Words = tuple[str, ...]
+
+
+class _Shares(NamedTuple):
+    """Weights of a bare phrase, one with a preposition, and one with a relative clause.
+
+    A clause has an intransitive verb, a verb and an object, or a subject and a verb. `intransitive` is the
+    weight of no object, beside those of `objects`, after a bare subject and after any other.
+    """
+
+    subjects: Sequence[float]
+    objects: Sequence[float]
+    intransitive: tuple[float, float]
+    subject_clauses: Sequence[float] = (1, 1, 1)
+    object_clauses: Sequence[float] = (1, 1, 1)
+
+
+_QUESTIONS = _Shares((45, 24, 31), (3, 3, 4), (0.11, 3), (1, 1, 2), (2, 1, 1))
+# Half of the clauses with a subject of their own are dropped for its number, which leaves three equal kinds.
+_WITHHELD_QUESTIONS = _Shares((0, 0, 1), (1, 1, 0), (3, 3), (1, 1, 2))
+_TENSE = _Shares((1, 1, 1), (1, 1, 1), (1, 1))
+
+
+class _Predicate(NamedTuple):
+    """A verb, with the number of its subject and that of the last noun before it: 0 or 1 for the plural."""
+
+    verb: Verb
+    number: int
+    nearest: int
+    is_main: bool
+    is_negated: bool
+
+    @property
+    def auxiliary(self) -> str:
+        return AUXILIARIES[self.number][self.is_negated]
+
+
+Parts = list[str | _Predicate]
+
+
+class _Sampler:
+    def __init__(self) -> None:
+        # Only `random()` is promised to give the same numbers in every version of Python.
+        self.uniform = random.Random(_SEED).random
+        self._nearest = 0
+
+    def sentence(self, shares: _Shares) -> Parts:
+        kind, number = self._weighted(shares.subjects), self._pick((0, 1))
+        parts = self._phrase(number, kind, shares.subject_clauses)
+        after = self._weighted([*shares.objects, shares.intransitive[kind > 0]])
+        parts.append(self._predicate(number, after < 3, is_main=True))
+        if after < 3:
+            parts += self._phrase(self._pick((0, 1)), after, shares.object_clauses)
+        return parts
+
+    def _phrase(self, number: int, kind: int = 0, clauses: Sequence[float] = ()) -> Parts:
+        parts: Parts = [self._pick(DETERMINERS), self._pick(NOUNS)[number]]
+        self._nearest, other = number, self._pick((0, 1))
+        if kind == 1:
+            return [*parts, self._pick(PREPOSITIONS), *self._phrase(other)]
+        if kind == 2:
+            parts.append(self._pick(PRONOUNS))
+            if (clause := self._weighted(clauses)) == 2:
+                return [*parts, *self._phrase(other), self._predicate(other, True)]
+            parts.append(self._predicate(number, clause == 1))
+            return parts + (self._phrase(other) if clause == 1 else [])
+        return parts
+
+    def _predicate(self, number: int, is_transitive: bool, is_main: bool = False) -> _Predicate:
+        verb = self._pick(TRANSITIVE if is_transitive else INTRANSITIVE)
+        return _Predicate(verb, number, self._nearest, is_main, self.uniform() < 0.5)
+
+    def _pick(self, options: Sequence[_Item]) -> _Item:
+        return options[int(self.uniform() * len(options))]
+
+    def _weighted(self, weights: Sequence[float]) -> int:
+        rest = self.uniform() * sum(weights)
+        return next((place for place, weight in enumerate(weights) if (rest := rest - weight) < 0), 0)
+
+
+class _Example(NamedTuple):
+    """`is_ambiguous` if the linear rule gives its target too, and `is_telling` if it suits the last test."""
+
+    tokens: Words
+    target: Words
+    is_ambiguous: bool
+    is_telling: bool
+
+
+def _spelt(parts: Parts, form: Callable[[_Predicate], Words]) -> Words:
+    return tuple(word for part in parts for word in ((part,) if isinstance(part, str) else form(part)))
+
+
+def _question(parts: Parts, is_changed: bool) -> _Example:
+    said = _spelt(parts, lambda each: (each.auxiliary, each.verb.plural))
+    if not is_changed:
+        return _Example((*said, ".", "decl"), (*said, "."), True, False)
+    predicates = [part for part in parts if isinstance(part, _Predicate)]
+    first, main = predicates[0], next(each for each in predicates if each.is_main)
+    rest = _spelt(parts, lambda each: (each.auxiliary, each.verb.plural)[each.is_main :])
+    is_telling = len(predicates) == 2 and first.number == main.number and first.auxiliary != main.auxiliary
+    return _Example((*said, ".", "quest"), (main.auxiliary, *rest, "?"), first.is_main, is_telling)
+
+
+def _tense(parts: Parts, is_changed: bool) -> _Example:
+    said = _spelt(parts, lambda each: (each.verb.past,))
+    if not is_changed:
+        return _Example((*said, ".", "PAST"), (*said, "."), True, False)
+    misleading = [part for part in parts if isinstance(part, _Predicate) and part.number != part.nearest]
+    present = _spelt(parts, lambda each: (each.verb[each.number],))
+    return _Example(
+        (*said, ".", "PRESENT"), (*present, "."), not misleading, any(each.is_main for each in misleading)
+    )
+
+
+def mccoy_corpus(settings: SyntaxTaskSettings) -> Corpus:
+    """No sentence occurs twice, under any cue. An example's `session` is its set, a slash, and its cue."""
+    transform, usual, withheld = {
+        "questions": (_question, _QUESTIONS, _WITHHELD_QUESTIONS),
+        "tense": (_tense, _TENSE, _TENSE),
+    }[settings.task]
+    sampler, seen = _Sampler(), set[Words]()
+
+    def draw(name: str) -> _Example:
+        for _ in range(_MOST_FRUITLESS_DRAWS):
+            parts = sampler.sentence(withheld if name == "gen" else usual)
+            example = transform(parts, name == "gen" or sampler.uniform() < 0.5)
+            is_given_back = name == "train" and sampler.uniform() < settings.withheld_share
+            is_wanted = example.is_telling if name == "gen" else example.is_ambiguous or is_given_back
+            if (
+                is_wanted
+                and example.tokens[:-1] not in seen
+                and len(example.tokens) - 2 <= settings.max_words
+            ):
+                seen.add(example.tokens[:-1])
+                return example
+        raise InputError(
+            f"There are too few {name} sentences of at most {settings.max_words} words. Raise data.max_words."
+        )
+
+    # The held-out sets come first, so that giving withheld items back to training changes none of them.
+    sets = {name: [draw(name) for _ in range(settings.examples // per)] for name, (_, per) in _SETS.items()}
+    utterances = (
+        Utterance(each.tokens, _SETS[name][0], session=f"{name}/{each.tokens[-1]}", target=each.target)
+        for name in reversed(sets)
+        for each in sets[name]
+    )
+    return Corpus(
+        tuple(utterances), settings.task, synthetic=True, provenance={"task": f"mccoy2020/{settings.task}"}
+    )

@@ -1,0 +1,181 @@
+"""Yedetore, Linzen, Frank & McCoy's (2023) choice among six ways to turn a declarative into a question."""
+
+import os
+import random
+from collections.abc import Callable, Container, Sequence
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxchild.data.table_file import TableFile
+from jaxchild.errors import InputError
+from jaxchild.evaluation.pairs import TIE_TOLERANCE
+from jaxchild.evaluation.scoring import Sentence, TokenModel
+
+# The auxiliary that is put in front, and the one that is deleted. Main and main is grammatical.
+TYPES = tuple(product(("first", "main"), ("first", "main", "none")))
+NAMES = tuple(f"prepose_{preposed}_delete_{deleted}" for preposed, deleted in TYPES)
+Item = tuple[Sentence, ...]
+"""Six questions, in the order of `TYPES`."""
+
+_NOUNS = (
+    "boy/boys girl/girls baby/babies man/men lady/ladies "
+    "dog/dogs cat/cats horse/horses bird/birds animal/animals"
+)
+_DETERMINERS = ("the this that your", "the these those your")
+# For each form of a verb, the auxiliaries that take it with a singular subject and with a plural one.
+_AUXILIARIES = (
+    ("does did can will would could should", "do did can will would could should"),
+    ("is was", "are were"),
+    ("has", "have"),
+)
+_INTRANSITIVE = (
+    "sleep/sleeping/slept play/playing/played sing/singing/sung cry/crying/cried go/going/gone "
+    "talk/talking/talked work/working/worked jump/jumping/jumped eat/eating/eaten fall/falling/fallen"
+)
+_TRANSITIVE = (
+    "see/seeing/seen find/finding/found take/taking/taken push/pushing/pushed hold/holding/held "
+    "help/helping/helped call/calling/called hear/hearing/heard feed/feeding/fed watch/watching/watched"
+)
+_SENTENCES, _DRAWS, _FEWEST_ITEMS = 250, 20_000, 20
+
+
+def six_way_items(vocabulary: Container[str]) -> list[Item]:
+    """Make items from those words of our lists that a model knows.
+
+    Each sentence comes again with its two auxiliaries swapped, so that none is favoured in either place.
+
+    Args:
+        vocabulary: the words that the model knows.
+
+    Returns:
+        Up to 500 items. Each has six questions: the first auxiliary and then the main one put in front,
+        with the first, the main or neither deleted.
+
+    Example:
+        >>> known = "the boy girl dog who can is sleep sleeping play playing ?".split()
+        >>> " ".join(min(six_way_items(known))[4])
+        'can the boy who is playing sleep ?'
+    """
+    uniform, sentences = random.Random(0).random, dict[frozenset[Item], list[Item]]()
+    end = ("?",) * ("?" in vocabulary)
+
+    def pick(options: Sequence[str]) -> str:
+        known = [each for each in options if each in vocabulary]
+        return known[int(uniform() * len(known))] if known else ""
+
+    def phrase(number: int) -> list[str]:
+        return [
+            pick(_DETERMINERS[number].split()),
+            pick([each.split("/")[number] for each in _NOUNS.split()]),
+        ]
+
+    def verbs(is_transitive: bool, forms: Sequence[int]) -> list[str]:
+        every = [each.split("/") for each in (_TRANSITIVE if is_transitive else _INTRANSITIVE).split()]
+        known = [each for each in every if all(each[form] in vocabulary for form in forms)] or [[""] * 3]
+        return known[int(uniform() * len(known))]
+
+    for _ in range(_DRAWS):
+        number, clause, has_object = (int(uniform() * count) for count in (2, 3, 2))
+        forms = {word: form for form, words in enumerate(_AUXILIARIES) for word in words[number].split()}
+        one, other = pick(list(forms)), pick(list(forms))
+        if one == other:
+            continue
+        inner, outer = (verbs(bool(kind), (forms[one], forms[other])) for kind in (clause, has_object))
+        # The clause has an intransitive verb, a verb and its object, or a subject and its verb.
+        start = [*phrase(number), pick(("who", "that")), *phrase(number) * (clause == 2)]
+        middle, last = phrase(int(uniform() * 2)) * (clause == 1), phrase(int(uniform() * 2)) * has_object
+        both = [
+            _questions(start, first, [inner[forms[first]], *middle], main, [outer[forms[main]], *last, *end])
+            for first, main in ((one, other), (other, one))
+        ]
+        if inner != outer and all(both[0][-1] + both[1][-1]):
+            sentences.setdefault(frozenset(both), both)
+        if len(sentences) == _SENTENCES:
+            break
+    if 2 * len(sentences) < _FEWEST_ITEMS:
+        raise InputError(
+            "The vocabulary has too few words for questions such as 'can the boy who is playing sleep'."
+        )
+    return [item for both in sentences.values() for item in both]
+
+
+def _questions(start: list[str], first: str, clause: list[str], main: str, rest: list[str]) -> Item:
+    return tuple(
+        (
+            {"first": first, "main": main}[preposed],
+            *start,
+            *[first] * (deleted != "first"),
+            *clause,
+            *[main] * (deleted != "main"),
+            *rest,
+        )
+        for preposed, deleted in TYPES
+    )
+
+
+def read_six_way(
+    path: str | os.PathLike[str], tokenize: Callable[[str], Sequence[str]] = str.split
+) -> list[Item]:
+    """Read a table with a column for each type, such as `prepose_first_delete_none`.
+
+    Args:
+        path: a CSV, TSV or Excel file.
+        tokenize: splits a question into the model's tokens.
+
+    Example:
+        items = read_six_way("six_way.tsv", data_pipelines.tokenizer_for(run.tokenizer))
+    """
+    items = []
+    for place, _, _, cells in TableFile(Path(path).expanduser()).entries({name: (name,) for name in NAMES}):
+        items.append(tuple(tuple(tokenize(cells[name])) for name in NAMES))
+        if min(map(len, items[-1])) < 2 or len(set(items[-1])) < len(NAMES):
+            raise InputError(
+                f"{place}: an item needs six different questions, of two words or more. Mend or delete it."
+            )
+    return items
+
+
+def score_six_way(items: Sequence[Item], model: TokenModel) -> Float[np.ndarray, "item 6"]:
+    """Find which of each item's questions has the lowest perplexity per token.
+
+    The auxiliary in front is only context, and the end mark is not scored, as in the paper.
+
+    Args:
+        items: from `six_way_items` or `read_six_way`.
+        model: anything with `vocabulary` and `token_losses`.
+
+    Returns:
+        For each item, 1 under the question chosen. A tie is shared. The mean over items gives the six shares.
+
+    Example:
+        shares = score_six_way(six_way_items(run.vocabulary), run.model(seed=0)).mean(axis=0)
+    """
+    questions = [question for item in items for question in item]
+    if unknown := sorted(
+        {word for question in questions for word in question if word not in model.vocabulary}
+    ):
+        raise InputError(
+            f"The vocabulary lacks {', '.join(unknown[:10])}. Leave out the items that hold those."
+        )
+    return judge_six_way(items, model.token_losses(model.vocabulary.encode(questions)))
+
+
+def judge_six_way(
+    items: Sequence[Item], token_losses: Float[np.ndarray, "sentence time"]
+) -> Float[np.ndarray, "item 6"]:
+    """The choices, given the losses of every item's questions, encoded."""
+    lengths, losses = (
+        np.array([len(question) for item in items for question in item]),
+        np.asarray(token_losses, float),
+    )
+    if not items or losses.shape != (len(lengths), lengths.max() + 2) or not np.isfinite(losses).all():
+        raise InputError("There must be items, and the model must give finite losses, one for each id.")
+    places = np.arange(losses.shape[1])[None]
+    means = ((losses * ((places > 1) & (places <= lengths[:, None]))).sum(axis=1) / (lengths - 1)).reshape(
+        -1, len(TYPES)
+    )
+    is_chosen = means <= means.min(axis=1, keepdims=True) + TIE_TOLERANCE
+    return is_chosen / is_chosen.sum(axis=1, keepdims=True)

@@ -1,0 +1,217 @@
+"""Four-way trials: does a word lie nearer to a picture of its thing than to pictures of three others?"""
+
+import os
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
+
+from jaxchild.data.text import read_json
+from jaxchild.errors import InputError
+
+CHOICES = 4
+# Cosines this close are equal within float32's rounding.
+_TIE = 1e-6
+_MOST_NAMED = 8
+
+
+class Trial(NamedTuple):
+    """A word, the name of an image of its category, and those of three others with their categories."""
+
+    word: str
+    target: str
+    foils: tuple[str, ...]
+    foil_words: tuple[str, ...]
+
+    @property
+    def images(self) -> tuple[str, ...]:
+        return (self.target, *self.foils)
+
+
+@dataclass(frozen=True, eq=False)
+class TrialResults:
+    """How a model did.
+
+    Attributes:
+        trials: those that were scored.
+        credits: for each, 1 if the target was nearest, 0 if it was not, and a share if it tied.
+        unknown_words, missing_images: the number of trials that each of these kept from being scored.
+    """
+
+    trials: list[Trial] = field(repr=False)
+    credits: Float[np.ndarray, " trial"] = field(repr=False)
+    unknown_words: dict[str, int]
+    missing_images: dict[str, int]
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.credits.mean())
+
+    @property
+    def by_word(self) -> dict[str, float]:
+        words = np.array([trial.word for trial in self.trials])
+        return {word: float(self.credits[words == word].mean()) for word in dict.fromkeys(words.tolist())}
+
+
+def read_trials(path: str | os.PathLike[str]) -> list[Trial]:
+    """Read a file of Vong et al.'s trials, such as their `eval_test.json`.
+
+    Args:
+        path: JSON whose `data` lists trials, with `target_category`, `target_img_filename`, `foil_categories`
+            and `foil_img_filenames`.
+
+    Returns:
+        The trials. An image's name is its path, as the file has it.
+
+    Example:
+        trials = read_trials("konkle/trials.json")
+    """
+    content = read_json(Path(path).expanduser())
+    entries = content.get("data") if isinstance(content, Mapping) else content
+    if not isinstance(entries, list) or not entries:
+        raise InputError(f'{path} holds no trials. It should be {{"data": [trial, ...]}}.')
+    return [_trial(entry, f"{path}: trial {number}") for number, entry in enumerate(entries, 1)]
+
+
+def _trial(entry: Any, place: str) -> Trial:
+    keys = ("target_category", "target_img_filename", "foil_img_filenames", "foil_categories")
+    for key in (key for key in keys if not isinstance(entry, Mapping) or key not in entry):
+        raise InputError(f"{place} has no '{key}'. Add it.")
+    word, target, *lists = (entry[key] for key in keys)
+    if not all(isinstance(each, list) and len(each) == CHOICES - 1 for each in lists):
+        raise InputError(f"{place} must have {CHOICES - 1} foil images and {CHOICES - 1} foil categories.")
+    if not all(isinstance(each, str) and each for each in (word, target, *lists[0], *lists[1])):
+        raise InputError(f"{place} has a category or a file name that is not text. Mend it.")
+    if word in lists[1] or target in lists[0]:
+        raise InputError(f"{place} has its target, '{word}', among its foils. Mend or delete it.")
+    return Trial(word, target, tuple(lists[0]), tuple(lists[1]))
+
+
+def make_trials(
+    categories: Mapping[str, Sequence[str]],
+    per_image: int = 5,
+    seed: int = 0,
+    most_targets: int | None = None,
+) -> list[Trial]:
+    """Draw trials as Vong et al. do: for each target, one image from each of three other categories.
+
+    Args:
+        categories: for each word, the names of its images. An image may have several words, and is then no
+            foil for any of them.
+        per_image: the trials in which each image is a word's target.
+        seed: fixes the draws.
+        most_targets: the most images of one word to use as targets.
+
+    Example:
+        >>> trials = make_trials({word: [f"{word}.jpg"] for word in ("ball", "car", "cat", "cup")})
+        >>> len(trials), sorted(trials[0].images)
+        (20, ['ball.jpg', 'car.jpg', 'cat.jpg', 'cup.jpg'])
+    """
+    images = {word: sorted(set(categories[word])) for word in sorted(categories) if len(categories[word])}
+    random, trials = np.random.RandomState(seed), []
+    for word, own in images.items():
+        barred = set(own)
+        pools = {
+            other: pool for other, names in images.items() if (pool := [n for n in names if n not in barred])
+        }
+        if len(pools) < CHOICES - 1:
+            continue
+        for target in np.repeat(random.permutation(own)[:most_targets], per_image).tolist():
+            others = random.choice(list(pools), CHOICES - 1, replace=False).tolist()
+            foils = tuple(pools[other][random.randint(len(pools[other]))] for other in others)
+            trials.append(Trial(word, target, foils, tuple(others)))
+    if not trials:
+        raise InputError(
+            f"Trials need {CHOICES} categories with images of their own, and there are {len(images)}"
+            + (f": {_named(images)}." if images else ".")
+        )
+    return trials
+
+
+def scorable(
+    trials: Sequence[Trial], words: Container[str], images: Container[str]
+) -> tuple[list[Trial], dict[str, int], dict[str, int]]:
+    """Return the trials that can be scored, and how many each unknown word and each missing image cost."""
+    kept, unknown, missing = [], Counter[str](), Counter[str]()
+    for trial in trials:
+        if trial.word not in words:
+            unknown[trial.word] += 1
+        elif absent := [name for name in trial.images if name not in images]:
+            missing[absent[0]] += 1
+        else:
+            kept.append(trial)
+    if not kept:
+        raise InputError(f"No trial can be scored. {describe_losses(unknown, missing)}")
+    return kept, dict(unknown), dict(missing)
+
+
+def describe_losses(unknown_words: Mapping[str, int], missing_images: Mapping[str, int]) -> str:
+    reasons = {"words outside the vocabulary": unknown_words, "images that are missing": missing_images}
+    return " ".join(
+        f"{sum(counts.values()):,} trials are left out for {reason} ({len(counts):,}): {_named(counts)}."
+        for reason, counts in reasons.items()
+        if counts
+    )
+
+
+def _named(names: Mapping[str, Any]) -> str:
+    return ", ".join(list(names)[:_MOST_NAMED]) + ", ..." * (len(names) > _MOST_NAMED)
+
+
+def score_trials(
+    trials: Sequence[Trial], word_vectors: Mapping[str, ArrayLike], image_vectors: Mapping[str, ArrayLike]
+) -> TrialResults:
+    """Score anyone's vectors: in each trial, the image with the highest cosine to the word is chosen.
+
+    A trial whose word or image has no vector is counted apart, and never as wrong.
+
+    Args:
+        trials: from `read_trials` or `make_trials`.
+        word_vectors, image_vectors: by word, and by the image's name, in one space.
+
+    Example:
+        >>> trial = Trial("cat", "a", ("b", "c", "d"), ("car", "cup", "dog"))
+        >>> images = {"a": [2, 0], "b": [1, 0], "c": [0, 1], "d": [1, 1]}
+        >>> score_trials([trial], {"cat": [1, 0]}, images).accuracy
+        0.5
+    """
+    kept, unknown, missing = scorable(trials, word_vectors, image_vectors)
+    words, images, places = indexed(kept)
+    try:
+        vectors = np.array([*map(word_vectors.get, words), *map(image_vectors.get, images)], np.float64)
+    except (ValueError, TypeError):
+        vectors = np.empty(0)
+    if vectors.ndim != 2 or not np.isfinite(vectors).all():
+        raise InputError("Every word and image needs one vector of finite numbers, all of the same length.")
+    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+    return TrialResults(
+        kept, credits(vectors[: len(words)] @ vectors[len(words) :].T, places), unknown, missing
+    )
+
+
+def indexed(trials: Sequence[Trial]) -> tuple[list[str], list[str], Int[np.ndarray, "trial 5"]]:
+    """Return the words and the images, and the places among them of each trial's word and images."""
+    words: dict[str, int] = {}
+    images: dict[str, int] = {}
+    places = [
+        [
+            words.setdefault(trial.word, len(words)),
+            *(images.setdefault(name, len(images)) for name in trial.images),
+        ]
+        for trial in trials
+    ]
+    return list(words), list(images), np.array(places)
+
+
+def credits(
+    scores: Float[np.ndarray, "word image"], places: Int[np.ndarray, "trial 5"]
+) -> Float[np.ndarray, " trial"]:
+    """The authors take the first of equal scores, which is the target's. Here a tie is shared."""
+    shown = scores[places[:, :1], places[:, 1:]]
+    is_chosen = shown >= shown.max(axis=1, keepdims=True) - _TIE
+    return is_chosen[:, 0] / is_chosen.sum(axis=1)
