@@ -9,6 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 import jaxchild
+from data_pipelines import open_corpus, open_features, open_task
 from experiments import api
 from experiments.cli import app
 from experiments.study.spec import read_study
@@ -72,6 +73,19 @@ def test_the_tutorial_and_the_python_examples(shared, tmp_path, monkeypatch, cap
     shutil.copytree(STORED / "corpus", "corpora/s")
     shutil.copytree(STORED / "captioning", "runs/captioning_lstm-s")
     shutil.copytree(STORED / "reversal", "runs/srn_reversal-reversal")
+    corpus = open_corpus("corpora/s")
+    seen = {"features": open_features("corpora/s", corpus), "controls": False, "quiet": True}
+    jaxchild.train(
+        "contrastive",
+        corpus,
+        out="runs/contrastive-s",
+        seeds=1,
+        settings={"model.width": 4, "train.max_epochs": 1},
+        **seen,
+    )
+    (tmp_path / "task.csv").write_text(blocks("hierarchy.md", "csv")[0])
+    with pytest.warns(UserWarning, match="training lacks"):
+        assert len(open_task("task.csv").split("test")) == 2
     examples = [
         code
         for page in sorted(PAGES.keys() - {"python.md"})
