@@ -98,6 +98,7 @@ def same_loss(first: Experiment, second: Experiment) -> bool:
     one, other = (
         (
             each.config.objective,
+            each.config.architecture.mixes_losses(each.config.model),
             set(each.vocabulary.words),
             each.config.data.max_length,
             each.corpus.sentences("val"),

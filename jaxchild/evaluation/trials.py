@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
-from jaxchild.data.text import read_json
+from jaxchild.data.text import read_json, tidy_text
 from jaxchild.errors import InputError
 
 CHOICES = 4
@@ -87,6 +87,7 @@ def _trial(entry: Any, place: str) -> Trial:
         raise InputError(f"{place} must have {CHOICES - 1} foil images and {CHOICES - 1} foil categories.")
     if not all(isinstance(each, str) and each for each in (word, target, *lists[0], *lists[1])):
         raise InputError(f"{place} has a category or a file name that is not text. Mend it.")
+    word, lists[1] = tidy_text(word), list(map(tidy_text, lists[1]))
     if word in lists[1] or target in lists[0]:
         raise InputError(f"{place} has its target, '{word}', among its foils. Mend or delete it.")
     return Trial(word, target, tuple(lists[0]), tuple(lists[1]))
@@ -160,7 +161,7 @@ def describe_losses(unknown_words: Mapping[str, int], missing_images: Mapping[st
 
 
 def _named(names: Mapping[str, Any]) -> str:
-    return ", ".join(list(names)[:_MOST_NAMED]) + ", ..." * (len(names) > _MOST_NAMED)
+    return ", ".join(list(names)[:_MOST_NAMED]) + " and others" * (len(names) > _MOST_NAMED)
 
 
 def score_trials(

@@ -111,6 +111,11 @@ class Model:
         return False
 
     @classmethod
+    def mixes_losses(cls, settings: Any) -> float:
+        """The weight, in its validation loss, of a loss other than its objective's."""
+        return 0.0
+
+    @classmethod
     def variant(cls, settings: Any) -> str | None:
         """Its name among the models of `paper`."""
         return None

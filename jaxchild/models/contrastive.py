@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 from jaxchild.data.vocabulary import PAD
+from jaxchild.errors import InputError
 from jaxchild.models.contract import Objective, register
 from jaxchild.models.grounding import Grounded, GroundingSettings, Vectors, last_states, unit
 from jaxchild.models.network import Batch, Images, States, Tokens, Total, normal_embedding, uniform_weight
@@ -20,7 +21,7 @@ from jaxchild.ops.dropout import Dropout, Rows, drop_by_utterance
 from jaxchild.ops.matmul import dense
 from jaxchild.ops.packing import Packing
 from jaxchild.ops.recurrence import hidden_states
-from jaxchild.settings import choice, share, whole
+from jaxchild.settings import DataSettings, TrainSettings, choice, share, whole
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,12 @@ class Contrastive(Grounded):
     dropout_settings = ("dropout",)
     packs_rows = True
     operands: ClassVar[tuple[str, ...]] = ("project_weight",)
+
+    @classmethod
+    def check(cls, settings: ContrastiveSettings, train: TrainSettings | None, data: DataSettings) -> None:
+        super().check(settings, train, data)
+        if train and train.probes_per_decade:
+            raise InputError("train.probes_per_decade needs a model that predicts words. Use joint, or leave it out.")
 
     def __init__(self, settings: ContrastiveSettings, vocabulary_size: int, key: PRNGKeyArray) -> None:
         size, keys = settings.width, jax.random.split(key, 5)

@@ -34,6 +34,10 @@ class Joint(Grounded, LSTM):
     title = "joint contrastive and next-word LSTM"
     operands = (*LSTM.operands, "project_weight")
 
+    @classmethod
+    def mixes_losses(cls, settings: JointSettings) -> float:
+        return settings.contrastive_weight
+
     def __init__(self, settings: JointSettings, vocabulary_size: int, key: PRNGKeyArray) -> None:
         LSTM.__init__(self, settings, vocabulary_size, key)
         self.add_image_layer(key)

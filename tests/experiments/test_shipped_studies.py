@@ -13,7 +13,7 @@ from experiments import api
 from experiments.analyses.every_seed import _PUBLISHED
 from experiments.study.scores import BASELINE
 from experiments.study.spec import read_study, shipped_studies, study_file
-from jaxchild import load_run
+from jaxchild import InputError, load_run
 from jaxchild.training.hardware import Hardware
 from tests.toys import hardware, read_csv
 
@@ -240,3 +240,9 @@ def test_murty2023_follows_a_language_model_on_a_task(small, tmp_path, monkeypat
         list(curve) == [1, 10, 100] and curve[100] == study.means["questions", "fronted/gen/main"] > curve[1]
     )
     assert ("tense", "main_verb/gen/nearest") in study.means and "joined as one sentence" in study.page
+
+
+def test_a_loss_that_mixes_in_images_is_not_chosen_against_a_plain_one(tmp_path):
+    (tmp_path / "both.toml").write_text('choose = true\n[conditions.a]\nconfig = ["lstm", "joint"]')
+    with pytest.raises(InputError, match="comparable"):
+        api.study(tmp_path / "both.toml", out=tmp_path / "study", check=True, quiet=True)

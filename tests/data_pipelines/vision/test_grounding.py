@@ -176,6 +176,7 @@ def test_an_untrained_network_has_torchvisions_initial_spread():
     [
         (["contrastive", "--set", "train.batch_size=1"], "2 or more"),
         (["joint", "--set", "model.image_network=untrained"], "untrained already"),
+        (["contrastive", "--set", "train.probes_per_decade=1"], "predicts words"),
         (["contrastive", "--pairs", "zorro"], "predicts no words"),
     ],
 )
