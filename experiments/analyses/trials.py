@@ -13,8 +13,9 @@ from experiments.analysis_tools import cache
 from experiments.analysis_tools.blocks import Block, Plot, Section, Table
 from experiments.analysis_tools.context import Evaluation
 from experiments.analysis_tools.contract import Analysis
+from experiments.analysis_tools.folder import FRAMES_FIGURE
 from experiments.analysis_tools.measures import ESTIMATE_COLUMNS, Measure, clustered
-from experiments.analysis_tools.nearest_frames import NEAREST, nearest_blocks, nearest_rows
+from experiments.analysis_tools.nearest_frames import NEAREST, nearest_rows
 from experiments.analysis_tools.request import Request
 from experiments.analysis_tools.scoring import Similarities
 from experiments.analysis_tools.systems import System
@@ -28,7 +29,7 @@ from experiments.analysis_tools.trial_sets import (
     held_out_trials,
 )
 from experiments.analysis_tools.wording import estimate_cells, interval_note
-from experiments.figures.trials import draw_by_frequency, draw_by_word
+from experiments.figures.trials import draw_by_frequency, draw_by_word, draw_nearest_frames
 from jaxchild.errors import InputError
 from jaxchild.evaluation.probe import probe_scores
 from jaxchild.evaluation.trials import CHOICES, credits, describe_losses
@@ -214,7 +215,7 @@ class Trials(Analysis):
                 "content words. No one has checked that it shows them." * (name == HELD_OUT),
                 Table(caption, ("words", "model", "items", "accuracy % (SD)", "95% interval"), rows, 3),
                 *_word_plots(name, words[words["set"] == name]),
-                *nearest_blocks(name, nearest[nearest["set"] == name]),
+                *_nearest_blocks(name, nearest[nearest["set"] == name]),
             ]
             yield Section(f"{cls.title}: {name}", blocks)
 
@@ -238,3 +239,19 @@ def _word_plots(name: str, words: "DataFrame") -> Iterator[Plot]:
         caption,
         partial(draw_by_frequency, words=own),
     )
+
+
+def _nearest_blocks(name: str, nearest: "DataFrame") -> Iterator[Block]:
+    rows = [
+        [word, *(row.image + " ✓" * row.is_its_own for row in own.itertuples())]
+        for word, own in nearest.groupby("word", sort=False)
+    ]
+    header = ["word", *map(str, nearest["rank"].unique())]
+    caption = "Each word's nearest images, by the mean cosine over seeds. ✓ marks one of the word's own."
+    if len(pictured := nearest[nearest.jpeg != ""]):
+        about = "The commonest words' nearest images, nearest first. A border marks one of the word's own."
+        draw = partial(draw_nearest_frames, nearest=pictured)
+        yield Plot(f"{FRAMES_FIGURE}-{file_stem(name)}", f"nearest frames, {name}", about, draw)
+    else:
+        caption += " `--show-frames` puts the pictures themselves in this report."
+    yield Table(caption, header, rows, len(header), folded=True)

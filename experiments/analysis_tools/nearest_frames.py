@@ -2,22 +2,15 @@
 
 import base64
 import io
-from collections.abc import Iterator, Mapping
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from experiments.analysis_tools.blocks import Block, Plot, Table
 from experiments.analysis_tools.context import Evaluation
-from experiments.analysis_tools.folder import FRAMES_FIGURE
 from experiments.analysis_tools.scoring import Similarities
 from experiments.analysis_tools.tidy import Rows, Schema, columns_of
-from experiments.analysis_tools.trial_sets import Scorable, file_stem
-from experiments.figures.trials import draw_nearest_frames
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
+from experiments.analysis_tools.trial_sets import Scorable
 
 NEAREST = Schema(
     "nearest_frames", set=str, word=str, rank=int, image=str, cosine=float, is_its_own=int, jpeg=str
@@ -55,19 +48,3 @@ def _as_text(picture: Any) -> str:
     stream = io.BytesIO()
     picture.resize(_THUMBNAIL).save(stream, "JPEG", quality=85)
     return base64.b64encode(stream.getvalue()).decode()
-
-
-def nearest_blocks(name: str, nearest: "DataFrame") -> Iterator[Block]:
-    rows = [
-        [word, *(row.image + " ✓" * row.is_its_own for row in own.itertuples())]
-        for word, own in nearest.groupby("word", sort=False)
-    ]
-    header = ["word", *map(str, nearest["rank"].unique())]
-    caption = "Each word's nearest images, by the mean cosine over seeds. ✓ marks one of the word's own."
-    if len(pictured := nearest[nearest.jpeg != ""]):
-        about = "The commonest words' nearest images, nearest first. A border marks one of the word's own."
-        draw = partial(draw_nearest_frames, nearest=pictured)
-        yield Plot(f"{FRAMES_FIGURE}-{file_stem(name)}", f"nearest frames, {name}", about, draw)
-    else:
-        caption += " `--show-frames` puts the pictures themselves in this report."
-    yield Table(caption, header, rows, len(header), folded=True)

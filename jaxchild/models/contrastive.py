@@ -56,7 +56,9 @@ class Contrastive(Grounded):
     def check(cls, settings: ContrastiveSettings, train: TrainSettings | None, data: DataSettings) -> None:
         super().check(settings, train, data)
         if train and train.probes_per_decade:
-            raise InputError("train.probes_per_decade needs a model that predicts words. Use joint, or leave it out.")
+            raise InputError(
+                "train.probes_per_decade needs a model that predicts words. Use joint, or leave it out."
+            )
 
     def __init__(self, settings: ContrastiveSettings, vocabulary_size: int, key: PRNGKeyArray) -> None:
         size, keys = settings.width, jax.random.split(key, 5)
