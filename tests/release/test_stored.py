@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from data_pipelines import open_corpus, open_features
+from experiments import api
 from experiments.evaluate import evaluate
 from experiments.study.command import study
 from jaxchild import InputError, load_run
@@ -67,6 +68,17 @@ def test_kept_weights_and_a_model_of_stock_layers_score_as_they_did():
     np.testing.assert_allclose(
         gru.model().token_losses(gru.ids("val")).sum(1), wanted["gru_losses"], atol=1e-4
     )
+
+
+def test_a_contrastive_run_keeps_its_trials_and_an_encoder_decoder_its_answers(tmp_path):
+    stored = shutil.copytree(RELEASES[0].with_name("2"), tmp_path / "stored")
+    seeing, wanted = load_run(stored / "contrastive"), expected(stored)
+    cosines = seeing.model().similarities([wanted["trial_word"]], seeing.images("test"))
+    np.testing.assert_allclose(cosines[0], wanted["similarities"], atol=1e-5)
+    scores = api.evaluate(seeing, skip="figures")["trial_scores"]
+    assert [row["credit"] for row in scores if row["set"] == "objects"] == wanted["trial_credits"]
+    answers = load_run(stored / "encoder_decoder").model().transform(list(wanted["decoded"]))
+    assert list(map(" ".join, answers)) == list(wanted["decoded"].values())
 
 
 @pytest.mark.slow
