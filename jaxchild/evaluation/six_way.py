@@ -55,9 +55,9 @@ def six_way_items(vocabulary: Container[str]) -> list[Item]:
         with the first, the main or neither deleted.
 
     Example:
-        >>> known = "the boy girl dog who can is sleep sleeping play playing ?".split()
+        >>> known = "the boy girl man dog cat who can is sleep sleeping play playing ?".split()
         >>> " ".join(min(six_way_items(known))[4])
-        'can the boy who is playing sleep ?'
+        'is the boy who can play sleeping ?'
     """
     uniform, sentences = random.Random(0).random, dict[frozenset[Item], list[Item]]()
     end = ("?",) * ("?" in vocabulary)

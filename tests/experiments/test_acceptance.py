@@ -60,7 +60,7 @@ def test_the_file_is_rewritten_after_each_part_and_every_part_runs(failing, tmp_
 
 
 def test_parity_fails_on_an_error_that_is_too_large_or_no_number(monkeypatch):
-    errors = iter([(1e-6, 1e-6), (1e-3, 1e-6), (1e-6, float("nan")), (1e-3, 1e-2)])
+    errors = iter([(1e-6, 1e-6), (1e-3, 1e-6), (1e-6, float("nan")), *[(1e-6, 1e-6)] * 3, (1e-3, 1e-2)])
     monkeypatch.setattr(
         checks.Golden, "errors", lambda *_: dict(zip(("loss", "weight"), next(errors), strict=True))
     )

@@ -150,7 +150,7 @@ def regions(tmp_path):
 
 @pytest.mark.slow
 def test_a_run_without_its_corpus_takes_pairs_and_suites(lstm_run, regions):
-    before = api.evaluate(lstm_run, suites=regions, skip=only("pairs", "suites"))
+    before = api.evaluate(lstm_run, suites=regions, skip=only("pairs", "suites", "six_way"))
     regions.unlink()
     shutil.rmtree(lstm_run / "corpus")
     shutil.rmtree(lstm_run / "evaluation/cache")

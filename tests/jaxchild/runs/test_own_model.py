@@ -168,7 +168,7 @@ def test_bad_calls_write_nothing(tmp_path):
         ("lstm", small_corpus(), {"seeds": [1.5]}, "every seed"),
         ("my_gru", small_corpus(), {}, "must be registered first"),
         ("captioning_lstm", small_corpus(), {}, "needs images"),
-        ("lstm", generate_corpus("srn_reversal", {"data.examples": 100}), {}, "inputs and targets"),
+        ("cbow", generate_corpus("srn_reversal", {"data.examples": 100}), {}, "inputs and targets"),
     ]:
         with pytest.raises(InputError, match=message):
             jaxchild.train(config, corpus, out=tmp_path / "run", **options)
