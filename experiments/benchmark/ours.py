@@ -42,6 +42,10 @@ class Ours:
         first, second = (self._seconds(self._waves[0], 0, unit) for _ in range(2))
         self.compile_seconds = max(first - second, 0.0)
         self.steps = unit * math.ceil(seconds_per_round / (second * self.waves))
+        if self.steps > unit:
+            # A short call is mostly the start of its feed, so a round sized by it would end early.
+            per_unit = self._seconds(self._waves[0], 0, self.steps) * unit / self.steps
+            self.steps = unit * math.ceil(seconds_per_round / (per_unit * self.waves))
 
     def measure(self, round_number: int) -> float:
         """Return the seed-steps per second."""
