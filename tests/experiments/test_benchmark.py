@@ -69,9 +69,9 @@ def test_a_round_counts_the_steps_that_every_seed_took(monkeypatch):
     ours = Ours(task, hardware(seeds_at_once=2), seeds=4, seconds_per_round=5)
     train = ours._axis.train
     monkeypatch.setattr(ours._axis, "train", lambda orders, *rest: taken.append(train(orders, *rest)))
-    # By this clock each wave takes a second.
-    assert (ours.waves, ours.steps, ours.measure(1)) == (2, 24, 4 * 24 / 2)
-    assert np.concatenate(taken).shape == (4, 24) and np.concatenate(taken).all()
+    # By this clock a wave takes a second however long it is: 8 steps suggest 24, and those 24 suggest 64.
+    assert (ours.waves, ours.steps, ours.measure(1)) == (2, 64, 4 * 64 / 2)
+    assert np.concatenate(taken).shape == (4, 64) and np.concatenate(taken).all()
 
 
 @pytest.mark.slow
