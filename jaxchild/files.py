@@ -1,13 +1,17 @@
-"""Atomic writes, checksums and versioned JSON, for everything that jaxchild stores."""
+"""Atomic and private writes, checksums and versioned JSON, for everything that jaxchild stores."""
 
+import glob
 import hashlib
 import io
 import json
 import os
+import shutil
+import stat
 import tokenize
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +19,62 @@ import numpy as np
 
 from jaxchild.errors import DamagedFile, InputError
 
+PARTIAL = ".partial-"
+# The folders whose lock this process holds. They were cleared of leftovers when it was taken.
+held_folders: set[Path] = set()
+
+
+def make_private_folder(folder: Path) -> None:
+    """Make the folder and any missing parents, closed to other users. Those that exist stay as they are."""
+    for each in reversed([*takewhile(lambda each: not each.is_dir(), (folder, *folder.parents))]):
+        each.mkdir(0o777 & ~_withheld(each.parent), exist_ok=True)
+
+
+def keep_private(*paths: Path) -> None:
+    """Close files or folders that exist already to other users."""
+    for path in paths:
+        # Only its owner can change a mode, and some file systems have none.
+        with suppress(OSError):
+            mode, withheld = path.stat().st_mode, _withheld(path if path.is_dir() else path.parent)
+            if mode & withheld:
+                path.chmod(stat.S_IMODE(mode) & ~withheld)
+
+
+def _withheld(folder: Path) -> int:
+    """On many clusters all users have one group. A setgid folder is one that a lab chose to share."""
+    return stat.S_IRWXO if folder.stat().st_mode & stat.S_ISGID else stat.S_IRWXO | stat.S_IRWXG
+
+
+def remove(path: Path) -> None:
+    """Remove a file or a folder, if it exists and can be removed."""
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()
+
+
+@contextmanager
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """Yield an unused path, and remove it afterwards. What a killed writer of `path` left is removed too."""
+    if held_folders.isdisjoint(path.resolve().parents):
+        for leftover in path.parent.glob(f"{PARTIAL}{'[0-9a-f]' * 8}-{glob.escape(path.name)}"):
+            remove(leftover)
+    scratch = path.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}-{path.name}")
+    try:
+        yield scratch
+    finally:
+        remove(scratch)
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that becomes `path` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
-    try:
+    """Yield an empty file, closed to other users, that becomes `path` only if the block succeeds."""
+    make_private_folder(path.parent)
+    with scratch_beside(path) as scratch:
+        scratch.touch(0o666 & ~_withheld(path.parent))
         yield scratch
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
         scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

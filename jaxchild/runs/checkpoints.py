@@ -2,15 +2,23 @@
 
 import json
 import re
-import shutil
-import uuid
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from jaxchild.config import RUN_FORMAT
 from jaxchild.errors import DamagedFile, InputError, first_line
-from jaxchild.files import file_checksum, json_checksum, read_versioned_json, write_json, write_versioned_json
+from jaxchild.files import (
+    file_checksum,
+    json_checksum,
+    keep_private,
+    make_private_folder,
+    read_versioned_json,
+    remove,
+    scratch_beside,
+    write_json,
+    write_versioned_json,
+)
 from jaxchild.training.progress import Progress
 
 if TYPE_CHECKING:
@@ -41,7 +49,7 @@ class Checkpoints:
         folder = self._seed_folder(progress.seed) / str(progress.epoch)
         self._write(folder, trees, progress)
         for earlier in set(folder.parent.iterdir()) - {folder}:
-            shutil.rmtree(earlier, ignore_errors=True)
+            remove(earlier)
 
     def save_weights(self, seed: int, step: int, network: "Network") -> None:
         self._write(self._step_folder(seed, step), {"weights": network})
@@ -74,16 +82,18 @@ class Checkpoints:
     def _write(self, folder: Path, trees: Mapping[str, Any], progress: Progress | None = None) -> None:
         from jaxchild.runs.array_store import save_tree
 
-        scratch = folder.with_name(f".partial-{uuid.uuid4().hex[:8]}-{folder.name}")
         try:
-            scratch.mkdir(parents=True)
-            for item, tree in trees.items():
-                save_tree(scratch / item, tree)
-            if progress:
-                write_json(scratch / _PROGRESS, progress.to_dict())
-            write_versioned_json(scratch / _CHECKSUMS, {"format": RUN_FORMAT, "files": _checksums(scratch)})
-            shutil.rmtree(folder, ignore_errors=True)
-            scratch.rename(folder)
+            with scratch_beside(folder) as scratch:
+                make_private_folder(scratch)
+                for item, tree in trees.items():
+                    save_tree(scratch / item, tree)
+                keep_private(*scratch.rglob("*"))
+                if progress:
+                    write_json(scratch / _PROGRESS, progress.to_dict())
+                listing = {"format": RUN_FORMAT, "files": _checksums(scratch)}
+                write_versioned_json(scratch / _CHECKSUMS, listing)
+                remove(folder)
+                scratch.rename(folder)
         except (OSError, ValueError) as error:
             # TensorStore puts the cause after several long paths.
             cause = re.search("No space left on device|Disk quota exceeded", str(error)) or [
@@ -93,8 +103,6 @@ class Checkpoints:
                 f"Could not save a checkpoint in {folder.parent} ({cause[0]}). Any earlier one is "
                 "whole. Free some space or make the folder writable, and run the same command again."
             ) from None
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
 
     def _arrays(self, seed: int, step: int | None, item: str, template: _Read) -> _Read:
         from jaxchild.runs.array_store import restore_tree

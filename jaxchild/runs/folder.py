@@ -20,7 +20,14 @@ from jaxchild.data.corpus import Corpus, is_corpus, load_corpus, same_utterances
 from jaxchild.data.text import read_text
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import DamagedFile, InputError
-from jaxchild.files import read_array, read_versioned_json, write_array, write_versioned_json
+from jaxchild.files import (
+    PARTIAL,
+    make_private_folder,
+    read_array,
+    read_versioned_json,
+    write_array,
+    write_versioned_json,
+)
 from jaxchild.locking import LOCK_FILES
 from jaxchild.settings import flatten
 
@@ -32,10 +39,10 @@ _PACKAGES = ("jaxchild", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "
 def make_folder(folder: Path, kind: str = "run") -> None:
     """Make the folder if need be. One that holds anything but that `kind` is refused and left untouched."""
     if folder.exists() and not (folder / f"{kind}.json").is_file():
-        leftovers = (*LOCK_FILES, ".partial-")
+        leftovers = (*LOCK_FILES, PARTIAL)
         if not folder.is_dir() or any(not entry.name.startswith(leftovers) for entry in folder.iterdir()):
             raise InputError(f"{folder} exists and is not a {kind}. Choose a new or empty folder with --out.")
-    folder.mkdir(parents=True, exist_ok=True)
+    make_private_folder(folder)
 
 
 def read_header(folder: Path) -> dict[str, Any]:
@@ -128,7 +135,7 @@ def record_training(folder: Path, details: Mapping[str, Any]) -> None:
 def set_aside(folder: Path, outdated: Path) -> None:
     """Move a file of the run's evaluation, if it exists, to where it misleads nobody."""
     if outdated.is_file():
-        (folder / EVALUATION / EARLIER).mkdir(parents=True, exist_ok=True)
+        make_private_folder(folder / EVALUATION / EARLIER)
         outdated.replace(folder / EVALUATION / EARLIER / outdated.name)
 
 
