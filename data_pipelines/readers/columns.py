@@ -5,6 +5,7 @@ from collections.abc import Collection
 from data_pipelines.options import Options
 from data_pipelines.readers.sources import IMAGE_SUFFIXES
 from data_pipelines.records import some_of
+from jaxchild.data.column_names import TRANSCRIPT_COLUMNS
 from jaxchild.data.tables import HeaderScore, Table, column_key
 from jaxchild.errors import InputError
 
@@ -12,50 +13,14 @@ from jaxchild.errors import InputError
 Columns = dict[str, str | None]
 
 
-def _with_units(names: str) -> tuple[str, ...]:
-    units = ("", "_s", "_sec", "_secs", "_seconds", "_ms", "_msec", "_milliseconds", "_min", "_minutes")
-    return tuple(f"{name}{time}{unit}" for name in names.split() for time in ("", "_time") for unit in units)
-
-
-USUAL_NAMES = {
-    "text": (
-        "utterance", "text", "transcription", "transcript", "sentence", "gloss", "speech", "tokens",
-        "caption",
-    ),
-    "speaker": (
-        "speaker", "speaker_code", "speaker_id", "speaker_name", "participant", "who", "talker",
-        "speaker_label", "speaker_type",
-    ),
-    "role": ("role", "speaker_role"),
-    "session": (
-        "session", "session_id", "recording", "video", "video_name", "file", "filename", "file_name",
-        "video_id", "recording_id", "recording_filename",
-    ),
-    "child": ("child", "child_id", "child_name", "target_child", "subject", "subject_id"),
-    "age": tuple(
-        f"{name}{unit}"
-        for unit in ("_months", "_in_months", "_days", "_in_days", "_weeks", "_years", "_in_years", "")
-        for name in ("age", "child_age")
-    ),
-    "start": (
-        *_with_units("start onset begin"), "time", "timestamp", "segment_onset",
-        *_with_units("utterance_start token_start word_start"),
-    ),
-    "end": (
-        *_with_units("end offset stop"), "segment_offset", *_with_units("utterance_end token_end word_end"),
-    ),
-    "image": ("image", "image_file", "image_filename", "image_name", "image_path", "picture", "photo"),
-}  # fmt: skip
-
-
 def speech_names(options: Options) -> Collection[str]:
-    return [column_key(options.columns["text"])] if "text" in options.columns else USUAL_NAMES["text"]
+    return [column_key(options.columns["text"])] if "text" in options.columns else TRANSCRIPT_COLUMNS["text"]
 
 
 def header_score(options: Options) -> HeaderScore:
     """A header names a column of speech, and the likeliest one names the most columns that we know."""
     speech = speech_names(options)
-    known = {*speech, *map(column_key, options.columns.values())}.union(*USUAL_NAMES.values())
+    known = {*speech, *map(column_key, options.columns.values())}.union(*TRANSCRIPT_COLUMNS.values())
 
     def score(keys: set[str]) -> int:
         if groups := datavyu_groups(keys):
@@ -83,7 +48,7 @@ def choose_columns(table: Table, options: Options) -> Columns:
                 f"{table.file}: no column is called '{options.columns[kind]}'. "
                 f"Choose from: {some_of(table.header, 30)}."
             )
-    free = {kind: [n for n in names if n not in named.values()] for kind, names in USUAL_NAMES.items()}
+    free = {kind: [n for n in names if n not in named.values()] for kind, names in TRANSCRIPT_COLUMNS.items()}
     speech = [name for name in free["text"] if name in table.header]
     speech = [name for name in speech if name not in ("caption", "tokens")] or speech
     if "text" not in named and len(speech) != 1:

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from data_pipelines.options import COLUMN_ROLES, Options
-from data_pipelines.readers.columns import USUAL_NAMES, choose_columns, datavyu_groups
+from data_pipelines.readers.columns import choose_columns, datavyu_groups
 from data_pipelines.readers.sources import SourceFile
 from data_pipelines.readers.table import add_times, row_records
 from data_pipelines.records import Log, Record, some_of
 from data_pipelines.roles import TARGET_CHILD
+from jaxchild.data.column_names import TRANSCRIPT_COLUMNS
 from jaxchild.data.tables import Table, column_key
 from jaxchild.errors import InputError
 
-_SPEECH_CODES = ("content", "utt", "words", *USUAL_NAMES["text"])
+_SPEECH_CODES = ("content", "utt", "words", *TRANSCRIPT_COLUMNS["text"])
 _ROLES = {"c": TARGET_CHILD, "b": TARGET_CHILD}
 # What Datavyu shows for a code that was left empty.
 _PLACEHOLDER = re.compile(r"<(?!unk>)\w+>")

@@ -7,7 +7,7 @@ from data_pipelines.options import Options
 from data_pipelines.readers.captions import read_coco, read_flickr
 from data_pipelines.readers.chat import read_chat
 from data_pipelines.readers.childes_db import is_childes_db, read_childes_db
-from data_pipelines.readers.columns import USUAL_NAMES, datavyu_groups, header_score, speech_names
+from data_pipelines.readers.columns import datavyu_groups, header_score, speech_names
 from data_pipelines.readers.conllu import read_conllu
 from data_pipelines.readers.datavyu import read_datavyu
 from data_pipelines.readers.elan import read_elan
@@ -26,6 +26,7 @@ from data_pipelines.readers.tokenized import (
     read_utterances,
 )
 from data_pipelines.records import Log, Record, some_of
+from jaxchild.data.column_names import TRANSCRIPT_COLUMNS
 from jaxchild.data.tables import Header, Table, delimited_table, find_header, json_lines_table
 from jaxchild.data.text import without_pasted_marks
 from jaxchild.data.workbooks import is_workbook, read_sheets, sheet_tables
@@ -186,7 +187,7 @@ def _is_json(file: SourceFile, text: str) -> bool:
 def _table_format(table: Table, options: Options) -> str:
     if options.format in _TABLE_READERS:
         return options.format
-    if datavyu_groups(table.header) and not table.column(*USUAL_NAMES["text"]):
+    if datavyu_groups(table.header) and not table.column(*TRANSCRIPT_COLUMNS["text"]):
         return "datavyu"
     if is_childes_db(table) and not options.columns:
         return "childes-db"

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
+from jaxchild.data.column_names import TASK_COLUMNS
 from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.data.encoding import too_long
 from jaxchild.data.table_file import TableFile
@@ -22,7 +23,6 @@ _SPELLINGS = {
     **dict.fromkeys(("test", "testing"), "test"),
     **dict.fromkeys(("gen", "generalisation", "generalization"), "gen"),
 }
-_COLUMNS = {"input": ("input", "source"), "target": ("target", "output"), "split": ("split", "set")}
 _MOST_CUES, _MOST_NAMED = 8, 3
 
 
@@ -35,7 +35,7 @@ class _Example(NamedTuple):
 
 def holds_examples(path: Path) -> bool:
     return (
-        TableFile(path).has_header(_COLUMNS)
+        TableFile(path).has_header(TASK_COLUMNS)
         if path.is_file()
         else any(_files(path, name) for name in _SUFFIXES)
     )
@@ -64,7 +64,7 @@ def read_examples(path: Path, input_limit: int | None = None, *, keeps_leaks: bo
 
 def _table_examples(path: Path) -> Iterator[_Example]:
     groups: dict[str, str] = {}
-    for place, _, _, cells in TableFile(path).entries(_COLUMNS):
+    for place, _, _, cells in TableFile(path).entries(TASK_COLUMNS):
         for name in (name for name, cell in cells.items() if not cell):
             raise InputError(f"{place}: the row has no {name}. Fill it in, or delete the row.")
         if cells["split"] not in groups:
