@@ -84,12 +84,20 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, content: Any) -> None:
     # NaN is not JSON, and R and JavaScript refuse it: a missing number must be None.
-    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+    text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False, default=_from_numpy)
+    write_text(path, text + "\n")
+
+
+def _from_numpy(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"A {type(value).__name__} cannot be written as JSON.")
+    return value.tolist()
 
 
 def write_versioned_json(path: Path, content: Mapping[str, Any]) -> None:
     """Write a JSON object that has a `format`, with a checksum that `read_versioned_json` verifies."""
-    as_read = {key: value for key, value in json.loads(json.dumps(content)).items() if key != "checksum"}
+    as_read = json.loads(json.dumps(content, default=_from_numpy))
+    as_read.pop("checksum", None)
     write_json(path, as_read | {"checksum": json_checksum(as_read)})
 
 
@@ -117,7 +125,7 @@ def read_array(path: Path, cure: str) -> np.ndarray:
 
 
 def json_checksum(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps(content, sort_keys=True, default=_from_numpy).encode()).hexdigest()[:32]
 
 
 def file_checksum(path: Path) -> str:

@@ -1,7 +1,10 @@
 """What this computer offers: its cores, its memory, and a place for caches."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
+
+from jaxchild.files import keep_private, make_private_folder
 
 _ASSUMED_HOST_BYTES = 8 * 2**30
 
@@ -18,4 +21,9 @@ def host_bytes() -> int:
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxchild"
+    """Return the folder for caches, closed to other users, as it holds prepared transcripts."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxchild"
+    with suppress(OSError):  # a home that is full or read-only
+        make_private_folder(folder)
+    keep_private(folder)
+    return folder

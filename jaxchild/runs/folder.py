@@ -3,7 +3,6 @@
 import os
 import platform
 import shlex
-import shutil
 import sys
 import warnings
 from collections.abc import Mapping
@@ -73,8 +72,6 @@ def describe_origin(config: str | os.PathLike[str] = "", call: str | None = None
 
 def open_folder(folder: Path, header: Mapping[str, Any], corpus: Corpus, vocabulary: Vocabulary) -> None:
     """Write what a new run needs, or refuse an existing run that differs. Call with the lock held."""
-    for leftover in folder.glob(".partial-*"):
-        shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
     if (folder / "run.json").exists():
         refuse_changed_code(folder, read_header(folder).get("code"), header.get("code"), to_train=True)
     else:

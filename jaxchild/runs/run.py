@@ -1,5 +1,6 @@
 """Open a run from Python."""
 
+import math
 import os
 import warnings
 from collections.abc import Mapping
@@ -151,7 +152,7 @@ class Run:
         return read_word_curves(self.path, seed, np.array(sorted(steps)))
 
     def record_metrics(self, metrics: Mapping[int, Mapping[str, float | None]]) -> None:
-        """Add to, or replace, these seeds' metrics in `results.json`.
+        """Add to, or replace, these seeds' metrics in `results.json`. NaN and infinity are stored as None.
 
         Example:
             >>> run.record_metrics({0: {"my_probe": 0.71}, 1: {"my_probe": 0.68}})
@@ -160,7 +161,9 @@ class Run:
             results = self.results
             entries = {entry["seed"]: entry for entry in results["seeds"]}
             for seed, values in metrics.items():
-                entries[seed]["metrics"].update(values)
+                if seed not in entries:
+                    raise InputError(f"{self.path} has no seed {seed!r}. Its seeds: {list(entries)}.")
+                entries[seed]["metrics"] |= {name: _metric(name, value) for name, value in values.items()}
             write_results(self.path, results)
 
     def _entry(self, seed: int | None, step: int | None = None) -> dict[str, Any]:
@@ -200,6 +203,14 @@ class Run:
         from jaxchild.models.weights import abstract_network
 
         return jax.device_put(self._checkpoints.weights(seed, abstract_network(settings, words), step))
+
+
+def _metric(name: str, value: Any) -> Any:
+    """A number from NumPy, JAX or PyTorch becomes Python's own."""
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(plain, int | float | str | None):
+        raise InputError(f"The metric '{name}' must be one number or None, not {value!r:.60}.")
+    return None if isinstance(plain, float) and not math.isfinite(plain) else plain
 
 
 def load_run(path: str | os.PathLike[str]) -> Run:

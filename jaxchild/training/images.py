@@ -47,13 +47,12 @@ class Images:
     def table(self) -> Float[np.ndarray, "frame*view feature"]:
         return self.features.vectors.reshape(-1, len(self.features.mean))
 
-    def frame_indices(self, seed: int, epoch: int) -> Int[np.ndarray, " utterance"]:
+    def frame_indices(self, seed: int, pass_number: int) -> Int[np.ndarray, " utterance"]:
         """Return a row of `table` for each training utterance: one of its frames, augmented if possible."""
         first, count = self.spans["train"].T
         views = self.features.vectors.shape[1]
-        frame_draw, view_draw = np.random.RandomState([seed, epoch, _FRAME_STREAM]).random_sample(
-            (2, len(first))
-        )
+        random = np.random.RandomState([seed, pass_number, _FRAME_STREAM])
+        frame_draw, view_draw = random.random_sample((2, len(first)))
         view = (views > 1) + (view_draw * (views - 1)).astype(int)
         return np.where(
             count > 0, (first + (frame_draw * count).astype(int)) * views + view, NO_FRAME

@@ -33,4 +33,9 @@ class Planner:
 
     def _plan(self, seed: int, epoch: int, step: int) -> _Plan:
         order, images = self._task.order(seed, epoch, step), self._task.images
-        return order, images.frame_indices(seed, epoch)[order] if images else None
+        if images is None:
+            return order, None
+        # Frames are drawn once a pass through the data, however `validate_every` divides it into epochs.
+        passes = (step + np.arange(len(order))) // self._task.steps_per_pass
+        frames = [images.frame_indices(seed, each)[order[passes == each]] for each in np.unique(passes)]
+        return order, np.concatenate(frames) if frames else order

@@ -6,8 +6,11 @@ import subprocess
 import sys
 
 import pytest
+from filelock import FileLock
 
 from jaxchild.files import write_text
+from jaxchild.locking import run_lock
+from jaxchild.machine import cache_folder
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +45,25 @@ def test_a_labs_setgid_folder_stays_open_to_its_group(tmp_path):
 
 
 def test_writing_a_file_again_removes_what_a_kill_left_of_it(tmp_path):
-    assert modes(kill_while_writing(sheet := tmp_path / "sheet [1].html")) == [0o600]
+    sheet = tmp_path / "sheet [1].html"
+    assert modes(kill_while_writing(sheet)) == [0o600]
     (another := tmp_path / ".partial-0123abcd-being-written.html").touch()
     write_text(sheet, "frames")
     assert set(tmp_path.iterdir()) == {sheet, another}
+
+
+def test_holding_a_folder_closes_it_and_clears_it_but_for_a_run_that_another_holds(tmp_path):
+    tmp_path.chmod(0o755)
+    kill_while_writing(tmp_path / "figures" / "pairs.png")
+    for name in ("idle", "busy"):
+        (tmp_path / "runs" / name / "weights" / ".partial-0123abcd-10" / "weights").mkdir(parents=True)
+        (tmp_path / "runs" / name / ".lock").touch()
+    with FileLock(tmp_path / "runs" / "busy" / ".lock"), run_lock(tmp_path):
+        assert [path.parents[1].name for path in tmp_path.rglob(".partial-*")] == ["busy"]
+    assert modes(tmp_path) == [0o700]
+
+
+def test_a_cache_from_an_earlier_release_is_closed(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (tmp_path / "jaxchild").mkdir(0o755)
+    assert modes(cache_folder()) == [0o700]

@@ -40,6 +40,21 @@ def test_the_folder_describes_the_run(run):
     assert run.results["summary"]["test_perplexity"] == pytest.approx(expected)
 
 
+def test_nothing_in_the_folder_is_open_to_other_users(run):
+    assert [path for path in (run.path, *run.path.rglob("*")) if path.stat().st_mode & 0o077] == []
+
+
+def test_metrics_may_be_numpy_numbers_and_a_bad_one_records_nothing(copy):
+    run = load_run(copy)
+    first = {"mine": np.float32(0.5), "count": np.int64(3), "lost": np.float64("nan")}
+    run.record_metrics({np.int64(0): first, 1: {"mine": np.array(0.25)}})
+    for bad, message in [({7: {"mine": 1}}, "no seed 7"), ({1: {"mine": np.ones(2)}}, "one number")]:
+        with pytest.raises(InputError, match=message):
+            run.record_metrics({0: {"mine": 9}} | bad)
+    assert run.results["seeds"][0]["metrics"].items() >= {"mine": 0.5, "count": 3, "lost": None}.items()
+    assert run.results["summary"]["mine"]["mean"] == 0.375
+
+
 def test_scores_match_a_plain_numpy_lstm(run):
     model, w = run.model(1), weights(run, 1)
     (score,) = model.score(["look at the dog ."])
