@@ -1,6 +1,6 @@
 """A config and its data, checked against each other and ready to train."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from jaxchild.data.vocabulary import SPECIAL_WORDS, Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.machine import host_bytes
 from jaxchild.models.network import Network
-from jaxchild.runs.folder import describe_origin
+from jaxchild.runs.folder import describe_origin, read_header
 from jaxchild.runs.perplexities import HELD_OUT
 from jaxchild.runs.results import describe_corpus
 from jaxchild.runs.waves import waves_of
@@ -70,6 +70,8 @@ class Experiment:
             self.described["features"] = _describe_images(self.images)
         self.config = config
         self.held_out = {name: config.encode(corpus, name, self.vocabulary) for name in HELD_OUT}
+        # The splits that word curves cover. A study that chooses among its conditions leaves out `test`.
+        self.probed: Sequence[str] = HELD_OUT
         self.task = None if config.train is None else Task.of(config, corpus, self.vocabulary, self.images)
         if self.task:
             _refuse_oversized(self.task)
@@ -86,14 +88,14 @@ class Experiment:
         """What `run.json` says of the experiment."""
         code = self.config.code_fingerprint(self.vocabulary)
         described = {"config": self.config.to_dict(), "corpus": self.described}
-        own = {"tokenizer": dict(self.corpus.tokenizer), "origin": self.origin}
+        own: dict[str, Any] = {"tokenizer": dict(self.corpus.tokenizer), "origin": self.origin}
+        own |= {} if self.probed == HELD_OUT else {"probed": list(self.probed)}
         return described | own | ({"code": code} if code else {})
 
     def record_word_losses(self, folder: Path, step: int, networks: Mapping[int, Network]) -> None:
-        ids = np.concatenate(list(self.held_out.values()))
-        images = (
-            np.concatenate([self.images.first_frames(name) for name in HELD_OUT]) if self.images else None
-        )
+        splits = read_header(folder).get("probed", HELD_OUT)  # a resumed run goes on as it began
+        ids = np.concatenate([self.held_out[name] for name in splits])
+        images = np.concatenate([self.images.first_frames(name) for name in splits]) if self.images else None
         loads = {seed: partial(networks.get, seed) for seed in networks}
         for wave in waves_of(loads, self.config.model, self.vocabulary):
             for seed, losses in zip(wave.seeds, wave.token_losses(ids, images), strict=True):

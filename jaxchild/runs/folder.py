@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from jaxchild.config import RUN_FORMAT, Config, is_settings_file
+from jaxchild.config import RUN_FORMAT, Config, is_run, is_settings_file
 from jaxchild.data.corpus import Corpus, is_corpus, load_corpus, same_utterances
 from jaxchild.data.text import read_text
 from jaxchild.data.vocabulary import Vocabulary
@@ -67,6 +67,10 @@ def describe_origin(config: str | os.PathLike[str] = "", call: str | None = None
     origin: dict[str, Any] = {"command": call or shlex.join([Path(program).name, *arguments])}
     if is_settings_file(config):
         origin["settings_file"] = {"name": Path(config).name, "text": read_text(Path(config))}
+    elif config and is_run(config):
+        # A repeat on the same devices then rounds as that run did.
+        tuned = [each for each in read_header(Path(config))["trainings"] if "tuning" in each]
+        origin |= {"tunings": tuned} if tuned else {}
     return origin
 
 

@@ -121,7 +121,10 @@ class Run:
                 f"Seed {entry['seed']} of {self.path} has not finished: using its best weights so far.",
                 stacklevel=2,
             )
-        return TrainedModel(self._network(entry["seed"], step), self.vocabulary, self._stored_images("mean"))
+        # The first release kept the tokenizer only in the corpus, which a shared run may lack.
+        tokenizer = self.tokenizer if "tokenizer" in self._header or (self.path / "corpus").exists() else None
+        network = self._network(entry["seed"], step)
+        return TrainedModel(network, self.vocabulary, self._stored_images("mean"), tokenizer)
 
     def steps(self, seed: int) -> list[int]:
         """Return the log-spaced steps after which the seed's weights were kept."""

@@ -1,7 +1,7 @@
 """One seed's trained model, as NumPy in and NumPy out."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,14 +45,22 @@ class TrainedModel:
         network: the Flax module with its trained weights, or a baseline's counts.
         vocabulary: the words, in order of id.
         default_image: the mean training image, which a model that sees gets wherever it is given no other.
+        tokenizer: how its corpus was tokenised, as `Run.tokenizer` says, or None if that is not known.
 
     Example:
         >>> model = jaxchild.load_run("runs/sarah").model(seed=0)
         >>> model.next_words("where is the", count=3)
     """
 
-    def __init__(self, network: Any, vocabulary: Vocabulary, default_image: Image | None = None) -> None:
+    def __init__(
+        self,
+        network: Any,
+        vocabulary: Vocabulary,
+        default_image: Image | None = None,
+        tokenizer: Mapping[str, Any] | None = None,
+    ) -> None:
         self.default_image = default_image
+        self.tokenizer = tokenizer
         self.network = network
         self.vocabulary = vocabulary
 
