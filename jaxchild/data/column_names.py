@@ -30,7 +30,7 @@ TRANSCRIPT_COLUMNS = {
     ),
     "age": tuple(
         f"{name}{unit}"
-        for unit in ("_months", "_in_months", "_days", "_in_days", "_weeks", "_in_weeks", "_years", "_in_years", "")
+        for unit in (*(f"{at}_{n}" for n in ("months", "days", "weeks", "years") for at in ("", "_in")), "")
         for name in ("age", "child_age", "target_child_age")
     ),
     "start": (
