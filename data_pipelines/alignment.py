@@ -6,8 +6,8 @@ from functools import cache
 from typing import NamedTuple
 
 from data_pipelines.records import UNKNOWN, Record, SourceTag, WordTags
-from data_pipelines.tokenizer import CLITICS, Tokenizer
 from data_pipelines.word_classes import class_of_contraction, class_of_universal, is_word
+from jaxchild.data.tokenizer import CLITICS, Tokenizer
 
 _ENGLISH_ENDINGS = frozenset((*CLITICS, "'", "na", "ta"))
 

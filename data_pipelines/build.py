@@ -22,8 +22,8 @@ from data_pipelines.sentences import split_sentences
 from data_pipelines.splitting import assign_splits, report_shared_images
 from data_pipelines.summary import summarise, summary_warnings
 from data_pipelines.taggers import tag_with_model
-from data_pipelines.tokenizer import tokenizer_for
 from jaxchild.data.corpus import SPLITS, Corpus, Utterance, collector_paused, is_corpus
+from jaxchild.data.tokenizer import tokenizer_for
 from jaxchild.data.vocabulary import MAX_LENGTH
 from jaxchild.errors import InputError
 

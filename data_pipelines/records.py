@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from jaxchild.data.tokenizer import UNKNOWN as UNKNOWN
 from jaxchild.errors import InputError
 
-UNKNOWN = "<unk>"
 DAMAGED = "damaged"
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from data_pipelines.options import Options
 from data_pipelines.records import Record
 from data_pipelines.taggers import load_spacy_model
-from data_pipelines.tokenizer import Tokenizer
+from jaxchild.data.tokenizer import Tokenizer
 from jaxchild.errors import InputError
 
 _Splitter = Callable[[Record], list[tuple[str, ...]]]

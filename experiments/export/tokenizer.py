@@ -10,7 +10,7 @@ from typing import Any
 
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
 
-from data_pipelines.tokenizer import CLITICS, TYPOGRAPHY, special_cases, tokenizer_for
+from jaxchild.data.tokenizer import CLITICS, TYPOGRAPHY, special_cases, tokenizer_for
 from jaxchild.data.vocabulary import EOS, PAD, SOS, SPECIAL_WORDS, UNK
 from jaxchild.runs.trained import TrainedModel
 

@@ -94,9 +94,12 @@ def _entries(table: Table, columns: Columns, others: bool) -> Iterator[Entry]:
     found = {name: table.column(*map(_key, headers)) for name, headers in columns.items()}
     texts = {name: table.texts(column) for name, column in found.items() if column}
     if others:
-        for key, title in zip(table.header, table.titles, strict=True):
+        for number, (key, title) in enumerate(zip(table.header, table.titles, strict=True)):
             if key and key not in found.values():
                 texts.setdefault(tidy_text(title), table.texts(key))
+            elif not key:
+                cells = ["".join(row.cells[number : number + 1]) for row in table.rows]
+                texts[f"unnamed column {number + 1}"] = cells
     width = max(place for place, key in enumerate(table.header) if key) + 1
     for index, row in enumerate(table.rows):
         place = f"{table.file}:{row.line}"
@@ -105,7 +108,7 @@ def _entries(table: Table, columns: Columns, others: bool) -> Iterator[Entry]:
                 f"{place}: the row has more cells than the header's {width}. "
                 "Name every column, and put quotes around a cell that holds the delimiter."
             )
-        if any("\n" in cells[index] for cells in texts.values()):
+        if any("\n" in column[index] for column in texts.values()):
             raise InputError(f"{place}: a cell runs over several lines. Close its quote, or join them.")
         yield Entry(
             place, row.line, table.sheet, {name: tidy_text(cells[index]) for name, cells in texts.items()}

@@ -7,11 +7,11 @@ from functools import cache, lru_cache
 from itertools import chain
 from typing import Any
 
-from data_pipelines.records import UNKNOWN
 from jaxchild.errors import InputError, unknown_name
 
 Tokenizer = Callable[[str], list[str]]
 
+UNKNOWN = "<unk>"
 CLITICS = ("'s", "n't", "'re", "'ll", "'d", "'m", "'ve")
 # Word processors change these as one types. Soft hyphens and zero-width spaces are invisible.
 TYPOGRAPHY = str.maketrans(
