@@ -8,7 +8,7 @@ from typing import Any
 
 from experiments.analyses import ANALYSES
 from experiments.analysis_tools.cache import CACHE_FORMAT, digest
-from experiments.analysis_tools.context import Evaluation, compared_folders
+from experiments.analysis_tools.context import Evaluation, check_tests_in_common, compared_folders
 from experiments.analysis_tools.folder import EvaluationFolder
 from experiments.analysis_tools.pair_sets import names_at_hand
 from experiments.analysis_tools.request import File, Request
@@ -19,12 +19,15 @@ from experiments.report.run_report import write_report
 from jaxchild.errors import DamagedFile, InputError, out_of_memory_explained, unknown_name
 from jaxchild.evaluation import Suite
 from jaxchild.evaluation.region_suites import RegionSuite
+from jaxchild.evaluation.word_classes import is_english
 from jaxchild.locking import run_lock
 from jaxchild.runs.folder import REPORT, package_versions, set_aside
 from jaxchild.runs.perplexities import learns_a_task, record_perplexities
 from jaxchild.runs.run import Run, load_run
 
 PARTS = (*(analysis.name for analysis in ANALYSES), "figures")
+# Raise this when the same scores give other tables, so that stored evaluations are made again.
+_METHODS = 2
 
 
 def evaluate(
@@ -105,6 +108,8 @@ def evaluate(
     ):
         does = "answers cues" if learns_a_task(opened) else "predicts no words"
         raise InputError(f"{opened.path} {does}, and those options are for language models. Leave them out.")
+    for other in others:
+        check_tests_in_common(opened, _usable(other.path))
     for analysis in ANALYSES:
         analysis.check(opened, request)
     return evaluate_if_stale(opened.path, request, _several(skip), fresh=fresh, regardless=True)
@@ -130,18 +135,20 @@ def evaluate_if_stale(
         if has_corpus(run):
             record_perplexities(run)
         corpus = run.results["corpus"]
+        # The public suites are English.
+        at_hand &= is_english(run.vocabulary.words)
         unasked = names_at_hand(corpus["name"], corpus["synthetic"]) if at_hand else None
         made_from = {
             "run": _state(run),
             "compared": [_state_of(path) for path in compared_folders(run, request)],
             "request": digest(request.as_json(), sorted(set(skip)), unasked),
-            "software": digest(package_versions()["jaxchild"], CACHE_FORMAT, PARTS),
+            "software": digest(package_versions()["jaxchild"], CACHE_FORMAT, _METHODS, PARTS),
         }
         stored = store.listing.get("made_from", {})
         if stored.get("run") != made_from["run"]:
             set_aside(folder, folder / REPORT)
         if stored.get("run") != made_from["run"] or not store.is_whole() or stored != made_from or regardless:
-            store.begin(request)
+            store.begin()
             _evaluate(Evaluation(run, request, skip, unasked, store), made_from)
         results = Results(run, store.listing, ANALYSES)
         recorded = {entry["seed"]: entry["metrics"] for entry in run.results["seeds"]}
@@ -170,7 +177,11 @@ def _evaluate(evaluation: Evaluation, made_from: dict[str, Any]) -> None:
     store.files += write_report(results, notices, with_figures="figures" not in evaluation.skip)
     # Once the library is installed, the same command should make the rest.
     sources = made_from | ({"software": None} if notices.lacks_library else {})
-    store.finish({**content, "made_from": sources}, (schema.name for schema in all_tables(ANALYSES)))
+    store.finish(
+        evaluation.request,
+        {**content, "made_from": sources},
+        (schema.name for schema in all_tables(ANALYSES)),
+    )
 
 
 def _state(run: Run) -> str:
@@ -199,5 +210,7 @@ def _usable(folder: Path) -> Run:
 
 def _several(given: Any) -> list[Any]:
     """One name or file stands for a list of it, and not for its letters."""
+    if given is None:
+        return []
     is_one = isinstance(given, str | os.PathLike) or not isinstance(given, Iterable)
     return [given] if is_one else list(given)

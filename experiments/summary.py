@@ -12,6 +12,7 @@ from rich.text import Text
 
 from experiments.analysis_tools import blocks
 from experiments.analysis_tools.results import Results
+from experiments.analysis_tools.systems import seed_statuses
 from experiments.report.headline import contrast_table, headline_table
 from jaxchild.runs.run import Run
 
@@ -37,12 +38,15 @@ def print_perplexities(run: Run, console: Console) -> None:
     table = Table("seed", "status", box=box.SIMPLE_HEAD, show_edge=False)
     for heading in ("best epoch", *columns):
         table.add_column(heading, justify="right")
-    finished = []
+    finished, statuses = [], seed_statuses(run)
     for entry, *scores in zip(entries, *columns.values(), strict=True):
         if entry["status"] == "diverged":
             entry, scores = entry | {"best_epoch": None}, [None] * len(scores)
         table.add_row(
-            str(entry["seed"]), entry["status"], str(entry["best_epoch"] or "-"), *map(_number, scores)
+            str(entry["seed"]),
+            statuses[entry["seed"]],
+            str(entry["best_epoch"] or "-"),
+            *map(_number, scores),
         )
         finished += [scores] * (scores[0] is not None and entry["status"] != "training")
     if finished:

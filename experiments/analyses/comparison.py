@@ -1,6 +1,5 @@
 """One run against another: loss differences by word type (the paper's Table 7), and their embeddings."""
 
-import warnings
 from collections.abc import Iterator
 from functools import partial
 from itertools import combinations
@@ -13,14 +12,23 @@ from experiments.analysis_tools.blocks import Block, Plot, Section, Table
 from experiments.analysis_tools.context import Evaluation
 from experiments.analysis_tools.contract import Analysis
 from experiments.analysis_tools.held_out import HeldOut
-from experiments.analysis_tools.measures import by_session
+from experiments.analysis_tools.measures import by_session, fault_counts
 from experiments.analysis_tools.request import Request
 from experiments.analysis_tools.scoring import Embeddings, Question
 from experiments.analysis_tools.sources import WANG
 from experiments.analysis_tools.systems import System, has_corpus
 from experiments.analysis_tools.tidy import Read, Rows, Schema, columns_of
 from experiments.analysis_tools.word_vectors import vectors_by_seed, word_sets_of
-from experiments.analysis_tools.wording import MISSING, interval, notes, number, p_value, plain
+from experiments.analysis_tools.wording import (
+    MISSING,
+    as_sentence,
+    interval,
+    is_missing,
+    notes,
+    number,
+    p_value,
+    plain,
+)
 from experiments.figures.scores import draw_differences
 from jaxchild.errors import InputError
 from jaxchild.evaluation import (
@@ -77,7 +85,10 @@ class Comparison(Analysis):
             with notices.attempt(f"Loss differences from {other.label}"):
                 if not has_corpus(other.run):
                     raise InputError(f"{other.run.path} has no corpus/ folder. Restore it.")
-                notices.warnings += [f"Against {other.label}: {reason}" for reason in _reasons(own, other)]
+                reasons = check_comparable(
+                    own.run.corpus, own.run.vocabulary, other.run.corpus, other.run.vocabulary
+                )
+                notices.warnings += [f"Against {other.label}: {reason}" for reason in reasons]
                 yield from self._difference_rows(own, other)
             yield from self._similarity_rows(own, other)
         for earlier, later in combinations(self.evaluation.controls, 2):
@@ -85,19 +96,29 @@ class Comparison(Analysis):
                 yield from self._difference_rows(later, earlier)
 
     def _difference_rows(self, model: System, reference: System) -> Iterator[Rows]:
+        if model.config.objective != reference.config.objective:
+            raise InputError(
+                "The models see different context (a pseudo-perplexity uses the words that follow), "
+                "so their losses do not measure the same thing."
+            )
         first, second = _Validation(model, "val"), _Validation(reference, "val")
         if first.test != second.test:
-            raise InputError("They need the same validation utterances. Train both on one prepared corpus.")
+            raise InputError(
+                "They need the same validation utterances. Train both on one prepared corpus, with one "
+                "data.max_length."
+            )
         key, words = _key(model, reference), (first.word_losses(), second.word_losses())
         table, types = loss_differences(*words), type_differences(*words)
         tests = [
             _test(first, second, [each for each in types if row.word_class in ("all", each.word_class)])
             for row in table
         ]
+        faults = as_sentence(fault_counts([*model.faults, *reference.faults]))
         yield DIFFERENCES.rows(
             **key,
             **columns_of(table),
-            **{name: [getattr(test, name) for test in tests] for name in ("low", "high", "note")},
+            **{name: [getattr(test, name) for test in tests] for name in ("low", "high")},
+            note=[notes([test.note, faults]) for test in tests],
             p_seeds_and_items=[test.p for test in tests],
             p_holm=holm([test.p for test in tests]),
             is_control=reference in self.evaluation.controls,
@@ -151,7 +172,7 @@ class Comparison(Analysis):
         tests = read(DIFFERENCES)
         cells = {
             (row.word_class, f"{row.model} - {row.reference}"): f"{row.difference:+.2f}"
-            + ("" if row.note else f" (p {p_value(row.p_holm)})")
+            + ("" if is_missing(row.p_holm) else f" (p {p_value(row.p_holm)})")
             for row in tests.itertuples()
         }
         classes, columns = (list(dict.fromkeys(key[place] for key in cells)) for place in (0, 1))
@@ -159,7 +180,8 @@ class Comparison(Analysis):
             "Mean loss difference over word types, in nats. Below zero, the first model predicts better."
         )
         rows = [[name, *(cells.get((name, column), MISSING) for column in columns)] for name in classes]
-        yield Table(f"{caption} {notes(tests.note) or 'Each p is corrected by Holm.'}", ["", *columns], rows)
+        holm_note = "Each p is corrected by Holm." if tests.p_holm.notna().any() else ""
+        yield Table(notes([caption, holm_note, *tests.note]), ["", *columns], rows)
 
 
 class _Validation(HeldOut):
@@ -205,23 +227,6 @@ def _test(first: _Validation, second: _Validation, types: list[WordLoss]) -> Tes
 def _key(model: System, reference: System) -> dict[str, Any]:
     return dict(
         zip(_SIDES, (model.label, reference.label, len(model.seeds), len(reference.seeds)), strict=True)
-    )
-
-
-def _reasons(own: System, other: System) -> list[str]:
-    """Why the two models' losses do not measure the same thing. Each is also given as a warning."""
-    reasons = []
-    if own.config.objective != other.config.objective:
-        reasons.append(
-            "The models see different context (a pseudo-perplexity uses the words that follow), "
-            "so their losses do not measure the same thing."
-        )
-    if own.config.data.max_length != other.config.data.max_length:
-        reasons.append("Utterances were cut to different lengths, so the perplexities are not comparable.")
-    for reason in reasons:
-        warnings.warn(reason, stacklevel=2)
-    return (
-        check_comparable(own.run.corpus, own.run.vocabulary, other.run.corpus, other.run.vocabulary) + reasons
     )
 
 

@@ -38,9 +38,9 @@ _SETS = {
     "semantic": ("nouns by meaning", "Figures 9 and 11", ""),
 }
 _NEEDS = {
-    "nouns_and_verbs": "It needs nouns, and verbs from the lists. Give your own with `--categories FILE`.",
-    "word_classes": "It needs a tagged corpus (see `jaxchild prepare --help`).",
-    "semantic": "The corpus has too few of the listed nouns. Give your own with `--categories FILE`.",
+    "nouns_and_verbs": "It needs nouns and the listed English verbs. Give your own with `--categories FILE`.",
+    "word_classes": "It needs tags for a third of the words or more (see `jaxchild prepare --help`).",
+    "semantic": "The corpus lacks the listed English nouns. Give your own with `--categories FILE`.",
 }
 
 

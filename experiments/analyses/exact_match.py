@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from experiments.analysis_tools.blocks import Block, Plot, Section, Table
 from experiments.analysis_tools.cache import digest
 from experiments.analysis_tools.context import Evaluation
@@ -22,7 +24,14 @@ from experiments.analysis_tools.wording import (
     mean_and_sd,
     plain,
 )
-from experiments.analysis_tools.written import GIVEN, SET_NAMES, TEXT_COLUMNS, TestInputs, Written
+from experiments.analysis_tools.written import (
+    GIVEN,
+    SET_NAMES,
+    TEXT_COLUMNS,
+    TestInputs,
+    Written,
+    scores_among,
+)
 from experiments.figures.srn import draw_exact, draw_exact_by_length
 from jaxchild.evaluation import exact_match
 from jaxchild.runs.perplexities import learns_a_task
@@ -53,11 +62,19 @@ Cell = tuple[str, str, str | None, int | None]
 
 class ExactMatch(Analysis):
     name, title, tables = "exact", "Exact match", (OUTPUTS, EXACT, EXACT_ESTIMATES)
-    method = "An output counted as right if all of it and its end mark matched the target."
+    method = (
+        "An output counted as right if all of it and its end mark matched the target. Test inputs that occur "
+        "in training were not scored."
+    )
 
     def __init__(self, evaluation: Evaluation) -> None:
         super().__init__(evaluation)
         self._inputs = TestInputs(self.run.corpus)
+        if left_out := self._inputs.left_out:
+            evaluation.notices.warnings.append(
+                f"{left_out:,} of {len(self.run.corpus.split('test')):,} test inputs are also in training, "
+                "and are left out of every score."
+            )
 
     @classmethod
     def applies(cls, evaluation: Evaluation) -> bool:
@@ -70,21 +87,21 @@ class ExactMatch(Analysis):
         return (measure for _, measure in self._measures(system, ("set",)))
 
     def _measures(self, system: System, levels: Sequence[str]) -> Iterator[tuple[Cell, Measure]]:
-        marks: dict[Cell, dict[int, bytes]] = defaultdict(dict)
+        marks: dict[Cell, dict[int, np.ndarray]] = defaultdict(dict)
         inputs = {}
         for key, answers in self._inputs.written(system):
-            for cell, own in _cells(answers, levels).items():
-                marks[cell][key["seed"]] = bytes(each.output == each.target for each in own)
-                inputs[cell] = [(each.source, each.cue) for each in own]
+            cells = _cells(answers, levels)
+            for cell, own in cells.items():
+                whole = cells[cell[0], "withheld", *cell[2:]] if cell[1] == GIVEN else own
+                marks[cell][key["seed"]] = scores_among(
+                    whole, own, [each.output == each.target for each in own]
+                )
+                inputs[cell] = [(each.source, each.cue) for each in whole]
         for cell, by_seed in marks.items():
-            group, rows = cell[1], list(by_seed.values())
-            if group == GIVEN:
-                # Each seed has its own items here, so only its total can be set beside the others'.
-                scores, design = [[sum(row) / len(row)] for row in rows], {"count": min(map(len, rows))}
-            else:
-                scores, design = list(map(list, rows)), clustered(inputs[cell], "distinct inputs")
+            group, scores = cell[1], list(by_seed.values())
+            design = clustered(inputs[cell], "distinct inputs")
             described = {"metric": f"exact/{group}", "label": f"exact match, {SET_NAMES.get(group, group)}"}
-            items = digest(group, inputs[cell] if group != GIVEN else [])
+            items = digest(group, inputs[cell])
             yield (
                 cell,
                 Measure.of(

@@ -43,7 +43,7 @@ class Losses(Analysis):
 
     def __init__(self, evaluation: Evaluation) -> None:
         super().__init__(evaluation)
-        self._compared = [other for other in evaluation.compared if has_corpus(other.run)]
+        self._compared = [other for other in evaluation.language_models if has_corpus(other.run)]
 
     @property
     def systems(self) -> list[System]:

@@ -6,12 +6,13 @@ from statistics import fmean
 from experiments.analysis_tools.blocks import Block, Section, Table
 from experiments.analysis_tools.cache import digest
 from experiments.analysis_tools.context import Evaluation
-from experiments.analysis_tools.contract import Analysis
-from experiments.analysis_tools.measures import ESTIMATE_COLUMNS, Measure
+from experiments.analysis_tools.contract import Analysis, Estimated
+from experiments.analysis_tools.measures import ESTIMATE_COLUMNS, Measure, clustered
 from experiments.analysis_tools.scoring import TokenLosses
 from experiments.analysis_tools.systems import Key, System
 from experiments.analysis_tools.tidy import Read, Row, Rows, Schema, columns_of
 from experiments.analysis_tools.wording import MISSING, estimate_cells, interval_note, mean_and_sd, plain
+from jaxchild.errors import InputError
 from jaxchild.evaluation import objection_pairs
 from jaxchild.evaluation.intervals import mean_of_shares
 from jaxchild.evaluation.objection import (
@@ -50,13 +51,15 @@ class Objection(Analysis):
     tables = ACCURACY, KIND_ESTIMATES, MARGINS, ITEMS
     method = (
         "Questions with a relative clause in the subject were set against those that front the first "
-        "auxiliary, in up to 200 pairs of each kind made from templates."
+        "auxiliary, in up to 200 pairs of each kind made from templates, and clustered by their verb."
     )
     sources = ("Reali and Christiansen (2005)", "Kam et al. (2005)")
     needs_corpus, across_conditions = False, True
 
     def __init__(self, evaluation: Evaluation) -> None:
         super().__init__(evaluation)
+        if not evaluation.is_english:
+            raise InputError("Its questions are English, and the corpus is not.")
         self._pairs = objection_pairs(evaluation.heard)
         self._question = TokenLosses(self.run.vocabulary.encode(objection_sentences(self._pairs)))
 
@@ -75,17 +78,24 @@ class Objection(Analysis):
         for _, kind, verdicts in self._verdicts(system):
             credits.setdefault(kind, []).append([verdict.credit for verdict in verdicts])
         for kind, scores in credits.items():
-            items = digest([pair for pair in self._pairs if pair.kind == kind])
-            label = f"{plain(kind)} questions"
+            pairs = [pair for pair in self._pairs if pair.kind == kind]
             yield Measure.of(
-                system, scores, metric=f"objection/{kind}", label=label, items=items, unit="pairs", chance=0.5
+                system,
+                scores,
+                metric=f"objection/{kind}",
+                label=f"{plain(kind)} questions",
+                items=digest(pairs),
+                unit="pairs",
+                chance=0.5,
+                # Hundreds of pairs share a few verbs, and the verb is the word that moves.
+                **clustered((pair.grammatical[pair.place + 1] for pair in pairs), "verbs"),
             )
 
-    def rows(self) -> Iterator[Rows]:
+    def rows(self) -> Iterator[Rows | Estimated]:
         for system in self.systems:
             for measure in self.measures(system):
                 kind = measure.metric.removeprefix("objection/")
-                yield KIND_ESTIMATES.rows(model=system.label, kind=kind, **measure.estimate()._asdict())
+                yield Estimated(KIND_ESTIMATES, {"kind": kind}, measure)
             for key, kind, verdicts in self._verdicts(system):
                 yield ITEMS.rows(**key, **columns_of(list(map(_item, verdicts))))
                 yield from _kind_rows({**key, "kind": kind, "pairs": len(verdicts)}, verdicts)

@@ -12,7 +12,7 @@ from experiments.analysis_tools.sources import MCCOY
 from experiments.analysis_tools.systems import Key, System, has_corpus
 from experiments.analysis_tools.tidy import Read, Rows, Schema
 from experiments.analysis_tools.wording import mean_and_sd
-from experiments.analysis_tools.written import TestInputs
+from experiments.analysis_tools.written import TestInputs, unseen_examples
 from jaxchild.data.corpus import Corpus
 from jaxchild.evaluation.reinflection import judge_tense, main_verb_place
 from jaxchild.runs.perplexities import learns_a_task
@@ -76,4 +76,4 @@ class WithheldTense(Analysis):
 
 
 def _withheld_targets(corpus: Corpus) -> list[tuple[str, ...]]:
-    return [each.target or () for each in corpus.split("test") if each.session.partition("/")[0] == "gen"]
+    return [each.target or () for each in unseen_examples(corpus) if each.session.partition("/")[0] == "gen"]

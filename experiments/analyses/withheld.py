@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from experiments.analysis_tools.blocks import Block, Section, Table
 from experiments.analysis_tools.cache import digest
 from experiments.analysis_tools.context import Evaluation
@@ -16,7 +18,15 @@ from experiments.analysis_tools.sources import FRANK, MCCOY
 from experiments.analysis_tools.systems import Key, System, has_corpus
 from experiments.analysis_tools.tidy import Read, Rows, Schema, columns_of
 from experiments.analysis_tools.wording import MISSING, count_range, mean_and_sd, plain
-from experiments.analysis_tools.written import GIVEN, SET_NAMES, TEXT_COLUMNS, TestInputs, Words, Written
+from experiments.analysis_tools.written import (
+    GIVEN,
+    SET_NAMES,
+    TEXT_COLUMNS,
+    TestInputs,
+    Words,
+    Written,
+    scores_among,
+)
 from jaxchild.data.corpus import Corpus
 from jaxchild.evaluation import judge_question
 from jaxchild.evaluation.transformations import QuestionOutcome
@@ -64,6 +74,8 @@ class WithheldQuestions(Analysis):
             and has_corpus(run)
             and any(each.session.partition("/")[0] in _SETS for each in run.corpus.split("test"))
             and bool(_fronted_words(run.corpus))
+            # A question rearranges its declarative, adding at most "do", a bare verb and "?".
+            and all(len(set(each.target or ()) - set(each.tokens)) <= 3 for each in run.corpus.split("train"))
         )
 
     def questions(self, system: System) -> list[Outputs]:
@@ -81,34 +93,27 @@ class WithheldQuestions(Analysis):
                     yield key, group, judged
 
     def measures(self, system: System) -> Iterator[Measure]:
-        fronted: dict[str, dict[int, list[str]]] = defaultdict(dict)
-        inputs = {}
+        fronted: dict[tuple[str, str], dict[int, np.ndarray]] = defaultdict(dict)
+        items: dict[str, list[Written]] = {}
         for key, group, judged in self._judged(system):
             if telling := [(each, outcome) for each, outcome in judged if outcome.auxiliaries_differ]:
-                fronted[group][key["seed"]] = [outcome.fronted for _, outcome in telling]
-                inputs[group] = [each.source for each, _ in telling]
-        for group, by_seed in fronted.items():
-            for name in _AUXILIARIES:
-                rows = list(by_seed.values())
-                if group == GIVEN:
-                    # Each seed has its own items here, so only its total can be set beside the others'.
-                    scores, design = (
-                        [[row.count(name) / len(row)] for row in rows],
-                        {"count": min(map(len, rows))},
-                    )
-                else:
-                    scores = [[float(each == name) for each in row] for row in rows]
-                    design = clustered(inputs[group], "distinct inputs")
-                yield Measure.of(
-                    replace(system, seeds=list(by_seed)),
-                    scores,
-                    metric=f"fronted/{group}/{name}",
-                    label=f"fronts the {name} auxiliary, {SET_NAMES.get(group, group)}",
-                    items=digest(group, inputs[group] if group != GIVEN else []),
-                    unit="items",
-                    headline=group != GIVEN,
-                    **design,
-                )
+                own = [each for each, _ in telling]
+                items[group] = items["withheld"] if group == GIVEN else own
+                for name in _AUXILIARIES:
+                    marks = [outcome.fronted == name for _, outcome in telling]
+                    fronted[group, name][key["seed"]] = scores_among(items[group], own, marks)
+        for (group, name), by_seed in fronted.items():
+            inputs = [each.source for each in items[group]]
+            yield Measure.of(
+                replace(system, seeds=list(by_seed)),
+                list(by_seed.values()),
+                metric=f"fronted/{group}/{name}",
+                label=f"fronts the {name} auxiliary, {SET_NAMES.get(group, group)}",
+                items=digest(group, inputs),
+                unit="items",
+                headline=group != GIVEN,
+                **clustered(inputs, "distinct inputs"),
+            )
 
     def rows(self) -> Iterator[Rows]:
         for seed_key, group, judged in self._judged(self.evaluation.own):

@@ -18,6 +18,7 @@ from experiments.analysis_tools.systems import (
 )
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
+from jaxchild.evaluation.word_classes import is_english
 from jaxchild.runs.folder import CONTROLS
 from jaxchild.runs.run import Run, load_run
 
@@ -27,6 +28,7 @@ class Evaluation:
 
     Attributes:
         at_hand: the suites of pairs that are scored unasked, or None if only those asked for are wanted.
+        is_english: whether the tests that are written in English speak of its corpus.
         own: the run's model, with all its seeds.
         baselines: n-grams of the run's corpus. A run without its corpus has none.
         controls: the runs that were trained to be read against this one.
@@ -43,7 +45,7 @@ class Evaluation:
         folder: EvaluationFolder,
     ) -> None:
         self.run, self.request, self.skip, self.at_hand, self.folder = run, request, skip, at_hand, folder
-        self.notices = Notices()
+        self.notices, self.is_english = Notices(), is_english(run.vocabulary.words)
         self.own = System.of(run, run_label(run), folder.cache)
         self.notices.warnings += seed_warnings(run, "This run") + _image_warnings(run)
         has_baselines = has_corpus(run) and is_language_model(run)
@@ -76,10 +78,7 @@ class Evaluation:
 
     def _open(self, path: Path) -> System:
         other = load_run(path)
-        if not have_tests_in_common(self.run, other):
-            raise InputError(
-                f"{path} holds another kind of model, and takes none of the same tests. Name another run."
-            )
+        check_tests_in_common(self.run, other)
         # Two runs of one preset, or in folders of one name, must not be averaged as one model.
         taken = {system.label for system in (self.own, *self.baselines, *self.compared)}
         mark = " SYNTHETIC" * (other.results["corpus"]["synthetic"] > self.run.results["corpus"]["synthetic"])
@@ -89,8 +88,14 @@ class Evaluation:
         return system
 
 
-def have_tests_in_common(*runs: Run) -> bool:
-    return all(map(is_language_model, runs)) or all(run.config.architecture.matches_images for run in runs)
+def check_tests_in_common(run: Run, other: Run) -> None:
+    both = run, other
+    if not (
+        all(map(is_language_model, both)) or all(each.config.architecture.matches_images for each in both)
+    ):
+        raise InputError(
+            f"{other.path} holds another kind of model, and takes none of the same tests. Name another run."
+        )
 
 
 def compared_folders(run: Run, request: Request) -> list[Path]:

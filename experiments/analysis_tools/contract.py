@@ -1,7 +1,7 @@
 """What every analysis declares. The evaluation, the report, the terminal and the study ask nothing else."""
 
 from collections.abc import Iterable
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from experiments.analysis_tools.blocks import Section, Table
 from experiments.analysis_tools.context import Evaluation
@@ -19,6 +19,21 @@ class Metric(NamedTuple):
     seed: int
     name: str
     value: float | None
+
+
+class Estimated(NamedTuple):
+    """A row of a table of estimates: the measure's model, `columns`, and the measure's estimate.
+
+    The measure is stored too, so that a study can make the row again from all its samples.
+    """
+
+    schema: Schema
+    columns: dict[str, Any]
+    measure: Measure
+
+    @property
+    def row(self) -> dict[str, Any]:
+        return {"model": self.measure.model, **self.columns, **self.measure.estimate()._asdict()}
 
 
 class Analysis:
@@ -66,7 +81,7 @@ class Analysis:
         """Scores by seed and item. They become metrics, intervals, comparisons and learning curves."""
         return ()
 
-    def rows(self) -> Iterable[Rows | Metric]:
+    def rows(self) -> Iterable[Rows | Metric | Estimated]:
         """The rows of its tables, which are written as they come."""
         return ()
 

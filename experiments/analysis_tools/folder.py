@@ -16,7 +16,7 @@ from jaxchild.runs.run import Run
 
 FORMAT = 1
 MEASURES_FILE = "measures.npz"
-# Starts the name of a figure that shows a user's frames. It is not kept once it is no longer asked for.
+# Starts the name of each figure and table that may show a user's frames.
 FRAMES_FIGURE = "nearest_frames"
 _LISTING = "evaluation.json"
 _NAMES_SHOWN = 3
@@ -73,13 +73,19 @@ class EvaluationFolder:
             warnings.warn(f"{self.run_folder}: damaged or missing, so made again: {named}.", stacklevel=2)
         return not faulty
 
-    def begin(self, request: Request) -> None:
-        """Remember the request, and mark the folder as unfinished in case this evaluation is killed."""
-        for leftover in [*self.path.rglob(".partial-*"), *self.run_folder.glob(f".partial-*-{REPORT}")]:
-            leftover.unlink()
-        request.save(self.path)
-        self._write_listing({"files": [], "has_request": request != Request()})
-        self.files = [self.path / REQUEST_FILE]
+    def begin(self) -> None:
+        """Mark the folder as unfinished, in case this evaluation is killed."""
+        self._remove_frames()
+        self._write_listing({"files": [], "has_request": self.listing.get("has_request")})
+        self.files = []
+
+    def _remove_frames(self) -> None:
+        """Delete all that shows a user's frames, which must be asked for each time."""
+        if any(self.path.glob(f"figures/{FRAMES_FIGURE}*")):
+            for report in (self.run_folder / REPORT, self.path / EARLIER / REPORT):
+                report.unlink(missing_ok=True)
+        for private in list(self.path.rglob(f"{FRAMES_FIGURE}*")):
+            private.unlink()
 
     def new_file(self, name: str) -> Path:
         """The path for a file that this evaluation is about to write."""
@@ -109,19 +115,21 @@ class EvaluationFolder:
             yield append
         self.files += [self.path / name for name in writers]
 
-    def finish(self, content: Mapping[str, Any], table_names: Iterable[str]) -> None:
-        """List this evaluation's files, and set aside older ones, which would now mislead."""
+    def finish(self, request: Request, content: Mapping[str, Any], table_names: Iterable[str]) -> None:
+        """List this evaluation's files, and set aside older ones, which would now mislead.
+
+        The request is remembered only now, so that one which fails does not fail every later evaluation.
+        """
+        request.save(self.new_file(REQUEST_FILE).parent)
         made = [self.path / f"{name}.csv" for name in table_names]
         for pattern in ("figures/*.png", "figures/*.pdf", "embeddings/*seed-*.txt"):
             made += self.path.glob(pattern)
-        for private in set(self.path.glob(f"figures/{FRAMES_FIGURE}*")) - set(self.files):
-            private.unlink()
         for stale in {*made, self.run_folder / REPORT} - set(self.files):
             set_aside(self.run_folder, stale)
         if self.run_folder / REPORT in self.files:
             (self.path / EARLIER / REPORT).unlink(missing_ok=True)
         checksums = {name: file_checksum(self.run_folder / name) for name in self.names}
-        has_request = self.listing["has_request"]
+        has_request = request != Request()
         self._write_listing(
             {"files": [*checksums], **content, "has_request": has_request, "checksums": checksums}
         )

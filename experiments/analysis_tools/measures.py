@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from experiments.analysis_tools.systems import System
-from experiments.analysis_tools.wording import interval_note
+from experiments.analysis_tools.wording import as_sentence, interval_note, notes
 from jaxchild.data.corpus import Utterance
 from jaxchild.evaluation import compare_scores, mean_score
 from jaxchild.evaluation.comparisons import Comparison
@@ -19,8 +20,13 @@ from jaxchild.files import replacing
 
 Scale = Literal["share", "perplexity", "index", "bits"]
 _BOUNDS = {"share": (0.0, 1.0), "perplexity": (0.0, np.inf), "index": (-1.0, 1.0), "bits": (0.0, np.inf)}
-# Fewer clusters say next to nothing of how clusters vary, so the items themselves are taken.
-FEWEST_CLUSTERS = 5
+# With fewer, an accuracy is not known to within 20 points, and has no place in a summary.
+FEWEST_ITEMS = 20
+AT_CHANCE = "both at chance"
+_AT_CHANCE_NOTE = (
+    "Each model is at chance on these items, or gives one answer whatever the sentence. That they agree is "
+    "no evidence of how they would learn this, so there is no interval."
+)
 _ARRAYS = ("scores", "weights", "clusters")
 
 
@@ -56,9 +62,12 @@ class Measure:
         seeds: those of the rows of `scores`. A counted model has none, and one row.
         scale: a share is from 0 to 1, and an index from -1 to 1. A perplexity's scores are mean losses.
         clusters: a number for each item. Items of one cluster depend on each other.
-        count: the number of items, where `scores` has only each seed's total.
+        count: the number of items, where `scores` has only each seed's total or each row has its own.
         headline: whether the summary shows it.
         is_recorded: whether each seed's value goes to `results.json`.
+        faults: each seed whose training went wrong, with how. One that was left out has no row.
+        fixed_answer: what the model prefers whatever the sentence, if it does.
+        cell: the table of estimates that it is a row of, and that row's own columns.
     """
 
     metric: str
@@ -76,18 +85,51 @@ class Measure:
     chance: float | None = None
     headline: bool = True
     is_recorded: bool = True
+    faults: Sequence[tuple[int, str]] = ()
+    fixed_answer: str = ""
+    cell: tuple[str, dict[str, Any]] | None = None
 
     @classmethod
     def of(cls, system: System, scores: Any, **described: Any) -> "Measure":
-        """The measure of a system, given a row of scores for each of its seeds."""
+        """The measure of a system, given a row of scores for each seed. NaN marks an item it did not take."""
         seeds = () if system.config.architecture.is_baseline else tuple(system.seeds)
         # Rounding can put a loss or a probability just outside its range.
         inside = np.clip(np.asarray(scores, np.float64), *_BOUNDS[described.get("scale", "share")])
-        return cls(model=system.label, seeds=seeds, scores=inside, **described)  # type: ignore[arg-type]
+        described |= {"model": system.label, "seeds": seeds, "faults": system.faults}
+        measure = cls(scores=_without_gaps(inside), **described)
+        if np.isnan(inside).any():
+            measure = replace(measure, count=int(np.isfinite(inside).sum(1).min()))
+        return replace(measure, headline=False) if measure.is_small else measure
 
     @property
-    def bounds(self) -> tuple[float, float]:
-        return _BOUNDS[self.scale]
+    def is_total(self) -> bool:
+        """Whether each seed has one value, so that only the seeds can vary."""
+        return self.count is not None and self.scores.shape[1] == 1
+
+    @property
+    def effective_items(self) -> int:
+        """Kish's number, which is smaller than the true one where a few items carry most of the weight."""
+        if self.count or self.weights is None:
+            return self.count or self.scores.shape[1]
+        return round(self.weights.sum() ** 2 / (self.weights**2).sum())
+
+    @property
+    def is_small(self) -> bool:
+        return self.scale == "share" and self.effective_items < FEWEST_ITEMS
+
+    @property
+    def is_at_chance(self) -> bool:
+        """Whether nothing on these very items shows that the model has learned what they test."""
+        if self.fixed_answer or self.chance is None or self.is_total:
+            return bool(self.fixed_answer)
+        mean, low, high = mean_score(self.scores.mean(0), weights=self.weights)
+        return np.isclose(mean, self.chance) if low is None or high is None else low <= self.chance <= high
+
+    @property
+    def caveat(self) -> str:
+        """What must stand beside its mean, such as "2 seeds did not converge"."""
+        fixed = f"always prefers {self.fixed_answer}" if self.fixed_answer else ""
+        return "; ".join(filter(None, (fixed, fault_counts(self.faults))))
 
     @property
     def values(self) -> Float[np.ndarray, " seed"]:
@@ -97,25 +139,30 @@ class Measure:
     @property
     def size(self) -> str:
         """Such as "911 pairs in 13 paradigms"."""
-        groups = "" if self.clusters is None else f" in {len(set(self.clusters)):,} {self.cluster_unit}"
-        count = self.count or self.scores.shape[1]
+        count, groups = self.count or self.scores.shape[1], ""
+        if self.clusters is not None and count == len(self.clusters):
+            groups = f" in {len(set(self.clusters)):,} {self.cluster_unit}"
         return f"{count:,} {self.unit.removesuffix('s') if count == 1 else self.unit}{groups}"
 
     def on_scale(self, mean: Any) -> Any:
-        return np.exp(mean) if self.scale == "perplexity" else mean
+        return np.exp(np.minimum(mean, 700)) if self.scale == "perplexity" else mean
 
     def of_seeds(self, seeds: Collection[int]) -> "Measure":
         rows = [row for row, seed in enumerate(self.seeds) if seed in seeds]
         kept = tuple(self.seeds[row] for row in rows)
-        return replace(self, seeds=kept, scores=self.scores[rows]) if self.seeds else self
+        faults = [each for each in self.faults if each[0] in seeds]
+        return replace(self, seeds=kept, scores=self.scores[rows], faults=faults) if self.seeds else self
 
     def estimate(self) -> Estimate:
-        alone = len(self.seeds) == 1 and self.count is None
-        design = self._design
+        alone = len(self.seeds) == 1 and not self.is_total
+        design = self._design(self)
         design["over"] = "items" if alone else design["over"]
         found = mean_score(self._side, **design)
         values = self.values
-        low, high = (None if end is None else float(self.on_scale(end)) for end in (found.low, found.high))
+        low, high = (
+            None if end is None else float(self.on_scale(np.clip(end, *_BOUNDS[self.scale])))
+            for end in (found.low, found.high)
+        )
         return Estimate(
             len(self.seeds),
             self.count or found.items,
@@ -124,7 +171,7 @@ class Measure:
             float(values.std(ddof=1)) if len(values) > 1 else None,
             low,
             high,
-            found.note or interval_note([1]) * alone,
+            notes([found.note or interval_note([1]) * alone, as_sentence(self.caveat)]),
         )
 
     def contrast(self, other: "Measure", may_pair: bool = True) -> Comparison:
@@ -132,23 +179,110 @@ class Measure:
         if self.items != other.items:
             raise ValueError(f"{self.model} and {other.model} took different tests for {self.metric}.")
         paired = may_pair and tuple(self.seeds) == tuple(other.seeds)
-        return compare_scores(self._side, other._side, paired, one_row_is_fixed=False, **self._design)
+        design = self._design(other)
+        found = compare_scores(self._side, other._side, paired, one_row_is_fixed=False, **design)
+        if self.is_at_chance and other.is_at_chance and (found.p is None or found.p >= 0.05):
+            # Its p stays, or the other tests of its family would be corrected less.
+            found = replace(
+                found, low=None, high=None, spread=None, note=notes([found.note, _AT_CHANCE_NOTE])
+            )
+        return found
+
+    def caveat_against(self, other: "Measure") -> str:
+        """What must stand beside the verdict on two models."""
+        fixed = self.fixed_answer and self.fixed_answer == other.fixed_answer
+        floor = f"both always prefer {self.fixed_answer}" if fixed else AT_CHANCE
+        faults = fault_counts([*self.faults, *other.faults])
+        return "; ".join(filter(None, (floor if self.is_at_chance and other.is_at_chance else "", faults)))
 
     @property
     def _side(self) -> np.ndarray:
         return self.scores if self.seeds else self.scores[0]
 
-    @property
-    def _design(self) -> dict[str, Any]:
-        over = "both" if self.count is None else "seeds"
-        return {"clusters": self.clusters, "weights": self.weights, "bounds": self.bounds, "over": over}
+    def _design(self, other: "Measure") -> dict[str, Any]:
+        # Rows that stand for different items can leave the range, though their means cannot.
+        lowest, highest = _BOUNDS[self.scale]
+        sides = self.scores, other.scores
+        bounds = min(lowest, *map(np.min, sides)), max(highest, *map(np.max, sides))
+        over = "seeds" if self.is_total else "both"
+        return {"clusters": self.clusters, "weights": self.weights, "bounds": bounds, "over": over}
+
+
+def _without_gaps(scores: Float[np.ndarray, "seed item"]) -> Float[np.ndarray, "seed item"]:
+    """Fill in the items that a seed did not take, which are NaN, keeping its mean and that mean's error."""
+    if (taken := np.isfinite(scores)).all():
+        return scores
+    means = np.nanmean(scores, axis=1, keepdims=True)
+    return means + np.where(taken, scores - means, 0) / taken.mean(1, keepdims=True)
+
+
+def pooled(samples: Sequence[Measure], draws: Sequence[int]) -> Measure:
+    """One measure of several samples of an input, with each sample's mean over its seeds as a row."""
+    if len(samples) == 1:
+        return samples[0]
+    smallest = min(samples, key=lambda each: each.scores.shape[1])
+    is_one_test = len({each.items for each in samples}) == 1
+    rows = [each.scores.mean(0) for each in samples]
+    count = smallest.count
+    # Samples share their held-out utterances, whatever their vocabularies.
+    has_one_design = smallest.scale == "perplexity" and all(
+        each.scores.shape[1] == len(rows[0])
+        and np.array_equal(np.asarray(each.weights), np.asarray(smallest.weights))
+        for each in samples
+    )
+    if not (is_one_test or has_one_design):
+        # Their items overlap, so averaging the samples does not average the items' error away.
+        means = [np.average(row, weights=each.weights) for row, each in zip(rows, samples, strict=True)]
+        errors = smallest.scores.mean(0) - means[samples.index(smallest)]
+        rows = [mean + errors for mean in means]
+        count = min(each.count or each.scores.shape[1] for each in samples)
+    return replace(
+        smallest,
+        items=smallest.items if is_one_test else "/".join(each.items for each in samples),
+        seeds=tuple(draws),
+        scores=np.array(rows),
+        count=count,
+        faults=[fault for each in samples for fault in each.faults],
+        fixed_answer=smallest.fixed_answer if all(each.fixed_answer for each in samples) else "",
+    )
+
+
+def fault_counts(faults: Iterable[tuple[int, str]]) -> str:
+    counts = Counter(fault for _, fault in faults)
+    return "; ".join(f"{count} seed{'s' * (count > 1)} {fault}" for fault, count in counts.items())
+
+
+def fixed_answer(
+    pairs: Sequence[tuple[Sequence[str], Sequence[str]]], credit: Float[np.ndarray, "seed pair"]
+) -> str:
+    """What a model prefers in nearly all these (grammatical, ungrammatical) pairs, right or wrong.
+
+    That shows only where most pairs turn on two forms, such as "is" and "are", each right in some.
+    """
+    places = defaultdict(list)
+    for place, (good, bad) in enumerate(pairs):
+        if len(good) == len(bad):
+            places[tuple(each for each in zip(good, bad, strict=True) if each[0] != each[1])].append(place)
+    leans, sizes = {}, []
+    for swaps, own in places.items():
+        if swaps and (opposite := places.get(tuple(each[::-1] for each in swaps))):
+            leans[" ".join(good for good, _ in swaps), swaps] = credit[:, own].mean(1) - credit[
+                :, opposite
+            ].mean(1)
+            sizes.append(len(own))
+    if 2 * sum(sizes) < max(len(pairs), FEWEST_ITEMS):
+        return ""
+    if np.average(np.abs(list(leans.values())).mean(1), weights=sizes) < 0.8:
+        return ""
+    favourites = {word for (word, _), lean in leans.items() if lean.max() > 0}
+    return f"'{favourites.pop()}'" if len(favourites) == 1 else "one form"
 
 
 def clustered(labels: Iterable[Any], unit: str) -> dict[str, Any]:
-    """A measure's `clusters` and `cluster_unit`, or nothing if the labels are too few."""
+    """A measure's `clusters` and `cluster_unit`. With one label, the claim is about that label's items."""
     numbers: dict[Any, int] = {}
     clusters = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
-    return {"clusters": clusters, "cluster_unit": unit} if len(numbers) >= FEWEST_CLUSTERS else {}
+    return {"clusters": clusters, "cluster_unit": unit} if len(numbers) > 1 else {}
 
 
 def by_session(utterances: Iterable[Utterance]) -> dict[str, Any]:

@@ -74,9 +74,17 @@ class Results(Mapping[str, list[dict[str, Any]]]):
         return schema.frame(self.get(schema.name, []))
 
     @cached_property
+    def _stored(self) -> list[Measure]:
+        return read_measures(self._content(self.folder / MEASURES_FILE))
+
+    @property
     def all_measures(self) -> list[Measure]:
         """The scores by seed and item of the run, its baselines and the runs it was compared with."""
-        return read_measures(self._content(self.folder / MEASURES_FILE))
+        return [each for each in self._stored if not each.cell]
+
+    def cells(self, table: Schema) -> list[tuple[dict[str, Any], Measure]]:
+        """The run's own rows of a table of estimates: each one's columns, and the measure behind it."""
+        return [(each.cell[1], each) for each in self._stored if each.cell and each.cell[0] == table.name]
 
     @property
     def measures(self) -> dict[str, Measure]:

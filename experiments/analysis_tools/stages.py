@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
 from experiments.analysis_tools.context import Evaluation
-from experiments.analysis_tools.contract import Analysis, Metric
+from experiments.analysis_tools.contract import Analysis, Estimated, Metric
 from experiments.analysis_tools.folder import MEASURES_FILE, EvaluationFolder
 from experiments.analysis_tools.measures import Measure, write_measures
 from experiments.analysis_tools.summary import summary_rows
@@ -19,13 +20,14 @@ def analyse(evaluation: Evaluation, analyses: Sequence[type[Analysis]]) -> Metri
     _choose_items(evaluation, analyses)
     _score(evaluation)
     measures: list[Measure] = []
+    cells: list[Measure] = []
     metrics: Metrics = defaultdict(dict)
     for analysis in list(evaluation.analyses):
         evaluation.analyses.remove(analysis)
         with notices.attempt(analysis.title):
             files = len(store.files)
             found = [measure for system in analysis.systems for measure in analysis.measures(system)]
-            for metric in [*_means(found, evaluation), *_write_tables(analysis, store)]:
+            for metric in [*_means(found, evaluation), *_write_tables(analysis, store, cells)]:
                 metrics[metric.seed][metric.name] = metric.value
             measures += found
             # One with nothing to do, such as minimal pairs without a suite, has no place in the methods.
@@ -34,7 +36,7 @@ def analyse(evaluation: Evaluation, analyses: Sequence[type[Analysis]]) -> Metri
     with store.tables() as append:
         for rows in summary_rows(measures, evaluation):
             append(rows)
-    write_measures(store.new_file(MEASURES_FILE), measures)
+    write_measures(store.new_file(MEASURES_FILE), measures + cells)
     for entry in evaluation.run.results["seeds"]:
         if own := metrics.get(entry["seed"]):
             own |= dict.fromkeys(_outdated(entry["metrics"], own))
@@ -70,16 +72,21 @@ def _score(evaluation: Evaluation) -> None:
             system.score(questions)
 
 
-def _write_tables(analysis: Analysis, store: EvaluationFolder) -> list[Metric]:
+def _write_tables(analysis: Analysis, store: EvaluationFolder, cells: list[Measure]) -> list[Metric]:
+    """Return its metrics. The measures behind the run's own rows of estimates are added to `cells`."""
     metrics = []
     with store.tables() as append:
         for found in analysis.rows():
             if isinstance(found, Metric):
                 metrics.append(found)
-            elif found.schema in analysis.tables:
-                append(found)
-            else:
+            elif found.schema not in analysis.tables:
                 raise TypeError(f"{type(analysis).__name__}.tables lacks '{found.schema.name}'.")
+            elif isinstance(found, Estimated):
+                append(found.schema.rows(**found.row))
+                if found.measure.model == analysis.evaluation.own.label:
+                    cells.append(replace(found.measure, cell=(found.schema.name, found.columns)))
+            else:
+                append(found)
     return metrics
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from experiments.analysis_tools.context import Evaluation
 from experiments.analysis_tools.measures import ESTIMATE_COLUMNS, Measure
 from experiments.analysis_tools.tidy import Rows, Schema
+from experiments.analysis_tools.wording import as_sentence, notes
 from jaxchild.evaluation import holm
 
 TO_BEAT = "baseline to beat"
@@ -14,7 +15,7 @@ ESTIMATES = Schema(
 )  # fmt: skip
 CONTRASTS = Schema(
     "contrasts", model=str, reference=str, metric=str, label=str, scale=str, size=str, seeds=int,
-    reference_seeds=int, difference=float, low=float, high=float, p=float, p_holm=float, note=str,
+    reference_seeds=int, difference=float, low=float, high=float, p=float, p_holm=float, note=str, caveat=str,
 )  # fmt: skip
 
 
@@ -47,7 +48,8 @@ def summary_rows(measures: Sequence[Measure], evaluation: Evaluation) -> Iterato
             reference_seeds=len(theirs.seeds),
             **dict(zip(("difference", "low", "high", "p"), found, strict=True)),
             p_holm=p_holm,
-            note=found.note,
+            note=notes([found.note, as_sentence(ours.caveat_against(theirs))]),
+            caveat=ours.caveat_against(theirs),
         )
 
 

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 # The first is the one to beat. The others are the paper's.
 BASELINES = ("kneser_ney", "bigram", "unigram")
 Key = dict[str, Any]
+LEFT_OUT, BLOWN_UP = "diverged (left out)", "diverged (worse than guessing)"
+UNFINISHED, UNCONVERGED = "had not finished", "did not converge"
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,10 @@ class System:
     @property
     def is_baseline(self) -> bool:
         return self.seeds[0] is None
+
+    @cached_property
+    def faults(self) -> list[tuple[int, str]]:
+        return [] if self.is_baseline or self.step else list(seed_faults(self.run).items())
 
     def baselines(self) -> list["System"]:
         """The n-grams of this run's corpus, but for one that the run is itself."""
@@ -141,14 +147,37 @@ def unheard_words(vocabulary: Vocabulary, training_ids: Int[np.ndarray, "utteran
     }
 
 
+def seed_faults(run: Run) -> dict[int, str]:
+    """What went wrong in the training of each seed for which something did."""
+    faults = {"diverged": LEFT_OUT, "training": UNFINISHED}
+    # A cosine schedule is meant to run to its limit.
+    if run.config.train and run.config.train.schedule != "cosine":
+        faults |= dict.fromkeys(("max_epochs", "max_steps"), UNCONVERGED)
+    found = {}
+    for entry in run.results["seeds"]:
+        # Guessing has the vocabulary's size as its perplexity.
+        if (entry["metrics"].get("val_perplexity") or 0) > 2 * len(run.vocabulary):
+            found[entry["seed"]] = BLOWN_UP
+        elif entry["status"] in faults:
+            found[entry["seed"]] = faults[entry["status"]]
+    return found
+
+
 def seed_warnings(run: Run, label: str) -> list[str]:
     problems = {
-        "diverged": "diverged, so left out",
-        "training": "unfinished, so scored at the best epoch so far",
+        LEFT_OUT: "diverged, so left out",
+        BLOWN_UP: "diverged, to a perplexity far above that of guessing. Lower train.learning_rate",
+        UNFINISHED: "unfinished, so scored at the best epoch so far",
     }
-    entries = run.results["seeds"]
+    faults = seed_faults(run)
     return [
         f"{label}, {', '.join(seeds)}: {problem}."
-        for status, problem in problems.items()
-        if (seeds := [f"seed {entry['seed']}" for entry in entries if entry["status"] == status])
+        for fault, problem in problems.items()
+        if (seeds := [f"seed {seed}" for seed in faults if faults[seed] == fault])
     ]
+
+
+def seed_statuses(run: Run) -> dict[int, str]:
+    """Each seed's status, but for one that training called finished although its loss had blown up."""
+    blown_up = {seed: fault for seed, fault in seed_faults(run).items() if fault == BLOWN_UP}
+    return {entry["seed"]: entry["status"] for entry in run.results["seeds"]} | blown_up

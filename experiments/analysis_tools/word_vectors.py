@@ -9,12 +9,22 @@ from experiments.analysis_tools.scoring import Embeddings
 from experiments.analysis_tools.systems import System
 from jaxchild.evaluation import choose_words
 from jaxchild.evaluation.embeddings import Vectors
+from jaxchild.evaluation.word_sets import VERB_CATEGORIES
 
 
 def word_sets_of(evaluation: Evaluation) -> dict[str, dict[str, str]]:
     corpus = evaluation.run.corpus
     defaults = demo_categories() if is_demo(corpus.name, corpus.synthetic) else {}
-    return choose_words(corpus, evaluation.heard, evaluation.request.categories or defaults)
+    categories = evaluation.request.categories or defaults
+    sets = choose_words(corpus, evaluation.heard, categories)
+    if not evaluation.is_english:
+        # The paper's English lists stand in for those not given, and would pick out a few borrowed words.
+        has_verbs, has_nouns = (
+            any((name in VERB_CATEGORIES) == are_verbs for name in categories) for are_verbs in (True, False)
+        )
+        fits = {"semantic": has_nouns, "nouns_and_verbs": has_verbs and (has_nouns or "word_classes" in sets)}
+        sets = {name: labels for name, labels in sets.items() if fits.get(name, True)}
+    return sets
 
 
 def vectors_by_seed(system: System, words: Iterable[str]) -> dict[int, Vectors]:

@@ -16,7 +16,9 @@ def is_missing(value: float | None) -> bool:
 
 
 def number(value: Any, digits: int = 2, factor: float = 1) -> str:
-    return MISSING if is_missing(value) else f"{factor * value:.{digits}f}"
+    if is_missing(value):
+        return MISSING
+    return f"{factor * value:.{digits}f}" if abs(value) < 1e6 else f"{factor * value:.1e}"
 
 
 def p_value(value: Any) -> str:
@@ -66,6 +68,10 @@ def interval_note(seeds: Iterable[int]) -> str:
         0: "A counted model has no seeds, so its 95% intervals are over test items.",
         1: "With one seed, a 95% interval covers only the test items, and says nothing of other seeds.",
     }.get(max(seeds, default=0), "Intervals are 95%, over seeds and test items.")
+
+
+def as_sentence(text: str) -> str:
+    return text and f"{text[0].upper()}{text[1:]}."
 
 
 def notes(texts: Iterable[str]) -> str:

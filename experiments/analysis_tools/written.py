@@ -1,11 +1,15 @@
 """What a model that answers cues wrote for each test input."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
 
 from experiments.analysis_tools.scoring import Outputs
 from experiments.analysis_tools.systems import Key, System
-from jaxchild.data.corpus import Corpus
+from jaxchild.data.corpus import Corpus, Utterance
+from jaxchild.errors import InputError
 
 Words = tuple[str, ...]
 GIVEN = "withheld_given_declarative"
@@ -39,9 +43,28 @@ class Written(NamedTuple):
         return dict(zip(TEXT_COLUMNS, cells, strict=True))  # type: ignore[arg-type]
 
 
+def scores_among(
+    whole: Sequence[Written], taken: Sequence[Written], marks: Sequence[bool]
+) -> Float[np.ndarray, " item"]:
+    """The marks of the items that a seed took, at their places in the whole set. The others are NaN."""
+    sources, scores = {each.source for each in taken}, np.full(len(whole), np.nan, np.float32)
+    scores[[each.source in sources for each in whole]] = marks
+    return scores
+
+
+def unseen_examples(corpus: Corpus) -> list[Utterance]:
+    """The test examples whose input, with its cue, training lacks. Memory would do for the others."""
+    trained = set(corpus.sentences("train"))
+    return [each for each in corpus.split("test") if each.tokens not in trained]
+
+
 class TestInputs:
+    """`left_out` counts the test examples that are not scored, because training has their input."""
+
     def __init__(self, corpus: Corpus) -> None:
-        examples = corpus.split("test")
+        if not (examples := unseen_examples(corpus)):
+            raise InputError("Every test input is also in training. Give test inputs that training lacks.")
+        self.left_out = len(corpus.split("test")) - len(examples)
         longest = max(len(example.target or ()) for example in examples)
         self.question = Outputs([example.tokens for example in examples], longest + 2)
         self._blanks = [

@@ -3,11 +3,13 @@
 import math
 
 from experiments.analysis_tools.blocks import Table
-from experiments.analysis_tools.measures import Measure
+from experiments.analysis_tools.measures import FEWEST_ITEMS, Measure, fault_counts
 from experiments.analysis_tools.results import Results
+from experiments.analysis_tools.systems import seed_statuses
 from experiments.analysis_tools.tidy import Row
 from experiments.analysis_tools.wording import (
     MISSING,
+    as_sentence,
     estimate_cells,
     interval,
     interval_note,
@@ -33,6 +35,8 @@ def headline_table(results: Results, *, brief: bool = False) -> Table:
     for test in tests.values():
         first, own = next(iter(test.values())), test.get(results.label)
         cells = {model: estimate_cells(each.estimate(), each.scale) for model, each in test.items()}
+        for model, each in test.items():
+            cells[model][0] += f" (always {each.fixed_answer})" * bool(each.fixed_answer)
         rows.append(
             [
                 _label(first) + " (not comparable)" * (not own and first.metric in own_measures),
@@ -44,8 +48,14 @@ def headline_table(results: Results, *, brief: bool = False) -> Table:
         )
     seeds = max((len(each.seeds) for each in own_measures.values()), default=0)
     caption = f"Means over {seeds} seeds, with the SD in brackets. " * (seeds > 1) + interval_note([seeds])
-    if seeds > 1 and any(each.count for each in own_measures.values() if each.headline):
-        caption += " Those of a seed's single total, such as a cluster score, are over seeds alone."
+    if seeds > 1 and any(each.is_total for each in own_measures.values() if each.headline):
+        caption += (
+            " A cluster score or a correlation has one value a seed, so its interval covers seeds only."
+        )
+    if any(each.is_small for each in own_measures.values()):
+        caption += f" Accuracies on under {FEWEST_ITEMS} items are left out here."
+    faults = {each.model: fault_counts(each.faults) for each in results.all_measures if each.faults}
+    caption += "".join(f" In {model}, {counts}." for model, counts in faults.items())
     return Table(caption, ["", "items", "chance", results.label, "95% interval", *others], rows, 2)
 
 
@@ -59,16 +69,22 @@ def contrast_table(results: Results) -> Table:
     caption = f"{results.label} against other models, in percentage points or as a ratio of perplexities. "
     caption += f"Holm's method corrects each p for all {tested} tests. " * (tested > 1)
     header = ["", "against", "difference", "95% interval", "p", "verdict"]
-    return Table((caption + notes(row["note"] for row in contrasts)).strip(), header, rows, 2)
+    return Table((caption + notes(map(note_without_caveat, contrasts))).strip(), header, rows, 2)
+
+
+def note_without_caveat(row: Row) -> str:
+    """A table shows the caveat in the row itself."""
+    return (row["note"] or "").replace(as_sentence(row["caveat"] or ""), "").strip()
 
 
 def seed_table(results: Results) -> Table:
     measures = [each for each in results.measures.values() if each.headline and each.seeds]
     values = [dict(zip(each.seeds, each.values.tolist(), strict=True)) for each in measures]
+    statuses = seed_statuses(results.run)
     rows = [
         [
             str(entry["seed"]),
-            entry["status"].replace("max_", "out of "),
+            statuses[entry["seed"]].replace("max_", "out of "),
             str(entry["best_epoch"] or MISSING),
             *(
                 on_scale(own.get(entry["seed"]), each.scale)
@@ -96,7 +112,9 @@ def _difference_cells(row: Row) -> list[str]:
 
 def _verdict(row: Row) -> str:
     if row["p_holm"] is None:
-        return "no variation" if "no variation" in (row["note"] or "") else "not tested"
-    if row["p_holm"] >= _LEVEL:
-        return "no reliable difference"
-    return "better" if (row["difference"] < 0) == (row["scale"] == "perplexity") else "worse"
+        verdict = "no variation" if "no variation" in (row["note"] or "") else "not tested"
+    elif row["p_holm"] >= _LEVEL:
+        verdict = "no evidence" if row["low"] is None else "no reliable difference"
+    else:
+        verdict = "better" if (row["difference"] < 0) == (row["scale"] == "perplexity") else "worse"
+    return f"{verdict}; {row['caveat']}" if row["caveat"] else verdict

@@ -6,11 +6,11 @@ from typing import Any
 
 from data_pipelines import public_credit
 from experiments.analysis_tools.blocks import Section
-from experiments.analysis_tools.measures import FEWEST_CLUSTERS
+from experiments.analysis_tools.measures import FEWEST_ITEMS
 from experiments.analysis_tools.request import PUBLIC_SUITES
 from experiments.analysis_tools.results import Results
 from experiments.analysis_tools.sources import FRANK, WANG
-from experiments.analysis_tools.systems import has_corpus, run_label
+from experiments.analysis_tools.systems import BLOWN_UP, has_corpus, run_label, seed_statuses
 from jaxchild.config import data_settings, load_config
 from jaxchild.data.corpus import SPLITS, Corpus
 from jaxchild.runs.folder import package_versions
@@ -20,7 +20,8 @@ from jaxchild.settings import flatten
 STATISTICS = (
     "Intervals and two-sided tests are t intervals that add the variance between seeds to that between test "
     "items, with Satterthwaite's degrees of freedom. Items were clustered by session, paradigm or repeated "
-    f"input where there were {FEWEST_CLUSTERS} or more. Each family of tests was corrected by Holm's (1979) "
+    "input, unless that narrowed the interval. Accuracies on under "
+    f"{FEWEST_ITEMS} items were left out of the summary. Each family of tests was corrected by Holm's (1979) "
     "method."
 )
 _ENDINGS = {
@@ -29,6 +30,7 @@ _ENDINGS = {
     "max_steps": "stopped at the limit, step {max_steps}{unconverged}",
     "training": "had not finished",
     "diverged": "diverged, and went unscored",
+    BLOWN_UP: "diverged to a perplexity far above that of guessing",
 }
 _STALLS = (
     "the learning rate was cut {max_cuts} times on validation plateaus",
@@ -137,12 +139,12 @@ def _model(run: Run) -> str:
         f"learning rate of {train.learning_rate:g} ({train.schedule} schedule) and a weight decay of "
         f"{train.weight_decay:g}, in {train.precision}."
     )
-    limits = vars(train) | {"unconverged": ", before converging" * (train.schedule == "plateau")}
+    limits = vars(train) | {"unconverged": ", before converging" * (train.schedule != "cosine")}
     limits["rule"] = _STALLS[train.schedule == "constant"].format(**limits)
     endings = [
         f"{'the seed' if len(seeds) == 1 else 'all' if count == len(seeds) else count} "
         f"{_ENDINGS[status].format(**limits)}"
-        for status, count in Counter(entry["status"] for entry in entries).items()
+        for status, count in Counter(seed_statuses(run).values()).items()
     ]
     if train.validate_every:
         text += f" An epoch was {train.validate_every:,} steps."

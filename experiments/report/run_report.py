@@ -1,16 +1,18 @@
 """Assemble a run's report, by asking each analysis for its sections."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from experiments.analyses import ANALYSES
 from experiments.analysis_tools.blocks import Section, Table
+from experiments.analysis_tools.contract import Estimated
+from experiments.analysis_tools.measures import Measure, pooled
 from experiments.analysis_tools.notices import Notices
 from experiments.analysis_tools.results import Results
 from experiments.analysis_tools.systems import is_language_model
-from experiments.analysis_tools.tidy import Schema
+from experiments.analysis_tools.tidy import Row, Schema
 from experiments.report.headline import contrast_table, headline_table, seed_table
 from experiments.report.methods import methods_section
 from experiments.report.page import write_page
@@ -69,31 +71,52 @@ def stored_sections(results: Results, *, across_conditions: bool = False) -> lis
     )
 
 
-def side_by_side(conditions: Mapping[str, Results]) -> list[Section]:
-    """The sections in which a study's conditions stand together, each under its name. Plots are not drawn.
+def side_by_side(conditions: Mapping[str, Sequence[Results]], seeds: Collection[int]) -> list[Section]:
+    """The sections in which a study's conditions stand together, each over all its samples and these seeds.
 
-    The baselines, which every condition has its own of, are left out.
+    Plots are not drawn. The baselines, which every condition has its own of, are left out.
     """
     from pandas import concat
 
+    def of_condition(schema: Schema, samples: Sequence[Results]) -> "DataFrame":
+        if "seed" not in schema.columns:
+            first = [row for row in samples[0].get(schema.name, []) if row["model"] == samples[0].label]
+            return schema.frame(_pooled_rows(schema, samples, seeds) or first)
+        frames = {
+            place: each.frame(schema).query("model == @label", local_dict={"label": each.label})
+            for place, each in enumerate(samples)
+        }
+        own = concat(frames, names=["sample"]).reset_index(level=0)
+        own = own[own.seed.isin(seeds) | samples[0].run.config.architecture.is_baseline]
+        return own.assign(seed=own.groupby(["sample", "seed"]).ngroup())
+
     @cache
     def read(schema: Schema) -> "DataFrame":
-        frames = {name: results.frame(schema) for name, results in conditions.items()}
         if "model" in schema.columns:
-            own = [
-                each[each.model == conditions[name].label].assign(model=name) for name, each in frames.items()
-            ]
+            own = [of_condition(schema, samples).assign(model=name) for name, samples in conditions.items()]
             return concat([each for each in own if len(each)] or own[:1], ignore_index=True)
+        frames = {name: samples[0].frame(schema) for name, samples in conditions.items()}
         # A table that describes the suites is taken from the first condition that has each.
         merged = concat(frames, names=["condition"]).reset_index(level=0)
         return merged[merged.condition == merged.groupby("suite").condition.transform("first")]
 
-    made = {analysis for results in conditions.values() for analysis in results.analyses}
+    made = {analysis for samples in conditions.values() for each in samples for analysis in each.analyses}
     return [
         section
         for each in ANALYSES
         if each in made and each.across_conditions
         for section in each.sections(read)
+    ]
+
+
+def _pooled_rows(schema: Schema, samples: Sequence[Results], seeds: Collection[int]) -> list[Row]:
+    """A table of estimates, with the samples as replicates."""
+    columns, measures = {}, dict[tuple[object, ...], list[Measure]]()
+    for own, measure in (cell for each in samples for cell in each.cells(schema)):
+        columns[key := tuple(value for name, value in own.items() if name != "size")] = own
+        measures.setdefault(key, []).append(measure.of_seeds(seeds))
+    return [
+        Estimated(schema, columns[key], pooled(own, range(len(own)))).row for key, own in measures.items()
     ]
 
 

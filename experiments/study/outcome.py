@@ -132,4 +132,4 @@ def _cautions(runner: Runner, found: Mapping[str, Results]) -> Iterator[str]:
         own = found[each.name].warnings if each.name in found else seed_warnings(run, "This run")
         yield from (f"{each.name}: {warning}" for warning in own)
         if each.experiment.task and (extra := sorted(set(run.seeds) - set(runner.seeds))):
-            yield f"{each.name} also has seeds {extra}. The summary leaves them out; later sections do not."
+            yield f"{each.name} also has seeds {extra}. Only its own analyses and report count them."

@@ -44,7 +44,12 @@ def write_study_report(
 ) -> Path:
     plan, study = runner.plan, runner.plan.study
     title = f"{study.name}: " + ", ".join(dict.fromkeys(each.corpus_label for each in plan.runs))
-    # One run stands for each condition here. The summary has all its samples.
+    samples = {
+        name: own
+        for name, runs in plan.conditions.items()
+        if (own := [found[each.name] for each in runs if each.name in found])
+    }
+    # A condition's own analyses are those of its first sample, and are headed so.
     first = {
         name + " sample 1" * (len(runs) > 1): found[name]
         for name, runs in plan.conditions.items()
@@ -54,7 +59,7 @@ def write_study_report(
         Section("Summary", list(_summary(runner, scores, tables))),
         removed_section(plan),
         Section("Published figures", [CAVEAT, PUBLISHED] if study.published else []),
-        *side_by_side(first),
+        *side_by_side(samples, runner.seeds),
     ]
     if with_figures:
         sections = drawn(sections, folder.path / "figures", title)

@@ -29,6 +29,9 @@ class Runner:
         self.plan, self.folder, self.seeds = plan, folder, seeds
         self.failures: dict[str, str] = {}
         self._console = console
+        # Until one condition is chosen, none may see the test set.
+        for each in plan.runs if plan.study.choose else ():
+            each.experiment.probed = ("val",)
 
     def run_folder(self, planned: Planned) -> Path:
         return self.folder / "runs" / planned.slug
@@ -59,7 +62,6 @@ class Runner:
                 run = load_run(self.run_folder(each))
                 if not run.seeds or (each.experiment.task and not set(run.seeds) & set(self.seeds)):
                     raise InputError("Every seed diverged. Lower train.learning_rate.")
-                # Until one condition is chosen, none may see the test set.
                 record_perplexities(run, ("val",) if self.plan.study.choose else HELD_OUT)
 
     def _fit(self, group: Sequence[Planned], hardware: Hardware) -> None:

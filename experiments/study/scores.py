@@ -2,15 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 
-import numpy as np
-
 from experiments.analysis_tools.held_out import HeldOut
-from experiments.analysis_tools.measures import Measure
+from experiments.analysis_tools.measures import Measure, pooled
+from experiments.analysis_tools.pair_sets import HEADLINE_PAIRS
 from experiments.analysis_tools.results import Results
 from experiments.analysis_tools.systems import System, is_language_model
 from experiments.analysis_tools.wording import plain
@@ -71,20 +70,7 @@ class Score:
     def measure(self) -> Measure | None:
         """The scores with a row for each replicate. A sample's row is the mean of its seeds."""
         measures = [run.measure for run in self.runs if run.measure]
-        if len(measures) < 2:
-            return next(iter(measures), None)
-        items = measures[0].items if self.has_one_test else "/".join(each.items for each in measures)
-        pooled = replace(measures[0], items=items, seeds=tuple(run.planned.draw or 0 for run in self.runs))
-        # Samples share their held-out utterances, whatever their vocabularies.
-        if self.has_one_test or (pooled.scale == "perplexity" and _have_one_design(measures)):
-            return replace(pooled, scores=np.array([each.scores.mean(0) for each in measures]))
-        totals = np.array([[np.average(each.scores.mean(0), weights=each.weights)] for each in measures])
-        count = min(each.count or each.scores.shape[1] for each in measures)
-        return replace(pooled, scores=totals, weights=None, clusters=None, count=count)
-
-
-def _have_one_design(measures: Sequence[Measure]) -> bool:
-    return all(np.array_equal(np.asarray(each.weights), np.asarray(measures[0].weights)) for each in measures)
+        return pooled(measures, [run.planned.draw or 0 for run in self.runs]) if measures else None
 
 
 def run_scores(
@@ -144,9 +130,9 @@ def by_condition(runs: Sequence[Mapping[str, RunScore]]) -> list[Score]:
 
 
 def headline_metrics(scores: Sequence[Score]) -> list[str]:
-    """The analyses' headlines; the pairs set apart; and a suite's mean where no paradigm is large enough."""
+    """The analyses' headlines and, if they are many, the pairs set apart and a suite of small paradigms."""
     metrics = {each.metric for each in scores}
-    # Where each sample has its own items, an interval cannot count them, and must not lead the report.
+    # Where each sample has its own items, its mean is of no one test, and must not lead the report.
     unshared = {
         each.metric for each in scores if not each.has_one_test and each.measure and each.measure.count
     }
@@ -154,8 +140,8 @@ def headline_metrics(scores: Sequence[Score]) -> list[str]:
     def is_headline(score: Score) -> bool:
         suite, _, name = score.metric.rpartition("/")
         is_only_mean = name == "accuracy" and f"{suite}/headline_accuracy" not in metrics
-        if suite.startswith("pairs/") and (is_only_mean or name == "unheard_accuracy"):
-            return True
+        if score.measure and suite.startswith("pairs/") and (is_only_mean or name == "unheard_accuracy"):
+            return score.measure.effective_items >= HEADLINE_PAIRS
         return bool(score.measure and score.measure.headline)
 
     return list(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from experiments.analysis_tools.blocks import Table
 from experiments.analysis_tools.wording import MISSING, number, on_scale, p_value
+from experiments.report.headline import note_without_caveat
 from experiments.study.plan import Plan
 from experiments.study.tables import Row
 
@@ -30,19 +31,17 @@ def means_table(summary: Sequence[Row], headline: bool) -> Table:
     if any(row["seeds"] == row["samples"] == 1 for row in rows):
         caption += " With one seed, an interval covers only the items."
     header = ["measure", "condition", "replicates", "test items", "mean", "95% interval"]
-    return Table(caption, header, cells, 4, folded=not headline)
+    return Table(caption, *_with_caveats(header, cells, rows), 4, folded=not headline)
 
 
 def contrasts_table(plan: Plan, contrasts: Sequence[Row], headline: bool) -> Table:
     rows = [row for row in contrasts if row["headline"] == headline]
-    marks = {
-        note: f"[{place}]"
-        for place, note in enumerate(dict.fromkeys(row["note"] for row in rows if row["note"]), 1)
-    }
+    notes = dict.fromkeys(filter(None, map(note_without_caveat, rows)))
+    marks = {note: f"[{place}]" for place, note in enumerate(notes, 1)}
     cells = [
         [
             _label(row),
-            f"{row['condition']} − {row['reference']} {marks.get(row['note'], '')}".strip(),
+            f"{row['condition']} − {row['reference']} {marks.get(note_without_caveat(row), '')}".strip(),
             _value(row["difference"], row),
             _interval(row),
             p_value(row["p"]),
@@ -59,7 +58,17 @@ def contrasts_table(plan: Plan, contrasts: Sequence[Row], headline: bool) -> Tab
         *(f"{mark} {note}" for note, mark in marks.items()),
     ]
     header = ["measure", "contrast", "difference", "95% interval", "p", "corrected p", "needed"]
-    return Table(" ".join(filter(None, sentences)), header, cells, 2, folded=not headline)
+    return Table(
+        " ".join(filter(None, sentences)), *_with_caveats(header, cells, rows), 2, folded=not headline
+    )
+
+
+def _with_caveats(
+    header: list[str], cells: list[list[str]], rows: Sequence[Row]
+) -> tuple[list[str], list[list[str]]]:
+    if not any(row["caveat"] for row in rows):
+        return header, cells
+    return [*header, "caveat"], [[*own, row["caveat"]] for own, row in zip(cells, rows, strict=True)]
 
 
 def _label(row: Row) -> str:

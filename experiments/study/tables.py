@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import stdev
 from typing import Any
 
+from experiments.analysis_tools.wording import as_sentence, notes
 from experiments.study.plan import Plan, same_loss
 from experiments.study.scores import LOSSES, Score, headline_metrics
 from jaxchild.evaluation import holm, mean_score, seeds_needed
@@ -12,7 +13,7 @@ from jaxchild.evaluation import holm, mean_score, seeds_needed
 Row = dict[str, Any]
 ONE_SAMPLE = "One sample cannot show how much samples vary, so there is no p. Pass --samples 3, or more."
 _ONE_DRAW = "It holds for this one random draw of the input."
-_SEEDS_ONLY = "It has no scores on shared items, so only the variation of seeds or samples counts."
+_SEEDS_ONLY = "It has one value for each seed or sample, so the interval covers their variation only."
 _NO_TEST = dict.fromkeys(("low", "high", "p", "p_holm", "needed"))
 
 
@@ -56,9 +57,10 @@ def contrast(first: Score | None, second: Score | None, detect: float | None) ->
         "replicates": first.replicates,
         "reference_replicates": second.replicates,
         "difference": first.mean - second.mean,
+        "caveat": one.caveat_against(other) if one and other else "",
     }
     if not one or not other:
-        return row | _NO_TEST | {"note": "It has no scores by item. Its perplexity has the test."}
+        return row | _NO_TEST | {"note": "Not tested here: see the row for perplexity."}
     cuts = [[run.planned.cut for run in side.runs] for side in (first, second)]
     if cuts[0] != cuts[1] and any(len(side) == 1 and side[0] for side in cuts):
         return row | _NO_TEST | {"note": ONE_SAMPLE}
@@ -66,14 +68,16 @@ def contrast(first: Score | None, second: Score | None, detect: float | None) ->
     ends, is_perplexity = (found.low, found.high), one.scale == "perplexity"
     if is_perplexity and found.low is not None and found.high is not None:
         # The test is of the loss in nats, which is the logarithm of a ratio of perplexities.
-        ends = second.mean * math.expm1(found.low), second.mean * math.expm1(found.high)
+        ends = second.mean * math.expm1(min(found.low, 500)), second.mean * math.expm1(min(found.high, 500))
     needed = None
-    if detect and found.spread and (is_perplexity or one.scale == "share"):
+    if detect and found.spread and (is_perplexity or one.scale == "share") and not one.is_small:
         needed = seeds_needed(found, math.log1p(detect) if is_perplexity else detect) or math.inf
     is_one_draw = any(
         len(side.runs) == 1 and side.runs[0].planned.draw is not None for side in (first, second)
     )
-    note = found.note or _SEEDS_ONLY * bool(one.count) or _ONE_DRAW * is_one_draw
+    note = notes(
+        [found.note or _SEEDS_ONLY * one.is_total or _ONE_DRAW * is_one_draw, as_sentence(row["caveat"])]
+    )
     return row | _NO_TEST | {"low": ends[0], "high": ends[1], "p": found.p, "needed": needed, "note": note}
 
 
@@ -96,7 +100,7 @@ def _summary_row(score: Score, found: Row, is_headline: bool) -> Row:
     values, measure = score.values, score.measure
     if measure:
         estimate = measure.estimate()
-        low, high, note = estimate.low, estimate.high, estimate.note or _SEEDS_ONLY * bool(measure.count)
+        low, high, note = estimate.low, estimate.high, notes([estimate.note, _SEEDS_ONLY * measure.is_total])
     else:
         rows = [[sum(run.values.values()) / len(run.values)] for run in score.runs]
         _, low, high = mean_score(
@@ -125,7 +129,8 @@ def _summary_row(score: Score, found: Row, is_headline: bool) -> Row:
         "replicates": score.replicates,
         "items": estimate.items if measure else None,
         "size": measure.size if measure else None,
-        "note": " ".join(dict.fromkeys(filter(None, (note, found.get("note"))))),
+        "note": notes([note, found.get("note", "")]),
+        "caveat": measure.caveat if measure else "",
     }
 
 

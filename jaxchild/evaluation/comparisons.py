@@ -125,8 +125,8 @@ def compare_scores(
     parts, problem = _variances(varying, by_item, items, over, any(single) and not taken_as_fixed, size)
     if problem:
         return Comparison(difference, None, None, None, *counts, problem)
-    error, freedom = sum(part.value for part in parts) ** 0.5, degrees_of_freedom(parts)
-    radius = _critical_value(freedom) * error
+    error, freedom = _error(parts), degrees_of_freedom(parts)
+    radius = _radius(parts)
     return Comparison(
         difference,
         max(difference - radius, lowest - highest),
@@ -165,8 +165,7 @@ def mean_score(
     parts, problem = _variances(varying, table.mean(0), items, over, one_seed, np.abs(table).max())
     if problem:
         return MeanScore(mean, None, None, *counts, problem)
-    centre = mean
-    radius = _critical_value(degrees_of_freedom(parts)) * sum(part.value for part in parts) ** 0.5
+    centre, radius = mean, _radius(parts)
     if np.isfinite(highest - lowest):
         pull = radius**2 / ((mean - lowest) * (highest - mean))
         centre = (mean + pull * (lowest + highest) / 2) / (1 + pull)
@@ -202,9 +201,14 @@ def _variances(
     if items.clusters == 1 and over != "seeds":
         unit = "item" if len(by_item) == 1 else "cluster"
         return [], f"One {unit} cannot show how much {unit}s vary, so there is no interval and no p."
-    parts = [items.of_seeds(side) for side in varying if over != "items"]
-    parts += items.variances(by_item) if over != "seeds" else []
-    if sum(part.value for part in parts) ** 0.5 <= _ROUNDING * size:
+    of_seeds = [items.of_seeds(side) for side in varying if over != "items"]
+    parts = of_seeds + (items.variances(by_item) if over != "seeds" else [])
+    if over != "seeds" and items.unclustered is not items:
+        # A few clusters can agree by luck, and never give more certainty than independent items would.
+        apart = of_seeds + items.unclustered.variances(by_item)
+        if _error(apart) > _error(parts) and (not _error(parts) or _radius(apart) > _radius(parts)):
+            parts = apart
+    if _error(parts) <= _ROUNDING * size:
         return [], "There is no variation, so there is no interval and no p."
     return parts, ""
 
@@ -215,14 +219,19 @@ def _spread(varying: Sequence[Scores], parts: Sequence[Variance], items: Items, 
     of_items = parts[len(varying) :]
     own = [items.interaction(side) if of_items else 0 for side in varying]
     per_seed = sum(part.value * len(side) for part, side in zip(parts, varying, strict=False)) + sum(own)
-    shared = sum(part.value for part in of_items) - sum(
-        value / len(side) for value, side in zip(own, varying, strict=True)
-    )
-    freedom = degrees_of_freedom(of_items) if shared > 0 else 1
-    return Spread(per_seed, max(0, shared), freedom, len(varying))
+    whole = sum(part.value for part in of_items)
+    shared = whole - sum(value / len(side) for value, side in zip(own, varying, strict=True))
+    freedom = degrees_of_freedom(of_items) if whole else 1
+    # Few items cannot show that theirs is noise which more seeds would remove: its standard error stays.
+    return Spread(per_seed, max(shared, whole * min(1, 2 / freedom) ** 0.5), freedom, len(varying))
 
 
-def _critical_value(freedom: float) -> float:
+def _error(parts: Sequence[Variance]) -> float:
+    return sum(part.value for part in parts) ** 0.5
+
+
+def _radius(parts: Sequence[Variance]) -> float:
+    """Half the width of the 95% t interval."""
     from scipy.special import stdtrit
 
-    return float(stdtrit(freedom, 0.975))
+    return float(stdtrit(degrees_of_freedom(parts), 0.975)) * _error(parts)

@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 from jaxchild.data.corpus import WORD_CLASSES, Corpus, Utterance
 from jaxchild.data.vocabulary import EOS, PAD, SOS, Vocabulary
 from jaxchild.errors import InputError
-from jaxchild.evaluation.word_classes import commonest_class
+from jaxchild.evaluation.word_classes import commonest_class, is_tagged
 
 UNTAGGED = "untagged"
 
@@ -218,9 +218,9 @@ def _scored_tokens(
 ) -> list[tuple[str, str, float]]:
     ids = vocabulary.encode([utterance.tokens for utterance in utterances], np.shape(token_losses)[-1])
     losses, words = _word_losses(token_losses, ids)
-    scored = []
+    scored, has_classes = [], is_tagged(utterances)
     for row, column in zip(*np.nonzero(words), strict=True):
-        tags = utterances[row].tags
+        tags = utterances[row].tags if has_classes else None
         scored.append(
             (vocabulary.words[ids[row, column]], tags[column - 1] if tags else UNTAGGED, losses[row, column])
         )

@@ -41,6 +41,7 @@ class Items:
         self.clusters = int(self._cluster.max()) + 1
         self._stratum_of_cluster = np.zeros(self.clusters, int)
         self._stratum_of_cluster[self._cluster] = stratum
+        self.unclustered = self if clusters is None else Items(count, weights, None, None)
 
     def _numbered(self, labels: ArrayLike, name: str) -> Int[np.ndarray, " item"]:
         labels = np.asarray(labels)

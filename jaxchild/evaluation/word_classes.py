@@ -1,7 +1,8 @@
-"""Which class a word belongs to, by its tags, and the words that the paper sets aside."""
+"""Which class a word belongs to, the words that the paper sets aside, and whether a corpus is English."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from jaxchild.data.corpus import WORD_CLASSES, Utterance
 
@@ -30,6 +31,14 @@ ATYPICAL_IN_CLOZE = ATYPICAL | {
 }
 # What tokenising leaves of gonna, wanna, gotta, lemme, gimme, can't, won't and shan't.
 FRAGMENTS = frozenset(["gon", "wan", "na", "ta", "lem", "gim", "ca", "wo", "sha", "'d"])
+_COMMON_IN_ENGLISH = frozenset(
+    [
+        *("the", "a", "an", "and", "to", "of", "in", "on", "with", "for", "at", "by", "not", "some"),
+        *("is", "are", "was", "were", "be", "do", "does", "did", "have", "has", "can", "will"),
+        *("i", "you", "he", "she", "it", "we", "they", "me", "my", "your", "our"),
+        *("this", "that", "these", "those", "there", "here", "what", "who", "where"),
+    ]
+)
 
 
 def is_atypical(word: str, words: frozenset[str] = ATYPICAL) -> bool:
@@ -37,10 +46,26 @@ def is_atypical(word: str, words: frozenset[str] = ATYPICAL) -> bool:
     return word.replace("’", "'") in words
 
 
-def tag_counts(utterances: Iterable[Utterance]) -> dict[str, Counter[str]]:
-    """How often each word has each tag. Untagged utterances add nothing."""
+def is_english(words_by_frequency: Iterable[str]) -> bool:
+    """Whether over a third of the 20 commonest words are English function words, as most are in English.
+
+    The words decide, for transcripts often declare no language, and those of others hold a little English.
+    """
+    commonest = list(islice(filter(str.isalpha, words_by_frequency), 20))
+    return 3 * sum(word.lower() in _COMMON_IN_ENGLISH for word in commonest) > len(commonest)
+
+
+def is_tagged(utterances: Sequence[Utterance]) -> bool:
+    """Whether a third of the words have a class. Fewer, such as the few in another language, mislead."""
+    classed = sum(len(each.tags) - each.tags.count("other") for each in utterances if each.tags)
+    words = sum(token[-1:].isalnum() for each in utterances for token in each.tokens)
+    return classed > 0 and 3 * classed >= words
+
+
+def tag_counts(utterances: Sequence[Utterance]) -> dict[str, Counter[str]]:
+    """How often each word has each tag. It is empty if too few words are tagged."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for utterance in utterances:
+    for utterance in utterances if is_tagged(utterances) else ():
         if utterance.tags:
             for token, tag in zip(utterance.tokens, utterance.tags, strict=True):
                 counts[token][tag] += 1

@@ -13,16 +13,19 @@ import jaxchild
 from experiments import api, evaluating
 from experiments.analyses import ANALYSES
 from experiments.analysis_tools import systems
+from experiments.analysis_tools.context import Evaluation
+from experiments.analysis_tools.folder import EvaluationFolder
 from experiments.analysis_tools.measures import Measure
 from experiments.analysis_tools.request import Request
 from experiments.analysis_tools.results import all_tables
 from experiments.analysis_tools.scoring import SentenceLosses
 from experiments.analysis_tools.tidy import Schema
+from experiments.analysis_tools.word_vectors import word_sets_of
 from jaxchild import InputError, load_run
 from jaxchild.config import load_config
-from jaxchild.evaluation import Suite, perplexity
+from jaxchild.evaluation import Suite, objection_pairs, perplexity
 from jaxchild.runs.experiment import Experiment
-from tests.toys import ROOT, fit, small_corpus
+from tests.toys import ROOT, experiment, fit, small_corpus
 
 RIGHT, WRONG = ("the dog is big .", "big the is dog ."), ("dog the . big is", "the dog is big .")
 
@@ -193,8 +196,13 @@ def test_measures_follow_training_and_the_methods_are_true(lstm_run, bigram):
     expected = [
         perplexity(run.model(1, step).token_losses(run.ids("val")), run.ids("val")) for step in run.steps(1)
     ]
-    assert curves.step.tolist() == run.steps(1) == [1, 10] and curves.value.tolist() == pytest.approx(
-        expected, 1e-5
+    entry = run.results["seeds"][1]
+    assert curves.step.tolist() == [1, 10, entry["steps"]] and entry["best_epoch"] == 2
+    assert curves.value.tolist() == pytest.approx([*expected, entry["metrics"]["val_perplexity"]], 1e-5)
+    final = results.frame("learning_estimates").query("metric == 'val_perplexity' and is_final == 1")
+    assert final["mean"].item() == pytest.approx(run.results["summary"]["val_perplexity"]["mean"])
+    assert "; 2 seeds did not converge</td>" in page(run) and "In lstm, 2 seeds did not converge." in page(
+        run
     )
     for fact in (
         "which is SYNTHETIC",
@@ -226,3 +234,73 @@ def test_table_7_is_no_surer_than_its_seeds_or_its_types(lstm_run, tmp_path):
         assert row["p_holm"] >= row["p_seeds_and_items"] >= row["p"] * (1 - 1e-6)
     contrasts = results.frame("contrasts").query("metric == 'val_perplexity'")
     assert contrasts.reference.tolist() == ["Kneser-Ney trigram baseline", "unigram"]
+    assert everything["note"] == "2 seeds did not converge." and {*contrasts.note} == {everything["note"]}
+
+
+@pytest.mark.slow
+def test_a_seed_whose_perplexity_blew_up_is_not_called_converged(lstm_run):
+    run = load_run(lstm_run)
+    run.record_metrics({1: {"val_perplexity": 1e11}})
+    results = api.evaluate(run, skip=only("losses"))
+    caveat = "1 seed did not converge; 1 seed diverged (worse than guessing)"
+    assert {row["caveat"] for row in results["contrasts"]} == {caveat}
+    assert f"; {caveat}</td>" in page(run) and "1 diverged to a perplexity far above" in page(run)
+
+
+def test_english_tests_and_rare_tags_do_not_speak_of_another_language(tmp_path):
+    """A few English utterances, the only ones with tags, among many that are not English."""
+    english = small_corpus(1000).utterances
+    question = ("is", "the", "boy", "who", "is", "crying", "sick", "?")
+    foreign = [
+        replace(each, tokens=tuple(f"{word}嘅" for word in each.tokens), tags=None) for each in english
+    ]
+    utterances = (
+        *foreign * 8,
+        *english[:300],
+        *[replace(english[0], tokens=question, tags=None, split="train")] * 3,
+    )
+    corpus = replace(small_corpus(), utterances=utterances, name="yue", synthetic=False)
+    run = jaxchild.train("bigram", corpus, out=tmp_path / "yue", quiet=True)
+    assert objection_pairs(run.vocabulary) and "dog" in run.vocabulary and "cat" in run.vocabulary
+    results = api.evaluate(run, skip=["figures", "six_way"])
+    assert {each.scale for each in results.all_measures} == {"perplexity"}
+    assert {row["word_class"] for row in results["class_losses"]} == {"untagged"}
+    assert any("questions are English" in notice for notice in results.skipped)
+    for categories, sets in (({}, []), ({"a": ["dog嘅", "cat嘅"], "b": ["car嘅", "ball嘅"]}, ["semantic"])):
+        evaluation = Evaluation(run, Request(categories=categories), (), None, EvaluationFolder(run))
+        assert list(word_sets_of(evaluation)) == sets
+
+
+def test_a_request_that_fails_is_not_remembered(bigram, monkeypatch):
+    kept, failing = (Suite.from_paradigms(name, {"a": [RIGHT]}) for name in ("kept", "failing"))
+    api.evaluate(bigram, kept, skip=only("pairs"))
+    with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):
+        patched.setattr(evaluating, "analyse", lambda *_: 1 / 0)
+        api.evaluate(bigram, failing, skip=None)
+    again = api.evaluate(bigram, None, skip=only("pairs"), compare=None, follow=None)
+    assert [row["suite"] for row in again["pair_suites"]] == ["demo", "kept"]
+
+
+@pytest.mark.slow
+def test_every_kind_of_model_is_compared_with_every_other_or_refused(tmp_path):
+    writers = {"lstm", "cbow", "captioning_lstm", "joint", "bigram"}
+    matchers, runs = {"joint", "contrastive"}, {}
+    for name in sorted({*writers, *matchers, "srn_questions"}):
+        sizes = ["model.width=8", "train.max_steps=2"] * (name != "bigram")
+        sizes += ["data.examples=200"] * (name == "srn_questions")
+        runs[name] = fit(experiment(name, *sizes, corpus=small_corpus(1500)), tmp_path / name)
+    for name, run in runs.items():
+        alike = {each for kind in (writers, matchers) if name in kind for each in kind} - {name}
+        for other in runs.keys() - alike - {name}:
+            with pytest.raises(InputError, match=r"none of the same tests|for language models"):
+                api.evaluate(run, compare=runs[other])
+            assert not (run.path / "evaluation").exists()
+        if alike:
+            others = [runs[each] for each in alike]
+            results = api.evaluate(run, compare=others, skip=only("losses", "comparison", "trials"))
+            assert {row["model"] for row in results["estimates"] if row["role"] == "compared"} == alike
+            # A pseudo-perplexity's losses are tested against no others.
+            tested = {row["reference"] for row in results.get("loss_differences", [])}
+            assert tested == ((alike & writers) - {"cbow"} if name in writers - {"cbow"} else set())
+            contrasted = {row["reference"] for row in results.get("contrasts", [])}
+            assert contrasted & alike == tested | (alike & matchers if name in matchers else set())

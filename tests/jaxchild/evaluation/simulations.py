@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtr, stdtr
 
-from jaxchild.evaluation import compare_scores
+from jaxchild.evaluation import compare_scores, mean_score
 
 ITEMS = 50
 # The seeds' share of the variance of the mean, against the items'. 10 is the t interval's worst case.
@@ -52,7 +52,27 @@ def rates(kind, seeds, paired, effect, repeats):
     return (np.array(found) < 0.05).mean(0)
 
 
+def paradigm_coverage(paradigms, shape, repeats):
+    """How often 3 seeds' intervals hold the truth: for an accuracy, and for a difference of none.
+
+    Each paradigm has 60 pairs, and an accuracy from a beta distribution: mean 0.7, a + b = `shape`.
+    """
+    random, clusters, held = np.random.default_rng(0), np.repeat(np.arange(paradigms), 60), []
+    for _ in range(repeats):
+        accuracies = random.beta(0.7 * shape, 0.3 * shape, (2, 1, paradigms))
+        first, second = random.random((2, 3, len(clusters))) < accuracies[..., clusters]
+        _, low, high = mean_score(first, clusters=clusters)
+        p = compare_scores(first, second, clusters=clusters).p
+        held.append([low is None or low <= 0.7 <= high, p is None or p >= 0.05])
+    return np.mean(held, 0)
+
+
 if __name__ == "__main__":
+    for shape in (1, 5, 200):
+        cells = [
+            "{:.0f}, {:.0f}".format(*100 * paradigm_coverage(each, shape, 1000)) for each in (2, 3, 4, 5, 13)
+        ]
+        print("|", " | ".join([f"{100 * (0.21 / (shape + 1)) ** 0.5:.0f} points", *cells]), "|")
     for kind in KINDS:
         for paired in (True, False):
             alarms = [f"{100 * rates(kind, seeds, paired, 0, 2000)[0]:.1f}" for seeds in (2, 3, 10, 30)]

@@ -9,7 +9,7 @@ from scipy import stats
 
 from jaxchild.errors import InputError
 from jaxchild.evaluation import compare_scores, comparisons, holm, mean_score, power, seeds_needed
-from tests.jaxchild.evaluation.simulations import KINDS, rates
+from tests.jaxchild.evaluation.simulations import KINDS, paradigm_coverage, rates
 
 RANDOM = np.random.default_rng(0)
 FIRST, SECOND = (
@@ -54,6 +54,16 @@ def test_repeating_an_item_inside_its_cluster_or_by_its_weight_adds_no_evidence(
     assert list(clustered) == pytest.approx(list(weighted))
     assert (clustered.items, clustered.clusters, weighted.items) == (60, 30, 30)
     assert weighted.difference == pytest.approx(np.average((FIRST - SECOND).mean(0), weights=counts))
+
+
+def test_clusters_that_agree_by_luck_give_no_more_certainty_than_their_items():
+    scores, paradigms = np.tile([0, 1], 60), np.arange(120) // 60
+    assert list(mean_score(scores, clusters=paradigms)) == list(mean_score(scores))
+
+
+@pytest.mark.parametrize("paradigms", [2, 4, 5])
+def test_intervals_over_a_few_paradigms_hold_the_truth(paradigms):
+    assert paradigm_coverage(paradigms, 5, 200).min() > 0.9
 
 
 def test_strata_weigh_the_same_and_only_their_items_vary():
@@ -144,6 +154,8 @@ def test_the_seeds_needed_are_those_of_the_power_tables():
 
 def test_more_seeds_help_against_noise_and_not_against_the_items():
     assert seeds_needed(compare_scores(FIRST, SECOND), 0.1) is None
+    # Three items cannot show that they do not vary.
+    assert seeds_needed(compare_scores([[1, 0, 1], [0, 1, 1], [1, 1, 1]], np.zeros(3)), 0.02) is None
     noise = FIRST - FIRST.mean(0)
     assert 100 < seeds_needed(compare_scores(noise, 0 * noise), 0.1) < 3000
 
