@@ -7,6 +7,7 @@ import typer
 
 from experiments.evaluating import PARTS
 from jaxchild.errors import InputError
+from jaxchild.evaluation import pair_order
 
 ConfigName = Annotated[
     str,
@@ -54,6 +55,10 @@ Pairs = Annotated[
     typer.Option(
         "--pairs", metavar="PATH", help="Minimal pairs: a file, a folder, zorro or blimp. Repeatable."
     ),
+]
+First = Annotated[
+    pair_order.First | None,
+    typer.Option("--first", help="Which sentence of a pair comes first, in --pairs that do not say."),
 ]
 Suites = Annotated[
     list[Path] | None,

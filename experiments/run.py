@@ -55,6 +55,7 @@ def run(
         ),
     ] = None,
     trials: options.Trials = None,
+    first: options.First = None,
 ) -> None:
     """Train a model for several seeds, and evaluate it. The same command again resumes an interrupted run."""
     check_parts(skip or ())
@@ -83,7 +84,7 @@ def run(
             if pairs and (task or not settings.objective.scores_sentences):
                 does = "answers cues" if task or settings.objective.answers_cues else "predicts no words"
                 raise InputError(f"{settings.name} {does}, and --pairs is for language models.")
-            request = Request.from_files(pairs or ()).with_trials(trials or ())
+            request = Request.from_files(pairs or (), first=first).with_trials(trials or ())
             chosen = seed_range(first_seed, seeds)
             if is_run(config):
                 if not any(_was_given(context, name) for name in ("seeds", "first_seed")):

@@ -1,19 +1,26 @@
 """A user's four-way trials: finding their images, and encoding them as a run's frames were encoded."""
 
 import os
+import unicodedata
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path, PureWindowsPath
+from pathlib import Path, PurePath, PureWindowsPath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jaxtyping import Float16
 
 from data_pipelines.readers.sources import IMAGE_SUFFIXES
+from data_pipelines.records import some_of
+from jaxchild.data.corpus import Corpus
+from jaxchild.data.text import tidy_text
 from jaxchild.errors import InputError, unknown_name
+from jaxchild.evaluation.spelling import lower_case
 from jaxchild.evaluation.trials import Trial, indexed, make_trials, read_trials
 from jaxchild.files import file_checksum
+from jaxchild.runs.sketch import Sketch, sketched
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -21,13 +28,18 @@ if TYPE_CHECKING:
     from jaxchild.vision.resnext import ResNeXt
 
 _ANOTHER = "Trial images must have their features from the run's own image network"
+_NOT_PICTURES = (".txt", ".md", ".csv", ".tsv", ".xlsx", ".json", ".db", ".ini", ".xmp", ".aae")
+# One network's vectors differ by this share of their length at most, between devices and precisions.
+_ROUNDING = 0.02
 
 
 @dataclass(frozen=True)
 class TrialSet:
     """`files` has the path and the checksum of each image that was found.
 
-    `encoder` is the user's file of weights or of vectors, if one was given, with its checksum.
+    `encoder` is the user's file of weights or of vectors, if one was given, with its checksum. `written` has
+    each word with its capitals, which a corpus may lower in its own way. `unread` are the files of a folder
+    that could not be opened as pictures.
     """
 
     name: str
@@ -35,6 +47,8 @@ class TrialSet:
     files: Mapping[str, Sequence[str]] = field(repr=False)
     shrink: bool = False
     encoder: Sequence[str] = ()
+    written: Mapping[str, str] = field(default_factory=dict, repr=False)
+    unread: Sequence[str] = ()
 
     @property
     def images(self) -> list[str]:
@@ -57,28 +71,39 @@ def open_trials(
     `words` has the word to ask for any category whose name is not it.
     """
     path = Path(source).expanduser().resolve()
+    unread: list[str] = []
     if path.is_dir():
+        categories, unread = _categories(path)
+        lost = f" {describe_unread(unread)}" if unread else ""
         try:
-            trials, name, places = make_trials(_categories(path)), path.name, [path]
+            trials, name, places = make_trials(categories), path.name, [path]
         except InputError as error:
-            raise InputError(f"{path}: {error} Put each word's images in a folder of that name.") from None
+            raise InputError(
+                f"{path}: {error} Put each word's images in a folder of that name.{lost}"
+            ) from None
+        if unread:
+            warnings.warn(f"{path}:{lost}", stacklevel=2)
+        names = [PurePath(images[0]).parts[0] for images in categories.values()]
     else:
         trials, places = read_trials(path), [path.parent, *media]
         name = path.parent.name if path.stem == "trials" else path.stem
-    asked = {each.lower(): each.lower() for trial in trials for each in (trial.word, *trial.foil_words)}
+        names = [each for trial in trials for each in (trial.word, *trial.foil_words)]
+    asked = {lower_case(each): each for each in map(tidy_text, names)}
     for category, word in (words or {}).items():
-        if category.lower() not in asked:
+        if lower_case(category) not in asked:
             raise unknown_name(f"category of {name}", category, asked)
-        asked[category.lower()] = word
+        asked[lower_case(category)] = word
+    written = {lower_case(each): each for each in asked.values()}
+    word_of = {category: lower_case(word) for category, word in asked.items()}
     trials = [
-        Trial(asked[word.lower()], target, foils, tuple(asked[each.lower()] for each in foil_words))
-        for word, target, foils, foil_words in trials
+        Trial(word_of[lower_case(word)], target, foils, tuple(word_of[lower_case(each)] for each in others))
+        for word, target, foils, others in trials
     ]
     found = {image: file for image in indexed(trials)[1] if (file := _located(image, places))}
     files = {image: [str(file), file_checksum(file)] for image, file in found.items()}
     own = Path(encoder or "").expanduser().resolve()
     given = [] if not encoder else [str(own), file_checksum(own)] if own.is_file() else [str(encoder), ""]
-    opened = TrialSet(name, trials, files, shrink, given)
+    opened = TrialSet(name, trials, files, shrink, given, written, unread)
     if not files and not opened.has_own_vectors:
         raise InputError(
             f"{path}: none of its images was found, such as {trials[0].target}. Give their folder as --media."
@@ -86,13 +111,35 @@ def open_trials(
     return opened
 
 
-def _categories(folder: Path) -> dict[str, list[str]]:
+def _categories(folder: Path) -> tuple[dict[str, list[str]], list[str]]:
+    """Return each word's pictures, and the files that are in no format that Pillow opens."""
+    from PIL import Image
+
+    from data_pipelines.vision.frames import read_still
+
+    opened = Image.registered_extensions().keys() & IMAGE_SUFFIXES
     categories: dict[str, list[str]] = {}
+    unread = []
     for file in sorted(folder.glob("*/**/*")):
-        parts = file.relative_to(folder).parts
-        if file.suffix.lower() in IMAGE_SUFFIXES and not any(part.startswith((".", "__")) for part in parts):
-            categories.setdefault(parts[0].lower(), []).append("/".join(parts))
-    return categories
+        parts, suffix = file.relative_to(folder).parts, file.suffix.lower()
+        if (
+            not file.is_file()
+            or suffix in _NOT_PICTURES
+            or any(part.startswith((".", "__")) for part in parts)
+        ):
+            continue
+        if suffix in opened or isinstance(read_still(file), Image.Image):
+            categories.setdefault(lower_case(tidy_text(parts[0])), []).append("/".join(parts))
+        else:
+            unread.append("/".join(parts))
+    return categories, unread
+
+
+def describe_unread(names: Sequence[str]) -> str:
+    return (
+        f"Files that cannot be opened as pictures are in no trial ({len(names):,}): {some_of(names)}. "
+        "Save them as JPEG or PNG."
+    )
 
 
 def _endings(name: str) -> list[str]:
@@ -105,7 +152,9 @@ def _endings(name: str) -> list[str]:
 
 
 def _located(name: str, places: Sequence[Path]) -> Path | None:
-    paths = (place / ending for ending in _endings(name) for place in places)
+    # A Mac stores a letter and its accent apart.
+    spellings = dict.fromkeys([name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))])
+    paths = (place / ending for each in spellings for ending in _endings(each) for place in places)
     return next((path.resolve() for path in paths if os.path.isfile(path)), None)  # noqa: PTH113
 
 
@@ -116,7 +165,7 @@ def check_encoder(trials: TrialSet, encoder: Mapping[str, Any], width: int) -> N
     if "sha256" in encoder:
         _network(trials, encoder)
     else:
-        _own_vectors(trials, encoder, width)
+        _own_arrays(trials, encoder, width)
 
 
 def trial_features(
@@ -189,6 +238,14 @@ def _loaded(source: str | None, checksum: str, architecture: str | None) -> tupl
 def _own_vectors(
     trials: TrialSet, encoder: Mapping[str, Any], width: int
 ) -> Float16[np.ndarray, "image feature"]:
+    vectors, ids = _own_arrays(trials, encoder, width)
+    features = np.full((len(trials.images), width), np.nan, np.float16)
+    for place, row in _rows_of_trials(trials, ids).items():
+        features[place] = vectors[row, 0]
+    return features
+
+
+def _own_arrays(trials: TrialSet, encoder: Mapping[str, Any], width: int) -> tuple[np.ndarray, list[str]]:
     from data_pipelines.vision.own_arrays import read_arrays
 
     start = f"{_ANOTHER}, which made your {encoder['name']}"
@@ -202,12 +259,52 @@ def _own_vectors(
     vectors, ids, _ = read_arrays(path, None)
     if vectors.shape[2] != width:
         raise InputError(f"{start}, of width {width}. The vectors of {path} have {vectors.shape[2]}.")
+    return vectors, ids
+
+
+def _rows_of_trials(trials: TrialSet, ids: Sequence[str]) -> dict[int, int]:
+    """From an image's place in `trials.images` to the one id that names it."""
     rows: dict[str, set[int]] = {}
     for row, name in enumerate(ids):
-        for ending in _endings(name):
+        for ending in _endings(unicodedata.normalize("NFC", name)):
             rows.setdefault(ending, set()).add(row)
-    features = np.full((len(trials.images), width), np.nan, np.float16)
-    for place, name in enumerate(trials.images):
-        if len(own := next((rows[ending] for ending in _endings(name) if ending in rows), set())) == 1:
-            features[place] = vectors[min(own), 0]
-    return features
+    endings = (_endings(unicodedata.normalize("NFC", name)) for name in trials.images)
+    found = (next((rows[each] for each in own if each in rows), set()) for own in endings)
+    return {place: min(own) for place, own in enumerate(found) if len(own) == 1}
+
+
+def compare_vectors(
+    trials: TrialSet, encoder: Mapping[str, Any], width: int, corpus: Corpus, sketch: Sketch
+) -> None:
+    """Refuse a user's trial vectors unless they include some of the run's own, with the same values."""
+    from data_pipelines.vision.clips import recording_names
+    from data_pipelines.vision.own_arrays import _Index
+
+    vectors, ids = _own_arrays(trials, encoder, width)
+    # A trial's ball/1.jpg is not the run's 1.jpg.
+    names = {name for each in corpus.utterances for name in each.images or ()}
+    apart = {row for row in _rows_of_trials(trials, ids).values() if ids[row] not in names}
+    others = [row for row in range(len(ids)) if row not in apart]
+    index, given = _Index([ids[row] for row in others], trials.encoder[0]), sketched(vectors[others, 0])
+    agrees, wanted = False, []
+    for utterance, recording, own in zip(
+        corpus.utterances, recording_names(corpus), sketch.astype(float), strict=True
+    ):
+        if not (length := np.linalg.norm(own)) > 0:
+            continue
+        wanted.append(utterance.images[0] if utterance.images else f"{recording}@{utterance.start:g}")
+        rows = list(index.rows(utterance, recording)[0])
+        is_same = (np.linalg.norm(given[rows] - own, axis=1) <= _ROUNDING * length).any()
+        agrees |= bool(is_same)
+        # Of an utterance's several frames, the file may rightly hold others than the first.
+        if rows and not is_same and len(utterance.images or ()) == 1 and "@" not in ids[others[rows[0]]]:
+            raise InputError(
+                f"{_ANOTHER}, and {trials.encoder[0]} has another vector for '{wanted[-1]}' than the run "
+                f"has. Encode its images as you did for {encoder['name']}."
+            )
+    if not agrees:
+        raise InputError(
+            f"{_ANOTHER}, and nothing shows that {trials.encoder[0]} has: none of its vectors is one of the "
+            "run's. Encode a few of the run's own images with those of the trials, and include them under "
+            f"their ids in {encoder['name']}, such as {some_of(dict.fromkeys(wanted), 3)}."
+        )

@@ -20,6 +20,8 @@ from experiments.analysis_tools.wording import count_range, number, p_value
 from experiments.figures.acquisition import draw_acquisition, draw_word_curves
 from jaxchild.evaluation import acquisition_step, compare_acquisition
 from jaxchild.evaluation.acquisition import AcquisitionAgreement
+from jaxchild.runs.folder import read_header
+from jaxchild.runs.perplexities import HELD_OUT
 from jaxchild.runs.run import Run
 
 _POINT: dict[str, type] = {"model": str, "seed": int, "word": str, "step": int, "surprisal": float}
@@ -55,7 +57,10 @@ class Acquisition(Analysis):
         run, self._months = self.run, evaluation.request.acquisition_ages
         self._counts = Counter(word for sentence in run.corpus.sentences("train") for word in sentence)
         self._held_out = np.bincount(
-            np.concatenate([run.ids("val"), run.ids("test")]).ravel(), minlength=len(run.vocabulary)
+            np.concatenate(
+                [run.ids(split) for split in read_header(run.path).get("probed", HELD_OUT)]
+            ).ravel(),
+            minlength=len(run.vocabulary),
         )
         self._words = {
             word: index

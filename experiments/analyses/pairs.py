@@ -22,7 +22,7 @@ from experiments.analysis_tools.systems import Key, System
 from experiments.analysis_tools.tidy import Read, Rows, Schema, columns_of
 from experiments.analysis_tools.wording import MISSING, count_range, estimate_cells, interval_note, plain
 from experiments.figures.scores import draw_pairs
-from jaxchild.evaluation.pairs import KeptPair, judge_pairs, outcomes_of
+from jaxchild.evaluation.pairs import KeptPair, credits_of, judge_pairs, outcomes_of
 from jaxchild.runs.run import Run
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ _PLACE: dict[str, type] = {"suite": str, "level": str, "phenomenon": str, "parad
 SUITES = Schema(
     "pair_suites", suite=str, ties_count=str, pairs=int, kept=int, paradigms=int, paradigms_kept=int,
     word_types=int, word_types_known=int, in_vocabulary=int, unheard=int, unheard_words=str,
-    vocabulary_of=str,
+    vocabulary_of=str, repeated=int, alike=int,
 )  # fmt: skip
 COVERAGE = Schema(
     "pair_coverage", suite=str, phenomenon=str, paradigm=str, pairs=int, kept=int, in_vocabulary=int,
@@ -66,7 +66,8 @@ class MinimalPairs(Analysis):
     name, title = "pairs", "Minimal pairs"
     tables = SUITES, COVERAGE, UNKNOWN_WORDS, ACCURACY, PAIR_ESTIMATES, ITEMS
     method = (
-        "A minimal pair was scored if the model had heard all its words, and was right if its grammatical "
+        "A minimal pair was scored if the model had heard all its words and its two sentences' tokens "
+        "differed, and a repeated pair was scored once. A pair was right if its grammatical "
         "sentence had the lower summed loss; ties counted half (in suites marked @paper, as wrong). A "
         f"suite's headline accuracy is the unweighted mean of its paradigms with {HEADLINE_PAIRS} or more "
         "such pairs."
@@ -77,10 +78,13 @@ class MinimalPairs(Analysis):
     def __init__(self, evaluation: Evaluation) -> None:
         super().__init__(evaluation)
         request, notices = evaluation.request, evaluation.notices
-        suites = {name: request.suites.get(name) or suite_at_hand(name) for name in evaluation.at_hand or ()}
+        suites = {}
+        for name in evaluation.at_hand or ():
+            with notices.attempt(f"Minimal pairs, {name}"):
+                suites[name] = request.suites.get(name) or suite_at_hand(name)
         suites |= request.suites
         if evaluation.at_hand is not None and not self.run.results["corpus"]["synthetic"]:
-            for name in (name for name in PUBLIC_SUITES if name not in suites):
+            for name in (name for name in PUBLIC_SUITES if name not in (*suites, *evaluation.at_hand)):
                 cure = f"It is not on this computer. `jaxchild evaluate RUN --pairs {name}` downloads it."
                 notices.skip(f"Minimal pairs, {name}", cure)
         # One question for a suite's protocols, for they share most of their sentences.
@@ -153,6 +157,8 @@ class MinimalPairs(Analysis):
                 sorted(word for word in known.known_words if word not in self.evaluation.heard)
             ),
             vocabulary_of=self.evaluation.own.label,
+            repeated=known.repeated,
+            alike=known.alike,
         )
         yield COVERAGE.rows(
             suite=pair_set.name,
@@ -178,6 +184,12 @@ class MinimalPairs(Analysis):
 
     @classmethod
     def console(cls, read: Read) -> Iterator[str]:
+        for suite in read(SUITES).itertuples():
+            if (suite.repeated or suite.alike) and not suite.suite.endswith(PAPER_SUFFIX):
+                yield (
+                    f"{suite.suite}: left out are {suite.repeated:,} repeated pairs, and {suite.alike:,} "
+                    "whose two sentences have the same tokens."
+                )
         estimates = read(PAIR_ESTIMATES)
         for suite, own in estimates[estimates.model.isin(estimates.model[:1])].groupby("suite", sort=False):
             means = {row.level: row for row in own.itertuples() if row.level in _MEANS}
@@ -194,8 +206,7 @@ def _measures(
     system: System, pair_set: PairSet, losses: Float[np.ndarray, "seed pair 2"]
 ) -> Iterator[tuple[Place, Measure]]:
     """Every mean that the report shows. Each gives its paradigms equal weight."""
-    outcomes, pairs = outcomes_of(losses), pair_set.pairs
-    credit = (outcomes == 1) + (outcomes == 0) * (0.5 if pair_set.ties == "half" else 0.0)
+    credit, pairs = credits_of(losses, pair_set.ties), pair_set.pairs
     members: dict[Place, list[int]] = defaultdict(list, {(level, None, None): [] for level in _MEANS})
     members["unheard", None, None] += range(len(pair_set.kept.pairs), len(pairs))
     for row, pair in enumerate(pair_set.kept.pairs):
@@ -208,21 +219,26 @@ def _measures(
             continue
         paradigms = [pairs[row][:2] for row in rows]
         sizes = Counter(paradigms)
+        # A pair that several paradigms have is one item, with the weight that it has in them all.
+        firsts: dict[Any, int] = {}
+        items = [firsts.setdefault(pairs[row][3:], row) for row in rows]
+        distinct = list(firsts.values())
+        weights = np.bincount(items, [1 / sizes[each] for each in paradigms])[distinct]
         metric, label = _MEANS.get(level) or (f"accuracy/{phenomenon}", plain(phenomenon or ""))
         if level == "headline":
             label = f"{len(sizes)} of {len(pair_set.kept.coverage)} paradigms"
         measure = Measure.of(
             system,
-            credit[:, rows],
+            credit[:, distinct],
             metric=f"pairs/{pair_set.name}/{metric}",
             label=f"{pair_set.name}, {label}",
             items=digest(pair_set.name, [pairs[row][:3] for row in rows], pair_set.checksum),
             unit="pairs",
-            weights=np.array([1 / sizes[each] for each in paradigms]),
+            weights=weights,
             chance=0.5,
             headline=level == "headline",
             is_recorded=level in ("headline", "unheard"),
-            **clustered(paradigms, "paradigms"),
+            **clustered((pairs[row][:2] for row in distinct), "paradigms"),
         )
         yield (level, phenomenon, paradigm), measure
 
@@ -274,6 +290,8 @@ def _coverage_text(suite: Any, coverage: "DataFrame", unknown: "DataFrame") -> I
         f"paradigms. The vocabulary of {suite.vocabulary_of} has {suite.word_types_known:,} of the suite's "
         f"{suite.word_types:,} words.": True,
         f"Most often missing: {', '.join(unknown.word[:12])}.": len(unknown),
+        f"Left out are {suite.repeated:,} pairs that repeat an earlier one.": suite.repeated,
+        f"Left out are {suite.alike:,} pairs whose two sentences have the same tokens.": suite.alike,
         f"It covers {others:,} more pairs, which another condition's vocabulary does not.": others,
         f"Set apart are {suite.unheard:,} pairs that hold a word of the vocabulary which training never "
         f"had ({suite.unheard_words}).": suite.unheard,

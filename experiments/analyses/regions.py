@@ -1,6 +1,7 @@
 """Suites with conditions and regions: surprisal by region, and how often each prediction holds."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -23,6 +24,7 @@ from jaxchild.errors import InputError
 from jaxchild.evaluation import score_regions
 from jaxchild.evaluation.region_suites import RegionSuite
 from jaxchild.evaluation.regions import RegionResults
+from jaxchild.evaluation.spelling import tokens_in
 from jaxchild.runs.run import Run
 
 SURPRISALS = Schema(
@@ -46,7 +48,7 @@ MEANS = Schema(
 ACCURACY = Schema(
     "region_accuracy", model=str, suite=str, among=str, prediction=int, formula=str, **ESTIMATE_COLUMNS
 )
-SUITES = Schema("region_suites", suite=str, items=int, covered=int, unknown_words=str)
+SUITES = Schema("region_suites", suite=str, items=int, covered=int, unknown_words=str, repeated=int)
 _COVERED, _ALL = "items in known words", "all items"
 _MOST_PANELS = 6
 
@@ -64,10 +66,17 @@ class RegionSuites(Analysis):
 
     def __init__(self, evaluation: Evaluation) -> None:
         super().__init__(evaluation)
-        self._tokenize, self._suites = tokenizer_for(self.run.tokenizer), evaluation.request.region_suites
+        self._suites = evaluation.request.region_suites
+        texts = [
+            text
+            for suite in self._suites.values()
+            for own in suite.sentences.values()
+            for text in own.values()
+        ]
+        self._tokens = tokens_in(self.run.vocabulary, texts, tokenizer_for(self.run.tokenizer))
         self._sentences = {
             name: [
-                tuple(token for text in texts.values() for token in self._tokenize(text))
+                tuple(token for text in texts.values() for token in self._tokens[text])
                 for texts in suite.sentences.values()
             ]
             for name, suite in self._suites.items()
@@ -104,12 +113,21 @@ class RegionSuites(Analysis):
 
     def _judged(self, suite: RegionSuite, losses: np.ndarray) -> RegionResults:
         rows = dict(zip(self._sentences[suite.name], losses, strict=True))
-        return score_regions(
+        results = score_regions(
             suite,
             lambda sentences: [rows[sentence][1 : len(sentence) + 1] for sentence in sentences],
-            self.evaluation.heard,
-            self._tokenize,
+            tokenize=self._tokens.__getitem__,
         )
+        unheard = {
+            (*key, region): tuple(word for word in self._tokens[text] if word not in self.evaluation.heard)
+            for key, texts in suite.sentences.items()
+            for region, text in texts.items()
+        }
+        if not results.counted.any():
+            raise InputError(
+                "In every item, all the conditions have the same tokens. Make them differ in words."
+            )
+        return replace(results, unknown_words=unheard)
 
     def measures(self, system: System) -> Iterator[Measure]:
         for suite, _, results in self._results(system):
@@ -128,6 +146,7 @@ class RegionSuites(Analysis):
                         items=len(suite.items),
                         covered=covered,
                         unknown_words=" ".join(unknown),
+                        repeated=len(results[0].left_out),
                     )
                 for key, own in zip(keys, results, strict=True):
                     yield SURPRISALS.rows(**key, **columns_of(own.rows()))
@@ -183,12 +202,14 @@ class RegionSuites(Analysis):
     @classmethod
     def console(cls, read: Read) -> Iterator[str]:
         for suite in read(SUITES).itertuples():
-            if suite.covered < suite.items:
+            if suite.covered < suite.items or suite.repeated:
                 yield f"{suite.suite}: {_coverage_text(suite)}"
 
 
 def _coverage_text(suite: Any) -> str:
     text = f"Of {suite.items:,} items, {suite.covered:,} have only words that the model heard."
+    if suite.repeated:
+        text += f" No mean counts the {suite.repeated:,} that repeat an item, or whose conditions are alike."
     words = suite.unknown_words.split()
     listed = ", ".join(words[:12]) + ", and more" * (len(words) > 12)
     return text + f" The others' scores say little, for they hold: {listed}." * bool(words)
@@ -196,9 +217,9 @@ def _coverage_text(suite: Any) -> str:
 
 def _item_sets(results: RegionResults) -> dict[str, np.ndarray]:
     """The items in known words, if there are any, and then all items if they are more."""
-    covered = results.unknown_counts == 0
+    covered = results.counted & (results.unknown_counts == 0)
     sets = {_COVERED: covered} if covered.any() else {}
-    return sets if covered.all() else sets | {_ALL: np.ones_like(covered)}
+    return sets if (covered == results.counted).all() else sets | {_ALL: results.counted}
 
 
 def _accuracies(

@@ -17,6 +17,7 @@ from experiments.analysis_tools.tidy import Read, Rows, Schema
 from experiments.analysis_tools.wording import estimate_cells, interval_note, plain
 from jaxchild.errors import InputError
 from jaxchild.evaluation.six_way import NAMES, TYPES, Item, judge_six_way, six_way_items
+from jaxchild.evaluation.spelling import tokens_in
 
 SHARES = Schema("six_way", model=str, set=str, preposed=str, deleted=str, **ESTIMATE_COLUMNS)
 CHOICES = Schema("six_way_choices", model=str, seed=int, set=str, question=str, **dict.fromkeys(NAMES, float))
@@ -53,8 +54,13 @@ class SixWayChoice(Analysis):
         return super().applies(evaluation) and (not is_generated or bool(evaluation.request.six_way))
 
     def _known(self, name: str, texts: list[list[str]]) -> list[Item]:
-        tokenize, heard = tokenizer_for(self.run.tokenizer), self.evaluation.heard
-        items = [tuple(tuple(tokenize(text)) for text in item) for item in texts]
+        heard, written = self.evaluation.heard, [text for item in texts for text in item]
+        tokens = tokens_in(self.run.vocabulary, written, tokenizer_for(self.run.tokenizer))
+        items = list(dict.fromkeys(tuple(tokens[text] for text in item) for item in texts))
+        if alike := next((item for item in items if len(set(item)) < len(TYPES)), None):
+            raise InputError(
+                f"Two questions of the item '{' '.join(alike[0])}' have the same tokens. Mend it."
+            )
         lacking = [{word for question in item for word in question if word not in heard} for item in items]
         kept = [
             item for item, words in zip(items, lacking, strict=True) if not words and min(map(len, item)) > 1

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jaxtyping import Float
 
+from data_pipelines.vision.trial_images import describe_unread
 from experiments.analysis_tools import cache
 from experiments.analysis_tools.blocks import Block, Plot, Section, Table
 from experiments.analysis_tools.context import Evaluation
@@ -27,13 +28,16 @@ from experiments.analysis_tools.trial_sets import (
     file_stem,
     given_trials,
     held_out_trials,
+    spelled_trials,
+    was_compared,
 )
 from experiments.analysis_tools.wording import estimate_cells, interval_note
 from experiments.figures.trials import draw_by_frequency, draw_by_word, draw_nearest_frames
 from jaxchild.errors import InputError
 from jaxchild.evaluation.probe import probe_scores
-from jaxchild.evaluation.trials import CHOICES, credits, describe_losses
+from jaxchild.evaluation.trials import CHOICES, credits, describe_losses, scorable
 from jaxchild.runs.run import Run
+from jaxchild.runs.sketch import stored_sketch
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -66,9 +70,12 @@ class Trials(Analysis):
                 self._sets.append(kept := given_trials(given, run, evaluation.heard, evaluation.folder.cache))
                 if lost := describe_losses(kept.unknown_words, kept.missing_images):
                     notices.warnings.append(f"{name}: {lost}")
-                if given.has_own_vectors:
+                if given.unread:
+                    notices.warnings.append(f"{name}: {describe_unread(given.unread)}")
+                if not was_compared(given, run, evaluation.folder.cache):
                     notices.warnings.append(
-                        f"{name}: that its vectors are from the run's image network is taken on trust."
+                        f"{name}: its vectors were never compared with the run's own, and their file is "
+                        "gone. Give --trials and --trial-encoder again."
                     )
         self._questions: dict[tuple[str, str], Similarities] = {}
         for system in self.systems:
@@ -85,7 +92,9 @@ class Trials(Analysis):
 
     @classmethod
     def check(cls, run: Run, request: Request) -> None:
-        check_trials(run.config, run.results["corpus"], request)
+        check_trials(run.config, run.results["corpus"], request, lambda: (run.corpus, stored_sketch(run)))
+        for given in request.trials.values():
+            scorable(spelled_trials(given, run), run.vocabulary, set(given.images))
 
     @property
     def systems(self) -> list[System]:
@@ -118,7 +127,7 @@ class Trials(Analysis):
                     items=cache.digest(kept),
                     unit="trials",
                     chance=1 / CHOICES,
-                    **clustered((each.target for each in kept), "images"),
+                    **clustered((trials.checksums.get(each.target, each.target) for each in kept), "images"),
                 )
                 yield trials, words, measure
                 if system is self.evaluation.own:

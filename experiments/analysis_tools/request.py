@@ -1,12 +1,14 @@
 """What the user asked to have evaluated. It is kept in the run, so that a later evaluation adds to it."""
 
 import os
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from data_pipelines import public_data
+from data_pipelines import public_data, tokenizer_for
 from data_pipelines.vision.trial_images import TrialSet, open_trials
 from jaxchild.errors import DamagedFile, InputError
 from jaxchild.evaluation import (
@@ -18,9 +20,12 @@ from jaxchild.evaluation import (
     read_six_way,
 )
 from jaxchild.evaluation.formulas import parse_formula
+from jaxchild.evaluation.pair_order import First
 from jaxchild.evaluation.region_suites import RegionSuite
+from jaxchild.evaluation.spelling import lower_case, word_in
 from jaxchild.evaluation.suites import Pair, Suite, read_suite
 from jaxchild.files import read_versioned_json, write_versioned_json
+from jaxchild.runs.run import Run
 
 FORMAT = 2
 REQUEST_FILE = "request.json"
@@ -70,15 +75,18 @@ class Request:
         wordbank: File | None = None,
         region_suites: Sequence[File | RegionSuite] = (),
         six_way: Sequence[File] = (),
+        first: First | None = None,
     ) -> "Request":
+        if first and not pairs:
+            raise InputError("--first gives the order of the sentences in --pairs. Give that too.")
         regions = (
             each if isinstance(each, RegionSuite) else read_region_suite(each) for each in region_suites
         )
         return cls(
-            read_suites(pairs),
-            categories=read_categories(categories) if categories else {},
-            animacy=read_animacy(animacy) if animacy else {},
-            acquisition_ages=read_acquisition_ages(wordbank) if wordbank else {},
+            read_suites(pairs, first),
+            categories=read_categories(categories, _any_language) if categories else {},
+            animacy=read_animacy(animacy, _any_language) if animacy else {},
+            acquisition_ages=read_acquisition_ages(wordbank, _any_language) if wordbank else {},
             region_suites=_by_name(regions),
             six_way=_read_six_way(six_way),
         )
@@ -100,6 +108,22 @@ class Request:
             raise InputError(f"--media {place} does not exist. Give a folder of videos or images.")
         return replace(
             self, trials=_by_name(open_trials(each, places, encoder, words, shrink) for each in sources)
+        )
+
+    def spelled_for(self, run: Run) -> "Request":
+        """Return the request with its lists' words as the run's corpus spells them."""
+        words = {*self.animacy, *self.acquisition_ages}.union(*self.categories.values())
+        spelled = {word: word_in(tokenizer_for(run.tokenizer), word) for word in words}
+
+        def unambiguous(values: Mapping[str, float]) -> dict[str, float]:
+            entries = Counter(map(spelled.get, values))
+            return {spelled[word]: value for word, value in values.items() if entries[spelled[word]] == 1}
+
+        return replace(
+            self,
+            categories={name: [spelled[word] for word in own] for name, own in self.categories.items()},
+            animacy=unambiguous(self.animacy),
+            acquisition_ages=unambiguous(self.acquisition_ages),
         )
 
     def adding(self, newer: "Request") -> "Request":
@@ -152,6 +176,11 @@ class Request:
             raise DamagedFile(f"{folder / REQUEST_FILE} is damaged.") from None
 
 
+def _any_language(word: str) -> str:
+    """Lower case, except for I, whose small letter has no dot in Turkish. `spelled_for` does the rest."""
+    return "I".join(map(lower_case, unicodedata.normalize("NFC", word).split("I")))
+
+
 def _trial_set(stored: Mapping[str, Any]) -> TrialSet:
     trials = [
         Trial(word, target, tuple(foils), tuple(words)) for word, target, foils, words in stored["trials"]
@@ -189,15 +218,17 @@ def _region_suite(name: str, stored: Mapping[str, Any]) -> RegionSuite:
     )
 
 
-def read_suites(given: Sequence[File | Suite]) -> dict[str, Suite]:
+def read_suites(given: Sequence[File | Suite], first: First | None = None) -> dict[str, Suite]:
     """Read each suite. `zorro` and `blimp` are downloaded if they are neither paths nor at hand."""
-    return _by_name(each if isinstance(each, Suite) else _read_suite(each) for each in given)
+    return _by_name(each if isinstance(each, Suite) else _read_suite(each, first) for each in given)
 
 
-def _read_suite(name_or_path: File) -> Suite:
+def _read_suite(name_or_path: File, first: First | None) -> Suite:
     path = Path(name_or_path).expanduser()
     is_public = name_or_path in PUBLIC_SUITES and not path.exists()
-    return (is_public and public_suite(str(name_or_path), download=True)) or read_suite(path)
+    return (is_public and public_suite(str(name_or_path), download=True, first=first)) or read_suite(
+        path, first
+    )
 
 
 def _by_name(suites: Iterable[_Named]) -> dict[str, _Named]:
@@ -210,6 +241,6 @@ def _by_name(suites: Iterable[_Named]) -> dict[str, _Named]:
     return named
 
 
-def public_suite(name: str, *, download: bool) -> Suite | None:
+def public_suite(name: str, *, download: bool, first: First | None = None) -> Suite | None:
     folder = public_data(name, download=download)
-    return replace(read_suite(folder), name=name) if folder else None
+    return replace(read_suite(folder, first), name=name) if folder else None

@@ -5,19 +5,32 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from data_pipelines.vision.trial_images import TrialSet, check_encoder, trial_features, trial_picture
+from data_pipelines import tokenizer_for
+from data_pipelines.vision.trial_images import (
+    TrialSet,
+    check_encoder,
+    compare_vectors,
+    trial_features,
+    trial_picture,
+)
 from experiments.analysis_tools import cache
 from experiments.analysis_tools.request import Request
 from jaxchild.config import Config
+from jaxchild.data.corpus import Corpus
 from jaxchild.data.utterance import Utterance
 from jaxchild.errors import InputError
+from jaxchild.evaluation.spelling import word_in
 from jaxchild.evaluation.trials import Trial, indexed, make_trials, scorable
 from jaxchild.runs.run import Run
+from jaxchild.runs.sketch import Sketch, sketch_of, stored_sketch
+
+if TYPE_CHECKING:
+    from jaxchild.runs.experiment import Experiment
 
 HELD_OUT = "held-out frames"
 # As in the authors' Labeled-S, a word has up to 100 trials. The probe needs two images of each.
@@ -38,6 +51,8 @@ class Scorable:
     pictures_of: Callable[[Sequence[str]], Sequence[Any]]
     unknown_words: Mapping[str, int] = field(default_factory=dict)
     missing_images: Mapping[str, int] = field(default_factory=dict)
+    # By these, copies of one picture count as one image in an interval.
+    checksums: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def _index(self) -> tuple[list[str], list[str], Int[np.ndarray, "trial 5"]]:
@@ -61,25 +76,76 @@ def file_stem(name: str) -> str:
     return "held_out" if name == HELD_OUT else name
 
 
-def check_trials(config: Config, corpus: Mapping[str, Any], request: Request) -> None:
-    """Refuse trials that a model cannot take. `corpus` is how its run describes its data."""
+def frames_of_experiment(experiment: "Experiment") -> tuple[Corpus, Sketch]:
+    assert experiment.images is not None
+    return experiment.corpus, sketch_of(experiment.images.features)
+
+
+def check_trials(
+    config: Config,
+    corpus: Mapping[str, Any],
+    request: Request,
+    frames: Callable[[], tuple[Corpus, Sketch]] | None = None,
+) -> None:
+    """Refuse trials that a model cannot take.
+
+    `corpus` is how its run describes its data, and `frames` gives what a user's vectors must agree with.
+    """
     if (request.trials or request.frames_from is not None) and not config.architecture.matches_images:
         raise InputError(
             f"--trials and --show-frames are for contrastive and joint, not {config.name}. Leave them out."
         )
     for trials in request.trials.values():
-        check_encoder(trials, corpus["features"]["encoder"], config.model.feature_width)
+        encoder, width = corpus["features"]["encoder"], config.model.feature_width
+        check_encoder(trials, encoder, width)
+        if frames and "sha256" not in encoder:
+            compare_vectors(trials, encoder, width, *frames())
+
+
+def spelled_trials(given: TrialSet, run: Run) -> list[Trial]:
+    """Return the trials with their words as the run's corpus spells them."""
+    spelled = {
+        word: word
+        if word == written and word in run.vocabulary
+        else word_in(tokenizer_for(run.tokenizer), written)
+        for word, written in given.written.items()
+    }
+    return [
+        each._replace(
+            word=spelled.get(each.word, each.word),
+            foil_words=tuple(spelled.get(word, word) for word in each.foil_words),
+        )
+        for each in given.trials
+    ]
+
+
+def was_compared(given: TrialSet, run: Run, cache_folder: Path) -> bool:
+    """Compare a user's vectors with this run's frames, once. False if their file had gone by then."""
+    described = run.results["corpus"]["features"]
+    key = cache.digest("compared", given.encoder[1:], described["fingerprint"])
+    if "sha256" in described["encoder"] or cache.has(cache_folder, key):
+        return True
+    if given.has_own_vectors and not Path(given.encoder[0]).is_file():
+        return False
+    compare_vectors(
+        given, described["encoder"], run.config.model.feature_width, run.corpus, stored_sketch(run)
+    )
+    cache.store(cache_folder, key, np.ones(1))
+    return True
 
 
 def given_trials(given: TrialSet, run: Run, heard: Container[str], cache_folder: Path) -> Scorable:
     rows = {name: row for row, name in enumerate(given.images)}
 
-    def features_of(run: Run, images: Sequence[str]) -> Features:
-        return _encoded(given, run, cache_folder)[[rows[name] for name in images]]
+    def features_of(other: Run, images: Sequence[str]) -> Features:
+        features = (each.results["corpus"]["features"]["fingerprint"] for each in (run, other))
+        if not was_compared(given, other, cache_folder) and len(set(features)) > 1:
+            raise InputError(f"{given.encoder[0]} is missing. Give --trials and --trial-encoder again.")
+        return _encoded(given, other, cache_folder)[[rows[name] for name in images]]
 
     is_whole = np.isfinite(features_of(run, given.images)).all(axis=1)
     kept, unknown, missing = scorable(
-        given.trials, heard, {name for name, row in rows.items() if is_whole[row]}
+        spelled_trials(given, run), heard, {name for name, row in rows.items() if is_whole[row]}
     )
     return Scorable(
         given.name,
@@ -88,6 +154,7 @@ def given_trials(given: TrialSet, run: Run, heard: Container[str], cache_folder:
         lambda names: [trial_picture(given, name) for name in names],
         unknown,
         missing,
+        {name: checksum for name, (_, checksum) in given.files.items()},
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from importlib import resources
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from data_pipelines.srn import TASKS
 from experiments.analysis_tools.request import PUBLIC_SUITES
@@ -17,10 +17,12 @@ from experiments.study.selection import Selection, text
 from jaxchild.config import SECTIONS, Config, is_settings_file, load_config, setting_names
 from jaxchild.data.text import parse_toml, read_text
 from jaxchild.errors import InputError, unknown_name
+from jaxchild.evaluation.pair_order import First
 from jaxchild.settings import build, checked, flag, flatten, real, whole
 
 SHIPPED = Path(str(resources.files(__package__) / "shipped"))
 _TABLE = {"allowed": "a table", "holds": lambda value: isinstance(value, dict)}
+_FIRST = {"allowed": '"grammatical" or "ungrammatical"', "holds": lambda value: value in get_args(First)}
 
 
 def _are_texts(value: object) -> bool:
@@ -71,6 +73,7 @@ class StudyKeys:
     details: bool = flag(False)
     published: bool = flag(False)
     pairs: Sequence[str] = _texts()
+    first: Any = field(default=None, metadata=_FIRST)
     suites: Sequence[str] = _texts()
     skip: Sequence[str] = _texts()
     all: Any = field(default=None, metadata=_TABLE)

@@ -1,9 +1,8 @@
 """The minimal pairs that every condition of a study is scored on, and what that costs of each suite."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
 from data_pipelines import tokenizer_for
 from experiments.analysis_tools.pair_sets import suites_at_hand
@@ -12,6 +11,7 @@ from experiments.analysis_tools.wording import plain
 from experiments.study.plan import Plan
 from jaxchild.errors import InputError
 from jaxchild.evaluation import Suite
+from jaxchild.evaluation.spelling import tokens_in
 from jaxchild.runs.experiment import Experiment
 
 SHARED_SUFFIX = "-shared"
@@ -60,18 +60,19 @@ def _covered(
     suite: Suite, places: Sequence[int], experiments: Sequence[Experiment], barred: set[str]
 ) -> list[int]:
     for experiment in experiments:
-        knows = _knows(experiment, barred)
-        places = [
-            place
-            for place in places
-            if knows(suite.pairs[place].grammatical) and knows(suite.pairs[place].ungrammatical)
-        ]
+        known = experiment.vocabulary
+        texts = (text for place in places for text in suite.pairs[place][2:])
+        tokens = tokens_in(known, texts, tokenizer_for(experiment.corpus.tokenizer))
+        allowed = {word for word in known.words if word in known} - barred
+        firsts: dict[tuple[object, ...], int] = {}
+        for place in places:
+            phenomenon, paradigm, *sentences = suite.pairs[place]
+            good, bad = (tokens[text] for text in sentences)
+            # As in `select_pairs`, so that no condition leaves out a pair that the others keep.
+            if good and bad and good != bad and allowed.issuperset(good + bad):
+                firsts.setdefault((phenomenon, paradigm, good, bad), place)
+        places = list(firsts.values())
     return list(places)
-
-
-def _knows(experiment: Experiment, barred: set[str]) -> Callable[[str], bool]:
-    tokenize, known = tokenizer_for(experiment.corpus.tokenizer), experiment.vocabulary
-    return cache(lambda text: all(word in known and word not in barred for word in tokenize(text) or [""]))
 
 
 def _coverage(suite: Suite, covered: Sequence[int], heard: Sequence[int]) -> str:

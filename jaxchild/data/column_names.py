@@ -48,3 +48,67 @@ TASK_COLUMNS = {
     "target": ("target", "output", "tgt", "actions", "logical_form"),
     "split": ("split", "set"),
 }
+
+
+def _of_sentences(words: str) -> tuple[str, ...]:
+    forms = ("{}", "sentence_{}", "{}_sentence", "sent_{}", "{}_sent")
+    return tuple(form.format(word) for word in words.split() for form in forms)
+
+
+_GROUPS = {
+    "paradigm": ("paradigm", "linguistic_paradigm", "subphenomenon", "uid", "pid"),
+    "phenomenon": ("phenomenon", "linguistics_term", "linguistic_phenomenon", "linguistic_term"),
+}
+PAIR_COLUMNS = {
+    "grammatical": (*_of_sentences("grammatical good acceptable correct"), "sen"),
+    "ungrammatical": (*_of_sentences("ungrammatical bad unacceptable incorrect wrong"), "wrong_sen"),
+}
+# For each way of setting out minimal pairs, the columns that it needs and those that it may have.
+PAIR_TABLES: tuple[tuple[dict[str, tuple[str, ...]], dict[str, tuple[str, ...]]], ...] = (
+    (PAIR_COLUMNS, _GROUPS),
+    # COMPS gives two beginnings and one ending.
+    (
+        {
+            "grammatical": ("prefix_acceptable",),
+            "ungrammatical": ("prefix_unacceptable",),
+            "ending": ("property_phrase",),
+        },
+        _GROUPS,
+    ),
+    # Only with RuBLiMP's other columns is the source known to be the grammatical sentence.
+    (
+        {
+            "grammatical": ("source_sentence",),
+            "ungrammatical": ("target_sentence",),
+            "rublimp": ("pid", "source_word", "subtype", "tree_depth"),
+        },
+        _GROUPS,
+    ),
+    # A sentence to a row, with its label. CLiMP's columns have only numbers.
+    (
+        {
+            "sentence": ("sentence", "text"),
+            "label": ("label", "grammatical", "grammaticality", "acceptable", "acceptability"),
+        },
+        _GROUPS,
+    ),
+    ({"phenomenon": ("0",), "paradigm": ("1",), "sentence": ("2",), "label": ("3",)}, {}),
+)
+
+ITEM_COLUMNS = {
+    "item": ("item", "item_number", "item_id", "item_no"),
+    "condition": ("condition", "condition_name", "cond"),
+}
+REGION_COLUMNS = {
+    "region": ("region_number", "region", "region_name"),
+    "region_name": ("region_name",),
+    "text": ("text", "content", "words", "word", "sentence", "stimulus"),
+    "prediction": ("prediction", "predictions", "formula"),
+    "type": ("type", "item_type", "trial_type", "stimulus_type", "sentence_type"),
+}
+SURPRISAL_COLUMNS = {"surprisal": ("surprisal_bits", "surprisal", "bits", "value")}
+
+WORDBANK_COLUMNS = {"word": ("item_definition", "definition")}
+WORD_COLUMNS = {"word": ("word", "words", "lemma")}
+CATEGORY_COLUMNS = {"category": ("category", "categories", "semantic_category")}
+ANIMACY_COLUMNS = {"rating": ("AnimPhysical", "animacy", "animacy_rating")}

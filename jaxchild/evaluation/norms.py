@@ -4,17 +4,17 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 
+from jaxchild.data.column_names import ANIMACY_COLUMNS, CATEGORY_COLUMNS, WORD_COLUMNS, WORDBANK_COLUMNS
 from jaxchild.data.table_file import TableFile
 from jaxchild.errors import InputError
 from jaxchild.evaluation.acquisition import acquisition_month
+from jaxchild.evaluation.spelling import lower_case
 
-_WORDBANK = {"word": ("item_definition", "definition"), "category": ("category",)}
-_OWN_CATEGORIES = {"word": ("word",), "category": ("category",)}
 _WORDBANK_CATEGORIES = {
     "animals": "animals",
     "vehicles": "vehicles",
@@ -26,33 +26,45 @@ _WORDBANK_CATEGORIES = {
     "places": "places",
 }
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", ".")
+_GLOSS = re.compile(r"[(（\[［【〔].*?[)）\]］】〕]|[*＊]")
+# What may follow a slash in place of a word's end, as in "mignon/ne", "bonito/a" and "большой/ая".
+_ENDING = re.compile(
+    r"[^\W\d]?[aeiouy\u00e0-\u05ff]|[aeiou\u00e0-\u05ff][smnrt]|[stn]"
+    r"|(?:ss|ch|gu|qu|èr|èt|èv|iv|t?ric|eus|ett|ess|[eo]nn|ell|al)es?|aux|innen"
+)
+Spell = Callable[[str], str]
 
 
-def read_categories(path: str | os.PathLike[str]) -> dict[str, list[str]]:
+def read_categories(path: str | os.PathLike[str], spell: Spell = lower_case) -> dict[str, list[str]]:
     """Read semantic categories. A word that is in two of them is left out, as in the paper.
 
     Args:
         path: A Wordbank export, which gives the paper's eight categories, or a `word,category` table.
+        spell: From a word as the file has it to the word as the corpus has it. By default, its lower case.
 
     Returns:
-        Each category's words, in lower case.
+        Each category's words.
 
     Example:
         >>> read_categories("wordbank.csv")["vehicles"][:2]
         ['airplane', 'bicycle']
     """
     file = TableFile(Path(path))
-    is_wordbank = file.has_header(_WORDBANK) and not file.has_header(_OWN_CATEGORIES)
+    is_wordbank = file.has_header(WORDBANK_COLUMNS | CATEGORY_COLUMNS) and not file.has_header(
+        {"word": ("word",)} | CATEGORY_COLUMNS
+    )
     senses: dict[str, set[str]] = defaultdict(set)
-    for place, _, _, cells in file.entries(_WORDBANK if is_wordbank else _OWN_CATEGORIES):
+    for place, _, _, cells in file.entries(
+        (WORDBANK_COLUMNS if is_wordbank else WORD_COLUMNS) | CATEGORY_COLUMNS
+    ):
         entry, category = (
-            cells["word"].lower(),
+            cells["word"],
             unicodedata.normalize("NFKC", cells["category"]).lower().rstrip("."),
         )
         if not entry:
             raise InputError(f"{place}: the word is missing. Fill it in, or delete the row.")
         if category not in _MISSING:
-            for word in _wordbank_words(entry) if is_wordbank else [entry]:
+            for word in _words(entry, spell):
                 senses[word].add(category)
     categories = defaultdict(list)
     for word, (category, *others) in senses.items():
@@ -66,16 +78,28 @@ def read_categories(path: str | os.PathLike[str]) -> dict[str, list[str]]:
     return dict(categories)
 
 
-def _wordbank_words(entry: str) -> list[str]:
-    # Wordbank writes "chicken (food)", "soda/pop" and "church*".
-    return [word.strip() for word in re.sub(r"\(.*?\)|\*", "", entry).split("/")]
+def _words(entry: str, spell: Spell) -> list[str]:
+    """The words of an entry such as "chicken (food)", "soda/pop", "church*" or "mignon/ne"."""
+    first, *others = (part.strip() for part in re.split("[/／]", _GLOSS.sub("", entry)))
+    words = [first, *(part for part in others if not _is_ending(part.lower(), first.lower()))]
+    return list(dict.fromkeys(spell(word) for word in words if word))
 
 
-def read_acquisition_ages(path: str | os.PathLike[str]) -> dict[str, float]:
+def _is_ending(part: str, word: str) -> bool:
+    if part.startswith("-"):
+        return True
+    # "inside/in" shortens a word, and short words such as "mon/ma" are written whole.
+    is_long = len(word) > len(part) and (len(word) > 3 or len(part) == 1 or part == f"{word[-1]}e")
+    is_short_form = len(part) > 1 and word.startswith(part)
+    return is_long and not is_short_form and bool(_ENDING.fullmatch(part))
+
+
+def read_acquisition_ages(path: str | os.PathLike[str], spell: Spell = lower_case) -> dict[str, float]:
     """Read the ages at which children acquire words.
 
     Args:
         path: A Wordbank export, with a column for each month of the shares of children who say each word.
+        spell: As for `read_categories`.
 
     Returns:
         Each word's age in months. A word with two entries, or no age (see `acquisition_month`), is left out.
@@ -87,8 +111,10 @@ def read_acquisition_ages(path: str | os.PathLike[str]) -> dict[str, float]:
     """
     months = {str(month): (str(month), f"X{month}") for month in range(1, 73)}
     ages: dict[str, list[float | None]] = defaultdict(list)
-    for place, _, _, cells in TableFile(Path(path)).entries({"word": (*_WORDBANK["word"], "word")}, months):
-        entry, shares = cells.pop("word").lower(), {}
+    for place, _, _, cells in TableFile(Path(path)).entries(
+        {"word": WORDBANK_COLUMNS["word"] + WORD_COLUMNS["word"]}, months
+    ):
+        entry, shares = cells.pop("word"), {}
         for month, text in cells.items():
             if text.lower() in _MISSING:
                 continue
@@ -98,7 +124,7 @@ def read_acquisition_ages(path: str | os.PathLike[str]) -> dict[str, float]:
                 )
             shares[int(month)] = float(text.replace(",", "."))
         age = acquisition_month(np.array(list(shares)), np.array(list(shares.values())))
-        for word in _wordbank_words(entry):
+        for word in _words(entry, spell):
             ages[word].append(age)
     found = {word: age for word, (age, *others) in ages.items() if age is not None and not others}
     if not found:
@@ -108,11 +134,12 @@ def read_acquisition_ages(path: str | os.PathLike[str]) -> dict[str, float]:
     return found
 
 
-def read_animacy(path: str | os.PathLike[str]) -> dict[str, float]:
+def read_animacy(path: str | os.PathLike[str], spell: Spell = lower_case) -> dict[str, float]:
     """Read ratings of animacy.
 
     Args:
         path: A table with the columns `Word` and `AnimPhysical` (or `animacy`).
+        spell: As for `read_categories`.
 
     Returns:
         Each word's rating.
@@ -121,10 +148,10 @@ def read_animacy(path: str | os.PathLike[str]) -> dict[str, float]:
         >>> read_animacy("animacy.csv")["acrobat"]
         648.0
     """
-    columns = {"word": ("Word",), "rating": ("AnimPhysical", "animacy")}
+    columns = {"word": ("Word", *WORD_COLUMNS["word"])} | ANIMACY_COLUMNS
     ratings: dict[str, float] = {}
     for place, _, _, cells in TableFile(Path(path)).entries(columns):
-        word, text = cells["word"].lower(), cells["rating"].replace("\u2212", "-")
+        word, text = spell(cells["word"]), cells["rating"].replace("\u2212", "-")
         if text.lower() in _MISSING:
             continue
         # A comma before three digits may mark thousands or decimals.

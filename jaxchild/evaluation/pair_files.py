@@ -1,83 +1,151 @@
-"""Which layout a file of minimal pairs has, and the readers of Zorro's and BLiMP's."""
+"""Which layout a file of minimal pairs has, and the readers of those without a header."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
+from itertools import dropwhile
 
-from jaxchild.data.table_file import TableFile
-from jaxchild.data.text import numbered_lines, parse_json, tidy_text
+from jaxchild.data.table_file import TableFile, refuse
+from jaxchild.data.tables import Header, Row, split_rows
+from jaxchild.data.text import numbered_lines, tidy_text
 from jaxchild.errors import InputError
-from jaxchild.evaluation.pair_tables import SENTENCES, read_clams, read_pair_table
+from jaxchild.evaluation.pair_order import First, Written, in_order
+from jaxchild.evaluation.pair_tables import columns_of, read_json_pairs, read_pair_table
 from jaxchild.evaluation.pair_text import Pair, phenomenon_of, unmarked
 
 _CLAMS_LINE = re.compile(r'(?im)^ *"?(?:true|false)"? *[\t,;]|[\t,;] *"?(?:true|false)"? *$')
 _HEAD = 20_000
+_ADD_HEADER = "Add a header row with the columns 'grammatical' and 'ungrammatical'."
+_HEADER_WORD = re.compile(
+    r"(?i)(?:un|in)?(?:gramm|accept|correct)\w*|sent\w*|good|bad|wrong|source|target|foil|item|\w"
+)
+_ONE_HEADER = re.compile(r"(?i)sentences?|text|stimul(?:us|i)|0")
 
 
 def layout_of(file: TableFile) -> str:
     suffix = file.path.suffix.lower()
-    if suffix == ".jsonl":
+    if suffix in (".jsonl", ".json"):
         return "blimp"
-    if file.has_header(SENTENCES):
-        return "table"
     lines = [line.strip() for line in file.text[:_HEAD].split("\n") if line.strip("\t,; ")]
-    if 2 * sum(_CLAMS_LINE.search(line) is not None for line in lines) > len(lines):
+    is_clams = 2 * sum(_CLAMS_LINE.search(line) is not None for line in lines) > len(lines)
+    # A header of two columns, above True and False, adds nothing to CLAMS's layout.
+    if columns_of(file) and not (is_clams and len(re.split("[\t,;]", lines[0])) == 2):
+        return "table"
+    if is_clams:
         return "clams"
     # Excel saves tab-separated tables as .txt.
     return "table" if suffix != ".txt" or 2 * sum("\t" in line for line in lines) > len(lines) else "zorro"
 
 
-def _read_zorro(file: TableFile) -> Iterator[Pair]:
-    name, paradigm = str(file.path), file.path.stem
-    phenomenon, first, number = phenomenon_of(paradigm), "", 0
+def read_pairs(file: TableFile, layout: str, first: First | None, is_alone: bool) -> Iterator[Pair]:
+    """`is_alone` is false for one of a folder's several files, each of which is then a paradigm."""
+    if layout == "zorro":
+        return _read_lines(file, first)
+    if layout == "clams":
+        return _read_clams(file)
+    if layout == "blimp":
+        return read_json_pairs(file, is_alone)
+    return read_pair_table(file, is_alone) if columns_of(file) else _read_columns(file, first)
+
+
+def _read_lines(file: TableFile, first: First | None) -> Iterator[Pair]:
+    name, paradigm, lines = str(file.path), file.path.stem, []
     for number, line in numbered_lines(file.text.rstrip(), name):
         if "\t" in line.strip() or line.startswith("#"):
             raise InputError(
                 f"{name}:{number}: Zorro's layout has one sentence on each line, and no tabs or comments. "
                 "A table needs a header row with the columns 'grammatical' and 'ungrammatical'."
             )
-        sentence = tidy_text(line)
-        if first and not sentence:
+        if sentence := tidy_text(line):
+            lines.append((number, sentence))
+        elif len(lines) % 2:
             raise InputError(
-                f"{name}:{number}: a blank line splits a pair. "
-                "Write each pair on two lines in a row, the ungrammatical sentence first."
+                f"{name}:{number}: a blank line splits a pair. Write each pair on two lines in a row."
             )
-        if first:
-            yield Pair(phenomenon, paradigm, *unmarked(sentence, first, f"{name}:{number}", labelled=False))
-        first = "" if first else sentence
-    if first:
+    phenomenon = phenomenon_of(paradigm)
+    return (Pair(phenomenon, paradigm, *pair) for pair in in_order(_in_twos(name, lines), first))
+
+
+def _in_twos(name: str, lines: Sequence[tuple[int, str]]) -> list[Written]:
+    if len(lines) % 2 and _ONE_HEADER.fullmatch(lines[0][1]):
+        lines = lines[1:]
+    if len(lines) % 2:
         raise InputError(
-            f"{name}:{number}: an odd number of sentences, so one has no partner. "
-            "Zorro's layout has two lines for each pair, the ungrammatical sentence first."
+            f"{name}:{lines[-1][0]}: an odd number of sentences, so one has no partner. "
+            "Write each pair on two lines in a row, and delete any title."
         )
+    twos = zip(lines[::2], lines[1::2], strict=True)
+    return [(f"{name}:{number}", one, other) for (number, one), (_, other) in twos]
 
 
-def _read_blimp(file: TableFile) -> Iterator[Pair]:
-    name = str(file.path)
-    for number, line in numbered_lines(file.text, name):
-        if not line.strip():
-            continue
-        record = parse_json(line, name, number)
-        fields = record if isinstance(record, dict) else {}
-        found = {
-            key: next((fields[header] for header in headers if header in fields), None)
-            for key, headers in SENTENCES.items()
-        }
-        paradigm = fields.get("UID", file.path.stem)
-        cells = [fields.get("linguistics_term", paradigm), paradigm, *found.values()]
-        if not all(isinstance(cell, str) and cell.strip() for cell in cells):
-            raise InputError(
-                f"{name}:{number}: each line must be one JSON object, with text under 'sentence_good' and "
-                "'sentence_bad', and any 'UID' or 'linguistics_term'. Mend or delete the line."
-            )
-        phenomenon, paradigm, good, bad = (tidy_text(str(cell)) for cell in cells)
-        # BLiMP's twelve phenomena count this label's two paradigms under argument structure.
-        phenomenon = "argument_structure" if phenomenon == "s-selection" else phenomenon
-        yield Pair(phenomenon, paradigm, *unmarked(good, bad, f"{name}:{number}"))
+def _read_columns(file: TableFile, first: First | None) -> Iterator[Pair]:
+    """A table without a header: a pair to a row, or one column with a pair to every two rows."""
+    name, sheets = str(file.path), _headerless_rows(file)
+    for title, rows in sheets.items():
+        paradigm, place = (title, f"{name}[{title}]") if len(sheets) > 1 else (file.path.stem, name)
+        if all(len(row.cells) == 1 for row in rows):
+            written = _in_twos(place, [(row.line, row.cells[0]) for row in rows])
+        else:
+            rows = list(dropwhile(lambda row: len(row.cells) == 1, rows))  # below any title
+            if _starts_with_header(rows):
+                raise InputError(
+                    f"{place}:{rows[0].line}: no header row was found that is known. {_ADD_HEADER}"
+                )
+            if odd := next((row for row in rows if len(row.cells) != 2), None):
+                raise InputError(f"{place}:{odd.line}: this row is not two sentences. {_ADD_HEADER}")
+            written = [(f"{place}:{row.line}", row.cells[0], row.cells[1]) for row in rows]
+        yield from (Pair(paradigm, paradigm, *pair) for pair in in_order(written, first))
 
 
-READERS: dict[str, Callable[[TableFile], Iterator[Pair]]] = {
-    "zorro": _read_zorro,
-    "blimp": _read_blimp,
-    "clams": read_clams,
-    "table": read_pair_table,
-}
+def _read_clams(file: TableFile) -> Iterator[Pair]:
+    name, paradigm = str(file.path), file.path.stem
+    rule = "In CLAMS's layout, 'True', a tab and a sentence come before one or more lines with 'False'."
+    good, unpaired = "", 0
+    rows = dropwhile(lambda row: not _verdict(row), _headerless_rows(file)[""])
+    for number, cells, _ in rows:
+        verdict = _verdict(Row(number, cells))
+        is_good, others = verdict == "true", [cell for cell in cells if cell.lower() != verdict]
+        if not verdict or not others or (unpaired if is_good else not good):
+            raise InputError(f"{name}:{number}: this line has no partner. {rule}")
+        if others[1:] and "\t" not in file.text:
+            raise InputError(f"{name}:{number}: the row has too many cells. Put quotes around the sentence.")
+        sentence = others[0]
+        if is_good:
+            good, unpaired = sentence, number
+        else:
+            yield Pair(paradigm, paradigm, *unmarked(good, sentence, f"{name}:{number}"))
+            unpaired = 0
+    if unpaired:
+        raise InputError(f"{name}:{unpaired}: this line has no partner. {rule}")
+
+
+def _verdict(row: Row) -> str:
+    return next((cell.lower() for cell in row.cells if cell.lower() in ("true", "false")), "")
+
+
+def _headerless_rows(file: TableFile) -> dict[str, list[Row]]:
+    """Return each sheet's rows, without empty cells. Text is split by whichever delimiter most lines hold."""
+    lines = [line for line in file.text.split("\n") if line.strip()]
+    delimiter = next((mark for mark in "\t;|" if 2 * sum(mark in line for line in lines) > len(lines)), ",")
+    # In one column of sentences, a comma is followed by a space, and has other words on either side.
+    if delimiter == "," and not any(map(_could_be_a_pair, lines)):
+        delimiter = "\x1f"
+    sheets = file.sheets or {"": list(split_rows(file.text, str(file.path), Header(delimiter, 0, 2), refuse))}
+    return {
+        title: [
+            Row(row.line, [tidy_text(cell) for cell in row.cells if cell]) for row in rows if any(row.cells)
+        ]
+        for title, rows in sheets.items()
+    }
+
+
+def _could_be_a_pair(line: str) -> bool:
+    before, _, after = line.lower().partition(",")
+    return bool(re.search(r',\S|", ', line.rstrip()) or set(before.split()) & set(after.split()))
+
+
+def _starts_with_header(rows: Sequence[Row]) -> bool:
+    """Whether the first row names its columns in words that we do not know, as "Sentence A" does."""
+    cells = [re.findall(r"[^\W_]+", cell) for cell in rows[0].cells]
+    if not "".join(rows[0].cells).isascii() and not any(" " in "".join(row.cells) for row in rows):
+        return False  # a script without spaces
+    return all(len(words) < 2 or all(map(_HEADER_WORD.fullmatch, words)) for words in cells)

@@ -1,120 +1,127 @@
-"""Minimal pairs in rows: a table with or without a header, and CLAMS's True and False."""
+"""Minimal pairs under named columns, which are the same for a table and for JSON."""
 
 import re
 import unicodedata
-import warnings
-from collections.abc import Iterator, Sequence
-from itertools import dropwhile
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from typing import Any
 
-from jaxchild.data.table_file import TableFile, refuse
-from jaxchild.data.tables import Header, Row, split_rows
-from jaxchild.data.text import tidy_text
+from jaxchild.data.column_names import PAIR_TABLES
+from jaxchild.data.table_file import Columns, TableFile
+from jaxchild.data.tables import column_key
+from jaxchild.data.text import numbered_lines, parse_json, tidy_text
 from jaxchild.errors import InputError
-from jaxchild.evaluation.pair_text import Pair, unmarked
+from jaxchild.evaluation.pair_text import NO_VALUE, Pair, unmarked
 
-
-def _headers(words: str, *others: str) -> tuple[str, ...]:
-    forms = ("{}", "sentence_{}", "{}_sentence")
-    return (*(form.format(word) for word in words.split() for form in forms), *others)
-
-
-SENTENCES = {
-    "grammatical": _headers("grammatical good acceptable correct", "sen"),
-    "ungrammatical": _headers("ungrammatical bad unacceptable incorrect wrong", "wrong_sen"),
-}
-_GROUPS = {"paradigm": ("paradigm", "UID"), "phenomenon": ("phenomenon", "linguistics_term")}
-_ADD_HEADER = "Add a header row with the columns 'grammatical' and 'ungrammatical'."
-_HEADER_WORD = re.compile(
-    r"(?i)(?:un|in)?(?:gramm|accept|correct)\w*|sent\w*|good|bad|wrong|target|foil|item|\w"
+# A row's file and line, its sheet, and its cells by what they hold.
+_Row = tuple[str, str, dict[str, str]]
+_IS_GRAMMATICAL = dict.fromkeys(("1", "1.0", "true", "yes", "good", "grammatical", "acceptable"), True) | (
+    dict.fromkeys(("0", "0.0", "false", "no", "bad", "ungrammatical", "unacceptable"), False)
 )
 
 
-def read_clams(file: TableFile) -> Iterator[Pair]:
-    name, paradigm = str(file.path), file.path.stem
-    rule = "In CLAMS's layout, 'True', a tab and a sentence come before one or more lines with 'False'."
-    good, unpaired = "", 0
-    rows = dropwhile(lambda row: not _verdict(row), _headerless_rows(file)[""])
-    for number, cells, _ in rows:
-        verdict = _verdict(Row(number, cells))
-        is_good, others = verdict == "true", [cell for cell in cells if cell.lower() != verdict]
-        if not verdict or not others or (unpaired if is_good else not good):
-            raise InputError(f"{name}:{number}: this line has no partner. {rule}")
-        if others[1:] and "\t" not in file.text:
-            raise InputError(f"{name}:{number}: the row has too many cells. Put quotes around the sentence.")
-        sentence = others[0]
-        if is_good:
-            good, unpaired = sentence, number
-        else:
-            yield Pair(paradigm, paradigm, *unmarked(good, sentence, f"{name}:{number}"))
-            unpaired = 0
-    if unpaired:
-        raise InputError(f"{name}:{unpaired}: this line has no partner. {rule}")
+def columns_of(file: TableFile) -> tuple[Columns, Columns] | None:
+    """The needed and the optional columns of the first kind of table that the file's header fits."""
+    # One search for any of the names is enough for most files that have no header.
+    if not file.has_header(
+        {"any": [name for needed, _ in PAIR_TABLES for names in needed.values() for name in names]}
+    ):
+        return None
+    return next((columns for columns in PAIR_TABLES if file.has_header(columns[0])), None)
 
 
-def _verdict(row: Row) -> str:
-    return next((cell.lower() for cell in row.cells if cell.lower() in ("true", "false")), "")
+def read_pair_table(file: TableFile, is_alone: bool) -> Iterator[Pair]:
+    columns = columns_of(file)
+    assert columns is not None
+    rows = ((place, sheet, cells) for place, _, sheet, cells in file.entries(*columns))
+    return _pairs(rows, file.path.stem, is_alone)
 
 
-def read_pair_table(file: TableFile) -> Iterator[Pair]:
-    if not file.has_header(SENTENCES):
-        yield from _read_two_columns(file)
-        return
-    spellings: dict[tuple[str, str], str] = {}
-    for place, _, sheet, cells in file.entries(SENTENCES, _GROUPS):
-        for name, cell in cells.items():
-            if cell in ("", "NA", "N/A", "#N/A", "NaN", "NULL"):
-                raise InputError(f"{place}: '{name}' is missing. Fill it in, or delete the row.")
-        # A slip would make a new paradigm, which would weigh as much in the total as any other.
-        for name in cells.keys() & _GROUPS.keys():
-            plain = re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", cells[name]).casefold()).rstrip(".")
-            if (first := spellings.setdefault((name, plain), cells[name])) != cells[name]:
-                raise InputError(
-                    f"{place}: the {name} '{cells[name]}' was '{first}' above. Use one spelling."
-                )
-        paradigm = cells.get("paradigm") or cells.get("phenomenon") or sheet or file.path.stem
-        sentences = unmarked(cells["grammatical"], cells["ungrammatical"], place)
-        yield Pair(cells.get("phenomenon", paradigm), paradigm, *sentences)
+def read_json_pairs(file: TableFile, is_alone: bool) -> Iterator[Pair]:
+    name = str(file.path)
+    records: Iterable[tuple[str, Any]]
+    if file.path.suffix.lower() == ".json" and file.text.lstrip().startswith("["):
+        records = (
+            (f"{name}: entry {place}", each) for place, each in enumerate(parse_json(file.text, name), 1)
+        )
+    else:
+        lines = ((number, line) for number, line in numbered_lines(file.text, name) if line.strip())
+        records = ((f"{name}:{number}", parse_json(line, name, number)) for number, line in lines)
+    return _pairs(
+        ((place, "", _json_cells(record, place)) for place, record in records), file.path.stem, is_alone
+    )
 
 
-def _read_two_columns(file: TableFile) -> Iterator[Pair]:
-    name, sheets = str(file.path), _headerless_rows(file)
-    for title, rows in sheets.items():
-        paradigm, place = (title, f"{name}[{title}]") if len(sheets) > 1 else (file.path.stem, name)
-        rows = list(dropwhile(lambda row: len(row.cells) == 1, rows)) or rows  # below any title
-        if rows and _starts_with_header(rows):
-            raise InputError(f"{place}:{rows[0].line}: no header row was found that is known. {_ADD_HEADER}")
-        for row in rows:
-            if len(row.cells) != 2:
-                raise InputError(f"{place}:{row.line}: this row is not two sentences. {_ADD_HEADER}")
-            yield Pair(
-                paradigm,
-                paradigm,
-                *unmarked(row.cells[0], row.cells[1], f"{place}:{row.line}", labelled=False),
-            )
-        if rows:
-            warnings.warn(
-                f"{place} has no header, so every row is a pair, and the first column is taken as "
-                f"grammatical unless it has a star: '{rows[0].cells[0]}'. If that is wrong: {_ADD_HEADER}",
-                stacklevel=3,
-            )
-
-
-def _headerless_rows(file: TableFile) -> dict[str, list[Row]]:
-    """Return each sheet's rows, without empty cells. Text is split by whichever delimiter most lines hold."""
-    lines = [line for line in file.text.split("\n") if line.strip()]
-    delimiter = next((mark for mark in "\t;|" if 2 * sum(mark in line for line in lines) > len(lines)), ",")
-    sheets = file.sheets or {"": list(split_rows(file.text, str(file.path), Header(delimiter, 0, 2), refuse))}
+def _json_cells(record: Any, place: str) -> dict[str, str]:
+    fields = _fields_among(tuple(record)) if isinstance(record, dict) else {}
+    if not fields or any(isinstance(record[field], list | dict) for field in fields.values()):
+        raise InputError(
+            f"{place}: each line must be one JSON object, with text under 'sentence_good' and "
+            "'sentence_bad', and any 'paradigm' or 'phenomenon'. Mend or delete the line."
+        )
     return {
-        title: [
-            Row(row.line, [tidy_text(cell) for cell in row.cells if cell]) for row in rows if any(row.cells)
-        ]
-        for title, rows in sheets.items()
+        key: "" if record[field] is None else tidy_text(str(record[field])) for key, field in fields.items()
     }
 
 
-def _starts_with_header(rows: Sequence[Row]) -> bool:
-    """Whether the first row names its columns in words that we do not know, as "Sentence A" does."""
-    cells = [re.findall(r"[^\W_]+", cell) for cell in rows[0].cells]
-    if not "".join(rows[0].cells).isascii() and not any(" " in "".join(row.cells) for row in rows):
-        return False  # a script without spaces
-    return all(len(words) < 2 or all(map(_HEADER_WORD.fullmatch, words)) for words in cells)
+@cache
+def _fields_among(fields: tuple[str, ...]) -> dict[str, str]:
+    written = {column_key(field).replace("_", ""): field for field in fields}
+    for needed, optional in PAIR_TABLES:
+        found = {
+            key: next(filter(None, (written.get(name.replace("_", "")) for name in names)), "")
+            for key, names in (needed | optional).items()
+        }
+        if all(found[key] for key in needed):
+            return {key: field for key, field in found.items() if field}
+    return {}
+
+
+def _pairs(rows: Iterable[_Row], stem: str, is_alone: bool) -> Iterator[Pair]:
+    spellings: dict[tuple[str, str], str] = {}
+    for place, sheet, cells in _paired(rows):
+        cells.pop("rublimp", None)
+        for name, cell in cells.items():
+            if cell in NO_VALUE:
+                raise InputError(f"{place}: '{name}' is missing. Fill it in, or delete the row.")
+            # A slip would make a new paradigm, which would weigh as much in the total as any other.
+            if (
+                name in ("paradigm", "phenomenon")
+                and (first := spellings.setdefault((name, _plain(cell)), cell)) != cell
+            ):
+                raise InputError(f"{place}: the {name} '{cell}' was '{first}' above. Use one spelling.")
+        phenomenon = cells.get("phenomenon")
+        # BLiMP's twelve phenomena count this label's two paradigms under argument structure.
+        phenomenon = "argument_structure" if phenomenon == "s-selection" else phenomenon
+        paradigm = cells.get("paradigm") or sheet or (phenomenon if is_alone and phenomenon else stem)
+        ending = f" {cells['ending']}" if "ending" in cells else ""
+        sentences = unmarked(cells["grammatical"] + ending, cells["ungrammatical"] + ending, place)
+        yield Pair(phenomenon or paradigm, paradigm, *sentences)
+
+
+@cache
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name).casefold()).rstrip(".")
+
+
+def _paired(rows: Iterable[_Row]) -> Iterator[_Row]:
+    """Join, two by two, the rows that hold one labelled sentence each."""
+    remaining = iter(rows)
+    for place, sheet, cells in remaining:
+        if "label" in cells:
+            is_good, partner = _verdict(cells, place), next(remaining, None)
+            if partner is None or _verdict(partner[2], partner[0]) == is_good:
+                raise InputError(
+                    f"{place}: this line has no partner. Give each pair two rows in a row, labelled 1 and 0."
+                )
+            sentences = [cells.pop("sentence"), partner[2]["sentence"]]
+            cells["grammatical"], cells["ungrammatical"] = sentences if is_good else sentences[::-1]
+        yield place, sheet, cells
+
+
+def _verdict(cells: Mapping[str, str], place: str) -> bool:
+    if (label := cells["label"].lower()) not in _IS_GRAMMATICAL:
+        raise InputError(
+            f"{place}: the label is '{label}'. Write 1 for a grammatical sentence, and 0 for the other."
+        )
+    return _IS_GRAMMATICAL[label]

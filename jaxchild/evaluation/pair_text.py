@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from jaxchild.errors import InputError
 
+# What R, pandas and spreadsheets write in an empty cell. In lower case, "na" and "nan" are words.
+NO_VALUE = frozenset(("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "NULL"))
 _EMPHASIS = re.compile(r"\*\*([^*]+)\*\*")
 # A linguist's judgement: "*He go.", "??He go." or "He *go."
 _JUDGEMENT = re.compile(r"^[*∗＊?#]+\s*|(?<= )[*∗＊](?=\w)")
@@ -22,16 +24,21 @@ def phenomenon_of(paradigm: str) -> str:
     return paradigm.rpartition("-")[0] or paradigm
 
 
-def unmarked(good: str, bad: str, place: str, *, labelled: bool = True) -> tuple[str, str]:
-    """Return a pair without its star. Where nothing else says which is ungrammatical, the star does."""
+def is_marked(sentence: str) -> bool:
+    return without_judgement(sentence) != _EMPHASIS.sub(r"\1", sentence)
+
+
+def without_judgement(sentence: str) -> str:
+    return _JUDGEMENT.sub("", _EMPHASIS.sub(r"\1", sentence))
+
+
+def unmarked(good: str, bad: str, place: str) -> tuple[str, str]:
+    """Return a pair without its star, which must not be on the grammatical sentence alone."""
     if good[:1].isalpha() and bad[:1].isalpha() and "*" not in good + bad and (good + bad).isascii():
         return good, bad  # nearly every pair
-    good, bad = _EMPHASIS.sub(r"\1", good), _EMPHASIS.sub(r"\1", bad)
-    plain_good, plain_bad = _JUDGEMENT.sub("", good), _JUDGEMENT.sub("", bad)
-    if not plain_good or not plain_bad:
+    pair = without_judgement(good), without_judgement(bad)
+    if not all(pair):
         raise InputError(f"{place}: a sentence is missing. Fill it in, or delete the pair.")
-    if plain_good == good or plain_bad != bad:
-        return plain_good, plain_bad
-    if labelled:
+    if is_marked(good) and not is_marked(bad):
         raise InputError(f"{place}: the grammatical sentence is marked as bad: '{good}'. Swap the two.")
-    return plain_bad, plain_good
+    return pair

@@ -1,9 +1,11 @@
 """Minimal pairs: which pairs a vocabulary covers, and how often the grammatical sentence wins."""
 
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cached_property
+from itertools import chain, filterfalse
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,7 +13,8 @@ from jaxtyping import Float, Int
 
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.evaluation.intervals import mean_of_shares
-from jaxchild.evaluation.scoring import Scorer, Sentence, score_sentences
+from jaxchild.evaluation.scoring import ModelScorer, Scorer, Sentence, score_sentences
+from jaxchild.evaluation.spelling import tokens_in
 from jaxchild.evaluation.suites import Suite
 
 Ties = Literal["half", "wrong"]
@@ -40,13 +43,28 @@ class KeptPair(NamedTuple):
 
 @dataclass(frozen=True)
 class PairSelection:
-    """The pairs that can be scored. `unknown_words` counts the pairs that each missing word occurs in."""
+    """The pairs that can be scored. `unknown_words` counts the pairs that each missing word occurs in.
+
+    `repeated` pairs were left out for having the tokens of an earlier pair of their paradigm, and `alike`
+    ones for having the same tokens in both sentences.
+    """
 
     name: str
     pairs: tuple[KeptPair, ...] = field(repr=False)
     coverage: tuple[Coverage, ...] = field(repr=False)
     known_words: frozenset[str] = field(repr=False)
     unknown_words: Counter[str] = field(repr=False)
+    repeated: int = 0
+    alike: int = 0
+
+    @cached_property
+    def distinct_shares(self) -> dict[str | None, float]:
+        """The share of pairs that no earlier paradigm has: in each phenomenon, and under None in all."""
+        groups = defaultdict(list)
+        for pair in self.pairs:
+            groups[pair.phenomenon].append(pair[3:])
+        every = {None: [pair[3:] for pair in self.pairs], **groups}
+        return {name: len(set(pairs)) / len(pairs) for name, pairs in every.items()}
 
 
 class Accuracy(NamedTuple):
@@ -63,13 +81,14 @@ class Accuracy(NamedTuple):
 
 @dataclass(frozen=True)
 class PairResults:
-    """`losses` and `outcomes` follow `PairSelection.pairs`. An outcome is 1 if right, 0 if tied, else -1."""
+    """`losses` and `outcomes` follow `pairs`. An outcome is a credit: 1 if right, 0 if wrong, or a tie's."""
 
     total: Accuracy
     phenomena: Mapping[str, Accuracy] = field(repr=False)
     paradigms: Mapping[tuple[str, str], Accuracy] = field(repr=False)
     losses: Float[np.ndarray, "pair 2"] = field(repr=False)
-    outcomes: Int[np.ndarray, " pair"] = field(repr=False)
+    outcomes: Float[np.ndarray, " pair"] = field(repr=False)
+    pairs: tuple[KeptPair, ...] = field(default=(), repr=False)
 
 
 def select_pairs(
@@ -79,10 +98,13 @@ def select_pairs(
 ) -> PairSelection:
     """Tokenise a suite, and keep the pairs that a vocabulary covers.
 
+    A pair that is repeated in its paradigm is kept once. One with the same tokens on both sides is left out.
+
     Args:
         suite: from `read_suite`.
-        vocabulary: the words that the model knows. With None, every pair is kept.
-        tokenize: a function from a sentence to its tokens. The default splits at spaces.
+        vocabulary: the words that the model knows. With None, no word is unknown.
+        tokenize: a function from a sentence to its tokens. The default splits at spaces, and takes
+            capitals and punctuation off any word that the vocabulary lacks.
 
     Returns:
         The kept `pairs`, each paradigm's `coverage`, and the suite's known and unknown words.
@@ -93,34 +115,57 @@ def select_pairs(
         >>> len(selection.pairs), dict(selection.unknown_words)
         (1, {'him': 1})
     """
-    tokens_of = cache(lambda text: tuple(tokenize(text)))
-    is_known = cache(lambda word: vocabulary is None or word in vocabulary)
+    tokens = tokens_in(vocabulary, (text for pair in suite.pairs for text in pair[2:]), tokenize)
     sizes: Counter[tuple[str, str]] = Counter()
-    seen: set[str] = set()
-    unknown: Counter[str] = Counter()
-    kept = []
-    for phenomenon, paradigm, good_text, bad_text in suite.pairs:
+    pairs = []
+    for phenomenon, paradigm, good, bad in suite.pairs:
         sizes[phenomenon, paradigm] += 1
-        good, bad = tokens_of(good_text), tokens_of(bad_text)
-        words = dict.fromkeys(good + bad)
-        seen.update(words)
-        missing = [word for word in words if not is_known(word)]
-        unknown.update(missing)
-        if good and bad and not missing:
-            kept.append(KeptPair(phenomenon, paradigm, sizes[phenomenon, paradigm], good, bad))
-    if not kept:
-        commonest = ", ".join(f"'{word}'" for word, _ in unknown.most_common(8))
-        raise InputError(
-            f"None of the {len(suite.pairs):,} pairs of '{suite.name}' lies inside the vocabulary, "
-            f"so there is no accuracy. The commonest missing words: {commonest or 'none'}. "
-            "Write pairs in the corpus's words, or train on more speech."
-        )
-    counts = Counter((pair.phenomenon, pair.paradigm) for pair in kept)
+        pairs.append((phenomenon, paradigm, sizes[phenomenon, paradigm], tokens[good], tokens[bad]))
     phenomena = {name: place for place, name in enumerate(dict.fromkeys(name for name, _ in sizes))}
-    coverage = tuple(
-        Coverage(*key, sizes[key], counts[key]) for key in sorted(sizes, key=lambda key: phenomena[key[0]])
-    )
-    return PairSelection(suite.name, tuple(kept), coverage, frozenset(seen - unknown.keys()), unknown)
+    coverage = [Coverage(*key, sizes[key], 0) for key in sorted(sizes, key=lambda key: phenomena[key[0]])]
+    return _selected(suite.name, pairs, coverage, vocabulary)
+
+
+def _selected(
+    name: str,
+    pairs: Sequence[tuple[str, str, int, Sentence, Sentence]],
+    coverage: Sequence[Coverage],
+    vocabulary: Container[str] | None,
+) -> PairSelection:
+    words = set(chain.from_iterable(pair[3] + pair[4] for pair in pairs))
+    known = frozenset(word for word in words if vocabulary is None or word in vocabulary)
+    kept: dict[tuple[str, str, Sentence, Sentence], KeptPair] = {}
+    missing: list[str] = []
+    repeated = alike = 0
+    for phenomenon, paradigm, number, good, bad in pairs:
+        if not known.issuperset(good + bad):
+            missing += filterfalse(known.__contains__, dict.fromkeys(good + bad))
+        elif good == bad:
+            alike += 1
+        elif (phenomenon, paradigm, good, bad) in kept:
+            repeated += 1
+        elif good and bad:
+            kept[phenomenon, paradigm, good, bad] = KeptPair(phenomenon, paradigm, number, good, bad)
+    counts = Counter(key[:2] for key in kept)
+    rows = tuple(row._replace(kept=counts[row[:2]]) for row in coverage)
+    selection = PairSelection(name, tuple(kept.values()), rows, known, Counter(missing), repeated, alike)
+    if not kept:
+        problem = "can be scored" if alike else "lies inside the vocabulary"
+        raise InputError(
+            f"None of the {len(pairs):,} pairs of '{name}' {problem}, so there is no accuracy. "
+            f"{_why_left_out(selection)} Write pairs in the corpus's words, or train on more speech."
+        )
+    return selection
+
+
+def _why_left_out(selection: PairSelection) -> str:
+    commonest = ", ".join(f"'{word}'" for word, _ in selection.unknown_words.most_common(8))
+    reasons = {
+        f"The commonest missing words: {commonest}.": commonest,
+        f"In {selection.alike:,}, both sentences have the same tokens.": selection.alike,
+        f"{selection.repeated:,} repeat an earlier pair.": selection.repeated,
+    }
+    return " ".join(reason for reason, holds in reasons.items() if holds)
 
 
 def score_pairs(selection: PairSelection, score: Scorer, ties: Ties = "half") -> PairResults:
@@ -128,19 +173,40 @@ def score_pairs(selection: PairSelection, score: Scorer, ties: Ties = "half") ->
 
     Args:
         selection: from `select_pairs`.
-        score: a function from sentences, as tuples of tokens, to each one's summed loss.
+        score: a function from sentences, as tuples of tokens, to each one's summed loss. With a
+            `sentence_scorer`, sentences are tokenised as its model's corpus was, and pairs with a word that
+            the model lacks are left out.
         ties: whether a tie counts as "half" right or, as in the paper, as "wrong".
 
     Returns:
-        The accuracy in `total`, by phenomenon and by paradigm, and each pair's losses and outcome.
+        The accuracy in `total`, by phenomenon and by paradigm, and for the `pairs` that were scored,
+        their `losses` and their `outcomes` as credits from 0 to 1.
 
     Example:
         >>> selection = select_pairs(Suite.from_paradigms("mine", {"order": [("go", "go go")]}))
         >>> score_pairs(selection, lambda sentences: [len(each) for each in sentences]).total.accuracy
         1.0
     """
+    if isinstance(score, ModelScorer):
+        selection = _for_model(selection, score)
     losses = score_sentences(score, pair_sentences(selection))
     return judge_pairs(selection, losses, ties)
+
+
+def _for_model(selection: PairSelection, score: ModelScorer) -> PairSelection:
+    tokens = score.respelled(pair_sentences(selection))
+    pairs = [
+        KeptPair(*pair[:3], *both)
+        for pair, *both in zip(selection.pairs, tokens[::2], tokens[1::2], strict=True)
+    ]
+    kept = _selected(selection.name, pairs, selection.coverage, score.model.vocabulary)
+    if len(kept.pairs) < len(pairs):
+        warnings.warn(
+            f"{len(kept.pairs):,} of the {len(pairs):,} pairs of '{kept.name}' are scored, and the "
+            f"results' `pairs` lists them. {_why_left_out(kept)}",
+            stacklevel=3,
+        )
+    return kept
 
 
 def pair_sentences(selection: PairSelection) -> list[Sentence]:
@@ -160,12 +226,21 @@ def judge_pairs(selection: PairSelection, losses: Float[np.ndarray, " sentence"]
     for (phenomenon, _), tally in tallies.items():
         by_phenomenon[phenomenon].append(tally)
     return PairResults(
-        _accuracy(list(tallies.values()), ties),
-        {name: _accuracy(group, ties) for name, group in by_phenomenon.items()},
+        _accuracy(list(tallies.values()), ties, selection.distinct_shares[None]),
+        {
+            name: _accuracy(group, ties, selection.distinct_shares.get(name, 1))
+            for name, group in by_phenomenon.items()
+        },
         {key: _accuracy([tally], ties) for key, tally in tallies.items()},
         losses,
-        outcomes,
+        credits_of(losses, ties),
+        selection.pairs,
     )
+
+
+def credits_of(losses: Float[np.ndarray, "*pair 2"], ties: Ties) -> Float[np.ndarray, "*pair"]:
+    """Each pair's credit, from 0 to 1."""
+    return np.array([0.0, 0.5 if ties == "half" else 0.0, 1.0])[outcomes_of(losses) + 1]
 
 
 def outcomes_of(losses: Float[np.ndarray, "*pair 2"]) -> Int[np.ndarray, "*pair"]:
@@ -174,11 +249,13 @@ def outcomes_of(losses: Float[np.ndarray, "*pair 2"]) -> Int[np.ndarray, "*pair"
     return np.where(np.abs(margins) <= TIE_TOLERANCE, 0, np.sign(margins)).astype(int)
 
 
-def _accuracy(tallies: Sequence[Counter[int]], ties: Ties) -> Accuracy:
+def _accuracy(tallies: Sequence[Counter[int]], ties: Ties, distinct_share: float = 1) -> Accuracy:
     tallies = [tally for tally in tallies if tally]
     if not tallies:
         return Accuracy(0, 0, 0, 0, None, None, None)
     sizes = [tally.total() for tally in tallies]
     credit = [tally[1] + (tally[0] / 2 if ties == "half" else 0) for tally in tallies]
     right, tied = (sum(tally[outcome] for tally in tallies) for outcome in (1, 0))
-    return Accuracy(len(tallies), sum(sizes), right, tied, *mean_of_shares(credit, sizes))
+    # A pair that is in several paradigms is one piece of evidence.
+    estimate = mean_of_shares(*([count * distinct_share for count in counts] for counts in (credit, sizes)))
+    return Accuracy(len(tallies), sum(sizes), right, tied, *estimate)

@@ -1,32 +1,44 @@
 """Read suites of sentences in conditions and regions: SyntaxGym's JSON, or a table."""
 
+import math
 import os
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jaxchild.data.column_names import ITEM_COLUMNS, REGION_COLUMNS
 from jaxchild.data.table_file import TableFile
+from jaxchild.data.tables import column_key
 from jaxchild.data.text import read_json, tidy_text
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.evaluation.formulas import Formula, parse_formula
+from jaxchild.evaluation.pair_text import NO_VALUE
 
 METRICS = ("sum", "mean", "median", "min", "max", "range")
 WHOLE_SENTENCE = "*"
-ITEM_AND_CONDITION = {
-    "item": ("item", "item_number", "item_id", "item_no"),
-    "condition": ("condition", "condition_name", "cond"),
-}
-REGION = {"region": ("region_number", "region", "region_name")}
-_OPTIONAL = {
-    **REGION,
-    "region_name": ("region_name",),
-    "text": ("text", "content", "words", "word", "sentence", "stimulus"),
-    "prediction": ("prediction", "predictions", "formula"),
-}
-_NUMBERED_COLUMN = re.compile(r"(?:region|reg|r)?[\W_]*(\d+)(?:[\W_]+|$)(.*)", re.IGNORECASE)
+# Such as "2 verb", "Region 2", "r2" and "2a aux". A year is no region's number.
+_NUMBERED_COLUMN = re.compile(r"(?:region|reg|r)?[\W_]*(\d{1,3}[a-z]?)(?:[\W_]+|$)(.*)", re.IGNORECASE)
 _BOUNDARY = re.compile(r"\||(?<!\S)/(?!\S)")
+# Lists for self-paced reading use these too. Only where every sentence has one is it a boundary.
+_OTHER_BOUNDARIES = "*/~"
+# Bold type, or a linguist's judgement.
+_STAR = re.compile(r"\*\*([^*]+)\*\*|(?<!\S)\*(?=\w)")
+_GAP = re.compile(r"[-–—_∅]+")
+_NUMBER = re.compile(r"(?i)[-+]?\d[\d.,:/%e -]*|true|false")
+# A word in the header of a column that describes a sentence, and is no part of it.
+_NOTE = re.compile(r"(?:note|comment|remark)s?")
+# These may also name a part of a sentence, so they are trusted only before or after the regions' columns.
+_ABOUT = re.compile(
+    r"(?:question|answer|correct|response|list|group|block|type|id|index|rating|norm|"
+    r"frequency|freq|length|source|author|date|checked|status|experiment|label|gloss|translation|"
+    r"description|grammatical|grammaticality|plausibility)s?"
+)
+_NOT_AN_ITEM = re.compile(
+    r"(?i)(?:filler|fill|practi[cs]e|training|warm.?up|catch|distractor)s?(?:[\W_].*|\d+)?"
+)
 
 
 @dataclass(frozen=True)
@@ -60,6 +72,10 @@ class RegionSuite:
                 return place
         listed = ", ".join(self.conditions)
         raise InputError(f"Item {self.items[0]} has no condition '{condition}'. Choose from: {listed}.")
+
+
+# A row's file and line, and its cells by column.
+_Row = tuple[str, dict[str, str]]
 
 
 class _Cell(NamedTuple):
@@ -129,34 +145,142 @@ def _member(parent: object, key: str, kind: Any, owner: str, may_be_empty: bool 
 
 
 def _read_typed_table(path: Path) -> RegionSuite:
-    cells, formulas, names, labels = [], [], dict[str, str](), {"item": "", "condition": ""}
-    for source, _, _, row in TableFile(path).entries(ITEM_AND_CONDITION, _OPTIONAL, others=True):
+    rows, formulas, labels = [], [], {"item": "", "condition": ""}
+    for source, _, _, written in TableFile(path).entries(ITEM_COLUMNS, REGION_COLUMNS, others=True):
+        row = {column: _words(text) for column, text in written.items()}
         if formula := row.pop("prediction", ""):
             formulas.append((source, formula))
-            if not any(row.values()):
-                continue
-        # People write a label once, above the rows that it covers.
-        labels = {key: plain_key(row[key]) or above for key, above in labels.items()}
-        for key in (key for key, label in labels.items() if not label):
-            raise InputError(f"{source}: '{key}' is missing. Fill it in.")
-        for region, name, text in _regions_of_row(source, row):
-            cells.append(_Cell(source, labels["item"], labels["condition"], region, text))
-            names.setdefault(region, name)
+        if any(row.values()):
+            # People write a label once, above the rows that it covers.
+            row["condition"] = written["condition"]  # "NA" and "-" may name one
+            labels = {key: plain_key(row[key]) or above for key, above in labels.items()}
+            rows.append((source, row | labels))
+    rows = _experimental(path, rows)
+    numbered = _region_columns(path, [row for _, row in rows])
+    boundary = _boundary([row.get("text", "") for _, row in rows])
+    cells, names, seen = [], dict[str, str](), set()
+    for source, row in rows:
+        if missing := [key for key in labels if not row[key]]:
+            raise InputError(f"{source}: '{missing[0]}' is missing. Fill it in.")
+        regions = tuple(_regions_of_row(source, row, numbered, boundary))
+        # An experiment's lists may each have the same row.
+        if (row["item"], row["condition"], regions) not in seen:
+            seen.add((row["item"], row["condition"], regions))
+            for region, name, text in regions:
+                cells.append(
+                    _Cell(source, row["item"], row["condition"], region, _checked_text(text, source))
+                )
+                names.setdefault(region, name)
     return _suite(path, cells, names, formulas, "sum")
 
 
-def _regions_of_row(source: str, row: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
+def _words(text: str) -> str:
+    """The text of a cell or a region, or nothing if it only marks a gap."""
+    return "" if text in NO_VALUE or _GAP.fullmatch(text) else text
+
+
+def _checked_text(text: str, source: str) -> str:
+    text = _STAR.sub(r"\1", text)
+    if "*" in text:
+        raise InputError(
+            f"{source}: '{text}' has a * in it. Put a bar, |, between regions, and delete any other *."
+        )
+    return text
+
+
+def _experimental(path: Path, rows: Sequence[_Row]) -> list[_Row]:
+    """Leave out fillers and practice. A condition called "filler" is real if its item has others."""
+    tested = {row["item"] for _, row in rows if not _NOT_AN_ITEM.fullmatch(row["condition"])}
+    kept = [
+        (source, row)
+        for source, row in rows
+        if row["item"] in tested
+        and not any(_NOT_AN_ITEM.fullmatch(row.get(key, "")) for key in ("type", "item"))
+    ]
+    if len(kept) < len(rows):
+        warnings.warn(
+            f"{path}: {len(rows) - len(kept):,} rows are marked as fillers or practice, and are set aside.",
+            stacklevel=4,
+        )
+    return kept
+
+
+def _region_columns(path: Path, rows: Sequence[Mapping[str, str]]) -> dict[str, tuple[str, str]]:
+    """Return the key and name of each column that is a region. Refuse any other that may be one."""
+    numbered, unclear, figures = {}, [], []
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    places = [place for place, column in enumerate(columns) if _NUMBERED_COLUMN.fullmatch(column)] or [0]
+    for place, column in enumerate(columns):
+        if any(
+            map(_NOTE.fullmatch, header := column_key(column).split("_"))
+        ) and not _NUMBERED_COLUMN.fullmatch(column):
+            continue
+        texts = [text for row in rows if (text := row.get(column))]
+        has_words = not all(map(_NUMBER.fullmatch, texts))
+        is_about = any(map(_ABOUT.fullmatch, header)) and not places[0] < place < places[-1]
+        found = _NUMBERED_COLUMN.fullmatch(column)
+        if found and (has_words or not texts or not is_about):
+            numbered[column] = (plain_key(found[1]).lower(), found[2])
+            figures += [] if has_words or not texts else [column]
+        elif has_words and not is_about and column not in (*ITEM_COLUMNS, "region", "region_name"):
+            unclear.append(column)
+    if not any(_letters(row.get(column, "")) for row in rows for column in numbered):
+        return {}
+    in_order = sorted(numbered, key=lambda column: _number_of(numbered[column][0]))
+    if doubtful := [column for column in figures if column in (in_order[0], in_order[-1])]:
+        raise InputError(
+            f"{path}: the column '{doubtful[0]}' is numbered as a region, and holds only numbers. If they "
+            "are part of the sentence, write them as words. If not, take the number out of its header."
+        )
+    # A column with the whole sentence shows whether the regions lack any of it.
+    if unclear and not all(
+        _letters(row.get("text", "")) == _letters("".join(row.get(column, "") for column in in_order))
+        for row in rows
+    ):
+        named = ", ".join("the sentence's" if column == "text" else f"'{column}'" for column in unclear)
+        raise InputError(
+            f"{path}: beside the numbered regions, these columns hold words and have no number: {named}. "
+            "If one is part of the sentence, number it ('1 subject', '2a aux'). If not, put 'note' in its "
+            "header."
+        )
+    return numbered
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalpha, text)).casefold()
+
+
+def _number_of(key: str) -> tuple[float, str]:
+    """Where a region such as 2 or 2a is spoken. It is NaN for one that has only a name."""
+    found = re.fullmatch(r"(\d+)([a-z]?)", key)
+    return (int(found[1]), found[2]) if found else (math.nan, "")
+
+
+def _boundary(sentences: Sequence[str]) -> re.Pattern[str]:
+    if not any(map(_BOUNDARY.search, sentences)):
+        for mark in _OTHER_BOUNDARIES:
+            if all(mark in sentence[1:-1] for sentence in sentences):
+                return re.compile(re.escape(mark))
+    return _BOUNDARY
+
+
+def _regions_of_row(
+    source: str, row: Mapping[str, str], numbered: Mapping[str, tuple[str, str]], boundary: re.Pattern[str]
+) -> Iterator[tuple[str, str, str]]:
     """Each region's key, name and text."""
-    numbered = [(found, text) for key, text in row.items() if (found := _NUMBERED_COLUMN.fullmatch(key))]
-    parts = _BOUNDARY.split(row.get("text", ""))
+    parts = boundary.split(row.get("text", "").lstrip("*"))
     if "region" in row and "text" in row and len(parts) == 1:
         if not row["region"]:
             raise InputError(f"{source}: 'region' is missing. Fill it in.")
         yield plain_key(row["region"]), row.get("region_name", ""), row["text"]
     elif numbered:
-        yield from ((plain_key(found[1]), found[2], text) for found, text in numbered)
+        yield from ((*numbered[column], text) for column, text in row.items() if column in numbered)
     elif "text" in row:
-        yield from ((str(place), "", text.strip()) for place, text in enumerate(parts, 1))
+        if len(parts) == 1 and re.search(r"[^\W_]_[^\W_]", parts[0]):
+            raise InputError(
+                f"{source}: a _ may join words or divide regions. Use spaces in regions, and | between them."
+            )
+        yield from ((str(place), "", _words(text.strip())) for place, text in enumerate(parts, 1))
     else:
         raise InputError(
             f"{source}: no column holds the regions. Number their columns ('1 subject', '2 verb'), or add a "
@@ -188,8 +312,8 @@ def _suite(
     )
     if not items:
         raise InputError(f"{path} has no items. Add a row for each item and condition.")
-    is_numbered = all(key.isdecimal() for key in keys)
-    keys = tuple(sorted(keys, key=lambda key: (len(key), key))) if is_numbered else keys
+    is_numbered = not any(math.isnan(_number_of(key)[0]) for key in keys)
+    keys = tuple(sorted(keys, key=_number_of)) if is_numbered else keys
     for item in items:
         for condition in conditions:
             if (item, condition) not in sentences:

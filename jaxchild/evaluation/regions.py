@@ -2,9 +2,9 @@
 
 import math
 import os
+import warnings
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,17 +13,13 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
+from jaxchild.data.column_names import ITEM_COLUMNS, REGION_COLUMNS, SURPRISAL_COLUMNS
 from jaxchild.data.table_file import TableFile
 from jaxchild.errors import InputError
 from jaxchild.evaluation.formulas import Reference
-from jaxchild.evaluation.region_suites import (
-    ITEM_AND_CONDITION,
-    REGION,
-    WHOLE_SENTENCE,
-    RegionSuite,
-    plain_key,
-)
+from jaxchild.evaluation.region_suites import WHOLE_SENTENCE, RegionSuite, plain_key
 from jaxchild.evaluation.scoring import Sentence, TokenModel
+from jaxchild.evaluation.spelling import tokens_for, tokens_in
 from jaxchild.evaluation.variation import as_numbers
 
 TokenScorer = Callable[[list[Sentence]], Sequence[ArrayLike]]
@@ -37,25 +33,32 @@ _METRICS: dict[str, Callable[[Any], Any]] = {
     "max": np.max,
     "range": np.ptp,
 }
-_SURPRISAL = {"surprisal": ("surprisal_bits", "surprisal", "bits", "value")}
 
 
 @dataclass(frozen=True)
 class RegionResults:
     """`surprisals` are in bits. Their axes follow the suite's `items`, `conditions` and `regions`.
 
-    `unknown_words[item, condition, region]` are the tokens outside the vocabulary.
+    `unknown_words[item, condition, region]` are the tokens outside the vocabulary. `left_out` has the items
+    that `accuracies` does not count: one that repeats an earlier item, one whose conditions are all the same,
+    and one with a word that a run's model can only score as `<unk>`.
     """
 
     suite: RegionSuite
     surprisals: Float[np.ndarray, "item condition region"] = field(repr=False)
     correct: Bool[np.ndarray, "prediction item"] = field(repr=False)
     unknown_words: Mapping[tuple[str, str, str], Sentence] = field(default_factory=dict, repr=False)
+    left_out: frozenset[str] = frozenset()
+
+    @property
+    def counted(self) -> Bool[np.ndarray, " item"]:
+        """For each item, whether `accuracies` counts it."""
+        return np.array([item not in self.left_out for item in self.suite.items])
 
     @property
     def accuracies(self) -> list[float]:
-        """For each prediction, the share of items for which it holds."""
-        return self.correct.mean(1).tolist()
+        """For each prediction, the share of the counted items for which it holds. It is NaN without any."""
+        return [float(row.mean()) if row.size else math.nan for row in self.correct[:, self.counted]]
 
     @property
     def unknown_counts(self) -> Int[np.ndarray, " item"]:
@@ -112,20 +115,27 @@ def score_regions(
         suite: from `read_region_suite`.
         score: one of our models, or a function from tuples of tokens to each token's loss in nats.
         vocabulary: the words that the model knows; by default our model's own. Others are counted.
-        tokenize: a function from a region's text to its tokens.
+        tokenize: a function from a region's text to its tokens. By default, text is tokenised as our model's
+            corpus was, and for a function it is split at spaces.
 
     Example:
-        results = score_regions(suite, run.model(seed=0), tokenize=tokenizer_for(run.tokenizer))
+        results = score_regions(suite, run.model(seed=0))
         print(results.accuracies, results.unknown_counts)
     """
-    tokens_of = cache(lambda text: tuple(tokenize(text)))
+    is_model = hasattr(score, "token_losses")
+    if is_model and vocabulary is None:
+        vocabulary = score.vocabulary  # type: ignore[union-attr]
+    written = [text for texts in suite.sentences.values() for text in texts.values()]
+    if is_model and tokenize is str.split:
+        tokens_of = tokens_for(score, written)
+    else:
+        tokens_of = tokens_in(vocabulary, written, tokenize)
     tokens = {
-        key: {region: tokens_of(text) for region, text in texts.items()}
+        key: {region: tokens_of[text] for region, text in texts.items()}
         for key, texts in suite.sentences.items()
     }
     sentences = {key: sum(regions.values(), ()) for key, regions in tokens.items()}
-    if hasattr(score, "token_losses"):
-        vocabulary = score.vocabulary if vocabulary is None else vocabulary  # type: ignore[union-attr]
+    if is_model:
         score = _token_scorer(score)  # type: ignore[arg-type]
     losses = _checked_losses(score, list(dict.fromkeys(sentences.values())))
     surprisals = []
@@ -138,7 +148,26 @@ def score_regions(
         for key, regions in tokens.items()
         for region, words in regions.items()
     }
-    return replace(judge_regions(suite, np.reshape(surprisals, _shape(suite))), unknown_words=unknown)
+    lacking = {item for (item, *_), words in unknown.items() if words} if is_model else set()
+    if lacking:
+        named = ", ".join(sorted({word for words in unknown.values() for word in words})[:10])
+        warnings.warn(
+            f"{len(lacking):,} of the {len(suite.items):,} items of '{suite.name}' are left out of "
+            f"`accuracies`, for words that the model lacks: {named}.",
+            stacklevel=2,
+        )
+    results = judge_regions(suite, np.reshape(surprisals, _shape(suite)))
+    return replace(results, unknown_words=unknown, left_out=_idle_items(suite, tokens) | lacking)
+
+
+def _idle_items(suite: RegionSuite, sentences: Mapping[tuple[str, str], Mapping[str, Any]]) -> frozenset[str]:
+    """The items that add no evidence: they repeat an earlier one, or their conditions do not differ."""
+    firsts: dict[tuple[Any, ...], str] = {}
+    for item in suite.items:
+        conditions = tuple(tuple(sentences[item, condition].items()) for condition in suite.conditions)
+        if len(conditions) == 1 or len(set(conditions)) > 1:
+            firsts.setdefault(conditions, item)
+    return frozenset(suite.items) - set(firsts.values())
 
 
 def judge_regions(suite: RegionSuite, surprisals: ArrayLike | str | os.PathLike[str]) -> RegionResults:
@@ -168,7 +197,9 @@ def judge_regions(suite: RegionSuite, surprisals: ArrayLike | str | os.PathLike[
         return regions.sum(1) if is_whole else regions[:, suite.region_place(reference.region)]
 
     correct = np.array([formula.holds(surprisal) for formula in suite.predictions], bool)
-    return RegionResults(suite, bits, correct.reshape(-1, len(suite.items)))
+    return RegionResults(
+        suite, bits, correct.reshape(-1, len(suite.items)), left_out=_idle_items(suite, suite.sentences)
+    )
 
 
 def _shape(suite: RegionSuite) -> tuple[int, int, int]:
@@ -204,7 +235,7 @@ def _checked_losses(score: TokenScorer, sentences: list[Sentence]) -> dict[Sente
 def _read_surprisals(path: Path, suite: RegionSuite) -> Float[np.ndarray, "item condition region"]:
     found: dict[tuple[str, ...], float] = {}
     for place, _, _, row in TableFile(path).entries(
-        ITEM_AND_CONDITION | REGION | _SURPRISAL, {"suite": ("suite",)}
+        ITEM_COLUMNS | {"region": REGION_COLUMNS["region"]} | SURPRISAL_COLUMNS, {"suite": ("suite",)}
     ):
         if row.get("suite", suite.name).casefold() != suite.name.casefold():
             continue

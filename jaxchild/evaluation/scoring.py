@@ -1,8 +1,10 @@
 """The scoring function that the evaluators take: sentences in, one loss each out."""
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
-from itertools import groupby
+from dataclasses import dataclass
+from itertools import chain, groupby
 from typing import Protocol
 
 import numpy as np
@@ -11,9 +13,9 @@ from numpy.typing import ArrayLike
 
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
+from jaxchild.evaluation.spelling import Sentence, tokens_for
 
 Ids = Int[np.ndarray, "sentence time"]
-Sentence = tuple[str, ...]
 Scorer = Callable[[list[Sentence]], ArrayLike]
 """Maps sentences, each a tuple of tokens, to each one's summed loss in nats. Lower is more probable."""
 
@@ -34,16 +36,44 @@ def sentence_scorer(model: TokenModel) -> Scorer:
         model: anything with `vocabulary` and `token_losses`, such as `run.model(seed)`.
 
     Returns:
-        A function from a list of token tuples to each one's summed loss in nats, EOS's included.
+        A function from a list of token tuples to each one's summed loss in nats, EOS's included. A token
+        that the vocabulary lacks, such as `He` or `here.`, is first tokenised as the model's corpus was.
 
     Example:
         >>> sentence_scorer(run.model(seed=0))([("where", "is", "the", "ball", "?")])
     """
+    return ModelScorer(model)
 
-    def token_losses(ids: Ids) -> Float[np.ndarray, "1 sentence time"]:
-        return np.asarray(model.token_losses(ids))[None]
 
-    return lambda sentences: summed_losses(token_losses, model.vocabulary, sentences, 1)[0]
+@dataclass(frozen=True)
+class ModelScorer:
+    """A scorer that keeps its model, so that an evaluator can leave out what the model has no words for."""
+
+    model: TokenModel
+
+    def __call__(self, sentences: Sequence[Sentence]) -> Float[np.ndarray, " sentence"]:
+        vocabulary, sentences = self.model.vocabulary, self.respelled(sentences)
+        if unknown := sorted(
+            {word for each in sentences for word in each if word not in vocabulary} - {"<unk>"}
+        ):
+            more = ", ..." if unknown[10:] else ""
+            warnings.warn(f"Scored as <unk>: {', '.join(map(repr, unknown[:10]))}{more}.", stacklevel=2)
+        return summed_losses(
+            lambda ids: np.asarray(self.model.token_losses(ids))[None], vocabulary, sentences, 1
+        )[0]
+
+    def respelled(self, sentences: Sequence[Sentence]) -> list[Sentence]:
+        """Return the sentences in the model's own tokens."""
+        _refuse_text(sentences)
+        unknown = {word for word in set(chain.from_iterable(sentences)) if word not in self.model.vocabulary}
+        texts = {tuple(each): " ".join(each) for each in sentences if not unknown.isdisjoint(each)}
+        found = tokens_for(self.model, texts.values())
+        return [found[texts[each]] if each in texts else each for each in map(tuple, sentences)]
+
+
+def _refuse_text(sentences: Sequence[Sentence]) -> None:
+    if any(isinstance(sentence, str) for sentence in sentences):
+        raise InputError("Give each sentence as a list of tokens, such as [['look', 'here', '.']].")
 
 
 def summed_losses(
@@ -53,8 +83,7 @@ def summed_losses(
     seeds: int,
 ) -> Float[np.ndarray, "seed sentence"]:
     """Score the distinct sentences a part at a time. Those that begin alike go together, to share work."""
-    if any(isinstance(sentence, str) for sentence in sentences):
-        raise InputError("Give each sentence as a list of tokens, such as [['look', 'here', '.']].")
+    _refuse_text(sentences)
     encoded = [tuple(map(vocabulary.id, sentence)) for sentence in sentences]
     # One very long sentence must not pad all the others.
     distinct = sorted(set(encoded), key=lambda ids: (len(ids) // 32, ids))

@@ -12,7 +12,7 @@ from jaxtyping import Float
 from jaxchild.data.table_file import TableFile
 from jaxchild.errors import InputError
 from jaxchild.evaluation.pairs import TIE_TOLERANCE
-from jaxchild.evaluation.scoring import Sentence, TokenModel
+from jaxchild.evaluation.scoring import ModelScorer, Sentence, TokenModel
 
 # The auxiliary that is put in front, and the one that is deleted. Main and main is grammatical.
 TYPES = tuple(product(("first", "main"), ("first", "main", "none")))
@@ -119,7 +119,7 @@ def _questions(start: list[str], first: str, clause: list[str], main: str, rest:
 def read_six_way(
     path: str | os.PathLike[str], tokenize: Callable[[str], Sequence[str]] = str.split
 ) -> list[Item]:
-    """Read a table with a column for each type, such as `prepose_first_delete_none`.
+    """Read a table with a column for each type, such as `prepose_first_delete_none`. A repeat is kept once.
 
     Args:
         path: a CSV, TSV or Excel file.
@@ -135,7 +135,7 @@ def read_six_way(
             raise InputError(
                 f"{place}: an item needs six different questions, of two words or more. Mend or delete it."
             )
-    return items
+    return list(dict.fromkeys(items))
 
 
 def score_six_way(items: Sequence[Item], model: TokenModel) -> Float[np.ndarray, "item 6"]:
@@ -153,7 +153,8 @@ def score_six_way(items: Sequence[Item], model: TokenModel) -> Float[np.ndarray,
     Example:
         shares = score_six_way(six_way_items(run.vocabulary), run.model(seed=0)).mean(axis=0)
     """
-    questions = [question for item in items for question in item]
+    questions = ModelScorer(model).respelled([question for item in items for question in item])
+    items = [tuple(questions[start : start + len(TYPES)]) for start in range(0, len(questions), len(TYPES))]
     if unknown := sorted(
         {word for question in questions for word in question if word not in model.vocabulary}
     ):

@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import get_args
 
 from jaxchild.data.table_file import TableFile
-from jaxchild.errors import InputError
-from jaxchild.evaluation.pair_files import READERS, layout_of
+from jaxchild.errors import InputError, unknown_name
+from jaxchild.evaluation.pair_files import layout_of, read_pairs
+from jaxchild.evaluation.pair_order import First
 from jaxchild.evaluation.pair_text import Pair, phenomenon_of, unmarked
 
 _SUFFIXES = (".txt", ".jsonl", ".csv", ".tsv", ".xlsx")
@@ -50,11 +52,13 @@ class Suite:
         return cls(name, tuple(pairs))
 
 
-def read_suite(path: str | os.PathLike[str]) -> Suite:
-    """Read minimal pairs in the layout of Zorro, BLiMP, CLAMS or MultiBLiMP, or from a table.
+def read_suite(path: str | os.PathLike[str], first: First | None = None) -> Suite:
+    """Read minimal pairs from lines of text, JSON or a table, such as those of Zorro, BLiMP and CLAMS.
 
     Args:
         path: One file, or a folder of files in one layout.
+        first: Which sentence of each pair comes first, "grammatical" or "ungrammatical". A file is refused
+            without it, unless a header, a label or a star says, or the file is a published one that we know.
 
     Returns:
         The suite, named after the file or folder.
@@ -65,10 +69,14 @@ def read_suite(path: str | os.PathLike[str]) -> Suite:
         'the dog runs .'
     """
     path = Path(path)
+    if first not in (None, *get_args(First)):
+        raise unknown_name("first sentence", str(first), get_args(First))
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a file or a folder of minimal pairs.")
     candidates = sorted(path.iterdir()) if path.is_dir() else [path]
     files = [file for file in candidates if file.suffix.lower() in _SUFFIXES and file.is_file()]
+    # Beside other files, a .json is likelier to describe the suite than to hold pairs.
+    files = files or [file for file in candidates if file.suffix.lower() == ".json"]
     if path.is_dir():
         files = [file for file in files if not file.name.lower().startswith((".", "~$", "readme", "license"))]
     if not files:
@@ -85,7 +93,7 @@ def read_suite(path: str | os.PathLike[str]) -> Suite:
     pairs: list[Pair] = []
     while opened:
         file = opened.pop(0)
-        if not (found := list(READERS[layout](file))):
+        if not (found := list(read_pairs(file, layout, first, is_alone=len(files) == 1))):
             raise InputError(f"{file.path} is empty. Restore it, or delete it.")
         pairs += found
     return Suite(path.resolve().name if path.is_dir() else path.stem, tuple(pairs), layout)

@@ -1,7 +1,6 @@
 """The cases in tests/cases/formats, whose README explains each."""
 
 import json
-import warnings
 from pathlib import Path
 
 import pytest
@@ -35,7 +34,5 @@ def test_transcripts(source, tmp_path):
 
 @pytest.mark.parametrize("source", [source for source, case in CASES.items() if "pairs" in case])
 def test_pairs(source):
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        pairs = read_suite(FOLDER / source).pairs
+    pairs = read_suite(FOLDER / source, CASES[source].get("first")).pairs
     assert [[pair.grammatical, pair.ungrammatical] for pair in pairs] == CASES[source]["pairs"]
-    assert ["first column" in str(each.message) for each in caught] == [True] * ("no_header" in source)

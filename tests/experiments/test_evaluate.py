@@ -92,7 +92,7 @@ def test_a_run_remembers_its_suites_and_sets_stale_files_aside(folder, suite):
 
 def test_bad_requests_end_with_one_message_and_change_nothing(folder, tmp_path):
     (tmp_path / "odd.txt").write_text("a\nb\nc\n")
-    (tmp_path / "far.txt").write_text("zebra\nzebras\n")
+    (tmp_path / "far.txt").write_text("*zebra\nzebras\n")
     (tmp_path / "ages.csv").write_text("definition,16,20,24\ndog,0.2,0.5,0.8\n")
     for arguments, message in [
         (("--pairs", tmp_path / "odd.txt"), "odd.txt:3: an odd number"),

@@ -42,7 +42,7 @@ def test_every_sheet_of_a_workbook_is_read(tmp_path):
         )
 
 
-@pytest.mark.filterwarnings("ignore:.*(no header|cp1252)")
+@pytest.mark.filterwarnings("ignore:.*cp1252")
 @pytest.mark.parametrize(
     ("name", "content"),
     [
@@ -56,7 +56,15 @@ def test_every_sheet_of_a_workbook_is_read(tmp_path):
 )
 def test_stars_headerless_tables_and_windows_text(tmp_path, name, content):
     (tmp_path / name).write_text(content, "cp1252")
-    assert sentences(read_suite(tmp_path / name)) == PAIRS
+    assert sentences(read_suite(tmp_path / name, "grammatical")) == PAIRS
+
+
+def test_stars_say_the_order_only_of_the_pairs_that_have_one(tmp_path):
+    (tmp_path / "a.txt").write_text("*he go\nhe goes\nwe go\n*we goes\n")
+    assert sentences(read_suite(tmp_path / "a.txt")) == [("he goes", "he go"), ("we go", "we goes")]
+    (tmp_path / "a.txt").write_text("*he go\nhe goes\nwe go\nwe goes\n")
+    with pytest.raises(InputError, match=r"a\.txt:3: nothing says"):
+        read_suite(tmp_path / "a.txt")
 
 
 def test_a_star_in_python_goes_too():
@@ -78,6 +86,8 @@ def test_a_folder_of_clams_with_several_wrong_forms(tmp_path):
         ("a.tsv", "He goes.\tHe go.\n1\tI go.\tI goes.\n", "a.tsv:2: this row is not two sentences"),
         ("a.txt", "True\ta b\nTrue\ta c\nFalse\ta d\n", "a.txt:2: this line has no partner"),
         ("a.txt", "False\ta b\nTrue\ta c\n", "a.txt:1: this line has no partner"),
+        ("a.csv", "sentence,label\na b,1\na c,1\n", "a.csv:2: this line has no partner"),
+        ("a.csv", "source_sentence,target_sentence\nhe goes,he go\n", "a.csv:1: no header row"),
         ("a.jsonl", "[" * 5000, "50 levels"),
     ],
 )

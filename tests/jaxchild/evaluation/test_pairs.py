@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from jaxchild import InputError, Vocabulary
-from jaxchild.evaluation import Suite, read_suite, score_pairs, select_pairs, sentence_scorer
+from jaxchild.evaluation import Suite, compare_scores, read_suite, score_pairs, select_pairs, sentence_scorer
 from jaxchild.evaluation.intervals import mean_of_shares
 from jaxchild.models.ngram import NGram
 
@@ -62,7 +62,7 @@ def test_an_oracle_is_always_right_through_each_reader(tmp_path, name):
             sheet.append(row)
         workbook.save(tmp_path / name)
     for path in (tmp_path / name, tmp_path):
-        selection = select_pairs(read_suite(path))
+        selection = select_pairs(read_suite(path, "ungrammatical"))
         assert [
             (" ".join(pair.grammatical), " ".join(pair.ungrammatical)) for pair in selection.pairs
         ] == PAIRS
@@ -84,6 +84,70 @@ def test_paradigms_weigh_the_same_and_an_empty_one_is_missing():
     assert (selection.pairs[-1].number, selection.unknown_words) == (2, {"zebra": 2})
     assert results.total.accuracy == results.phenomena["a-b"].accuracy == 0.5
     assert results.paradigms["c", "c-z"] == results.phenomena["c"] == (0, 0, 0, 0, None, None, None)
+
+
+def test_outcomes_are_credits_whose_difference_is_that_of_the_accuracies():
+    selection = select_pairs(
+        Suite.from_paradigms("own", {"a": [("a", "a a"), ("b b", "b"), ("c", "d"), ("e", "e e")]})
+    )
+    shorter = score_pairs(selection, lambda sentences: list(map(len, sentences)))
+    tied = score_pairs(selection, constant, "wrong")
+    assert (shorter.outcomes.tolist(), tied.outcomes.tolist()) == ([1, 0, 0.5, 1], [0] * 4)
+    assert compare_scores(shorter.outcomes, tied.outcomes).difference == shorter.total.accuracy == 0.625
+
+
+@pytest.mark.parametrize("tokenizer", [None, {"name": "whitespace"}, {"name": "speech", "language": "en"}])
+def test_a_models_scorer_takes_sentences_as_they_were_written(tokenizer):
+    model = ngram([each.split() for each in ("he is here .", "they are here .", "they do n't go .")], 2)
+    model.tokenizer = tokenizer
+    written = [
+        ("He is here.", "He are here."),
+        ("They don’t go.", "He don’t go."),
+        ("He is Bo.", "He are Bo."),
+    ]
+    suite = Suite.from_paradigms("own", {"a": written})
+    with pytest.warns(UserWarning, match="2 of the 3 pairs.*'bo'"):
+        results = score_pairs(select_pairs(suite), sentence_scorer(model))
+    assert results.total[:5] == (1, 2, 2, 0, 1.0)
+    assert results.pairs[1].grammatical == ("they", "do", "n't", "go", ".")
+    wanted = model.token_losses(model.vocabulary.encode([["he", "is", "here", "."]])).sum()
+    assert results.losses[0, 0] == sentence_scorer(model)([("He", "is", "here.")])[0] == pytest.approx(wanted)
+    assert select_pairs(suite, model.vocabulary).pairs == results.pairs
+
+
+def test_a_model_is_given_the_tokens_of_its_own_corpus():
+    model = ngram([["gon", "na", "go"]], 2)
+    model.tokenizer = {"name": "speech", "language": "en"}
+    selection = select_pairs(Suite.from_paradigms("own", {"a": [("Gonna go", "go gonna")]}))
+    assert score_pairs(selection, sentence_scorer(model)).pairs[0][3:] == (
+        ("gon", "na", "go"),
+        ("go", "gon", "na"),
+    )
+
+
+def test_a_repeated_pair_counts_once_and_one_that_tokenises_alike_not_at_all():
+    def lowered(pairs):
+        return select_pairs(Suite.from_paradigms("own", pairs), tokenize=lambda text: text.lower().split())
+
+    selection = lowered({"a": [*PAIRS * 20, ("He is", "HIM is"), ("I ran", "i ran")]})
+    assert (len(selection.pairs), selection.repeated, selection.alike) == (3, 58, 1)
+    once = score_pairs(lowered({"a": PAIRS}), oracle).total
+    assert score_pairs(selection, oracle).total == once
+    assert score_pairs(lowered(dict.fromkeys("abcde", PAIRS)), oracle).total[4] == 1
+    with pytest.raises(InputError, match="In 1, both sentences have the same tokens"):
+        lowered({"a": [("I ran", "i ran")]})
+
+
+def test_copies_of_a_paradigm_add_no_certainty():
+    pairs = [(f"a{number}", f"b{number} b") if number % 4 else (f"a{number} a", "b") for number in range(200)]
+    one, five = (
+        score_pairs(
+            select_pairs(Suite.from_paradigms("own", dict.fromkeys(names, pairs))),
+            lambda each: list(map(len, each)),
+        ).total
+        for names in ("a", "abcde")
+    )
+    assert five.high - five.low == pytest.approx(one.high - one.low, rel=0.05)
 
 
 def test_the_first_word_and_the_end_are_scored():

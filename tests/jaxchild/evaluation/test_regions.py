@@ -2,6 +2,7 @@ import csv
 import json
 import math
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -77,7 +78,9 @@ def test_our_models_score_the_words_and_not_the_end_and_their_rows_read_back(tmp
             return np.arange(ids.shape[1]) * np.ones(ids.shape) * math.log(2)
 
     suite = suite_of(tmp_path, WIDE.replace("dog,are,here .", "dog,,here ."))
-    results = score_regions(suite, Positions())
+    with pytest.warns(UserWarning, match="2 of the 2 items"):
+        results = score_regions(suite, Positions())
+    assert math.isnan(results.accuracies[0])
     assert results.surprisals[0].ravel() == pytest.approx([3, 3, 9, 3, 0, 7])
     assert results.unknown_counts.tolist() == [5, 8]
     with (tmp_path / "bits.csv").open("w", newline="") as file:
@@ -89,6 +92,68 @@ def test_our_models_score_the_words_and_not_the_end_and_their_rows_read_back(tmp
     example = {}
     exec(re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1], example)
     assert example["results"].accuracies == [0]
+
+
+def test_our_models_take_regions_as_written_and_count_only_items_that_test_something(tmp_path):
+    vocabulary = Vocabulary.from_sentences([["he", "we", "is", "are", "here", "."]], 1)
+    model = SimpleNamespace(vocabulary=vocabulary, token_losses=lambda ids: ids * math.log(2))
+    items = [
+        ("He", "are", "is"),
+        ("he", "are", "is"),
+        ("We", "is", "are"),
+        ("We", "is", "Is"),
+        ("Bo", "is", "are"),
+    ]
+    rows = "".join(
+        f"{item},{name},{subject} | {verb} | here.,(2;a) < (2;b)\n"
+        for item, (subject, *verbs) in enumerate(items, 1)
+        for name, verb in zip("ab", verbs, strict=True)
+    )
+    with pytest.warns(UserWarning, match="1 of the 5 items.*: bo"):
+        results = score_regions(suite_of(tmp_path, f"item,condition,sentence,prediction\n{rows}"), model)
+    ids = [vocabulary.id(word) for word in ("he", "are", "here", ".")]
+    assert results.surprisals[0, 0] == pytest.approx([ids[0], ids[1], ids[2] + ids[3]])
+    assert results.counted.tolist() == [True, False, True, False, False] and results.accuracies == [0.5]
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "regions"),
+    [
+        ("1 subject,2 verb,2a aux,10 end", "he,is,not,?", {"1": "he", "2": "is", "2a": "not", "10": "?"}),
+        ("1 subject,2 verb,2024 rating,3 rating,list,Notes", "he,is,4.5,2,A,odd", {"1": "he", "2": "is"}),
+        ("r1,r2,r3,r4,prediction", "gon,na,NA,-,NA", {"1": "gon", "2": "na", "3": "", "4": ""}),
+        ("r1,r2,number,sentence", "he,*are,singular,He are.", {"1": "he", "2": "are"}),
+        ("sentence,1 rating,2024 rating", "he | NA | is,3,good", {"1": "he", "2": "", "3": "is"}),
+        ("sentence,list", "he/is,1\n1,a,he/is,2", {"1": "he", "2": "is"}),
+        ("sentence", "he | is\n2,filler,we went", {"1": "he", "2": "is"}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*fillers")
+def test_the_sentence_is_its_regions_and_nothing_else(header, row, regions, tmp_path):
+    suite = suite_of(tmp_path, f"item,condition,{header}\n1,a,{row}\n")
+    assert [list(own.items()) for own in suite.sentences.values()] == [list(regions.items())]
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "said"),
+    [
+        ("subject,2 verb,3 rest", "he,is,here", "have no number: 'subject'"),
+        ("1 subject,2 verb,spillover", "he,is,here", "have no number: 'spillover'"),
+        ("1 subject,answer,2 verb", "he,is,here", "have no number: 'answer'"),
+        ("1 subject,,2 verb", "he,is,here", "have no number: 'unnamed column 4'"),
+        ("1 subject,2 verb,7 point", "he,is,3", "'7 point' is numbered as a region"),
+        ("sentence", "he*is | here", r"has a \* in it"),
+        ("sentence", "the_dog is here", "a _ may join words"),
+    ],
+)
+def test_a_column_that_may_be_part_of_the_sentence_is_refused(header, row, said, tmp_path):
+    with pytest.raises(InputError, match=said):
+        suite_of(tmp_path, f"item,condition,{header}\n1,a,{row}\n")
+
+
+def test_a_condition_may_be_called_filler_or_na(tmp_path):
+    suite = suite_of(tmp_path, "item,condition,sentence\n1,filler,who he | saw\n1,NA,that he | saw\n")
+    assert suite.conditions == ("filler", "NA")
 
 
 def test_named_regions_are_spoken_in_the_order_of_their_rows(tmp_path):

@@ -1,0 +1,188 @@
+"""Suites, word lists and pictures as labs have them, in several languages."""
+
+import json
+import unicodedata
+from types import SimpleNamespace
+
+import pytest
+from PIL import Image
+
+from data_pipelines import open_corpus, tokenizer_for
+from data_pipelines.vision.trial_images import open_trials
+from experiments.analysis_tools.request import Request
+from experiments.analysis_tools.trial_sets import spelled_trials
+from jaxchild import InputError
+from jaxchild.evaluation import (
+    Suite,
+    read_acquisition_ages,
+    read_categories,
+    read_region_suite,
+    read_suite,
+    select_pairs,
+)
+from tests.toys import ROOT
+
+CASES = ROOT / "tests/cases/suites"
+TURKISH = SimpleNamespace(tokenizer={"name": "speech", "language": "tr"}, vocabulary=())
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "last"),
+    [
+        (
+            "rublimp.csv",
+            2,
+            (
+                "Noun Phrase Agreement",
+                "np_gender",
+                "Смотри, какой большой мяч.",
+                "Смотри, какая большой мяч.",
+            ),
+        ),
+        ("climp.csv", 2, ("classifier", "classifier", "爸爸买了一只猫", "爸爸买了一张猫")),
+        (
+            "comps_base.jsonl",
+            2,
+            ("comps_base", "comps_base", "An apple is good to eat.", "A sock is good to eat."),
+        ),
+        ("groups.jsonl", 4, ("morphology", "past", "ほん を よんだ 。", "ほん を よみた 。")),
+        ("by_file", 3, ("argument_structure", "transitive_SOV", "Bebek topu attı.", "Bebek toptan attı.")),
+    ],
+)
+def test_a_file_that_gives_its_order_is_read_so_whatever_first_says(name, count, last):
+    for first in (None, "ungrammatical"):
+        pairs = read_suite(CASES / name, first).pairs
+        assert (len(pairs), pairs[-1]) == (count, last)
+
+
+def test_json_and_tables_know_the_same_columns(tmp_path):
+    rows = [{"Wrong": "a b", "Correct": "b a", "linguistic_phenomenon": "order", "UID": "one"}]
+    (tmp_path / "a.json").write_text(json.dumps(rows))
+    (tmp_path / "a.csv").write_text(",".join(rows[0]) + "\n" + ",".join(rows[0].values()))
+    (tmp_path / "a.tsv").write_text(
+        "phenomenon\tparadigm\tsentence\tlabel\norder\tone\ta b\t0\norder\tone\tb a\t1\n"
+    )
+    for name in ("a.json", "a.csv", "a.tsv"):
+        assert read_suite(tmp_path / name).pairs == (("order", "one", "b a", "a b"),)
+
+
+@pytest.mark.parametrize(
+    ("name", "one", "other"),
+    [
+        ("agreement-good_first.txt", "the kittens are sleepy .", "the kittens is sleepy ."),
+        ("one_column.csv", "the duck swims", "the ducks swims"),
+        ("../formats/pairs_no_header.tsv", "Where are your mittens?", "Where is your mittens?"),
+    ],
+)
+def test_an_unstated_order_is_refused_until_it_is_given(name, one, other):
+    with pytest.raises(InputError, match="--first grammatical") as refusal:
+        read_suite(CASES / name)
+    assert f":1: nothing says which sentence of a pair is the grammatical one. Here '{one}'" in str(
+        refusal.value
+    )
+    assert read_suite(CASES / name, first="grammatical").pairs[0][2:] == (one, other)
+    assert read_suite(CASES / name, first="ungrammatical").pairs[0][2:] == (other, one)
+    with pytest.raises(InputError, match="Did you mean 'grammatical'"):
+        read_suite(CASES / name, first="gramatical")
+
+
+def test_one_column_keeps_its_commas(tmp_path):
+    (tmp_path / "a.csv").write_text("sentence\nwell, he runs\nwell, he run\n")
+    assert read_suite(tmp_path / "a.csv", "grammatical").pairs[0][2:] == ("well, he runs", "well, he run")
+
+
+def test_published_suites_are_known_by_their_sentences(shared, tmp_path):
+    for name, pairs in (("zorro", 46_000), ("zorro-qin2024", 46_000), ("posh", 4_500)):
+        assert len(read_suite(shared / "data" / name).pairs) == pairs
+    lines = (shared / "data/zorro/irregular-verb.txt").read_text().splitlines()
+    (tmp_path / "copy.txt").write_text("\r\n".join(lines), "utf-16", newline="")
+    assert read_suite(tmp_path / "copy.txt", "grammatical").pairs[0][2:] == (lines[1], lines[0])
+    (tmp_path / "swapped.txt").write_text("\n".join(lines[place ^ 1] for place in range(len(lines))))
+    with pytest.raises(InputError, match="--first"):
+        read_suite(tmp_path / "swapped.txt")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_sentences_without_spaces_are_cut_into_the_corpuss_words():
+    corpus = open_corpus(CASES / "spaced.cha")
+    heard = {token for utterance in corpus.utterances for token in utterance.tokens}
+    tokenize = tokenizer_for(corpus.tokenizer)
+    kept = select_pairs(read_suite(CASES / "unspaced.jsonl"), heard, tokenize).pairs
+    assert [" ".join(pair.grammatical) for pair in kept] == ["小猫 在 吃饭 .", "宝宝 在 睡觉 吗 ?"]
+    assert " ".join(kept[1].ungrammatical) == "宝宝 吗 在 睡觉 ?"
+    spaced = Suite.from_paradigms("own", {"a": [("你 看 。", "看 你 。"), ("你看 小猫 。", "小猫 你看 。")]})
+    selection = select_pairs(spaced, heard, tokenize)
+    assert (len(selection.pairs), selection.unknown_words) == (1, {"你看": 1})
+
+
+def test_marks_that_the_corpus_writes_otherwise():
+    suite = Suite.from_paradigms("own", {"a": [("¿Dónde está?", "¿Dónde están?"), ("वह है।", "वह हैं।")]})
+    known = {"dónde", "está", "están", "वह", "है", "हैं", ".", "?"}
+    kept = select_pairs(suite, known, tokenizer_for({"name": "speech", "language": "xx"})).pairs
+    assert [pair.grammatical for pair in kept] == [("dónde", "está", "?"), ("वह", "है", ".")]
+
+
+@pytest.mark.parametrize(
+    ("name", "ages"),
+    [
+        ("endings", {"mignon": 21, "roux": 27, "gentil": 23, "le": 26, "auto": 19, "voiture": 19}),
+        ("wide", {"鸡": 20, "兔子": 22, "杯子": 24}),
+        ("turkish", {"inek": 19, "kedi": 20, "ip": 25}),
+    ],
+)
+def test_wordbank_entries(name, ages):
+    path = CASES / f"wordbank_{name}.csv"
+    assert read_acquisition_ages(path) == pytest.approx(ages, abs=0.1)
+    if name != "endings":
+        assert {word for words in read_categories(path).values() for word in words} == ages.keys()
+
+
+@pytest.mark.parametrize(
+    ("entry", "words"),
+    [
+        *(
+            (entry, entry.split("/")[:1])
+            for entry in ("bon/ne", "bonito/a", "blanc/che", "klein/-er", "большой/ая")
+        ),
+        *(
+            (entry, entry.split("/"))
+            for entry in ("soda/pop", "inside/in", "mon/ma", "télé/tv", "il/elle", "小狗狗/狗")
+        ),
+    ],
+)
+def test_an_ending_is_no_word(entry, words, tmp_path):
+    (tmp_path / "a.csv").write_text(f"definition,category\n{entry},toys\nzzz,animals\n", "utf-8")
+    assert read_categories(tmp_path / "a.csv")["toys"] == words
+
+
+def test_a_run_spells_a_list_as_its_corpus_is_spelt(tmp_path):
+    (tmp_path / "a.csv").write_text(
+        "word,category,animacy,16,20,24\nIşık,toys,1,.2,.5,.8\nİp!,toys,2,.2,.5,.8\nKedi,animals,3,.2,.5,.8\n",
+        "utf-8",
+    )
+    request = Request.from_files([], *[tmp_path / "a.csv"] * 3)
+    turkish = request.spelled_for(TURKISH)
+    assert turkish.categories == {"toys": ["ışık", "ip"], "animals": ["kedi"]}
+    assert list(turkish.animacy) == list(turkish.acquisition_ages) == ["ışık", "ip", "kedi"]
+    assert "işık" in request.spelled_for(SimpleNamespace(tokenizer={"name": "whitespace"})).animacy
+
+
+def test_trial_folders_from_a_mac_with_pictures_of_any_kind(tmp_path):
+    names = ["Ball/1.jpg", "Ball/2.jfif", "bär/1.ppm", "Işık/1.PNG", "löffel/photo"]
+    for name in names:
+        (path := tmp_path / unicodedata.normalize("NFD", name)).parent.mkdir(exist_ok=True)
+        Image.new("RGB", (4, 4)).save(path, "PNG")
+    for name in ("3.heic", "Thumbs.db", "notes.txt"):
+        (tmp_path / "Ball" / name).write_text("no picture")
+    with pytest.warns(UserWarning, match=r"in no trial \(1\): Ball/3.heic\."):
+        trials = open_trials(tmp_path)
+    assert sorted(unicodedata.normalize("NFC", name) for name in trials.files) == sorted(names)
+    assert {trial.word for trial in trials.trials} == {"ball", "bär", "işık", "löffel"}
+    assert {trial.word for trial in spelled_trials(trials, TURKISH)} == {"ball", "bär", "ışık", "löffel"}
+
+
+def test_pcibex_lists():
+    stars = read_region_suite(CASES / "pcibex_stars.csv")
+    assert list(stars.sentences["1", "match"].values()) == ["The dog", "is", "here."]
+    with pytest.warns(UserWarning, match="2 rows are marked as fillers"):
+        assert read_region_suite(CASES / "pcibex_fillers.csv").sentences == stars.sentences
