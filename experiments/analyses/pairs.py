@@ -12,8 +12,8 @@ from data_pipelines import public_credit
 from experiments.analysis_tools.blocks import Block, Plot, Section, Table
 from experiments.analysis_tools.cache import digest
 from experiments.analysis_tools.context import Evaluation
-from experiments.analysis_tools.contract import Analysis, Metric
-from experiments.analysis_tools.measures import ESTIMATE_COLUMNS, Measure, clustered
+from experiments.analysis_tools.contract import Analysis, Estimated, Metric
+from experiments.analysis_tools.measures import ESTIMATE_COLUMNS, Measure, clustered, fixed_answer
 from experiments.analysis_tools.pair_sets import HEADLINE_PAIRS, PairSet, suite_at_hand
 from experiments.analysis_tools.request import PAPER_SUFFIX, PUBLIC_SUITES, Request
 from experiments.analysis_tools.scoring import SentenceLosses
@@ -91,7 +91,9 @@ class MinimalPairs(Analysis):
         self._asked: list[tuple[SentenceLosses, list[PairSet]]] = []
         for name, suite in suites.items():
             sets = []
-            for as_paper in (False, True) if request.paper_protocol or suite.layout == "zorro" else (False,):
+            # The paper's tokenizer is English.
+            has_both = request.paper_protocol or (suite.layout == "zorro" and evaluation.is_english)
+            for as_paper in (False, True) if has_both else (False,):
                 with notices.attempt(f"Minimal pairs, {name}{PAPER_SUFFIX * as_paper}"):
                     sets.append(
                         PairSet.of(self.run, suite, as_paper, evaluation.heard, request.kept_pairs.get(name))
@@ -129,15 +131,14 @@ class MinimalPairs(Analysis):
         for pair_set, _, losses in self._losses(system):
             yield from (each for place, each in _measures(system, pair_set, losses) if place[0] != "paradigm")
 
-    def rows(self) -> Iterator[Rows | Metric]:
+    def rows(self) -> Iterator[Rows | Metric | Estimated]:
         for pair_set in (each for _, sets in self._asked for each in sets):
             yield from self._coverage_rows(pair_set)
         for system in self.systems:
             for pair_set, keys, losses in self._losses(system):
                 for (level, *names), measure in _measures(system, pair_set, losses):
                     place = dict(zip(_PLACE, (pair_set.name, level, *names), strict=True))
-                    estimate = measure.estimate()._asdict()
-                    yield PAIR_ESTIMATES.rows(model=system.label, **place, size=measure.size, **estimate)
+                    yield Estimated(PAIR_ESTIMATES, place | {"size": measure.size}, measure)
                 yield from _seed_rows(pair_set, keys, losses, is_own=system is self.evaluation.own)
 
     def _coverage_rows(self, pair_set: PairSet) -> Iterator[Rows]:
@@ -236,6 +237,7 @@ def _measures(
             unit="pairs",
             weights=weights,
             chance=0.5,
+            fixed_answer=fixed_answer([pairs[row][3:5] for row in distinct], credit[:, distinct]),
             headline=level == "headline",
             is_recorded=level in ("headline", "unheard"),
             **clustered((pairs[row][:2] for row in distinct), "paradigms"),

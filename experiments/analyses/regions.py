@@ -12,7 +12,7 @@ from data_pipelines import tokenizer_for
 from experiments.analysis_tools.blocks import Block, Plot, Section, Table
 from experiments.analysis_tools.cache import digest
 from experiments.analysis_tools.context import Evaluation
-from experiments.analysis_tools.contract import Analysis
+from experiments.analysis_tools.contract import Analysis, Estimated
 from experiments.analysis_tools.measures import ESTIMATE_COLUMNS, Measure
 from experiments.analysis_tools.request import Request, region_suite_json
 from experiments.analysis_tools.scoring import TokenLosses
@@ -133,7 +133,7 @@ class RegionSuites(Analysis):
         for suite, _, results in self._results(system):
             yield from (measure for *_, measure in _accuracies(system, suite, results))
 
-    def rows(self) -> Iterator[Rows]:
+    def rows(self) -> Iterator[Rows | Estimated]:
         for system in self.systems:
             for suite, keys, results in self._results(system):
                 if system is self.evaluation.own:
@@ -152,10 +152,9 @@ class RegionSuites(Analysis):
                     yield SURPRISALS.rows(**key, **columns_of(own.rows()))
                     if suite.predictions:
                         yield VERDICTS.rows(**key, **columns_of(own.verdict_rows()))
-                place = {"model": system.label, "suite": suite.name}
                 for among, number, measure in _accuracies(system, suite, results):
                     prediction = {"prediction": number, "formula": suite.predictions[number - 1].text}
-                    yield ACCURACY.rows(**place, among=among, **prediction, **measure.estimate()._asdict())
+                    yield Estimated(ACCURACY, {"suite": suite.name, "among": among, **prediction}, measure)
                 yield from _mean_rows(system, suite, results)
 
     @classmethod
@@ -242,13 +241,15 @@ def _accuracies(
         yield among, place + 1, measure
 
 
-def _mean_rows(system: System, suite: RegionSuite, results: list[RegionResults]) -> Iterator[Rows]:
+def _mean_rows(system: System, suite: RegionSuite, results: list[RegionResults]) -> Iterator[Estimated]:
     bits = np.array([each.surprisals for each in results])
     cells = product(
         _item_sets(results[0]).items(), enumerate(suite.conditions), enumerate(suite.regions.items())
     )
     for (among, chosen), (row, condition), (column, (region, name)) in cells:
         scores = bits[:, chosen, row, column]
-        measure = Measure.of(system, scores, metric="", label="", items="", unit="items", scale="bits")
+        measure = Measure.of(
+            system, scores, metric="", label="", items=digest(chosen), unit="items", scale="bits"
+        )
         cell = {"among": among, "condition": condition, "region": region, "region_name": name}
-        yield MEANS.rows(model=system.label, suite=suite.name, **cell, **measure.estimate()._asdict())
+        yield Estimated(MEANS, {"suite": suite.name, **cell}, measure)

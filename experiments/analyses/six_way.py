@@ -8,7 +8,7 @@ from data_pipelines import tokenizer_for
 from experiments.analysis_tools.blocks import Block, Section, Table
 from experiments.analysis_tools.cache import digest
 from experiments.analysis_tools.context import Evaluation
-from experiments.analysis_tools.contract import Analysis
+from experiments.analysis_tools.contract import Analysis, Estimated
 from experiments.analysis_tools.measures import ESTIMATE_COLUMNS, Measure, clustered
 from experiments.analysis_tools.request import OWN_ITEMS
 from experiments.analysis_tools.scoring import TokenLosses
@@ -39,6 +39,10 @@ class SixWayChoice(Analysis):
         super().__init__(evaluation)
         self._sets: dict[str, list[Item]] = {}
         with evaluation.notices.attempt(f"{self.title}, from the corpus's words"):
+            if not evaluation.is_english:
+                raise InputError(
+                    "Its questions are English, and the corpus is not. Give your own with --six-way."
+                )
             self._sets[OWN_ITEMS] = six_way_items(evaluation.heard)
         for name, texts in evaluation.request.six_way.items():
             with evaluation.notices.attempt(f"The six-way items '{name}'"):
@@ -103,15 +107,13 @@ class SixWayChoice(Analysis):
     def measures(self, system: System) -> Iterator[Measure]:
         return (measure for name in self._sets for measure in self._measures(system, name))
 
-    def rows(self) -> Iterator[Rows]:
+    def rows(self) -> Iterator[Rows | Estimated]:
         for name, items in self._sets.items():
             questions = [" ".join(item[_RIGHT]) for item in items]
             for system in self.systems:
                 key = {"model": system.label, "set": name}
                 for (preposed, deleted), measure in zip(TYPES, self._measures(system, name), strict=True):
-                    yield SHARES.rows(
-                        **key, preposed=preposed, deleted=deleted, **measure.estimate()._asdict()
-                    )
+                    yield Estimated(SHARES, {"set": name, "preposed": preposed, "deleted": deleted}, measure)
                 for seed, own in zip(system.seeds, self._choices(system, name), strict=True):
                     yield CHOICES.rows(
                         **key, seed=seed, question=questions, **dict(zip(NAMES, own.T, strict=True))

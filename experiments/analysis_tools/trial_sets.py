@@ -23,9 +23,11 @@ from experiments.analysis_tools.request import Request
 from jaxchild.config import Config
 from jaxchild.data.corpus import Corpus
 from jaxchild.data.utterance import Utterance
+from jaxchild.data.vocabulary import SPECIAL_WORDS
 from jaxchild.errors import InputError
 from jaxchild.evaluation.spelling import word_in
 from jaxchild.evaluation.trials import Trial, indexed, make_trials, scorable
+from jaxchild.evaluation.word_classes import is_english, is_tagged
 from jaxchild.runs.run import Run
 from jaxchild.runs.sketch import Sketch, sketch_of, stored_sketch
 
@@ -181,12 +183,19 @@ def held_out_trials(run: Run, heard: Container[str], media: Sequence[str]) -> Sc
     assert seen is not None
     has_frame = (seen != run._stored_images("mean")).any(axis=1)
     rows: dict[str, int] = {}
-    said_of, is_named = defaultdict(set), set()
+    said_of, is_named, untagged = defaultdict(set), set(), set[str]()
+    has_tags, in_english = is_tagged(utterances), is_english(run.vocabulary.words)
     for row in np.flatnonzero(has_frame).tolist():
         rows.setdefault(name := _frame_name(utterances[row], row), row)
-        is_named |= _naming_words(utterances[row])
+        if has_tags and (tags := utterances[row].tags):
+            is_named |= {
+                word for word, tag in zip(utterances[row].tokens, tags, strict=True) if tag == "noun"
+            }
+        elif in_english or not has_tags:
+            untagged.update(utterances[row].tokens)
         for word in utterances[row].tokens:
             said_of[word].add(name)
+    is_named |= _content_words(untagged, run.vocabulary.words) if untagged else set()
     words = sorted(word for word in is_named if word in heard and len(said_of[word]) >= _FEWEST_IMAGES)
     words = sorted(words, key=lambda word: -len(said_of[word]))[:_MOST_WORDS]
     trials = make_trials({word: sorted(said_of[word]) for word in words}, most_targets=_MOST_TARGETS)
@@ -212,12 +221,16 @@ def _frame_name(utterance: Utterance, row: int) -> str:
     )
 
 
-def _naming_words(utterance: Utterance) -> set[str]:
-    if utterance.tags:
-        return {word for word, tag in zip(utterance.tokens, utterance.tags, strict=True) if tag == "noun"}
+def _content_words(words: set[str], by_frequency: Sequence[str]) -> set[str]:
+    """Outside English, the commonest twentieth of the vocabulary is taken for its function words."""
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-    return {word for word in utterance.tokens if word.isalpha()} - ENGLISH_STOP_WORDS
+    commonest = (
+        () if is_english(by_frequency) else by_frequency[: len(SPECIAL_WORDS) + len(by_frequency) // 20]
+    )
+    # To Python, the vowel signs of Hindi or Thai are not letters.
+    spelt = {word for word in words if word.isalpha() or (word[0].isalpha() and not word.isascii())}
+    return spelt.difference(ENGLISH_STOP_WORDS, commonest)
 
 
 def _first_frames(run: Run, rows: Sequence[int], media: Sequence[str]) -> list[Any]:

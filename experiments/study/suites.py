@@ -12,6 +12,7 @@ from experiments.study.plan import Plan
 from jaxchild.errors import InputError
 from jaxchild.evaluation import Suite
 from jaxchild.evaluation.spelling import tokens_in
+from jaxchild.evaluation.word_classes import is_english
 from jaxchild.runs.experiment import Experiment
 
 SHARED_SUFFIX = "-shared"
@@ -33,9 +34,16 @@ def with_shared_pairs(plan: Plan, request: Request) -> Request:
     # The smallest vocabulary first, which leaves the others least to tokenise.
     experiments = sorted(readers.values(), key=lambda each: len(each.vocabulary))
     unheard = {word for each in runs for word in each.unheard_words}
-    asked = request.suites or suites_at_hand(runs[0].experiment.corpus)
+    # The suites at hand are in English.
+    in_english = all(is_english(each.vocabulary.words) for each in experiments)
+    asked = request.suites or (suites_at_hand(runs[0].experiment.corpus) if in_english else {})
     if not asked:
-        plan.notices.append("No minimal pairs are scored. `--pairs zorro` downloads Zorro, and scores it.")
+        cure = (
+            "`--pairs zorro` downloads Zorro, and scores it"
+            if in_english
+            else "Give `--pairs` in the corpus's language"
+        )
+        plan.notices.append(f"No minimal pairs are scored. {cure}.")
     suites, kept_pairs = {}, {}
     for suite in asked.values():
         covered = _covered(suite, range(len(suite.pairs)), experiments, set())

@@ -164,6 +164,8 @@ def read_animacy(path: str | os.PathLike[str], spell: Spell = lower_case) -> dic
                 f"{place}: expected a word and a plain number such as 412.5, not '{word}' and '{text}'."
             )
         rating = float(text.replace(",", "."))
+        if word in ("total", "sum") and np.isclose(rating, sum(ratings.values())):
+            continue  # a spreadsheet's last row
         if ratings.setdefault(word, rating) != rating:
             raise InputError(f"{place}: '{word}' was already rated {ratings[word]:g}. Keep one row for it.")
     if not ratings:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
 from itertools import dropwhile
 
 from jaxchild.data.table_file import TableFile, refuse
@@ -13,10 +14,13 @@ from jaxchild.evaluation.pair_tables import columns_of, read_json_pairs, read_pa
 from jaxchild.evaluation.pair_text import Pair, phenomenon_of, unmarked
 
 _CLAMS_LINE = re.compile(r'(?im)^ *"?(?:true|false)"? *[\t,;]|[\t,;] *"?(?:true|false)"? *$')
-_HEAD = 20_000
+_HEAD, _COMPARED = 20_000, 40
 _ADD_HEADER = "Add a header row with the columns 'grammatical' and 'ungrammatical'."
 _HEADER_WORD = re.compile(
     r"(?i)(?:un|in)?(?:gramm|accept|correct)\w*|sent\w*|good|bad|wrong|source|target|foil|item|\w"
+)
+_EXPORT_DETAIL = re.compile(
+    r"(?i)(?:exported|created|generated|source|date|author|version|title)\b[\w ]{0,6}: "
 )
 _ONE_HEADER = re.compile(r"(?i)sentences?|text|stimul(?:us|i)|0")
 
@@ -66,6 +70,7 @@ def _read_lines(file: TableFile, first: First | None) -> Iterator[Pair]:
 
 
 def _in_twos(name: str, lines: Sequence[tuple[int, str]]) -> list[Written]:
+    lines = list(dropwhile(lambda line: _EXPORT_DETAIL.match(line[1]), lines))
     if len(lines) % 2 and _ONE_HEADER.fullmatch(lines[0][1]):
         lines = lines[1:]
     if len(lines) % 2:
@@ -82,6 +87,7 @@ def _read_columns(file: TableFile, first: First | None) -> Iterator[Pair]:
     name, sheets = str(file.path), _headerless_rows(file)
     for title, rows in sheets.items():
         paradigm, place = (title, f"{name}[{title}]") if len(sheets) > 1 else (file.path.stem, name)
+        rows = _without_remarks(rows)
         if all(len(row.cells) == 1 for row in rows):
             written = _in_twos(place, [(row.line, row.cells[0]) for row in rows])
         else:
@@ -94,6 +100,23 @@ def _read_columns(file: TableFile, first: First | None) -> Iterator[Pair]:
                 raise InputError(f"{place}:{odd.line}: this row is not two sentences. {_ADD_HEADER}")
             written = [(f"{place}:{row.line}", row.cells[0], row.cells[1]) for row in rows]
         yield from (Pair(paradigm, paradigm, *pair) for pair in in_order(written, first))
+
+
+def _without_remarks(rows: list[Row]) -> list[Row]:
+    """Drop a last column whose cells are unlike the sentences, where the rest are pairs that are alike."""
+    width = max((len(row.cells) for row in rows), default=0)
+    if width not in (2, 3) or any(len(row.cells) < width - 1 for row in rows):
+        return rows
+    rest = [row._replace(cells=row.cells[: width - 1]) for row in rows]
+    sentences = [cell for row in rest[:_COMPARED] for cell in row.cells]
+    with_last = [(row.cells[-2], row.cells[-1]) for row in rows if len(row.cells) == width][:_COMPARED]
+    are_pairs = _likeness(list(zip(sentences[::2], sentences[1::2], strict=False))) > 0.6
+    return rest if are_pairs and _likeness(with_last) < 0.4 else rows
+
+
+def _likeness(pairs: Sequence[tuple[str, str]]) -> float:
+    """From 0 to 1: the share of their characters that the two of a pair have in common."""
+    return sum(SequenceMatcher(None, *pair).ratio() for pair in pairs) / max(len(pairs), 1)
 
 
 def _read_clams(file: TableFile) -> Iterator[Pair]:
@@ -124,12 +147,13 @@ def _verdict(row: Row) -> str:
 
 def _headerless_rows(file: TableFile) -> dict[str, list[Row]]:
     """Return each sheet's rows, without empty cells. Text is split by whichever delimiter most lines hold."""
-    lines = [line for line in file.text.split("\n") if line.strip()]
+    text = file.text
+    lines = [line.rstrip(", ") for line in text.split("\n") if line.strip()]
     delimiter = next((mark for mark in "\t;|" if 2 * sum(mark in line for line in lines) > len(lines)), ",")
     # In one column of sentences, a comma is followed by a space, and has other words on either side.
     if delimiter == "," and not any(map(_could_be_a_pair, lines)):
-        delimiter = "\x1f"
-    sheets = file.sheets or {"": list(split_rows(file.text, str(file.path), Header(delimiter, 0, 2), refuse))}
+        delimiter, text = "\x1f", re.sub(r"(?m),+ *$", "", text)
+    sheets = file.sheets or {"": list(split_rows(text, str(file.path), Header(delimiter, 0, 2), refuse))}
     return {
         title: [
             Row(row.line, [tidy_text(cell) for cell in row.cells if cell]) for row in rows if any(row.cells)

@@ -102,8 +102,11 @@ def read_region_suite(path: str | os.PathLike[str]) -> RegionSuite:
 
 
 def plain_key(label: object) -> str:
-    """The label as text. Spreadsheets save the number 2 as 2.0 or 02."""
-    return re.sub(r"^0*(\d+)(?:[.,]0+)?$", r"\1", tidy_text(str(label)))
+    """The label as text. Spreadsheets save the number 2 as 2.0, 02 or 2E+00."""
+    text = tidy_text(str(label))
+    if re.fullmatch(r"\d(?:[.,]\d+)?[eE]\+0\d", text):
+        text = str(float(text.replace(",", ".")))
+    return re.sub(r"^0*(\d+)(?:[.,]0+)?$", r"\1", text)
 
 
 def _read_syntaxgym(path: Path) -> RegionSuite:

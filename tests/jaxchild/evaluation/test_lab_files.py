@@ -86,9 +86,20 @@ def test_an_unstated_order_is_refused_until_it_is_given(name, one, other):
         read_suite(CASES / name, first="gramatical")
 
 
-def test_one_column_keeps_its_commas(tmp_path):
-    (tmp_path / "a.csv").write_text("sentence\nwell, he runs\nwell, he run\n")
-    assert read_suite(tmp_path / "a.csv", "grammatical").pairs[0][2:] == ("well, he runs", "well, he run")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sentence\nwell, he runs\nwell, he run\n",
+        "Exported: 2024-02-01\nSource: us\nwell, he runs,\nwell, he run,\n",
+        "well, he runs;odd\nwell, he run;checked\n",
+        "well, he runs\twell, he run\tchecked\n",
+    ],
+)
+def test_commas_stay_in_a_table_without_a_header_and_remarks_go(text, tmp_path):
+    (tmp_path / "a.csv").write_text(text)
+    assert read_suite(tmp_path / "a.csv", "grammatical").pairs == (
+        ("a", "a", "well, he runs", "well, he run"),
+    )
 
 
 def test_published_suites_are_known_by_their_sentences(shared, tmp_path):
