@@ -10,16 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from data_pipelines.alignment import align_relations, align_tags
+from data_pipelines.copies import remove_copies
 from data_pipelines.inheritance import inherit
 from data_pipelines.languages import corpus_language, tokenizer_language
 from data_pipelines.options import Options
-from data_pipelines.pooling import report_children, report_repeats
+from data_pipelines.pooling import report_children
 from data_pipelines.public import PUBLIC_CORPORA, PUBLIC_NAMES, public_credit, public_data
 from data_pipelines.readers.paths import read_paths
 from data_pipelines.records import DAMAGED, Log, Record
-from data_pipelines.selection import apply_budget, drop_wordless, kept, select
+from data_pipelines.selection import apply_budget, check_damage, drop_wordless, kept, select
 from data_pipelines.sentences import split_sentences
-from data_pipelines.splitting import assign_splits, report_shared_images
+from data_pipelines.splitting import GAP_SECONDS, assign_splits, report_shared_images
 from data_pipelines.summary import summarise, summary_warnings
 from data_pipelines.taggers import tag_with_model
 from jaxchild.data.corpus import SPLITS, Corpus, Utterance, collector_paused, is_corpus
@@ -59,6 +60,11 @@ def read_corpus(
         description = _describe_tokenizer(options.tokenizer or "speech", language, kept(records))
         records = _tokenise(records, description, options, log)
     drop_wordless(records)
+    check_damage(records, options, log)
+    resplit = options.asks_for_a_split or any(record.split is None for record in kept(records))
+    # A split that others made is the fixed input of their results.
+    if resplit:
+        remove_copies(records, options, log)
     apply_budget(records, options, log)
     chosen = kept(records)
     if not chosen:
@@ -68,10 +74,9 @@ def read_corpus(
             f"{place}: no utterance is left ({counts}). {(log.damage or ['Check the options.'])[0]}"
         )
 
-    resplit = options.asks_for_a_split or any(record.split is None for record in chosen)
-    if resplit:
-        assign_splits(chosen, options)
-    if problem := too_small([record.split for record in chosen]):
+    split = assign_splits(chosen, options) if resplit else inherited.split
+    chosen = kept(chosen)
+    if problem := too_small([record.split for record in chosen], split["split"]):
         if for_training:
             raise InputError(f"{place}: {problem}")
         log.cautions.append(f"This corpus cannot be trained on: {problem}")
@@ -86,7 +91,6 @@ def read_corpus(
     if any(record.word_relations for record in chosen):
         align_relations(chosen, tokenizer_for(description))
     children = report_children(chosen, log)
-    report_repeats(chosen, log)
     report_shared_images(chosen, log)
     public = [name for name in names if name in PUBLIC_CORPORA and Path(name) not in paths]
     # Two children from one source must not share a name, and so a run's folder.
@@ -103,7 +107,8 @@ def read_corpus(
             "formats": dict(formats),
             "credits": [*map(public_credit, public), *inherited.credits],
             "options": {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(options).items()},
-            "split": _split_name(chosen, options) if resplit else "as in the input",
+            **split,
+            "media": {r.session: r.media for r in chosen if r.media},
             "summary": summarise(records, children, log),
         },
     )
@@ -128,11 +133,6 @@ def _folders(paths: Sequence[Path], records: Sequence[Record]) -> list[str]:
     tables = map(Path, sorted({record.file for record in records if record.images}))
     folders = (path if path.is_dir() else path.parent for path in (*paths, *tables))
     return list(dict.fromkeys(os.fsencode(folder.resolve()).decode(errors="replace") for folder in folders))
-
-
-def _split_name(records: Sequence[Record], options: Options) -> str:
-    name = options.split or "random"
-    return "random, by image" if name == "random" and any(record.images for record in records) else name
 
 
 def _name(path: Path) -> str:
@@ -177,13 +177,16 @@ def _tag(
     return ", ".join(sorted({record.tag_source for record in records if record.tags is not None})) or None
 
 
-def too_small(splits: Sequence[str | None]) -> str | None:
-    if empty := [name for name in SPLITS if name not in splits]:
-        return (
-            f"too small to split: {len(splits):,} utterances leave {' and '.join(empty)} empty. "
-            "A 90/5/5 split needs 20 or more; add transcripts or speakers."
+def too_small(splits: Sequence[str | None], method: str | None) -> str | None:
+    if not (empty := [name for name in SPLITS if name not in splits]):
+        return None
+    cure = "A 90/5/5 split needs 20 or more; add transcripts or speakers."
+    if method == "stretches" and len(splits) >= 20:
+        cure = (
+            f"Held-out speech must lie {GAP_SECONDS} s from training and share no image with it. "
+            "Add recordings, or run `jaxchild prepare` with --split random, which keeps no such gap."
         )
-    return None
+    return f"too small to split: {len(splits):,} utterances leave {' and '.join(empty)} empty. {cure}"
 
 
 def _utterance(record: Record) -> Utterance:

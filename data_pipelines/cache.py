@@ -17,11 +17,11 @@ from data_pipelines.records import Log
 from jaxchild.data.corpus import Corpus, load_corpus
 from jaxchild.data.corpus_folder import HEADER
 from jaxchild.errors import InputError
-from jaxchild.files import json_checksum
+from jaxchild.files import json_checksum, make_private_folder
 from jaxchild.machine import cache_folder
 
 _MOST_ENTRIES = 20
-_LIBRARIES = ("spacy", "numpy", "beautifulsoup4", "charset-normalizer", "openpyxl", "conllu", "praatio")
+_LIBRARIES = ("spacy", "numpy", "chardet", "openpyxl", "conllu", "praatio")
 # Readers also look at these, where they lie beside a file.
 _COMPANIONS = (HEADER, *FLICKR_LISTS.values())
 
@@ -42,7 +42,7 @@ def cached_corpus(name: str, path: Path, prepare: Callable[[], Corpus]) -> Corpu
     # A cache that is full, read-only or in use must not stop the work.
     with suppress(InputError, OSError):
         if _content_key(name, path) == key:  # or a file changed while it was read
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_private_folder(folder)
             _make_room(folder, source)
             corpus.save(entry)
     return corpus

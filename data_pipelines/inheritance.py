@@ -1,12 +1,12 @@
 """What a corpus takes over from input that is already tokens."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from data_pipelines.options import Options
-from data_pipelines.records import Log, Record
+from data_pipelines.records import Log, Record, stored_facts
 from jaxchild.data.corpus import SPLITS, is_corpus, lines_checksum, read_corpus_header
 from jaxchild.data.corpus_folder import LINES
 from jaxchild.errors import InputError
@@ -19,6 +19,7 @@ class Inheritance:
     tagger: str = ""
     credits: tuple[str, ...] = ()
     folders: tuple[str, ...] = ()
+    split: Mapping[str, str] = field(default_factory=lambda: {"split": "as in the input"})
 
 
 def inherit(
@@ -52,17 +53,28 @@ def inherit(
         )
     if options.tokenizer not in (None, tokenizers[0].get("name")):
         raise InputError("A prepared corpus is never tokenised again. Prepare its transcripts instead.")
+    earlier = [header.get("provenance", {}) for header in headers]
+    for fact in (fact for each in earlier for fact in stored_facts(each.get("summary", {}))):
+        log.fact(fact)
+    media = {session: path for each in earlier for session, path in each.get("media", {}).items()}
+    for record in records:
+        record.media = media.get(record.session, "")
+    splits = {each.get("split", "as in the input") for each in earlier}
     return Inheritance(
         tokenizers[0],
+        split={"split": splits.pop() if len(splits) == 1 else "as in the input"},
         synthetic=any(header.get("synthetic") for header in headers),
         tagger=", ".join(sorted({header["tagger"] for header in headers if header.get("tagger")})),
-        credits=tuple(line for header in headers for line in header.get("provenance", {}).get("credits", ())),
-        folders=tuple(name for header in headers for name in header.get("provenance", {}).get("folders", ())),
+        credits=tuple(line for each in earlier for line in each.get("credits", ())),
+        folders=tuple(name for each in earlier for name in each.get("folders", ())),
     )
 
 
 def _checked_header(folder: Path, log: Log) -> dict[str, Any]:
     header = read_corpus_header(folder)
     if header.get("lines_checksum") not in (None, lines_checksum((folder / LINES).read_bytes())):
-        log.caution(f"{folder / LINES} was edited or damaged after it was prepared. It is read as it is now.")
+        log.caution(
+            f"{folder / LINES} was edited or damaged after it was prepared. It is read as it is now.",
+            "The corpus was edited after it was prepared.",
+        )
     return header

@@ -27,8 +27,9 @@ def corpus_language(records: Sequence[Record], chosen: str | None, log: Log) -> 
         return _TWO_LETTERS.get(chosen.lower(), chosen.lower())
     declared = Counter(record.language for record in records if record.language)
     if not declared and not _could_be_english(records):
-        log.cautions.append(
-            "The text does not look like English. Name its --language for a better tokenizer."
+        log.caution(
+            "The text does not look like English. Name its --language for a better tokenizer.",
+            "The language was not stated, so the text was tokenised by rules for any language.",
         )
         return ANY_LANGUAGE
     if not declared:
@@ -36,7 +37,8 @@ def corpus_language(records: Sequence[Record], chosen: str | None, log: Log) -> 
         return "en"
     ranked = [code for code, _ in declared.most_common()]
     if len(ranked) > 1:
-        log.cautions.append(f"The files are in {some_of(ranked)}. All are tokenised as {ranked[0]}.")
+        mixed = f"The files are in {some_of(ranked)}. All are tokenised as {ranked[0]}."
+        log.caution(mixed, mixed)
     return _TWO_LETTERS.get(ranked[0], ranked[0] if ranked[0] in _TWO_LETTERS.values() else ANY_LANGUAGE)
 
 

@@ -35,7 +35,7 @@ def open_corpus(source: str | os.PathLike[str]) -> Corpus:
     path = Path(name).expanduser()
     if (path / HEADER).is_file() or unpacked(path) != path:
         corpus = load_unpacked(path, load_corpus)
-        if problem := too_small([utterance.split for utterance in corpus.utterances]):
+        if problem := too_small([each.split for each in corpus.utterances], corpus.provenance.get("split")):
             raise InputError(f"{name}: {problem}")
         messages = corpus.provenance.get("summary", {}).get("cautions", ())
     else:

@@ -19,6 +19,8 @@ class Options:
     format: str | None = None
     encoding: str | None = None
     strict: bool = False
+    max_lost: float = 10.0
+    keep_similar: bool = False
     columns: Mapping[str, str] = field(default_factory=dict)
     age_unit: str | None = None
     time_unit: str | None = None
@@ -47,7 +49,7 @@ class Options:
         _check_choice("age unit", self.age_unit, MONTHS_PER)
         _check_choice("time unit", self.time_unit, SECONDS_PER)
         _check_choice("tokenizer", self.tokenizer, ("speech", "spacy", "whitespace"))
-        _check_choice("split", self.split, ("random", "session", "age"))
+        _check_choice("split", self.split, ("random", "stretches", "session", "age"))
         _check_choice("tagger", self.tagger, ("corpus", "stanza", "spacy", "none"))
         for role in self.columns:
             _check_choice("kind of column", role, COLUMN_ROLES)
@@ -59,6 +61,8 @@ class Options:
                 raise InputError(f"Unknown encoding '{self.encoding}'. Try utf-8 or cp1252.") from None
         if len(self.split_percent) != 3 or sum(self.split_percent) != 100 or min(self.split_percent) < 1:
             raise InputError("--split-percent takes three whole numbers that add up to 100, such as 90,5,5.")
+        if not 0 <= self.max_lost <= 100:
+            raise InputError(f"--max-lost is a percentage from 0 to 100, not {self.max_lost:g}.")
         if self.max_tokens is not None and self.max_tokens < 1:
             raise InputError(f"--max-tokens must be at least 1, not {self.max_tokens}.")
         if not 0 <= self.seed < 2**32:
@@ -67,6 +71,13 @@ class Options:
             raise InputError(f"--min-age ({self.min_age:g} months) is above --max-age ({self.max_age:g}).")
         if self.tagger_model is not None and self.tagger not in ("stanza", "spacy"):
             raise InputError("--tagger-model needs --tagger stanza or --tagger spacy.")
+
+
+def too_much_lost(options: Options) -> str:
+    return (
+        f"which loses more than {options.max_lost:g}% of the input. Mend or remove them, or accept the loss "
+        "with `jaxchild prepare --max-lost PERCENT`."
+    )
 
 
 def _check_choice(kind: str, value: str | None, known: Collection[str]) -> None:

@@ -13,6 +13,7 @@ from jaxchild.commands import run_command
 from jaxchild.data.corpus import load_corpus
 from jaxchild.data.features import load_features
 from jaxchild.errors import InputError
+from jaxchild.files import keep_private, make_private_folder
 
 
 def package(
@@ -29,11 +30,13 @@ def package(
     from data_pipelines.vision.tfds_builder import CorpusBuilder
 
     print(f"Packaging {len(prepared.utterances):,} utterances.", flush=True)
+    make_private_folder(out / NAME)
     try:
         with redirect_stdout(io.StringIO()):  # TFDS says "Downloading", though nothing is
             CorpusBuilder(prepared, features, out.resolve()).download_and_prepare()
     except load_tensorflow().errors.OpError as error:  # its own kind of OSError
         raise InputError(f"{out} cannot be written: {error.message}. Check the disk's room.") from None
+    keep_private(out / NAME, *(out / NAME).rglob("*"))
     print(f'Saved in {out / NAME}. Read it with tfds.load("{NAME}", data_dir="{out}"), or as --data {out}')
 
 

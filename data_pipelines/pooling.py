@@ -1,4 +1,4 @@
-"""Cautions that a corpus mixes the input of several children, or holds the same utterances twice."""
+"""Cautions that a corpus mixes the input of several children."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ def report_children(records: Sequence[Record], log: Log) -> list[str]:
             facts[name].add(known if name == child else ())
     children = sorted(facts)
     if len(children) > 1:
-        log.cautions.append(
+        log.caution(
             f"The input of {len(children)} children is pooled: {some_of(children, 12)}. "
             "For one child, prepare it with --child NAME."
         )
@@ -26,14 +26,16 @@ def report_children(records: Sequence[Record], log: Log) -> list[str]:
             name for name in children if len({known[place] for known in facts[name] if known} - {""}) > 1
         ]
         if mixed:
-            log.cautions.append(
+            log.caution(
                 f"Several children may be pooled as {some_of(mixed)}: the transcripts differ in the child's "
-                f"{fact}. Check that they are about one child."
+                f"{fact}. Check that they are about one child.",
+                f"Transcripts under one name differ in the child's {fact}, so children may be pooled.",
             )
     if mixed := _born_apart(records):
         log.caution(
             f"Several children may be pooled as {some_of(mixed)}: the transcripts' dates, less the ages, "
-            "give different dates of birth. Check that they are about one child."
+            "give different dates of birth. Check that they are about one child.",
+            "Transcripts under one child's name imply different dates of birth, so children may be pooled.",
         )
     return children
 
@@ -53,19 +55,3 @@ def _born_apart(records: Sequence[Record]) -> list[str]:
         if 10 * apart > len(spans):
             pooled.append(child)
     return pooled
-
-
-def report_repeats(records: Sequence[Record], log: Log) -> None:
-    """Overlapping exports, and the files of UD English-CHILDES, hold some utterances twice."""
-    first: dict[tuple[str, str], Record] = {}
-    repeats = [
-        record
-        for record in records
-        if record.identifier and first.setdefault((record.identifier, record.text), record) is not record
-    ]
-    if repeats:
-        again, original = repeats[0], first[repeats[0].identifier, repeats[0].text]
-        log.cautions.append(
-            f"{len(repeats):,} utterances repeat an earlier one's id and text, so test utterances may "
-            f"also be in training. First: {again.file}:{again.line}, from {original.file}:{original.line}."
-        )

@@ -23,6 +23,12 @@ def prepare(
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the corpus.")],
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the corpus in that folder.")] = False,
     strict: Annotated[bool, Option("--strict", help="Stop at the first damage.")] = False,
+    max_lost: Annotated[
+        float, Option(metavar="PERCENT", help="Stop if more of the files or utterances cannot be read.")
+    ] = Options.max_lost,
+    keep_similar: Annotated[
+        bool, Option("--keep-similar", help="Transcripts that are nearly the same are different recordings.")
+    ] = False,
     speakers: Annotated[
         list[str] | None,
         Option(metavar="A,B", help="Roles or codes; 'parents' (the default); 'all' for all but the child."),
@@ -33,7 +39,10 @@ def prepare(
     min_age: Annotated[str | None, Option(help="The youngest age: months, or years;months.days.")] = None,
     max_age: Annotated[str | None, Option(help="The oldest age.")] = None,
     max_tokens: Annotated[int | None, Option(help="Keep a random sample of at most so many tokens.")] = None,
-    split: Annotated[str | None, Option(help="random (the default), session or age.")] = None,
+    split: Annotated[
+        str | None,
+        Option(help="random, stretches, session or age. Default: stretches with times, else random."),
+    ] = None,
     split_percent: Annotated[str, Option(help="Shares of training, validation and test.")] = "90,5,5",
     seed: Annotated[int, Option(help="The seed of the split and the sample.")] = 0,
     tagger: Annotated[str, Option(help="corpus (the input's own tags), stanza, spacy or none.")] = "corpus",
@@ -66,6 +75,8 @@ def prepare(
         format=format,
         encoding=encoding,
         strict=strict,
+        max_lost=max_lost,
+        keep_similar=keep_similar,
         columns=dict(map(_column, column or ())),
         age_unit=age_unit,
         time_unit=time_unit,

@@ -1,16 +1,21 @@
 """Public data sets by name: from JAXCHILD_DATA, from the cache, or from their pinned addresses."""
 
+import atexit
 import hashlib
 import json
 import logging
 import os
+import shutil
+import tempfile
 import warnings
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
 from data_pipelines.records import some_of
 from jaxchild.errors import InputError, unknown_name
+from jaxchild.files import make_private_folder
 from jaxchild.machine import cache_folder
 
 
@@ -84,12 +89,27 @@ def public_data(name: str, *, download: bool = True) -> Path | None:
                 stacklevel=2,
             )
         return own
-    cache = cache_folder() / name
-    if needed := _differing(cache, checksums):
-        if not download:
-            return None
-        _download(name, data_set, {file: checksums[file] for file in needed}, cache)
-    return cache
+    if not _differing(cache_folder() / name, checksums):
+        return cache_folder() / name
+    if not download:
+        return None
+    folder = writable_folder(cache_folder() / name)
+    if needed := _differing(folder, checksums):
+        _download(name, data_set, {file: checksums[file] for file in needed}, folder)
+    return folder
+
+
+@cache
+def writable_folder(folder: Path) -> Path:
+    """Return this folder of the cache or, if it cannot be written, one that lasts as long as the process."""
+    try:
+        make_private_folder(folder)
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(b"\0")
+    except OSError:
+        folder = Path(tempfile.mkdtemp(prefix="jaxchild-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 def _data_set(name: str) -> _DataSet:

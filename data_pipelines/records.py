@@ -1,13 +1,14 @@
 """The record that every reader yields, and the log of what was wrong or assumed."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jaxchild.data.tokenizer import UNKNOWN as UNKNOWN
 from jaxchild.errors import InputError
 
 DAMAGED = "damaged"
+FILE_LEFT_OUT = "The file is left out."
 
 
 class SourceTag(NamedTuple):
@@ -39,6 +40,8 @@ class Record:
     start: float | None = None
     end: float | None = None
     images: tuple[str, ...] | None = None  # the files that show what was in view
+    media: str = ""  # the path of the recording that the transcript links
+    checksum: bytes = b""  # of the file's bytes
     identifier: str = ""  # unique in its database, where the format has one
     born: tuple[float, float] | None = None  # the earliest and latest month that the date and the age allow
     language: str = ""
@@ -67,12 +70,16 @@ class StrictError(InputError):
 
 @dataclass
 class Log:
-    """Damage is wrong input; a caution needs the user's attention; a note says what was assumed."""
+    """Damage is wrong input; a caution needs the user's attention; a note says how the input was read.
+
+    A fact is a sentence for the report's summary and methods, on what was lost or assumed. It names no file.
+    """
 
     strict: bool = False
     damage: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    facts: list[str] = field(default_factory=list)
 
     def damaged(self, file: str, line: int | None, problem: str, outcome: str) -> None:
         self.report(f"{file}{f':{line}' if line else ''}: {problem}", outcome)
@@ -86,15 +93,30 @@ class Log:
         if text not in self.notes:
             self.notes.append(text)
 
-    def caution(self, text: str) -> None:
+    def caution(self, text: str, fact: str = "") -> None:
         if text not in self.cautions:
             self.cautions.append(text)
+        self.fact(fact)
+
+    def fact(self, sentence: str) -> None:
+        if sentence and sentence not in self.facts:
+            self.facts.append(sentence)
 
     def check_times(self, record: Record) -> None:
         if record.start is not None and record.end is not None and record.end < record.start:
             problem = f"the time runs backwards, from {record.start:g} s to {record.end:g} s."
             self.damaged(record.file, record.line, problem, "The text is kept without a time.")
             record.start = record.end = None
+
+
+def stored_facts(summary: Mapping[str, Any]) -> list[str]:
+    """What a stored summary says was lost or assumed. Release 0.2 kept only its messages."""
+    lost = [message for message in summary.get("damage", ()) if message.endswith(FILE_LEFT_OUT)]
+    return list(summary.get("facts", [*lost, *summary.get("cautions", ())]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def some_of(names: Collection[str], most: int = 8) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from itertools import compress
 
-from data_pipelines.options import Options
-from data_pipelines.records import UNKNOWN, Log, Record, some_of
+from data_pipelines.options import Options, too_much_lost
+from data_pipelines.records import DAMAGED, UNKNOWN, Log, Record, counted, some_of
 from data_pipelines.roles import PARENTS, TARGET_CHILD, UNNAMED_ADULT, VAGUE_ROLES
 from data_pipelines.word_classes import is_word
 from jaxchild.data.subsets import checked_names, heard_by, name_key, within_ages, within_budget
@@ -12,6 +12,8 @@ from jaxchild.errors import InputError
 
 NO_LABEL = "unlabelled"
 OTHER_SPEAKER = "speaker not selected"
+# So few damaged utterances are only reported, however short the transcript.
+_FEW_LINES = 5
 
 
 def kept(records: Sequence[Record]) -> list[Record]:
@@ -36,6 +38,19 @@ def drop_wordless(records: Sequence[Record]) -> None:
         # What others tokenised and split is the fixed input of published results, and stays whole.
         if not tokens or (record.split is None and not any(map(is_word, tokens))):
             record.dropped = "only unintelligible speech" if UNKNOWN in tokens else "no words"
+
+
+def check_damage(records: Sequence[Record], options: Options, log: Log) -> None:
+    """Record how many of the wanted utterances were too damaged to read, and refuse to lose too many."""
+    if not (lost := [record for record in records if record.dropped == DAMAGED]):
+        return
+    total = len(lost) + len(kept(records))
+    fact = f"{len(lost):,} of {counted(total, 'utterance')} could not be read"
+    if len(lost) > max(_FEW_LINES, total * options.max_lost / 100):
+        place = f"{lost[0].file}:{lost[0].line or ''}"
+        first = next((message for message in log.damage if message.startswith(place)), place)
+        raise InputError(f"{fact}, {too_much_lost(options)} The first is {first}")
+    log.fact(f"{fact}, and the corpus lacks them.")
 
 
 def apply_budget(records: Sequence[Record], options: Options, log: Log) -> None:
@@ -63,9 +78,11 @@ def _usual_speakers(records: Sequence[Record], log: Log) -> Callable[[Record], b
         roles = ("", UNNAMED_ADULT)
         possible = sorted({record.speaker or NO_LABEL for record in labelled if record.role in roles})
         if possible:
-            log.cautions.append(
+            log.caution(
                 "The input does not say who is a parent, so these speakers are kept: "
-                f"{some_of(possible)}. Choose with --speakers."
+                f"{some_of(possible)}. Choose with --speakers.",
+                f"The transcripts do not say who is a parent, so the speech of {some_of(possible)} was kept. "
+                "It may include the child's own.",
             )
         elif not any(record.keep_by_default for record in records):
             present = sorted({f"{record.speaker} ({record.role})" for record in labelled})
@@ -73,9 +90,10 @@ def _usual_speakers(records: Sequence[Record], log: Log) -> Callable[[Record], b
                 f"No speaker is a mother or a father. Choose --speakers from: {some_of(present, 20)}."
             )
     elif unsure := sorted({record.speaker or NO_LABEL for record in labelled if not record.role}):
-        log.cautions.append(
+        log.caution(
             f"These speakers have no known role and are left out: {some_of(unsure)}. "
-            "Add one with --speakers parents,NAME."
+            "Add one with --speakers parents,NAME.",
+            f"Speakers of unknown role were left out: {some_of(unsure)}.",
         )
     if roles == PARENTS:
         _report_lost_sessions(labelled, log)
@@ -90,7 +108,8 @@ def _report_lost_sessions(records: Sequence[Record], log: Log) -> None:
         speakers, sessions = sorted({r.speaker for r in lost}), sorted({r.session for r in lost})
         log.caution(
             f"These sessions do not say who is a parent, and are left out: {some_of(sessions)}. "
-            f"Their speakers are {some_of(speakers)}. Add one with --speakers parents,{speakers[0]}."
+            f"Their speakers are {some_of(speakers)}. Add one with --speakers parents,{speakers[0]}.",
+            f"{counted(len(sessions), 'session')} did not say who is a parent, and the corpus lacks them.",
         )
 
 

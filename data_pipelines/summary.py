@@ -4,14 +4,29 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from data_pipelines.records import Log, Record, some_of
+from data_pipelines.records import FILE_LEFT_OUT, Log, Record, counted, some_of, stored_facts
 from data_pipelines.selection import kept
+from data_pipelines.splitting import GAP_SECONDS, NEAR_HELD_OUT, STRETCH_SECONDS
 from jaxchild.data.corpus import SPLITS, SYNTHETIC_NOTICE, Corpus
+from jaxchild.data.encoding import has_targets
+from jaxchild.data.subsets import children_of
 from jaxchild.data.vocabulary import MAX_LENGTH, MIN_COUNT, Vocabulary
 
 _MOST_STORED = 10_000
 _MOST_SHOWN = 20
 _SAMPLES = 3
+# Captions have no speakers, and the authors chose the parents' speech.
+_ALREADY_SELECTED = {"authors", "flickr8k", "coco"}
+_SPLIT_TEXTS = {
+    "random": "Utterances were assigned to training, validation and test at random.",
+    "random, by image": "Images, each with all its captions, were assigned to the splits at random.",
+    "stretches": "Validation and test were stretches of the recordings, drawn at random and up to "
+    f"{STRETCH_SECONDS // 60} minutes long. No held-out utterance or frame lies within {GAP_SECONDS} s of "
+    "one in training.",
+    "session": "Validation and test were whole sessions, drawn at random.",
+    "age": "Validation and test were the oldest ages, with test the oldest.",
+    "as in the input": "The splits were those of the input.",
+}
 
 
 def summarise(records: Sequence[Record], children: list[str], log: Log) -> dict[str, Any]:
@@ -38,7 +53,46 @@ def summarise(records: Sequence[Record], children: list[str], log: Log) -> dict[
         "damage": log.damage if len(log.damage) <= _MOST_STORED else _worst_first(log.damage)[:_MOST_STORED],
         "cautions": log.cautions,
         "notes": log.notes[:_MOST_STORED],
+        "facts": log.facts,
     }
+
+
+def corpus_caveats(corpus: Corpus) -> list[str]:
+    """Return sentences on what was lost or assumed in making a corpus, for a report's summary and methods."""
+    caveats, utterances = stored_facts(corpus.provenance.get("summary", {})), corpus.utterances
+    # A study may have taken part of the corpus, so these are counted in what is there.
+    if len(children := children_of(each.child for each in utterances)) > 1 and not corpus.synthetic:
+        caveats.append(f"The input of {len(children)} children was pooled: {some_of(children, 12)}.")
+    unnamed = sum(not each.speaker and not each.images for each in utterances)
+    if unnamed and set(corpus.provenance.get("formats", ())) - _ALREADY_SELECTED and not corpus.synthetic:
+        caveats.append(
+            f"The transcripts name no speaker for {unnamed:,} of {counted(len(utterances), 'utterance')}, "
+            "so these include the child's own speech wherever it was transcribed."
+        )
+    if has_targets(corpus):
+        trained = set(corpus.sentences("train"))
+        if seen := sum(tokens in trained for tokens in corpus.sentences("test")):
+            caveats.append(f"Test inputs that are also in training were left out of exact match ({seen:,}).")
+    return caveats
+
+
+def split_text(corpus: Corpus) -> str:
+    """Return what a report's methods say of the splits, or "" if nothing is known of them."""
+    if (method := corpus.provenance.get("split")) not in _SPLIT_TEXTS:
+        return ""
+    sentences = [_SPLIT_TEXTS[method]]
+    if near := corpus.provenance.get("summary", {}).get("dropped", {}).get(NEAR_HELD_OUT):
+        sentences.append(f"Training left out the {counted(near, 'utterance')} {NEAR_HELD_OUT}.")
+    trained = {(each.child, each.session) for each in corpus.split("train")}
+    shared = [u for u in corpus.utterances if u.split != "train" and (u.child, u.session) in trained]
+    if any(each.start is not None or not each.images for each in shared):
+        sentences.append(
+            "Sessions are shared between training and the held-out splits, so the scores are for new "
+            "utterances of familiar conversations."
+        )
+    if method != "stretches" and not near and any(each.start is not None for each in shared):
+        sentences.append("A held-out frame may lie seconds from a training frame.")
+    return " ".join(sentences)
 
 
 def summary_warnings(corpus: Corpus) -> list[str]:
@@ -50,7 +104,7 @@ def summary_warnings(corpus: Corpus) -> list[str]:
 
 
 def _worst_first(damage: list[str]) -> list[str]:
-    return sorted(damage, key=lambda message: not message.endswith("file is left out."))
+    return sorted(damage, key=lambda message: not message.endswith(FILE_LEFT_OUT))
 
 
 def _samples(records: list[Record]) -> list[dict[str, str]]:
@@ -99,6 +153,7 @@ def summary_text(corpus: Corpus) -> str:
         ("Notes", summary.get("notes")),
         (f"Damage ({summary.get('damage_count', 0):,})", summary.get("damage")),
         ("Cautions", summary.get("cautions")),
+        ("Reports will say", corpus_caveats(corpus)),
     ):
         if lines:
             more = ["... and more, listed in corpus.json"] if len(lines) > _MOST_SHOWN else []

@@ -8,6 +8,7 @@ from data_pipelines.options import MONTHS_PER, SECONDS_PER
 from data_pipelines.readers.ages import chat_age
 from data_pipelines.records import LineError, Log
 from jaxchild.data.tables import Table
+from jaxchild.errors import InputError
 
 _NUMBER = re.compile(r"\+?(?:\d{1,15}(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d{1,2})?")
 # Thousands that cannot be decimals: 1,200.5 and 1.200,5 and 1 200 and 1,200,500.
@@ -18,6 +19,8 @@ _GROUPED = re.compile(
 _CLOCK = re.compile(r"(?i)(?:(\d{1,3}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d+)?)(?:\s*([ap])\.?m\.?)?")
 _WITH_MILLISECONDS = re.compile(r"(\d+:\d\d:\d\d):(\d{3})")  # as Datavyu writes a time
 _LONGEST_USUAL_SECONDS = 100
+# Between these, the oldest age could be a baby's in days or a pupil's in months.
+_SURELY_MONTHS, _SURELY_DAYS = 96, 240
 _TIME_UNITS = {
     "ms": ("ms", "msec", "milliseconds"),
     "min": ("min", "minutes"),
@@ -98,9 +101,10 @@ def read_times(
     together = [cell for column in cells for cell in column]
     shifted = unit is None and minutes_became_hours(together)
     if shifted:
-        log.cautions.append(
+        log.caution(
             f"{table.file}: every time ends in :00, as when a spreadsheet rewrites 2:30 as 2:30:00. They are "
-            "read as minutes and seconds. If they are hours and minutes, pass --time-unit s."
+            "read as minutes and seconds. If they are hours and minutes, pass --time-unit s.",
+            "Times such as 2:30:00 were taken for minutes and seconds that a spreadsheet had rewritten.",
         )
     number = number_parser(table, together, "a time")
 
@@ -138,10 +142,14 @@ def _are_milliseconds(table: Table, cells: list[list[str]], number: Callable[[st
     if not is_whole or not look_like_milliseconds(list(zip(starts, ends, strict=True))):
         return False
     is_whisper = set(table.header) - {"", "speaker"} == {"start", "end", "text"}
-    (log.note if is_whisper else log.caution)(
+    text = (
         f"{table.file}: its times are read as milliseconds, since utterances would last minutes otherwise. "
         "If they are seconds, pass --time-unit s."
     )
+    if is_whisper:
+        log.note(text)
+    else:
+        log.caution(text, "Times without a unit were taken for milliseconds.")
     return True
 
 
@@ -149,9 +157,12 @@ def read_ages(table: Table, column: str | None, unit: str | None, log: Log) -> l
     """Return a column in months."""
     cells = table.values(column)
     unit = unit or _unit_in(column or "", {name: (name, name[:-1]) for name in MONTHS_PER})
+    if unit is None and column == "target_child_age":
+        unit = _childes_db_unit(table, log)
     if unit is None and any(map(is_number, cells)):
-        log.cautions.append(
-            f"{table.file}: '{column}' has no unit, so its ages are left out. Pass --age-unit."
+        log.caution(
+            f"{table.file}: '{column}' has no unit, so its ages are left out. Pass --age-unit.",
+            "Ages without a unit were left unknown.",
         )
         cells = ["" if is_number(cell) else cell for cell in cells]
     number = number_parser(table, cells, "an age")
@@ -161,6 +172,19 @@ def read_ages(table: Table, column: str | None, unit: str | None, log: Log) -> l
         return number(cell) * MONTHS_PER[unit or "months"] if months is None else months
 
     return read_column(table, cells, parse, log)
+
+
+def _childes_db_unit(table: Table, log: Log) -> str:
+    """Older exports count days and newer ones months, under the same header."""
+    ages = read_ages(table, "target_child_age", "months", Log())
+    oldest = max((age for age in ages if age is not None), default=0)
+    if _SURELY_MONTHS < oldest <= _SURELY_DAYS:
+        raise InputError(
+            f"{table.file}: ages up to {oldest:g} could be days or months. Pass --age-unit days or months."
+        )
+    unit = "days" if oldest > _SURELY_DAYS else "months"
+    log.note(f"childes-db's ages are read as {unit} (--age-unit).")
+    return unit
 
 
 def _unit_in(column: str, spellings: Mapping[str, tuple[str, ...]]) -> str | None:

@@ -50,7 +50,12 @@ def read_chat(file: SourceFile, text: str, options: Options, log: Log) -> Iterat
         headers = read_headers(tiers[first:last], file.name, path, options, log)
         if is_bare and number:
             headers.child_facts = (path.parent.parent.name, "", "")
-        yield from _read_transcript(tiers[first:last], headers, file.name, session, is_bare, log)
+        media = file.linked(
+            next((t.text.split(",")[0] for t in tiers[first:last] if t.label == "@media"), "")
+        )
+        for record in _read_transcript(tiers[first:last], headers, file.name, session, is_bare, log):
+            record.media = media
+            yield record
 
 
 def _tiers(text: str, name: str, is_bare: bool) -> tuple[list[Tier], list[int]]:

@@ -13,9 +13,6 @@ from data_pipelines.word_classes import is_ud_style, tag_of_mor
 from jaxchild.data.tables import Table
 from jaxchild.errors import InputError
 
-# Between these, the oldest age could be a baby's in days or a pupil's in months.
-_SURELY_MONTHS, _SURELY_DAYS = 96, 240
-
 
 def is_childes_db(table: Table) -> bool:
     # In a linguist's own table, the gloss is a translation beside the speech.
@@ -27,15 +24,16 @@ def read_childes_db(file: SourceFile, table: Table, options: Options, log: Log) 
     if "token_order" in table.header:
         raise InputError(f"{table.file}: each row is a word. Export utterances, with get_utterances().")
     if "type" not in table.header:
-        log.cautions.append(
-            f"{table.file} has no 'type' column, so its utterances have no final punctuation."
+        log.caution(
+            f"{table.file} has no 'type' column, so its utterances have no final punctuation.",
+            "The export gives no final punctuation.",
         )
     names = "speaker_code speaker_role transcript_id type language part_of_speech media_unit num_tokens"
     codes, roles, sessions, types, languages, tags, units, lengths = map(table.values, names.split())
     identifiers = table.values("id")
     studies = table.values(table.column("corpus_name", "corpus_id"))
     children, sexes = _children(table), table.values("target_child_sex")
-    ages = read_ages(table, "target_child_age", options.age_unit or _age_unit(table, log), log)
+    ages = read_ages(table, "target_child_age", options.age_unit, log)
     starts, ends = (
         read_column(table, cells, number_parser(table, cells, "a time"), log)
         for cells in map(table.values, ("media_start", "media_end"))
@@ -46,7 +44,8 @@ def read_childes_db(file: SourceFile, table: Table, options: Options, log: Log) 
     }
     for i, (row, gloss) in enumerate(zip(table.rows, table.texts("gloss"), strict=True)):
         # R writes an empty gloss as NA.
-        words = [] if lengths[i] == "0" else [split_compound(word) for word in gloss.split()]
+        is_empty = lengths[i] == "0" or (gloss == "NA" and not lengths[i])
+        words = [] if is_empty else [split_compound(word) for word in gloss.split()]
         word_tags = _tags_by_word(words, tags[i].split(), sessions[i] in ud_style)
         if words and types[i] and words[-1][-1] not in TERMINATORS:
             words.append(_terminator(types[i].lower()))
@@ -58,7 +57,8 @@ def read_childes_db(file: SourceFile, table: Table, options: Options, log: Log) 
             role=declared_role(roles[i]) or role_of_label(codes[i]), child=children[i],
             child_facts=(studies[i], sexes[i], ""), age_months=ages[i], start=start, end=end,
             language=languages[i][:3].lower(), segmented=True, word_tags=word_tags, tag_source="childes-db",
-            identifier=identifiers[i], dropped=DAMAGED if row.broken else None,
+            identifier=identifiers[i] and f"{sessions[i] or file.session} {identifiers[i]}",
+            dropped=DAMAGED if row.broken else None,
         )  # fmt: skip
         log.check_times(record)
         yield record
@@ -80,16 +80,3 @@ def _children(table: Table) -> list[str]:
     pairs = list(zip(table.values("target_child_name"), table.values("target_child_id"), strict=True))
     namesakes = Counter(name for name, _ in set(pairs))
     return [f"{name}-{number}" if name and namesakes[name] > 1 else name or number for name, number in pairs]
-
-
-def _age_unit(table: Table, log: Log) -> str:
-    """Older exports count days and newer ones months, under the same header."""
-    ages = read_ages(table, "target_child_age", "months", Log())
-    oldest = max((age for age in ages if age is not None), default=0)
-    if _SURELY_MONTHS < oldest <= _SURELY_DAYS:
-        raise InputError(
-            f"{table.file}: ages up to {oldest:g} could be days or months. Pass --age-unit days or months."
-        )
-    unit = "days" if oldest > _SURELY_DAYS else "months"
-    log.note(f"childes-db's ages are read as {unit} (--age-unit).")
-    return unit

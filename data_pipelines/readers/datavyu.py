@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise, zip_longest
 
 from data_pipelines.options import COLUMN_ROLES, Options
 from data_pipelines.readers.columns import choose_columns, datavyu_groups
@@ -16,12 +17,15 @@ from jaxchild.errors import InputError
 
 _SPEECH_CODES = ("content", "utt", "words", *TRANSCRIPT_COLUMNS["text"])
 _ROLES = {"c": TARGET_CHILD, "b": TARGET_CHILD}
+_TIME = re.compile(r"\d[\d:., ]*")
 # What Datavyu shows for a code that was left empty.
 _PLACEHOLDER = re.compile(r"<(?!unk>)\w+>")
 
 
 def read_datavyu(file: SourceFile, table: Table, options: Options, log: Log) -> Iterator[Record]:
     group, speech = _speech_column(table, options)
+    if any("frame" in key for key in table.header[:2] if not key.endswith(("_ordinal", "_onset"))):
+        table = _aligned(table, group)
     speakers = (key for key in table.header if re.fullmatch(rf"{group}_(?:source|speaker|who)(?:_\w+)?", key))
     found = {
         "text": speech,
@@ -51,6 +55,46 @@ def read_datavyu(file: SourceFile, table: Table, options: Options, log: Log) -> 
     for record in records:
         record.role = record.role or _ROLES.get(record.speaker.lower(), "")
     yield from records
+
+
+def _aligned(table: Table, speech: str) -> Table:
+    """Put the speech under its header. An export by frame leaves a column without cells out of its rows."""
+    places = {g: table.header.index(f"{g}_onset") - 1 for g in datavyu_groups(table.header)}
+    end = max(place for place, key in enumerate(table.header) if key) + 1
+    edges = [*places.values(), end]
+    cells = [
+        set(each) - {""} for each in zip_longest(*(r.cells for r in table.rows if not r.broken), fillvalue="")
+    ]
+    filled = max((place + 1 for place, own in enumerate(cells) if own), default=0)
+
+    def starts_a_column(place: int) -> bool:
+        numbers = cells[place : place + 3]
+        return len(numbers) == 3 and all(own and all(map(_TIME.fullmatch, own)) for own in numbers)
+
+    # Every way to lay the columns side by side, some left out: where the next starts, and where speech did.
+    layouts: set[tuple[int, int | None]] = {(edges[0], None)}
+    for name, (first, last) in zip(places, pairwise(edges), strict=True):
+        width = last - first
+        layouts |= {
+            (place + width, place if name == speech else found)
+            for place, found in layouts
+            if starts_a_column(place) or not any(cells[place : place + width])
+        }
+    longest = len(cells) - (len(table.header) - end)  # rows end in a comma if the header does
+    starts = {found for place, found in layouts if filled <= place <= max(longest, filled)}
+    starts = {found if found is not None and starts_a_column(found) else None for found in starts}
+    if len(starts) != 1:
+        raise InputError(
+            f"{table.file}: Datavyu's export by frame has left a column without cells out of its rows, and "
+            f"it is not clear which cells are those of '{speech}'. Use File > Export File, which is by cell."
+        )
+    if (start := starts.pop()) is None:
+        return replace(table, rows=[])
+    if start == places[speech]:
+        return table
+    first, last = places[speech], edges[edges.index(places[speech]) + 1]
+    rows = [row._replace(cells=[""] * first + row.cells[start : start + last - first]) for row in table.rows]
+    return replace(table, rows=rows)
 
 
 def _without_placeholder(cell: str) -> str:

@@ -7,23 +7,23 @@ on a file that does not name its schema.
 import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
+from urllib.parse import unquote
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from data_pipelines.options import Options
 from data_pipelines.readers.cells import is_number
 from data_pipelines.readers.labels import is_person
-from data_pipelines.readers.sources import SourceFile
+from data_pipelines.readers.sources import VIDEO_SUFFIXES, SourceFile
 from data_pipelines.readers.tiers import Annotation, choose_tiers, tier_records
 from data_pipelines.records import Log, Record
 from jaxchild.errors import InputError
 
-_VIDEO_SUFFIX = re.compile(r"(?i)\.(?:avi|mp4|m4v|mov|mkv|mpe?g|webm|mts|wmv)$")
-
 
 def read_elan(file: SourceFile, text: str, options: Options, log: Log) -> Iterator[Record]:
     document = _parse(text, file.name)
-    spans = _spans(document, file, log)
+    media = _recording(document, file)
+    spans = _spans(document, _time_origin(media, file, log), file, log)
     annotations = [
         Annotation(
             tier.attrib["TIER_ID"], tier.get("PARTICIPANT", "").strip(), int(entry.attrib["line"]),
@@ -32,7 +32,11 @@ def read_elan(file: SourceFile, text: str, options: Options, log: Log) -> Iterat
         for tier in _speech_tiers(document, file.name, options, log)
         for entry in tier.findall("ANNOTATION/*")
     ]  # fmt: skip
-    yield from tier_records(file, annotations, options, log)
+    address = "" if media is None else media.get("RELATIVE_MEDIA_URL") or media.get("MEDIA_URL", "")
+    linked = file.linked(unquote(address.removeprefix("file:")))
+    for record in tier_records(file, annotations, options, log):
+        record.media = linked
+        yield record
 
 
 def _parse(text: str, name: str) -> Element:
@@ -69,15 +73,19 @@ def _speech_tiers(document: Element, name: str, options: Options, log: Log) -> l
     return [tiers[label] for label in choose_tiers(tiers, candidates, named, name, options, log)]
 
 
-def _time_origin(document: Element, file: SourceFile, log: Log) -> float:
-    """Return where in the video, or else in the first linked file, ELAN's clock starts, in milliseconds."""
+def _recording(document: Element, file: SourceFile) -> Element | None:
+    """Return the link to the video, or else to the first file."""
 
     def preference(media: Element) -> tuple[bool, bool]:
         address = media.get("MEDIA_URL", "")
-        is_video = media.get("MIME_TYPE", "").startswith("video") or bool(_VIDEO_SUFFIX.search(address))
+        is_video = media.get("MIME_TYPE", "").startswith("video") or address.lower().endswith(VIDEO_SUFFIXES)
         return is_video, is_video and PurePosixPath(address).stem == file.path.stem
 
-    media = max(document.iter("MEDIA_DESCRIPTOR"), key=preference, default=None)
+    return max(document.iter("MEDIA_DESCRIPTOR"), key=preference, default=None)
+
+
+def _time_origin(media: Element | None, file: SourceFile, log: Log) -> float:
+    """Return where in the recording ELAN's clock starts, in milliseconds."""
     origin = None if media is None else _milliseconds(media, "TIME_ORIGIN", file, log)
     if origin:
         log.note(
@@ -96,10 +104,9 @@ def _milliseconds(element: Element, attribute: str, file: SourceFile, log: Log) 
 
 
 def _spans(
-    document: Element, file: SourceFile, log: Log
+    document: Element, origin: float, file: SourceFile, log: Log
 ) -> dict[str | None, tuple[float | None, float | None]]:
     """Return each annotation's start and end in seconds. A dependent annotation has its parent's."""
-    origin = _time_origin(document, file, log)
     times = {
         slot.get("TIME_SLOT_ID"): round((origin + value) / 1000, 4)
         for slot in document.iter("TIME_SLOT")

@@ -79,6 +79,7 @@ _SUFFIXES = {
     ".cha": "chat", ".chat": "chat", ".conllu": "conllu", ".eaf": "elan", ".srt": "subtitles",
     ".vtt": "subtitles", ".textgrid": "textgrid", ".csv": "table", ".tsv": "table",
 }  # fmt: skip
+_SALT = re.compile(r"(?m)\A\s*\$ ?[^\W\d][^\n]*\n\s*(?:[-+=]|\w[ \t])|^\+ ?(?:CA|DOB|DOE):")
 _COCO_KEYS = ('"images"', '"annotations"', '"image_id"', '"caption"')
 _TWO_JSON_LINES = re.compile(r'\s*\{ *".*\} *\n\s*\S')
 _OTHER_DOCUMENT = re.compile(
@@ -118,7 +119,10 @@ def _workbook_tables(content: bytes, name: str, options: Options, log: Log) -> l
     if not tables:
         raise _no_header(name, next((", ".join(rows[0].cells) for rows in sheets.values()), ""), options)
     for title in others:
-        log.caution(f"{name}: sheet '{title}' has no column of speech, and is not read.")
+        log.caution(
+            f"{name}: sheet '{title}' has no column of speech, and is not read.",
+            "Sheets without a column of speech were not read.",
+        )
     return tables
 
 
@@ -153,6 +157,12 @@ def _detect(file: SourceFile, text: str, *, has_header: bool) -> str:
     for kind, signature in _SIGNATURES.items():
         if signature.search(head):
             return kind
+    if file.suffix == ".slt" or _SALT.search(head):
+        # "try/ed" and "run/ing" do not show how the word is spelt.
+        raise InputError(
+            f"{file.name}: SALT transcripts are not read, as they spell words by their morphemes. "
+            "Convert it to CHAT, or save the speech as a table with the columns speaker and text."
+        )
     if not has_header and is_elan_export(head):
         return "elan-export"
     lines = [line.strip() for line in head.split("\n") if line.strip()]

@@ -68,7 +68,8 @@ def split_labels(
     if doubtful:
         log.caution(
             f"{file}: lines start with {some_of([repr(name) for name in doubtful])}, which may name "
-            "speakers and are not read so. If they do, start every line with its speaker and a colon."
+            "speakers and are not read so. If they do, start every line with its speaker and a colon.",
+            "Some lines start with what may be a speaker's name, which was read as speech.",
         )
     return [
         (prefix.name, prefix.rest) if prefix and (prefix.form, prefix.name) in labels else ("", line)
@@ -155,7 +156,8 @@ def carry_speakers(
         log.note("A line without a speaker's label is taken to go on from the speaker above.")
     elif carried:
         log.caution(
-            f"{records[0].file}: where no speaker is named, the one above is taken to go on. Check that."
+            f"{records[0].file}: where no speaker is named, the one above is taken to go on. Check that.",
+            "Where a line names no speaker, the speaker above was taken to go on.",
         )
 
 

@@ -13,6 +13,7 @@ from data_pipelines.readers.sources import SourceFile
 from data_pipelines.records import Log, Record
 from data_pipelines.roles import role_of_label
 from jaxchild.data.text import numbered_lines
+from jaxchild.errors import InputError
 
 _CLOCK = r"\d{1,3}:[0-5]\d(?::[0-5]\d)?(?:[.,]\d+)?"
 _TIME = rf"{_CLOCK}|\d{{1,9}}(?:[.,]\d+)?"
@@ -49,8 +50,12 @@ def read_plain_text(file: SourceFile, text: str, options: Options, log: Log) -> 
             records.append(Record(file.name, number, line.strip(), session=session))
     timed = list(_with_times(records, options, log))
     spoken = [speech for _, speech in timed]
-    if 5 * sum(re.search(rf"{_CLOCK}|^[\[(]?\d+\.\d", line) is not None for line in spoken) > len(spoken):
-        log.caution(f"{file.name}: many lines hold times, which are read as speech. Save it as a table.")
+    timely = [r for r, line in timed if re.search(rf"{_CLOCK}|^[\[(]?\d+\.\d", line)]
+    if len(timely) > max(len(spoken) / 5, 2) and options.format is None:
+        raise InputError(
+            f"{file.name}:{timely[0].line}: many lines hold times, which would be read as speech. Put each "
+            "line's time first, or save it as a table. If they were spoken, pass --format text."
+        )
     records, heading = [], None
     for (record, _), (label, speech) in zip(timed, split_labels(spoken, file.name, log), strict=True):
         record.speaker, record.role = label, role_of_label(label)
@@ -80,7 +85,8 @@ def _with_times(records: list[Record], options: Options, log: Log) -> Iterator[t
     ):
         log.caution(
             f"{records[0].file}: {others:,} lines before the first time or after the last are taken for the "
-            "recogniser's messages, and left out."
+            "recogniser's messages, and left out.",
+            "Lines before a recogniser's first time or after its last were left out.",
         )
         records, stamps = records[timed[0] : timed[-1] + 1], stamps[timed[0] : timed[-1] + 1]
     unit = options.time_unit or ("ms" if found and all(stamp.is_whole for stamp in found) else "s")

@@ -1,6 +1,7 @@
 """Paths, folders and zip archives to files of text, within limits."""
 
 import os
+import posixpath
 import re
 import zipfile
 import zlib
@@ -22,13 +23,22 @@ MAX_ZIP_BYTES = 2 * 2**30
 
 # A folder is read for its first kind only, so that notes.txt beside the transcripts is never speech.
 _KINDS = (
-    (".cha", ".chat", ".conllu", ".eaf", ".textgrid", ".vtt", ".srt", ".json"),
+    (".cha", ".chat", ".conllu", ".eaf", ".textgrid", ".vtt", ".srt", ".json", ".slt"),
     (".zip",),
     (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson"),
     (".txt", ".train"),
 )
 _SUFFIXES = tuple(suffix for kind in _KINDS for suffix in kind)
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff")
+_DOCUMENT_SUFFIXES = (".doc", ".docx", ".odt", ".rtf", ".xls", ".ods", ".opf", ".trs")
+IMAGE_SUFFIXES = (
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".avif",
+    ".heic", ".heif",
+)  # fmt: skip
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".m2ts", ".wmv")
+_RECORDING_SUFFIXES = (
+    *VIDEO_SUFFIXES, ".3gp", ".flv", ".ogv", ".ts", ".wav", ".mp3", ".m4a", ".aac", ".flac", ".ogg", ".opus",
+    ".wma", ".aif", ".aiff", ".amr", ".caf",
+)  # fmt: skip
 _CAPTIONS = re.compile(r"(?i)flickr_?8k\.token\.txt|captions_(?:train|val)\d{4}\.json")
 _TIMED_JSON = re.compile(rb'"(?:start|timestamps?)"\s*:')
 _NOT_SPEECH = re.compile(r"(?i)(?:0?readme|licen[cs]e|citation|0metadata|0types)\b")
@@ -46,6 +56,13 @@ class SourceFile:
     @property
     def suffix(self) -> str:
         return self.path.suffix.lower()
+
+    def linked(self, address: str) -> str:
+        """Return the path of a recording that this file links, without its suffix. "" stays so."""
+        if not address.strip():
+            return ""
+        path = PurePosixPath(posixpath.normpath(self.path.parent / address.strip().replace("\\", "/")))
+        return str(path.with_suffix("") if path.suffix.lower() in _RECORDING_SUFFIXES else path)
 
     def read(self) -> bytes:
         check_size(self.size, self.name)
@@ -74,8 +91,20 @@ def find_files(paths: Sequence[Path], archives: ExitStack, log: Log) -> list[Sou
     return list(found.values())
 
 
+def refuse_recording(files: Iterable[SourceFile]) -> None:
+    if file := next((file for file in files if file.suffix in _RECORDING_SUFFIXES), None):
+        raise InputError(
+            f"{file.name} is a recording, and needs a speech recogniser, such as Whisper, to become a "
+            "transcript. docs/formats.md has a recipe, under 'From a recording'."
+        )
+
+
 def decode_transcript(content: bytes, name: str, encoding: str | None, log: Log) -> str:
-    return decode(content, name, encoding, log.report, cure="Save it as UTF-8, or name its --encoding.")
+    def report(problem: str, outcome: str) -> None:
+        log.report(problem, outcome)
+        log.fact(f"Some files were not in Unicode, and their encoding was guessed. {outcome}")
+
+    return decode(content, name, encoding, report, cure="Save it as UTF-8, or name its --encoding.")
 
 
 def line_blocks(text: str, name: str) -> Iterator[list[tuple[int, str]]]:
@@ -131,7 +160,10 @@ def _unzip(file: SourceFile, archives: ExitStack, log: Log) -> list[SourceFile]:
     for member in archive.infolist():
         inner = PurePosixPath(member.filename.replace("\\", "/").lstrip("/"))
         if inner.suffix.lower() == ".zip":
-            log.cautions.append(f"{file.name}/{inner} is a zip inside a zip, and is not read. Unpack it.")
+            log.caution(
+                f"{file.name}/{inner} is a zip inside a zip, and is not read. Unpack it.",
+                "An archive inside an archive was not read.",
+            )
         elif not member.is_dir() and not any(map(_is_litter, inner.parts)):
             path, load = file.path.with_suffix("") / inner, partial(archive.read, member)
             name = f"{file.name}/{inner}"
@@ -147,6 +179,7 @@ def _choose(files: Iterable[SourceFile], place: str, log: Log) -> list[SourceFil
         _report_skipped([file for file in known if file.suffix != ".txt"], captions, place, log)
         return sorted(captions, key=lambda file: file.path.parts)
     if not known:
+        refuse_recording(files)
         raise InputError(
             f"{place} holds no transcripts ({', '.join(_SUFFIXES)}). Check the path, or name the files."
         )
@@ -156,7 +189,8 @@ def _choose(files: Iterable[SourceFile], place: str, log: Log) -> list[SourceFil
     for file in known:
         if file.suffix in kind:  # visit.cha and visit.eaf are one session
             chosen.setdefault(file.path.with_suffix(""), file)
-    _report_skipped(known, chosen.values(), place, log)
+    documents = [f for f in files if f.suffix in _DOCUMENT_SUFFIXES and not _NOT_SPEECH.match(f.path.name)]
+    _report_skipped([*known, *documents], list(chosen.values()), place, log)
     return sorted(chosen.values(), key=lambda file: file.path.parts)
 
 
@@ -177,10 +211,12 @@ def _may_be_speech(file: SourceFile) -> bool:
     return b'"text"' in content and _TIMED_JSON.search(content) is not None
 
 
-def _report_skipped(known: Iterable[SourceFile], chosen: Iterable[SourceFile], place: str, log: Log) -> None:
+def _report_skipped(known: list[SourceFile], chosen: list[SourceFile], place: str, log: Log) -> None:
     if skipped := sorted({file.name for file in known} - {file.name for file in chosen}):
-        log.cautions.append(
-            f"{place} holds several kinds of file. Not read: {some_of(skipped)}. Name a file to read it."
+        others = {file.path.stem for file in known} - {file.path.stem for file in chosen}
+        log.caution(
+            f"{place} holds several kinds of file. Not read: {some_of(skipped)}. Name a file to read it.",
+            f"Files of other kinds beside the transcripts were not read ({len(others):,})." if others else "",
         )
 
 

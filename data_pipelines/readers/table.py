@@ -22,9 +22,10 @@ def read_table(file: SourceFile, table: Table, options: Options, log: Log) -> It
     columns = choose_columns(table, options)
     log.note("Columns: " + ", ".join(f"{kind}={name}" for kind, name in columns.items() if name) + ".")
     if columns["start"] == "time" and options.time_unit is None and any(map(is_number, table.values("time"))):
-        log.cautions.append(
+        log.caution(
             f"{table.file}: the numbers in 'time' may be seconds or minutes.seconds, so they are left out. "
-            "Pass --time-unit s, or --format saycam."
+            "Pass --time-unit s, or --format saycam.",
+            "Times without a unit were left unknown.",
         )
         columns["start"] = None
     # ChildProject counts milliseconds, and keeps the notation of the files that it converted.
@@ -69,6 +70,13 @@ def row_records(
 ) -> list[Record]:
     """Return a record for each row, with all but its times. `in_chat` says if it has CHAT's notation."""
     texts, children = table.texts(columns["text"]), table.values(columns["child"])
+    # R and ChildProject write NA where nothing was transcribed. A transcriber would write the word as "na".
+    missing = texts.count("NA")
+    if missing and (
+        "segment_onset" in table.header or (missing > 1 and any(map(str.islower, "".join(texts))))
+    ):
+        log.note(f"{table.file}: NA in place of speech is read as a blank.")
+        texts = ["" if text == "NA" else text for text in texts]
     sessions = sessions or table.values(columns["session"])
     # A file's name is taken as it is written, whatever its spaces and accents.
     images = zip(table.texts(columns["image"]), table.values(columns["image"]), strict=True)

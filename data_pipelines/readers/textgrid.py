@@ -25,10 +25,13 @@ def read_textgrid(file: SourceFile, text: str, options: Options, log: Log) -> It
     candidates = [tier["name"] for tier in intervals]
     by_utterance = [name for name in candidates if not _BY_WORD.search(name)]
     chosen = choose_tiers(names, candidates, by_utterance, file.name, options, log)
-    if by_word := next(filter(_BY_WORD.search, chosen), None):
-        log.caution(
-            f"{file.name}: each interval of '{by_word}' becomes an utterance, though it may be one word."
-        )
+    if not options.tiers and (by_word := next(filter(_BY_WORD.search, chosen), None)):
+        labels = [entry[2] for tier in intervals if tier["name"] == by_word for entry in tier["entries"]]
+        if not any(" " in label.strip() for label in labels):
+            raise InputError(
+                f"{file.name}: each interval of '{by_word}' is one word, and would become an utterance. "
+                f"Add a tier of utterances, or pass --tier '{by_word}' if they are."
+            )
     annotations, position, line = [], 0, 1
     for tier in intervals:
         for start, end, label in tier["entries"]:

@@ -39,7 +39,10 @@ def choose_tiers(
     if options.tiers:
         chosen = [label for label in tiers if label in options.tiers]
         if absent := [label for label in options.tiers if label not in tiers]:
-            log.caution(f"{file} has no tier {some_of(absent)}. Its tiers: {some_of(tiers, 30)}.")
+            log.caution(
+                f"{file} has no tier {some_of(absent)}. Its tiers: {some_of(tiers, 30)}.",
+                f"Some files lack the tier {some_of(absent)}.",
+            )
     else:
         chosen = [label for label in candidates if not _NOT_SPEECH.search(label)]
         chosen = [label for label in chosen if label in named] or chosen

@@ -4,19 +4,18 @@ import math
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from unicodedata import normalize
 
-from data_pipelines.readers.sources import IMAGE_SUFFIXES
+from data_pipelines.readers.sources import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from data_pipelines.records import some_of
 from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.errors import InputError
 
 FRAMES_PER_SECOND, MOST_FRAMES = 5, 32
-_VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".m2ts", ".wmv")
 _SUBTITLE_LANGUAGE = re.compile(r"\.[a-z]{2,3}(?:-[A-Za-z]+)?$")
 
 
@@ -58,7 +57,7 @@ def plan_clips(corpus: Corpus, places: Sequence[Path]) -> dict[Clip, list[int]]:
     # The authors' splits name extracted frames, and a user may have only the videos.
     has_images = any(media.images(name) for utterance in corpus.utterances for name in utterance.images or ())
     recordings = recording_names(corpus)
-    videos = _Videos(media, only_one=len(set(recordings)) == 1)
+    videos = _Videos(media, corpus.provenance.get("media", {}), only_one=len(set(recordings)) == 1)
     plan: dict[Clip, list[int]] = defaultdict(list)
     for number, utterance in enumerate(corpus.utterances):
         if utterance.images and (has_images or utterance.start is None):
@@ -87,8 +86,8 @@ class _Media:
         return sorted(direct) or self._ending_in(name, IMAGE_SUFFIXES)
 
     def videos(self, name: str) -> list[Path]:
-        endings = (f"{name}{suffix}" for suffix in _VIDEO_SUFFIXES)
-        return [path for ending in endings for path in self._ending_in(ending, _VIDEO_SUFFIXES)]
+        endings = (f"{name}{suffix}" for suffix in VIDEO_SUFFIXES)
+        return [path for ending in endings for path in self._ending_in(ending, VIDEO_SUFFIXES)]
 
     def _ending_in(self, ending: str, suffixes: Sequence[str]) -> list[Path]:
         parts = PurePosixPath(_key(ending)).parts
@@ -134,10 +133,10 @@ def _not_one(kind: str, name: str, paths: Sequence[Path]) -> Problem:
 
 
 class _Videos:
-    """A session's video has the session's name, unless there is one of each."""
+    """A session's video has the session's name, or is the one that its transcript links, or the only one."""
 
-    def __init__(self, media: _Media, *, only_one: bool) -> None:
-        self._media, self._only_one = media, only_one
+    def __init__(self, media: _Media, links: Mapping[str, str], *, only_one: bool) -> None:
+        self._media, self._links, self._only_one = media, links, only_one
         self._found: dict[str, list[Path]] = {}
 
     def clip(self, utterance: Utterance, name: str) -> Clip:
@@ -147,11 +146,25 @@ class _Videos:
         if name not in self._found:
             self._found[name] = self._find(name)
         if len(paths := self._found[name]) != 1:
-            return Clip(name, problems=(_not_one("video", name, paths),))
+            linked = PurePosixPath(self._links.get(name, name)).name
+            sought = name if name.endswith(linked) else f"{name}' or '{linked}"
+            return Clip(name, problems=(_not_one("video", sought, paths),))
         return Clip(f"{name}@{utterance.start:.3f}", (paths[0],), frame_times(utterance.start, utterance.end))
 
     def _find(self, name: str) -> list[Path]:
         places = self._media.places
         if self._only_one and len(places) == 1 and places[0].is_file():
             return places
-        return self._media.videos(name) or self._media.videos(_SUBTITLE_LANGUAGE.sub("", name))
+        named = self._media.videos(name) or self._media.videos(_SUBTITLE_LANGUAGE.sub("", name))
+        if len(named) == 1 or name not in self._links:
+            return named
+        # The files may have moved since, so the link loses folders until it leads somewhere. Cameras reuse
+        # their names, so it must not lose those that tell it from another link.
+        link = self._links[name]
+        others, parts = set(self._links.values()) - {link}, link.strip("/").split("/")
+        for ending in ("/".join(parts[first:]) for first in range(len(parts))):
+            if any(other.endswith(f"/{ending}") for other in others):
+                break
+            if found := self._media.videos(ending):
+                return found
+        return named

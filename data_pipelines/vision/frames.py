@@ -41,6 +41,8 @@ def read_still(path: Path) -> Image.Image | Problem:
             image = ImageOps.exif_transpose(stored)
         if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        if image.has_transparency_data:  # on white, as a viewer shows it
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         return image.convert("RGB")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         return Problem("image damaged", f"{path} cannot be read ({type(error).__name__}).")

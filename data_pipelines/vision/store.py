@@ -22,7 +22,7 @@ from jaxchild.data.features import (
     store_fingerprint,
 )
 from jaxchild.errors import InputError
-from jaxchild.files import replacing, write_versioned_json
+from jaxchild.files import keep_private, make_private_folder, replacing, write_versioned_json
 
 _CHECKPOINT = "checkpoint.npz"
 _FLOAT16 = np.dtype("<f2")
@@ -63,8 +63,9 @@ class StoreWriter:
         self.resumed = self._resume(overwrite)
         if not self.resumed:
             shutil.rmtree(self._folder, ignore_errors=True)
-            self._folder.mkdir(parents=True)
+            make_private_folder(self._folder)
             self._vectors.touch()
+            keep_private(self._vectors)
         self._start = self._flush()
 
     def _resume(self, overwrite: bool) -> dict[str, np.ndarray]:

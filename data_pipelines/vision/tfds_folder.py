@@ -13,6 +13,7 @@ import numpy as np
 from filelock import FileLock
 
 from data_pipelines.offline_tensorflow import load_tensorflow, load_tfds
+from data_pipelines.public import writable_folder
 from data_pipelines.vision.store import StoreWriter
 from jaxchild.data.corpus import Corpus, Utterance, is_corpus
 from jaxchild.data.corpus_folder import HEADER, LINES
@@ -44,9 +45,8 @@ def unpacked(path: Path) -> Path:
         return path
     described = _description(folder)
     key = hashlib.sha256(json.dumps(described).encode()).hexdigest()[:24]
-    copy = cache_folder() / "tfds" / key
+    copy = writable_folder(cache_folder() / "tfds") / key
     if not copy.exists():
-        copy.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(copy.parent.with_suffix(".lock")):
             if not copy.exists():  # another process may have been quicker
                 print(f"Unpacking {folder} into {copy}", file=sys.stderr)

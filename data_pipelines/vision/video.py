@@ -1,6 +1,7 @@
 """The frames that a player would show at given times."""
 
 import math
+import struct
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import dropwhile
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import av
-from PIL import Image
+from PIL import Image, ImageOps
 
 from data_pipelines.vision.clips import Problem
 
@@ -132,4 +133,9 @@ class _Player:
         image = frame.to_image()
         if (aspect := self._stream.sample_aspect_ratio or 1) != 1:  # camcorders' pixels are not square
             image = image.resize((round(image.width * aspect), image.height))
-        return image.rotate(frame.rotation, expand=True)
+        if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+            return image
+        a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
+        if a * d < b * c:  # a mirror, as front cameras set, and then a turn
+            image, a, b = ImageOps.mirror(image), -a, -b
+        return image.rotate(-round(math.degrees(math.atan2(b, a))), expand=True)

@@ -4,8 +4,8 @@ import gc
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from operator import attrgetter
@@ -16,7 +16,7 @@ from jaxchild.data.corpus_folder import HEADER, LINES, corpus_destination
 from jaxchild.data.corpus_folder import is_corpus as is_corpus
 from jaxchild.data.utterance import SPLITS, Utterance
 from jaxchild.data.utterance import WORD_CLASSES as WORD_CLASSES
-from jaxchild.errors import DamagedFile, unknown_name
+from jaxchild.errors import DamagedFile, InputError, unknown_name
 from jaxchild.files import read_versioned_json, write_text, write_versioned_json
 
 FORMAT = 2
@@ -64,11 +64,7 @@ class Corpus:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the tokens, their order and their split: everything that a model sees."""
-        digest = hashlib.sha256()
-        for utterance in self.utterances:
-            answer = () if utterance.target is None else ("\x1d", *utterance.target)
-            digest.update("\x1f".join((utterance.split, *utterance.tokens, *answer, "\x1e")).encode())
-        return digest.hexdigest()
+        return fingerprint_of((each.split, each.tokens, each.target) for each in self.utterances)
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the corpus, all or nothing.
@@ -99,6 +95,28 @@ class Corpus:
             "tagger": self.tagger,
             "provenance": dict(self.provenance),
         }
+
+
+def fingerprint_of(examples: Iterable[tuple[str, tuple[str, ...], tuple[str, ...] | None]]) -> str:
+    """Hash each utterance's split, tokens and target."""
+    digest = hashlib.sha256()
+    for split, tokens, target in examples:
+        answer = () if target is None else ("\x1d", *target)
+        digest.update("\x1f".join((split, *tokens, *answer, "\x1e")).encode())
+    return digest.hexdigest()
+
+
+def as_stored(corpus: Corpus, *runs: Path) -> Corpus:
+    """Return the corpus that one of these runs keeps, if that is `corpus` split at random, or else `corpus`.
+
+    The random split was once the default for corpora with times too, and a run must go on as it began.
+    """
+    if wanted := corpus.provenance.get("random_split_fingerprint"):
+        for folder in (run / "corpus" for run in runs):
+            with suppress(InputError):  # no run is there yet
+                if read_corpus_header(folder).get("fingerprint") == wanted:
+                    return load_corpus(folder)
+    return corpus
 
 
 def same_utterances(first: Corpus, second: Corpus) -> bool:

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from jaxchild.errors import InputError
+from jaxchild.files import make_private_folder
 from jaxchild.locking import LOCK_FILES, LOCK_NAME, run_lock
 
 HEADER, LINES = "corpus.json", "utterances.jsonl"
@@ -24,7 +25,7 @@ def corpus_destination(folder: Path, *, overwrite: bool) -> Iterator[Path]:
     """Hold `folder`, and yield another whose two files move into it if the block succeeds."""
     with claimed(folder, overwrite=overwrite):
         staging = folder / _STAGING
-        staging.mkdir()
+        make_private_folder(staging)
         try:
             yield staging
             # File by file, so that whatever else the user keeps in the folder stays. If this is cut short,
@@ -45,7 +46,7 @@ def claimed(folder: Path, *, overwrite: bool) -> Iterator[None]:
     """Hold a folder for a corpus, or refuse it if saving there would destroy something."""
     _check_destination(folder, overwrite)
     is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
+    make_private_folder(folder)
     with run_lock(folder):
         try:
             _check_destination(folder, overwrite)  # another command may have finished in between

@@ -5,15 +5,33 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Int
 
-from jaxchild.data.corpus import Corpus
+from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.data.vocabulary import SOS, Vocabulary
 from jaxchild.errors import InputError
 
 Ids = Int[np.ndarray, "utterance time"]
+# The last token of every input, in a task whose inputs have no cue of their own.
+MARK = "<sep>"
 
 
 def has_targets(corpus: Corpus) -> bool:
     return bool(corpus.utterances) and all(each.target is not None for each in corpus.utterances)
+
+
+def unseen_tests(corpus: Corpus) -> list[Utterance]:
+    """Return a task's test examples, without those whose input is in training."""
+    trained = set(corpus.sentences("train"))
+    if unseen := [each for each in corpus.split("test") if each.tokens not in trained]:
+        return unseen
+    raise InputError(f"Every test input of '{corpus.name}' is also in training. Add some that are not.")
+
+
+def with_mark(inputs: Sequence[str | Sequence[str]], vocabulary: Vocabulary) -> Sequence[str | Sequence[str]]:
+    """End each input with `MARK`, if the model was trained on inputs that end so."""
+    if MARK not in vocabulary or isinstance(inputs, str):
+        return inputs
+    tokens = (each.split() if isinstance(each, str) else list(each) for each in inputs)
+    return [each if each[-1:] in ([], [MARK]) else [*each, MARK] for each in tokens]
 
 
 def encode_joined(corpus: Corpus, split: str, vocabulary: Vocabulary, max_length: int) -> Ids:

@@ -20,10 +20,9 @@ MAX_NESTING = 50
 # Takes what is wrong, with its file and line, and what is done about it.
 Report = Callable[[str, str], None]
 
-_EMPTY = tuple("".encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-32"))
-_ACCENTED_WORD = re.compile(r"\b[^\W\x00-\x7f]+\b")
+# chardet takes a file with many control characters for binary, and CHAT marks every time with two.
+_CONTROLS_AS_SPACES = bytes.maketrans(bytes([*range(1, 9), *range(14, 32)]), b" " * 26)
 _PASTED = re.compile(r"(?m)\x1b\[[\d;]*m|^```\w*$")
-_ACCENTED_RUN = re.compile(r"[^\x00-\x7f]{3,}")
 # TOML takes the \t of "data\train" for a tab, without complaint.
 _WINDOWS_PATH = re.compile(r"""(?m)^[^#'\n]*?"[^"\s\\]++\\(?![\\"\n]|u[\da-fA-F]{4})""")
 _WINDOWS_CURE = r"Write a Windows path in single quotes, 'C:\data\sarah', or with forward slashes."
@@ -67,37 +66,24 @@ def decode(
     report: Report = warn,
     cure: str = "Save it as UTF-8.",
 ) -> str:
-    """Decode by the byte-order mark, or else as `encoding`, or else as UTF-8 or, with a report, cp1252."""
-    from bs4.dammit import UnicodeDammit
+    """Decode Unicode as it is, and other text as `encoding` or, with a report, as chardet finds it."""
+    from chardet import EncodingEra, detect
 
-    if content in _EMPTY:  # the library takes these for faults
-        return ""
-    decoded = UnicodeDammit(content, user_encodings=[encoding] if encoding else ["utf-8", "cp1252"])
-    text, used = decoded.unicode_markup or "", codecs.lookup(decoded.original_encoding or "utf-8").name
+    sample = content.translate(_CONTROLS_AS_SPACES) or b" "
+    found = detect(sample, encoding_era=EncodingEra.MODERN_WEB, max_bytes=len(sample))["encoding"] or ""
+    used = found if found.lower().startswith("utf") else encoding or found
+    try:
+        text = content.decode(used) if used else "\0"
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{name}:{line}: not valid {used}. {cure}") from None
     if "\0" in text:
         raise InputError(f"{name}: not text. {cure}")
-    as_named = used == codecs.lookup(encoding or "utf-8").name or used.startswith("utf")
-    if not as_named or decoded.contains_replacement_characters:
-        line = content.decode(encoding or "utf-8", "replace").partition("\ufffd")[0].count("\n") + 1
-        problem = f"{name}:{line}: not valid {encoding or 'utf-8'}. {cure}"
-        if encoding or _is_garbled(text, content):
-            raise InputError(problem)
-        report(problem, f"Assumed {used}.")
+    if not encoding and not used.lower().startswith(("utf", "ascii")):
+        line = content.decode("utf-8", "replace").partition("\ufffd")[0].count("\n") + 1
+        report(f"{name}:{line}: not valid utf-8. {cure}", f"Assumed {codecs.lookup(used).name}.")
     # Files that were joined keep a byte-order mark each; DOS ends a file with Ctrl-Z.
     return io.StringIO(text.replace("\ufeff", "").rstrip("\x1a"), newline=None).read()
-
-
-def _is_garbled(text: str, content: bytes) -> bool:
-    """Whether guessed text would put nonsense in a corpus: it is partly UTF-8, or in another alphabet."""
-    accented = len(text) - len(text.encode("ascii", "ignore"))
-    in_runs = sum(map(len, _ACCENTED_RUN.findall(text)))
-    words = _ACCENTED_WORD.findall(text)  # French has à, and Icelandic þú, but only among other accents
-    in_words = sum(map(len, words)) if any(word[1:] for word in words) else 0
-    return (
-        3 * in_runs > accented
-        or 3 * in_words > 2 * accented
-        or not content.decode("utf-8", "ignore").isascii()
-    )
 
 
 def parse_json(text: str, name: str, first_line: int = 1) -> Any:

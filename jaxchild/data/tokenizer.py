@@ -22,6 +22,8 @@ _AROUND_UNKNOWN = re.compile(f"({UNKNOWN})")
 _PLAIN_WORD = re.compile(r"(?<![\w'-])[a-z]+(?![\w-]|'\w)")
 _BREAK = re.compile(r"-{2,}|[–—]|\.{2,}|(?<=[a-z])-$")
 _ELIDED = re.compile(r"\w+'")
+# spaCy takes Dutch "dat." and many other words before a full stop for abbreviations. Titles are.
+_FULL_STOP = re.compile(r"^(?!(?:dr|mrs?|mme|mlle|sra?|dhr|mevr)\.)([^.]*[^\d.])(?=\.[^\w.]*$)")
 # spaCy reads these as contractions that lost their apostrophe.
 _REAL_WORDS = ("id", "wed")
 
@@ -123,8 +125,14 @@ def _speech_rules(nlp: Any, language: str) -> Tokenizer:
     rules = {text: rule for text, rule in tokenizer.rules.items() if not re.fullmatch(r"\w\.|co\.", text)}
     if language != "en":
         tokenizer.rules = rules
-        # CHAT writes "c' est" for "c'est". Both must give "c'".
-        return lambda word: [word] if _ELIDED.fullmatch(word) else split(word)
+
+        def split_other(word: str) -> list[str]:
+            # spaCy's rules differ by case, and a word must not split only where it starts a sentence.
+            word = _lower(word, language)
+            # CHAT writes "c' est" for "c'est". Both must give "c'".
+            return [word] if _ELIDED.fullmatch(word) else split(_FULL_STOP.sub(r"\1 ", word))
+
+        return split_other
 
     for word in _REAL_WORDS:
         rules.pop(word, None)

@@ -31,7 +31,7 @@ def test_the_summary(run, transcript, tmp_path):
     assert lines >= {
         "Corpus a: 40 utterances, 130 tokens",
         "sessions 1",
-        "split train 36, val 2, test 2 (random)",
+        "split train 36, val 2, test 2 (stretches)",
         "unknown words train 0.0%, val 0.0%, test 0.0%",
         "tagged 25.0%, by %mor (classic)",
         "timed 25.0%",
@@ -52,7 +52,7 @@ def test_a_corpus_is_replaced_only_when_asked(run, transcript, tmp_path):
     assert run(transcript, "--seed", 1).exit_code == 2
     assert run("missing.cha", "--overwrite").exit_code == 2
     assert (tmp_path / "out/utterances.jsonl").read_bytes() == before
-    assert run(transcript, "--seed", 1, "--overwrite").exit_code == 0
+    assert run(transcript, "--split", "random", "--overwrite").exit_code == 0
     assert (tmp_path / "out/utterances.jsonl").read_bytes() != before
 
 

@@ -1,5 +1,4 @@
 import re
-from collections import Counter
 
 import pytest
 
@@ -30,6 +29,8 @@ def test_children(prepared, shared, child, utterances):
     assert None not in result.each("age_months")
     assert unclean(result) == set()
     assert (result.summary["children"], result.warnings) == ([child], "")
+    if child == "Ellie":
+        assert result.corpus.provenance["random_split_fingerprint"].startswith("80d68fa2fa")
     if child == "Sarah":
         # Published results rest on these tokens and this split. A change needs a new tokenizer name.
         assert result.corpus.fingerprint.startswith("7a81a91710d2dc28")
@@ -46,7 +47,7 @@ def test_conformance_files(prepared, shared):
 
 
 def test_childes_db(prepared, shared):
-    result = prepared(shared / "data/childes-db/Sachs.csv", strict=True)
+    result = prepared(shared / "data/childes-db/Sachs.csv", strict=True, split="random")
     assert result.texts[0] == "kitty that 's right kitty ."
     assert result.texts[2] == "what 's that ?"
     assert result.each("child", "age_months")[0] == ("Naomi", pytest.approx(455.125 / 30.4375, abs=1e-3))
@@ -59,12 +60,18 @@ def test_childes_db(prepared, shared):
 def test_ud_childes_by_name(prepared, shared, monkeypatch):
     monkeypatch.setenv("JAXCHILD_DATA", str(shared / "data"))
     result = prepared("ud-childes", strict=True)
-    assert Counter(result.each("speaker")) == {"Mother": 12_102, "Father": 4_353}
+    assert set(result.each("speaker")) == {"Mother", "Father"}
+    assert (len(result.texts), result.summary["dropped"]["repeats an earlier id and text"]) == (16_061, 394)
     assert (("play", "checkers", "?"), ("verb", "noun", "other"), "Adam", 27.132) in result.each(
         "tokens", "tags", "child", "age_months"
     )
-    assert "11 children is pooled" in result.warnings and "repeat an earlier one's id" in result.warnings
+    assert "11 children is pooled" in result.warnings
     assert "CC BY-SA 4.0" in summary_text(result.corpus)
+
+
+def test_snow_holds_one_recording_twice(prepared, shared):
+    result = prepared(shared / "data/childes-db/Snow.csv")
+    assert {"6797", "6798"} & set(result.each("session")) == {"6797"}
 
 
 def test_universal_tags_map_to_the_classes_that_penn_tags_give(shared):
@@ -78,7 +85,7 @@ def test_universal_tags_map_to_the_classes_that_penn_tags_give(shared):
 
 
 def test_elan(prepared, shared):
-    result = prepared(shared / "data/elan/example.eaf", strict=True)
+    result = prepared(shared / "data/elan/example.eaf", strict=True, split="random")
     assert result.texts[:3] == ["a fish , right .", "d'you ?", "yup ."]
     assert result.times[0] == (9.243, 10.504) and result.times == sorted(result.times)
     said = {row["speaker"]: row["utterances"] for row in result.summary["speakers"]}

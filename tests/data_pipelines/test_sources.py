@@ -38,15 +38,13 @@ def test_bad_files_are_named_and_lose_nothing_else(prepared, write, chat, tmp_pa
     (tmp_path / "c.cha").symlink_to("gone")
     (tmp_path / "loop").symlink_to(tmp_path)
     write("d.cha", chat("ho ."))
-    result = prepared(tmp_path)
+    with pytest.raises(InputError, match=r"(?s)2 of 4 files .* more than 10%.*--max-lost.*b\.cha.*c\.cha"):
+        prepared(tmp_path)
+    result = prepared(tmp_path, max_lost=50)
     assert result.texts == ["hi .", "ho ."]
     assert "b.cha: not text" in result.warnings and "c.cha: cannot be read" in result.warnings
     with pytest.raises(InputError, match=r"b\.cha: not text"):
         prepared(tmp_path, strict=True)
-
-
-def test_copies_are_pointed_out(prepared, write, chat):
-    assert "copies" in prepared(write("a.cha", chat("hi .")), write("b.cha", chat("hi ."))).warnings
 
 
 def test_a_huge_file_is_refused_unread(prepared, tmp_path):

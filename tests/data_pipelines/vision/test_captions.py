@@ -74,10 +74,13 @@ def test_a_column_that_only_sounds_like_images_is_not_one(read):
     assert read("t.csv", "text,picture,caption\nlook,yes,x\n").each("tokens", "images") == [(("look",), None)]
 
 
-def test_an_image_on_both_sides_of_a_split_is_a_caution(read):
-    rows = [f"s{n},same.png,word {n}" for n in range(5)]
+def test_an_image_is_never_on_both_sides_of_a_split(read):
+    rows = [f"s{n},{image}.png,word {n}" for n in range(5) for image in ("same", n)]
     found = read("t.csv", "\n".join(["session,image,text", *rows]), split="session")
-    assert "also in training: same.png" in found.warnings
+    assert [split for split, images in found.each("split", "images") if images == ("same.png",)] == [
+        "train"
+    ] * 3
+    assert len(found.texts) == 8
 
 
 def test_the_authors_frames_survive_a_second_prepare(write, prepared, tmp_path):

@@ -1,0 +1,164 @@
+"""Transcripts, pictures and videos as labs bring them. Those in tests/cases/labs are invented."""
+
+import shutil
+import stat
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+
+from data_pipelines import open_corpus, tokenizer_for
+from data_pipelines.features import features
+from data_pipelines.public import writable_folder
+from data_pipelines.vision.clips import plan_clips
+from data_pipelines.vision.frames import read_still
+from data_pipelines.vision.video import frames_at
+from jaxchild import InputError
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "tokens"),
+    [
+        ("nl", 'Ik wil dat. Kijk, "een pan." Dag dr. Vos', 'ik wil dat . kijk , " een pan . " dag dr. vos'),
+        ("fr", "Peut-être demain. C'est peut-être lui.", "peut-être demain . c' est peut-être lui ."),
+        ("de", "Das ist Jan. Sag mal so.", "das ist jan . sag mal so ."),
+        ("da", "Det er min. Se en kat.", "det er min . se en kat ."),
+    ],
+)  # fmt: skip
+def test_a_full_stop_is_a_token_and_case_changes_nothing(language, text, tokens):
+    assert tokenizer_for({"name": "speech", "language": language})(text) == tokens.split()
+
+
+def test_the_columns_of_childes_db_in_other_tables(prepared, cases):
+    assert prepared(cases / "labs/transcript_id.csv").each("session", "age_months") == [
+        ("501", 18.5), ("501", 18.5), ("502", 20),
+    ]  # fmt: skip
+    sounds = prepared(
+        cases / "labs/ipa_childes.csv", columns={"text": "ipa_transcription"}, tokenizer="whitespace"
+    )
+    assert sounds.each("session", "child", "age_months") == [("11", "3", 14.5), ("12", "3", 16)]
+    assert sounds.texts[1] == "s ɪ t word_boundary"
+
+
+@pytest.mark.parametrize("name", ["a.slt", "a.txt"])
+def test_salt_is_refused_by_name(read, cases, name):
+    with pytest.raises(InputError, match="SALT"):
+        read(name, (cases / "labs/play_sample.slt").read_bytes())
+
+
+@pytest.mark.parametrize("name", ["visit.MP4", "visit.wav"])
+def test_a_recording_needs_a_recogniser(prepared, write, tmp_path, name):
+    for source in (write(name, b"\0\1"), tmp_path):
+        with pytest.raises(InputError, match=f"{name} is a recording, and needs a speech recogniser"):
+            prepared(source)
+
+
+def test_na_in_place_of_speech_is_no_word(read):
+    rows = "segment_onset,segment_offset,speaker_type,transcription\n0,900,FEM,na na .\n1000,1900,FEM,NA\n"
+    assert read("a.csv", rows).texts == ["na na ."]
+    assert read("b.csv", "speaker,text\nMOT,na\nMOT,NA\nMOT,NA\n").texts == ["na"]
+
+
+CODES = {
+    "transcribe": ("source", "content"),
+    "gesture": ("who", "kind"),
+    "id": ("name",),
+    "gaze": ("a", "b", "c"),
+}
+CELLS = {
+    "transcribe": "1,0,90,m,a ball,",
+    "gesture": "1,0,90,m,point,",
+    "id": "1,0,90,s1,",
+    "gaze": "1,0,90,x,y,z,",
+}
+
+
+def by_frame(columns, empty, padding=""):
+    header = "".join(
+        f"{name}.{code}," for name in columns for code in ("ordinal", "onset", "offset", *CODES[name])
+    )
+    cells = "".join(CELLS[name] for name in columns if name != empty)
+    return f"nFrame,time,{header}\n" + "".join(f"{n + 1},{33 * n},{cells}{padding}\n" for n in range(3))
+
+
+@pytest.mark.parametrize("padding", ["", ",,,,"])
+@pytest.mark.parametrize("empty", [None, "id", "gaze"])
+def test_datavyu_by_frame_with_a_column_left_out(read, empty, padding):
+    result = read(
+        "a.csv", by_frame(["id", "gaze", "transcribe", "gesture"], empty, padding * (empty == "id"))
+    )
+    assert result.each("tokens", "speaker", "end") == [(("a", "ball"), "m", 0.09)]
+
+
+@pytest.mark.parametrize(
+    ("other", "message"), [("gesture", "not clear which cells"), ("gaze", "no utterances")]
+)
+def test_datavyus_other_codes_never_become_speech(read, other, message):
+    with pytest.raises(InputError, match=message):
+        read("a.csv", by_frame(["transcribe", other], "transcribe"))
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix"), [("RGBA", "png"), ("LA", "png"), ("RGBA", "gif"), ("RGBA", "tiff")]
+)
+def test_a_transparent_picture_is_laid_on_white(cases, tmp_path, mode, suffix):
+    Image.open(cases / "labs/line_drawing.png").convert(mode).save(tmp_path / f"a.{suffix}")
+    picture = read_still(tmp_path / f"a.{suffix}")
+    assert (picture.getpixel((0, 0)), picture.getpixel((7, 16))) == ((255, 255, 255), (0, 0, 0))
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("turns", range(4))
+def test_a_video_is_turned_and_mirrored_as_its_matrix_says(tmp_path, turns, mirrored):
+    pixels = np.zeros((32, 64, 3), np.uint8)
+    pixels[:16, :16] = 255
+    with av.open(str(tmp_path / "a.mp4"), "w") as container:
+        stream = container.add_stream("libx264", rate=25, width=64, height=32)
+        stream.set_display_rotation(90 * turns, hflip=mirrored)
+        container.mux([*stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")), *stream.encode()])
+    # FFmpeg turns anticlockwise, and then mirrors.
+    expected = np.rot90(pixels, turns)[:, :: -1 if mirrored else 1]
+    np.testing.assert_array_equal(np.asarray(next(frames_at(tmp_path / "a.mp4", [0]))) > 128, expected > 128)
+
+
+def test_a_mirrored_video(cases):
+    frame = np.asarray(next(frames_at(cases / "labs/mirrored.mp4", [0.5])))
+    assert (frame[8::16, 8::16, 0] > 128).tolist() == [[False, True], [False, False]]
+
+
+def test_the_linked_video_is_used_and_never_another_links_namesake(prepared, cases, write, chat, tmp_path):
+    video = cases / "labs/linked/CAM_0042.mp4"
+    [clip] = plan_clips(prepared(video.parent).corpus, [video.parent])
+    assert clip.files == (video.resolve(),)
+    for day in ("mon", "tue"):
+        write(f"text/{day}/{day}.cha", chat("@Media:\tCAM_0042, video", f"{day} . \x150_900\x15"))
+    moved = write("disk/tue/CAM_0042.mp4", video.read_bytes())
+    assert [clip.files for clip in plan_clips(prepared(tmp_path / "text").corpus, [tmp_path / "disk"])] == [
+        (),
+        (moved,),
+    ]
+
+
+def test_other_users_have_no_access(prepared, cases, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.delenv("JAXCHILD_NO_CACHE")
+    source = shutil.copytree(cases / "labs/linked", tmp_path / "in")
+    prepared(source).corpus.save(tmp_path / "out/corpus")
+    features(tmp_path / "out/corpus", preview=True)
+    np.savez(source / "own.npz", vectors=np.ones((1, 4)), ids=["coder_a@0.4"])
+    features(tmp_path / "out/corpus", arrays=source / "own.npz")
+    (source / "a.txt").write_text("hi\n" * 20)
+    open_corpus(source / "a.txt")
+    made = [
+        path for name in ("out", "cache") for path in (tmp_path / name).rglob("*") if path.name != ".lock"
+    ]
+    assert {"contact-sheet.html", "vectors.npy", "transcripts"} <= {path.name for path in made}
+    assert [path for path in made if stat.S_IMODE(path.stat().st_mode) & 0o077] == []
+
+
+def test_a_cache_that_cannot_be_written_stops_nothing(write, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(blocked := write("file", "")))
+    monkeypatch.delenv("JAXCHILD_NO_CACHE")
+    assert len(open_corpus(write("a.txt", "hi\n" * 20)).utterances) == 20
+    assert writable_folder(blocked / "tfds").is_dir()
