@@ -84,9 +84,7 @@ def srn_corpus(config: Config, data: str | None) -> Corpus:
     if not holds_examples(path):
         raise InputError(
             f"{data} is neither a grammar for questions (.pcfg), a table with the columns input, target and "
-            "split, nor a folder with NAME.train, NAME.dev and NAME.test. Each line of those has an input "
-            "that ends in its cue, a tab, and the target."
+            "split, nor a folder with a file for each set, such as NAME.train and NAME.test, or train.tsv "
+            "and test.tsv. Each line of those has an input, a tab and the target, or is 'IN: ... OUT: ...'."
         )
-    # The SRN has always trained on such a folder, with a warning.
-    keeps_leaks = not syntax and path.is_dir()
-    return read_examples(path, config.architecture.input_limit(config.model), keeps_leaks=keeps_leaks)
+    return read_examples(path, config.architecture.input_limit(config.model))

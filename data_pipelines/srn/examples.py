@@ -1,6 +1,9 @@
-"""Inputs and targets: a table with named splits, or files in the format of McCoy, Frank & Linzen (2020)."""
+"""Inputs and targets: a table with named splits, or a folder with a file for each set."""
 
+import random
+import re
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -8,10 +11,10 @@ from typing import NamedTuple
 
 from jaxchild.data.column_names import TASK_COLUMNS
 from jaxchild.data.corpus import Corpus, Utterance
-from jaxchild.data.encoding import too_long
+from jaxchild.data.encoding import MARK, too_long
 from jaxchild.data.table_file import TableFile
 from jaxchild.data.tables import column_key
-from jaxchild.data.text import read_text, tidy_text
+from jaxchild.data.text import tidy_text
 from jaxchild.errors import InputError
 
 # The sets that every task has. Any other is withheld from training, and tested.
@@ -24,6 +27,8 @@ _SPELLINGS = {
     **dict.fromkeys(("gen", "generalisation", "generalization"), "gen"),
 }
 _MOST_CUES, _MOST_NAMED = 8, 3
+_DEV_PERCENT = 5
+_SCAN_LINE = re.compile(r"IN: *(.*?) +OUT: *(.*)")
 
 
 class _Example(NamedTuple):
@@ -31,6 +36,7 @@ class _Example(NamedTuple):
     group: str
     tokens: tuple[str, ...]
     target: tuple[str, ...]
+    label: str = ""  # the kind of example, as in COGS
 
 
 def holds_examples(path: Path) -> bool:
@@ -41,24 +47,33 @@ def holds_examples(path: Path) -> bool:
     )
 
 
-def read_examples(path: Path, input_limit: int | None = None, *, keeps_leaks: bool = False) -> Corpus:
-    """Read a table or a folder. With `keeps_leaks`, withheld inputs that training holds are only reported."""
+def read_examples(path: Path, input_limit: int | None = None) -> Corpus:
+    """Read a table or a folder. No held-out input of the result is in training."""
     examples = list(_table_examples(path) if path.is_file() else _folder_examples(path))
+    for name in ("train", "test"):
+        if not any(each.group == name for each in examples):
+            raise InputError(f"{path} has no example whose split is '{name}'. A task needs train and test.")
+    facts: list[str] = []
+    examples = _with_dev(path, _without_trained(path, examples, facts), facts)
+    ends = {each.tokens[-1] for each in examples}
+    is_last_only = ends.isdisjoint(word for each in examples for word in each.tokens[:-1])
+    if not (has_cues := is_last_only and len(ends) <= _MOST_CUES):
+        # Otherwise a language model cannot tell "hop" from the start of "hop twice".
+        examples = [each._replace(tokens=(*each.tokens, MARK)) for each in examples]
     for each in (each for each in examples if input_limit and len(each.tokens) > input_limit):
         raise InputError(f"{each.place}: {too_long(each.tokens, input_limit)}")
-    _check_overlap(path, examples, keeps_leaks)
-    _warn_of_unseen_words(path, examples)
-    has_cues = not path.is_file() or len({each.tokens[-1] for each in examples}) <= _MOST_CUES
+    _warn_of_unseen_words(path, examples, facts)
     utterances = (
         Utterance(
-            tokens, _SPLITS.get(group, "test"), session=group + f"/{tokens[-1]}" * has_cues, target=target
+            tokens, _SPLITS.get(group, "test"), session=f"{group}/{kind}" if kind else group, target=target
         )
-        for _, group, tokens, target in examples
+        for _, group, tokens, target, label in examples
+        for kind in [label or (tokens[-1] if has_cues else "")]
     )
     return Corpus(
         tuple(utterances),
         path.stem if path.is_file() else path.resolve().name,
-        provenance={"task": "examples"},
+        provenance={"task": "examples"} | ({"summary": {"facts": facts}} if facts else {}),
     )
 
 
@@ -72,8 +87,6 @@ def _table_examples(path: Path) -> Iterator[_Example]:
         yield _Example(
             place, groups[cells["split"]], tuple(cells["input"].split()), tuple(cells["target"].split())
         )
-    for name in (name for name in _SPLITS if name not in groups.values()):
-        raise InputError(f"{path} has no row whose split is '{name}'. A task needs train, dev and test.")
 
 
 def _group(written: str, place: str) -> str:
@@ -89,7 +102,14 @@ def _group(written: str, place: str) -> str:
 
 def _files(folder: Path, name: str) -> list[Path]:
     entries = sorted(folder.iterdir()) if folder.is_dir() else []
-    return [path for path in entries if path.suffix.lower() == f".{name}" and not path.name.startswith(".")]
+    visible = [path for path in entries if path.is_file() and not path.name.startswith((".", "~$"))]
+    texts = [path for path in visible if path.suffix.lower() in (".txt", ".tsv", ".csv")]
+    # COGS has train.tsv beside train_100.tsv, and SCAN has tasks_train_simple.txt.
+    return (
+        [path for path in visible if _SPELLINGS.get(path.suffix[1:].lower()) == name]
+        or [path for path in texts if _SPELLINGS.get(path.stem.lower()) == name]
+        or [path for path in texts if name in map(_SPELLINGS.get, column_key(path.stem).split("_"))]
+    )
 
 
 def _folder_examples(folder: Path) -> Iterator[_Example]:
@@ -99,34 +119,50 @@ def _folder_examples(folder: Path) -> Iterator[_Example]:
             raise InputError(
                 f"{folder} has both {found[0].name} and {found[1].name}. Keep each task in its own folder."
             )
-        if not found and name in _SPLITS:
-            raise InputError(f"{folder} has no file that ends in .{name}. Add one.")
+        if not found and name in ("train", "test"):
+            raise InputError(f"{folder} has no file that ends in .{name}, and no {name}.tsv. Add one.")
         for path in found:
             yield from _file_examples(path, name)
 
 
 def _file_examples(path: Path, group: str) -> list[_Example]:
-    examples = []
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        if not line.strip():
-            continue
-        cells = [tuple(tidy_text(cell).split()) for cell in line.strip().split("\t")]
-        if len(cells) != 2 or not all(cells):
-            problem = "no tab between two parts" if len(cells) == 1 else "more than one tab"
-            raise InputError(
-                f"{path}:{number}: this line has {problem}. Write the input and its cue, a tab, and the "
-                "target."
-            )
-        examples.append(_Example(f"{path}:{number}", group, *cells))
-    if not examples:
+    table, columns = TableFile(path), {name: TASK_COLUMNS[name] for name in ("input", "target")}
+    if table.has_header(columns):
+        rows = [(entry.line, list(entry.cells.values())) for entry in table.entries(columns)]
+    else:
+        lines = ((number, line.strip()) for number, line in enumerate(table.text.split("\n"), 1))
+        rows = [(number, _cells(line)) for number, line in lines if line]
+    if not rows:
         raise InputError(f"{path} is empty. Add examples to it.")
-    return examples
+    # A third cell is a label only if every line has one.
+    width = 3 if all(len(cells) == 3 and " " not in cells[2] for _, cells in rows) else 2
+    for number, cells in rows:
+        if len(cells) != width or not all(cells):
+            problem = "more than one tab" if len(cells) > 2 else "no tab between two parts"
+            raise InputError(
+                f"{path}:{number}: this line has {problem}. Write the input, a tab, and the target."
+            )
+    return [
+        _Example(f"{path}:{number}", group, tuple(source.split()), tuple(target.split()), *label)
+        for number, (source, target, *label) in rows
+    ]
 
 
-def _check_overlap(path: Path, examples: Sequence[_Example], keeps_leaks: bool) -> None:
+def _cells(line: str) -> list[str]:
+    scan = _SCAN_LINE.fullmatch(tidy_text(line))
+    return list(scan.groups()) if scan else list(map(tidy_text, line.split("\t")))
+
+
+def _tell(path: Path, fact: str, facts: list[str]) -> None:
+    facts.append(fact)
+    warnings.warn(f"{path}: {fact}", stacklevel=4)
+
+
+def _without_trained(path: Path, examples: list[_Example], facts: list[str]) -> list[_Example]:
+    """Leave out development and test inputs that training holds, and refuse withheld ones."""
     trained = {each.tokens: each.place for each in reversed(examples) if each.group == "train"}
-    repeated = [each for each in examples if each.group not in ("train", "dev") and each.tokens in trained]
-    if (leaks := [each for each in repeated if each.group != "test"]) and not keeps_leaks:
+    repeated = [each for each in examples if each.group != "train" and each.tokens in trained]
+    if leaks := [each for each in repeated if each.group not in _SPLITS]:
         named = "; ".join(
             f"'{' '.join(each.tokens)}' at {each.place} and {trained[each.tokens]}"
             for each in leaks[:_MOST_NAMED]
@@ -135,17 +171,46 @@ def _check_overlap(path: Path, examples: Sequence[_Example], keeps_leaks: bool) 
             f"Training holds {len(leaks):,} of the withheld inputs, so they would not test generalisation: "
             f"{named}. Take them out of training."
         )
-    if repeated:
-        warnings.warn(
-            f"{path}: {len(repeated):,} test inputs are also in training. They are kept.", stacklevel=3
-        )
+    left = [each for each in examples if each.group == "train" or each.tokens not in trained]
+    if all(each.group in ("train", "dev") for each in left):
+        raise InputError(f"{path}: every test input is also in training. Add some that are not.")
+    for group, count in Counter(each.group for each in repeated).items():
+        total = sum(each.group == group for each in examples)
+        _tell(path, f"{count:,} of {total:,} {group} inputs are also in training, and were left out.", facts)
+    return left
 
 
-def _warn_of_unseen_words(path: Path, examples: Sequence[_Example]) -> None:
+def _with_dev(path: Path, examples: list[_Example], facts: list[str]) -> list[_Example]:
+    """Draw a development set from training, if there is none."""
+    if any(each.group == "dev" for each in examples):
+        return examples
+    training = [each for each in examples if each.group == "train"]
+    inputs = Counter(each.tokens for each in training)
+    uses = Counter(word for each in training for word in {*each.tokens, *each.target})
+    uniform, drawn = random.Random(0).random, set[tuple[str, ...]]()
+    for each in sorted(training, key=lambda _: uniform()):
+        words = {*each.tokens, *each.target}
+        # Training keeps every word, and an input that it repeats on purpose, as SCAN does "jump".
+        if inputs[each.tokens] == 1 and all(uses[word] > 1 for word in words):
+            drawn.add(each.tokens)
+            uses.subtract(words)
+            if len(drawn) >= len(inputs) * _DEV_PERCENT // 100:
+                break
+    if not drawn:
+        raise InputError(f"{path} has no development set, and training has none to spare. Add one, as 'dev'.")
+    _tell(path, f"The development set was drawn from training ({len(drawn):,} of its examples).", facts)
+    return [each._replace(group="dev") if each.tokens in drawn else each for each in examples]
+
+
+def _warn_of_unseen_words(path: Path, examples: Sequence[_Example], facts: list[str]) -> None:
     known = {word for each in examples if each.group == "train" for word in each.tokens + each.target}
     lacking = [(each.place, words) for each in examples if (words := {*each.tokens, *each.target} - known)]
     first_places = {word: place for place, words in reversed(lacking) for word in words}
     if named := [f"{word} ({place})" for word, place in sorted(first_places.items())]:
+        facts.append(
+            f"Some held-out examples ({len(lacking):,}) have words that training lacks. "
+            "A target that holds one counts as wrong."
+        )
         warnings.warn(
             f"{path}: {len(lacking):,} held-out examples have words that training lacks: "
             f"{', '.join(named[:10])}{', ...' * (len(named) > 10)}. The network can neither read nor write "

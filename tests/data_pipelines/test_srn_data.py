@@ -200,7 +200,7 @@ def test_examples_are_read_with_their_surprises_reported(tmp_path):
     (tmp_path / "q.test").write_text("yaks do . quest\tdo yaks ?\nwe do . decl\twe do .\n")
     with (
         pytest.warns(UserWarning, match="training lacks: yaks"),
-        pytest.warns(UserWarning, match="1 test inputs are also"),
+        pytest.warns(UserWarning, match="1 of 2 test inputs are also"),
     ):
         first, second = read().split("train")
     assert (first.tokens, first.target, second.target) == (

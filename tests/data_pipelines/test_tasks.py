@@ -1,6 +1,8 @@
 """McCoy et al.'s tasks, checked by a parser that shares nothing with the generator, and users' own tasks."""
 
+import shutil
 from collections import Counter
+from dataclasses import replace
 from functools import cache
 
 import nltk
@@ -8,7 +10,10 @@ import pytest
 from scipy.stats import chi2_contingency
 
 from data_pipelines import generate_corpus, open_task
+from data_pipelines.summary import corpus_caveats
 from jaxchild import InputError
+from jaxchild.data.encoding import encode_joined, unseen_tests, with_mark
+from jaxchild.data.vocabulary import Vocabulary
 from tests.toys import ROOT
 
 NOUNS = (
@@ -206,5 +211,58 @@ def test_a_fault_in_a_table_is_named_with_its_line(tmp_path, row, message):
 def test_a_target_word_outside_the_vocabulary_is_named_with_its_line_and_a_missing_split_by_name(tmp_path):
     with pytest.warns(UserWarning, match=r"training lacks: zebra \(.*mine.csv:7\).*counts as wrong"):
         read(tmp_path, f"{TABLE}a a copy,zebra,test\n")
-    with pytest.raises(InputError, match="no row whose split is 'dev'"):
-        read(tmp_path, TABLE.replace("dev", "other"))
+    with pytest.raises(InputError, match="no example whose split is 'test'"):
+        read(tmp_path, TABLE.replace("test", "other"))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("config", ["srn_questions", "encoder_decoder"])
+def test_no_model_is_tested_on_an_input_that_it_trained_on(tmp_path, config):
+    sets = {"train": ["a x", "b x", "a b x"], "dev": ["a x", "b a x"], "test": ["b x", "b b x", "a b x"]}
+    for name, inputs in sets.items():
+        (tmp_path / f"t.{name}").write_text("".join(f"{each}\ta\n" for each in inputs))
+    corpus = generate_corpus(config, data=str(tmp_path))
+    assert (corpus.sentences("val"), corpus.sentences("test")) == ([("b", "a", "x")], [("b", "b", "x")])
+    assert "2 of 3 test inputs are also in training, and were left out." in corpus_caveats(corpus)
+    stored = replace(corpus, utterances=(*corpus.utterances, replace(corpus.utterances[0], split="test")))
+    assert unseen_tests(stored) == corpus.split("test")
+    (tmp_path / "t.gen").write_text("a a x\ta\nb x\ta\n")
+    with pytest.raises(InputError, match=r"1 of the withheld inputs.*t\.gen:2 and .*t\.train:2"):
+        generate_corpus(config, data=str(tmp_path))
+
+
+def test_inputs_without_a_cue_end_in_a_mark(cases):
+    corpus = open_task(cases / "labs/no_cue.csv")
+    vocabulary = Vocabulary.from_sentences([each.tokens + each.target for each in corpus.utterances], 1)
+    row = encode_joined(corpus, "train", vocabulary, 5)[0]
+    assert [vocabulary.words[word] for word in row] == ["<sos>", "hop", "<sep>", "I_HOP", "<eos>"]
+    assert with_mark(["hop", ["hop", "<sep>"]], vocabulary) == [["hop", "<sep>"]] * 2
+
+
+def test_scan_gets_a_development_set_from_training(cases, tmp_path):
+    folder = shutil.copytree(cases / "labs/scan", tmp_path / "scan")
+    with pytest.warns(UserWarning, match="development set was drawn from training"):
+        corpus = open_task(folder)
+    assert [(" ".join(each.tokens), " ".join(each.target)) for each in corpus.split("test")] == [
+        ("clap thrice <sep>", "I_CLAP I_CLAP I_CLAP"),
+        ("clap and hop <sep>", "I_CLAP I_HOP"),
+    ]
+    [drawn], trained = corpus.sentences("val"), corpus.sentences("train")
+    assert len(trained) == 9 and drawn not in trained and set(drawn) <= set().union(*trained)
+    for path in folder.iterdir():
+        rows = path.read_text().replace("IN: ", "").replace(" OUT: ", ",")
+        path.rename(path.with_suffix(".csv")).write_text(f"Commands,Actions\n{rows}")
+    with pytest.warns(UserWarning):
+        assert open_task(folder) == corpus
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_third_column_of_cogs_is_a_label(cases, tmp_path):
+    folder = shutil.copytree(cases / "labs/cogs", tmp_path / "cogs")
+    shutil.copy(folder / "gen.tsv", folder / "train_100.tsv")
+    corpus = open_task(folder)
+    assert [len(corpus.split(name)) for name in ("train", "val")] == [3, 1]
+    assert [(each.session, " ".join(each.target)) for each in corpus.split("test")] == [
+        ("test/in_distribution", "goat ( x _ 1 ) AND hop . agent ( x _ 2 , x _ 1 )"),
+        ("gen/prim_to_subj_common", "lamb ( x _ 1 ) AND sleep . agent ( x _ 2 , x _ 1 )"),
+    ]
