@@ -14,12 +14,17 @@ from experiments.analysis_tools.pair_sets import names_at_hand
 from experiments.analysis_tools.request import File, Request
 from experiments.analysis_tools.results import Results, all_tables
 from experiments.analysis_tools.stages import analyse
-from experiments.analysis_tools.systems import has_corpus, is_language_model
+from experiments.analysis_tools.systems import (
+    data_caveats,
+    has_corpus,
+    is_language_model,
+    takes_english_tests,
+)
 from experiments.report.run_report import write_report
 from jaxchild.errors import DamagedFile, InputError, out_of_memory_explained, unknown_name
 from jaxchild.evaluation import Suite
+from jaxchild.evaluation.pair_order import First
 from jaxchild.evaluation.region_suites import RegionSuite
-from jaxchild.evaluation.word_classes import is_english
 from jaxchild.locking import run_lock
 from jaxchild.runs.folder import REPORT, package_versions, set_aside
 from jaxchild.runs.perplexities import learns_a_task, record_perplexities
@@ -52,6 +57,7 @@ def evaluate(
     shrink_trials: bool = False,
     show_frames: bool = False,
     media: Sequence[File] = (),
+    first: First | None = None,
 ) -> Results:
     """Evaluate every seed of a run, and write its tables, figures and report.
 
@@ -77,6 +83,7 @@ def evaluate(
         shrink_trials: whether to put each trial's image at half size on white, as Vong et al. did for Konkle.
         show_frames: whether this report shows each word's nearest frames as pictures. It is not remembered.
         media: folders that hold those frames' videos or images, or the trials' images.
+        first: which comes first, "grammatical" or "ungrammatical", in files of pairs that do not say.
 
     Returns:
         A mapping from each CSV file's name to its rows, as dictionaries.
@@ -91,7 +98,7 @@ def evaluate(
     others = [each if isinstance(each, Run) else load_run(each) for each in _several(compare)]
     request = replace(
         Request.from_files(
-            _several(pairs), categories, animacy, wordbank, _several(suites), _several(six_way)
+            _several(pairs), categories, animacy, wordbank, _several(suites), _several(six_way), first
         ),
         paper_protocol=paper_protocol,
         blanks=_several(blanks),
@@ -136,7 +143,7 @@ def evaluate_if_stale(
             record_perplexities(run)
         corpus = run.results["corpus"]
         # The public suites are English.
-        at_hand &= is_english(run.vocabulary.words)
+        at_hand &= takes_english_tests(run)
         unasked = names_at_hand(corpus["name"], corpus["synthetic"]) if at_hand else None
         made_from = {
             "run": _state(run),
@@ -149,7 +156,7 @@ def evaluate_if_stale(
             set_aside(folder, folder / REPORT)
         if stored.get("run") != made_from["run"] or not store.is_whole() or stored != made_from or regardless:
             store.begin()
-            _evaluate(Evaluation(run, request, skip, unasked, store), made_from)
+            _evaluate(Evaluation(run, request, skip, unasked, store), request, made_from)
         results = Results(run, store.listing, ANALYSES)
         recorded = {entry["seed"]: entry["metrics"] for entry in run.results["seeds"]}
         if any(not metrics.items() <= recorded[seed].items() for seed, metrics in results.metrics.items()):
@@ -163,17 +170,19 @@ def check_parts(parts: Iterable[str], kind: str = "part to skip", known: Sequenc
             raise unknown_name(kind, part, known)
 
 
-def _evaluate(evaluation: Evaluation, made_from: dict[str, Any]) -> None:
-    store, notices = evaluation.folder, evaluation.notices
+def _evaluate(evaluation: Evaluation, request: Request, made_from: dict[str, Any]) -> None:
+    run, store, notices = evaluation.run, evaluation.folder, evaluation.notices
     metrics = analyse(evaluation, ANALYSES)
     content = {
         "skipped": notices.skipped,
         "warnings": notices.warnings,
+        # A run that is shared without its corpus keeps what its last evaluation said of it.
+        "caveats": data_caveats(run.corpus) if has_corpus(run) else store.listing["caveats"],
         "label": evaluation.own.label,
         "analyses": [analysis.name for analysis in evaluation.analyses],
         "metrics": list(metrics.items()),
     }
-    results = Results(evaluation.run, {**content, "files": store.names}, ANALYSES)
+    results = Results(run, {**content, "files": store.names}, ANALYSES)
     store.files += write_report(results, notices, with_figures="figures" not in evaluation.skip)
     # Once the library is installed, the same command should make the rest.
     sources = made_from | ({"software": None} if notices.lacks_library else {})

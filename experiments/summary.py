@@ -70,7 +70,7 @@ def print_results(results: Results) -> None:
             print(f"\n{block.caption}")
             print_table(block.header, block.rows, block.text_columns)
     print()
-    for notice in results.warnings:
+    for notice in [*results.caveats, *results.warnings]:
         print(f"Note. {notice}")
     for notice in results.skipped:
         print(f"Skipped. {notice}".replace("evaluate RUN", f"evaluate {results.run.path}"))

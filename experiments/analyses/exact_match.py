@@ -62,19 +62,11 @@ Cell = tuple[str, str, str | None, int | None]
 
 class ExactMatch(Analysis):
     name, title, tables = "exact", "Exact match", (OUTPUTS, EXACT, EXACT_ESTIMATES)
-    method = (
-        "An output counted as right if all of it and its end mark matched the target. Test inputs that occur "
-        "in training were not scored."
-    )
+    method = "An output counted as right if all of it and its end mark matched the target."
 
     def __init__(self, evaluation: Evaluation) -> None:
         super().__init__(evaluation)
         self._inputs = TestInputs(self.run.corpus)
-        if left_out := self._inputs.left_out:
-            evaluation.notices.warnings.append(
-                f"{left_out:,} of {len(self.run.corpus.split('test')):,} test inputs are also in training, "
-                "and are left out of every score."
-            )
 
     @classmethod
     def applies(cls, evaluation: Evaluation) -> bool:

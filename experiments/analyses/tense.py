@@ -12,8 +12,9 @@ from experiments.analysis_tools.sources import MCCOY
 from experiments.analysis_tools.systems import Key, System, has_corpus
 from experiments.analysis_tools.tidy import Read, Rows, Schema
 from experiments.analysis_tools.wording import mean_and_sd
-from experiments.analysis_tools.written import TestInputs, unseen_examples
-from jaxchild.data.corpus import Corpus
+from experiments.analysis_tools.written import TestInputs
+from jaxchild.data.corpus import Utterance
+from jaxchild.data.encoding import unseen_tests
 from jaxchild.evaluation.reinflection import judge_tense, main_verb_place
 from jaxchild.runs.perplexities import learns_a_task
 
@@ -37,7 +38,7 @@ class WithheldTense(Analysis):
     def applies(cls, evaluation: Evaluation) -> bool:
         if not (learns_a_task(evaluation.run) and has_corpus(evaluation.run)):
             return False
-        targets = _withheld_targets(evaluation.run.corpus)
+        targets = _withheld_targets(evaluation.run.corpus.split("test"))
         return bool(targets) and None not in map(main_verb_place, targets)
 
     def questions(self, system: System) -> list[Outputs]:
@@ -55,7 +56,7 @@ class WithheldTense(Analysis):
                 [[each == rule for each in verdicts] for verdicts in by_seed],
                 metric=f"main_verb/gen/{rule}",
                 label=f"the main verb agrees with {noun}",
-                items=digest(_withheld_targets(self.run.corpus)),
+                items=digest(_withheld_targets(unseen_tests(self.run.corpus))),
                 unit="items",
             )
 
@@ -75,5 +76,5 @@ class WithheldTense(Analysis):
         yield Section(cls.title, [Table(caption, ("agrees with", "% of items (SD)"), rows)])
 
 
-def _withheld_targets(corpus: Corpus) -> list[tuple[str, ...]]:
-    return [each.target or () for each in unseen_examples(corpus) if each.session.partition("/")[0] == "gen"]
+def _withheld_targets(examples: list[Utterance]) -> list[tuple[str, ...]]:
+    return [each.target or () for each in examples if each.session.partition("/")[0] == "gen"]

@@ -14,11 +14,11 @@ from experiments.analysis_tools.systems import (
     is_language_model,
     run_label,
     seed_warnings,
+    takes_english_tests,
     unheard_words,
 )
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
-from jaxchild.evaluation.word_classes import is_english
 from jaxchild.runs.folder import CONTROLS
 from jaxchild.runs.run import Run, load_run
 
@@ -44,8 +44,9 @@ class Evaluation:
         at_hand: Sequence[str] | None,
         folder: EvaluationFolder,
     ) -> None:
-        self.run, self.request, self.skip, self.at_hand, self.folder = run, request, skip, at_hand, folder
-        self.notices, self.is_english = Notices(), is_english(run.vocabulary.words)
+        self.run, self.skip, self.at_hand, self.folder = run, skip, at_hand, folder
+        self.request = request.spelled_for(run)
+        self.notices, self.is_english = Notices(), takes_english_tests(run)
         self.own = System.of(run, run_label(run), folder.cache)
         self.notices.warnings += seed_warnings(run, "This run") + _image_warnings(run)
         has_baselines = has_corpus(run) and is_language_model(run)

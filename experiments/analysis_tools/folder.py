@@ -76,7 +76,8 @@ class EvaluationFolder:
     def begin(self) -> None:
         """Mark the folder as unfinished, in case this evaluation is killed."""
         self._remove_frames()
-        self._write_listing({"files": [], "has_request": self.listing.get("has_request")})
+        kept = {"has_request": self.listing.get("has_request"), "caveats": self.listing.get("caveats", [])}
+        self._write_listing({"files": [], **kept})
         self.files = []
 
     def _remove_frames(self) -> None:

@@ -29,6 +29,7 @@ class Results(Mapping[str, list[dict[str, Any]]]):
         label: its name in the tables' `model` column.
         metrics: for each seed, what the evaluation added to `results.json`.
         warnings, skipped: the report's cautions, and what was left out and why.
+        caveats: what was lost or assumed in reading the corpus, and how it was split.
         analyses: the analyses that were made.
         report: the page, or None if a library for it is lacking.
 
@@ -41,6 +42,7 @@ class Results(Mapping[str, list[dict[str, Any]]]):
         self.label: str = listing["label"]
         self.metrics: dict[int, dict[str, float | None]] = dict(listing["metrics"])
         self.warnings: list[str] = listing["warnings"]
+        self.caveats: list[str] = listing["caveats"]
         self.skipped: list[str] = listing["skipped"]
         self.report = run.path / REPORT if REPORT in listing["files"] else None
         self.analyses = [each for each in analyses if each.name in listing["analyses"]]

@@ -12,10 +12,13 @@ from jaxtyping import Int
 from rich.console import Console
 from rich.text import Text
 
+from data_pipelines.summary import corpus_caveats, split_text
 from experiments.analysis_tools import cache
 from experiments.analysis_tools.scoring import Question, answer_by_baseline, answer_in_waves
+from jaxchild.data.corpus import Corpus
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
+from jaxchild.evaluation.word_classes import is_english
 from jaxchild.runs.perplexities import learns_a_task
 from jaxchild.runs.run import Run
 
@@ -132,6 +135,16 @@ def _ngram_label(config: "Config") -> str:
 def is_language_model(run: Run) -> bool:
     """Whether it has learned to score a corpus's sentences, as opposed to a task's answers or images."""
     return run.config.objective.scores_sentences and not learns_a_task(run)
+
+
+def takes_english_tests(run: Run) -> bool:
+    # A grammar's words are about equally common, so the commonest say little of it.
+    return run.results["corpus"]["synthetic"] or is_english(run.vocabulary.words)
+
+
+def data_caveats(corpus: Corpus) -> list[str]:
+    """What was lost or assumed in reading a corpus, and how it was split."""
+    return list(filter(None, [*corpus_caveats(corpus), split_text(corpus)]))
 
 
 def has_corpus(run: Run) -> bool:

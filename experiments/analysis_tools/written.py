@@ -8,8 +8,8 @@ from jaxtyping import Float
 
 from experiments.analysis_tools.scoring import Outputs
 from experiments.analysis_tools.systems import Key, System
-from jaxchild.data.corpus import Corpus, Utterance
-from jaxchild.errors import InputError
+from jaxchild.data.corpus import Corpus
+from jaxchild.data.encoding import unseen_tests
 
 Words = tuple[str, ...]
 GIVEN = "withheld_given_declarative"
@@ -52,19 +52,9 @@ def scores_among(
     return scores
 
 
-def unseen_examples(corpus: Corpus) -> list[Utterance]:
-    """The test examples whose input, with its cue, training lacks. Memory would do for the others."""
-    trained = set(corpus.sentences("train"))
-    return [each for each in corpus.split("test") if each.tokens not in trained]
-
-
 class TestInputs:
-    """`left_out` counts the test examples that are not scored, because training has their input."""
-
     def __init__(self, corpus: Corpus) -> None:
-        if not (examples := unseen_examples(corpus)):
-            raise InputError("Every test input is also in training. Give test inputs that training lacks.")
-        self.left_out = len(corpus.split("test")) - len(examples)
+        examples = unseen_tests(corpus)
         longest = max(len(example.target or ()) for example in examples)
         self.question = Outputs([example.tokens for example in examples], longest + 2)
         self._blanks = [

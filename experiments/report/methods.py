@@ -10,7 +10,7 @@ from experiments.analysis_tools.measures import FEWEST_ITEMS
 from experiments.analysis_tools.request import PUBLIC_SUITES
 from experiments.analysis_tools.results import Results
 from experiments.analysis_tools.sources import FRANK, WANG
-from experiments.analysis_tools.systems import BLOWN_UP, has_corpus, run_label, seed_statuses
+from experiments.analysis_tools.systems import BLOWN_UP, data_caveats, has_corpus, run_label, seed_statuses
 from jaxchild.config import data_settings, load_config
 from jaxchild.data.corpus import SPLITS, Corpus
 from jaxchild.runs.folder import package_versions
@@ -50,7 +50,7 @@ def methods_section(
         _by_text(runs, names or list(map(run_label, runs)), describe) for describe in (_data, _model)
     )
     paragraphs = {
-        "Data": data,
+        "Data": [*data, *(" ".join(each.caveats) for each in results if not has_corpus(each.run))],
         "Models": models,
         "Evaluation": [" ".join(filter(None, (analysis.method for analysis in analyses)))],
         "Statistics": [statistics],
@@ -89,6 +89,8 @@ def _data(run: Run) -> str:
         text += f" Utterances were cut to {settings.max_length} tokens, counting their start and end marks."
     if features := described.get("features"):
         text += f" {features['frames']:,} frames were encoded by {features['encoder']['name']}."
+        if lacking := sum(features["without_frames"].values()):
+            text += f" {lacking:,} utterances had no frame, and were given the mean image."
     return text
 
 
@@ -115,8 +117,7 @@ def _origin(corpus: Corpus) -> Iterator[str]:
         yield f"Text was lower-cased, and tokenised by {tokenizer}."
     if corpus.tagger:
         yield f"Word classes came from {corpus.tagger}."
-    if split := corpus.provenance.get("split"):
-        yield f"Utterances were assigned to the splits by the rule '{split}'."
+    yield from data_caveats(corpus)
 
 
 def _model(run: Run) -> str:

@@ -44,7 +44,15 @@ def write_report(results: Results, notices: Notices, *, with_figures: bool) -> l
             files += picture_files(sections)
         is_poster = follows_the_poster(run.config)
         sections = [
-            Section("Summary", [headline_table(results), contrast_table(results), seed_table(results)]),
+            Section(
+                "Summary",
+                [
+                    " ".join(results.caveats),
+                    headline_table(results),
+                    contrast_table(results),
+                    seed_table(results),
+                ],
+            ),
             *sections,
             Section("Skipped", notices.skipped),
             Section("Our choices", [CHOICES] * is_poster),
@@ -80,8 +88,7 @@ def side_by_side(conditions: Mapping[str, Sequence[Results]], seeds: Collection[
 
     def of_condition(schema: Schema, samples: Sequence[Results]) -> "DataFrame":
         if "seed" not in schema.columns:
-            first = [row for row in samples[0].get(schema.name, []) if row["model"] == samples[0].label]
-            return schema.frame(_pooled_rows(schema, samples, seeds) or first)
+            return schema.frame(_pooled_rows(schema, samples, seeds))
         frames = {
             place: each.frame(schema).query("model == @label", local_dict={"label": each.label})
             for place, each in enumerate(samples)

@@ -4,17 +4,19 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from experiments.analysis_tools.request import File, Request
-from experiments.analysis_tools.trial_sets import check_trials
+from experiments.analysis_tools.request import File, Request, read_suites
+from experiments.analysis_tools.trial_sets import check_trials, frames_of_experiment
 from experiments.evaluating import check_parts
 from experiments.study.folder import StudyFolder
 from experiments.study.results import StudyResults
 from experiments.study.spec import Study, read_study, study_file
 from jaxchild.data.corpus import Corpus
 from jaxchild.errors import InputError, out_of_memory_explained
+from jaxchild.evaluation.pair_order import First
 from jaxchild.locking import run_lock
 from jaxchild.settings import seed_list
 
@@ -45,6 +47,7 @@ def study(
     trial_words: Mapping[str, str] | None = None,
     shrink_trials: bool = False,
     media: Sequence[File] = (),
+    first: First | None = None,
 ) -> StudyResults:
     """Train and score a study's conditions, and compare them. The same call again resumes.
 
@@ -58,7 +61,7 @@ def study(
         check: only check everything, and print the size and the time.
         device, layout, feed, seeds_at_once: as for the `run` command.
         quiet: print nothing.
-        six_way, trials, trial_encoder, trial_words, shrink_trials, media: as for `evaluate`.
+        six_way, trials, trial_encoder, trial_words, shrink_trials, media, first: as for `evaluate`.
 
     Returns:
         The tables by name, ready for pandas, with the `report`, the `notices` and any `failures`.
@@ -70,12 +73,13 @@ def study(
     design, corpora = read_study(study_file(name), settings or {}), _listed(data)
     chosen, skipped = seed_list(design.seeds if seeds is None else seeds), [*design.skip, *_listed(skip)]
     request = Request.from_files(
-        [*design.pairs, *_listed(pairs)],
+        [*read_suites(design.pairs, design.first or first).values(), *_listed(pairs)],
         categories,
         animacy,
         wordbank,
         [*design.suites, *_listed(suites)],
         _listed(six_way),
+        first,
     ).with_trials(_listed(trials), trial_encoder, trial_words, shrink_trials, _listed(media))
     _check_request(design, request, skipped)
     folder = StudyFolder(Path(out) if out else _default_folder(design, corpora), design)
@@ -97,7 +101,7 @@ def study(
     cache_compilations()
     hardware, console = Hardware.choose(device, layout, seeds_at_once), plain_console(quiet)
     with out_of_memory_explained(), jax.default_device(hardware.local_device):
-        plan = plan_study(design, corpora)
+        plan = plan_study(design, corpora, sorted(folder.path.glob("runs/*")))
         request = replace(request, suites={}) if "pairs" in skipped else with_shared_pairs(plan, request)
         _check_trials([each.experiment for each in plan.runs], request)
         hardware = with_feed(hardware, feed, (each.experiment for each in plan.runs))
@@ -137,7 +141,7 @@ def _check_request(design: Study, request: Request, skip: Sequence[str]) -> None
 def _check_trials(experiments: Sequence[Any], request: Request) -> None:
     matching = [each for each in experiments if each.config.architecture.matches_images]
     for each in matching or experiments[:1]:
-        check_trials(each.config, each.described, request)
+        check_trials(each.config, each.described, request, partial(frames_of_experiment, each))
 
 
 def _default_folder(design: Study, data: Sequence[str | Corpus]) -> Path:

@@ -7,7 +7,7 @@ from rich.console import Console
 
 from experiments.analysis_tools.request import Request
 from experiments.analysis_tools.results import Results
-from experiments.analysis_tools.systems import seed_warnings
+from experiments.analysis_tools.systems import data_caveats, seed_warnings
 from experiments.analysis_tools.tidy import write_csv
 from experiments.study.estimate import most_training_time, size_table
 from experiments.study.folder import StudyFolder
@@ -66,7 +66,7 @@ def conclude(
     found = runner.evaluate(evaluated, request, skip)
     folder.keep_scored(runner.failures)
     scores = _scores(runner, found)
-    notices += _cautions(runner, found)
+    notices += [*_data_caveats(plan), *_cautions(runner, found)]
     tables = study_tables(plan, scores) if scores else {}
     made_from = {"weights": _fingerprints(runner), "scores": json_checksum(tables.get("study"))}
     if folder.is_stale(made_from):
@@ -120,6 +120,16 @@ def _scores(runner: Runner, found: Mapping[str, Results]) -> list[Score]:
 def _fingerprints(runner: Runner) -> dict[str, str]:
     runs = {each.name: load_run(runner.run_folder(each)) for each in runner.standing}
     return {name: json_checksum([run.fingerprint(seed) for seed in run.seeds]) for name, run in runs.items()}
+
+
+def _data_caveats(plan: Plan) -> Iterator[str]:
+    """What was lost or assumed in reading. Each is said once, with the corpora of which it is true."""
+    corpora: dict[str, dict[str, None]] = {}
+    for first, *_ in plan.conditions.values():
+        for caveat in data_caveats(first.experiment.corpus):
+            corpora.setdefault(caveat, {})[first.corpus_label] = None
+    is_one = len({each.corpus_label for each in plan.runs}) == 1
+    yield from (caveat if is_one else f"{', '.join(names)}: {caveat}" for caveat, names in corpora.items())
 
 
 def _cautions(runner: Runner, found: Mapping[str, Results]) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from experiments.study.contrasts import named_contrasts
 from experiments.study.inputs import Input, Planned
@@ -32,7 +33,8 @@ class Plan:
         return self.study.reference or next(iter(self.conditions))
 
 
-def plan_study(study: Study, data: Sequence[str | Corpus]) -> Plan:
+def plan_study(study: Study, data: Sequence[str | Corpus], stored: Sequence[Path] = ()) -> Plan:
+    """`stored` has the folders of the runs that the study has already."""
     if data and all(
         each.keys.corpus or each.keys.task or each.config.architecture.generates_data
         for each in study.conditions
@@ -41,7 +43,7 @@ def plan_study(study: Study, data: Sequence[str | Corpus]) -> Plan:
     plan, inputs, opened = Plan(study), dict[str, Input](), dict[object, Corpus]()
     for condition in study.conditions:
         with _naming(study, condition):
-            for source in sources_of(condition, data, opened, plan.notices):
+            for source in sources_of(condition, data, opened, plan.notices, stored):
                 if source.condition.name in inputs:
                     raise InputError(
                         "Another condition has the same name. Rename it, or give each value or child once."

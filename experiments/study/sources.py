@@ -7,7 +7,7 @@ from pathlib import Path
 from experiments.inputs import corpus_for, features_for
 from experiments.study.spec import Condition
 from jaxchild.config import Config
-from jaxchild.data.corpus import Corpus
+from jaxchild.data.corpus import Corpus, as_stored
 from jaxchild.data.features import FOLDER, UNFINISHED_FOLDER, UNTRAINED, Features
 from jaxchild.data.subsets import children_of
 from jaxchild.errors import InputError
@@ -23,7 +23,11 @@ class Source:
 
 
 def sources_of(
-    condition: Condition, data: Sequence[str | Corpus], opened: dict[object, Corpus], notices: list[str]
+    condition: Condition,
+    data: Sequence[str | Corpus],
+    opened: dict[object, Corpus],
+    notices: list[str],
+    stored: Sequence[Path],
 ) -> list[Source]:
     config, keys = condition.config, condition.keys
     is_generated = config.architecture.generates_data
@@ -58,7 +62,7 @@ def sources_of(
                 (path, keys.task, config.objective, config.data, limit) if is_generated or keys.task else path
             )
             if key not in opened:
-                corpus = corpus_for(config, path, keys.task)
+                corpus = as_stored(corpus_for(config, path, keys.task), *stored)
                 opened[key] = _with_children_and_ages(corpus) if key is None else corpus
             source = Source(condition, opened[key], features_for(config, path, opened[key]))
         found += _by_child(source) if keys.each_child else [source]

@@ -51,7 +51,7 @@ def is_english(words_by_frequency: Iterable[str]) -> bool:
 
     The words decide, for transcripts often declare no language, and those of others hold a little English.
     """
-    commonest = list(islice(filter(str.isalpha, words_by_frequency), 20))
+    commonest = list(islice((word for word in words_by_frequency if word[:1].isalpha()), 20))
     return 3 * sum(word.lower() in _COMMON_IN_ENGLISH for word in commonest) > len(commonest)
 
 

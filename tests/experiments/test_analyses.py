@@ -27,7 +27,7 @@ from jaxchild.evaluation import Suite, objection_pairs, perplexity
 from jaxchild.runs.experiment import Experiment
 from tests.toys import ROOT, experiment, fit, small_corpus
 
-RIGHT, WRONG = ("the dog is big .", "big the is dog ."), ("dog the . big is", "the dog is big .")
+RIGHT = ("the dog is big .", "big the is dog .")
 
 
 def only(*names):
@@ -89,7 +89,10 @@ def test_an_interval_covers_seeds_that_disagree():
 
 
 def test_small_paradigms_do_not_steer_the_headline(bigram):
-    suite = Suite.from_paradigms("own", {"large": [RIGHT] * 45 + [WRONG] * 5, "small": [WRONG] * 49})
+    # The pairs differ only after the full stop, where both sentences go on alike.
+    right = [tuple(each + " the" * length for each in RIGHT) for length in range(99)]
+    wrong = [pair[::-1] for pair in right[45:]]
+    suite = Suite.from_paradigms("own", {"large": right[:45] + wrong[:5], "small": wrong[5:]})
     results = api.evaluate(bigram, [suite, Suite.from_paradigms("few", {"a": [RIGHT]})], skip=only("pairs"))
     metrics = bigram.results["seeds"][0]["metrics"]
     assert (metrics["pairs/own/headline_accuracy"], metrics["pairs/own/accuracy"]) == pytest.approx(
@@ -262,7 +265,7 @@ def test_english_tests_and_rare_tags_do_not_speak_of_another_language(tmp_path):
     corpus = replace(small_corpus(), utterances=utterances, name="yue", synthetic=False)
     run = jaxchild.train("bigram", corpus, out=tmp_path / "yue", quiet=True)
     assert objection_pairs(run.vocabulary) and "dog" in run.vocabulary and "cat" in run.vocabulary
-    results = api.evaluate(run, skip=["figures", "six_way"])
+    results = api.evaluate(run, skip=["figures"])
     assert {each.scale for each in results.all_measures} == {"perplexity"}
     assert {row["word_class"] for row in results["class_losses"]} == {"untagged"}
     assert any("questions are English" in notice for notice in results.skipped)

@@ -9,12 +9,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from data_pipelines.demo import demo_pairs
 from experiments import api
+from experiments.analysis_tools.request import Request
+from experiments.evaluating import evaluate_if_stale
+from experiments.report.run_report import side_by_side
 from experiments.study.command import study
 from experiments.study.tables import ONE_SAMPLE
 from jaxchild import load_run
 from jaxchild.data.vocabulary import EOS, UNK
-from jaxchild.evaluation import compare_scores, holm
+from jaxchild.evaluation import Suite, compare_scores, holm
 from jaxchild.models.contract import REGISTERED
 from tests.toys import TINY, call, finish, read_csv, settings_flags, small_corpus, start
 
@@ -187,3 +191,63 @@ def test_damage_to_any_file_gives_the_same_tables_or_one_true_message(tmp_path, 
             assert str(Path(*name.parts[:2])) in result.stderr, name
         elif name in own:
             assert f"made again: {name.as_posix()}" in result.stderr
+
+
+@pytest.mark.slow
+def test_every_section_counts_all_samples_and_a_tiny_suite_leads_nothing(tmp_path, corpus):
+    text = QUICK + '[all]\nconfig = "bigram"\nsamples = 2\n[conditions.cut]\nremove = "these|those|dog"\n'
+    path = written(tmp_path, text + '[conditions.random]\nremove_like = "cut"')
+    (tmp_path / "tiny.csv").write_text(
+        "good,bad\n" + "".join(f"the {w} is,is {w} the\n" for w in ("cat", "ball", "car"))
+    )
+    pairs = [tmp_path / "tiny.csv", Suite.from_paradigms("demo", demo_pairs())]
+    results = api.study(path, corpus, out=tmp_path / "out", pairs=pairs, quiet=True)
+    rows = {row["metric"]: row for row in results["summary"] if row["condition"] == "random"}
+    runs = [tmp_path / "out/runs" / name for name in ("random", "random-sample-2")]
+    samples = [
+        evaluate_if_stale(run, Request(), ["cloze", "embeddings", "figures", "objection"], at_hand=False)
+        for run in runs
+    ]
+    alone = [each.measures["val_perplexity/new"] for each in samples]
+    assert alone[0].items != alone[1].items
+    widths = [each.estimate().high - each.estimate().low for each in alone]
+    assert rows["val_perplexity/new"]["high"] - rows["val_perplexity/new"]["low"] > 0.9 * min(widths)
+
+    tiny = [row for table in ("summary", "contrasts") for row in results[table] if "tiny" in row["metric"]]
+    assert tiny and not any(row["headline"] or row.get("needed") for row in tiny)
+
+    sections = side_by_side({"random": samples}, [0])
+    plot = next(
+        each for section in sections for each in section.blocks if getattr(each, "name", "") == "pairs-demo"
+    )
+    by_sample = [
+        each.frame("pair_accuracy")
+        .query("model == @each.label and suite == 'demo' and level == 'paradigm'")
+        .accuracy.dropna()
+        .to_numpy()
+        for each in samples
+    ]
+    assert (by_sample[0] != by_sample[1]).any()
+    assert plot.draw.keywords["estimates"]["mean"].tolist() == pytest.approx(np.mean(by_sample, 0))
+
+
+def test_what_was_lost_or_assumed_in_reading_is_in_the_summary_and_the_methods(tmp_path):
+    rows = [
+        f"{'AB'[place % 2]}x,{' '.join(each.tokens)}" for place, each in enumerate(small_corpus().utterances)
+    ]
+    (tmp_path / "speech.csv").write_text("\n".join(["child,text", *rows]))
+    path = written(tmp_path, QUICK + '[conditions.a]\nconfig = "unigram"')
+    with pytest.warns(UserWarning):
+        results = api.study(path, tmp_path / "speech.csv", out=tmp_path / "out", skip="pairs", quiet=True)
+    run = shutil.copytree(tmp_path / "out/runs/a", tmp_path / "shared")
+    shutil.rmtree(run / "corpus")
+    for report in (
+        results.report,
+        tmp_path / "out/runs/a/report.html",
+        api.evaluate(run, skip="figures").report,
+    ):
+        page = report.read_text("utf-8")
+        for part in (page.partition("<table>")[0], page.partition("<h2>Methods")[2]):
+            assert all(
+                fact in part for fact in ("2 children was pooled", "own speech", "Sessions are shared")
+            )
