@@ -187,7 +187,7 @@ def _evaluate(evaluation: Evaluation, request: Request, made_from: dict[str, Any
     # Once the library is installed, the same command should make the rest.
     sources = made_from | ({"software": None} if notices.lacks_library else {})
     store.finish(
-        evaluation.request,
+        request,
         {**content, "made_from": sources},
         (schema.name for schema in all_tables(ANALYSES)),
     )
