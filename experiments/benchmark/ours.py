@@ -75,6 +75,8 @@ class Unwatched:
 
     def on_epoch(self, seeds: Sequence[Progress]) -> None: ...
 
+    def on_notice(self, text: str) -> None: ...
+
 
 def whole_epochs(task: Task, hardware: Hardware, seeds: int, epochs: int) -> dict[str, Any]:
     """Time real epochs, with planning, validation and checkpoints, after a step that compiles everything."""

@@ -15,9 +15,9 @@ from jaxchild.models.network import (
     Batch,
     Images,
     Logits,
-    Losses,
-    Network,
     OutputLayer,
+    Predictions,
+    SoftmaxNetwork,
     States,
     Tokens,
     every_token,
@@ -27,6 +27,7 @@ from jaxchild.models.network import (
 from jaxchild.models.shortcuts import Indices
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows, drop_by_utterance
+from jaxchild.ops.lookup import look_up
 from jaxchild.ops.matmul import contract
 from jaxchild.ops.packing import Packing, pack
 from jaxchild.settings import share, whole
@@ -40,7 +41,7 @@ class CBOWSettings(ModelSettings):
 
 
 @register
-class CBOW(Network):
+class CBOW(SoftmaxNetwork):
     Settings = CBOWSettings
     presets = {
         "cbow": {
@@ -53,7 +54,7 @@ class CBOW(Network):
     title = "CBOW"
     objective = Objective.CBOW
     dropout_settings = ("dropout",)
-    packs_rows = True
+    only_looks_up_words = True
     operands = ("output_weight",)
     reach = 1
 
@@ -68,21 +69,21 @@ class CBOW(Network):
 
     def hidden_states(self, tokens: Tokens, images: Images | None = None) -> States:
         packing = every_token(tokens)
-        return packing.spread(self._contexts(tokens, packing))
+        return packing.spread(self._contexts(tokens, packing, Compute()))
 
-    def losses(self, batch: Batch, compute: Compute, dropout: Dropout | None = None) -> Losses:
+    def predictions(self, batch: Batch, compute: Compute, dropout: Dropout | None) -> Predictions:
         tokens = jnp.asarray(batch.tokens)
         packing = pack(self.row_counts(tokens), tokens.shape[1], compute, batch.first_rows)
-        contexts = self._contexts(tokens, packing)
+        contexts = self._contexts(batch.embedding_ids, packing, compute)
         contexts = drop_by_utterance(contexts, packing, dropout if self.settings.dropout else None)
-        return Losses(self.output_layer().losses(contexts, tokens, packing, compute), packing.is_filled)
+        return Predictions(self.output_layer(), contexts, packing, tokens, packing.is_filled)
 
     def output_layer(self) -> OutputLayer:
         return OutputLayer(self.output_weight[...])
 
     def states_at(self, tokens: Tokens, positions: Indices) -> Rows:
         left, _, right = _around(tokens, positions, 1)
-        return self._half_context(left) + self._half_context(right)
+        return self._half_context(left, Compute()) + self._half_context(right, Compute())
 
     def blank_losses(
         self, tokens: Tokens, positions: Indices, words: Int[Array, " word"]
@@ -94,7 +95,7 @@ class CBOW(Network):
         """
 
         def part(neighbours: Array) -> Array:
-            logits = self.output_layer().logits(self._half_context(neighbours)[None])[0]
+            logits = self.output_layer().logits(self._half_context(neighbours, Compute())[None])[0]
             return logits - logits.max(axis=1, keepdims=True)
 
         far_left, left, _, right, far_right = _around(tokens, positions, 2)
@@ -105,15 +106,17 @@ class CBOW(Network):
             losses += jnp.log(totals) - from_filler[:, target].T
         return losses
 
-    def _contexts(self, tokens: Tokens, packing: Packing) -> Rows:
+    def _contexts(self, tokens: Tokens, packing: Packing, compute: Compute) -> Rows:
         framed = jnp.pad(tokens, ((0, 0), (1, 1)), constant_values=PAD)
         halves = self._half_context(
-            jnp.stack([packing.gather(framed[:, :-2]), packing.gather(framed[:, 2:])])
+            jnp.stack([packing.gather(framed[:, :-2]), packing.gather(framed[:, 2:])]), compute
         )
         return halves[0] + halves[1]
 
-    def _half_context(self, neighbours: Int[Array, "*shape"]) -> Float[Array, "*shape width"]:
-        vectors = self.embedding[...].at[neighbours].get(mode="clip")
+    def _half_context(
+        self, neighbours: Int[Array, "*shape"], compute: Compute
+    ) -> Float[Array, "*shape width"]:
+        vectors = look_up(self.embedding[...], neighbours, compute)
         return jnp.where(neighbours[..., None] != PAD, vectors, 0.0) / 2
 
 

@@ -18,6 +18,7 @@ from jaxchild.models.network import Batch, Images, States, Tokens, Total, normal
 from jaxchild.ops.cells import CELLS
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows, drop_by_utterance
+from jaxchild.ops.lookup import look_up
 from jaxchild.ops.matmul import dense
 from jaxchild.ops.packing import Packing
 from jaxchild.ops.recurrence import hidden_states
@@ -50,6 +51,7 @@ class Contrastive(Grounded):
     objective = Objective.CONTRASTIVE
     dropout_settings = ("dropout",)
     packs_rows = True
+    only_looks_up_words = True
     operands: ClassVar[tuple[str, ...]] = ("project_weight",)
 
     @classmethod
@@ -73,7 +75,7 @@ class Contrastive(Grounded):
 
     def hidden_states(self, tokens: Tokens, images: Images | None = None) -> States:
         if self.settings.encoder == "mean":
-            return self._embedded(tokens)
+            return self._embedded(tokens, Compute())
         packing = self.packed(Batch(tokens), Compute())
         return packing.spread(self._states(tokens, packing, Compute(), None))
 
@@ -89,15 +91,15 @@ class Contrastive(Grounded):
     def _texts(self, batch: Batch, compute: Compute, dropout: Dropout | None) -> Vectors:
         if self.settings.encoder == "mean":
             # The mean and the sum have one direction.
-            return unit(self._embedded(batch.tokens).sum(axis=1))
+            return unit(self._embedded(batch.embedding_ids, compute).sum(axis=1))
         packing = self.packed(batch, compute)
-        return unit(last_states(self._states(batch.tokens, packing, compute, dropout), packing))
+        return unit(last_states(self._states(batch.embedding_ids, packing, compute, dropout), packing))
 
-    def _embedded(self, tokens: Tokens) -> States:
-        return jnp.where(tokens[..., None] != PAD, self.embedding[...].at[tokens].get(mode="clip"), 0.0)
+    def _embedded(self, tokens: Tokens, compute: Compute) -> States:
+        return jnp.where(tokens[..., None] != PAD, look_up(self.embedding[...], tokens, compute), 0.0)
 
     def _states(self, tokens: Tokens, packing: Packing, compute: Compute, dropout: Dropout | None) -> Rows:
-        inputs = self.embedding[...].at[packing.gather(tokens)].get(mode="clip")
+        inputs = look_up(self.embedding[...], packing.gather(tokens), compute)
         inputs = drop_by_utterance(inputs, packing, dropout if self.settings.dropout else None)
         bias = self.bias_ih[...] + self.bias_hh[...]
         projected = dense(inputs, self.kernel_ih[...], bias, packing.used_rows, compute)

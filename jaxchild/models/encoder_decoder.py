@@ -35,7 +35,9 @@ from jaxchild.ops.cells import CELLS, Gates, State, Units
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, dropout_scale
 from jaxchild.ops.fed_back_loop import Times, fed_back_loop, multiplier, step_buckets
+from jaxchild.ops.lookup import look_up
 from jaxchild.ops.matmul import contract, dense
+from jaxchild.ops.softmax import target_losses
 from jaxchild.settings import (
     SyntaxTaskSettings,
     TrainSettings,
@@ -256,7 +258,7 @@ class EncoderDecoder(Network):
         # Fed its own words, the whole batch stops once its first example has written an end.
         ends = jnp.isin(likeliest[:, 0], jnp.array(self._marks or [EOS])).astype(jnp.int32)
         is_target &= (is_forced | (jnp.cumsum(ends) == ends))[:, None]
-        values = -jnp.take_along_axis(jax.nn.log_softmax(logits), targets[..., None], axis=2)[..., 0]
+        values = target_losses(logits, targets)
         return Losses(jnp.where(is_target, values, 0.0), is_target), likeliest
 
     def _is_target(self, targets: Int[Array, "time batch"]) -> Bool[Array, "time batch"]:
@@ -288,7 +290,7 @@ class EncoderDecoder(Network):
         is_read, biases = (inputs != PAD)[..., None], self._weights("bias", "encoder_ih", "encoder_hh")
         needed = is_read.any(axis=(1, 2)).sum()
         words, kernel = (
-            self.embedding[...][inputs.ravel()],
+            look_up(self.embedding[...], inputs.ravel(), compute),
             self._weights("kernel", "encoder_ih")["encoder_ih"],
         )
         projected = dense(

@@ -14,6 +14,7 @@ from jaxchild.models.contract import SHUFFLED_FRAMES, ModelSettings
 from jaxchild.models.network import Batch, Images, Network, Tokens, Total, in_rows_of, uniform_weight
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Rows
+from jaxchild.ops.lookup import look_up
 from jaxchild.ops.matmul import affine, contract
 from jaxchild.ops.packing import Packing, pack
 from jaxchild.settings import TrainSettings, choice, real, whole
@@ -111,4 +112,4 @@ def last_states(rows: Rows, packing: Packing) -> Vectors:
     """Return the state after each utterance's last token."""
     last = jnp.maximum(packing.is_filled.sum(axis=1) - 1, 0)
     is_filled = packing.is_filled[:, :1]
-    return jnp.where(is_filled, rows[packing.row[jnp.arange(len(last)), last]], 0.0)
+    return jnp.where(is_filled, look_up(rows, packing.row[jnp.arange(len(last)), last], Compute()), 0.0)

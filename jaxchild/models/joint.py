@@ -12,7 +12,7 @@ from jaxchild.data.vocabulary import PAD
 from jaxchild.models.contract import register
 from jaxchild.models.grounding import Grounded, GroundingSettings, Vectors, last_states, unit
 from jaxchild.models.lstm import LSTM, LSTMSettings
-from jaxchild.models.network import Batch, Losses, Tokens, Total
+from jaxchild.models.network import Batch, Losses, Predictions, Tokens, Total
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
 from jaxchild.settings import real
@@ -47,19 +47,22 @@ class Joint(Grounded, LSTM):
         return unit(last_states(self.states(Batch(tokens), packing, Compute(), None), packing))
 
     def training_loss(self, batch: Batch, compute: Compute, dropout: Dropout | None) -> Total:
-        return self._both_losses(batch, compute, dropout)[0]
+        matching, words = self._both(batch, compute, dropout)
+        return self._mixed(matching, words.total(compute))
 
     def validation_totals(self, batch: Batch, compute: Compute) -> tuple[Total, ...]:
-        both, of_tokens = self._both_losses(batch, compute, None)
-        return both, of_tokens.of_words(batch.tokens).total()
+        matching, words = self._both(batch, compute, None)
+        losses = Losses(*(each[:, :-1] for each in words.losses(compute)))
+        return self._mixed(matching, losses.total()), losses.of_words(batch.tokens).total()
 
-    def _both_losses(self, batch: Batch, compute: Compute, dropout: Dropout | None) -> tuple[Total, Losses]:
-        """One pass, with one dropout mask, serves both."""
-        packing, weight = self.packed(batch, compute), self.settings.contrastive_weight
+    def _both(self, batch: Batch, compute: Compute, dropout: Dropout | None) -> tuple[Total, Predictions]:
+        """Return the contrastive loss and the next words. One pass, with one dropout mask, serves both."""
+        packing = self.packed(batch, compute)
         rows = self.states(batch, packing, compute, dropout)
         matching = self.contrastive_loss(unit(last_states(rows, packing)), batch, compute)
         targets = jnp.pad(batch.tokens[:, 1:], ((0, 0), (0, 1)))
-        values = jnp.where(targets != PAD, self.output_layer().losses(rows, targets, packing, compute), 0.0)
-        of_tokens = Losses.of_next_tokens(values[:, :-1], targets[:, :-1] != PAD)
-        both = weight * matching.sum + (1 - weight) * of_tokens.mean() * matching.terms
-        return Total(both, matching.terms), of_tokens
+        return matching, Predictions(self.output_layer(), rows, packing, targets, targets != PAD, ahead=1)
+
+    def _mixed(self, matching: Total, of_tokens: Total) -> Total:
+        weight = self.settings.contrastive_weight
+        return Total(weight * matching.sum + (1 - weight) * of_tokens.mean() * matching.terms, matching.terms)

@@ -24,6 +24,7 @@ from jaxchild.models.shortcuts import Step
 from jaxchild.ops.cells import CELLS
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows, drop_by_position, drop_by_utterance
+from jaxchild.ops.lookup import look_up
 from jaxchild.ops.matmul import contract, dense
 from jaxchild.ops.packing import Packing
 from jaxchild.ops.recurrence import State, hidden_states
@@ -70,7 +71,7 @@ class LSTM(CausalNetwork):
         return None
 
     def states(self, batch: Batch, packing: Packing, compute: Compute, dropout: Dropout | None) -> Rows:
-        inputs = self.embedding[...].at[packing.gather(batch.tokens)].get(mode="clip")
+        inputs = look_up(self.embedding[...], packing.gather(batch.tokens), compute)
         inputs = drop_by_utterance(inputs, packing, dropout if self.settings.dropout else None)
         projected = self._projected(inputs, packing, compute)
         initial = self.initial_state(batch, compute)

@@ -18,10 +18,11 @@ from jaxchild.models.network import (
     Batch,
     Images,
     Logits,
-    Losses,
     OutputLayer,
+    Predictions,
     States,
     Tokens,
+    Total,
     every_token,
     single_tokens,
 )
@@ -30,6 +31,7 @@ from jaxchild.models.transformer import TransformerStack
 from jaxchild.models.transformer_block import INITIAL_SD, Dense, LayerNorm, TransformerSettings, attend
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows
+from jaxchild.ops.lookup import look_up
 from jaxchild.ops.packing import Packing, pack
 from jaxchild.settings import real
 
@@ -59,7 +61,6 @@ class MaskedTransformer(TransformerStack):
     }
     title = "masked Transformer"
     objective = Objective.MASKED
-    packs_rows = True
     reach = None
 
     def __init__(self, settings: MaskedTransformerSettings, vocabulary_size: int, key: PRNGKeyArray) -> None:
@@ -87,7 +88,7 @@ class MaskedTransformer(TransformerStack):
         packing = every_token(tokens)
         return packing.spread(self.states(tokens, jnp.zeros(tokens.shape, bool), packing, Compute(), None))
 
-    def losses(self, batch: Batch, compute: Compute, dropout: Dropout | None = None) -> Losses:
+    def predictions(self, batch: Batch, compute: Compute, dropout: Dropout | None) -> Predictions:
         tokens = jnp.asarray(batch.tokens)
         if batch.masked_position is not None:
             is_chosen = jnp.arange(tokens.shape[1])[None] == batch.masked_position[:, None]
@@ -101,8 +102,10 @@ class MaskedTransformer(TransformerStack):
             raise ValueError("A masked model needs dropout's key to train, or a masked position to score.")
         packing = pack(self.row_counts(tokens), tokens.shape[1], compute, batch.first_rows)
         rows = self.states(shown, is_masked, packing, compute, dropout)
-        values = self.output_layer().losses(rows, tokens, packing, compute)
-        return Losses(jnp.where(is_target, values, 0.0), is_target)
+        return Predictions(self.output_layer(), rows, packing, tokens, is_target)
+
+    def training_loss(self, batch: Batch, compute: Compute, dropout: Dropout | None) -> Total:
+        return self.predictions(batch, compute, dropout).total(compute, self.settings.mask_rate)
 
     def states(
         self,
@@ -112,7 +115,9 @@ class MaskedTransformer(TransformerStack):
         compute: Compute,
         dropout: Dropout | None,
     ) -> Rows:
-        rows = self._through_blocks(self._embedded(shown, is_masked, packing), packing, compute, dropout)
+        rows = self._through_blocks(
+            self._embedded(shown, is_masked, packing, compute), packing, compute, dropout
+        )
         return self._through_head(rows, packing, compute)
 
     def output_layer(self) -> OutputLayer:
@@ -120,7 +125,9 @@ class MaskedTransformer(TransformerStack):
 
     def states_at(self, tokens: Tokens, positions: Indices) -> Rows:
         packing, compute = every_token(tokens), Compute()
-        rows = self._embedded(tokens, jnp.arange(tokens.shape[1])[None] == positions[:, None], packing)
+        rows = self._embedded(
+            tokens, jnp.arange(tokens.shape[1])[None] == positions[:, None], packing, compute
+        )
         *earlier, last = self._each_block()
         for block in earlier:
             rows = block(rows, packing, False, compute, None)
@@ -142,10 +149,12 @@ class MaskedTransformer(TransformerStack):
         """
         return -self.output_layer().among(words).logits(self.states_at(tokens, positions)[None])[0]
 
-    def _embedded(self, shown: Tokens, is_masked: Bool[Array, "batch time"], packing: Packing) -> Rows:
-        rows = self.embedding[...][packing.gather(shown)]
+    def _embedded(
+        self, shown: Tokens, is_masked: Bool[Array, "batch time"], packing: Packing, compute: Compute
+    ) -> Rows:
+        rows = look_up(self.embedding[...], packing.gather(shown), compute)
         rows = jnp.where(packing.gather(is_masked)[:, None], self.mask_embedding[...][None], rows)
-        return self.norm(rows + self.position_embedding[...][packing.time])
+        return self.norm(rows + look_up(self.position_embedding[...], packing.time, compute))
 
     def _through_head(self, rows: Rows, packing: Packing, compute: Compute) -> Rows:
         return self.head_norm(jax.nn.gelu(self.head(rows, packing, compute), approximate=False))

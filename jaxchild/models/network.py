@@ -14,7 +14,7 @@ from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows
 from jaxchild.ops.matmul import contract
 from jaxchild.ops.packing import Packing, pack
-from jaxchild.ops.softmax import softmax_losses
+from jaxchild.ops.softmax import softmax_losses, softmax_total
 
 Tokens = Int[Array | np.ndarray, "batch time"]
 Images = Float[Array | np.ndarray, "batch feature"]
@@ -26,13 +26,19 @@ class Batch(NamedTuple):
     """Rows of SOS, words, EOS and padding.
 
     A masked model that is given `masked_position` hides just that token. `images` are what a model sees.
-    `first_rows` says where each utterance begins in `Compute.lanes`.
+    `first_rows` says where each utterance begins in `Compute.lanes`. `slots` say where each token's
+    embedding is, if the model holds only an `Excerpt` of them.
     """
 
     tokens: Int[Array | np.ndarray, "*batch time"]
     masked_position: Int[Array | np.ndarray, "*batch"] | None = None
     images: Float[Array | np.ndarray, "*batch feature"] | None = None
     first_rows: Int[Array | np.ndarray, "*batch"] | None = None
+    slots: Int[Array, "*batch time"] | None = None
+
+    @property
+    def embedding_ids(self) -> Int[Array, "*batch time"]:
+        return jnp.asarray(self.tokens if self.slots is None else self.slots)
 
 
 class Losses(NamedTuple):
@@ -41,13 +47,9 @@ class Losses(NamedTuple):
     values: Float[Array, "batch time"]
     is_target: Bool[Array, "batch time"]
 
-    @classmethod
-    def of_next_tokens(
-        cls, values: Float[Array, "batch time-1"], is_target: Bool[Array, "batch time-1"]
-    ) -> "Losses":
-        """Shift losses that are indexed by the position that made the prediction."""
-        before_first = ((0, 0), (1, 0))
-        return cls(jnp.pad(values, before_first), jnp.pad(is_target, before_first))
+    def shifted(self, places: int) -> "Losses":
+        """Index losses by their target, which comes so many places after the position that predicted it."""
+        return Losses(*(jnp.pad(each, ((0, 0), (places, 0))) for each in self))
 
     def total(self) -> "Total":
         return Total(self.values.sum(), self.is_target.sum().astype(self.values.dtype))
@@ -87,12 +89,33 @@ class OutputLayer(NamedTuple):
     def among(self, words: slice | Int[Array, " word"]) -> "OutputLayer":
         return OutputLayer(self.weight[words], None if self.bias is None else self.bias[words])
 
-    def losses(
-        self, rows: Rows, targets: Tokens, packing: Packing, compute: Compute
-    ) -> Float[Array, "batch time"]:
-        """Return the loss of each target, from the row at its position, and 0 at padding."""
-        wanted = packing.gather(jnp.asarray(targets))
-        return packing.spread(softmax_losses(rows, *self, wanted, packing.used_rows, compute))
+
+class Predictions(NamedTuple):
+    """What the output layer reads at each position, and the token that it should give there."""
+
+    layer: OutputLayer
+    rows: Rows
+    packing: Packing
+    targets: Int[Array, "batch time"]
+    is_target: Bool[Array, "batch time"]
+    ahead: int = 0
+    """How many places after its position a target stands in the batch."""
+
+    def losses(self, compute: Compute) -> Losses:
+        wanted, used_rows = self.packing.gather(self.targets), self.packing.used_rows
+        values = self.packing.spread(softmax_losses(self.rows, *self.layer, wanted, used_rows, compute))
+        return Losses(jnp.where(self.is_target, values, 0.0), self.is_target).shifted(self.ahead)
+
+    def total(self, compute: Compute, target_share: float = 1.0) -> Total:
+        """`target_share` is the usual share of positions with a target. A CPU passes over the others."""
+        packing, used_rows = self.packing, self.packing.used_rows
+        by_row = (self.rows, packing.gather(self.targets), packing.gather(self.is_target) & packing.is_real)
+        if compute.packed and target_share < 1:
+            order, used_rows = jnp.argsort(~by_row[2], stable=True), by_row[2].sum()
+            by_row, compute = jax.tree.map(lambda each: each[order], by_row), compute.for_share(target_share)
+        rows, wanted, is_counted = by_row
+        total = softmax_total(rows, *self.layer, wanted, is_counted, used_rows, compute)
+        return Total(total, self.is_target.sum(dtype=total.dtype))
 
 
 class Network(Model, nnx.Module):
@@ -104,6 +127,9 @@ class Network(Model, nnx.Module):
     """The share of its kernels that a row passes through, from which a step's cost is estimated."""
     operands: ClassVar[tuple[str, ...]] = ()
     """The parameters that products read. In bfloat16, the optimiser's pass leaves them rounded."""
+
+    only_looks_up_words: ClassVar[bool] = False
+    """Whether the loss reads `embedding` only at `Batch.embedding_ids`."""
 
     embedding: nnx.Param
 
@@ -146,6 +172,13 @@ class Network(Model, nnx.Module):
             setattr(network, name, nnx.Param(values))
         return network
 
+    def for_steps(self, compute: Compute) -> "Network":
+        """Return the same weights, arranged as training steps read them fastest. `as_stored` undoes it."""
+        return self
+
+    def as_stored(self) -> "Network":
+        return self
+
     def word_vectors(self) -> Float[Array, "word width"] | None:
         """Return the input embedding of each id, or None if there is no such table."""
         return self.embedding[...]
@@ -156,17 +189,31 @@ class Network(Model, nnx.Module):
         return (tokens[..., int(cls.objective.predicts_next_word) :] != PAD).sum(-1)
 
 
-class CausalNetwork(Network):
-    """A language model, given by its states over packed rows and its output layer."""
+class SoftmaxNetwork(Network):
+    """A model whose loss is that of an output layer over packed rows."""
 
-    objective = Objective.CAUSAL
     packs_rows = True
 
-    def states(self, batch: Batch, packing: Packing, compute: Compute, dropout: Dropout | None) -> Rows:
-        """Return the state after each token that `packing` lays out."""
+    def predictions(self, batch: Batch, compute: Compute, dropout: Dropout | None) -> Predictions:
         raise NotImplementedError
 
     def output_layer(self) -> OutputLayer:
+        raise NotImplementedError
+
+    def losses(self, batch: Batch, compute: Compute, dropout: Dropout | None = None) -> Losses:
+        return self.predictions(batch, compute, dropout).losses(compute)
+
+    def training_loss(self, batch: Batch, compute: Compute, dropout: Dropout | None) -> Total:
+        return self.predictions(batch, compute, dropout).total(compute)
+
+
+class CausalNetwork(SoftmaxNetwork):
+    """A language model, given by its states over packed rows and its output layer."""
+
+    objective = Objective.CAUSAL
+
+    def states(self, batch: Batch, packing: Packing, compute: Compute, dropout: Dropout | None) -> Rows:
+        """Return the state after each token that `packing` lays out."""
         raise NotImplementedError
 
     def __call__(self, tokens: Tokens, images: Images | None = None) -> Logits:
@@ -176,12 +223,11 @@ class CausalNetwork(Network):
         packing = every_token(tokens)
         return packing.spread(self.states(Batch(tokens, images=images), packing, Compute(), None))
 
-    def losses(self, batch: Batch, compute: Compute, dropout: Dropout | None = None) -> Losses:
-        tokens = jnp.asarray(batch.tokens)
-        packing = pack((tokens[:, 1:] != PAD).sum(-1), tokens.shape[1] - 1, compute, batch.first_rows)
+    def predictions(self, batch: Batch, compute: Compute, dropout: Dropout | None) -> Predictions:
+        targets = jnp.asarray(batch.tokens)[:, 1:]
+        packing = pack((targets != PAD).sum(-1), targets.shape[1], compute, batch.first_rows)
         rows = self.states(batch, packing, compute, dropout)
-        values = self.output_layer().losses(rows, tokens[:, 1:], packing, compute)
-        return Losses.of_next_tokens(values, packing.is_filled)
+        return Predictions(self.output_layer(), rows, packing, targets, packing.is_filled, ahead=1)
 
 
 def every_token(tokens: Tokens) -> Packing:

@@ -21,9 +21,9 @@ from jaxchild.models.network import (
     CausalNetwork,
     Images,
     Logits,
-    Losses,
-    Network,
     OutputLayer,
+    Predictions,
+    SoftmaxNetwork,
     States,
     Tokens,
 )
@@ -63,10 +63,9 @@ class PredictingSRNSettings(SRNSettings):
     kind: str = "srn_prediction"
 
 
-class _LocalistNetwork(Network):
+class _LocalistNetwork(SoftmaxNetwork):
     Data = GeneratedDataSettings
     generates_data = True
-    packs_rows = True
     first_id: ClassVar[int]
     """The id of unit 0. A lower id has no unit: as input it is all zeros, and it is never a target."""
 
@@ -146,17 +145,13 @@ class SRN(_LocalistNetwork):
     def hidden_states(self, tokens: Tokens, images: Images | None = None) -> States:
         return jnp.pad(self._every_step(_shown(tokens)), ((0, 0), (1, 0), (0, 0)))
 
-    def losses(self, batch: Batch, compute: Compute, dropout: Dropout | None = None) -> Losses:
+    def predictions(self, batch: Batch, compute: Compute, dropout: Dropout | None) -> Predictions:
         tokens = jnp.asarray(batch.tokens)
         packing = pack(self.row_counts(tokens), tokens.shape[1] - 3, compute, batch.first_rows)
         rows = self.states(Batch(_shown(tokens)), packing, compute, None)
         targets = jnp.where(_is_past_cue(tokens)[:, 2:-1], tokens[:, 3:], PAD)
-        values = self.output_layer().losses(rows, jnp.maximum(targets - self.first_id, 0), packing, compute)
-        is_target = packing.is_filled & (targets >= self.first_id)
-        before_first = ((0, 0), (3, 0))
-        return Losses(
-            jnp.pad(jnp.where(is_target, values, 0.0), before_first), jnp.pad(is_target, before_first)
-        )
+        units, is_target = targets - self.first_id, packing.is_filled & (targets >= self.first_id)
+        return Predictions(self.output_layer(), rows, packing, jnp.maximum(units, 0), is_target, ahead=3)
 
     def answers(self, inputs: Tokens, longest: int, compute: Compute) -> Int[Array, "batch longest"]:
         """It is not shown what it has written."""

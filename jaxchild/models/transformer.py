@@ -21,6 +21,7 @@ from jaxchild.models.network import (
     CausalNetwork,
     Network,
     OutputLayer,
+    SoftmaxNetwork,
     normal_embedding,
     single_tokens,
 )
@@ -28,6 +29,7 @@ from jaxchild.models.shortcuts import Indices, Step
 from jaxchild.models.transformer_block import INITIAL_SD, Block, LayerNorm, TransformerSettings, attend
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows, drop_by_position
+from jaxchild.ops.lookup import look_up
 from jaxchild.ops.packing import Packing
 from jaxchild.settings import DataSettings, TrainSettings
 
@@ -35,9 +37,11 @@ from jaxchild.settings import DataSettings, TrainSettings
 KeysAndValues = list[list[Float[Array, "slot width"]]]
 # The keys and values that so few rows gather stay in a core's cache.
 _ROWS_IN_CACHE = 32
+# Each layer that is written out adds seconds of compiling.
+_MOST_LAYERS_APART = 4
 
 
-class TransformerStack(Network):
+class TransformerStack(SoftmaxNetwork):
     """The embeddings and layers that the causal and the masked Transformer share."""
 
     dropout_settings = ("dropout",)
@@ -67,6 +71,22 @@ class TransformerStack(Network):
     def max_length(self) -> int:
         return self.settings.positions
 
+    def for_steps(self, compute: Compute) -> Network:
+        """A CPU would copy each layer out of the stack and back at every step, so a few layers lie apart."""
+        if not compute.packed or self.settings.layers > _MOST_LAYERS_APART:
+            return self
+        return self._with_blocks(nnx.List(self._each_block()))
+
+    def as_stored(self) -> Network:
+        if isinstance(self.blocks, Block):
+            return self
+        return self._with_blocks(jax.tree.map(lambda *layers: jnp.stack(layers), *self.blocks))
+
+    def _with_blocks(self, blocks: Block | nnx.List) -> Network:
+        network = jax.tree.map(lambda weight: weight, self)
+        network.blocks = blocks
+        return network
+
     def _each_block(self) -> list[Block]:
         layers = range(self.settings.layers)
         return [jax.tree.map(itemgetter(layer), self.blocks) for layer in layers]
@@ -84,7 +104,11 @@ class TransformerStack(Network):
             at_input, in_layers = dropout.split()
             rows = drop_by_position(rows, packing, at_input)
             keys = jax.random.split(in_layers.key, self.settings.layers)
-        return lax.scan(layer, rows, (self.blocks, keys), unroll=compute.unroll)[0]
+        if isinstance(self.blocks, Block):
+            return lax.scan(layer, rows, (self.blocks, keys), unroll=compute.unroll)[0]
+        for index, block in enumerate(self.blocks):
+            rows = layer(rows, (block, None if keys is None else keys[index]))[0]
+        return rows
 
 
 @register
@@ -102,7 +126,7 @@ class Transformer(TransformerStack, CausalNetwork):
     is_recurrent = False
 
     def states(self, batch: Batch, packing: Packing, compute: Compute, dropout: Dropout | None) -> Rows:
-        rows = self._embedded(packing.gather(batch.tokens), packing.time)
+        rows = self._embedded(packing.gather(batch.tokens), packing.time, compute)
         return self.norm(self._through_blocks(rows, packing, compute, dropout))
 
     def output_layer(self) -> OutputLayer:
@@ -120,7 +144,7 @@ class Transformer(TransformerStack, CausalNetwork):
         pasts = step.pasts[step.past_of]
         is_visible = jnp.arange(pasts.shape[1])[None] <= step.times[step.token_of, None]
         # Until the first attention, the rows with one token at one time are all alike.
-        rows = self._embedded(step.tokens, step.times)
+        rows = self._embedded(step.tokens, step.times, compute)
         row_of: Indices | slice = step.token_of
         extended = []
         for block, kept in zip(tables, memory, strict=True):
@@ -131,8 +155,9 @@ class Transformer(TransformerStack, CausalNetwork):
             rows, row_of = block.after_attention(rows[row_of], mixed, packing, True, compute), slice(None)
         return self.norm(rows), extended
 
-    def _embedded(self, tokens: Indices, times: Indices) -> Rows:
-        return self.embedding[...][tokens] + self.position_embedding[...][times]
+    def _embedded(self, tokens: Indices, times: Indices, compute: Compute) -> Rows:
+        words = look_up(self.embedding[...], tokens, compute)
+        return words + look_up(self.position_embedding[...], times, compute)
 
 
 def _attend_to_pasts(

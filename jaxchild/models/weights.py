@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import jax
-import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jaxchild.models.network import Network
@@ -25,7 +24,7 @@ def named_arrays(tree: Any) -> dict[str, Any]:
     return {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
-def filled(template: _Tree, arrays: Mapping[str, np.ndarray]) -> _Tree:
+def filled(template: _Tree, arrays: Mapping[str, Any]) -> _Tree:
     """The inverse of `named_arrays`."""
     return jax.tree.map_with_path(lambda path, _: arrays[_name(path)], template)
 

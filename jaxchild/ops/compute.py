@@ -1,6 +1,7 @@
 """The choices of layout and precision that every operation is given."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 
@@ -33,3 +34,13 @@ class Compute:
     @property
     def packed(self) -> bool:
         return bool(self.buckets)
+
+    def coarser(self) -> "Compute":
+        """Keep every third bucket, for work so small that more would only take longer to compile."""
+        return replace(self, buckets=self.buckets[::-3][::-1])
+
+    def for_share(self, share: float) -> "Compute":
+        """Return buckets for work on a random `share` of the rows. The last still holds them all."""
+        usual = (8 * math.ceil(rows * share / 8) for rows in self.buckets)
+        fewer = sorted({rows for rows in usual if rows < self.buckets[-1]})
+        return replace(self, buckets=(*fewer, self.buckets[-1]))

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxchild.ops.packing import Packing
+from jaxchild.ops.threefry import bernoulli
 
 Rows = Float[Array, "rows units"]
 
@@ -22,10 +23,15 @@ class Dropout(NamedTuple):
         return [self._replace(key=key) for key in jax.random.split(self.key, count)]
 
 
-def dropout_scale(dropout: Dropout, shape: tuple[int, ...]) -> Float[Array, "..."]:
-    """Return 0 for each dropped unit, and `1 / (1 - rate)` for each kept one."""
+def dropout_scale(
+    dropout: Dropout, shape: tuple[int, ...], places: Int[Array, " rows"] | None = None
+) -> Float[Array, "..."]:
+    """Return 0 for each dropped unit, and `1 / (1 - rate)` for each kept one.
+
+    With `places`, each gets a mask of this shape, from the key with that place folded in.
+    """
     kept = 1 - jnp.asarray(dropout.rate, jnp.float32)
-    return jax.random.bernoulli(dropout.key, kept, shape).astype(jnp.float32) / kept
+    return jnp.where(bernoulli(dropout.key, kept, shape, places), 1 / kept, 0.0)
 
 
 def drop_by_utterance(rows: Rows, packing: Packing, dropout: Dropout | None) -> Rows:
@@ -39,8 +45,5 @@ def drop_by_position(rows: Rows, packing: Packing, dropout: Dropout | None) -> R
     """Apply a mask for each utterance and position."""
     if dropout is None:
         return rows
-
-    def mask(place: Array) -> Array:
-        return dropout_scale(dropout._replace(key=jax.random.fold_in(dropout.key, place)), rows.shape[1:])
-
-    return rows * jax.vmap(mask)(packing.utterance * packing.row.shape[1] + packing.time)
+    places = packing.utterance * packing.row.shape[1] + packing.time
+    return rows * dropout_scale(dropout, rows.shape[1:], places)

@@ -5,6 +5,7 @@ large weight matrix on the left where it can, and never lets a transpose be fold
 is slower than transposing first. The barriers stop XLA from undoing those choices.
 """
 
+import math
 from functools import partial
 
 import jax
@@ -14,6 +15,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.packing import in_bucket, pad_rows
+from jaxchild.ops.tiles import as_one_kernel, window
 
 # JAX's default would round float32 operands on GPUs and TPUs. HIGH is TF32 on a GPU that has it.
 _PRECISIONS = {
@@ -22,6 +24,7 @@ _PRECISIONS = {
     "bfloat16": lax.Precision.DEFAULT,
 }
 _PANEL_COLUMNS, _MOST_COLUMNS_UNCUT = 64, 128
+_ROWS_CUT_AT_ONCE = 8
 
 
 def rounded(values: Float[Array, "..."], compute: Compute) -> Float[Array, "..."]:
@@ -57,9 +60,20 @@ def in_panels(kernel: Float[Array, "inner outer"]) -> Float[Array, "panel inner 
     """Cut a kernel into the tiles that a CPU's product reads, once for many calls of `times_panels`."""
     columns = _PANEL_COLUMNS if kernel.shape[1] > _MOST_COLUMNS_UNCUT else kernel.shape[1]
     padded = jnp.pad(kernel, ((0, 0), (0, -kernel.shape[1] % columns)))
-    # Flat behind the barrier, or XLA would keep the old order in memory and copy it again.
-    flat = lax.optimization_barrier(padded.reshape(len(kernel), -1, columns).swapaxes(0, 1).ravel())
-    return flat.reshape(-1, len(kernel), columns)
+    by_row = padded.reshape(len(kernel), -1, columns)
+    return lax.platform_dependent(by_row, cpu=_swapped_by_rows, default=lambda each: each.swapaxes(0, 1))
+
+
+@as_one_kernel
+def _swapped_by_rows(by_row: Float[Array, "inner panel column"]) -> Float[Array, "panel inner column"]:
+    """XLA's own transpose reads a little of every row in turn, which takes several times as long."""
+    size = math.gcd(len(by_row), _ROWS_CUT_AT_ONCE)
+
+    def cut(index: Array, panels: Array) -> Array:
+        rows = window(by_row, index * size, size).swapaxes(0, 1)
+        return lax.dynamic_update_slice_in_dim(panels, rows, index * size, 1, allow_negative_indices=False)
+
+    return lax.fori_loop(0, len(by_row) // size, cut, jnp.zeros_like(by_row.swapaxes(0, 1)))
 
 
 def times_panels(

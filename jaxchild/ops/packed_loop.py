@@ -12,6 +12,7 @@ from jaxchild.ops.cells import Cell, Gates, State, Units
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.matmul import in_panels, kernel_gradient, project, rounded, times_panels
 from jaxchild.ops.packing import Packing, in_bucket, pad_rows
+from jaxchild.ops.tiles import window, written
 
 Kernel = Float[Array, "hidden gates"]
 _FEWEST_ROWS = 4
@@ -51,14 +52,6 @@ def _phases(packing: Packing) -> list[tuple[int, Int[Array, ""], Int[Array, ""]]
     return list(zip(sizes, edges[:-1], edges[1:], strict=True))
 
 
-def _window(rows: Array, start: Array | int, size: int) -> Array:
-    return lax.dynamic_slice_in_dim(rows, start, size, allow_negative_indices=False)
-
-
-def _written(rows: Array, window: Array, start: Array | int) -> Array:
-    return lax.dynamic_update_slice_in_dim(rows, window, start, 0, allow_negative_indices=False)
-
-
 def _forward(
     inputs: Gates, kernel: Kernel, initial: State | None, packing: Packing, cell: Cell, compute: Compute
 ) -> tuple[Units, _Saved]:
@@ -70,12 +63,12 @@ def _forward(
     def recorded(saved: _Activations, preactivations: Gates, previous: Units, start: Array | int) -> Carry:
         gates = cell.activate(preactivations)
         state = cell.forward(gates, previous)
-        return jax.tree.map(partial(_written, start=start), saved, _Activations(gates, *state)), state
+        return jax.tree.map(partial(written, start=start), saved, _Activations(gates, *state)), state
 
     def step(time: Array, carry: Carry) -> Carry:
         (saved, state), start = carry, packing.step_start[time]
         from_state = times_panels(state.hidden, panels, compute)[:, : kernel.shape[1]]
-        return recorded(saved, _window(inputs, start, len(from_state)) + from_state, state.cell_state, start)
+        return recorded(saved, window(inputs, start, len(from_state)) + from_state, state.cell_state, start)
 
     saved = _Activations(jnp.zeros_like(inputs), *cell.zero_state(inputs, len(kernel)))
     phases = _phases(packing)
@@ -99,18 +92,18 @@ def _backward(
         d_inputs, d_state = carry
         size, start = len(previous), packing.step_start[time]
         gates, cell_state, d_output = (
-            _window(rows, start, size) for rows in (saved.gates, saved.cell_state, d_hidden)
+            window(rows, start, size) for rows in (saved.gates, saved.cell_state, d_hidden)
         )
         # Here the window's extra rows belong to a later step, which is already done: add zero to them.
         is_live = (jnp.arange(size) < packing.step_size[time])[:, None]
         d_state = d_state._replace(hidden=jnp.where(is_live, d_output + d_state.hidden, 0.0))
         d_gates, d_previous = cell.backward(gates, previous, cell_state, d_state)
-        d_inputs = _written(d_inputs, _window(d_inputs, start, size) + d_gates, start)
+        d_inputs = written(d_inputs, window(d_inputs, start, size) + d_gates, start)
         return d_inputs, State(project(d_gates, kernel, compute), d_previous)
 
     def step(last: Array, done: Array, carry: Carry) -> Carry:
         time, size = last - done, len(carry[1].hidden)
-        return through_step(time, _window(saved.cell_state, packing.step_start[time - 1], size), carry)
+        return through_step(time, window(saved.cell_state, packing.step_start[time - 1], size), carry)
 
     d_inputs, d_state = jnp.zeros_like(saved.gates), State(d_hidden[:0], saved.cell_state[:0])
     for size, first, end in reversed(_phases(packing)):
@@ -129,7 +122,7 @@ def _kernel_gradient(
     # Rows that are not real have no gradient, so whatever finite values they get here add nothing.
     previous = hidden.at[previous_row].get(mode="clip")
     if initial is not None:
-        previous = _written(previous, initial.hidden, 0)
+        previous = written(previous, initial.hidden, 0)
 
     def product(rows: int) -> Kernel:
         # After a zero state, the first step's rows add nothing.

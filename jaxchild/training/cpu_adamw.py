@@ -4,51 +4,65 @@ XLA's CPU kernels have one output each, so Optax's AdamW is three passes over me
 long. Here one kernel updates all three arrays a tile at a time. The tests compare it with Optax.
 """
 
-import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Float, Int
+
+from jaxchild.ops.lookup import Excerpt
+from jaxchild.ops.tiles import as_one_kernel, window, written
 
 # Optax's defaults, and PyTorch's.
 _B1, _B2, _EPSILON = 0.9, 0.999, 1e-8
 _TILE = 512
 
 Flat = Float[Array, " size"]
+Scalar = Float[Array, ""]
 Arrays = tuple[Array, Array, Array]
 
 
 def adamw(
-    arrays: Arrays, gradient: Array, count: Int[Array, ""], rate: Float[Array, ""], decay: Float[Array, ""]
+    arrays: Arrays,
+    gradient: Array | Excerpt,
+    scale: Scalar,
+    count: Int[Array, ""],
+    rate: Scalar,
+    decay: Scalar,
 ) -> Arrays:
-    """Return a weight and its two moments after step number `count`, counted from 1."""
+    """Return a weight and its two moments after step number `count`, from 1, down `scale * gradient`."""
     corrections = 1 / (1 - jnp.array([_B1, _B2], jnp.float32) ** count.astype(jnp.float32))
-    flat = _by_tiles(tuple(array.ravel() for array in arrays), gradient.ravel(), *corrections, rate, decay)
-    # These marks make XLA compile the whole loop as one kernel, as it does unasked with small loops.
-    flat = set_xla_metadata(flat, xla_cpu_small_call="true", inlineable="false")
-    return tuple(array.reshape(gradient.shape) for array in flat)  # type: ignore[return-value]
+    values, slot_of = gradient if isinstance(gradient, Excerpt) else (gradient, None)
+    flat = tuple(array.ravel() for array in arrays)
+    flat = _by_tiles(flat, values.ravel(), slot_of, scale, *corrections, rate, decay)
+    return tuple(array.reshape(arrays[0].shape) for array in flat)  # type: ignore[return-value]
 
 
-@jax.jit
+@as_one_kernel
 def _by_tiles(
-    arrays: Arrays, gradient: Flat, mu_correction: Array, nu_correction: Array, rate: Array, decay: Array
-) -> Arrays:
-    def update(index: Array | int, arrays: Arrays, size: int = _TILE) -> Arrays:
+    arrays: tuple[Flat, ...],
+    gradient: Flat,
+    slot_of: Int[Array, " words"] | None,
+    scale: Scalar,
+    mu_correction: Scalar,
+    nu_correction: Scalar,
+    rate: Scalar,
+    decay: Scalar,
+) -> tuple[Flat, ...]:
+    """With `slot_of`, a tile is one word's row, and the gradient is an `Excerpt`'s."""
+    tile = _TILE if slot_of is None else len(arrays[0]) // len(slot_of)
+
+    def update(index: Array | int, arrays: tuple[Flat, ...], size: int = tile) -> tuple[Flat, ...]:
+        (weight, mu, nu), start = arrays, index * tile
+
         def read(array: Flat) -> Flat:
-            return lax.dynamic_slice_in_dim(array, index * _TILE, size, allow_negative_indices=False)
+            return window(array, start, size)
 
-        def write(array: Flat, tile: Flat) -> Flat:
-            return lax.dynamic_update_slice_in_dim(
-                array, tile, index * _TILE, 0, allow_negative_indices=False
-            )
-
-        weight, mu, nu = arrays
-        mu = write(mu, (1 - _B1) * read(gradient) + _B1 * read(mu))
-        nu = write(nu, (1 - _B2) * read(gradient) ** 2 + _B2 * read(nu))
+        slope = scale * window(gradient, start if slot_of is None else slot_of[index] * tile, size)
+        mu = written(mu, (1 - _B1) * slope + _B1 * read(mu), start)
+        nu = written(nu, (1 - _B2) * slope**2 + _B2 * read(nu), start)
         # The new moments are read back, since keeping the old ones alive would make XLA copy the arrays.
         direction = read(mu) * mu_correction / (jnp.sqrt(read(nu) * nu_correction) + _EPSILON)
-        return write(weight, read(weight) - rate * (direction + decay * read(weight))), mu, nu
+        return written(weight, read(weight) - rate * (direction + decay * read(weight)), start), mu, nu
 
-    tiles, rest = divmod(len(gradient), _TILE)
+    tiles, rest = divmod(len(arrays[0]), tile)
     arrays = lax.fori_loop(0, tiles, update, arrays)
     return update(tiles, arrays, rest) if rest else arrays

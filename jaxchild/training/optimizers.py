@@ -5,11 +5,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import optax
 from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxchild.models.network import Network
+from jaxchild.ops.lookup import Excerpt
 from jaxchild.settings import TrainSettings
 from jaxchild.training.cpu_adamw import Arrays, adamw
 
@@ -37,31 +39,40 @@ def apply_updates(
     weight_decay: Float[Array, ""],
     settings: TrainSettings,
     one_pass: bool = False,
+    scale: Float[Array, ""] | float = 1.0,
 ) -> tuple[Network, Moments]:
-    """Take one step. Decay is decoupled, and falls on every parameter.
+    """Take one step down `scale * gradient`. Decay is decoupled, and falls on every parameter.
 
     With `one_pass`, a CPU runs `cpu_adamw` on the large arrays. It is no use under `vmap`.
+    A table's gradient may be an `Excerpt`.
     """
     if settings.clip_norm:
-        gradient, _ = optax.clip_by_global_norm(settings.clip_norm).update(gradient, optax.EmptyState())
+        scale /= jnp.maximum(scale * optax.tree.norm(_whole(gradient)) / settings.clip_norm, 1.0)
     count = moments.count + 1
 
-    def with_optax(arrays: Arrays, gradient: Array) -> Arrays:
+    def with_optax(arrays: Arrays, gradient: Array | Excerpt) -> Arrays:
         weight, mu, nu = arrays
         direction, mu, nu = _DIRECTIONS[settings.optimizer](
-            gradient, Moments(moments.count, mu, nu), settings
+            scale * _whole(gradient), Moments(moments.count, mu, nu), settings
         )
         return weight - rate * (direction + weight_decay * weight), mu, nu
 
-    def update(weight: Array, mu: Array, nu: Array, gradient: Array) -> Arrays:
+    def update(weight: Array, mu: Array, nu: Array, gradient: Array | Excerpt) -> Arrays:
         if not (one_pass and settings.optimizer == "adamw" and weight.size >= _FEWEST_FOR_ONE_PASS):
             return with_optax((weight, mu, nu), gradient)
-        on_cpu = partial(adamw, count=count, rate=rate, decay=weight_decay)
+        on_cpu = partial(adamw, scale=scale, count=count, rate=rate, decay=weight_decay)
         return lax.platform_dependent((weight, mu, nu), gradient, cpu=on_cpu, default=with_optax)
 
     results = jax.tree.map(update, network, moments.mu, moments.nu, gradient)
-    network, mu, nu = jax.tree.transpose(jax.tree.structure(gradient), jax.tree.structure((0, 0, 0)), results)
+    network, mu, nu = jax.tree.transpose(jax.tree.structure(network), jax.tree.structure((0, 0, 0)), results)
     return network, Moments(count, mu, nu)
+
+
+def _whole(gradient: Any) -> Any:
+    def is_excerpt(part: Any) -> bool:
+        return isinstance(part, Excerpt)
+
+    return jax.tree.map(lambda part: part.whole() if is_excerpt(part) else part, gradient, is_leaf=is_excerpt)
 
 
 def _adam(gradient: Array, moments: Moments, _: TrainSettings, nesterov: bool = False) -> Arrays:

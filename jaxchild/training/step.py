@@ -1,5 +1,6 @@
 """What one seed does: start, take steps, validate. The seed axis maps these functions."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,11 +12,12 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxchild.models.contract import ModelSettings
-from jaxchild.models.network import Batch, Network
+from jaxchild.models.network import Batch, Network, Total
 from jaxchild.models.weights import filled, named_arrays, new_network
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
 from jaxchild.ops.halves import Halves, as_operand
+from jaxchild.ops.lookup import Excerpt
 from jaxchild.settings import TrainSettings
 from jaxchild.training.optimizers import Moments, apply_updates, initial_moments
 
@@ -79,19 +81,20 @@ def train_step(
     step = state.adam.count
     key = jax.random.fold_in(jax.random.wrap_key_data(state.dropout_key, impl=_GENERATOR), step)
 
-    def objective(network: Network) -> tuple[Array, Array]:
+    dropout = Dropout(key, hyperparameters.dropout, hyperparameters.output_dropout)
+
+    def objective(network: Network, batch: Batch) -> tuple[Array, Total]:
         if rounded:
             weights = named_arrays(network)
             network = network.with_operands(
                 {name: as_operand(weights[name], rounded[name]) for name in rounded}
             )
-        total = network.training_loss(
-            batch, compute, Dropout(key, hyperparameters.dropout, hyperparameters.output_dropout)
-        )
-        per = {"token": total.mean(), "sentence": total.sum / len(batch.tokens), "batch": total.sum}
-        return per[settings.loss_per], total.mean()
+        total = network.training_loss(batch, compute, dropout)
+        return total.sum, total
 
-    gradient, loss = jax.grad(objective, has_aux=True)(state.network)
+    gradient, total = _gradient(objective, state.network, batch, compute)
+    # The optimiser divides as it reads the gradient, which spares a pass over it.
+    terms = {"token": jnp.maximum(total.terms, 1), "sentence": len(batch.tokens), "batch": 1}
     rate = hyperparameters.rate
     if settings.warmup_steps:
         rate *= jnp.minimum((step + 1).astype(jnp.float32) / settings.warmup_steps, 1.0)
@@ -105,8 +108,29 @@ def train_step(
         hyperparameters.weight_decay,
         settings,
         one_pass=compute.packed,
+        scale=1 / terms[settings.loss_per],
     )
-    return SeedState(network, moments, state.dropout_key), loss
+    return SeedState(network, moments, state.dropout_key), total.mean()
+
+
+def _gradient(
+    objective: Callable[[Network, Batch], tuple[Array, Total]],
+    network: Network,
+    batch: Batch,
+    compute: Compute,
+) -> tuple[Network, Total]:
+    """On a CPU, embeddings that are only looked up get the gradient of just the batch's rows."""
+    differentiate = jax.grad(objective, has_aux=True)
+    if not (compute.packed and network.only_looks_up_words):
+        return differentiate(network, batch)
+    weights = named_arrays(network)
+    excerpt = Excerpt.of(weights["embedding"], batch.tokens)
+    gradient, total = differentiate(
+        filled(network, weights | {"embedding": excerpt.rows}),
+        batch._replace(slots=excerpt.slot_of[batch.tokens]),
+    )
+    slopes = named_arrays(gradient)
+    return filled(network, slopes | {"embedding": excerpt._replace(rows=slopes["embedding"])}), total
 
 
 def train_steps(
@@ -121,6 +145,7 @@ def train_steps(
 ) -> tuple[SeedState, Float[Array, " step"]]:
     """Take the chunk's steps from `start` up to `stop`. Return the state, and each loss or 0 if not taken."""
     operands = state.network.operands if compute.precision == "bfloat16" and not compute.packed else ()
+    state = _rearranged(state, lambda network: network.for_steps(compute))
     template = state.network
 
     def split(state: SeedState) -> _Carried:
@@ -144,7 +169,12 @@ def train_steps(
     carried, losses = lax.fori_loop(
         start, stop, take, (split(state), jnp.zeros(len(chunk.order), jnp.float32))
     )
-    return joined(carried), losses
+    return _rearranged(joined(carried), lambda network: network.as_stored()), losses
+
+
+def _rearranged(state: SeedState, rearrange: Callable[[Network], Network]) -> SeedState:
+    moments = state.adam._replace(mu=rearrange(state.adam.mu), nu=rearrange(state.adam.nu))
+    return state._replace(network=rearrange(state.network), adam=moments)
 
 
 def validation_sums(network: Network, batches: Batch, compute: Compute) -> Float[Array, "batches measure 2"]:

@@ -12,7 +12,6 @@ from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
 
@@ -22,6 +21,7 @@ from jaxchild.models.contract import Objective
 from jaxchild.models.network import Batch, Images, Logits, Losses, Network, States, Tokens
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
+from jaxchild.ops.softmax import target_losses
 
 # A limit on length is looked for up to here.
 _LONGEST_TRIED = 128
@@ -45,9 +45,9 @@ class StockNetwork(Network):
     def losses(self, batch: Batch, compute: Compute, dropout: Dropout | None = None) -> Losses:
         tokens = jnp.asarray(batch.tokens)
         logits = self.run(self.loaded(dropout and dropout.key), tokens[:, :-1], compute.precision)
-        values = optax.softmax_cross_entropy_with_integer_labels(logits, tokens[:, 1:])
+        values = target_losses(logits, tokens[:, 1:])
         is_target = tokens[:, 1:] != PAD
-        return Losses.of_next_tokens(jnp.where(is_target, values, 0.0), is_target)
+        return Losses(jnp.where(is_target, values, 0.0), is_target).shifted(1)
 
     def hidden_states(self, tokens: Tokens, images: Images | None = None) -> States:
         module, inputs = self.loaded(), list[Array]()
