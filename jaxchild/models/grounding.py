@@ -100,7 +100,9 @@ class Grounded(Network):
         of_images, of_texts = (
             jax.nn.logsumexp(each, axis=1, where=is_pair[None]) for each in (scores, scores.T)
         )
-        losses = (of_images + of_texts) / 2 - jnp.diagonal(scores)
+        # Masked, since the gradient of `jnp.diagonal` is a scatter.
+        of_pairs = jnp.where(jnp.eye(len(scores), dtype=bool), scores, 0.0).sum(axis=1)
+        losses = (of_images + of_texts) / 2 - of_pairs
         return Total(jnp.where(is_pair, losses, 0.0).sum(), is_pair.sum(dtype=jnp.float32))
 
 

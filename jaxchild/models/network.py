@@ -172,6 +172,10 @@ class Network(Model, nnx.Module):
             setattr(network, name, nnx.Param(values))
         return network
 
+    def trains_packed(self, shape: tuple[int, int]) -> bool:
+        """Whether `training_loss` gains from buckets, on batches of this shape."""
+        return self.packs_rows
+
     def for_steps(self, compute: Compute) -> "Network":
         """Return the same weights, arranged as training steps read them fastest. `as_stored` undoes it."""
         return self

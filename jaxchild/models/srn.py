@@ -27,7 +27,7 @@ from jaxchild.models.network import (
     States,
     Tokens,
 )
-from jaxchild.ops.cells import CELLS
+from jaxchild.ops.cells import CELLS, gru_gates
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows
 from jaxchild.ops.matmul import dense
@@ -86,16 +86,12 @@ class _LocalistNetwork(SoftmaxNetwork):
         self.output_bias = small(units)
 
     def states(self, batch: Batch, packing: Packing, compute: Compute, dropout: Dropout | None) -> Rows:
-        (units, gates), size = self.embedding[...].shape, self.settings.width
+        units, gates = self.embedding[...].shape
         localist = jax.nn.one_hot(packing.gather(batch.tokens) - self.first_id, units, dtype=jnp.float32)
         projected = dense(localist, self.embedding[...], self.bias[...][:gates], packing.used_rows, compute)
         kernel = self.kernel_hh[...]
         if self.settings.cell == "gru":
-            inner_bias = jnp.broadcast_to(self.bias[...][gates:], (len(projected), size))
-            projected = jnp.concatenate([projected, inner_bias], axis=1)
-            kernel = jnp.concatenate(
-                [kernel[:, : 2 * size], jnp.zeros_like(kernel[:, :size]), kernel[:, 2 * size :]], axis=1
-            )
+            projected, kernel = gru_gates(projected, kernel, self.bias[...][gates:])
         return hidden_states(projected, kernel, None, packing, CELLS[self.settings.cell], compute)
 
     def output_layer(self) -> OutputLayer:

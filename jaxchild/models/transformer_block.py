@@ -69,7 +69,7 @@ class Block(nnx.Module):
         is_visible = packing.is_filled[:, None, None, :]
         if causal:
             is_visible &= jnp.tri(keys.shape[2], dtype=bool)[None, None]
-        mixed = packing.gather(attend(queries, keys, values, is_visible, compute, dropouts[0]))
+        mixed = packing.real_rows(attend(queries, keys, values, is_visible, compute, dropouts[0]))
         return self.after_attention(rows, mixed, packing, causal, compute, *dropouts[1:])
 
     def projected(self, rows: Rows, packing: Packing, causal: bool, compute: Compute) -> Rows:

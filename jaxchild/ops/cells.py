@@ -65,6 +65,16 @@ def _backward_lstm(gates: Gates, previous: Units, cell_state: Units, d_state: St
     return jnp.concatenate(d_preactivations, axis=1), d_cell_state * forget_gate
 
 
+def gru_gates(
+    projected: Gates, kernel: Float[Array, "hidden gates"], inner_bias: Float[Array, " hidden"]
+) -> tuple[Gates, Float[Array, "hidden gates"]]:
+    """Lay a GRU's three gates out as the four that its cell reads. `inner_bias` is the one that is reset."""
+    size = len(kernel)
+    from_state = jnp.broadcast_to(inner_bias, (len(projected), size))
+    parts = [kernel[:, : 2 * size], jnp.zeros_like(kernel[:, :size]), kernel[:, 2 * size :]]
+    return jnp.concatenate([projected, from_state], axis=1), jnp.concatenate(parts, axis=1)
+
+
 def _activate_gru(preactivations: Gates) -> Gates:
     """The candidate comes in two parts, from the input and from the state, since only one is reset."""
     reset, update, from_input, from_state = jnp.split(preactivations, 4, axis=1)

@@ -26,7 +26,7 @@ def look_up(table: Table, ids: Ids, compute: Compute) -> Float[Array, "*shape wi
 
 
 def _rows(table: Table, ids: Ids) -> Array:
-    return table.at[ids].get(mode="clip")
+    return jnp.asarray(table).at[ids].get(mode="clip")
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(2,))

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Int, Shaped
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from jaxchild.ops.compute import Compute, Lanes
 
@@ -39,6 +39,10 @@ class Packing(NamedTuple):
         """Return each row's value. Rows that are not real get an arbitrary one."""
         return jnp.asarray(padded).at[self.utterance, self.time].get(mode="clip")
 
+    def real_rows(self, padded: Float[Array, "batch time ..."]) -> Float[Array, "rows ..."]:
+        """As `gather`, but only the real rows pass a gradient back."""
+        return _real_rows(self, padded)
+
     def spread(self, rows: Shaped[Array, "rows ..."]) -> Shaped[Array, "batch time ..."]:
         """Return the rows in the padded shape, with zeros at padding."""
         return _spread(self, rows)
@@ -57,6 +61,11 @@ def _spread(packing: Packing, rows: Array) -> Array:
 _spread.defvjp(
     lambda packing, rows: (_spread(packing, rows), packing),
     lambda packing, d_padded: (None, _zero_unless(packing.is_real, packing.gather(d_padded))),
+)
+_real_rows = jax.custom_vjp(Packing.gather)
+_real_rows.defvjp(
+    lambda packing, padded: (packing.gather(padded), packing),
+    lambda packing, d_rows: (None, packing.spread(d_rows)),
 )
 
 

@@ -109,8 +109,8 @@ def _forward(
     def with_gradients(rows: int) -> tuple[Array, _Gradients]:
         own, wanted, scale = hidden[:rows], targets[:rows], is_counted[:rows].astype(hidden.dtype)
         losses, odds, total = _softmax(own, weight, bias, wanted, compute)
-        if compute.packed:
-            # Dividing the rows, and not the odds, spares a pass over every logit.
+        if compute.packed and compute.precision != "bfloat16":
+            # Dividing the rows, and not the odds, spares a pass. In bfloat16 it would round other numbers.
             errors = odds.at[wanted, jnp.arange(rows)].add(-total, unique_indices=True, mode="clip")
             scale /= total
         else:

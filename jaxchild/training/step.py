@@ -145,7 +145,8 @@ def train_steps(
 ) -> tuple[SeedState, Float[Array, " step"]]:
     """Take the chunk's steps from `start` up to `stop`. Return the state, and each loss or 0 if not taken."""
     operands = state.network.operands if compute.precision == "bfloat16" and not compute.packed else ()
-    state = _rearranged(state, lambda network: network.for_steps(compute))
+    if settings.optimizer != "muon":  # Only its step depends on a matrix's shape.
+        state = _rearranged(state, lambda network: network.for_steps(compute))
     template = state.network
 
     def split(state: SeedState) -> _Carried:

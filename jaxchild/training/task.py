@@ -1,5 +1,6 @@
 """What all the seeds of a run share: the model's shape, the recipe and the encoded corpus."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -29,8 +30,8 @@ from jaxchild.training.plan import (
 )
 from jaxchild.training.step import Hyperparameters, Snapshot, initial_snapshot
 
-# Below this many parameter-steps, fine buckets take longer to compile than they save.
-_WORTH_FINE_BUCKETS = 2e9
+# With fewer parameter-steps, several buckets, or fine ones, take longer to compile than they save.
+_WORTH_BUCKETS, _WORTH_FINE_BUCKETS = 1e8, 2e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,8 +127,12 @@ class Task:
 
     @cached_property
     def _buckets(self) -> tuple[int, ...]:
-        fine = self.parameters * self.most_steps >= _WORTH_FINE_BUCKETS
-        return usual_buckets(self.row_counts, self.settings.batch_size, fine)
+        size, shape = self.settings.batch_size, (self.settings.batch_size, self.train_ids.shape[1])
+        if not self.template.best.trains_packed(shape):
+            return (math.prod(shape),)
+        work = self.parameters * self.most_steps
+        buckets = usual_buckets(self.row_counts, size, fine=work >= _WORTH_BUCKETS)
+        return buckets if work >= _WORTH_FINE_BUCKETS else Compute(buckets).coarser().buckets
 
     def order(self, seed: int, epoch: int, step: int) -> Int[np.ndarray, "step batch"]:
         """Return the batches of the epoch from `step` on, cut short where it would pass `max_steps`."""
@@ -161,6 +166,6 @@ class Task:
     def packed_compute(self, order: Int[np.ndarray, "... batch"]) -> Compute:
         """Return the usual buckets, with a larger one added if a batch of `order` needs it."""
         buckets = self._buckets
-        if self.template.best.packs_rows and self.row_counts[order].sum(axis=-1).max() > buckets[-1]:
+        if self.row_counts[order].sum(axis=-1).max() > buckets[-1]:
             buckets += (most_rows(self.row_counts, self.settings.batch_size),)
         return Compute(buckets, self.settings.precision)

@@ -12,19 +12,26 @@ from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxchild.data.vocabulary import MAX_LENGTH, PAD
 from jaxchild.errors import InputError, describe_failure
 from jaxchild.models.contract import Objective
-from jaxchild.models.network import Batch, Images, Logits, Losses, Network, States, Tokens
+from jaxchild.models.network import Batch, Images, Logits, Losses, Network, Predictions, States, Tokens, Total
+from jaxchild.models.stock.layers import Readout, redirect_layers
+from jaxchild.models.stock.precision import at_precision
+from jaxchild.models.weights import abstract_network
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
+from jaxchild.ops.packing import Packing, pack
 from jaxchild.ops.softmax import target_losses
 
 # A limit on length is looked for up to here.
 _LONGEST_TRIED = 128
+# The most that rounding moves a logit, as a share of the logits' spread.
+_ROUNDING = 1e-3
 
 
 class StockNetwork(Network):
@@ -34,6 +41,7 @@ class StockNetwork(Network):
     def __init__(self, settings: Any, vocabulary_size: int, key: PRNGKeyArray) -> None:
         self.settings = settings
         self.vocabulary_size = vocabulary_size
+        self.transposed: str | None = None
         own = parameters(_built(settings, vocabulary_size, key))
         self.weights = nnx.Dict(
             {name: nnx.Param(each[...].astype(jnp.float32)) for name, each in own.items()}
@@ -43,28 +51,69 @@ class StockNetwork(Network):
         return self.run(self.loaded(), tokens)
 
     def losses(self, batch: Batch, compute: Compute, dropout: Dropout | None = None) -> Losses:
-        tokens = jnp.asarray(batch.tokens)
-        logits = self.run(self.loaded(dropout and dropout.key), tokens[:, :-1], compute.precision)
-        values = target_losses(logits, tokens[:, 1:])
-        is_target = tokens[:, 1:] != PAD
-        return Losses(jnp.where(is_target, values, 0.0), is_target).shifted(1)
+        tokens, targets = jnp.asarray(batch.tokens)[:, :-1], jnp.asarray(batch.tokens)[:, 1:]
+        logits = self._read_out(tokens, compute, dropout).logits
+        return Losses(jnp.where(targets != PAD, target_losses(logits, targets), 0.0), targets != PAD).shifted(
+            1
+        )
+
+    def training_loss(self, batch: Batch, compute: Compute, dropout: Dropout | None) -> Total:
+        """Buckets smaller than the batch mean that `trains_packed` has found padding safe to pass over."""
+        tokens, targets = jnp.asarray(batch.tokens)[:, :-1], jnp.asarray(batch.tokens)[:, 1:]
+        skips_padding = compute.packed and compute.buckets[0] < tokens.size
+        packing = pack((targets != PAD).sum(-1), tokens.shape[1], compute)
+        states, layer, logits = self._read_out(tokens, compute, dropout, packing if skips_padding else None)
+        if layer is None:
+            return Losses(
+                jnp.where(targets != PAD, target_losses(logits, targets), 0.0), targets != PAD
+            ).total()
+        return Predictions(layer, packing.real_rows(states), packing, targets, packing.is_filled).total(
+            compute
+        )
+
+    def trains_packed(self, shape: tuple[int, int]) -> bool:
+        return _ignores_padding(self.settings, self.vocabulary_size, shape)
+
+    def for_steps(self, compute: Compute) -> Network:
+        """Hold the output layer's kernel a word to a row, or a CPU would turn it twice in every step."""
+        name = _outline(self.settings, self.vocabulary_size).output_kernel
+        return self._turned(name, now_transposed=name) if compute.packed and name else self
+
+    def as_stored(self) -> Network:
+        return self._turned(self.transposed, now_transposed=None) if self.transposed else self
+
+    def _turned(self, name: str, now_transposed: str | None) -> Network:
+        network = jax.tree.map(lambda weight: weight, self)
+        network.weights[name], network.transposed = nnx.Param(self.weights[name][...].T), now_transposed
+        return network
+
+    def _read_out(
+        self, tokens: Tokens, compute: Compute, dropout: Dropout | None, packing: Packing | None = None
+    ) -> Readout:
+        """Return the logits, and the layer and states that gave them if nothing changed them after that."""
+
+        def call() -> Readout:
+            module = self.loaded(dropout and dropout.key)
+            readouts = redirect_layers(module, self.vocabulary_size, compute, packing)
+            logits = self._called(module, tokens)
+            if readouts and readouts[-1].logits is logits and readouts[-1].states.dtype == jnp.float32:
+                return readouts[-1]._replace(logits=logits.astype(jnp.float32))
+            return Readout(logits, None, logits.astype(jnp.float32))
+
+        return at_precision(call, compute.precision)
 
     def hidden_states(self, tokens: Tokens, images: Images | None = None) -> States:
-        module, inputs = self.loaded(), list[Array]()
+        module = self.loaded()
         if hasattr(module, "hidden_states"):
             return self.run(module.hidden_states, tokens)
-        for _, layer in nnx.iter_graph(module):
-            if isinstance(layer, nnx.Linear) and layer.out_features == self.vocabulary_size:
-                _record_inputs(layer, "__call__", inputs)
-            elif isinstance(layer, nnx.Embed):
-                _record_inputs(layer, "attend", inputs)
+        readouts = redirect_layers(module, self.vocabulary_size, Compute())
         self.run(module, tokens)
-        if not inputs or inputs[-1].shape[:-1] != tokens.shape:
+        if not readouts or readouts[-1].states.shape[:-1] != tokens.shape:
             raise InputError(
                 f"The model '{self.title}' ends in no nnx.Linear or Embed.attend whose input could be read. "
                 "Give it a method hidden_states(tokens) that returns [batch, time, width]."
             )
-        return inputs[-1]
+        return readouts[-1].states
 
     def word_vectors(self) -> Float[Array, "word width"] | None:
         name = _outline(self.settings, self.vocabulary_size).word_vectors
@@ -78,15 +127,18 @@ class StockNetwork(Network):
         """Return the user's module with these weights. With a key, it is by default in training mode."""
         module = _built(self.settings, self.vocabulary_size, jax.random.key(0) if key is None else key)
         for name, parameter in parameters(module).items():
-            parameter.set_value(self.weights[name][...])
+            values = self.weights[name][...]
+            parameter.set_value(values.T if name == self.transposed else values)
         module.train() if (key is not None if training is None else training) else module.eval()
         return module
 
-    def run(self, method: Any, tokens: Tokens, precision: str = "float32") -> Array:
-        """Call the user's code at a stated precision, which on a GPU or TPU would otherwise be lower."""
+    def run(self, method: Any, tokens: Tokens) -> Array:
+        """Call the user's code in float32, which on a GPU or TPU would otherwise be rounded."""
+        return at_precision(lambda: self._called(method, tokens), "float32").astype(jnp.float32)
+
+    def _called(self, method: Any, tokens: Tokens) -> Array:
         try:
-            with jax.default_matmul_precision(precision):
-                result = method(jnp.asarray(tokens, jnp.int32))
+            result = method(jnp.asarray(tokens, jnp.int32))
         except Exception as error:
             raise InputError(
                 f"The model '{self.title}' failed on ids of shape {list(tokens.shape)}: "
@@ -96,7 +148,7 @@ class StockNetwork(Network):
             raise InputError(
                 f"The model '{self.title}' must return one array, not a {type(result).__name__}."
             )
-        return result.astype(jnp.float32)
+        return result
 
 
 def parameters(module: nnx.Module) -> dict[str, nnx.Param]:
@@ -118,32 +170,55 @@ def _built(settings: Any, vocabulary_size: int, key: PRNGKeyArray) -> Any:
     return module
 
 
-def _record_inputs(layer: nnx.Module, method: str, inputs: list[Array]) -> None:
-    original = getattr(type(layer), method)
+@cache
+def _ignores_padding(settings: Any, vocabulary_size: int, shape: tuple[int, int]) -> bool:
+    """Whether a batch's loss stays the same when the module's layers pass over the padding.
 
-    def recording(self: nnx.Module, values: Array, *rest: Any, **named: Any) -> Array:
-        inputs.append(values)
-        return original(self, values, *rest, **named)
+    It does not if the module reorders tokens, or has another axis that happens to be as long as time.
+    """
+    random, (rows, time) = np.random.RandomState(0), shape
+    lengths = random.randint(2, time + 1, rows)
+    lengths[0] = min(lengths[0], max(time // 2, 2))
+    tokens = np.where(np.arange(time) < lengths[:, None], random.randint(1, vocabulary_size, shape), PAD)
+    network = jax.tree.map(
+        lambda each: np.float32(random.standard_normal(each.shape) / np.sqrt(np.prod(each.shape[-2:-1]))),
+        abstract_network(settings, vocabulary_size),
+    )
 
-    object.__setattr__(layer, "__class__", type(type(layer).__name__, (type(layer),), {method: recording}))
+    def difference(network: StockNetwork, tokens: Array) -> Array:
+        compute, dropout = Compute((int(lengths.sum()),)), Dropout(jax.random.key(0), 0.0)
+        packing = pack(lengths - 1, time - 1, compute)
+        plain, packed = (
+            network._read_out(tokens[:, :-1], compute, dropout, each) for each in (None, packing)
+        )
+        is_real = packing.is_filled[..., None]
+        return jnp.abs(packed.logits - plain.logits).max(where=is_real, initial=0) / plain.logits.std(
+            where=is_real
+        )
+
+    return bool(jax.jit(difference)(network, tokens) < _ROUNDING)
 
 
 class _Outline(NamedTuple):
     word_vectors: str | None
+    output_kernel: str | None
     max_length: int | None
 
 
 @cache
 def _outline(settings: Any, vocabulary_size: int) -> _Outline:
-    """Find the word embeddings, and the limit that a table of positions sets, from shapes alone."""
+    """From shapes alone, find the embeddings, the output layer, and any limit on length."""
     tables: dict[str, int] = {}
-    declared = []
+    declared, outputs = [], list[str]()
 
     def look() -> None:
         module = _built(settings, vocabulary_size, jax.random.key(0))
         names = {id(parameter): name for name, parameter in parameters(module).items()}
-        layers = (layer for _, layer in nnx.iter_graph(module) if isinstance(layer, nnx.Embed))
-        tables.update({names[id(layer.embedding)]: layer.num_embeddings for layer in layers})
+        for _, layer in nnx.iter_graph(module):
+            if isinstance(layer, nnx.Embed):
+                tables[names[id(layer.embedding)]] = layer.num_embeddings
+            elif type(layer) is nnx.Linear and layer.out_features == vocabulary_size:
+                outputs.extend(name for each, name in names.items() if each == id(layer.kernel))
         declared.extend([module.max_length] if hasattr(module, "max_length") else [])
 
     def fails_at(length: int) -> bool:
@@ -162,4 +237,6 @@ def _outline(settings: Any, vocabulary_size: int) -> _Outline:
     limits = declared or [size for size in tables.values() if MAX_LENGTH <= size != vocabulary_size]
     if not limits and fails_at(_LONGEST_TRIED):
         limits = [bisect_left(range(1, _LONGEST_TRIED), True, key=fails_at)]
-    return _Outline(of_words[0] if len(of_words) == 1 else None, min(limits, default=None))
+    return _Outline(
+        of_words[0] if len(of_words) == 1 else None, next(iter(outputs), None), min(limits, default=None)
+    )

@@ -53,8 +53,10 @@ def sentences(lengths, time=TIME, seed=0):
 def training_losses_and_gradient(model, tokens, compute, first_rows=None):
     def loss(model):
         dropout = Dropout(jax.random.key(5), model.settings.dropout, 0.3)
-        losses = model.losses(Batch(tokens, images=IMAGES[:BATCH], first_rows=first_rows), compute, dropout)
-        return losses.mean(), losses.values
+        batch = Batch(tokens, images=IMAGES[:BATCH], first_rows=first_rows)
+        trained = model.for_steps(compute).training_loss(batch, compute, dropout).mean()
+        losses = model.losses(batch, compute, dropout)
+        return trained, (losses.values, trained, losses.mean())
 
     return jax.grad(loss, has_aux=True)(model)[::-1]
 
@@ -73,6 +75,7 @@ def test_every_layout_computes_the_same_function_with_the_same_dropout(name, len
         jax.tree.leaves(training_losses_and_gradient(network(name), tokens, *layout))
         for layout in ((PACKED,), (PADDED,), (LANES, first_rows))
     )
+    assert packed[1] == pytest.approx(packed[2], abs=1e-5)
     for other in others:
         for ours, theirs in zip(packed, other, strict=True):
             np.testing.assert_allclose(ours, theirs, atol=1e-5, equal_nan=False)

@@ -8,10 +8,11 @@ import pytest
 from jaxchild.ops.cells import CELLS, State
 from jaxchild.ops.compute import Compute, Lanes
 from jaxchild.ops.lanes import place
+from jaxchild.ops.lookup import Excerpt, look_up
 from jaxchild.ops.matmul import affine, dense, in_panels, times_panels
 from jaxchild.ops.packing import pack
 from jaxchild.ops.recurrence import hidden_states
-from jaxchild.ops.softmax import softmax_losses
+from jaxchild.ops.softmax import softmax_losses, softmax_total
 
 # Eight utterances, so that the packed loop narrows. The last lane stays empty.
 LENGTHS, STEPS, SIZE, LANES = np.array([2, 5, 1, 3, 1, 2, 4, 1]), 5, 3, Lanes(5, 5)
@@ -93,6 +94,32 @@ def test_the_softmax(words, has_bias, compute):
     def losses(hidden, weight, bias=None):
         packing = packing_for(compute)
         rows, wanted = packing.gather(hidden), packing.gather(targets)
-        return packing.spread(softmax_losses(rows, weight, bias, wanted, packing.used_rows, compute))
+        each = softmax_losses(rows, weight, bias, wanted, packing.used_rows, compute)
+        is_counted = packing.is_real & (wanted % 3 > 0)
+        total = softmax_total(rows, weight, bias, wanted, is_counted, packing.used_rows, compute)
+        return jnp.append(packing.spread(each), total / 4)
 
     assert_gradient(losses, (BATCH, STEPS, SIZE), (words, SIZE), *[(words,)] * has_bias)
+
+
+@pytest.mark.parametrize("words", [3, 40])
+def test_a_lookup_adds_up_the_gradients_of_repeated_words(words):
+    random = np.random.default_rng(0)
+    table, ids, slopes = (
+        random.random((words, 2), np.float32),
+        random.integers(3, size=(2, 4)),
+        random.random((2, 4, 2)),
+    )
+    expected = np.zeros_like(table)
+    np.add.at(expected, ids, slopes)
+
+    @jax.jit
+    def gradients(table):
+        def total(table, ids, compute):
+            return (look_up(table, ids, compute) * slopes).sum()
+
+        excerpt = Excerpt.of(table, ids)
+        of_excerpt = jax.grad(total)(excerpt.rows, excerpt.slot_of[ids], LAYOUTS["packed"])
+        return jax.grad(total)(table, ids, LAYOUTS["padded"]), excerpt._replace(rows=of_excerpt).whole()
+
+    np.testing.assert_allclose(gradients(table), [expected] * 2, rtol=1e-6)
