@@ -58,7 +58,7 @@ def contest(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: fl
             if text:
                 speeds["jaxchild_text_only"].append(text.measure(number))
             for name, baseline in baselines.items():
-                work = [_work(task, seed, number, ours.steps) for seed in range(baseline.processes)]
+                work = [peer_batches(task, seed, number, ours.steps) for seed in range(baseline.processes)]
                 speeds[name].append(baseline.measure(work))
             rates.append(limit.measure())
             speeds["limit"].append(rates[-1].pop("seed_steps_per_second"))
@@ -76,7 +76,7 @@ def contest(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: fl
         "steps_per_round": ours.steps,
         "not_measured": missing,
         "baselines": {name: baseline.details for name, baseline in baselines.items()},
-        "first_loss": _first_loss(task),
+        "first_loss": first_loss(task),
         "limit": {name: statistics.median(rate[name] for rate in rates) for name in rates[0]}
         | {"flops_per_step": needed_flops(task), "bytes_per_step": needed_bytes(task)},
     }
@@ -87,7 +87,7 @@ def _without_images(task: Task) -> Task | None:
     return replace(task, model=controls[TEXT_ONLY], images=None) if TEXT_ONLY in controls else None
 
 
-def _first_loss(task: Task) -> float:
+def first_loss(task: Task) -> float:
     """Return seed 0's first loss without dropout, which each baseline must match from the same weights."""
     rows, network = batches(task, 0, 0, 1)[0], task.initial(0).state.network
     if getattr(task.model, "dropout_in_evaluation", False):
@@ -105,11 +105,23 @@ def _validation_totals(network: Network, batch: Batch) -> tuple[Total, ...]:
     return network.validation_totals(batch, Compute())
 
 
-def _work(task: Task, seed: int, round_number: int, steps: int) -> Int[np.ndarray, "step batch time"]:
+def peer_batches(task: Task, seed: int, round_number: int, steps: int) -> Int[np.ndarray, "step batch time"]:
     """Return a round's batches as a baseline takes them, with each frame's row after the tokens."""
     order = batches(task, seed, round_number, steps)
     frames = [task.images.frame_indices(seed, round_number)[order][..., None]] if task.images else []
     return np.concatenate([task.train_ids[order], *frames], axis=2)
+
+
+def peer_job(task: Task, tuned: bool) -> Job:
+    """Return what a baseline needs to train from seed 0's weights."""
+    peer, dropout = peer_of(task.model), getattr(task.model, "dropout", 0.0)
+    assert peer is not None
+    weights = jax.device_get(named_arrays(task.initial(0).state.network))
+    # The mean comes last, where the index of no frame finds it.
+    features = np.vstack([task.images.table, task.images.features.mean]) if task.images else None
+    return Job(
+        peer, dropout, task.settings, weights, tuned, options=peer_options(task.model), features=features
+    )
 
 
 def _start_baselines(
@@ -117,8 +129,7 @@ def _start_baselines(
 ) -> tuple[dict[str, Baseline], dict[str, str]]:
     platform, peer = hardware.local_device.platform, peer_of(task.model)
     obstacles = {
-        "the baselines cover only the paper's LSTM and CBOW, the tanh SRN, CVCL and the encoder-decoder": peer
-        is None,
+        "this model, with these settings, has no baseline": peer is None,
         "the baselines cover only AdamW, and SGD without decay": task.settings.optimizer == "muon"
         or (task.settings.optimizer == "sgd" and task.settings.weight_decay > 0),
         "the baselines run only on a CPU or one GPU": platform != "cpu"
@@ -127,17 +138,12 @@ def _start_baselines(
     }
     if reasons := [reason for reason, holds in obstacles.items() if holds]:
         return {}, dict.fromkeys(_BASELINES, reasons[0])
-    assert peer is not None
-    weights = jax.device_get(named_arrays(task.initial(0).state.network))
-    example, device = _work(task, 0, 0, 16), "cpu" if platform == "cpu" else "cuda"
-    # The mean comes last, where the index of no frame finds it.
-    features = np.vstack([task.images.table, task.images.features.mean]) if task.images else None
-    dropout, options = getattr(task.model, "dropout", 0.0), peer_options(task.model)
+    example, device = peer_batches(task, 0, 0, 16), "cpu" if platform == "cpu" else "cuda"
     started, missing = {}, {}
     for name, tuned in zip(_BASELINES, (False, True), strict=True):
         processes = min(seeds, usable_cores()) if tuned and device == "cpu" else 1
         threads = usable_cores() // processes
-        job = Job(peer, dropout, task.settings, weights, tuned, device, threads, seeds, options, features)
+        job = replace(peer_job(task, tuned), device=device, threads=threads, seeds=seeds)
         try:
             started[name] = stack.enter_context(closing(Baseline(job, processes, example)))
         except RuntimeError as error:

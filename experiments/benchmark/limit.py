@@ -7,6 +7,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
@@ -23,7 +24,7 @@ _PLAIN_SGD_BYTES = 3 * 4
 # The side of a square product, and the floats in an array that no cache holds.
 _CPU_PROBES = (1024, 2**25)
 _ACCELERATOR_PROBES = (8192, 2**28)
-_REPEATS = 16
+_REPEATS, _KERNEL_READS = 16, 256
 
 
 def needed_flops(task: Task) -> float:
@@ -33,14 +34,31 @@ def needed_flops(task: Task) -> float:
     rows = task.row_counts.mean() * batch
     per_row = sum(size for name, size in sizes.items() if "kernel" in name) * task.template.best.kernel_share
     if hasattr(task.template.best, "output_layer"):
-        per_row += jax.eval_shape(lambda network: network.output_layer().weight, task.template.best).size
+        output = jax.eval_shape(lambda network: network.output_layer().weight, task.template.best)
+        per_row += output.size * getattr(task.model, "mask_rate", 1.0)
     if task.images:
         # The features themselves need no gradient.
         return float(
             6 * (rows * per_row + batch * sizes.get("state_weight", 0)) + 4 * batch * sizes["project_weight"]
         )
     # A first step that follows a zero state needs no recurrent product.
-    return float(6 * (rows * per_row - batch * sizes.get("kernel_hh", 0)))
+    return float(6 * (rows * per_row - batch * _recurrent_weights(task)))
+
+
+def _recurrent_weights(task: Task) -> int:
+    arrays = named_arrays(task.template.best)
+    return sum(each.size for name, each in arrays.items() if name.endswith(("kernel_hh", "dense_h-kernel")))
+
+
+def loop_waiting_seconds(task: Task, flops_per_second: float, kernel_bytes_per_second: float) -> float:
+    """Return how much longer an average step's loop takes to read its kernel than to multiply by it.
+
+    It reads all of the kernel at each position, forwards and backwards, however few utterances are left.
+    """
+    weights, lengths = _recurrent_weights(task), task.row_counts[task.pass_order(0, 0)]
+    rows = (lengths[..., None] > np.arange(0 if task.images else 1, lengths.max())).sum(axis=1)
+    waiting = 4 * weights / kernel_bytes_per_second - 2 * weights * rows / flops_per_second
+    return float(2 * waiting[(rows > 0) & (waiting > 0)].sum() / len(rows))
 
 
 def needed_bytes(task: Task) -> int:
@@ -63,12 +81,20 @@ def _stream(values: Float[Array, " floats"]) -> Array:
     return -values
 
 
+@partial(jax.jit, donate_argnames="kernel")
+def _reads(kernel: Float[Array, " weights"]) -> Array:
+    # Each pass changes one value, so that none can be left out.
+    return lax.fori_loop(0, _KERNEL_READS, lambda _, kernel: kernel.at[0].set(kernel.max()), kernel)
+
+
 class Limit:
     """Rates are measured on one device, with every core busy, and multiplied by the devices in use."""
 
     def __init__(self, task: Task, hardware: Hardware, seeds: int, roughly: bool = False) -> None:
         on_cpu = hardware.local_device.platform == "cpu"
         self._task = task
+        # On an accelerator, a persistent kernel could keep the weights on the chip.
+        self._loop_weights = _recurrent_weights(task) if on_cpu else 0
         self._device = hardware.local_device
         self._workers = usable_cores() if on_cpu else 1
         self._devices = 1 if on_cpu else min(seeds, len(hardware.devices))
@@ -82,10 +108,14 @@ class Limit:
         flops = 2 * self._side**3 * _REPEATS * self._calls_per_second(multiply, factor, calls=1)
         bandwidth = 2 * 4 * self._floats * self._calls_per_second(_stream, jnp.ones(self._floats), _REPEATS)
         seconds = needed_flops(self._task) / flops + needed_bytes(self._task) / bandwidth
-        return {
-            "seed_steps_per_second": 1 / seconds,
-            "flops_per_second": flops,
-            "bytes_per_second": bandwidth,
+        rates = {"flops_per_second": flops, "bytes_per_second": bandwidth, "loop_waiting_seconds": 0.0}
+        if self._loop_weights:
+            calls = self._calls_per_second(_reads, jnp.ones(self._loop_weights), calls=1)
+            rates["kernel_bytes_per_second"] = reading = 4 * self._loop_weights * _KERNEL_READS * calls
+            rates["loop_waiting_seconds"] = loop_waiting_seconds(self._task, flops, reading)
+        return rates | {
+            "seed_steps_per_second": 1 / (seconds + rates["loop_waiting_seconds"]),
+            "seed_steps_per_second_without_waiting": 1 / seconds,
         }
 
     def _calls_per_second(self, function: Callable[[Array], Array], start: Array, calls: int) -> float:

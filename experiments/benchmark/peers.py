@@ -11,6 +11,10 @@ from jaxchild.settings import TrainSettings
 # For each `model.kind`: its class in PyTorch, the settings that this class cannot vary, and those it takes.
 _PEERS: dict[str, tuple[str, dict[str, Any], tuple[str, ...]]] = {
     "lstm": ("LSTM", {"output_dropout": 0}, ()),
+    "captioning_lstm": ("CaptioningLSTM", {"output_dropout": 0}, ()),
+    "gru": ("GRU", {}, ()),
+    "transformer": ("Transformer", {}, ("heads",)),
+    "masked_transformer": ("MaskedTransformer", {}, ("heads", "mask_rate")),
     "cbow": ("CBOW", {}, ()),
     "srn": ("SRN", {"cell": "tanh"}, ()),
     "contrastive": ("Contrastive", {}, ("temperature",)),

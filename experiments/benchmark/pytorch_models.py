@@ -1,4 +1,4 @@
-"""The LSTM, CBOW, SRN and CVCL in PyTorch, from the protocol. Each `form` computes the same loss.
+"""The recurrent models, CBOW and CVCL in PyTorch. Each `form` computes the same loss.
 
 - "recipe": as the paper ran it, with packed sequences in the LSTM and logits on the padded batch.
 - "packed": logits on real tokens only.
@@ -7,6 +7,7 @@
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,7 +23,7 @@ def _utterance_dropout(values: Float[Tensor, "batch time width"], rate: float, t
     return values * functional.dropout(values.new_ones(len(values), 1, values.shape[2]), rate, training)
 
 
-def _mean_loss(
+def mean_loss(
     states: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, real_only: bool
 ) -> Tensor:
     if real_only:
@@ -40,6 +41,25 @@ def _lstm(weights: Mapping[str, np.ndarray]) -> nn.LSTM:
     return lstm
 
 
+def linear(kernel: Float[np.ndarray, "inner outer"], bias: Float[np.ndarray, " outer"]) -> nn.Linear:
+    layer = nn.Linear(*kernel.shape)
+    layer.load_state_dict({"weight": torch.tensor(kernel.T), "bias": torch.tensor(bias)})
+    return layer
+
+
+def _recur(
+    layer: nn.RNNBase, inputs: Tensor, initial: Any, targets: Tensor, lengths: Tensor, form: str
+) -> tuple[Tensor, Tensor]:
+    """Return the states that the output layer reads in this form, and their targets."""
+    if form in ("dense", "static"):
+        states = layer(inputs, initial)[0]
+        return (states[targets != PAD], targets[targets != PAD]) if form == "dense" else (states, targets)
+    states = layer(pack_padded_sequence(inputs, lengths, batch_first=True, enforce_sorted=False), initial)[0]
+    if form == "recipe":
+        return pad_packed_sequence(states, batch_first=True, total_length=targets.shape[1])[0], targets
+    return states.data, pack_padded_sequence(targets, lengths, batch_first=True, enforce_sorted=False).data
+
+
 class LSTM(nn.Module):
     def __init__(self, weights: Mapping[str, np.ndarray], dropout: float) -> None:
         super().__init__()
@@ -48,26 +68,61 @@ class LSTM(nn.Module):
         self.output_bias = nn.Parameter(torch.tensor(weights["output_bias"]))
         self.lstm = _lstm(weights)
 
-    def forward(self, tokens: Int[Tensor, "batch time"], lengths: Int[Tensor, " batch"], form: str) -> Tensor:
+    def forward(
+        self,
+        tokens: Int[Tensor, "batch time"],
+        lengths: Int[Tensor, " batch"],
+        form: str,
+        initial: tuple[Tensor, ...] | None = None,
+    ) -> Tensor:
         """`lengths` count SOS and EOS, and lie on the CPU."""
         inputs = functional.embedding(tokens[:, :-1], self.embedding, padding_idx=PAD)
-        inputs, targets = _utterance_dropout(inputs, self.dropout, self.training), tokens[:, 1:]
-        if form in ("dense", "static"):
-            return _mean_loss(
-                self.lstm(inputs)[0], self.embedding, self.output_bias, targets, form == "dense"
-            )
-        states = self.lstm(pack_padded_sequence(inputs, lengths - 1, batch_first=True, enforce_sorted=False))[
-            0
-        ]
-        if form == "recipe":
-            states = pad_packed_sequence(states, batch_first=True, total_length=targets.shape[1])[0]
-        else:
-            targets = pack_padded_sequence(targets, lengths - 1, batch_first=True, enforce_sorted=False).data
-            states = states.data
-        return _mean_loss(states, self.embedding, self.output_bias, targets, real_only=False)
+        inputs = _utterance_dropout(inputs, self.dropout, self.training)
+        states, targets = _recur(self.lstm, inputs, initial, tokens[:, 1:], lengths - 1, form)
+        return mean_loss(states, self.embedding, self.output_bias, targets, real_only=False)
 
     def target_count(self, tokens: Int[Tensor, "batch time"]) -> Tensor:
         return (tokens[:, 1:] != PAD).sum()
+
+
+class CaptioningLSTM(LSTM):
+    """It reads stored features in every form, where the authors run the image network at each step."""
+
+    def __init__(self, weights: Mapping[str, np.ndarray], dropout: float) -> None:
+        super().__init__(weights, dropout)
+        self.project = linear(weights["project_weight"].T, weights["project_bias"])
+        self.state = linear(weights["state_weight"].T, weights["state_bias"])
+
+    def forward(self, tokens: Tensor, lengths: Tensor, form: str, images: Any = None) -> Tensor:
+        initial = self.state(functional.normalize(self.project(images)))[None].chunk(2, dim=2)
+        return super().forward(tokens, lengths, form, tuple(each.contiguous() for each in initial))
+
+
+class GRU(nn.Module):
+    """The state's bias stays at zero, since Flax's cell has none."""
+
+    def __init__(self, weights: Mapping[str, np.ndarray], dropout: float) -> None:
+        super().__init__()
+        self.dropout = nn.Dropout(dropout)
+        self.embedding = nn.Parameter(torch.tensor(weights["weights-embed-embedding"]))
+        self.output = linear(weights["weights-output-kernel"], weights["weights-output-bias"])
+        self.gru = nn.GRU(self.output.in_features, self.output.in_features, batch_first=True)
+        cell = "weights-recurrence-cell-dense"
+        arrays = {
+            "weight_ih_l0": weights[f"{cell}_i-kernel"].T,
+            "weight_hh_l0": weights[f"{cell}_h-kernel"].T,
+            "bias_ih_l0": weights[f"{cell}_i-bias"],
+            "bias_hh_l0": np.zeros_like(weights[f"{cell}_i-bias"]),
+        }
+        self.gru.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+        self.gru.bias_hh_l0.requires_grad_(False)
+
+    def forward(self, tokens: Int[Tensor, "batch time"], lengths: Int[Tensor, " batch"], form: str) -> Tensor:
+        inputs = self.dropout(functional.embedding(tokens[:, :-1], self.embedding))
+        states, targets = _recur(self.gru, inputs, None, tokens[:, 1:], lengths - 1, form)
+        return mean_loss(self.dropout(states), self.output.weight, self.output.bias, targets, real_only=False)
+
+    target_count = LSTM.target_count
 
 
 class CBOW(nn.Module):
@@ -83,7 +138,7 @@ class CBOW(nn.Module):
             functional.pad(tokens, (1, 1), value=PAD), self.embedding, padding_idx=PAD
         )
         context = _utterance_dropout((vectors[:, :-2] + vectors[:, 2:]) / 2, self.dropout, self.training)
-        return _mean_loss(context, self.output_weight, None, tokens, real_only=form in ("packed", "dense"))
+        return mean_loss(context, self.output_weight, None, tokens, real_only=form in ("packed", "dense"))
 
     def target_count(self, tokens: Int[Tensor, "batch time"]) -> Tensor:
         return (tokens != PAD).sum()

@@ -10,10 +10,24 @@ from jaxtyping import Int
 
 from experiments.benchmark.peers import Job
 from experiments.benchmark.pytorch_encoder_decoder import EncoderDecoder
-from experiments.benchmark.pytorch_models import CBOW, LSTM, SRN, Contrastive
+from experiments.benchmark.pytorch_models import CBOW, GRU, LSTM, SRN, CaptioningLSTM, Contrastive
+from experiments.benchmark.pytorch_transformer import MaskedTransformer, Transformer
 from jaxchild.data.vocabulary import PAD
 
-_PEERS = {each.__name__: each for each in (LSTM, CBOW, SRN, Contrastive, EncoderDecoder)}
+_PEERS = {
+    each.__name__: each
+    for each in (
+        LSTM,
+        CaptioningLSTM,
+        GRU,
+        Transformer,
+        MaskedTransformer,
+        CBOW,
+        SRN,
+        Contrastive,
+        EncoderDecoder,
+    )
+}
 _TRIAL_STEPS = 8
 # Seeds whose graphs replay side by side, to fill a GPU that one small model leaves mostly idle.
 _MOST_STREAMS = 8
@@ -111,15 +125,28 @@ def serve(job: Job, example: Batches, connection: Connection) -> None:
         form, seeds, train = _fastest(job, example)
         fresh = Learner(job, form)
         fresh.model.eval()
+        recurrence_types = _watch_recurrences(fresh.model)
         with torch.no_grad():
             first_loss = float(fresh.loss(*fresh.on_device(example[0])))
         versions = {"torch": str(torch.__version__), "cudnn": torch.backends.cudnn.version()}
-        connection.send({"form": form, "first_loss": first_loss, "seeds_each": seeds, **versions})
+        details = {"form": form, "first_loss": first_loss, "seeds_each": seeds, **versions}
+        connection.send(details | {"recurrence_types": sorted(recurrence_types)})
         while (batches := connection.recv()) is not None:
             _seconds(train, batches, job)
             connection.send(seeds * len(batches))
     except Exception as error:
         connection.send(RuntimeError(f"{type(error).__name__}: {error}"))
+
+
+def _watch_recurrences(model: torch.nn.Module) -> set[str]:
+    """Collect the types that recurrent layers compute in. Asked for bfloat16, cuDNN's may use float16."""
+    types = set[str]()
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.RNNBase):
+            layer.register_forward_hook(
+                lambda _, __, outputs: types.add(str(outputs[0].data.dtype).removeprefix("torch."))
+            )
+    return types
 
 
 def _configure(job: Job) -> None:

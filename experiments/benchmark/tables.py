@@ -53,8 +53,13 @@ def print_contest(figures: Mapping[str, Any], console: Console) -> None:
     giga = {name: value / 1e9 for name, value in figures["limit"].items()}
     console.print(
         f"limit: {giga['flops_per_step']:.2f} GFLOP at {giga['flops_per_second']:,.0f} GFLOP/s, "
-        f"plus {giga['bytes_per_step']:.3f} GB at {giga['bytes_per_second']:,.0f} GB/s"
+        f"plus {giga['bytes_per_step']:.3f} GB at {giga['bytes_per_second']:,.0f} GB/s, "
+        f"plus {1e3 * figures['limit']['loop_waiting_seconds']:.2f} ms that the loop waits for its kernel"
     )
+    precision = figures["config"]["train"]["precision"]
+    for name, details in figures["baselines"].items():
+        if other := set(details["recurrence_types"]) - {precision.replace("tensorfloat32", "float32")}:
+            console.print(f"{name} ran its recurrence in {' and '.join(sorted(other))}, not in {precision}.")
     if figures["baselines"]:
         theirs = ", ".join(
             f"{name} {details['first_loss']:.5f}" for name, details in figures["baselines"].items()

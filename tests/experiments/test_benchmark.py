@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from functools import cache
 from itertools import count
 
@@ -13,7 +14,8 @@ import pytest
 from experiments.acceptance.parity import Golden
 from experiments.benchmark import limit
 from experiments.benchmark.command import benchmark
-from experiments.benchmark.limit import needed_bytes, needed_flops
+from experiments.benchmark.contest import first_loss, peer_batches, peer_job
+from experiments.benchmark.limit import loop_waiting_seconds, needed_bytes, needed_flops
 from experiments.benchmark.ours import Ours, batches
 from experiments.benchmark.peers import Job, peer_of, peer_options
 from experiments.benchmark.workload import saycam_sized_corpus
@@ -40,9 +42,19 @@ def test_the_workload_has_saycams_size_and_the_limit_counts_its_work():
     assert needed_bytes(task) == 28 * (2350 * 513 + 2 * 2048 * 513)
 
 
+def test_the_loop_waits_for_its_kernel_at_positions_with_few_utterances():
+    task = experiment("lstm", "model.width=2", "train.batch_size=4").task
+    ids = np.where(np.arange(6) <= np.array([[1], [2], [2], [5]]), 5, 0)
+    # After the first position there are 3, 1, 1 and 1 rows. A row takes 1 s, and reading the kernel 2 s.
+    waiting = loop_waiting_seconds(
+        replace(task, train_ids=ids), flops_per_second=32, kernel_bytes_per_second=32
+    )
+    assert waiting == 2 * 3 * (2 - 1)
+
+
 def test_only_models_that_pytorch_computes_alike_have_a_peer():
     cases = [("lstm", {}), ("cbow", {}), ("srn_reversal", {})]
-    cases += [("lstm", {"model.output_dropout": 0.1}), ("srn_reversal", {"model.cell": "gru"}), ("gru", {})]
+    cases += [("lstm", {"model.output_dropout": 0.1}), ("srn_reversal", {"model.cell": "gru"}), ("joint", {})]
     assert [peer_of(load_config(*case).model) for case in cases] == ["LSTM", "CBOW", "SRN", None, None, None]
 
 
@@ -114,6 +126,37 @@ def test_the_srn_baseline_takes_the_same_steps_as_ours(form):
         form != "recipe",
     )
     np.testing.assert_allclose(Learner(job, form).train(task.train_ids[order]), ours, atol=2e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["transformer", "gru", "captioning_lstm"])
+def test_every_form_of_a_baseline_takes_the_same_steps_as_ours(name):
+    pytest.importorskip("torch", reason="needs the torch extra")
+    from experiments.benchmark.pytorch_worker import Learner
+
+    task = experiment(name, "model.width=8", "model.dropout=0", "train.warmup_steps=0").task
+    axis, order = hardware().seed_axis(task, 1), batches(task, 0, 0, 6)[None]
+    axis.arrange([0], task.initial)
+    ours = axis.train(order, [task.hyperparameters], lambda *_: None, task.frame_indices([(0, 0)], order))[0]
+    for form in ("recipe", "packed", "dense", "static"):
+        learner = Learner(peer_job(task, tuned=form != "recipe"), form)
+        np.testing.assert_allclose(learner.train(peer_batches(task, 0, 0, 6)), ours, atol=2e-5)
+
+
+@pytest.mark.slow
+def test_every_form_of_the_masked_baseline_starts_from_our_loss_and_learns():
+    pytest.importorskip("torch", reason="needs the torch extra")
+    from experiments.benchmark.pytorch_worker import Learner
+
+    task = experiment("masked_transformer", "model.width=8", "train.learning_rate=0.02").task
+    work, expected = peer_batches(task, 0, 0, 30), first_loss(task)
+    for form in ("recipe", "packed", "dense", "static"):
+        learner = Learner(peer_job(task, tuned=form != "recipe"), form)
+        learner.model.eval()
+        assert learner.loss(*learner.on_device(work[0])).item() == pytest.approx(expected, abs=1e-5)
+        learner.model.train()
+        losses = learner.train(work)
+        assert np.mean(losses[-5:]) < np.mean(losses[:5])
 
 
 @cache
