@@ -3,7 +3,7 @@
 Fillers that cannot change an answer are set aside. docs/evaluation.md derives the bounds.
 """
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -24,7 +24,8 @@ _FIRST_FILLERS = 24
 _SET_ASIDE = 0.97
 _FILLERS_PER_ROUND = 512
 
-Sides = tuple[Bool[np.ndarray, " word"], Bool[np.ndarray, " word"]]
+# For each question, its nouns and its verbs.
+Sides = Bool[np.ndarray, "question 2 word"]
 
 
 class ClozeAnswer(NamedTuple):
@@ -104,15 +105,14 @@ def cloze_judge(cloze_set: ClozeSet, tolerance: float) -> Judge:
         cloze = cloze_set.clozes[number]
         is_noun = usually_noun.copy()
         is_noun[places[cloze.word]] = cloze.word_class == "noun"
-        questions = [(is_noun, ~is_noun)]
-        if cloze.is_typical:
-            questions.append((is_noun & typical, ~is_noun & typical))
+        classes = np.array([is_noun, ~is_noun])
+        sides = np.array([classes, classes & typical[None]][: 1 + cloze.is_typical])
         if not filling.exact.all():
             likeliest = np.argsort(filling.losses)[:_FIRST_FILLERS]
             yield from finish(filling, np.union1d(likeliest, [places[cloze.word]]))
-            while len(chosen := _unsettled(filling, questions, tolerance)):
+            while len(chosen := _unsettled(filling, sides, tolerance)):
                 yield chosen
-        return [ClozeAnswer(cloze, *_noun_share(filling, sides)) for sides in questions]
+        return [ClozeAnswer(cloze, *share) for share in _noun_shares(filling, sides)]
 
     return judge
 
@@ -122,36 +122,25 @@ def check_tolerance(tolerance: float) -> None:
         raise InputError(f"The cloze tolerance must be at least 0 and under 0.5, not {tolerance}.")
 
 
-class _Side(NamedTuple):
-    """One class's fillers: the summed weight of the exact ones, and the others with their upper bounds."""
-
-    finished: float
-    pending: Int[np.ndarray, " pending"]
-    bounds: Float[np.ndarray, " pending"]
+def _weigh(filling: Filling, sides: Sides) -> Float[np.ndarray, "question 2 word"]:
+    """Return each class's weights, with 0 for the words outside it."""
+    return np.array([own * weights(filling, among=own[0] | own[1]) for own in sides])
 
 
-def _weigh(filling: Filling, sides: Sides) -> tuple[_Side, _Side]:
-    weight = weights(filling, among=sides[0] | sides[1])
-    nouns, verbs = (
-        _Side(weight[side & filling.exact].sum(), rest := np.flatnonzero(side & ~filling.exact), weight[rest])
-        for side in sides
-    )
-    return nouns, verbs
-
-
-def _unsettled(filling: Filling, questions: Sequence[Sides], tolerance: float) -> Int[np.ndarray, " chosen"]:
+def _unsettled(filling: Filling, sides: Sides, tolerance: float) -> Int[np.ndarray, " chosen"]:
     """The fillers to score further: none once every question is settled."""
-    chosen = np.zeros(len(filling.losses), bool)
-    for sides in questions:
-        nouns, verbs = _weigh(filling, sides)
-        for side, other in ((nouns, verbs), (verbs, nouns)):
-            allowance = _allowance(side.finished, other.finished, tolerance)
-            if side.bounds.sum() >= allowance:
-                order = np.argsort(side.bounds)
-                chosen[side.pending[order[np.cumsum(side.bounds[order]) >= _SET_ASIDE * allowance]]] = True
+    weight, pending = _weigh(filling, sides), np.flatnonzero(~filling.exact)
+    allowances = np.array(
+        [
+            [_allowance(nouns, verbs, tolerance), _allowance(verbs, nouns, tolerance)]
+            for nouns, verbs in (weight @ filling.exact).tolist()
+        ]
+    )[..., None]
+    pending = pending[np.argsort(-filling.losses[pending])]
+    set_aside = weight.take(pending, axis=2).cumsum(axis=2)
+    is_wanted = (set_aside[..., -1:] >= allowances) & (set_aside >= _SET_ASIDE * allowances)
     # The likeliest go first: what they turn out to be worth may spare the others.
-    wanted = np.flatnonzero(chosen)
-    return wanted[np.argsort(filling.losses[wanted])[:_FILLERS_PER_ROUND]]
+    return pending[(is_wanted & sides.take(pending, axis=2)).any(axis=(0, 1))][::-1][:_FILLERS_PER_ROUND]
 
 
 def _allowance(own: float, other: float, tolerance: float) -> float:
@@ -162,10 +151,11 @@ def _allowance(own: float, other: float, tolerance: float) -> float:
     return within_tolerance if own > other else min(within_tolerance, other - own)
 
 
-def _noun_share(filling: Filling, sides: Sides) -> tuple[float, float]:
-    nouns, verbs = _weigh(filling, sides)
-    total = nouns.finished + verbs.finished
-    share = nouns.finished / total
-    highest = (nouns.finished + nouns.bounds.sum()) / (total + nouns.bounds.sum())
-    lowest = nouns.finished / (total + verbs.bounds.sum())
-    return float(share), float(max(highest - share, share - lowest))
+def _noun_shares(filling: Filling, sides: Sides) -> Iterator[tuple[float, float]]:
+    weight = _weigh(filling, sides)
+    for (nouns, verbs), (more_nouns, more_verbs) in zip(
+        (weight @ filling.exact).tolist(), (weight @ ~filling.exact).tolist(), strict=True
+    ):
+        total = nouns + verbs
+        highest, lowest = (nouns + more_nouns) / (total + more_nouns), nouns / (total + more_verbs)
+        yield nouns / total, max(highest - nouns / total, nouns / total - lowest)

@@ -7,7 +7,7 @@ each seed is a stack of its own, and each core takes whichever piece of work is 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from functools import cache
 from typing import Any, TypeVar
 
 import jax
@@ -26,6 +26,12 @@ Load = Callable[[], Network]
 _MOST_THREADS = 8
 # What one seed's batches, and the states that they leave, may take beside its weights.
 WORKING_BYTES = 2**30
+_COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
+    # The higher levels take half as long again to compile, and score no faster.
+    "cpu": {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512},
+    # XLA would choose kernels by timing them, so that scores could round differently next time.
+    "gpu": {"xla_gpu_autotune_level": 0},
+}
 
 
 class Stack:
@@ -44,12 +50,15 @@ class Stack:
         self._kept: dict[Hashable, Any] = {}
         # Flax takes longer to flatten a module than a small batch takes to compute.
         self._weights, self._structure = jax.tree.flatten(network)
+        self._run = _compiled_for(next(iter(self._weights[0].devices())).platform)
 
     @classmethod
     def alone(cls, network: Network) -> "Stack":
         """One network, on the device that holds it."""
         network = jax.device_put(network)
-        return cls(network, packed=next(iter(jax.tree.leaves(network)[0].devices())).platform == "cpu")
+        (device,) = jax.tree.leaves(network)[0].devices()
+        # Named, since other threads do not inherit `jax.default_device`.
+        return cls(jax.device_put(network, device), packed=device.platform == "cpu")
 
     @classmethod
     def sharded(cls, loads: Sequence[Load], devices: Sequence[jax.Device], slots: int) -> "Stack":
@@ -75,7 +84,7 @@ class Stack:
         `own` and `spent` are earlier results, and the function may overwrite `spent`.
         """
         program = (function, tuple(static.items()), self._structure, self.mesh)
-        return _for_each_seed(program, self._weights, spent, own, shared)
+        return self._run(program, self._weights, spent, own, shared)
 
     def once(self, function: Callable[[Network], Any]) -> Any:
         """As `call`, for a result that is kept with the weights."""
@@ -87,7 +96,8 @@ class Stack:
         """Return the size of one seed's result, without computing it."""
         key = (function, *static.items())
         if key not in self._kept:
-            shapes = jax.eval_shape(partial(self.call, function, **static))
+            program = (function, tuple(static.items()), self._structure, self.mesh)
+            shapes = self._run.eval_shape(program, self._weights, (), (), ())
             self._kept[key] = sum(4 * leaf.size for leaf in jax.tree.leaves(shapes)) // self._slots
         return self._kept[key]
 
@@ -114,7 +124,6 @@ class Stack:
         return [each[None] if self.mesh is None else each[: self.seeds] for each in jax.device_get(results)]
 
 
-@partial(jax.jit, static_argnames="program", donate_argnames="spent", keep_unused=True)
 def _for_each_seed(program: tuple[Any, ...], weights: Any, spent: Any, own: Any, shared: Any) -> Any:
     function, static, structure, mesh = program
 
@@ -126,6 +135,17 @@ def _for_each_seed(program: tuple[Any, ...], weights: Any, spent: Any, own: Any,
     if mesh is None:
         return one_seed(weights, spent, own, shared)
     return per_device(jax.vmap(one_seed, (0, 0, 0, None)), (weights, spent, own), (shared,), mesh)
+
+
+@cache
+def _compiled_for(platform: str) -> Any:
+    return jax.jit(
+        _for_each_seed,
+        static_argnames="program",
+        donate_argnames="spent",
+        keep_unused=True,
+        compiler_options=_COMPILER_OPTIONS.get(platform),
+    )
 
 
 def stacks_of(loads: Sequence[Load], devices: Sequence[jax.Device], packed: bool, width: int) -> list[Stack]:

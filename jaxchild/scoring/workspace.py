@@ -62,7 +62,7 @@ class Workspace:
     ) -> None:
         """Step from earlier slots. `paths` has each row's slot at every time, up to its own at `times`."""
         stack = self._stack
-        tables = stack.once(_step_tables)
+        tables = stack.once(step_tables)
         by_time = np.argsort(times, kind="stable")
         for rows, real in self._batches(len(tokens)):
             rows = by_time[rows]
@@ -135,7 +135,7 @@ def _empty(network: Any, slots: int) -> tuple[Array, Any]:
     return states, network.empty_memory(slots) if offers(network, "step") else None
 
 
-def _step_tables(network: Any) -> Any:
+def step_tables(network: Any) -> Any:
     return network.step_tables()
 
 
