@@ -17,6 +17,7 @@ from experiments.analysis_tools.wording import MISSING
 from jaxchild.errors import InputError
 from jaxchild.evaluation import make_clozes
 from jaxchild.evaluation.cloze_items import Cloze, ClozeSet
+from jaxchild.evaluation.spelling import tokens_in
 from jaxchild.runs.run import Run
 
 if TYPE_CHECKING:
@@ -112,7 +113,8 @@ def _parse_blank(run: Run, text: str) -> Cloze:
     parts = re.split(r"(?<![^\W_])_+(?![^\W_])", text)
     if len(parts) != 2:
         raise InputError(f"--blank '{text}' needs exactly one blank, such as 'can you ___ me the eggs?'.")
-    before, after = map(tokenizer_for(run.tokenizer), parts)
+    tokens = tokens_in(run.vocabulary, parts, tokenizer_for(run.tokenizer))
+    before, after = (tokens[part] for part in parts)
     if unknown := [token for token in (*before, *after) if token not in run.vocabulary]:
         raise InputError(f"--blank '{text}': the model does not know '{unknown[0]}'. Use another word.")
     return Cloze(-1, (*before, "", *after), len(before), "")

@@ -63,15 +63,16 @@ def draw_training(figure: Figure, curves: DataFrame, baselines: DataFrame) -> No
 def draw_learning(figure: Figure, estimates: DataFrame, curves: DataFrame, baselines: DataFrame) -> None:
     """A panel for each metric of `estimates`."""
     metrics = estimates.groupby("metric", sort=False)
-    legend: dict[str, Look] = {"mean of the seeds": {"color": ORANGE, "linestyle": "-", "marker": ""}}
+    legend: dict[str, Look] = {
+        "mean of the seeds": {"color": ORANGE, "linestyle": "-", "marker": ""},
+        "the final model": {"color": ORANGE, "linestyle": "", "marker": "o"},
+    }
     for axes, (metric, means) in zip(_panels(figure, len(metrics), 1.9), metrics, strict=True):
-        first, seeds = (
-            means.iloc[0],
-            curves[curves.metric == metric].pivot(index="step", columns="seed", values="value"),
-        )
+        first, seeds = means.iloc[0], curves[curves.metric == metric].sort_values("step").groupby("seed")
         factor = 100 if first.scale == "share" else 1
-        if (count := seeds.shape[1]) > 1:
-            axes.plot(seeds.index, factor * seeds, color=BLUE, linewidth=0.5, alpha=seed_opacity(count))
+        if (count := len(seeds)) > 1:
+            for _, own in seeds:
+                axes.plot(own.step, factor * own.value, color=BLUE, linewidth=0.5, alpha=seed_opacity(count))
             legend[f"each of {count} seeds"] = {
                 "color": BLUE,
                 "linestyle": "-",
@@ -79,6 +80,8 @@ def draw_learning(figure: Figure, estimates: DataFrame, curves: DataFrame, basel
                 "marker": "",
             }
         axes.plot(means.step, factor * means["mean"], color=ORANGE, linewidth=1.5)
+        final = means[means.is_final == 1]
+        axes.plot(final.step, factor * final["mean"], **legend["the final model"])
         axes.fill_between(
             means.step, factor * means.low, factor * means.high, color=ORANGE, alpha=0.2, linewidth=0
         )

@@ -31,7 +31,11 @@ def helper_for_figures() -> Iterator[None]:
         yield
         return
     same_modules = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    pipes: dict[str, Any] = {
+        "stdin": subprocess.PIPE,
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.DEVNULL,
+    }
     helper = subprocess.Popen([sys.executable, "-P", "-m", __name__], env=same_modules, **pipes)
     with suppress(BrokenPipeError), helper:
         _helpers.append(helper)

@@ -3,31 +3,37 @@
 import hashlib
 import re
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from experiments.analysis_tools.blocks import Picture, Plot, Section
 from experiments.analysis_tools.notices import Notices
 from experiments.figures.canvas import save_figure
+from experiments.figures.helper import shared
 
 
 def drawn(
-    sections: Iterable[Section], folder: Path, source: str, notices: Notices | None = None
+    sections: Sequence[Section], folder: Path, source: str, notices: Notices | None = None
 ) -> list[Section]:
     """Save each plot in `folder` as PNG and PDF, titled with its `source`."""
     log = notices or Notices()
 
+    def saving(plot: Plot) -> Callable[[], bool]:
+        png, title = _png(folder, plot), textwrap.fill(f"{source}: {plot.title}", 95)
+        return partial(save_figure, plot.draw, title, png, png.with_suffix(".pdf"))
+
+    plots = [block for section in sections for block in section.blocks if isinstance(block, Plot)]
+    outcomes = iter(shared(list(map(saving, plots))))
+
     def draw(plot: Plot) -> Picture | None:
-        png = folder / f"{file_name(plot.name)}.png"
         with log.attempt("Figures"):
-            if not save_figure(
-                plot.draw, textwrap.fill(f"{source}: {plot.title}", 95), png, png.with_suffix(".pdf")
-            ):
+            if not next(outcomes).result():
                 log.skip(
                     "Some characters in the figures",
                     "The font, DejaVu Sans, lacks them. The tables have them.",
                 )
-            return Picture(plot.caption, png)
+            return Picture(plot.caption, _png(folder, plot))
         return None
 
     return _replacing_plots(sections, draw)
@@ -37,7 +43,7 @@ def already_drawn(sections: Iterable[Section], folder: Path) -> list[Section]:
     """Show each plot by the file that `drawn` made of it, if there is one."""
 
     def find(plot: Plot) -> Picture | None:
-        png = folder / f"{file_name(plot.name)}.png"
+        png = _png(folder, plot)
         return Picture(plot.caption, png) if png.exists() else None
 
     return _replacing_plots(sections, find)
@@ -52,6 +58,10 @@ def file_name(name: str) -> str:
     """A name that is safe on every file system, and still distinct."""
     safe = re.sub(r"[^a-z0-9_@-]+", "_", name.lower())[:80]
     return name if safe == name else f"{safe.strip('_')}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+def _png(folder: Path, plot: Plot) -> Path:
+    return folder / f"{file_name(plot.name)}.png"
 
 
 def _replacing_plots(sections: Iterable[Section], picture: Callable[[Plot], Picture | None]) -> list[Section]:

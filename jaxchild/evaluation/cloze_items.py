@@ -75,8 +75,8 @@ def make_clozes(
     counts = tag_counts(corpus.split("train"))
     if not counts:
         raise InputError(
-            f"The corpus '{corpus.name}' has no word classes. Prepare it from transcripts that have tags, "
-            "or with a tagger (see `jaxchild prepare --help`), and train again."
+            f"The corpus '{corpus.name}' has no word classes, or too few. Prepare it from transcripts that "
+            "have tags, or with a tagger (see `jaxchild prepare --help`), and train again."
         )
     classes = {word: commonest_class(counts[word]) for word in vocabulary.words if word in counts}
     fillers = {

@@ -18,7 +18,8 @@ class Step(NamedTuple):
 
     Rows may share a token or a past, so each has an index into those. For a recurrent model a past is the
     slot of the token before. Otherwise it is the slots of the tokens at each time, up to the row's own.
-    Slot 0 holds zeros. `images` come only with first tokens.
+    Slot 0 holds zeros. `images` come only with first tokens. A recurrent model may get `slice(None)` for
+    its indices: each row then has a slot of its own, and a single token or past serves them all.
     """
 
     slots: Indices

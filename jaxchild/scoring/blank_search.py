@@ -101,7 +101,9 @@ def _by_sentences(judge: Judge, large: bool, stack: Stack, blanks: BlankRows) ->
     return _pruned(judge, blanks, _WholeSentences(stack, blanks, large))
 
 
-def _pruned(judge: Judge, blanks: BlankRows, scored: "Branches | Tangents | _WholeSentences") -> list[list[Any]]:
+def _pruned(
+    judge: Judge, blanks: BlankRows, scored: "Branches | Tangents | _WholeSentences"
+) -> list[list[Any]]:
     fillings = map(Filling, scored.losses, scored.exact)
     return [judge_together(list(map(judge, blanks.numbers, fillings)), scored.refine)]
 

@@ -2,7 +2,7 @@
 
 A token's loss is a convex function of the state that predicts it, so it lies above each of its tangent
 planes. A few fillers give a blank's planes, and these bound the losses of all the others without a softmax.
-The bounds are close, so few fillers need exact scores. The loops run inside XLA, as calls cost more than steps.
+The bounds are close, so few fillers need exact scores. The loops run inside XLA, as each call is costly.
 """
 
 from collections.abc import Callable
@@ -44,7 +44,9 @@ class Tangents:
         after = np.take_along_axis(ids, np.minimum(positions[:, None] + 1 + np.arange(width), width - 1), 1)
         images = None if blanks.images is None else blanks.images[rows]
         tables, self._stack, self._words = stack.once(step_tables), stack, blanks.words
-        own, memory, self._planes = stack.call(_begin, ids, positions, after, blanks.words, images, own=(tables,))
+        own, memory, self._planes = stack.call(
+            _begin, ids, positions, after, blanks.words, images, own=(tables,)
+        )
         self._start = (tables, memory, after)
         self._own_losses = np.asarray(own, np.float64)[: len(blanks.ids)]
         self.losses, self.exact = self._own_losses.copy(), np.zeros(self._own_losses.shape, bool)
@@ -141,7 +143,9 @@ def _later_losses(
             if planes is None:
                 return total + _losses(network.output_layer(), states, targets[:, time])
             slopes, heights = (each[time, blanks[0]] for each in planes)
-            return total + (contract("rh,ph->rp", states, slopes, Compute()) + heights[None]).max(1, initial=0)
+            return total + (contract("rh,ph->rp", states, slopes, Compute()) + heights[None]).max(
+                1, initial=0
+            )
 
         return found.at[tile].set(
             _read_on(network, tables, memory, blanks, fillers[tile], targets, add, found[tile])
@@ -171,20 +175,27 @@ def _read_on(
         return read(time, carry, tokens if is_one else jnp.where(time == 0, fillers, tokens), len(fillers))
 
     is_one = len(blanks) == 1
-    carry = jax.tree.map(lambda kept: jnp.broadcast_to(kept[blanks], (len(fillers), kept.shape[1])), memory), result
+    carry = (
+        jax.tree.map(lambda kept: jnp.broadcast_to(kept[blanks], (len(fillers), kept.shape[1])), memory),
+        result,
+    )
     # One blank's fillers share their past, and after that their tokens.
     carry = read(0, carry, fillers, 1) if is_one else carry
     return lax.fori_loop(int(is_one), (targets != PAD).sum(axis=1).max(), read_next, carry)[1]
 
 
-def _step(network: Any, tables: Any, memory: Any, tokens: Array, pasts: int, images: Array | None = None) -> Any:
+def _step(
+    network: Any, tables: Any, memory: Any, tokens: Array, pasts: int, images: Array | None = None
+) -> Any:
     """Step each slot of the memory from itself, or from the first slot if there is one past."""
     each: Any = slice(None)
     step = Step(each, tokens, jnp.zeros_like(tokens), each, np.arange(pasts)[:, None], each, images)
     return network.step(tables, memory, step)
 
 
-def _losses(layer: Any, states: Float[Array, "row hidden"], targets: Int[Array, " row"]) -> Float[Array, " row"]:
+def _losses(
+    layer: Any, states: Float[Array, "row hidden"], targets: Int[Array, " row"]
+) -> Float[Array, " row"]:
     # With the words down the first axis, a CPU reads the large matrix without copying it.
     logits = contract("wh,rh->wr", layer.weight, states, Compute())
     totals = jax.nn.logsumexp(logits if layer.bias is None else logits + layer.bias[:, None], axis=0)

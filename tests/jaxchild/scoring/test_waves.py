@@ -66,7 +66,7 @@ def test_too_many_seeds_and_sentences_go_in_parts_through_one_program(monkeypatc
     earlier, programs, found = [], [], []
     for wave in random_waves("lstm", range(11), hardware(2, packed=False)):
         found.append(wave.sentence_losses(SENTENCES))
-        programs.append(stacks._for_each_seed._cache_size())
+        programs.append(stacks._compiled_for("cpu")._cache_size())
         assert not any(stack() for stack in earlier)
         earlier.append(weakref.ref(wave.stacks[0]))
     assert list(map(len, found)) == [4, 4, 3] and len(set(programs)) == 1

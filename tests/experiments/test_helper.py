@@ -1,0 +1,44 @@
+import os
+import subprocess
+import sys
+import warnings
+from functools import partial
+
+import pytest
+
+from experiments.figures import helper
+from experiments.figures.helper import helper_for_figures, shared
+
+
+@pytest.fixture(autouse=True)
+def two_cores(monkeypatch):
+    monkeypatch.setattr(helper, "usable_cores", lambda: 2)
+
+
+def one(call):
+    return shared([call])[0].result()
+
+
+def test_the_helper_shares_calls_and_what_it_cannot_do_is_done_here():
+    assert one(os.getpid) == os.getpid()
+    with helper_for_figures():
+        [process] = helper._helpers
+        assert one(os.getpid) == process.pid
+        squares = shared([partial(pow, number, 2) for number in range(50)])
+        assert [each.result() for each in squares] == [number**2 for number in range(50)]
+        assert one(lambda: "not picklable") == "not picklable"
+        with pytest.raises(ValueError, match="invalid literal"):
+            one(partial(int, "x"))
+        with pytest.warns(UserWarning, match="seen here"):
+            one(partial(warnings.warn, "seen here"))
+        assert one(partial(print, "no part of an answer")) is None
+        assert one(os.getpid) == process.pid
+        process.kill()
+        assert one(os.getpid) == os.getpid()
+    assert not helper._helpers
+
+
+def test_the_helper_ends_when_its_command_is_gone():
+    program = f"import {helper.__name__} as own; own._LIBRARIES = (); own._serve()"
+    ended = subprocess.run([sys.executable, "-c", program], input=b"", capture_output=True, timeout=60)
+    assert b"EOFError" in ended.stderr
