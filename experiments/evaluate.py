@@ -55,6 +55,7 @@ def evaluate(
     show_frames: Annotated[
         bool, Option("--show-frames", help="Put pictures of each word's nearest frames in this report.")
     ] = False,
+    first: options.First = None,
 ) -> None:
     """Evaluate every seed of a run, and write its tables, figures and report.
 
@@ -82,6 +83,7 @@ def evaluate(
         shrink_trials=shrink_trials,
         media=media or (),
         show_frames=show_frames,
+        first=first,
     )
     print_results(results)
     if results.run.results["corpus"]["synthetic"]:

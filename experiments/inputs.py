@@ -1,5 +1,6 @@
 """From `--data`, `--seeds` and `--feed` to what the trainer takes."""
 
+import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
@@ -11,7 +12,7 @@ from data_pipelines import open_corpus, open_features, open_task
 from data_pipelines.demo import demo_corpus
 from data_pipelines.srn import TASKS, srn_corpus
 from jaxchild.config import Config, is_run
-from jaxchild.data.corpus import Corpus
+from jaxchild.data.corpus import Corpus, as_stored
 from jaxchild.data.features import Features
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.runs.folder import describe_origin
@@ -34,7 +35,13 @@ def task_settings(config: Config, task: str | None) -> dict[str, str]:
     return {"data.task": task} if task and task in TASKS and config.architecture.generates_data else {}
 
 
-def experiment_for(source: str, config: Config, data: str | None, task: str | None = None) -> "Experiment":
+def default_folder(config: Config, corpus: Corpus) -> Path:
+    return Path("runs") / re.sub(r"[^\w.-]+", "-", f"{config.name}-{corpus.name}")
+
+
+def experiment_for(
+    source: str, config: Config, data: str | None, task: str | None = None, out: Path | None = None
+) -> "Experiment":
     """`source` is what `--config` named. A run is repeated on its own data, unless other data is given."""
     from jaxchild.runs.experiment import Experiment
 
@@ -51,6 +58,7 @@ def experiment_for(source: str, config: Config, data: str | None, task: str | No
         if config.architecture.needs_images:
             data = earlier.provenance.get("data", data)
     corpus = corpus_for(config, data, task)
+    corpus = as_stored(corpus, out or default_folder(config, corpus))
     place = str(Path(data).resolve()) if data and Path(data).exists() else data
     origin = describe_origin(source) | {"data": place}
     return Experiment(config, corpus, features_for(config, data, corpus), vocabulary, origin)

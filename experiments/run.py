@@ -1,6 +1,5 @@
 """`python -m experiments.run`: train a model on a corpus, for several seeds, and evaluate it."""
 
-import re
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +11,7 @@ from experiments import options
 from experiments.analysis_tools.request import Request
 from experiments.analysis_tools.trial_sets import check_trials
 from experiments.evaluating import check_parts, evaluate_if_stale
-from experiments.inputs import experiment_for, seed_range, task_settings, with_feed
+from experiments.inputs import default_folder, experiment_for, seed_range, task_settings, with_feed
 from experiments.summary import print_perplexities, print_results
 from jaxchild import InputError, load_run
 from jaxchild.commands import run_command
@@ -90,11 +89,11 @@ def run(
                 if not any(_was_given(context, name) for name in ("seeds", "first_seed")):
                     chosen = [entry["seed"] for entry in load_run(config).results["seeds"]] or chosen
                 out = out or Path(f"{Path(config).resolve()}-repeat")
-            experiment = experiment_for(config, settings, data, task)
+            experiment = experiment_for(config, settings, data, task, out)
             check_trials(experiment.config, experiment.described, request)
             hardware = with_feed(hardware, feed, [experiment])
         corpus = experiment.corpus
-        folder = out or Path("runs") / re.sub(r"[^\w.-]+", "-", f"{settings.name}-{corpus.name}")
+        folder = out or default_folder(settings, corpus)
         runs = with_controls(folder, experiment) if controls else {folder: experiment}
         if data and not (is_corpus(Path(data)) or settings.architecture.generates_data or experiment.images):
             console.print(summary_text(corpus) + "\n")

@@ -83,6 +83,12 @@ class MinimalPairs(Analysis):
             with notices.attempt(f"Minimal pairs, {name}"):
                 suites[name] = request.suites.get(name) or suite_at_hand(name)
         suites |= request.suites
+        for name in request.assumed_order:
+            notices.warnings.append(
+                f"{name}: an earlier release assumed the order of its pairs, and took "
+                f"'{suites[name].pairs[0].grammatical}' to be grammatical. If it is not, give the suite "
+                "again with --pairs and --first."
+            )
         if evaluation.at_hand is not None and not self.run.results["corpus"]["synthetic"]:
             for name in (name for name in PUBLIC_SUITES if name not in (*suites, *evaluation.at_hand)):
                 cure = f"It is not on this computer. `jaxchild evaluate RUN --pairs {name}` downloads it."

@@ -1,6 +1,6 @@
 """After real input, which of six ways to form a question does a language model prefer?"""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from experiments.analysis_tools.cache import digest
 from experiments.analysis_tools.context import Evaluation
 from experiments.analysis_tools.contract import Analysis, Estimated
 from experiments.analysis_tools.measures import ESTIMATE_COLUMNS, Measure, clustered
-from experiments.analysis_tools.request import OWN_ITEMS
+from experiments.analysis_tools.request import OWN_ITEMS, Request
 from experiments.analysis_tools.scoring import TokenLosses
 from experiments.analysis_tools.systems import System
 from experiments.analysis_tools.tidy import Read, Rows, Schema
@@ -18,6 +18,7 @@ from experiments.analysis_tools.wording import estimate_cells, interval_note, pl
 from jaxchild.errors import InputError
 from jaxchild.evaluation.six_way import NAMES, TYPES, Item, judge_six_way, six_way_items
 from jaxchild.evaluation.spelling import tokens_in
+from jaxchild.runs.run import Run
 
 SHARES = Schema("six_way", model=str, set=str, preposed=str, deleted=str, **ESTIMATE_COLUMNS)
 CHOICES = Schema("six_way_choices", model=str, seed=int, set=str, question=str, **dict.fromkeys(NAMES, float))
@@ -46,7 +47,9 @@ class SixWayChoice(Analysis):
             self._sets[OWN_ITEMS] = six_way_items(evaluation.heard)
         for name, texts in evaluation.request.six_way.items():
             with evaluation.notices.attempt(f"The six-way items '{name}'"):
-                self._sets[name] = self._known(name, texts)
+                self._sets[name], left_out = _known(texts, self.run, evaluation.heard)
+                if left_out:
+                    evaluation.notices.warnings.append(f"{name}: {left_out}")
         self._questions = {
             name: TokenLosses(self.run.vocabulary.encode([question for item in items for question in item]))
             for name, items in self._sets.items()
@@ -57,27 +60,10 @@ class SixWayChoice(Analysis):
         is_generated = evaluation.run.config.architecture.generates_data
         return super().applies(evaluation) and (not is_generated or bool(evaluation.request.six_way))
 
-    def _known(self, name: str, texts: list[list[str]]) -> list[Item]:
-        heard, written = self.evaluation.heard, [text for item in texts for text in item]
-        tokens = tokens_in(self.run.vocabulary, written, tokenizer_for(self.run.tokenizer))
-        items = list(dict.fromkeys(tuple(tokens[text] for text in item) for item in texts))
-        if alike := next((item for item in items if len(set(item)) < len(TYPES)), None):
-            raise InputError(
-                f"Two questions of the item '{' '.join(alike[0])}' have the same tokens. Mend it."
-            )
-        lacking = [{word for question in item for word in question if word not in heard} for item in items]
-        kept = [
-            item for item, words in zip(items, lacking, strict=True) if not words and min(map(len, item)) > 1
-        ]
-        named = ", ".join(sorted(set().union(*lacking))[:10])
-        if not kept:
-            raise InputError(f"Every item has a word that the model never heard, such as {named}.")
-        if len(kept) < len(items):
-            self.evaluation.notices.warnings.append(
-                f"{name}: {len(items) - len(kept):,} of {len(items):,} six-way items are left out, for words "
-                f"that the model never heard, such as {named}."
-            )
-        return kept
+    @classmethod
+    def check(cls, run: Run, request: Request) -> None:
+        for texts in request.six_way.values():
+            _known(texts, run, run.vocabulary)
 
     def questions(self, system: System) -> list[TokenLosses]:
         return list(self._questions.values())
@@ -149,3 +135,23 @@ class SixWayChoice(Analysis):
             ),
         ]
         yield Section(cls.title, blocks if rows else [])
+
+
+def _known(texts: list[list[str]], run: Run, heard: Container[str]) -> tuple[list[Item], str]:
+    """Return the distinct items in words that the model heard, and a sentence on any others."""
+    tokens = tokens_in(
+        run.vocabulary, (text for item in texts for text in item), tokenizer_for(run.tokenizer)
+    )
+    items = list(dict.fromkeys(tuple(tokens[text] for text in item) for item in texts))
+    if alike := next((item for item in items if len(set(item)) < len(TYPES)), None):
+        raise InputError(f"Two questions of the item '{' '.join(alike[0])}' have the same tokens. Mend it.")
+    lacking = [{word for question in item for word in question if word not in heard} for item in items]
+    kept = [item for item, words in zip(items, lacking, strict=True) if not words and min(map(len, item)) > 1]
+    named = ", ".join(sorted(set().union(*lacking))[:10])
+    if not kept:
+        raise InputError(f"Every item has a word that the model never heard, such as {named}.")
+    left_out = (
+        f"{len(items) - len(kept):,} of {len(items):,} six-way items are left out, for words that the model "
+        f"never heard, such as {named}."
+    )
+    return kept, left_out if len(kept) < len(items) else ""

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,14 +21,14 @@ from jaxchild.evaluation import (
     read_six_way,
 )
 from jaxchild.evaluation.formulas import parse_formula
-from jaxchild.evaluation.pair_order import First
+from jaxchild.evaluation.pair_order import First, is_published
 from jaxchild.evaluation.region_suites import RegionSuite
 from jaxchild.evaluation.spelling import lower_case, word_in
 from jaxchild.evaluation.suites import Pair, Suite, read_suite
 from jaxchild.files import read_versioned_json, write_versioned_json
 from jaxchild.runs.run import Run
 
-FORMAT = 2
+FORMAT = 3
 REQUEST_FILE = "request.json"
 PUBLIC_SUITES = ("zorro", "blimp")
 PAPER_SUFFIX = "@paper"
@@ -43,7 +44,8 @@ class Request:
 
     A study gives all its conditions the same test items through `unheard_words` and `kept_pairs`, which has,
     for a suite's name, the places of the pairs that may be scored. `frames_from` has the folders of the media
-    if frames are to be shown, and is the one thing that must be asked for each time.
+    if frames are to be shown, and is the one thing that must be asked for each time. `assumed_order` names
+    the suites that an earlier release read from lines of text, taking the ungrammatical sentence to be first.
     """
 
     suites: dict[str, Suite] = field(default_factory=dict)
@@ -61,6 +63,7 @@ class Request:
     six_way: dict[str, list[list[str]]] = field(default_factory=dict)
     trials: dict[str, TrialSet] = field(default_factory=dict)
     frames_from: list[str] | None = None
+    assumed_order: list[str] = field(default_factory=list)
 
     @property
     def needs_a_language_model(self) -> bool:
@@ -144,6 +147,7 @@ class Request:
             self.six_way | newer.six_way,
             self.trials | newer.trials,
             newer.frames_from,
+            [name for name in self.assumed_order if name not in newer.suites],
         )
 
     def as_json(self) -> dict[str, Any]:
@@ -161,7 +165,7 @@ class Request:
     @classmethod
     def load(cls, folder: Path) -> "Request":
         content = read_versioned_json(folder / REQUEST_FILE, "evaluation", FORMAT)
-        del content["format"]
+        stored_format = content.pop("format")
         try:
             suites = {
                 name: Suite(name, tuple(Pair(*pair) for pair in suite["pairs"]), suite["layout"])
@@ -171,9 +175,19 @@ class Request:
                 name: _region_suite(name, each) for name, each in content.pop("region_suites", {}).items()
             }
             trials = {name: _trial_set(each) for name, each in content.pop("trials", {}).items()}
+            if stored_format < 3:
+                content["assumed_order"] = [name for name, each in suites.items() if _was_assumed(each)]
             return cls(suites, region_suites=regions, trials=trials, **content)
         except (KeyError, TypeError, AttributeError):
             raise DamagedFile(f"{folder / REQUEST_FILE} is damaged.") from None
+
+
+def _was_assumed(suite: Suite) -> bool:
+    files = (pairs for _, pairs in groupby(suite.pairs, key=lambda pair: pair.paradigm))
+    return suite.layout == "zorro" and not all(
+        is_published(text for pair in pairs for text in (pair.ungrammatical, pair.grammatical))
+        for pairs in files
+    )
 
 
 def _any_language(word: str) -> str:

@@ -54,6 +54,7 @@ def study(
     trial_word: options.TrialWords = None,
     shrink_trials: options.ShrinkTrials = False,
     media: options.Media = None,
+    first: options.First = None,
 ) -> None:
     """Train conditions times seeds, and write tables and one report. The same command again resumes."""
     if show:
@@ -84,6 +85,7 @@ def study(
         trial_words=options.trial_words(trial_word),
         shrink_trials=shrink_trials,
         media=media or (),
+        first=first,
     )
     if results.failures:
         raise typer.Exit(1)

@@ -35,7 +35,7 @@ def with_shared_pairs(plan: Plan, request: Request) -> Request:
     experiments = sorted(readers.values(), key=lambda each: len(each.vocabulary))
     unheard = {word for each in runs for word in each.unheard_words}
     # The suites at hand are in English.
-    in_english = all(is_english(each.vocabulary.words) for each in experiments)
+    in_english = all(each.corpus.synthetic or is_english(each.vocabulary.words) for each in experiments)
     asked = request.suites or (suites_at_hand(runs[0].experiment.corpus) if in_english else {})
     if not asked:
         cure = (

@@ -20,7 +20,7 @@ _HEADER_WORD = re.compile(
     r"(?i)(?:un|in)?(?:gramm|accept|correct)\w*|sent\w*|good|bad|wrong|source|target|foil|item|\w"
 )
 _EXPORT_DETAIL = re.compile(
-    r"(?i)(?:exported|created|generated|source|date|author|version|title)\b[\w ]{0,6}: "
+    r"(?i)# |(?:exported|created|generated|source|date|author|version|title)\b[\w ]{0,6}: "
 )
 _ONE_HEADER = re.compile(r"(?i)sentences?|text|stimul(?:us|i)|0")
 

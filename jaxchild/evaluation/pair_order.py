@@ -1,7 +1,7 @@
 """Which sentence of a pair is the grammatical one, in a file whose layout does not say."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from jaxchild.errors import InputError
@@ -28,10 +28,14 @@ _UNGRAMMATICAL_FIRST = (
 )
 
 
+def is_published(lines: Iterable[str]) -> bool:
+    """Whether these are the sentences of a file that is known to have the ungrammatical one first."""
+    return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:12] in _UNGRAMMATICAL_FIRST.split()
+
+
 def in_order(written: Sequence[Written], first: First | None) -> list[tuple[str, str]]:
     """Return one file's pairs, grammatical first. A checksum or a star says more than `first` does."""
-    text = "\n".join(sentence for pair in written for sentence in pair[1:])
-    if hashlib.sha256(text.encode()).hexdigest()[:12] in _UNGRAMMATICAL_FIRST.split():
+    if is_published(sentence for pair in written for sentence in pair[1:]):
         return [(good, bad) for _, bad, good in written]
     pairs = []
     for place, one, other in written:

@@ -60,11 +60,11 @@ class PairSelection:
     @cached_property
     def distinct_shares(self) -> dict[str | None, float]:
         """The share of pairs that no earlier paradigm has: in each phenomenon, and under None in all."""
-        groups = defaultdict(list)
+        groups: dict[str | None, list[tuple[Sentence, Sentence]]] = defaultdict(list)
         for pair in self.pairs:
-            groups[pair.phenomenon].append(pair[3:])
-        every = {None: [pair[3:] for pair in self.pairs], **groups}
-        return {name: len(set(pairs)) / len(pairs) for name, pairs in every.items()}
+            for name in (None, pair.phenomenon):
+                groups[name].append(pair[3:])
+        return {name: len(set(pairs)) / len(pairs) for name, pairs in groups.items()}
 
 
 class Accuracy(NamedTuple):
@@ -226,7 +226,7 @@ def judge_pairs(selection: PairSelection, losses: Float[np.ndarray, " sentence"]
     for (phenomenon, _), tally in tallies.items():
         by_phenomenon[phenomenon].append(tally)
     return PairResults(
-        _accuracy(list(tallies.values()), ties, selection.distinct_shares[None]),
+        _accuracy(list(tallies.values()), ties, selection.distinct_shares.get(None, 1)),
         {
             name: _accuracy(group, ties, selection.distinct_shares.get(name, 1))
             for name, group in by_phenomenon.items()
@@ -257,5 +257,5 @@ def _accuracy(tallies: Sequence[Counter[int]], ties: Ties, distinct_share: float
     credit = [tally[1] + (tally[0] / 2 if ties == "half" else 0) for tally in tallies]
     right, tied = (sum(tally[outcome] for tally in tallies) for outcome in (1, 0))
     # A pair that is in several paradigms is one piece of evidence.
-    estimate = mean_of_shares(*([count * distinct_share for count in counts] for counts in (credit, sizes)))
+    estimate = mean_of_shares(*(distinct_share * np.array([credit, sizes])).tolist())
     return Accuracy(len(tallies), sum(sizes), right, tied, *estimate)

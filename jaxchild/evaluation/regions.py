@@ -135,9 +135,8 @@ def score_regions(
         for key, texts in suite.sentences.items()
     }
     sentences = {key: sum(regions.values(), ()) for key, regions in tokens.items()}
-    if is_model:
-        score = _token_scorer(score)  # type: ignore[arg-type]
-    losses = _checked_losses(score, list(dict.fromkeys(sentences.values())))
+    scorer: Any = _token_scorer(score) if is_model else score  # type: ignore[arg-type]
+    losses = _checked_losses(scorer, list(dict.fromkeys(sentences.values())))
     surprisals = []
     for key in product(suite.items, suite.conditions):
         ends = np.cumsum([len(words) for words in tokens[key].values()])

@@ -19,12 +19,12 @@ def test_transcripts(source, tmp_path):
     case, app = CASES[source], new_app()
     app.command()(reporting_errors(prepare))
     result = CliRunner().invoke(app, [str(FOLDER / source), *case["args"], "--out", str(tmp_path)])
-    if "message_names" in case:
+    if "utterances" not in case:
         assert result.exit_code == (0 if case.get("caution_is_enough") else 2)
         assert all(word in result.stderr for word in case["message_names"])
         return
     assert result.exit_code == 0, result.output
-    assert "Damage" not in result.stdout
+    assert ("Damage" in result.stdout) == ("Assumed cp1251" in result.stdout)
     lines = map(json.loads, (tmp_path / "utterances.jsonl").read_text("utf-8").splitlines())
     found = [
         {key: line.get(key) for key in wanted} for line, wanted in zip(lines, case["utterances"], strict=True)

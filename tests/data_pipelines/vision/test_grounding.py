@@ -97,6 +97,11 @@ def test_words_find_their_colours_and_pictures_appear_only_when_asked_for(palett
     assert all(row["is_its_own"] and row["jpeg"] for row in tables["nearest_frames"] if row["rank"] == 1)
     assert len(list(palette.glob("run/evaluation/figures/nearest_frames*.png"))) == 2
 
+    skipping = shutil.copytree(palette / "run", palette / "skipping")
+    api.evaluate(skipping, skip=["trials", "figures"])
+    assert not list(skipping.rglob("nearest_frames*"))
+    assert not any("base64" in page.read_text("utf-8") for page in skipping.rglob("*.html"))
+
     # The trials are remembered without their images, and the wish for pictures is not.
     shutil.rmtree(objects)
     again = api.evaluate(shutil.move(palette / "run", palette / "moved"), skip="figures")
