@@ -1,5 +1,6 @@
 """The parts of the acceptance test. Each runs in a process of its own, and lists its `problems`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,11 +15,16 @@ from experiments.benchmark.whole_job import whole_job
 from experiments.benchmark.workload import workload
 from jaxchild.config import load_config
 from jaxchild.runs.experiment import Experiment
+from jaxchild.training import tuner
 from jaxchild.training.hardware import Hardware
+from jaxchild.training.mesh_plan import trial_batches
 
 Findings = dict[str, Any]
 # The largest errors allowed in a loss and in a weight. Float32 rounded unasked to TF32 would exceed its own.
 _TOLERANCES = {"float32": (5e-5, 2e-4), "bfloat16": (5e-3, 5e-2)}
+# What a TPU may add: JAX allows a v5e errors of 4,030 ULP in log, 1,365 in tanh and 116 in exp. These are
+# over twice what such errors gave on a CPU. Adam magnifies them in the joint model's smallest gradients.
+_TPU_LOSS, _TPU_WEIGHT, _TPU_JOINT_WEIGHT = 3e-3, 3e-4, 3e-2
 # The share by which PyTorch's first loss may differ from ours, which is always in float32.
 _FIRST_LOSS_TOLERANCES = {"float32": 1e-4, "tensorfloat32": 2e-3, "bfloat16": 2e-2}
 
@@ -32,6 +38,7 @@ class Sizes(NamedTuple):
 
 _FULL, _SMALL = Sizes(512, 64, 1.5, 5), Sizes(32, 4, 0.2, 2)
 _ROUNDS = 3
+_REPEATED_SEEDS, _REPEATED_STEPS = 4, 40
 
 
 def _sizes(hardware: Hardware) -> Sizes:
@@ -55,16 +62,40 @@ def parity(hardware: Hardware) -> Findings:
     for name, precision in [*((name, "float32") for name in MODELS), ("lstm", "bfloat16")]:
         label = f"{name} in {precision}"
         errors[label] = Golden.load(name, precision).errors(hardware, 2 * len(hardware.devices))
+        bounds = np.array(_TOLERANCES[precision])
+        if hardware.local_device.platform == "tpu":
+            bounds += _TPU_LOSS, _TPU_JOINT_WEIGHT if name.endswith("joint") else _TPU_WEIGHT
         problems += [
             f"{label}: {kind} is {error:.1e}, and may be {most:.0e}"
-            for (kind, error), most in zip(errors[label].items(), _TOLERANCES[precision], strict=True)
+            for (kind, error), most in zip(errors[label].items(), bounds, strict=True)
             if not error <= most
         ]
     return {"errors": errors, "problems": problems}
 
 
+def repeat(hardware: Hardware) -> Findings:
+    """The same seeds twice, compiled afresh. The second time they also stop halfway, and resume."""
+    jax.config.update("jax_enable_compilation_cache", False)
+    task = Experiment(load_config("lstm", {"model.width": _sizes(hardware).hidden_size}), demo_corpus()).task
+    assert task is not None
+    seeds, ends = range(_REPEATED_SEEDS), []
+    for parts in (1, 2):
+        jax.clear_caches()
+        states = list(map(task.initial, seeds))
+        for orders in np.split(trial_batches(task, seeds, _REPEATED_STEPS)[0], parts, axis=1):
+            axis = hardware.seed_axis(task, len(seeds))
+            axis.arrange(seeds, states.__getitem__)
+            axis.train(orders, [task.hyperparameters] * len(seeds), lambda *_: None)
+            states = list(map(axis.snapshot, seeds))
+        ends.append([leaf.tobytes() for leaf in jax.tree.leaves((states, axis.validate()))])
+    return {"problems": ["The same seeds gave other bits the second time"] * (ends[0] != ends[1])}
+
+
 def speed(hardware: Hardware, precision: str) -> Findings:
-    """The paper's LSTM on one device in that device's usual layout, beside PyTorch at the same precision."""
+    """The paper's LSTM on one device in that device's usual layout, beside PyTorch at the same precision.
+
+    Every tuning is timed first, and the fastest is used. A CPU's layout has none, so there they only show.
+    """
     sizes, one = (
         _sizes(hardware),
         Hardware((hardware.local_device,), packed=hardware.local_device.platform == "cpu"),
@@ -73,13 +104,22 @@ def speed(hardware: Hardware, precision: str) -> Findings:
         load_config("lstm", {"model.width": sizes.hidden_size, "train.precision": precision}), None
     ).task
     assert task is not None
-    figures = contest(task, one, min(sizes.timed_seeds, one.slots(task)), _ROUNDS, sizes.seconds_per_round)
+    seeds = min(sizes.timed_seeds, one.slots(task))
+    trials = tuner.tune(task, one, seeds, sizes.seconds_per_round)
+    chosen = tuner.fastest(trials)
+    figures = contest(task, replace(one, tuning=chosen), seeds, _ROUNDS, sizes.seconds_per_round)
+    figures["candidates"] = [
+        {"name": str(trial.tuning), **trial.to_dict(), "is_chosen": trial.tuning == chosen}
+        for trial in trials
+    ]
     ours = figures["first_loss"]
     problems = [
         f"{name} starts at a loss of {details['first_loss']:.5f}, and jaxchild at {ours:.5f}"
         for name, details in figures["baselines"].items()
         if not abs(details["first_loss"] / ours - 1) <= _FIRST_LOSS_TOLERANCES[precision]
     ]
+    if trials[0].problem:
+        problems.append(f"Short runs use {trials[0].tuning}, and that failed: {trials[0].problem}")
     return figures | {"peak_device_bytes": peak_device_bytes(one.local_device), "problems": problems}
 
 
@@ -101,5 +141,5 @@ def end_to_end(hardware: Hardware, seeds: int, folder: Path) -> Findings:
 def run(name: str, device: str, layout: str, arguments: tuple[Any, ...]) -> Findings:
     hardware = Hardware.choose(device, layout)
     with jax.default_device(hardware.local_device):
-        check: Any = {each.__name__: each for each in (machine, parity, speed, end_to_end)}[name]
+        check: Any = {each.__name__: each for each in (machine, parity, repeat, speed, end_to_end)}[name]
         return check(hardware, *arguments)

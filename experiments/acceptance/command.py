@@ -19,7 +19,7 @@ from jaxchild.runs.folder import package_versions
 _FORMAT = 1
 _SEEDS, _SEEDS_ON_CPU = 100, 12
 # A part may use all the time that is left, but for this share of the whole for each required part after it.
-_RESERVED_SHARE = 0.2
+_RESERVED_SHARE = 0.15
 _LEAST_SECONDS_FOR_AN_EXTRA = 60
 _CPU_NOTE = "This is a CPU, so the sizes are small, and the speeds say nothing of a GPU or TPU."
 
@@ -31,7 +31,7 @@ def accept(
     seeds: Annotated[
         int | None, typer.Option(min=2, help="Seeds to take to a report. [default: 100, or 12 on a CPU]")
     ] = None,
-    minutes: Annotated[float, typer.Option(min=0.1, max=600, help="Stop within this time.")] = 7.75,
+    minutes: Annotated[float, typer.Option(min=0.1, max=600, help="Stop within this time.")] = 20,
     device: options.Device = "auto",
     layout: options.Layout = "padded",
 ) -> None:
@@ -49,6 +49,7 @@ def accept(
     with tempfile.TemporaryDirectory() as folder:
         required = {
             "parity": ("parity", ()),
+            "repeat": ("repeat", ()),
             "speed in float32": ("speed", ("float32",)),
             "end to end": (
                 "end_to_end",
@@ -100,6 +101,11 @@ def _summary(part: Mapping[str, Any]) -> Iterator[str]:
         yield "Give it more time with --minutes. What has been compiled is kept."
     for label, errors in part.get("errors", {}).items():
         yield f"{label}: losses within {errors['loss_error']:.0e}, weights {errors['weight_error']:.0e}"
+    for each in part.get("candidates", ()):
+        outcome = (
+            each["problem"] or f"{1000 * each['seconds_per_step']:.3g} ms a step of {part['seeds']} seeds"
+        )
+        yield f"{each['name']}: {outcome}" + " (chosen)" * each["is_chosen"]
     for name, speed in part.get("seed_steps_per_second", {}).items():
         yield f"{name}: " + (f"{speed:,.0f} seed-steps/s" if speed else part["not_measured"][name])
     if "parts" in part:

@@ -69,7 +69,7 @@ def anonymous(findings: dict[str, Any]) -> dict[str, Any]:
             return {key: cleaned(each) for key, each in value.items()}
         if isinstance(value, list):
             return [cleaned(each) for each in value]
-        return private.sub("NAME", _FOLDERS.sub(".../", value))
+        return private.sub("NAME", _FOLDERS.sub(".../", value)) if isinstance(value, str) else value
 
-    messages = ("problems", "skipped", "not_measured")
+    messages = ("problems", "skipped", "not_measured", "candidates")
     return {key: cleaned(value) if key in messages else value for key, value in findings.items()}

@@ -7,13 +7,12 @@ import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import jax
 import numpy as np
 import typer
 from jax.experimental import topologies
-from jax.sharding import NamedSharding, PartitionSpec
 
 from experiments import options
 from experiments.benchmark.workload import workload
@@ -22,19 +21,18 @@ from jaxchild.config import load_config, parse_assignments
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.files import replacing
 from jaxchild.ops.lanes import place
-from jaxchild.ops.mesh import BY_SEED, seed_mesh
-from jaxchild.training import mesh_programs
+from jaxchild.ops.mesh import seed_mesh
 from jaxchild.training.hardware import bytes_per_seed
-from jaxchild.training.mesh_plan import grouping, static_compute, steps_per_call
+from jaxchild.training.mesh_plan import Tuning
+from jaxchild.training.mesh_programs import traced_step
 from jaxchild.training.plan import epoch_order
-from jaxchild.training.step import Chunk
 from jaxchild.training.task import Task
 
 _COLLECTIVES = re.compile(
     r"all[-_](?:reduce|gather|to[-_]all)|reduce[-_]scatter|collective[-_](?:permute|broadcast)"
 )
 _PLATFORMS = {"h100": "cuda", "v5e": "tpu"}
-_TRIAL_EPOCHS = 20
+_TRIAL_EPOCHS = 200
 # The H100 SXM, as XLA's GPU compiler wants a device described.
 _H100_SIZES = {
     "core_count": 132,
@@ -62,32 +60,6 @@ _H100 = (
     + " ".join(f"{name}: {value}" for name, value in _H100_SIZES.items())
     + " }"
 )
-
-
-def traced_step(task: Task, devices: Sequence[jax.Device], seeds_per_device: int, platform: str) -> Any:
-    """Return the program that an accelerator runs, traced on shapes alone."""
-    mesh, compute = seed_mesh(devices), static_compute(task, platform)
-    groups, group = grouping(task, platform, seeds_per_device)
-    steps, batch = steps_per_call(task), task.settings.batch_size
-
-    def split(shape: tuple[int, ...], dtype: Any, per_device: int = groups * group) -> jax.ShapeDtypeStruct:
-        sharding = NamedSharding(mesh, BY_SEED)
-        return jax.ShapeDtypeStruct((per_device * len(devices), *shape), dtype, sharding=sharding)
-
-    chunk = Chunk(split((steps, batch), np.int32))  # type: ignore[arg-type]
-    if task.images:
-        chunk = chunk._replace(images=split((steps, batch, len(task.images.features.mean)), np.float16))  # type: ignore[arg-type]
-    if compute.lanes:
-        chunk = chunk._replace(first_rows=chunk.order, fits=split((steps,), bool))  # type: ignore[arg-type]
-    arguments = (
-        jax.tree.map(lambda leaf: split(leaf.shape, leaf.dtype), task.template.state),
-        split((steps,), np.float32),
-        chunk,
-        jax.tree.map(lambda _: split((), np.float32), task.hyperparameters),
-        split((3,), np.int32, per_device=1),
-        jax.ShapeDtypeStruct(task.train_ids.shape, np.int32, sharding=NamedSharding(mesh, PartitionSpec())),
-    )
-    return mesh_programs.train.trace(*arguments, group, task.settings, compute, mesh)
 
 
 def collectives(program_text: str) -> list[str]:
@@ -135,15 +107,17 @@ def ahead_of_time(
     if task is None:
         raise InputError(f"{config} is counted, not trained. Choose a neural model, such as lstm.")
     devices, started = _devices(target, topology), time.perf_counter()
-    compiled = traced_step(task, devices, seeds_per_device, _PLATFORMS[target]).lower().compile()
+    tuning = Tuning.guess(task, _PLATFORMS[target], seeds_per_device)
+    compiled = traced_step(task, seed_mesh(devices), tuning).lower().compile()
     text, memory = compiled.as_text(), compiled.memory_analysis()
-    groups, group = grouping(task, _PLATFORMS[target], seeds_per_device)
-    needed = (memory.argument_size_in_bytes + memory.temp_size_in_bytes) / (groups * group)
+    needed = (memory.argument_size_in_bytes + memory.temp_size_in_bytes) / tuning.group
     print(
         f"Compiled for {len(devices)} x {target} in {time.perf_counter() - started:.0f} s. Nothing was run."
     )
     print(f"Layout: {_layout(task)}")
-    print(f"Each turn of the program's loop is one step of {group} seeds. Groups that take turns: {groups}")
+    print(
+        f"A call takes {tuning.turns(task)} turns of the program's loop, each a step of {tuning.group} seeds."
+    )
     print(f"Collectives: {len(collectives(text))}")
     print(f"Memory per seed: {needed / 1e6:.0f} MB, of {bytes_per_seed(task) / 1e6:.0f} MB set aside")
     if hlo:

@@ -7,7 +7,7 @@ from jaxtyping import Bool, Int
 
 from jaxchild.ops.compute import Lanes
 
-# The share of batches that may be left to the padded layout, each of which interrupts the other seeds.
+# The share of batches that may be left to the padded layout, each of which makes its seed wait.
 _MOST_MISFITS = 0.001
 _TRIAL_BATCHES = 10_000
 # Placing an utterance takes a pass over the lanes, so very large batches would keep the device waiting.
@@ -32,6 +32,16 @@ def place(
         first_rows[batches, utterance] = used[batches, lane] * lanes.number + lane
         used[batches, lane] += length
     return first_rows.reshape(lengths.shape), (used.max(axis=1) <= lanes.length).reshape(lengths.shape[:-1])
+
+
+def fitting(lengths: Int[np.ndarray, "*batches batch"], lanes: Lanes) -> Bool[np.ndarray, "*batches"]:
+    """Return whether `place` fits each batch, placing only those in doubt."""
+    ordered = np.sort(lengths, axis=-1)[..., ::-1]
+    before = ordered.cumsum(axis=-1, dtype=ordered.dtype) - ordered
+    # An utterance finds no room only if the longer ones have left too little in every lane.
+    fits = (before < lanes.number * (lanes.length + 1 - ordered)).all(axis=-1)
+    fits[~fits] = place(lengths[~fits], lanes)[1]
+    return fits
 
 
 def fewest_lanes(lengths: Int[np.ndarray, " utterance"], batch_size: int) -> Lanes | None:

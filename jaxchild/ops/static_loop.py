@@ -39,10 +39,23 @@ def static_loop(
     resets = None
     if packing.is_first is not None:
         resets = by_step(packing.is_first[:, None])
-        initial = jax.tree.map(lambda own: by_step(own[packing.utterance]), initial)
+        initial = jax.tree.map(lambda own: by_step(_by_row(own, packing)), initial)
     else:
         initial = jax.tree.map(lambda own: own[None], initial)
     return _loop(by_step(inputs), kernel, initial, resets, cell, compute).reshape(len(inputs), -1)
+
+
+@jax.custom_vjp
+def _by_row(values: Float[Array, "batch units"], packing: Packing) -> Float[Array, "rows units"]:
+    """Give each row its utterance's values. Only an utterance's first row may pass a gradient back."""
+    return values[packing.utterance]
+
+
+# So the gradient is a gather. A scatter would add its terms in no fixed order on a GPU.
+_by_row.defvjp(
+    lambda values, packing: (_by_row(values, packing), packing),
+    lambda packing, d_rows: (packing.spread(d_rows)[:, 0], None),
+)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(4, 5))

@@ -14,9 +14,11 @@ from jaxchild.runs.experiment import Experiment
 from jaxchild.runs.perplexities import HELD_OUT
 from jaxchild.runs.results import COUNTED, write_progress
 from jaxchild.runs.run import load_run
-from jaxchild.training import hosts
+from jaxchild.runs.sketch import sketches_to_keep
+from jaxchild.training import hosts, tuner
 from jaxchild.training.hardware import Hardware
 from jaxchild.training.loop import Condition, Trainer, Watcher
+from jaxchild.training.mesh_plan import Tuning
 from jaxchild.training.plateau import Plateau
 from jaxchild.training.progress import Progress
 from jaxchild.training.task import Task
@@ -52,9 +54,16 @@ def fit(
     ]
     if not unfinished:
         return
+    shared, choice = _covering(tasks), {}
+    slots = hosts.from_writer(lambda: hardware.slots(shared))
+    if not hardware.packed:
+        earlier, at_once = hosts.from_writer(partial(_tunings, runs)), min(slots, len(unfinished))
+        is_resuming = any(seed.epoch for seed in unfinished)
+        choice = tuner.choose(shared, hardware, at_once, earlier, is_resuming, watcher)
+        hardware = replace(hardware, tuning=Tuning.from_dict(choice["tuning"]))
     for index, folder in enumerate(folders):
         if own := [seed.seed for seed in unfinished if seed.condition == index]:
-            details = {"seeds": own, "devices": hardware.description, "layout": hardware.layout}
+            details = {"seeds": own, "devices": hardware.description, "layout": hardware.layout, **choice}
             details["command"] = runs[folder].origin["command"]
             hosts.from_writer(partial(run_folder.record_training, folder, details))
     conditions = [
@@ -66,10 +75,17 @@ def fit(
         )
         for folder, task, saved in zip(folders, tasks, known, strict=True)
     ]
-    shared = _covering(tasks)
-    axis = hardware.seed_axis(shared, hosts.from_writer(lambda: hardware.slots(shared)))
-    for _ in Trainer(shared, axis, conditions, watcher).run(unfinished):
+    for _ in Trainer(shared, hardware.seed_axis(shared, slots), conditions, watcher).run(unfinished):
         pass
+
+
+def _tunings(runs: Mapping[Path, Experiment]) -> list[dict[str, Any]]:
+    """Return the earlier starts that had a tuning, oldest first. Those of a repeated run come before all."""
+    own = [
+        start for folder in runs for start in run_folder.read_header(folder)["trainings"] if "tuning" in start
+    ]
+    repeated = [start for each in runs.values() for start in each.origin.get("tunings", ())]
+    return repeated + sorted(own, key=lambda start: start["started"])
 
 
 def _agreed(header: Mapping[str, Any]) -> list[Any]:
@@ -98,7 +114,8 @@ def _open(folder: Path, experiment: Experiment, held: ExitStack) -> list[dict[st
     run_folder.open_folder(folder, experiment.header, experiment.corpus, experiment.vocabulary)
     if images := experiment.images:
         held_out = {name: images.first_frames(name) for name in HELD_OUT}
-        run_folder.keep_images(folder, held_out | {"mean": images.features.mean})
+        kept = held_out | {"mean": images.features.mean} | sketches_to_keep(images.features)
+        run_folder.keep_images(folder, kept)
     if experiment.task is None:
         _write(folder, experiment, [COUNTED])
         return []

@@ -1,7 +1,10 @@
 """Which devices train, in which layout, and how many seeds they can hold."""
 
+import warnings
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
+from importlib import metadata
 
 import jax
 import numpy as np
@@ -13,7 +16,7 @@ from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
 from jaxchild.training.feed import Stream
 from jaxchild.training.mesh import MeshSeeds
-from jaxchild.training.mesh_plan import steps_per_call
+from jaxchild.training.mesh_plan import MOST_TURNS_PER_CHUNK, Tuning
 from jaxchild.training.seed_axis import SeedAxis
 from jaxchild.training.task import Task
 from jaxchild.training.threads import ThreadedSeeds
@@ -33,12 +36,14 @@ class Hardware:
     """None of this is part of the experiment: a run may stop on one and resume on another.
 
     `stream` reads image features as they are needed. Without one, they are all held on the device.
+    Without a `tuning`, the padded layout guesses one.
     """
 
     devices: tuple[jax.Device, ...]
     packed: bool
     seeds_at_once: int | None = None
     stream: Stream | None = None
+    tuning: Tuning | None = None
 
     @classmethod
     def choose(
@@ -58,6 +63,8 @@ class Hardware:
                     f"JAX could not start the device that JAX_PLATFORMS names. {error}"
                 ) from None
             raise InputError(f"JAX finds no {device.upper()} here. {_DEVICE_CURES[device]}") from None
+        if devices[0].platform == "gpu":
+            _refuse_two_cudnns()
         packed = devices[0].platform == "cpu" if layout == "auto" else layout == "packed"
         return cls(tuple(devices), packed, seeds_at_once)
 
@@ -97,7 +104,7 @@ class Hardware:
     def seed_axis(self, task: Task, slots: int) -> SeedAxis:
         if self.packed and len(self.devices) == 1:
             return ThreadedSeeds(task, self.devices[0], slots, self.stream)
-        return MeshSeeds(task, self.devices, self.packed, slots, self.stream)
+        return MeshSeeds(task, self.devices, self.packed, slots, self.stream, self.tuning)
 
     def _device_bytes(self) -> int:
         if limit := (self.local_device.memory_stats() or {}).get("bytes_limit"):
@@ -105,12 +112,25 @@ class Hardware:
         return host_bytes() // (2 * jax.local_device_count(self.local_device.platform))
 
 
+def _refuse_two_cudnns() -> None:
+    with suppress(metadata.PackageNotFoundError):
+        versions = [metadata.version(f"nvidia-cudnn-cu{cuda}") for cuda in (12, 13)]
+        raise InputError(
+            f"cuDNN is installed for both CUDA 12 and 13 ({' and '.join(versions)}), and one has overwritten "
+            'the other. In a new environment, pip install ".[cuda,torch]", or ".[cuda12]".'
+        )
+
+
 def bytes_per_seed(task: Task) -> int:
     """Return an upper estimate of one seed's device memory in the padded layout."""
     rows = np.arange(task.settings.batch_size)
     batch = Batch(task.train_ids[rows], images=task.images.gather(rows) if task.images else None)
     # One chunk of images is in use, one is queued, and one is on its way.
-    images = 0 if batch.images is None else 3 * steps_per_call(task) * batch.images.nbytes
+    images = (
+        0
+        if batch.images is None
+        else 3 * min(task.steps_per_epoch, MOST_TURNS_PER_CHUNK) * batch.images.nbytes
+    )
 
     def pullback(network: jax.Array) -> object:
         return jax.vjp(
@@ -125,6 +145,11 @@ def bytes_per_seed(task: Task) -> int:
 
 def cache_compilations() -> None:
     """Keep compiled programs on disk, in JAX_COMPILATION_CACHE_DIR or else the user's cache folder."""
+    # JAX would hand the folder on to XLA's GPU compiler, which ends the run if it cannot write there.
+    jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
+    # JAX would warn again for every program, though nothing is lost but time.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     if not jax.config.values["jax_compilation_cache_dir"]:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+        with suppress(RuntimeError):  # A container's user may have no home.
+            jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

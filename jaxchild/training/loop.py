@@ -16,6 +16,7 @@ from jaxtyping import Float
 from jaxchild.models.network import Network
 from jaxchild.training import hosts
 from jaxchild.training.background import BackgroundWriter
+from jaxchild.training.mesh import MeshSeeds
 from jaxchild.training.plan import log_spaced_steps
 from jaxchild.training.planner import Planner
 from jaxchild.training.progress import Progress, Validation
@@ -31,6 +32,9 @@ _RECORDED_BYTES = 2**29
 
 
 class Watcher(Protocol):
+    def on_notice(self, text: str) -> None:
+        """A line for the user, before the start."""
+
     def on_start(self, seeds: Sequence[Progress]) -> None:
         """The seeds to be trained, as they stand."""
 
@@ -81,6 +85,8 @@ class Trainer:
                 if len(live) <= _REFILL_AT * self._axis.slots:
                     live, waiting = self._refilled(live, waiting)
                 self._arrange(live)
+                if isinstance(self._axis, MeshSeeds) and not waiting:
+                    self._axis.shrink(max(map(self._fewest_steps_left, live)))
                 live = self._epoch(live)
                 self._watcher.on_epoch(live)
                 self._save(live)
@@ -101,6 +107,14 @@ class Trainer:
     def _arrange(self, live: list[Progress]) -> None:
         by_key = {seed.key: seed for seed in live}
         self._axis.arrange(list(by_key), lambda key: self._load(by_key[key]))
+
+    def _fewest_steps_left(self, seed: Progress) -> int:
+        to_converge = seed.fewest_epochs_to_converge(self._task.settings) * self._task.steps_per_epoch
+        return int(
+            min(
+                max(to_converge, self._task.settings.min_steps - seed.step), self._task.most_steps - seed.step
+            )
+        )
 
     def _load(self, seed: Progress) -> Snapshot:
         if not seed.epoch:

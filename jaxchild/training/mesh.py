@@ -1,10 +1,14 @@
-"""The seed axis on accelerators, or on several devices: stacked arrays, sharded by seed.
+"""The seed axis on accelerators, or on several devices: groups of stacked arrays, sharded by seed.
 
-Each device holds an equal number of slots. A slot with no seed computes on stale values and is ignored.
+A group has the same number of slots on each device. Programs are compiled for one group, so groups come
+and go with no compiling, and how many there are changes no seed's rounding.
 """
 
+import copy
 import math
+import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import repeat
 from typing import Any
@@ -13,60 +17,133 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import NamedSharding, PartitionSpec
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int
 
-from jaxchild.ops.compute import Compute
-from jaxchild.ops.lanes import place
+from jaxchild.ops.lanes import fitting, place
 from jaxchild.ops.mesh import BY_SEED, seed_mesh
+from jaxchild.training import hosts
 from jaxchild.training import mesh_programs as programs
 from jaxchild.training.feed import Feed, Stream
-from jaxchild.training.mesh_plan import calls, grouping, static_compute, steps_per_call
+from jaxchild.training.mesh_plan import IDLE, MOST_TURNS_PER_CHUNK, Tuning, calls, timetable, trial_batches
 from jaxchild.training.plan import chunks
 from jaxchild.training.seed_axis import Key, OnSteps, Orders
 from jaxchild.training.step import Chunk, Hyperparameters, Snapshot
 from jaxchild.training.task import Task
 
-# Fewer slots mean another compilation, so wait until it saves a quarter of the work.
-_SHRINK_AT = 0.75
+# Twice the minute that an unrolled step takes to compile, since a smaller group saves less than its share.
+_SECONDS_WORTH_SHRINKING = 120
+
+
+@dataclass(eq=False)
+class _Group:
+    """A slot with no seed computes on stale values, and is ignored."""
+
+    stack: Snapshot
+    slot_of: dict[Key, int] = field(default_factory=dict)
+
+    @property
+    def width(self) -> int:
+        return len(self.stack.state.dropout_key)
+
+    @property
+    def slots(self) -> list[int]:
+        return list(self.slot_of.values())
+
+    def spread(self, values: np.ndarray, empty: int = 0) -> np.ndarray:
+        """Return the values of this group's seeds by slot."""
+        by_slot = np.full((self.width, *values.shape[1:]), empty, values.dtype)
+        by_slot[self.slots] = values
+        return by_slot
 
 
 class MeshSeeds:
+    """Without a `tuning`, the padded layout guesses one for the first seeds that it is given."""
+
     def __init__(
-        self, task: Task, devices: Sequence[jax.Device], packed: bool, slots: int, stream: Stream | None
+        self,
+        task: Task,
+        devices: Sequence[jax.Device],
+        packed: bool,
+        slots: int,
+        stream: Stream | None,
+        tuning: Tuning | None = None,
     ) -> None:
         self.slots = slots
+        self.mesh = seed_mesh(devices)
+        self.steps_per_call = min(task.steps_per_epoch, MOST_TURNS_PER_CHUNK)
         self._task = task
         self._packed = packed
-        self._mesh = seed_mesh(devices)
-        self._platform = devices[0].platform
+        self._tuning = Tuning(1) if packed else tuning
         self._tokens = self._to_devices(task.train_ids, PartitionSpec())
         self._feed = task.images and Feed(
             task.images, stream, partial(self._to_devices, spec=PartitionSpec())
         )
         plan = task.validation_plan(packed)
         self._validation = (self._to_devices(plan.batches, PartitionSpec()), plan.compute)
-        self.steps_per_call = steps_per_call(task)
-        self._slot_of: dict[Key, int] = {}
-        self._size = self._group = 0
-        self._stack: Any = None
+        self._groups: list[_Group] = []
+        self._row_of: dict[Key, int] = {}
+        self._step_seconds: tuple[float, ...] = ()
+        self._may_shrink = True
+
+    @property
+    def tuning(self) -> Tuning:
+        assert self._tuning
+        return self._tuning
+
+    def emptied(self, tuning: Tuning) -> "MeshSeeds":
+        """Return an axis with no seeds, which shares this one's data on the devices."""
+        other = copy.copy(self)
+        other._tuning, other._groups, other._row_of = tuning, [], {}
+        return other
 
     def arrange(self, seeds: Sequence[Key], load: Callable[[Key], Snapshot]) -> None:
-        groups, group = grouping(self._task, self._platform, math.ceil(len(seeds) / self._mesh.size))
-        size = groups * group * self._mesh.size
-        old_stack, old_slots = self._stack, self._slot_of
-        kept = {seed: slot for seed, slot in old_slots.items() if seed in seeds}
-        if size > self._size or size <= _SHRINK_AT * self._size:
-            self._size, self._group, kept = size, group, {}
-            self._stack = programs.empty_stack(self._task.template, size, self._mesh)
-        free = iter(sorted(set(range(self._size)) - set(kept.values())))
-        self._slot_of = {seed: kept[seed] if seed in kept else next(free) for seed in seeds}
-        for seed, slot in self._slot_of.items():
-            if seed not in kept:
-                snapshot = self._read(old_stack, old_slots[seed]) if seed in old_slots else load(seed)
-                arrays = self._to_devices(jax.device_get(snapshot), PartitionSpec())
-                self._stack = programs.write_slot(
-                    self._stack, self._by_slot([True], [slot]), arrays, self._mesh
-                )
+        if not self._tuning:
+            platform = self.mesh.devices[0].platform
+            self._tuning = Tuning.guess(self._task, platform, math.ceil(len(seeds) / self.mesh.size))
+        self._row_of = {seed: row for row, seed in enumerate(seeds)}
+        for group in self._groups:
+            group.slot_of = {seed: slot for seed, slot in group.slot_of.items() if seed in self._row_of}
+        held = {seed: group for group in self._groups for seed in group.slot_of}
+        width = self.tuning.group * self.mesh.size
+        count = math.ceil(len(seeds) / width)
+        kept = [group for group in self._groups if group.width == width]
+        self._groups = sorted(kept, key=lambda group: -len(group.slot_of))[:count]
+        while len(self._groups) < count:
+            self._groups.append(_Group(programs.empty_stack(self._task.template, width, self.mesh)))
+        free = ((group, slot) for group in self._groups for slot in range(width) if slot not in group.slots)
+        for seed in seeds:
+            if held.get(seed) not in self._groups:
+                group, slot = next(free)
+                snapshot = self._read(held[seed], seed) if seed in held else jax.device_get(load(seed))
+                is_chosen = self._to_devices(np.arange(width) == slot)
+                arrays = self._to_devices(snapshot, PartitionSpec())
+                group.stack = programs.write_slot(group.stack, is_chosen, arrays, self.mesh)
+                group.slot_of[seed] = slot
+
+    def shrink(self, steps_left: int) -> None:
+        """Move to a smaller group if `steps_left` more steps repay compiling it, and no bit would change."""
+        smaller = self.tuning._replace(group=math.ceil(len(self._row_of) / self.mesh.size))
+        # The first time includes compiling.
+        if not (self._may_shrink and smaller.group < self.tuning.group and self._step_seconds[1:]):
+            return
+        saved = steps_left * min(self._step_seconds) * (1 - smaller.group / self.tuning.group)
+        if hosts.from_writer(lambda: saved > _SECONDS_WORTH_SHRINKING):
+            snapshot = self.snapshot(next(iter(self._row_of)))
+            try:
+                self._may_shrink = self._bits(smaller, snapshot) == self._bits(self.tuning, snapshot)
+            except jax.errors.JaxRuntimeError:
+                self._may_shrink = False
+            if self._may_shrink:
+                self._tuning, self._step_seconds = smaller, ()
+                self.arrange(list(self._row_of), self.snapshot)
+
+    def _bits(self, tuning: Tuning, snapshot: Snapshot) -> list[bytes]:
+        """Return all that a few steps and a validation make of `snapshot`."""
+        task, axis = self._task, self.emptied(tuning)
+        axis.arrange([0], lambda _: snapshot)
+        orders, frames = trial_batches(task, [0], tuning.turns(task))
+        losses = axis.train(orders, [task.hyperparameters], lambda *_: None, frames)
+        return [leaf.tobytes() for leaf in jax.tree.leaves((losses, axis.validate(), axis.snapshot(0)))]
 
     def train(
         self,
@@ -75,103 +152,122 @@ class MeshSeeds:
         on_steps: OnSteps,
         frame_indices: Orders | None = None,
     ) -> Float[np.ndarray, "seed step"]:
-        slots = list(self._slot_of.values())
-        by_slot_values = Hyperparameters(
-            *(self._by_slot(values, slots) for values in np.array(hyperparameters, np.float32).T)
-        )
-        losses: list[np.ndarray] = []
+        losses, started = np.zeros(orders.shape[:2], np.float32), time.perf_counter()
 
-        def collect(chunk_losses: jax.Array, steps: int) -> None:
-            losses.append(_to_host(chunk_losses)[slots, :steps])
-            on_steps(losses[-1].size, float(losses[-1].mean()))
+        def collect(group: _Group, table: np.ndarray, chunk_losses: jax.Array) -> None:
+            slots, turns = np.nonzero(table != IDLE)
+            found = _to_host(chunk_losses)[slots, turns]
+            losses[group.spread(self._rows(group))[slots], table[slots, turns]] = found
+            on_steps(found.size, float(found.mean()))
 
-        # One chunk is always queued behind the running one, so the device never waits for the host.
-        in_flight, images = None, self._images(frame_indices)
-        for order, steps in zip(*chunks(orders, self.steps_per_call), strict=True):
-            chunk_losses = self._train_chunk(order, int(steps), next(images), by_slot_values)
-            if in_flight:
-                collect(*in_flight)
-            in_flight = (chunk_losses, int(steps))
+        # One chunk is queued behind the running one, so the devices do not wait while the host plans.
+        in_flight = None
+        for group in self._groups:
+            rows = self._rows(group)
+            frames = None if frame_indices is None else frame_indices[rows]
+            values = np.array(hyperparameters, np.float32)[rows]
+            for queued in self._queue_chunks(group, orders[rows], values, frames):
+                if in_flight:
+                    collect(*in_flight)
+                in_flight = (group, *queued)
         if in_flight:
             collect(*in_flight)
-        return np.concatenate(losses, axis=1)
-
-    def _train_chunk(
-        self, order: Orders, steps: int, images: jax.Array | None, hyperparameters: Hyperparameters
-    ) -> jax.Array:
-        task, slots = self._task, list(self._slot_of.values())
-        compute = task.packed_compute(order) if self._packed else static_compute(task, self._platform)
-        chunk, fits = Chunk(self._by_slot(order, slots), images), np.ones(order.shape[:2], bool)
-        padded = (chunk, 1, Compute(precision=compute.precision))
-        if compute.lanes:
-            first_rows, fits = place(task.row_counts[order], compute.lanes)
-            chunk = chunk._replace(
-                first_rows=self._by_slot(first_rows, slots), fits=self._by_slot(fits, slots)
-            )
-        by_device = (self._mesh.size, self._size // self._mesh.size)
-        is_live = self._spread(np.ones(len(slots), bool), slots).reshape(by_device)
-        misfits = self._spread(~fits[:, :steps], slots).reshape(*by_device, steps)
-        losses = self._by_slot(np.zeros(order.shape[:2], np.float32), slots)
-        for alone, spans in calls(is_live, misfits, self._group):
-            own, group, layout = padded if alone else (chunk, self._group, compute)
-            by_seed = (
-                self._stack.state,
-                losses,
-                own,
-                hyperparameters,
-                self._to_devices(spans, BY_SEED),
-            )
-            state, losses = programs.train(*by_seed, self._tokens, group, task.settings, layout, self._mesh)
-            self._stack = self._stack._replace(state=state)
+        self._step_seconds += ((time.perf_counter() - started) / orders.shape[1],)
         return losses
 
-    def _images(self, frame_indices: Orders | None) -> Iterator[Any]:
+    def count_calls(self, orders: Orders) -> int:
+        """Return how many calls of whole groups `train` would make."""
+        turns = self.tuning.turns(self._task)
+        tables = (timetable(self._fits(orders[self._rows(group)]), turns) for group in self._groups)
+        return sum(math.ceil(table.shape[1] / turns) for table in tables)
+
+    def _fits(self, orders: Orders) -> Bool[np.ndarray, "seed step"]:
+        lanes = self.tuning.lanes
+        return fitting(self._task.row_counts[orders], lanes) if lanes else np.ones(orders.shape[:2], bool)
+
+    def _queue_chunks(
+        self, group: _Group, orders: Orders, values: Float[np.ndarray, "seed 4"], frames: Orders | None
+    ) -> Iterator[tuple[Int[np.ndarray, "slot turn"], jax.Array]]:
+        """Start each chunk's calls, and yield its part of the timetable and the losses that are to come."""
+        task, size = self._task, self.tuning.chunk_turns(self._task)
+        turns, fits = self.tuning.turns(task), self._fits(orders)
+        table = timetable(fits, turns)
+        total = table.shape[1]
+        table = np.pad(table, ((0, 0), (0, -total % size)), constant_values=IDLE)
+        seeds = np.arange(len(orders))[:, None]
+        images = self._images(group, None if frames is None else frames[seeds, table], size)
+        hyperparameters = Hyperparameters(*self._to_devices(list(group.spread(values).T)))
+        for start in range(0, total, size):
+            steps = table[:, start : start + size]
+            order, is_due = orders[seeds, steps], steps != IDLE
+            misfits = group.spread(is_due & ~fits[seeds, steps])
+            chunk = padded = Chunk(self._to_devices(group.spread(order)), next(images))
+            compute = task.packed_compute(order) if self._packed else self.tuning.compute(task)
+            if not self._packed:
+                padded = chunk._replace(fits=self._to_devices(misfits))
+                chunk = chunk._replace(fits=self._to_devices(group.spread(is_due) & ~misfits))
+            if compute.lanes:
+                first_rows = place(task.row_counts[order], compute.lanes)[0]
+                chunk = chunk._replace(first_rows=self._to_devices(group.spread(first_rows)))
+            together = (chunk, (self.tuning.group, turns), compute)
+            alone = (padded, (1, 1), Tuning(1).compute(task))
+            losses = self._to_devices(np.zeros(misfits.shape, np.float32))
+            for is_alone, spans in calls(
+                misfits.reshape(self.mesh.size, -1, size)[..., : total - start], turns
+            ):
+                own, block, layout = alone if is_alone else together
+                by_seed = (group.stack.state, losses, own, hyperparameters, self._to_devices(spans))
+                state, losses = programs.train(
+                    *by_seed, self._tokens, block, task.settings, layout, self.mesh
+                )
+                group.stack = group.stack._replace(state=state)
+            yield group.spread(steps, IDLE), losses
+
+    def _images(self, group: _Group, frames: Orders | None, size: int) -> Iterator[Any]:
         """Yield each chunk's features. A host reads only those of its own devices' slots."""
-        if not self._feed or frame_indices is None:
+        if not self._feed or frames is None:
             return repeat(None)
-        is_local = [device.process_index == jax.process_index() for device in self._mesh.devices]
-        by_slot = self._spread(frame_indices, list(self._slot_of.values()))
-        own = by_slot[np.repeat(is_local, self._size // self._mesh.size)]
-        sharding = NamedSharding(self._mesh, BY_SEED)
+        is_local = [device.process_index == jax.process_index() for device in self.mesh.devices]
+        own = group.spread(frames)[np.repeat(is_local, self.tuning.group)]
+        sharding = NamedSharding(self.mesh, BY_SEED)
 
         def send(local: np.ndarray) -> jax.Array:
-            return jax.make_array_from_process_local_data(sharding, local, (self._size, *local.shape[1:]))
+            return jax.make_array_from_process_local_data(sharding, local, (group.width, *local.shape[1:]))
 
-        return self._feed.chunks(chunks(own, self.steps_per_call)[0], send)
+        return self._feed.chunks(chunks(own, size)[0], send)
 
     def validate(self) -> Float[np.ndarray, "seed batches measure 2"]:
-        batches, compute = self._validation
-        sums = programs.validate(self._stack.state.network, batches, self._group, compute, self._mesh)
-        return _to_host(sums)[list(self._slot_of.values())]
+        queued = [
+            programs.validate(group.stack.state.network, *self._validation, self.mesh)
+            for group in self._groups
+        ]
+        sums = [_to_host(own)[group.slots] for group, own in zip(self._groups, queued, strict=True)]
+        return np.concatenate(sums)[np.concatenate(list(map(self._rows, self._groups))).argsort()]
 
     def keep_best(self, seeds: Sequence[Key]) -> None:
-        improved = self._by_slot(np.ones(len(seeds), bool), [self._slot_of[seed] for seed in seeds])
-        best = programs.keep_best(self._stack.best, self._stack.state.network, improved, self._mesh)
-        self._stack = self._stack._replace(best=best)
+        for group in self._groups:
+            improved = self._to_devices(group.spread(np.array([seed in seeds for seed in group.slot_of])))
+            best = programs.keep_best(group.stack.best, group.stack.state.network, improved, self.mesh)
+            group.stack = group.stack._replace(best=best)
 
     def snapshot(self, seed: Key) -> Snapshot:
-        return self._read(self._stack, self._slot_of[seed])
+        return self._read(next(group for group in self._groups if seed in group.slot_of), seed)
 
-    def _read(self, stack: Snapshot, slot: int) -> Snapshot:
-        device, index = divmod(slot, len(stack.state.dropout_key) // self._mesh.size)
-        rows = programs.read_row(stack, index, self._mesh)
-        if not self._mesh.is_multi_process:
-            return jax.tree.map(lambda row: _on_device(row, self._mesh.devices[device])[0, ...], rows)
-        is_chosen = self._to_devices(np.arange(self._mesh.size) == device, BY_SEED)
-        shared = programs.share_row(rows, is_chosen, self._mesh)
-        return jax.tree.map(lambda array: _on_device(array, self._mesh.local_devices[0]), shared)
+    def _read(self, group: _Group, seed: Key) -> Snapshot:
+        device, index = divmod(group.slot_of[seed], group.width // self.mesh.size)
+        rows = programs.read_row(group.stack, index, self.mesh)
+        if not self.mesh.is_multi_process:
+            return jax.tree.map(lambda row: _on_device(row, self.mesh.devices[device])[0, ...], rows)
+        shared = programs.share_row(rows, self._to_devices(np.arange(self.mesh.size) == device), self.mesh)
+        return jax.tree.map(lambda array: _on_device(array, self.mesh.local_devices[0]), shared)
 
-    def _by_slot(self, values: Any, slots: Sequence[int]) -> jax.Array:
-        return self._to_devices(self._spread(np.asarray(values), slots), BY_SEED)
+    def _rows(self, group: _Group) -> Int[np.ndarray, " seed"]:
+        """Return where the group's seeds stand among those given to `arrange`."""
+        return np.array([self._row_of[seed] for seed in group.slot_of])
 
-    def _spread(self, values: np.ndarray, slots: Sequence[int]) -> np.ndarray:
-        spread = np.zeros((self._size, *values.shape[1:]), values.dtype)
-        spread[list(slots)] = values
-        return spread
-
-    def _to_devices(self, tree: Any, spec: PartitionSpec) -> Any:
+    def _to_devices(self, tree: Any, spec: PartitionSpec = BY_SEED) -> Any:
         """Every host has the whole of `tree`, and hands its own devices their parts."""
-        sharding = NamedSharding(self._mesh, spec)
+        sharding = NamedSharding(self.mesh, spec)
         return jax.tree.map(
             lambda array: jax.make_array_from_callback(array.shape, sharding, array.__getitem__), tree
         )

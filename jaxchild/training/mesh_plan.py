@@ -1,58 +1,100 @@
-"""How a device's seeds and steps are cut into calls, and the layout that those calls use."""
+"""How seeds and steps are cut into calls.
+
+A GPU waits for the host at each turn of a loop whose length is unknown, and a call ends only when every
+device has finished. So each call takes the same few turns on all devices, and each seed keeps its own pace.
+"""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int
 
-from jaxchild.ops.compute import Compute
+from jaxchild.ops.compute import Compute, Lanes
 from jaxchild.training.plan import even_chunk
+from jaxchild.training.seed_axis import Orders
 from jaxchild.training.task import Task
 
-_STEPS_PER_CALL = 256
-# The parameters that step together. A TPU is fastest at about eight of the paper's LSTMs, whose recurrent
-# kernels then stay in on-chip memory. A GPU shares each kernel's launch among all of its seeds.
-_MOST_PARAMETERS_TOGETHER = {"tpu": 27_000_000}
+IDLE = -1
+MOST_TURNS_PER_CHUNK = 256
+_FEWEST_TURNS, _MOST_TURNS = 4, 32
+# About eight of the paper's LSTMs, whose recurrent kernels then stay in a TPU's or an H100's on-chip memory.
+PARAMETERS_ON_CHIP = 27_000_000
 
 
-def steps_per_call(task: Task) -> int:
-    return even_chunk(task.steps_per_epoch, _STEPS_PER_CALL)
+class Tuning(NamedTuple):
+    """How the padded layout computes. `group` seeds of each device step together, and groups take turns."""
+
+    group: int
+    unroll: bool = False
+    lanes: Lanes | None = None
+
+    @classmethod
+    def guess(cls, task: Task, platform: str, seeds_per_device: int) -> "Tuning":
+        """A GPU pays for each kernel that it starts, so its seeds share them, and its loops are unrolled."""
+        most = PARAMETERS_ON_CHIP // task.parameters if platform == "tpu" else seeds_per_device
+        return cls(even_chunk(seeds_per_device, max(most, 1)), platform not in ("cpu", "tpu"), task.lanes)
+
+    @classmethod
+    def from_dict(cls, content: Mapping[str, Any]) -> "Tuning":
+        return cls(content["group"], content["unroll"], content["lanes"] and Lanes(**content["lanes"]))
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._asdict() | {"lanes": self.lanes and self.lanes._asdict()}
+
+    def __str__(self) -> str:
+        rows = f"{self.lanes.number} lanes" if self.lanes else "no lanes"
+        return f"groups of {self.group}, {rows}, {'unrolled' if self.unroll else 'not unrolled'}"
+
+    def compute(self, task: Task) -> Compute:
+        return Compute(precision=task.settings.precision, unroll=self.unroll, lanes=self.lanes)
+
+    def turns(self, task: Task) -> int:
+        """Return a call's turns. Short calls cost more to start, and long ones keep a misfit waiting."""
+        steps = task.steps_per_epoch
+        most = round(math.sqrt(steps / 8)) if self.lanes else _MOST_TURNS
+        return even_chunk(steps, min(max(most, _FEWEST_TURNS), _MOST_TURNS))
+
+    def chunk_turns(self, task: Task) -> int:
+        """Return the turns whose batches are sent to the devices at once: those of several calls."""
+        turns = self.turns(task)
+        return turns * min(MOST_TURNS_PER_CHUNK // turns, math.ceil(task.steps_per_epoch / turns))
 
 
-def static_compute(task: Task, platform: str) -> Compute:
-    # Only a GPU pays for each turn of a loop. Elsewhere, unrolling just takes much longer to compile.
-    return Compute((), task.settings.precision, unroll=platform not in ("cpu", "tpu"), lanes=task.lanes)
+def timetable(fits: Bool[np.ndarray, "seed step"], turns: int) -> Int[np.ndarray, "seed turn"]:
+    """Return the step that each seed has at each turn, or `IDLE`. A call takes `turns` turns.
 
-
-def grouping(task: Task, platform: str, seeds: int) -> tuple[int, int]:
-    """Return the number and the size of the equal groups in which one device trains `seeds`, in turn."""
-    limit = _MOST_PARAMETERS_TOGETHER.get(platform)
-    groups = math.ceil(seeds / max(limit // task.parameters, 1)) if limit else 1
-    return groups, math.ceil(seeds / groups)
+    A seed whose batch does not fit the lanes is idle for the rest of that call. It then takes the batch
+    alone, padded, and rejoins its group. So the layout of a seed's step never depends on another's batch.
+    """
+    seeds, steps = fits.shape
+    turn_of = np.tile(np.arange(steps), (seeds, 1))
+    for seed, step in np.argwhere(~fits):
+        turn_of[seed, step + 1 :] += -(turn_of[seed, step] + 1) % turns
+    table = np.full((seeds, turn_of.max() + 1), IDLE)
+    np.put_along_axis(table, turn_of, np.arange(steps)[None], axis=1)
+    return table
 
 
 def calls(
-    is_live: Bool[np.ndarray, "device slot"], misfits: Bool[np.ndarray, "device slot step"], group: int
+    misfits: Bool[np.ndarray, "device slot turn"], turns: int
 ) -> Iterator[tuple[bool, Int[np.ndarray, "device 3"]]]:
-    """Yield whether each call is for one slot alone, and each device's first slot, first step and end step.
-
-    A seed whose batch does not fit the lanes sits out that step of its group, then takes it alone, padded.
-    So the layout of a seed's step never depends on another seed's batch.
-    """
-    devices, slots, steps = misfits.shape
-    for first in range(0, slots, group):
-        members = slice(first, first + group)
-        pending = [np.argwhere(own[members].T).tolist() for own in misfits]
-        done = np.where(is_live[:, members].any(axis=1), 0, steps)
-        while (done < steps).any() or any(pending):
-            together, alone = np.zeros((2, devices, 3), np.int32)
+    """Yield whether each call is for one slot alone, and each device's first slot, first turn and end."""
+    devices, _, total = misfits.shape
+    for start in range(0, total, turns):
+        yield False, np.tile(np.array([0, start, min(start + turns, total)], np.int32), (devices, 1))
+        pending = [np.argwhere(own[:, start : start + turns]).tolist() for own in misfits]
+        while any(pending):
+            spans = np.zeros((devices, 3), np.int32)
             for device, own in enumerate(pending):
-                stop = steps
                 if own:
-                    step, slot = own.pop(0)
-                    alone[device], stop = (first + slot, step, step + 1), step + 1
-                together[device], done[device] = (first, done[device], stop), stop
-            for is_alone, spans in ((False, together), (True, alone)):
-                if (spans[:, 1] < spans[:, 2]).any():
-                    yield is_alone, spans
+                    slot, turn = own.pop()
+                    spans[device] = slot, start + turn, start + turn + 1
+            yield True, spans
+
+
+def trial_batches(task: Task, seeds: Sequence[int], steps: int) -> tuple[Orders, Orders | None]:
+    """Return the seeds' first batches and their frames, repeated if a pass has too few."""
+    orders = np.stack([task.pass_order(seed, 0).take(range(steps), axis=0, mode="wrap") for seed in seeds])
+    return orders, task.frame_indices([(seed, 0) for seed in seeds], orders)

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool, Float, Int
@@ -14,7 +15,12 @@ from jaxchild.models.network import Batch, Network
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.mesh import BY_SEED, per_device
 from jaxchild.settings import TrainSettings
+from jaxchild.training.mesh_plan import Tuning
 from jaxchild.training.step import Chunk, Hyperparameters, SeedState, Snapshot, train_steps, validation_sums
+from jaxchild.training.task import Task
+
+# Otherwise a GPU picks its kernels by timing them, and adds to a repeated index in whatever order comes.
+_REPEATABLE = {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
 
 
 def _over_slots(function: Callable[..., Any], slots: tuple[Any, ...], compute: Compute) -> Any:
@@ -25,47 +31,84 @@ def _over_slots(function: Callable[..., Any], slots: tuple[Any, ...], compute: C
     return lax.map(one, slots) if compute.packed else jax.vmap(one)(slots)
 
 
-@partial(jax.jit, static_argnames=("group", "settings", "compute", "mesh"), donate_argnames="states")
+@partial(
+    jax.jit,
+    static_argnames=("block", "settings", "compute", "mesh"),
+    donate_argnames="states",
+    compiler_options=_REPEATABLE,
+)
 def train(
     states: SeedState,
-    losses: Float[Array, "slot step"],
+    losses: Float[Array, "slot turn"],
     chunks: Chunk,
     hyperparameters: Hyperparameters,
     spans: Int[Array, "device 3"],
     tokens: Int[Array, "utterance time"],
-    group: int,
+    block: tuple[int, int],
     settings: TrainSettings,
     compute: Compute,
     mesh: Mesh,
-) -> tuple[SeedState, Float[Array, "slot step"]]:
-    """Train `group` slots of each device, and add to their losses.
+) -> tuple[SeedState, Float[Array, "slot turn"]]:
+    """Train a `block` of so many slots for so many turns on each device, and add to their losses.
 
-    A device's row of `spans` is its first slot, its first step and the step to stop before.
+    A device's row of `spans` is its first slot, its first turn and the turn to stop before.
     """
+    slots, turns = block
 
     def on_device(by_slot: tuple[Any, ...], spans: Array, tokens: Array) -> tuple[SeedState, Array]:
         first_slot, start, stop = spans[0]
-        take = partial(train_steps, tokens=tokens, start=start, stop=stop, settings=settings, compute=compute)
-        own_losses, *own = jax.tree.map(
-            lambda whole: lax.dynamic_slice_in_dim(whole, first_slot, group), by_slot
-        )
-        new_states, new_losses = _over_slots(take, tuple(own), compute)
+
+        def take(losses: Array, state: SeedState, chunk: Chunk, own: Hyperparameters) -> tuple[Any, ...]:
+            so_far, chunk = jax.tree.map(
+                lambda whole: lax.dynamic_slice_in_dim(whole, start, turns), (losses, chunk)
+            )
+            end = stop - start
+            if chunk.fits is not None:
+                # Turns are then masked and not skipped, so that the loop's length is known.
+                chunk, end = chunk._replace(fits=chunk.fits & (jnp.arange(turns) < end)), turns
+            state, new = train_steps(state, chunk, own, tokens, 0, end, settings, compute)  # type: ignore[arg-type]
+            return lax.dynamic_update_slice_in_dim(losses, so_far + new, start, 0), state
+
+        own = jax.tree.map(lambda whole: lax.dynamic_slice_in_dim(whole, first_slot, slots), by_slot)
         return jax.tree.map(
             lambda whole, part: lax.dynamic_update_slice_in_dim(whole, part, first_slot, 0),
-            (by_slot[1], by_slot[0]),
-            (new_states, own_losses + new_losses),
-        )
+            by_slot[:2],
+            _over_slots(take, own, compute),
+        )[::-1]
 
     return per_device(on_device, ((losses, states, chunks, hyperparameters), spans), (tokens,), mesh)
 
 
-@partial(jax.jit, static_argnames=("group", "compute", "mesh"))
+def traced_step(task: Task, mesh: Mesh, tuning: Tuning) -> Any:
+    """Return `train` as a group calls it in the padded layout, traced on shapes alone."""
+    turns, batch = tuning.chunk_turns(task), task.settings.batch_size
+
+    def split(shape: tuple[int, ...], dtype: Any, per_device: int = tuning.group) -> Any:
+        return jax.ShapeDtypeStruct(
+            (per_device * mesh.size, *shape), dtype, sharding=NamedSharding(mesh, BY_SEED)
+        )
+
+    order = split((turns, batch), np.int32)
+    images = task.images and split((turns, batch, *task.images.table.shape[1:]), task.images.table.dtype)
+    arguments = (
+        jax.tree.map(lambda leaf: split(leaf.shape, leaf.dtype), task.template.state),
+        split((turns,), np.float32),
+        Chunk(order, images, order if tuning.lanes else None, split((turns,), bool)),
+        jax.tree.map(lambda _: split((), np.float32), task.hyperparameters),
+        split((3,), np.int32, per_device=1),
+        jax.ShapeDtypeStruct(task.train_ids.shape, np.int32, sharding=NamedSharding(mesh, PartitionSpec())),
+    )
+    return train.trace(
+        *arguments, (tuning.group, tuning.turns(task)), task.settings, tuning.compute(task), mesh
+    )
+
+
+@partial(jax.jit, static_argnames=("compute", "mesh"), compiler_options=_REPEATABLE)
 def validate(
-    networks: Network, batches: Batch, group: int, compute: Compute, mesh: Mesh
+    networks: Network, batches: Batch, compute: Compute, mesh: Mesh
 ) -> Float[Array, "slot batches measure 2"]:
     def on_device(networks: Network, batches: Batch) -> Array:
-        sums = partial(validation_sums, batches=batches, compute=compute)
-        return lax.map(sums, networks, batch_size=None if compute.packed else group)
+        return _over_slots(partial(validation_sums, batches=batches, compute=compute), (networks,), compute)
 
     return per_device(on_device, (networks,), (batches,), mesh)
 

@@ -73,6 +73,17 @@ class Progress:
     def finished(self) -> bool:
         return self.status != "training"
 
+    def fewest_epochs_to_converge(self, settings: TrainSettings) -> float:
+        """The epochs left if none improves. It is infinite if only a limit stops the seed."""
+        if settings.schedule == "constant":
+            errors = [record.error(settings.criterion) for record in self.curve]
+            since_best = self.epoch - 1 - errors.index(min(errors)) if errors else -1
+            return max(settings.patience, 1) - since_best
+        if settings.schedule != "plateau" or not settings.max_cuts:
+            return math.inf
+        cuts = settings.max_cuts - self.plateau.rate_reductions
+        return cuts * (settings.patience + 1) - self.plateau.bad_epochs + (not self.curve)
+
     def after_epoch(
         self, steps: int, train_loss: float, validation: Validation, settings: TrainSettings
     ) -> "Progress":

@@ -6,12 +6,15 @@ import os
 import platform
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from experiments.acceptance import checks, command
 from experiments.acceptance.isolation import anonymous, isolated
-from tests.toys import call, hardware
+from jaxchild.training.mesh_plan import Tuning
+from jaxchild.training.tuner import Trial
+from tests.toys import call, experiment, hardware
 
 
 @pytest.mark.slow
@@ -54,7 +57,7 @@ def test_the_file_is_rewritten_after_each_part_and_every_part_runs(failing, tmp_
 
     monkeypatch.setattr(command, "isolated", pretend)
     result, findings = call(command.accept, "--out", out), json.loads(out.read_text())
-    assert seen == [5, 4, 3, 2, 1]
+    assert seen == [6, 5, 4, 3, 2, 1]
     assert (result.exit_code, findings["passed"]) == (int(bool(failing)), not failing)
     assert findings["parts"]["end to end"]["status"] == "passed"
 
@@ -67,6 +70,31 @@ def test_parity_fails_on_an_error_that_is_too_large_or_no_number(monkeypatch):
     assert checks.parity(hardware())["problems"] == [
         "cbow in float32: loss is 1.0e-03, and may be 5e-05",
         "captioning in float32: weight is nan, and may be 2e-04",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("platform", "loss", "problems"), [("tpu", 1.4e-3, 0), ("gpu", 1.4e-3, 6), ("tpu", 1e-2, 7)]
+)
+def test_only_a_tpu_is_allowed_the_errors_of_its_own_logarithm(platform, loss, problems, monkeypatch):
+    monkeypatch.setattr(checks.Golden, "errors", lambda *_: {"loss": loss, "weight": 1e-4})
+    device = SimpleNamespace(platform=platform)
+    assert len(checks.parity(SimpleNamespace(local_device=device, devices=[device]))["problems"]) == problems
+
+
+def test_every_candidates_time_or_problem_is_reported(monkeypatch):
+    trials = [
+        Trial(Tuning(4), 0.02),
+        Trial(Tuning(2), 0.01),
+        Trial(Tuning(4, True), problem="no /home/ann/a.ptx"),
+    ]
+    monkeypatch.setattr(checks.tuner, "tune", lambda *_: trials)
+    monkeypatch.setattr(checks, "workload", lambda *_: experiment("cbow", "model.width=8"))
+    monkeypatch.setattr(checks, "contest", lambda *_: {"seeds": 4, "first_loss": 1.0, "baselines": {}})
+    assert list(command._summary(anonymous(checks.speed(hardware(), "float32")) | {"status": "passed"})) == [
+        "groups of 4, no lanes, not unrolled: 20 ms a step of 4 seeds",
+        "groups of 2, no lanes, not unrolled: 10 ms a step of 4 seeds (chosen)",
+        "groups of 4, no lanes, unrolled: no .../a.ptx",
     ]
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from jaxchild.ops.compute import Lanes
 from jaxchild.ops.halves import Halves
-from jaxchild.ops.lanes import fewest_lanes, place
+from jaxchild.ops.lanes import fewest_lanes, fitting, place
 
 
 @settings(derandomize=True, deadline=None, max_examples=200)
@@ -22,6 +22,7 @@ def test_a_batch_is_said_to_fit_only_if_every_position_has_a_row_of_its_own(leng
         for time in range(length)
     ]
     assert fits == (len(set(rows)) == len(rows) and max(rows) < lanes.rows)
+    assert fitting(np.array([lengths]), lanes) == [fits]
     assert fits or (len(lengths) > number and sum(lengths) > lanes.rows / 2)
 
 
