@@ -63,7 +63,7 @@ def read_corpus(
     check_damage(records, options, log)
     resplit = options.asks_for_a_split or any(record.split is None for record in kept(records))
     # A split that others made is the fixed input of their results.
-    if resplit:
+    if resplit or formats["utterances"] > 1:
         remove_copies(records, options, log)
     apply_budget(records, options, log)
     chosen = kept(records)

@@ -8,9 +8,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from data_pipelines.options import Options
 from data_pipelines.vision.clips import plan_clips
 from data_pipelines.vision.store import check_store_destination
-from data_pipelines.vision.tally import features_text
+from data_pipelines.vision.tally import Tally, features_text
 from jaxchild.commands import run_command
 from jaxchild.data.corpus import Corpus, is_corpus, load_corpus
 from jaxchild.data.features import FOLDER, UNTRAINED, load_features
@@ -45,6 +46,10 @@ def features(
     ] = None,
     ids: Annotated[Path | None, Option(metavar="FILE", help="The id of each row of --arrays.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the corpus's features.")] = False,
+    max_lost: Annotated[
+        float,
+        Option(metavar="PERCENT", min=0, max=100, help="Stop if more of the utterances lose their frames."),
+    ] = Options.max_lost,
     untrained: Annotated[
         bool, Option("--untrained", help="Add a control: the same frames, through that network untrained.")
     ] = False,
@@ -80,17 +85,21 @@ def features(
         if arrays:
             from data_pipelines.vision.own_arrays import join_arrays
 
-            tally = join_arrays(corpus, prepared, arrays, ids, overwrite=overwrite)
+            tally = join_arrays(corpus, prepared, arrays, ids, overwrite=overwrite, max_lost=max_lost)
         else:
             from data_pipelines.vision.contact_sheet import write_contact_sheet
 
             plan = plan_clips(prepared, _places(prepared, media))
             write_contact_sheet(corpus / _CONTACT_SHEET, prepared, plan, rotate % 360)
             print(f"Check the timing and orientation in {corpus / _CONTACT_SHEET}", file=sys.stderr)
-            if unfound := [clip for clip in plan if not clip.frames]:
-                count = sum(len(plan[clip]) for clip in unfound)
+            unfound = Tally()
+            for clip in (clip for clip in plan if not clip.frames):
+                unfound.add(clip.problems, 0, len(plan[clip]))
+            if not preview:
+                unfound.check(prepared, max_lost)
+            if count := unfound.lost_all.total():
                 message = f"{count:,} of {len(prepared.utterances):,} utterances have no frame."
-                warnings.warn(f"{message} {unfound[0].problems[0].message}", stacklevel=1)
+                warnings.warn(f"{message} {next(iter(unfound.messages))}", stacklevel=1)
             if preview:
                 return
             from data_pipelines.vision.extraction import Viewing, extract
@@ -102,7 +111,9 @@ def features(
                 if untrained
                 else load_encoder(weights or _AUTHORS_WEIGHTS)
             )
-            tally = extract(home, prepared, plan, network, encoder, viewing, overwrite=overwrite)
+            tally = extract(
+                home, prepared, plan, network, encoder, viewing, overwrite=overwrite, max_lost=max_lost
+            )
     made = load_features(corpus, prepared, untrained=untrained)
     print(f"{features_text(prepared, made, tally)}\n\nSaved in {home / FOLDER}")
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from jaxchild.errors import InputError, unknown_name
 
 PAPER_SPLIT = (90, 5, 5)
+# Losing so few is only reported, however small the corpus.
+FEW_UTTERANCES = 5
 COLUMN_ROLES = ("text", "speaker", "role", "session", "child", "age", "start", "end", "image")
 MONTHS_PER = {"days": 1 / 30.4375, "weeks": 7 / 30.4375, "months": 1.0, "years": 12.0}
 SECONDS_PER = {"ms": 0.001, "s": 1.0, "min": 60.0}

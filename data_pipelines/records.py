@@ -1,5 +1,6 @@
 """The record that every reader yields, and the log of what was wrong or assumed."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -8,6 +9,8 @@ from jaxchild.data.tokenizer import UNKNOWN as UNKNOWN
 from jaxchild.errors import InputError
 
 DAMAGED = "damaged"
+# The subtitles visit.en.vtt go with visit.mp4.
+SUBTITLE_LANGUAGE = re.compile(r"\.[a-z]{2,3}(?:-[A-Za-z]+)?$")
 FILE_LEFT_OUT = "The file is left out."
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from itertools import compress
 
-from data_pipelines.options import Options, too_much_lost
+from data_pipelines.options import FEW_UTTERANCES, Options, too_much_lost
 from data_pipelines.records import DAMAGED, UNKNOWN, Log, Record, counted, some_of
 from data_pipelines.roles import PARENTS, TARGET_CHILD, UNNAMED_ADULT, VAGUE_ROLES
 from data_pipelines.word_classes import is_word
@@ -12,8 +12,6 @@ from jaxchild.errors import InputError
 
 NO_LABEL = "unlabelled"
 OTHER_SPEAKER = "speaker not selected"
-# So few damaged utterances are only reported, however short the transcript.
-_FEW_LINES = 5
 
 
 def kept(records: Sequence[Record]) -> list[Record]:
@@ -46,7 +44,7 @@ def check_damage(records: Sequence[Record], options: Options, log: Log) -> None:
         return
     total = len(lost) + len(kept(records))
     fact = f"{len(lost):,} of {counted(total, 'utterance')} could not be read"
-    if len(lost) > max(_FEW_LINES, total * options.max_lost / 100):
+    if len(lost) > max(FEW_UTTERANCES, total * options.max_lost / 100):
         place = f"{lost[0].file}:{lost[0].line or ''}"
         first = next((message for message in log.damage if message.startswith(place)), place)
         raise InputError(f"{fact}, {too_much_lost(options)} The first is {first}")

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from data_pipelines.options import Options
-from data_pipelines.records import Log, Record, some_of
+from data_pipelines.records import SUBTITLE_LANGUAGE, Log, Record, some_of
 from jaxchild.data.corpus import SPLITS, fingerprint_of
 from jaxchild.errors import InputError
 
@@ -85,7 +85,7 @@ def _recordings(records: Sequence[Record]) -> list[list[Record]]:
     """The records that share a clock. Two transcripts may link one video."""
     groups: dict[Hashable, list[Record]] = defaultdict(list)
     for record in records:
-        groups[record.media or (record.child, record.session)].append(record)
+        groups[record.media or (record.child, SUBTITLE_LANGUAGE.sub("", record.session))].append(record)
     return list(groups.values())
 
 

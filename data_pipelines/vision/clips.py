@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -11,12 +10,12 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from data_pipelines.readers.sources import IMAGE_SUFFIXES, VIDEO_SUFFIXES
-from data_pipelines.records import some_of
+from data_pipelines.records import SUBTITLE_LANGUAGE, some_of
 from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.errors import InputError
 
 FRAMES_PER_SECOND, MOST_FRAMES = 5, 32
-_SUBTITLE_LANGUAGE = re.compile(r"\.[a-z]{2,3}(?:-[A-Za-z]+)?$")
+NOTHING_TO_SHOW = "no time or image"
 
 
 class Problem(NamedTuple):
@@ -141,7 +140,7 @@ class _Videos:
 
     def clip(self, utterance: Utterance, name: str) -> Clip:
         if utterance.start is None:
-            problem = Problem("no time or image", f"Some utterances of '{name}' have no time and no image.")
+            problem = Problem(NOTHING_TO_SHOW, f"Some utterances of '{name}' have no time and no image.")
             return Clip(name, problems=(problem,))
         if name not in self._found:
             self._found[name] = self._find(name)
@@ -155,7 +154,7 @@ class _Videos:
         places = self._media.places
         if self._only_one and len(places) == 1 and places[0].is_file():
             return places
-        named = self._media.videos(name) or self._media.videos(_SUBTITLE_LANGUAGE.sub("", name))
+        named = self._media.videos(name) or self._media.videos(SUBTITLE_LANGUAGE.sub("", name))
         if len(named) == 1 or name not in self._links:
             return named
         # The files may have moved since, so the link loses folders until it leads somewhere. Cameras reuse

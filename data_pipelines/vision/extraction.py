@@ -51,6 +51,7 @@ def extract(
     viewing: Viewing,
     *,
     overwrite: bool = False,
+    max_lost: float = 100,
 ) -> Tally:
     recipe = {
         "corpus": scene_fingerprint(corpus),
@@ -79,13 +80,14 @@ def extract(
                 mean_frames += len(vectors)
             done += 1
             advance(clip.frames)
-            if time.monotonic() - last_checkpoint >= _SECONDS_BETWEEN_CHECKPOINTS:
+            if time.monotonic() - last_checkpoint >= _SECONDS_BETWEEN_CHECKPOINTS or done == len(plan):
                 state = {"done": done, "mean_frames": mean_frames, "spans": spans, "pixel_sum": pixel_sum}
                 writer.checkpoint(state | {"tally": json.dumps(tally.as_json())})
                 last_checkpoint = time.monotonic()
     if not mean_frames:
         first = next(iter(tally.messages), "The training split is empty.")
         raise InputError(f"No training utterance has a frame. {first} Check the files and the times.")
+    tally.check(corpus, max_lost)  # after the last checkpoint, so that accepting the loss repeats no work
     [mean] = encode(network, [pixel_sum / mean_frames])
     described = {**encoder, **viewing._asdict(), "mean": "the encoding of the mean training image"}
     writer.finish(corpus, spans, mean, described, tally.as_json())

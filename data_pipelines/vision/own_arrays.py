@@ -11,7 +11,7 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from data_pipelines.readers.sources import IMAGE_SUFFIXES
-from data_pipelines.vision.clips import MOST_FRAMES, Problem, recording_names
+from data_pipelines.vision.clips import MOST_FRAMES, NOTHING_TO_SHOW, Problem, recording_names
 from data_pipelines.vision.store import StoreWriter
 from data_pipelines.vision.tally import Tally
 from jaxchild.data.corpus import Corpus, Utterance
@@ -23,7 +23,9 @@ _NEAREST_SECONDS = 0.5
 _Rows = tuple[tuple[int, ...], list[Problem]]
 
 
-def join_arrays(folder: Path, corpus: Corpus, path: Path, ids: Path | None, *, overwrite: bool) -> Tally:
+def join_arrays(
+    folder: Path, corpus: Corpus, path: Path, ids: Path | None, *, overwrite: bool, max_lost: float
+) -> Tally:
     vectors, names, mean = read_arrays(path, ids)
     index = _Index(names, str(ids or path))
     users: dict[tuple[int, ...], list[int]] = defaultdict(list)
@@ -53,6 +55,7 @@ def join_arrays(folder: Path, corpus: Corpus, path: Path, ids: Path | None, *, o
     if mean is None:
         mean = np.asarray(sum(vectors[row, 0].astype(np.float64) for row in sorted(training))) / len(training)
     encoder = {"name": path.name, "synthetic": False, "views": vectors.shape[1] - 1, "mean": origin}
+    tally.check(corpus, max_lost)
     writer.finish(corpus, spans, mean, encoder, tally.as_json())
     return tally
 
@@ -124,7 +127,7 @@ class _Index:
             problems = [Problem("no such id", f"No single id is '{name}'.") for name in absent]
             return tuple(row for row in found.values() if row is not None), problems
         if utterance.start is None:
-            return (), [Problem("no time or image", f"Some utterances of '{recording}' have neither.")]
+            return (), [Problem(NOTHING_TO_SHOW, f"Some utterances of '{recording}' have neither.")]
         return (), [Problem("no such id", f"No id starts with '{recording}@'.")]
 
     def _image(self, name: str) -> int | None:

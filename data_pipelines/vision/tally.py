@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from data_pipelines.vision.clips import Problem
+from data_pipelines.options import FEW_UTTERANCES
+from data_pipelines.vision.clips import NOTHING_TO_SHOW, Problem
 from jaxchild.data.corpus import SPLITS, Corpus
 from jaxchild.data.features import Features
+from jaxchild.errors import InputError
 
 _MOST_STORED, _MOST_SHOWN = 10_000, 20
 
@@ -25,6 +27,17 @@ class Tally:
             (self.lost_some if frames else self.lost_all)[problems[0].reason] += utterances
             if len(self.messages) < _MOST_STORED:
                 self.messages[problems[0].message] = None
+
+    def check(self, corpus: Corpus, max_lost: float) -> None:
+        """Refuse if too many of the utterances that have a time or an image got no frame."""
+        without = sum(each.start is None and not each.images for each in corpus.utterances)
+        lost, total = self.lost_all.total() - self.lost_all[NOTHING_TO_SHOW], len(corpus.utterances) - without
+        if lost > max(FEW_UTTERANCES, total * max_lost / 100):
+            named = [message for message in self.messages if not message.startswith("Some utterances")]
+            raise InputError(
+                f"{lost:,} of {total:,} utterances lost all their frames, which is more than {max_lost:g}%. "
+                f"{' '.join(named[:3])} Mend that, or accept the loss with --max-lost PERCENT."
+            )
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -48,6 +48,20 @@ def test_missing_and_damaged_images_are_counted_and_the_rest_keep_their_rows(alb
     assert "2  image not found" in printed and "2  image damaged" in printed and "train 4 of 8" in printed
 
 
+def test_losing_many_frames_is_refused_and_accepting_that_repeats_no_work(album, weights, monkeypatch):
+    for number in range(3):
+        (album.parent / f"images/{number}.png").write_text("not a picture")
+    with pytest.raises(InputError, match=r"6 of 12 utterances .* more than 10%.*0\.png.*--max-lost"):
+        features(album, weights, views=0)
+    monkeypatch.setattr(extraction, "read_frames", None)
+    features(album, weights, views=0, max_lost=50)
+    assert opened(album).spans[::2, 1].tolist() == [0, 0, 0, 1, 1, 1]
+    for number in range(3):
+        (album.parent / f"images/{number}.png").unlink()
+    with pytest.raises(InputError, match=r"6 of 12 utterances .* No image is called '0\.png'"):
+        features(album, weights, overwrite=True)
+
+
 def test_an_interrupted_run_resumes_to_the_same_store_and_loses_no_finished_one(album, weights, monkeypatch):
     (album.parent / "images/0.png").write_text("not a picture")
     features(album, weights, views=1)
