@@ -17,6 +17,7 @@ from jaxchild.errors import InputError
 
 _SPEECH_CODES = ("content", "utt", "words", *TRANSCRIPT_COLUMNS["text"])
 _ROLES = {"c": TARGET_CHILD, "b": TARGET_CHILD}
+_NARROWEST = 4  # an ordinal, an onset, an offset and one code
 _TIME = re.compile(r"\d[\d:., ]*")
 # What Datavyu shows for a code that was left empty.
 _PLACEHOLDER = re.compile(r"<(?!unk>)\w+>")
@@ -24,7 +25,7 @@ _PLACEHOLDER = re.compile(r"<(?!unk>)\w+>")
 
 def read_datavyu(file: SourceFile, table: Table, options: Options, log: Log) -> Iterator[Record]:
     group, speech = _speech_column(table, options)
-    if any("frame" in key for key in table.header[:2] if not key.endswith(("_ordinal", "_onset"))):
+    if table.column("n_frame", "nframe", "framenum", "frame_num", "frame"):
         table = _aligned(table, group)
     speakers = (key for key in table.header if re.fullmatch(rf"{group}_(?:source|speaker|who)(?:_\w+)?", key))
     found = {
@@ -66,6 +67,8 @@ def _aligned(table: Table, speech: str) -> Table:
         set(each) - {""} for each in zip_longest(*(r.cells for r in table.rows if not r.broken), fillvalue="")
     ]
     filled = max((place + 1 for place, own in enumerate(cells) if own), default=0)
+    if filled > end - _NARROWEST:
+        return table
 
     def starts_a_column(place: int) -> bool:
         numbers = cells[place : place + 3]

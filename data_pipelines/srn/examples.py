@@ -1,10 +1,12 @@
 """Inputs and targets: a table with named splits, or a folder with a file for each set."""
 
+import csv
 import random
 import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
@@ -131,26 +133,45 @@ def _file_examples(path: Path, group: str) -> list[_Example]:
         rows = [(entry.line, list(entry.cells.values())) for entry in table.entries(columns)]
     else:
         lines = ((number, line.strip()) for number, line in enumerate(table.text.split("\n"), 1))
-        rows = [(number, _cells(line)) for number, line in lines if line]
+        is_table = path.suffix.lower() in (".csv", ".tsv")
+        first = table.text.strip().partition("\n")[0]
+        delimiter = next((mark for mark in "\t;," if is_table and mark in first), "\t")
+        rows = [
+            (number, _cells(line, delimiter, is_table)) for number, line in lines if line.strip(delimiter)
+        ]
     if not rows:
         raise InputError(f"{path} is empty. Add examples to it.")
-    # A third cell is a label only if every line has one.
-    width = 3 if all(len(cells) == 3 and " " not in cells[2] for _, cells in rows) else 2
+    # A third cell is a label only if every line has one. Any further ones are remarks.
+    has_labels = all(len(cells) > 2 and " " not in cells[2] for _, cells in rows)
     for number, cells in rows:
-        if len(cells) != width or not all(cells):
+        if (len(cells) != 2 and not has_labels) or not all(cells[:2]):
             problem = "more than one tab" if len(cells) > 2 else "no tab between two parts"
             raise InputError(
                 f"{path}:{number}: this line has {problem}. Write the input, a tab, and the target."
             )
-    return [
-        _Example(f"{path}:{number}", group, tuple(source.split()), tuple(target.split()), *label)
-        for number, (source, target, *label) in rows
+    examples = [
+        _Example(f"{path}:{number}", group, tuple(source.split()), tuple(target.split()), *others[:1])
+        for number, (source, target, *others) in rows
     ]
+    firsts: dict[tuple[str, ...], _Example] = {}
+    for each in examples:
+        if (
+            other := firsts.setdefault(each.tokens, each)
+        ).label != each.label and other.target != each.target:
+            raise InputError(
+                f"{each.place}: the target depends on the third column, which is read as a label and not "
+                "shown to the model. Put it at the end of the input."
+            )
+    return examples
 
 
-def _cells(line: str) -> list[str]:
-    scan = _SCAN_LINE.fullmatch(tidy_text(line))
-    return list(scan.groups()) if scan else list(map(tidy_text, line.split("\t")))
+def _cells(line: str, delimiter: str, is_table: bool) -> list[str]:
+    if scan := _SCAN_LINE.fullmatch(tidy_text(line)):
+        return list(scan.groups())
+    if is_table:
+        with suppress(csv.Error):  # the quotation mark is one of the words
+            return list(map(tidy_text, next(csv.reader([line], delimiter=delimiter, strict=True))))
+    return list(map(tidy_text, line.split(delimiter)))
 
 
 def _tell(path: Path, fact: str, facts: list[str]) -> None:

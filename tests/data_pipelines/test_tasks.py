@@ -262,6 +262,13 @@ def test_the_third_column_of_cogs_is_a_label(cases, tmp_path):
     shutil.copy(folder / "gen.tsv", folder / "train_100.tsv")
     corpus = open_task(folder)
     assert [len(corpus.split(name)) for name in ("train", "val")] == [3, 1]
+    rows = [line.split("\t") for line in (folder / "train.tsv").read_text().splitlines()]
+    for delimiter in "\t;,":
+        (folder / "train.tsv").write_text("\n".join(delimiter.join(f'"{c}"' for c in row) for row in rows))
+        assert open_task(folder) == corpus
+    (folder / "train.tsv").write_text("go\twent\tPAST\ngo\tgoes\tPRESENT\n")
+    with pytest.raises(InputError, match=r"train\.tsv:2: the target depends on the third column"):
+        open_task(folder)
     assert [(each.session, " ".join(each.target)) for each in corpus.split("test")] == [
         ("test/in_distribution", "goat ( x _ 1 ) AND hop . agent ( x _ 2 , x _ 1 )"),
         ("gen/prim_to_subj_common", "lamb ( x _ 1 ) AND sleep . agent ( x _ 2 , x _ 1 )"),
