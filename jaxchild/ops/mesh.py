@@ -8,6 +8,9 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
 BY_SEED = PartitionSpec("seed")
+# XLA would choose a GPU's kernels by timing them, and so could round differently next time. Untimed, its own
+# products get tiny tiles, so they are left to cuBLAS, which chooses by fixed rules. Only a GPU reads these.
+FIXED_KERNELS = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
 
 
 def seed_mesh(devices: Sequence[jax.Device]) -> Mesh:

@@ -13,14 +13,14 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxchild.models.network import Batch, Network
 from jaxchild.ops.compute import Compute
-from jaxchild.ops.mesh import BY_SEED, per_device
+from jaxchild.ops.mesh import BY_SEED, FIXED_KERNELS, per_device
 from jaxchild.settings import TrainSettings
 from jaxchild.training.mesh_plan import Tuning
 from jaxchild.training.step import Chunk, Hyperparameters, SeedState, Snapshot, train_steps, validation_sums
 from jaxchild.training.task import Task
 
-# Otherwise a GPU picks its kernels by timing them, and adds to a repeated index in whatever order comes.
-_REPEATABLE = {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
+# A user's model may have a scatter with repeated indices, which a GPU would add up in whatever order comes.
+_REPEATABLE = FIXED_KERNELS | {"xla_gpu_deterministic_ops": True}
 
 
 def _over_slots(function: Callable[..., Any], slots: tuple[Any, ...], compute: Compute) -> Any:
