@@ -14,7 +14,9 @@ def model_card(run: Run, seed: int, step: int | None, exported: Exported) -> str
     results, objective = run.results, run.config.objective
     corpus, entry = results["corpus"], next(each for each in results["seeds"] if each["seed"] == seed)
     source = "a SYNTHETIC corpus" if corpus["synthetic"] else "child-directed speech"
-    weights = f"its best epoch, {entry['best_epoch']}" if step is None else f"step {step:,}"
+    assert run.config.train is not None
+    kept = run.config.train.keep + (" saved" if entry["status"] == "training" else "")
+    weights = f"its {kept} epoch, {entry['best_epoch']}" if step is None else f"step {step:,}"
     facts = {
         "training utterances": f"{corpus['utterances']['train']:,}",
         "vocabulary": f"{corpus['vocabulary_size']:,}",
@@ -26,7 +28,9 @@ def model_card(run: Run, seed: int, step: int | None, exported: Exported) -> str
     table = "\n".join(f"| {name} | {value} |" for name, value in facts.items())
     trust = ", trust_remote_code=True" if exported.code else ""
     ends = (
-        "The tokenizer puts `<sos>` first. To score a whole sentence as jaxchild does, add `<eos>` to it."
+        "The tokenizer puts `<sos>` first. To score a whole sentence as jaxchild does, add `<eos>` to it.\n"
+        "Give lm-eval `--model_args pretrained=FOLDER,trust_remote_code=True`. Its rolling perplexity adds a "
+        "second `<sos>`, which only this folder's code leaves out of the score."
         if objective.predicts_next_word
         else "The tokenizer adds `<sos>` and `<eos>`. jaxchild masks each word in turn to score it."
     )

@@ -1,7 +1,7 @@
 """`jaxchild export`: write one seed as a folder that Transformers loads."""
 
+import json
 import shutil
-import tempfile
 import warnings
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from jaxchild.errors import InputError
-from jaxchild.files import write_json, write_text
+from jaxchild.files import scratch_beside
 from jaxchild.runs.folder import read_header
 from jaxchild.runs.run import load_run
 
@@ -19,11 +19,11 @@ def export(
     out: Annotated[Path, Option(help="A new or empty folder.")],
     seed: Annotated[int | None, Option(help="Which seed. [default: the lowest]")] = None,
     step: Annotated[
-        int | None, Option(help="A step whose weights the run kept. [default: the best epoch]")
+        int | None, Option(help="A step whose weights the run kept. [default: the epoch that it kept]")
     ] = None,
 ) -> None:
     """Write a seed of the LSTM or a Transformer as a Hugging Face folder. It holds no transcripts."""
-    from safetensors.numpy import save_file
+    from safetensors.numpy import save
 
     from experiments.export.card import NAMES_WARNING, model_card
     from experiments.export.tokenizer import tokenizer_files
@@ -39,13 +39,18 @@ def export(
     exported = converted(model)
     tokenizer, tokenizer_config = tokenizer_files(model, opened.tokenizer)
     out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=out.parent) as scratch:
-        folder = Path(scratch) / "model"
-        write_json(folder / "config.json", exported.config)
-        write_json(folder / "tokenizer_config.json", tokenizer_config)
-        write_text(folder / "tokenizer.json", tokenizer)
-        write_text(folder / "README.md", model_card(opened, seed, step, exported))
-        save_file(exported.arrays, folder / "model.safetensors", {"format": "pt"})
+    texts = {
+        "config.json": json.dumps(exported.config, indent=2),
+        "tokenizer_config.json": json.dumps(tokenizer_config, indent=2),
+        "tokenizer.json": tokenizer,
+        "README.md": model_card(opened, seed, step, exported),
+    }
+    # An export is made to be shared, so the user's umask decides who can read each file.
+    with scratch_beside(out.absolute()) as folder:
+        folder.mkdir()
+        for name, text in texts.items():
+            (folder / name).write_text(text, encoding="utf-8")
+        (folder / "model.safetensors").write_bytes(save(exported.arrays, {"format": "pt"}))
         if exported.code:
             shutil.copyfile(exported.code, folder / exported.code.name)
         if out.exists():

@@ -14,10 +14,11 @@ from jaxchild.runs.trained import TrainedModel
 Arrays = dict[str, np.ndarray]
 # Takes the mask token out of the softmax, and is finite in half precision.
 _NEVER = -6e4
+_CODE = Path(__file__).with_name("modeling_jaxchild.py")
 
 
 class Exported(NamedTuple):
-    """`auto_class` loads it. `code` is a file that defines a model which Transformers lacks."""
+    """`auto_class` loads it. `code` is the file that defines the classes of its `auto_map`."""
 
     auto_class: str
     config: dict[str, Any]
@@ -41,19 +42,17 @@ def _lstm(settings: Any, ours: Arrays) -> Exported:
     for part in ("ih", "hh"):
         arrays[f"lstm.weight_{part}_l0"] = ours.pop(f"kernel_{part}").T
         arrays[f"lstm.bias_{part}_l0"] = ours.pop(f"bias_{part}")
-    code = Path(__file__).with_name("modeling_lstm.py")
     config = {
         "model_type": "jaxchild_lstm",
         "architectures": ["LSTMForCausalLM"],
-        "auto_map": {
-            "AutoConfig": f"{code.stem}.LSTMConfig",
-            "AutoModelForCausalLM": f"{code.stem}.LSTMForCausalLM",
-        },
+        "auto_map": _auto_map(
+            AutoConfig="LSTMConfig", AutoModel="LSTMModel", AutoModelForCausalLM="LSTMForCausalLM"
+        ),
         "vocab_size": len(arrays["output_bias"]),
         "hidden_size": settings.width,
         "use_cache": False,
     }
-    return Exported("AutoModelForCausalLM", config, arrays, code)
+    return Exported("AutoModelForCausalLM", config, arrays, _CODE)
 
 
 def _gpt2(settings: Any, ours: Arrays) -> Exported:
@@ -73,6 +72,11 @@ def _gpt2(settings: Any, ours: Arrays) -> Exported:
     config = {
         "model_type": "gpt2",
         "architectures": ["GPT2LMHeadModel"],
+        "auto_map": _auto_map(
+            AutoConfig="TransformerConfig",
+            AutoModel="TransformerModel",
+            AutoModelForCausalLM="TransformerForCausalLM",
+        ),
         "vocab_size": len(arrays["wte.weight"]),
         "n_positions": settings.positions,
         "n_embd": settings.width,
@@ -82,7 +86,7 @@ def _gpt2(settings: Any, ours: Arrays) -> Exported:
         "activation_function": "gelu_new",
         "layer_norm_epsilon": NORM_EPSILON,
     } | dict.fromkeys(("embd_pdrop", "attn_pdrop", "resid_pdrop"), settings.dropout)
-    return Exported("AutoModelForCausalLM", config, {f"transformer.{k}": v for k, v in arrays.items()})
+    return Exported("AutoModelForCausalLM", config, {f"transformer.{k}": v for k, v in arrays.items()}, _CODE)
 
 
 def _bert(settings: Any, ours: Arrays) -> Exported:
@@ -126,6 +130,10 @@ def _bert(settings: Any, ours: Arrays) -> Exported:
         "layer_norm_eps": NORM_EPSILON,
     } | dict.fromkeys(("hidden_dropout_prob", "attention_probs_dropout_prob"), settings.dropout)
     return Exported("AutoModelForMaskedLM", config, arrays)
+
+
+def _auto_map(**classes: str) -> dict[str, str]:
+    return {loader: f"{_CODE.stem}.{name}" for loader, name in classes.items()}
 
 
 def _layer(ours: Arrays, name: str) -> tuple[np.ndarray, np.ndarray]:

@@ -9,11 +9,13 @@ from data_pipelines import tokenizer_for
 from experiments.export.command import export
 from experiments.export.tokenizer import splitting_like
 from jaxchild import Utterance
+from jaxchild.data.vocabulary import PAD, SOS
 from tests.toys import call, experiment, fit, small_corpus
 
 SPEECH = {"name": "speech", "language": "en"}
 TEXTS = ["Where's the dog? Don’t look at the quokka!", "Gonna see the cat."]
 SMALL = ("model.width=8", "train.max_steps=10", "train.learning_rate=0.05", "train.warmup_steps=0")
+KEPT = {"lstm": "last", "transformer": "best", "masked_transformer": "best"}
 LAYERS = ("model.heads=2", "model.feed_forward=12")
 pytestmark = pytest.mark.slow
 
@@ -21,10 +23,32 @@ pytestmark = pytest.mark.slow
 def exported(preset, folder):
     said = [Utterance(tuple(tokenizer_for(SPEECH)("Where's Zebulon gonna go? Don't!")), "train")] * 3
     corpus = replace(small_corpus(), utterances=(*small_corpus().utterances, *said), tokenizer=SPEECH)
-    run = fit(experiment(preset, *SMALL, *LAYERS * (preset != "lstm"), corpus=corpus), folder / "run", [3])
+    settings = (*SMALL, *LAYERS * (preset != "lstm"), f"train.keep={KEPT[preset]}")
+    run = fit(experiment(preset, *settings, corpus=corpus), folder / "run", [3])
+    (folder / ".partial-0123abcd-out").mkdir()
     result = call(export, run.path, "--seed", 3, "--out", folder / "out")
     assert result.exit_code == 0 and "can hold the names" in result.stderr
+    assert {path.name for path in folder.iterdir()} == {"run", "out"}
+    (folder / "plain").touch()
+    assert {path.stat().st_mode for path in (folder / "out").iterdir()} == {(folder / "plain").stat().st_mode}
     return run
+
+
+def check_the_folders_own_code(transformers, torch, folder, ours):
+    """A second <sos>, as in lm-eval's rolling perplexity, a missing one, and padding change no score."""
+    options = {"local_files_only": True, "trust_remote_code": True}
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, **options)
+    words = ["look", "at", "the", "dog", "."]
+    ids, (score,) = ours.vocabulary.encode([words])[0].tolist(), ours.score([words])
+    rows = torch.tensor([[SOS, *ids], [PAD, *ids], [*ids, PAD], [*ids[1:], PAD, PAD]])
+    is_real = rows != PAD
+    losses = -model(rows, attention_mask=is_real).logits.log_softmax(-1)[:, :-1].gather(2, rows[:, 1:, None])
+    totals = (losses[..., 0] * (is_real[:, 1:] & is_real[:, :-1])).sum(1).detach()
+    np.testing.assert_allclose(totals, [score.total] * 3 + [score.losses[1:].sum()], atol=1e-4)
+    body, report = transformers.AutoModel.from_pretrained(folder, output_loading_info=True, **options)
+    states = body(torch.tensor([ids])).last_hidden_state[0, 1:-1].detach()
+    np.testing.assert_allclose(states, ours.hidden_states([words])[0], atol=1e-4)
+    assert not any(report.values())
 
 
 @pytest.mark.parametrize("preset", ["lstm", "transformer", "masked_transformer"])
@@ -59,9 +83,10 @@ def test_transformers_gives_the_runs_own_losses_for_text(tmp_path, preset, monke
     if not is_masked:
         written = model.generate(**tokenizer("Where's the", return_tensors="pt"), max_new_tokens=1)
         assert tokenizer.decode(written[0, -1]) == run.model().next_words("where 's the")[0][0]
+        check_the_folders_own_code(transformers, torch, tmp_path / "out", run.model())
 
     card = (tmp_path / "out/README.md").read_text()
-    assert "SYNTHETIC" in card and "Seed 3" in card
+    assert "SYNTHETIC" in card and f"Seed 3, at its {KEPT[preset]} epoch" in card
     for path in (tmp_path / "out").iterdir():
         assert (b"zebulon" in path.read_bytes().lower()) == (path.name == "tokenizer.json")
         assert str(tmp_path).encode() not in path.read_bytes()
