@@ -111,8 +111,16 @@ class Config:
         vocabulary = vocabulary or config.vocabulary_of(corpus)
         return replace(config, model=self.architecture.for_data(self.model, corpus, vocabulary)), vocabulary
 
-    def code_fingerprint(self, vocabulary: Vocabulary) -> dict[str, Any] | None:
-        return self.architecture.code_fingerprint(self.model, len(vocabulary), self.data.max_length)
+    def code_fingerprint(self, vocabulary: Vocabulary, parts: Sequence[str]) -> dict[str, Any] | None:
+        """What a user's code computes, or None for a model of ours."""
+        from jaxchild.models.stock.checks import is_users
+        from jaxchild.models.stock.fingerprint import fingerprint
+
+        return (
+            fingerprint(self.model, len(vocabulary), self.data.max_length, parts)
+            if is_users(self.model)
+            else None
+        )
 
     def vocabulary_of(self, corpus: Corpus) -> Vocabulary:
         sentences = (utterance.tokens + (utterance.target or ()) for utterance in corpus.split("train"))

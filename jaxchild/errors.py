@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 
-_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), str(Path(__file__).parent))
+_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), Path(__file__).parent)
 LOWER_MEMORY = "Lower --seeds-at-once, train.batch_size, or the model's size, such as model.width."
 
 
@@ -37,7 +37,11 @@ def first_line(error: BaseException) -> str:
 
 def is_library_file(name: str) -> bool:
     """Whether code comes from Python, an installed package or jaxchild, and so is not the user's."""
-    return name.startswith(_LIBRARY_FOLDERS) or "site-packages" in name or "dist-packages" in name
+    return (
+        any(map(Path(name).is_relative_to, _LIBRARY_FOLDERS))
+        or "site-packages" in name
+        or "dist-packages" in name
+    )
 
 
 def describe_failure(error: Exception) -> str:

@@ -61,6 +61,9 @@ class TrainingDisplay:
             self._bar.start()
             self._line = self._bar.add_task("compiling", total=None)
 
+    def on_notice(self, text: str) -> None:
+        self._console.print(text)
+
     def on_steps(self, seed_steps: int, loss: float) -> None:
         self._steps_done += seed_steps
         self._steps_this_epoch += seed_steps

@@ -16,6 +16,7 @@ from jaxchild.data.vocabulary import SPECIAL_WORDS, Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.machine import host_bytes
 from jaxchild.models.network import Network
+from jaxchild.models.stock.checks import check_on_sentences, is_users
 from jaxchild.runs.folder import describe_origin, read_header
 from jaxchild.runs.perplexities import HELD_OUT
 from jaxchild.runs.results import describe_corpus
@@ -75,7 +76,12 @@ class Experiment:
         self.task = None if config.train is None else Task.of(config, corpus, self.vocabulary, self.images)
         if self.task:
             _refuse_oversized(self.task)
+        # First, since it makes JAX forget what it compiled of a model that has changed in this process.
+        self.code = config.code_fingerprint(self.vocabulary, ("scoring", "training", "initial"))
         config.architecture.examine(config.model, len(self.vocabulary), config.data.max_length)
+        if self.task and is_users(config.model):
+            sentences = np.concatenate([*self.held_out.values(), self.task.train_ids])
+            check_on_sentences(config.model, self.vocabulary, sentences)
 
     @property
     def program(self) -> Hashable:
@@ -86,11 +92,10 @@ class Experiment:
     @property
     def header(self) -> dict[str, Any]:
         """What `run.json` says of the experiment."""
-        code = self.config.code_fingerprint(self.vocabulary)
         described = {"config": self.config.to_dict(), "corpus": self.described}
         own: dict[str, Any] = {"tokenizer": dict(self.corpus.tokenizer), "origin": self.origin}
         own |= {} if self.probed == HELD_OUT else {"probed": list(self.probed)}
-        return described | own | ({"code": code} if code else {})
+        return described | own | ({"code": self.code} if self.code else {})
 
     def record_word_losses(self, folder: Path, step: int, networks: Mapping[int, Network]) -> None:
         splits = read_header(folder).get("probed", HELD_OUT)  # a resumed run goes on as it began

@@ -31,7 +31,6 @@ from jaxchild.locking import LOCK_FILES
 from jaxchild.settings import flatten
 
 CONTROLS, EVALUATION, EARLIER, REPORT = "controls", "evaluation", "earlier", "report.html"
-_OUTPUT_ROUNDING = 1e-3
 _PACKAGES = ("jaxchild", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
@@ -77,7 +76,7 @@ def describe_origin(config: str | os.PathLike[str] = "", call: str | None = None
 def open_folder(folder: Path, header: Mapping[str, Any], corpus: Corpus, vocabulary: Vocabulary) -> None:
     """Write what a new run needs, or refuse an existing run that differs. Call with the lock held."""
     if (folder / "run.json").exists():
-        refuse_changed_code(folder, read_header(folder).get("code"), header.get("code"), to_train=True)
+        _check_code_to_train(folder, header, vocabulary)
     else:
         write_versioned_json(folder / "run.json", {"format": RUN_FORMAT, **header, "trainings": []})
     # `run.json` comes first and marks the folder as a run, so a start that was cut short is finished here.
@@ -106,21 +105,39 @@ def keep_images(folder: Path, images: Mapping[str, Float[np.ndarray, "*utterance
             write_array(path, vectors)
 
 
-def refuse_changed_code(
-    folder: Path, stored: Mapping[str, Any] | None, present: Mapping[str, Any] | None, to_train: bool
-) -> None:
-    """Compare code fingerprints. Scoring needs the same function, and training the same code."""
-    if stored is None and present is None:
-        return
-    if stored and present and (stored["source"] == present["source"] or not to_train):
-        outputs, tolerance = stored["outputs"], _OUTPUT_ROUNDING * np.abs(stored["outputs"]).max()
-        if np.allclose(outputs, present["outputs"], rtol=0, atol=tolerance):
-            return
-    file = f" in {stored['file']}" if stored and stored["file"] else ""
-    raise InputError(
-        f"The model's code has changed since {folder} was trained. Restore the code as it was{file}, or "
-        "train the new code with another --out."
-    )
+def check_code(folder: Path, stored: Mapping[str, Any], config: Config, vocabulary: Vocabulary) -> None:
+    """Refuse a user's code that no longer scores as it did when the run was trained."""
+    part = "scoring" if "scoring" in stored else "outputs"
+    _refuse_changed_code(folder, stored, config.code_fingerprint(vocabulary, [part]))
+
+
+def _check_code_to_train(folder: Path, header: Mapping[str, Any], vocabulary: Vocabulary) -> None:
+    earlier = read_header(folder)
+    stored, present = earlier.get("code"), header.get("code")
+    if stored and present and "training" not in stored:
+        check_code(folder, stored, Config.from_dict(header["config"]), vocabulary)
+        warnings.warn(
+            f"{folder} is from jaxchild 0.2, which did not record what its model does in training mode. The "
+            "code scores as it did. If you have changed its dropout or initial weights, use another --out.",
+            stacklevel=2,
+        )
+        write_versioned_json(folder / "run.json", earlier | {"code": {**stored, **present}})
+    elif stored or present:
+        _refuse_changed_code(folder, stored, present)
+
+
+def _refuse_changed_code(folder: Path, stored: Any, present: Any) -> None:
+    from jaxchild.models.stock.fingerprint import difference
+
+    if change := difference(stored, present) if stored and present else "it is another model":
+        stored, present = stored or {}, present or {}
+        file = f" in {stored['file']}" if stored.get("file") else ""
+        if stored.get("libraries") not in (None, present.get("libraries")):
+            file += f" (it ran on {stored['libraries']})"
+        raise InputError(
+            f"The model's code has changed since {folder} was trained: {change}. Restore the code as it "
+            f"was{file}, or train the new code with another --out."
+        )
 
 
 def record_training(folder: Path, details: Mapping[str, Any]) -> None:

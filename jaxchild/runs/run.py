@@ -17,7 +17,7 @@ from jaxchild.errors import DamagedFile, InputError, unknown_name
 from jaxchild.files import json_checksum, read_array
 from jaxchild.locking import run_lock
 from jaxchild.runs.checkpoints import Checkpoints
-from jaxchild.runs.folder import read_header, read_vocabulary, refuse_changed_code
+from jaxchild.runs.folder import check_code, read_header, read_vocabulary
 from jaxchild.runs.results import COUNTED, read_curves, read_results, write_progress, write_results
 from jaxchild.runs.trained import TrainedModel
 from jaxchild.runs.word_curves import WordCurves, read_word_curves
@@ -42,9 +42,7 @@ class Run:
         self._checkpoints = Checkpoints(self.path)
         self.vocabulary = read_vocabulary(self.path)
         if code := self._header.get("code"):
-            refuse_changed_code(
-                self.path, code, self.config.code_fingerprint(self.vocabulary), to_train=False
-            )
+            check_code(self.path, code, self.config, self.vocabulary)
 
     def __repr__(self) -> str:
         return f"<Run of {self._header['config']['name']} in {self.path}>"
@@ -203,9 +201,14 @@ class Run:
             return settings.architecture(settings, words, self.ids("train"))
         import jax
 
+        from jaxchild.models.stock.checks import check_trained
         from jaxchild.models.weights import abstract_network
 
-        return jax.device_put(self._checkpoints.weights(seed, abstract_network(settings, words), step))
+        network = jax.device_put(self._checkpoints.weights(seed, abstract_network(settings, words), step))
+        # A run that was shared without its corpus has no sentences to check.
+        if "code" in self._header and (self.path / "corpus").exists():
+            check_trained(network, self.vocabulary, lambda: np.vstack([self.ids("val"), self.ids("test")]))
+        return network
 
 
 def _metric(name: str, value: Any) -> Any:

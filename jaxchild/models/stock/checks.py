@@ -1,26 +1,32 @@
-"""What is tested of a user's model before it trains, and how a later change to its code is noticed."""
+"""What is tested of a user's model before it trains, and of its trained weights."""
 
-import sys
 import zlib
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxchild.data.vocabulary import PAD, SOS
+from jaxchild.data.vocabulary import PAD, SOS, Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.models.network import Tokens
 from jaxchild.models.stock.network import StockNetwork
-from jaxchild.models.stock.source import source_checksum
-from jaxchild.models.weights import abstract_network, filled, named_arrays, new_network
+from jaxchild.models.weights import filled, named_arrays, new_network
 
 _ROWS = 3
 # Rounding differs between programs of different shapes. Within one program, there is none to allow for.
 _ROUNDING = 1e-3
+# A logit beyond this masks a word, and says nothing of the others' size.
+_MASKING = 1e3
+_LOGITS_AT_ONCE = 2**22
+# How many of the commonest words are each hidden from a sentence: once before training, and in other checks.
+_MANY_WORDS, _FEW_WORDS = 2048, 128
+# The weights that this process has checked.
+_passed: set[tuple[Any, ...]] = set()
 _Call = Callable[[np.ndarray], np.ndarray]
 
 
@@ -30,15 +36,76 @@ class CheckedNetwork(StockNetwork):
         if fault := _fault(settings, vocabulary_size, max_length):
             raise InputError(f"The model '{cls.title}' {fault}")
 
-    @classmethod
-    def code_fingerprint(cls, settings: Any, vocabulary_size: int, max_length: int) -> dict[str, Any] | None:
-        if cls.module.__module__.startswith("jaxchild.models."):
-            return None  # Tests hold a model that we ship to its released function.
-        return {
-            "file": getattr(sys.modules.get(cls.module.__module__), "__file__", None),
-            "source": source_checksum(cls.module),
-            "outputs": _fixed_outputs(settings, vocabulary_size, max_length),
-        }
+
+def is_users(settings: Any) -> bool:
+    """Whether the model's code is a user's. Tests hold those that we ship to their released functions."""
+    architecture = settings.architecture
+    return issubclass(architecture, CheckedNetwork) and not architecture.module.__module__.startswith(
+        "jaxchild.models."
+    )
+
+
+def check_on_sentences(settings: Any, vocabulary: Vocabulary, ids: Int[np.ndarray, "sentence time"]) -> None:
+    """Refuse a user's model that, under disturbed weights, predicts otherwise from a prefix alone."""
+    network = _disturbed(settings, len(vocabulary))
+    _check_prefixes(network, vocabulary, ids, _MANY_WORDS, 1e-4)
+    _check_prefixes(network, vocabulary, ids, _FEW_WORDS, 1e-4, training=True)
+
+
+def check_trained(
+    network: StockNetwork, vocabulary: Vocabulary, ids: Callable[[], Int[np.ndarray, "sentence time"]]
+) -> None:
+    """Refuse trained weights that predict otherwise from a prefix alone. Training can open a leak."""
+    weights = (
+        network.settings,
+        *(zlib.crc32(np.asarray(each).tobytes()) for each in jax.tree.leaves(network)),
+    )
+    if weights not in _passed:
+        # Large weights magnify the rounding of a convolution by FFT, which does reach back in time.
+        _check_prefixes(network, vocabulary, ids(), _FEW_WORDS, 2e-3)
+        _passed.add(weights)
+
+
+def _check_prefixes(
+    network: StockNetwork,
+    vocabulary: Vocabulary,
+    ids: Int[np.ndarray, "sentence time"],
+    words: int,
+    nats: float,
+    training: bool = False,
+) -> None:
+    tokens, key = ids[:, :-1], jax.random.key(0)
+    cuts = _cuts(tokens, words)
+    size = int(np.clip(_LOGITS_AT_ONCE // (tokens.shape[1] * len(vocabulary)), 2, 64))
+    for start in range(0, len(cuts), size):
+        rows, cut = cuts.take(np.arange(start, start + size), axis=0, mode="clip").T
+        whole, is_seen = tokens[rows], np.arange(tokens.shape[1]) < cut[:, None]
+        both = (_logits(network, each, key, training) for each in (whole, np.where(is_seen, whole, PAD)))
+        if len(found := np.argwhere(np.asarray(_moved(*both, nats)) & is_seen)):
+            row, position = found[0]
+            text = [vocabulary.words[word] for word in whole[row] if word != PAD]
+            raise InputError(
+                f"The model '{network.title}' sees the future: what it predicts after "
+                f"'{' '.join(text[: position + 1])}' changes if '{' '.join(text[: cut[row]])}' goes on with "
+                f"'{' '.join(text[cut[row] :])}'. Entry t may depend on tokens 0 to t alone, and not on "
+                "later words, the sentence's length or where EOS is. Mend the model, and train it afresh."
+            )
+
+
+def _cuts(tokens: Int[np.ndarray, "sentence time"], words: int) -> Int[np.ndarray, "cut 2"]:
+    """Choose rows and their cuts: before each common word, all along a row of each length, and at random."""
+    places = np.random.RandomState(0).permutation(np.argwhere(tokens[:, 1:] != PAD) + np.array([[0, 1]]))
+    _, first, counts = np.unique(tokens[*places.T], return_index=True, return_counts=True)
+    before_words = places[first[np.argsort(-counts, kind="stable")[:words]]]
+    _, of_each_length = np.unique((tokens != PAD).sum(axis=1), return_index=True)
+    all_along = places[np.isin(places[:, 0], of_each_length)]
+    return np.vstack([before_words, all_along[: 2 * _FEW_WORDS], places[:_FEW_WORDS]])
+
+
+@jax.jit
+def _moved(first: Array, second: Array, nats: float) -> Bool[Array, "sentence time"]:
+    chances = (jax.nn.log_softmax(each) for each in (first, second))
+    return ~jnp.isclose(*chances, rtol=1e-5, atol=nats, equal_nan=True).all(axis=-1)
 
 
 @partial(jax.jit, static_argnames="training")
@@ -72,23 +139,17 @@ def _random_like(name: str, shape: tuple[int, ...]) -> Float[np.ndarray, "..."]:
     return np.asarray(values / np.sqrt(max(shape, default=1)), np.float32)
 
 
-@cache
-def _fixed_outputs(settings: Any, vocabulary_size: int, max_length: int) -> list[float]:
-    """Some logits under weights that owe nothing to Flax's initialisers, which change between versions."""
-    template: Any = abstract_network(settings, vocabulary_size)
-    arrays = {name: _random_like(name, each.shape) for name, each in named_arrays(template).items()}
-    logits = _call(filled(template, arrays), _tokens(vocabulary_size, max_length - 1))
-    return np.nan_to_num(logits[0, :, -2:].astype(float), posinf=0, neginf=0).ravel().tolist()
-
-
-@cache
-def _fault(settings: Any, vocabulary_size: int, max_length: int) -> str | None:
-    initial: Any = jax.jit(new_network, static_argnums=(0, 1))(settings, vocabulary_size, jax.random.key(0))
-    if not named_arrays(initial):
-        return "has no nnx.Param to train."
-    # Disturbed, since a layer that starts at zero would hide what it reads until it was trained.
+def _disturbed(settings: Any, vocabulary_size: int) -> Any:
+    """Initial weights with noise, since a layer that starts at zero would hide what it reads."""
+    initial = jax.jit(new_network, static_argnums=(0, 1))(settings, vocabulary_size, jax.random.key(0))
     arrays = {name: each + _random_like(name, each.shape) for name, each in named_arrays(initial).items()}
-    network, tokens = filled(initial, arrays), _tokens(vocabulary_size, max_length - 1)
+    return filled(initial, arrays)
+
+
+def _fault(settings: Any, vocabulary_size: int, max_length: int) -> str | None:
+    network, tokens = _disturbed(settings, vocabulary_size), _tokens(vocabulary_size, max_length - 1)
+    if not named_arrays(network):
+        return "has no nnx.Param to train."
     if 0 < (network.max_length or 0) < max_length:
         return (
             f"takes at most {network.max_length} ids in a row, and data.max_length is {max_length}. Give it "
@@ -138,4 +199,5 @@ def _leak(call: _Call, tokens: np.ndarray, vocabulary_size: int) -> str | None:
 
 
 def _differ(first: np.ndarray, second: np.ndarray, share: float = 1e-5) -> bool:
-    return not np.allclose(first, second, rtol=0, atol=share * np.abs(first[np.isfinite(first)]).max())
+    size = np.abs(first[np.abs(first) < _MASKING]).max(initial=0)
+    return not np.allclose(first, second, rtol=share, atol=share * size)

@@ -4,6 +4,8 @@ import asyncio
 import json
 import shlex
 import shutil
+from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -13,29 +15,32 @@ from data_pipelines import generate_corpus
 from experiments.run import run as run_command
 from jaxchild import InputError, load_run
 from jaxchild.config import load_config
+from jaxchild.errors import is_library_file
+from jaxchild.files import write_versioned_json
 from jaxchild.models.contract import REGISTERED
 from jaxchild.runs.plugins import load_plugins
 from tests.toys import Recorder, assert_same_training, call, experiment, fit, hardware, small_corpus
 
 PLUGIN = """
-import jaxchild
+import jax, jaxchild
 from flax import nnx
 
-SCALE = 1.0
+CONSTANTS = {"scale": 1.0, "rate": 0.2, "spread": 0.3}
 
 @jaxchild.register_model("window")
 class Window(nnx.Module):
     def __init__(self, vocabulary_size, *, rngs, width=8):
-        self.embed = nnx.Embed(vocabulary_size, width, rngs=rngs)
+        start = nnx.initializers.normal(CONSTANTS["spread"])
+        self.embed = nnx.Embed(vocabulary_size, width, embedding_init=start, rngs=rngs)
         self.mix = nnx.Conv(width, width, 2, padding="CAUSAL", rngs=rngs)
-        self.dropout = nnx.Dropout(0.2, rngs=rngs)
+        self.dropout = nnx.Dropout(CONSTANTS["rate"], rngs=rngs)
         self.output = nnx.Linear(width, vocabulary_size, rngs=rngs)
 
     def __call__(self, tokens):
         return self.output(self.dropout(squash(self.mix(self.embed(tokens)))))
 
 def squash(values):
-    return nnx.tanh(SCALE * values)
+    return nnx.tanh(CONSTANTS["scale"] * values)
 """
 SETTINGS = {"train.max_epochs": 3, "train.learning_rate": 0.03, "train.weights_per_decade": 2}
 ASSIGNMENTS = [f"{key}={value}" for key, value in SETTINGS.items()]
@@ -106,19 +111,67 @@ def test_kept_weights_are_those_of_a_run_that_stopped_there(run, tmp_path):
         run.model(1, step=11)
 
 
-def test_changed_code_does_not_resume_and_another_function_does_not_open(run, edit):
-    def resume():
-        return jaxchild.train("window", small_corpus(), out=run.path, seeds=2, settings=SETTINGS, quiet=True)
+def resume(folder):
+    return jaxchild.train("window", small_corpus(), out=folder, seeds=2, settings=SETTINGS, quiet=True)
 
-    edit("SCALE = 1.0", "SCALE = 1.0  # as in the paper\nSEEDS = 20")
-    assert resume().seeds == [0, 1]
-    edit("Dropout(0.2", "Dropout(0.3")
+
+def test_code_that_is_written_otherwise_resumes(run, edit):
+    edit('nnx.tanh(CONSTANTS["scale"] * values)', "2 * nnx.sigmoid(2 * values) - 1")
+    assert resume(run.path).seeds == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "change"),
+    [
+        ('"rate": 0.2', '"rate": 0.21', "in training mode"),
+        ("self.embed(tokens)", "jax.lax.stop_gradient(self.embed(tokens))", "gradients"),
+        ('"spread": 0.3', '"spread": 0.31', "starts from other weights"),
+    ],
+)
+def test_code_that_trains_otherwise_opens_and_does_not_resume(run, edit, old, new, change):
+    edit(old, new)
     assert load_run(run.path).seeds == [0, 1]
-    with pytest.raises(InputError, match=r"code has changed.*mine.py"):
-        resume()
-    edit("SCALE = 1.0", "SCALE = 2.0")
-    with pytest.raises(InputError, match="code has changed"):
+    with pytest.raises(InputError, match=rf"code has changed.*{change}.*mine.py"):
+        resume(run.path)
+
+
+def test_a_constant_that_a_notebook_changes_is_noticed_and_compiled_code_is_forgotten(run, monkeypatch):
+    constants = REGISTERED["window"].module.__call__.__globals__["CONSTANTS"]
+    monkeypatch.setattr("jax.clear_caches", forget := Mock())
+    monkeypatch.setitem(constants, "scale", 1.01)
+    with pytest.raises(InputError, match=r"code has changed.*other logits"):
         load_run(run.path)
+    constants["scale"] = 1.0
+    assert load_run(run.path).seeds == [0, 1] and forget.call_count == 2
+
+
+def with_stored_code(run, release, folder):
+    """A copy of the run, with the fingerprint that a release stored for `PLUGIN`. These are never remade."""
+    code = json.loads(Path(__file__).with_name("stored_code.json").read_text())[release]
+    header = shutil.copytree(run.path, folder) / "run.json"
+    write_versioned_json(header, json.loads(header.read_text()) | {"code": code})
+    return folder
+
+
+def test_a_fingerprint_from_other_libraries_still_holds(run, tmp_path):
+    assert resume(with_stored_code(run, "0.3", tmp_path / "run")).seeds == [0, 1]
+
+
+def test_a_run_of_version_0_2_opens_resumes_and_is_guarded_from_then_on(run, edit, tmp_path):
+    grown, unopened = (with_stored_code(run, "0.2", tmp_path / name) for name in "ab")
+    with pytest.warns(UserWarning, match=r"from jaxchild 0\.2"):
+        assert resume(grown).seeds == [0, 1]
+    edit('"rate": 0.2', '"rate": 0.21')
+    with pytest.raises(InputError, match="in training mode"):
+        resume(grown)
+    edit('"scale": 1.0', '"scale": 2.0')
+    with pytest.raises(InputError, match="other logits"):
+        load_run(unopened)
+
+
+def test_a_plugin_beside_the_package_is_the_users_code():
+    package = Path(jaxchild.__file__).parent
+    assert is_library_file(str(package / "files.py")) and not is_library_file(f"{package}_gru.py")
 
 
 def test_opening_a_run_never_runs_the_file_that_it_names(run, plugin, monkeypatch):

@@ -1,0 +1,208 @@
+"""What a user's module computes under fixed weights and keys, by which a change to its code is noticed.
+
+Runs store these numbers, so the tokens, weights and sums here must never change.
+"""
+
+import sys
+import zlib
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import flax
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float, Int
+
+from jaxchild.data.vocabulary import EOS, PAD, SOS, UNK
+from jaxchild.errors import InputError, describe_failure
+from jaxchild.files import json_checksum
+from jaxchild.models.stock.network import parameters
+
+_Weights = dict[str, Float[Array, "..."]]
+_MOST_LOGITS = 2**23
+# Masked words have logits such as -1e9, which would drown the others.
+_LEAST_LOG_CHANCE = -50.0
+_ROUNDING = 1e-4
+# One ReLU that rounds to the other side of zero moves a gradient by far more than it moves an output.
+_GRADIENT_ROUNDING = 0.03
+# The numbers of each program, and the last program of each model, so that each is run once.
+_measured: dict[str, Any] = {}
+_latest: dict[tuple[Any, ...], str] = {}
+
+
+def fingerprint(settings: Any, vocabulary_size: int, max_length: int, parts: Iterable[str]) -> dict[str, Any]:
+    """Return the module's `file`, each part's `values`, and for hosts to compare a checksum, `program`."""
+    module = settings.architecture.module
+    found: dict[str, Any] = {
+        "file": getattr(sys.modules.get(module.__module__), "__file__", None),
+        "libraries": f"jax {jax.__version__} and flax {flax.__version__}",
+    }
+    try:
+        with jax.default_matmul_precision("float32"):
+            probe = _Probe(settings, vocabulary_size, max_length)
+            found |= {part: getattr(probe, part)() for part in parts}
+            return found | {"program": json_checksum(probe.programs)}
+    except Exception as error:
+        settings.architecture.examine(settings, vocabulary_size, max_length)  # it may know the cure
+        raise InputError(f"The model '{settings.kind}' failed: {describe_failure(error)}") from error
+
+
+def difference(stored: dict[str, Any], present: dict[str, Any]) -> str | None:
+    """Say what the present code does otherwise than the stored, in the parts that both have."""
+    for part, words in [
+        ("outputs", "it gives other logits"),
+        ("scoring", "it gives other logits"),
+        ("training", "it gives other logits or gradients in training mode, as with another dropout"),
+        ("initial", "it starts from other weights"),
+    ]:
+        if part not in stored or part not in present:
+            continue
+        old, new = stored[part], present[part]["values"]
+        if part == "outputs":  # version 0.2 stored bare logits
+            old = {"values": old, "slack": 1e-3 * np.abs(old).max()}
+        # Other libraries may draw other weights from the same distribution.
+        is_redrawn = part == "initial" and stored["libraries"] != present["libraries"]
+        slack = old["chance" if is_redrawn else "slack"]
+        if len(old["values"]) != len(new) or (np.abs(np.subtract(old["values"], new)) > slack).any():
+            return words
+    return None
+
+
+class _Probe:
+    """Each public method gives one part of a fingerprint. `slack` is how far rounding may move each value."""
+
+    def __init__(self, settings: Any, vocabulary_size: int, max_length: int) -> None:
+        self._settings, self._words, self._length = settings, vocabulary_size, max_length - 1
+        self.programs: list[str] = []
+        self._shapes = jax.eval_shape(self._initial_weights)
+
+    def scoring(self) -> dict[str, Any]:
+        return self._part("scoring", partial(self._sums, training=False), self._with_slack)
+
+    def training(self) -> dict[str, Any]:
+        def sums_and_norms(weights: _Weights) -> tuple[Array, Array]:
+            sums, pullback = jax.vjp(partial(self._sums, training=True), weights)
+            gradients = jax.tree.leaves(pullback(jnp.ones_like(sums)))
+            return sums, jnp.stack([jnp.sqrt(jnp.square(each).sum()) for each in gradients])
+
+        return self._part("training", sums_and_norms, self._with_slack)
+
+    def initial(self) -> dict[str, Any]:
+        def moments(run: Callable[[_Weights], _Weights]) -> dict[str, Any]:
+            arrays = [np.asarray(each, float) for each in run(self._weights()).values() if each.size]
+            values = np.array([[each.mean(), np.abs(each).mean(), each.std()] for each in arrays])
+            chance = np.array([10 * each.std() / np.sqrt(each.size) for each in arrays])
+            slack = _ROUNDING * values[:, 1]
+            return {"values": values, "slack": slack.repeat(3), "chance": (slack + chance).repeat(3)}
+
+        return self._part("initial", lambda _: self._initial_weights(), moments)
+
+    def outputs(self) -> dict[str, Any]:
+        """What version 0.2 stored."""
+        words = np.random.RandomState(0).randint(SOS + 1, self._words, (3, self._length - 1))
+        tokens = np.pad(words, ((0, 0), (1, 0)), constant_values=SOS)
+        weights = {
+            name: _normal(f"weights-{name}", each.shape) / max(each.shape, default=1) ** 0.5
+            for name, each in self._shapes.items()
+        }
+        logits = partial(self._logits, tokens=tokens, training=False)
+        return self._part("outputs", logits, lambda run: {"values": run(weights)[0, :, -2:]})
+
+    def _part(self, name: str, function: Callable[[_Weights], Any], measure: Callable[..., Any]) -> Any:
+        # Traced afresh each time, since a notebook can change a constant without defining the model again.
+        lowered = jax.jit(function).lower(self._shapes)
+        program = json_checksum([name, lowered.as_text()])
+        model = (self._settings, self._words, self._length, name)
+        if _latest.setdefault(model, program) != program:
+            _latest[model] = program
+            jax.clear_caches()  # or training and scoring would go on with the earlier code
+        if program not in _measured:
+            # It runs twice at most, so optimising it would only lose time.
+            run = lowered.compile({"xla_backend_optimization_level": 0})
+            _measured[program] = {key: _rounded(each) for key, each in measure(run).items()}
+        self.programs.append(program)
+        return _measured[program]
+
+    def _with_slack(self, run: Callable[[_Weights], Any]) -> dict[str, Any]:
+        """`run` gives sums, and may also give gradients' norms."""
+        weights = self._weights()
+        # Nudged weights show how much this model magnifies rounding.
+        nudged = {name: each * (1 + 2e-6 * _normal(f"{name}+", each.shape)) for name, each in weights.items()}
+        first, second = ([*map(_rounded, jax.tree.leaves(run(each)))] for each in (weights, nudged))
+        slack = []
+        for own, moved, share in zip(first, second, (_ROUNDING, _GRADIENT_ROUNDING), strict=False):
+            size, noise = np.abs(own), np.abs(np.subtract(own, moved)).max()
+            slack.append(share * size + _ROUNDING * np.median(size) + 10 * noise)
+        return {"values": np.concatenate(first), "slack": np.concatenate(slack)}
+
+    def _weights(self) -> dict[str, Float[np.ndarray, "..."]]:
+        """Weights that owe nothing to Flax's initialisers, and are large enough to bend a tanh."""
+
+        def scale(name: str, shape: tuple[int, ...]) -> float:
+            if name.endswith("embedding") or len(shape) < 2:
+                return 0.5
+            return float(np.sqrt(max(shape) / max(np.prod(shape), 1)))
+
+        return {
+            name: scale(name, each.shape) * _normal(name, each.shape) for name, each in self._shapes.items()
+        }
+
+    def _sums(self, weights: _Weights, training: bool) -> Float[Array, " time"]:
+        """At each position, a sum with random signs of every row's log-probability of every word."""
+        tokens = _tokens(self._words, self._length)
+        chances = jax.nn.log_softmax(self._logits(weights, tokens, training))
+        centred = jnp.maximum(chances, _LEAST_LOG_CHANCE) + np.log(self._words)
+        by_row = _normal("rows", tokens.shape) * (tokens != PAD)
+        return jnp.einsum("rtw,rt,w->t", centred, by_row, _normal("words", (self._words,)))
+
+    def _logits(self, weights: _Weights, tokens: Int[np.ndarray, "row time"], training: bool) -> Array:
+        module = self._module()
+        for name, parameter in parameters(module).items():
+            parameter.set_value(weights[name])
+        # Every stream gets one key, as the way that Flax derives keys changes between its versions.
+        for _, each in nnx.iter_graph(module):
+            if isinstance(each, nnx.RngKey):
+                each.set_value(jax.random.split(_key(), each[...].shape))
+            elif isinstance(each, nnx.RngCount):
+                each.set_value(jnp.zeros_like(each[...]))
+        module.train() if training else module.eval()
+        return module(jnp.asarray(tokens, jnp.int32)).astype(jnp.float32)
+
+    def _initial_weights(self) -> _Weights:
+        return {name: each[...].astype(jnp.float32) for name, each in parameters(self._module()).items()}
+
+    def _module(self) -> Any:
+        """The module as its author wrote it, whatever jaxchild does to train it faster."""
+        arguments = {name: value for name, value in asdict(self._settings).items() if name != "kind"}
+        module = self._settings.architecture.module(self._words, rngs=nnx.Rngs(_key()), **arguments)
+        module.set_attributes(nnx.MultiHeadAttention, decode=False, raise_if_not_found=False)
+        return module
+
+
+def _key() -> Array:
+    return jax.random.key(0, impl="threefry2x32")
+
+
+def _normal(name: str, shape: tuple[int, ...]) -> Float[np.ndarray, "..."]:
+    return np.asarray(np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape), np.float32)
+
+
+def _tokens(words: int, length: int) -> Int[np.ndarray, "row time"]:
+    """Sentences of every length, with EOS and padding, that hold each word if there is room."""
+    rows = max(min(max(3 * words // length, 2 * length), _MOST_LOGITS // (words * length)), 2)
+    ends = length - np.arange(rows)[:, None] % length
+    tokens = np.where(np.arange(length) == ends, EOS, PAD)
+    is_word = (np.arange(length) > 0) & (np.arange(length) < ends)
+    random = np.random.RandomState(0)
+    tokens[is_word] = random.permutation(np.resize(np.r_[UNK, EOS + 1 : words], is_word.sum()))
+    tokens[:, 0] = SOS
+    return tokens
+
+
+def _rounded(values: Any) -> list[float]:
+    finite = np.nan_to_num(np.asarray(values, float), posinf=0, neginf=0)
+    return [float(f"{each:.7g}") for each in finite.ravel()]
