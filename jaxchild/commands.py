@@ -1,6 +1,8 @@
 """What every command shares: one message and status 2 for bad input, and a clean stop on SIGTERM."""
 
+import atexit
 import functools
+import gc
 import io
 import os
 import signal
@@ -57,6 +59,15 @@ def run_command(command: Callable[..., None]) -> None:
     """The body of `python -m package.command`."""
     app = new_app()
     app.command()(reporting_errors(command))
+    run_app(app)
+
+
+def run_app(app: typer.Typer) -> None:
+    """Run the process's one command."""
+    # Libraries and corpora are millions of objects that live to the end. By default Python would search them
+    # for garbage over and over, and again at exit, which takes a tenth of a short run.
+    gc.set_threshold(50_000, 10, 10)
+    atexit.register(gc.freeze)
     app()
 
 

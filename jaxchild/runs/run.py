@@ -108,7 +108,7 @@ class Run:
 
         Args:
             seed: by default, the lowest that is usable.
-            step: one of `steps(seed)`. By default, the weights are those of the best validation epoch.
+            step: one of `steps(seed)`. By default, the weights are those that `train.keep` chose.
 
         Example:
             >>> run.model(seed=0).score(["where is the ball ?"])
@@ -116,7 +116,7 @@ class Run:
         entry = self._entry(seed, step)
         if entry["status"] == "training" and step is None:
             warnings.warn(
-                f"Seed {entry['seed']} of {self.path} has not finished: using its best weights so far.",
+                f"Seed {entry['seed']} of {self.path} has not finished: using the weights kept so far.",
                 stacklevel=2,
             )
         # The first release kept the tokenizer only in the corpus, which a shared run may lack.

@@ -11,7 +11,7 @@ import jax
 from rich.console import Console
 
 from jaxchild.config import load_config
-from jaxchild.data.corpus import Corpus
+from jaxchild.data.corpus import Corpus, as_stored
 from jaxchild.data.features import Features
 from jaxchild.errors import InputError, out_of_memory_explained
 from jaxchild.runs.display import TrainingDisplay, introduce, plain_console
@@ -71,6 +71,7 @@ def train(
         f"jaxchild.train({str(config)!r}, <corpus {corpus.name!r}>, out={str(out)!r}, "
         f"seeds={seeds if isinstance(seeds, int | range) else chosen!r}, settings={dict(settings or {})!r})"
     )
+    corpus = as_stored(corpus, Path(out))
     cache_compilations()
     hardware = Hardware.choose(device, layout, seeds_at_once)
     with out_of_memory_explained(), jax.default_device(hardware.local_device):

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from jaxchild.data.encoding import with_mark
 from jaxchild.data.vocabulary import EOS, MAX_LENGTH, PAD, SOS, UNK, Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.evaluation.blanks import Blank, BlankSearch, Judge
+from jaxchild.evaluation.spelling import tokens_for
 from jaxchild.models.contract import Objective
 from jaxchild.runs.model_inputs import Ids, Image, Images, checked_ids, checked_images
 from jaxchild.runs.waves import Wave
@@ -39,7 +41,7 @@ class _ClozeSearch:
 
 
 class TrainedModel:
-    """A model that `Run.model` gives. A sentence is a list of tokens, or a string with spaces between them.
+    """A model that `Run.model` gives. A sentence is text, tokenised as the corpus was, or a list of tokens.
 
     Attributes:
         network: the Flax module with its trained weights, or a baseline's counts.
@@ -110,7 +112,7 @@ class TrainedModel:
         """Score whole sentences, as one row for each predicted token.
 
         Returns:
-            Rows with `sentence` (from 0), `position` (the first word's is 1), `word` as it was written,
+            Rows with `sentence` (from 0), `position` (the first word's is 1), `word` as it was tokenised,
             `token` as the model saw it, `unknown`, and `loss` in nats.
 
         Example:
@@ -118,7 +120,7 @@ class TrainedModel:
         """
         ids, words = self._encoded(sentences), self.vocabulary.words
         losses, is_predicted = self._sentence_losses(ids, images)
-        written = [(words[SOS], *_tokens(sentence), words[EOS]) for sentence in sentences]
+        written = [(words[SOS], *tokens, words[EOS]) for tokens in self._tokens(sentences)]
         return [
             {
                 "sentence": row,
@@ -241,7 +243,7 @@ class TrainedModel:
         """
         if not (self.objective.answers_cues or self.objective.predicts_next_word) or self.network.is_baseline:
             raise InputError("Only an SRN, an encoder-decoder or a causal network can answer cues.")
-        ids = self._encoded(inputs)
+        ids = self._encoded(with_mark(self._tokens(inputs), self.vocabulary))
         if (ids[:, 1] == EOS).any():
             raise InputError("An input is empty. Each needs at least its cue.")
         return self._wave().answers(ids, max_words or ids.shape[1] + 1)[0] if len(ids) else []
@@ -327,17 +329,20 @@ class TrainedModel:
         batches = in_batches(self.network, "__call__", prefixes, images)
         return np.concatenate([logits[:, -1].astype(np.float64) for logits in batches])
 
-    def _encoded(self, sentences: Sequence[Sentence]) -> Ids:
+    def _tokens(self, sentences: Sequence[Sentence]) -> list[Sequence[str]]:
         if isinstance(sentences, str):
             raise InputError(f"Give a list of sentences, such as [{sentences!r}].")
-        tokenised = [_tokens(sentence) for sentence in sentences]
+        found = tokens_for(self, (each for each in sentences if isinstance(each, str)))
+        return [found[each] if isinstance(each, str) else each for each in sentences]
+
+    def _encoded(self, sentences: Sequence[Sentence]) -> Ids:
+        tokenised = self._tokens(sentences)
         unknown = sorted(
             {word for words in tokenised for word in words if word not in self.vocabulary} - {"<unk>"}
         )
         if unknown:
             warnings.warn(
-                f"Scored as <unk>: {', '.join(map(repr, unknown[:10]))}{', ...' * (len(unknown) > 10)}. "
-                "For raw text, tokenise with data_pipelines.tokenizer_for(run.tokenizer).",
+                f"Scored as <unk>: {', '.join(map(repr, unknown[:10]))}{', ...' * (len(unknown) > 10)}.",
                 stacklevel=3,
             )
         return self.vocabulary.encode(tokenised)
@@ -350,10 +355,6 @@ class TrainedModel:
 
     def _checked(self, ids: Ids) -> Ids:
         return checked_ids(self.network, self.vocabulary, ids)
-
-
-def _tokens(sentence: Sentence) -> Sequence[str]:
-    return sentence.split() if isinstance(sentence, str) else sentence
 
 
 def _check_count(name: str, value: int, least: int = 1) -> None:

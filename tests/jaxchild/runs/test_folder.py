@@ -81,7 +81,10 @@ def test_scores_match_a_plain_numpy_lstm(run):
 def test_scoring_says_what_it_cannot_read(run):
     model = run.model()
     with pytest.warns(UserWarning, match="'Look', 'dog.'"):
-        assert model.score(["Look at dog."])[0].tokens == ("<unk>", "at", "<unk>", "<eos>")
+        assert model.score([["Look", "at", "dog."]])[0].tokens == ("<unk>", "at", "<unk>", "<eos>")
+    for tokenizer in (model.tokenizer, {"name": "speech", "language": "en"}):
+        model.tokenizer = tokenizer
+        assert model.score(["Look at <unk> dog."])[0].tokens == ("look", "at", "<unk>", "dog", ".", "<eos>")
     assert model.score([]) == []
     for ids in ([[2, 9999, 3]], [[2, 0, 5]], [[5, 3]], [2, 5, 3], [[2.0, 3.0]]):
         with pytest.raises(InputError):
