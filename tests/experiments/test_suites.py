@@ -1,10 +1,13 @@
 """Suites, word lists and trial vectors, from the commands to the tables."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from data_pipelines import open_features
+from data_pipelines.features import features
 from data_pipelines.prepare import prepare
 from experiments import api
 from experiments.analysis_tools.request import Request
@@ -12,13 +15,14 @@ from experiments.evaluate import evaluate
 from experiments.evaluating import PARTS
 from experiments.run import run
 from experiments.study.command import study
-from jaxchild import Corpus, Utterance, load_run, train
+from jaxchild import Corpus, InputError, Utterance, load_run, train
 from jaxchild.evaluation import Suite, read_suite, score_pairs, select_pairs, sentence_scorer
 from jaxchild.files import write_versioned_json
 from jaxchild.training.hardware import Hardware
 from tests.toys import ROOT, call, hardware, read_csv, small_corpus
 
 GOOD, BAD = "The dog is big.", "Dog the big is."
+THINGS = ("ball", "car", "cat", "cup")
 
 
 def all_but(*parts):
@@ -170,3 +174,59 @@ def test_a_study_that_chooses_probes_no_test_word(tmp_path):
     assert rows and all(
         int(row["held_out"]) == (ids == chosen.vocabulary.id(row["word"])).sum() for row in rows
     )
+
+
+def test_a_users_trial_vectors_must_agree_with_some_of_the_runs_own(tmp_path):
+    splits = ("train", "train", "val", "test")
+    utterances = [
+        Utterance((word,) * 2, split, images=(f"{word}{place}.png",))
+        for word in THINGS
+        for place, split in enumerate(splits)
+    ]
+    (corpus := Corpus(tuple(utterances), "things")).save(tmp_path / "corpus")
+    names = [each.images[0] for each in utterances]
+    vectors = np.random.default_rng(0).normal(size=(20, 8))
+    np.savez(tmp_path / "frames.npz", vectors=vectors[:16], ids=names)
+    features(tmp_path / "corpus", arrays=tmp_path / "frames.npz")
+    seen, settings = (
+        open_features(str(tmp_path / "corpus"), corpus),
+        {"model.width": 4, "train.max_epochs": 1},
+    )
+    finished = train(
+        "contrastive",
+        corpus,
+        out=tmp_path / "run",
+        seeds=1,
+        settings=settings,
+        features=seen,
+        controls=False,
+        quiet=True,
+    )
+    # The name of a trial's picture is also that of one of the run's.
+    pictures = [f"{word}/ball0.png" for word in THINGS]
+    for name in pictures:
+        (tmp_path / "objects" / name).parent.mkdir(parents=True)
+        (tmp_path / "objects" / name).touch()
+
+    def given(rows, change=1.0):
+        own = np.concatenate([vectors[16:], vectors[rows] * change])
+        np.savez(tmp_path / "trials.npz", vectors=own, ids=pictures + [names[row] for row in rows])
+        options = {"trials": tmp_path / "objects", "trial_encoder": tmp_path / "trials.npz"}
+        return api.evaluate(finished, **options, skip="figures")
+
+    with pytest.raises(InputError, match=r"include them under their ids in frames.npz, such as ball0.png"):
+        given([])
+    with pytest.raises(InputError, match=r"another vector for 'ball1.png'"):
+        given([1, 3], 0.5)
+    assert not (tmp_path / "run/evaluation").exists()
+    tables = given([1], 1.005)
+    assert tables.measures["trials/objects/accuracy"].scores.shape == (1, 20)
+    # A run of an earlier release has only its held-out frames to compare.
+    (tmp_path / "run/images/sketch.npy").unlink()
+    with pytest.raises(InputError, match=r"such as ball2.png"):
+        given([1])
+    given([3])
+    (tmp_path / "trials.npz").unlink()
+    shutil.rmtree(tmp_path / "objects")
+    again = api.evaluate(finished, skip="figures")
+    assert again.metrics == tables.metrics and not any("compared" in each for each in again.warnings)
