@@ -1,11 +1,13 @@
 """Evaluate every seed of a run, and write its tables, figures and report."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from experiments import evaluating, options
+from experiments.figures.helper import helper_for_figures
 from experiments.summary import print_results
 from jaxchild.commands import run_command
 from jaxchild.data.corpus import SYNTHETIC_NOTICE
@@ -62,29 +64,30 @@ def evaluate(
     The run remembers what it is given, so each evaluation adds to the last.
     """
     load_plugins(plugins)
-    results = evaluating.evaluate(
-        run,
-        pairs or (),
-        suites=suite or (),
-        paper_protocol=paper_protocol,
-        blanks=blank or (),
-        categories=categories,
-        animacy=animacy,
-        wordbank=wordbank,
-        compare=compare or (),
-        cloze_tolerance=cloze_tolerance,
-        follow=follow or (),
-        skip=skip or (),
-        fresh=fresh,
-        six_way=six_way or (),
-        trials=trials or (),
-        trial_encoder=trial_encoder,
-        trial_words=options.trial_words(trial_word),
-        shrink_trials=shrink_trials,
-        media=media or (),
-        show_frames=show_frames,
-        first=first,
-    )
+    with nullcontext() if "figures" in (skip or ()) else helper_for_figures():
+        results = evaluating.evaluate(
+            run,
+            pairs or (),
+            suites=suite or (),
+            paper_protocol=paper_protocol,
+            blanks=blank or (),
+            categories=categories,
+            animacy=animacy,
+            wordbank=wordbank,
+            compare=compare or (),
+            cloze_tolerance=cloze_tolerance,
+            follow=follow or (),
+            skip=skip or (),
+            fresh=fresh,
+            six_way=six_way or (),
+            trials=trials or (),
+            trial_encoder=trial_encoder,
+            trial_words=options.trial_words(trial_word),
+            shrink_trials=shrink_trials,
+            media=media or (),
+            show_frames=show_frames,
+            first=first,
+        )
     print_results(results)
     if results.run.results["corpus"]["synthetic"]:
         print(SYNTHETIC_NOTICE)

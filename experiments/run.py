@@ -11,6 +11,7 @@ from experiments import options
 from experiments.analysis_tools.request import Request
 from experiments.analysis_tools.trial_sets import check_trials
 from experiments.evaluating import check_parts, evaluate_if_stale
+from experiments.figures.helper import helper_for_figures
 from experiments.inputs import default_folder, experiment_for, seed_range, task_settings, with_feed
 from experiments.summary import print_perplexities, print_results
 from jaxchild import InputError, load_run
@@ -76,6 +77,8 @@ def run(
         cluster.join(coordinator, hosts, host_id)
     hardware, console = Hardware.choose(device, layout, seeds_at_once), plain_console(not cluster.is_writer())
     with ExitStack() as held, jax.default_device(hardware.local_device):
+        if evaluate and "figures" not in (skip or ()) and cluster.is_writer():
+            held.enter_context(helper_for_figures())
         with cluster.refusing_together():
             load_plugins(plugins)
             changes = parse_assignments(assignments)

@@ -121,6 +121,8 @@ def test_after_training_whatever_is_lacking_is_skipped_with_its_cure(folder, tmp
         tokenizer={"name": "spacy", "language": "xx"},
     ).save(tmp_path / "plain")
     other = count(tmp_path / "other", "--data", tmp_path / "plain")
+    # The libraries are hidden from this process alone, so it must draw the figures itself.
+    monkeypatch.setattr("experiments.figures.helper.usable_cores", lambda: 1)
     for name in [*sys.modules, "matplotlib", "jinja2", "spacy"]:
         if name.partition(".")[0] in ("matplotlib", "jinja2", "spacy"):
             monkeypatch.setitem(sys.modules, name, None)
