@@ -31,3 +31,11 @@ def shared():
     if not (SHARED / "data").is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the real data in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session", autouse=True)
+def figures_in_this_process():
+    """Commands that run in this process find Matplotlib imported, so helpers would only cost time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("experiments.figures.helper._IMPORTS", ())
+        yield

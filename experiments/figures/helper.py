@@ -1,93 +1,108 @@
-"""A second process that shares the making of figures, as Matplotlib keeps to one core.
+"""Two more processes that make the figures, as Matplotlib keeps to one core.
 
-A command starts it early, so that it imports its libraries while other work leaves a core idle. Whatever it
-fails to do is done in the command's own process, which gives the same result or the proper error.
+A command starts them early, so that they import their libraries while other work leaves a core idle. Whatever
+they fail to do is done in the command's own process, which gives the same result or the proper error.
 """
 
+import gc
 import os
 import pickle
 import subprocess
 import sys
-import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from importlib import import_module
+from subprocess import DEVNULL, PIPE
+from threading import Lock, Thread
 from typing import Any, TypeVar
 
 from jaxchild.machine import usable_cores
 
 _Result = TypeVar("_Result")
-_LIBRARIES = ("sklearn.manifold", "matplotlib.backends.backend_pdf", "matplotlib.figure", "textalloc")
-_helpers: list[subprocess.Popen[bytes]] = []
+_FOR_DRAWING = ("matplotlib.backends.backend_pdf", "pandas", "scipy.cluster.hierarchy", "textalloc")
+# A call that comes alone goes to the first helper, so only that one needs t-SNE.
+_IMPORTS = ((*_FOR_DRAWING, "sklearn.manifold", "jaxchild.evaluation.embeddings"), _FOR_DRAWING)
+
+
+class _Helper:
+    def __init__(self) -> None:
+        command, same_modules = (
+            [sys.executable, "-P", "-m", __name__],
+            {"PYTHONPATH": os.pathsep.join(sys.path)},
+        )
+        self.process: Any = subprocess.Popen(
+            command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=os.environ | same_modules
+        )
+        self._busy = Lock()
+
+    def work_through(self, waiting: deque[tuple[Any, Future[Any]]]) -> None:
+        # This ends when nothing is waiting, or a call cannot be sent, or the process has gone.
+        with self._busy, suppress(Exception):
+            while True:
+                call, outcome = waiting.popleft()
+                self.process.stdin.write(pickle.dumps(call))
+                self.process.stdin.flush()
+                for result in pickle.load(self.process.stdout):
+                    outcome.set_result(result)
+
+    def stop(self) -> None:
+        _helpers.remove(self)
+        with suppress(OSError), self.process:
+            self.process.kill()
+
+
+_helpers: list[_Helper] = []
 
 
 @contextmanager
 def helper_for_figures() -> Iterator[None]:
-    """Keep the process for as long as the block runs. If the command is killed, it ends by itself."""
-    if usable_cores() == 1:
+    """Keep the processes for as long as the block runs. If the command is killed, they end by themselves."""
+
+    def import_in_turn(helpers: Sequence[_Helper]) -> None:
+        for helper, names in zip(helpers, _IMPORTS, strict=False):
+            helper.work_through(deque((partial(_import, name), Future()) for name in names))
+
+    with ExitStack() as started:
+        with suppress(OSError):
+            for _ in _IMPORTS if usable_cores() > 1 else ():
+                _helpers.append(_Helper())
+                started.callback(_helpers[-1].stop)
+        Thread(target=import_in_turn, args=(list(_helpers),), daemon=True).start()
         yield
-        return
-    same_modules = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    pipes: dict[str, Any] = {
-        "stdin": subprocess.PIPE,
-        "stdout": subprocess.PIPE,
-        "stderr": subprocess.DEVNULL,
-    }
-    helper = subprocess.Popen([sys.executable, "-P", "-m", __name__], env=same_modules, **pipes)
-    with suppress(BrokenPipeError), helper:
-        _helpers.append(helper)
-        try:
-            yield
-        finally:
-            _helpers.remove(helper)
-            helper.kill()
 
 
 def shared(calls: Sequence[Callable[[], _Result]]) -> list[Future[_Result]]:
-    """Make the calls, and return their outcomes. If there is a helper, it takes the first and what it can."""
+    """Make the calls, in the helpers if there are any, and return their outcomes."""
     outcomes = [Future[_Result]() for _ in calls]
     waiting = deque(zip(calls, outcomes, strict=True))
-    asking = None
-    if _helpers and waiting:
-        asking = threading.Thread(target=_ask, args=(_helpers[-1], waiting.popleft(), waiting), daemon=True)
-        asking.start()
-    with suppress(IndexError):
-        while True:
-            _settle(*waiting.pop())
-    if asking:
-        asking.join()
+    asking = [
+        Thread(target=each.work_through, args=(waiting,), daemon=True) for each in _helpers[: len(calls)]
+    ]
+    for thread in asking:
+        thread.start()
+    for thread in asking:
+        thread.join()
     for call, outcome in zip(calls, outcomes, strict=True):
         if not outcome.done():
-            _settle(call, outcome)
+            try:
+                outcome.set_result(call())
+            except Exception as error:
+                outcome.set_exception(error)
     return outcomes
 
 
-def _settle(call: Callable[[], _Result], outcome: Future[_Result]) -> None:
-    try:
-        outcome.set_result(call())
-    except Exception as error:
-        outcome.set_exception(error)
-
-
-def _ask(helper: Any, task: tuple[Any, Future[Any]], waiting: deque[Any]) -> None:
-    # This ends when nothing is waiting, or a call cannot be sent, or the helper has gone.
-    with suppress(Exception):
-        while True:
-            helper.stdin.write(pickle.dumps(task[0]))
-            helper.stdin.flush()
-            for result in pickle.load(helper.stdout):
-                task[1].set_result(result)
-            task = waiting.popleft()
+def _import(name: str) -> None:
+    import_module(name)
 
 
 def _serve() -> None:
     """Answer each call with a list of its result, or an empty one if it failed or warned."""
     answers, sys.stdout = sys.stdout.buffer, sys.stderr
-    for name in _LIBRARIES:
-        import_module(name)
+    gc.set_threshold(50_000, 10, 10)
     while True:
         call, found = pickle.load(sys.stdin.buffer), []
         with warnings.catch_warnings(record=True) as caught, suppress(Exception):

@@ -139,12 +139,14 @@ def _for_each_seed(program: tuple[Any, ...], weights: Any, spent: Any, own: Any,
 
 @cache
 def _compiled_for(platform: str) -> Any:
+    # JAX_DISABLE_MOST_OPTIMIZATIONS asks for a lower level still.
+    is_overruled = platform == "cpu" and jax.config.values["jax_disable_most_optimizations"]
     return jax.jit(
         _for_each_seed,
         static_argnames="program",
         donate_argnames="spent",
         keep_unused=True,
-        compiler_options=_COMPILER_OPTIONS.get(platform),
+        compiler_options=None if is_overruled else _COMPILER_OPTIONS.get(platform),
     )
 
 
