@@ -13,7 +13,7 @@ from experiments.evaluate import evaluate
 from experiments.export.command import export
 from experiments.run import run
 from experiments.study.command import study
-from jaxchild.commands import new_app, reporting_errors
+from jaxchild.commands import new_app, reporting_errors, run_app
 
 
 def app() -> typer.Typer:
@@ -35,4 +35,4 @@ def app() -> typer.Typer:
 
 
 def main() -> None:
-    app()()
+    run_app(app())

@@ -16,7 +16,7 @@ from jax.sharding import Mesh, NamedSharding
 
 from jaxchild.machine import host_bytes, usable_cores
 from jaxchild.models.network import Network
-from jaxchild.ops.mesh import BY_SEED, per_device, seed_mesh
+from jaxchild.ops.mesh import BY_SEED, FIXED_KERNELS, per_device, seed_mesh
 
 _Part = TypeVar("_Part")
 _Result = TypeVar("_Result")
@@ -29,8 +29,7 @@ WORKING_BYTES = 2**30
 _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
     # The higher levels take half as long again to compile, and score no faster.
     "cpu": {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512},
-    # XLA would choose kernels by timing them, so that scores could round differently next time.
-    "gpu": {"xla_gpu_autotune_level": 0},
+    "gpu": FIXED_KERNELS,
 }
 
 
