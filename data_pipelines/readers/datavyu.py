@@ -61,12 +61,12 @@ def read_datavyu(file: SourceFile, table: Table, options: Options, log: Log) -> 
 def _aligned(table: Table, speech: str) -> Table:
     """Put the speech under its header. An export by frame leaves a column without cells out of its rows."""
     places = {g: table.header.index(f"{g}_onset") - 1 for g in datavyu_groups(table.header)}
-    end = max(place for place, key in enumerate(table.header) if key) + 1
+    end = max(place for place, key in enumerate(table.header) if key.startswith(f"{[*places][-1]}_")) + 1
     edges = [*places.values(), end]
     cells = [
         set(each) - {""} for each in zip_longest(*(r.cells for r in table.rows if not r.broken), fillvalue="")
     ]
-    filled = max((place + 1 for place, own in enumerate(cells) if own), default=0)
+    filled = max((place + 1 for place, own in enumerate(cells[:end]) if own), default=0)
     if filled > end - _NARROWEST:
         return table
 

@@ -95,6 +95,9 @@ def test_datavyu_by_frame_with_a_column_left_out(read, empty, padding):
     ("other", "message"), [("gesture", "not clear which cells"), ("gaze", "no utterances")]
 )
 def test_datavyus_other_codes_never_become_speech(read, other, message):
+    edited = by_frame(["transcribe", "gesture"], "transcribe", ",,,,,checked").replace("kind,", "kind,remark")
+    with pytest.raises(InputError, match="not clear which cells"):
+        read("a.csv", edited)
     with pytest.raises(InputError, match=message):
         read("a.csv", by_frame(["transcribe", other], "transcribe"))
 
