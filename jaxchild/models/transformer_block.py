@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from jaxchild.models.contract import ModelSettings
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows, drop_by_position, dropout_scale
-from jaxchild.ops.matmul import contract, dense
+from jaxchild.ops.matmul import dense, stacked_products
 from jaxchild.ops.packing import Packing
 from jaxchild.settings import share, whole
 
@@ -111,9 +111,9 @@ def attend(
     compute: Compute,
     dropout: Dropout | None = None,
 ) -> Float[Array, "batch query width"]:
-    scores = contract("bhqd,bhkd->bhqk", queries, keys, compute) * queries.shape[-1] ** -0.5
+    scores = stacked_products(queries, keys.mT, compute) * queries.shape[-1] ** -0.5
     weights = jax.nn.softmax(jnp.where(is_visible, scores, _HIDDEN_SCORE))
     if dropout is not None:
         weights *= dropout_scale(dropout, weights.shape)
-    mixed = contract("bhqk,bhkd->bhqd", weights, values, compute).transpose(0, 2, 1, 3)
+    mixed = stacked_products(weights, values, compute).transpose(0, 2, 1, 3)
     return mixed.reshape(*mixed.shape[:2], -1)

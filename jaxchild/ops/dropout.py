@@ -31,7 +31,7 @@ def dropout_scale(
     With `places`, each gets a mask of this shape, from the key with that place folded in.
     """
     kept = 1 - jnp.asarray(dropout.rate, jnp.float32)
-    return jnp.where(bernoulli(dropout.key, kept, shape, places), 1 / kept, 0.0)
+    return bernoulli(dropout.key, kept, shape, places) * (1 / kept)
 
 
 def drop_by_utterance(rows: Rows, packing: Packing, dropout: Dropout | None) -> Rows:

@@ -5,7 +5,6 @@ large weight matrix on the left where it can, and never lets a transpose be fold
 is slower than transposing first. The barriers stop XLA from undoing those choices.
 """
 
-import math
 from functools import partial
 
 import jax
@@ -15,7 +14,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.packing import in_bucket, pad_rows
-from jaxchild.ops.tiles import as_one_kernel, window
+from jaxchild.ops.tiles import swapped
 
 # JAX's default would round float32 operands on GPUs and TPUs. HIGH is TF32 on a GPU that has it.
 _PRECISIONS = {
@@ -24,7 +23,6 @@ _PRECISIONS = {
     "bfloat16": lax.Precision.DEFAULT,
 }
 _PANEL_COLUMNS, _MOST_COLUMNS_UNCUT = 64, 128
-_ROWS_CUT_AT_ONCE = 8
 
 
 def rounded(values: Float[Array, "..."], compute: Compute) -> Float[Array, "..."]:
@@ -43,8 +41,8 @@ def contract(subscripts: str, left: Array, right: Array, compute: Compute) -> Fl
     )
 
 
-def transposed(matrix: Float[Array, "a b"], compute: Compute) -> Float[Array, "b a"]:
-    return lax.optimization_barrier(matrix.T) if compute.packed else matrix.T
+def transposed(matrix: Float[Array, "*stack a b"], compute: Compute) -> Float[Array, "*stack b a"]:
+    return lax.optimization_barrier(matrix.mT) if compute.packed else matrix.mT
 
 
 def project(
@@ -61,19 +59,7 @@ def in_panels(kernel: Float[Array, "inner outer"]) -> Float[Array, "panel inner 
     columns = _PANEL_COLUMNS if kernel.shape[1] > _MOST_COLUMNS_UNCUT else kernel.shape[1]
     padded = jnp.pad(kernel, ((0, 0), (0, -kernel.shape[1] % columns)))
     by_row = padded.reshape(len(kernel), -1, columns)
-    return lax.platform_dependent(by_row, cpu=_swapped_by_rows, default=lambda each: each.swapaxes(0, 1))
-
-
-@as_one_kernel
-def _swapped_by_rows(by_row: Float[Array, "inner panel column"]) -> Float[Array, "panel inner column"]:
-    """XLA's own transpose reads a little of every row in turn, which takes several times as long."""
-    size = math.gcd(len(by_row), _ROWS_CUT_AT_ONCE)
-
-    def cut(index: Array, panels: Array) -> Array:
-        rows = window(by_row, index * size, size).swapaxes(0, 1)
-        return lax.dynamic_update_slice_in_dim(panels, rows, index * size, 1, allow_negative_indices=False)
-
-    return lax.fori_loop(0, len(by_row) // size, cut, jnp.zeros_like(by_row.swapaxes(0, 1)))
+    return swapped(by_row)
 
 
 def times_panels(
@@ -88,7 +74,27 @@ def times_panels(
 def kernel_gradient(
     inputs: Float[Array, "rows inner"], output_gradient: Float[Array, "rows outer"], compute: Compute
 ) -> Float[Array, "inner outer"]:
-    return contract("ir,ro->io", transposed(inputs, compute), output_gradient, compute)
+    return contract("ir,ro->io", swapped(inputs) if compute.packed else inputs.T, output_gradient, compute)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def stacked_products(
+    left: Float[Array, "*stack rows inner"], right: Float[Array, "*stack inner outer"], compute: Compute
+) -> Float[Array, "*stack rows outer"]:
+    """`left @ right`, for many small matrices."""
+    return contract("...ri,...io->...ro", left, right, compute)
+
+
+def _stacked_backward(compute: Compute, saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    left, right = saved
+    d_right = contract("...ir,...ro->...io", transposed(left, compute), gradient, compute)
+    d_left = contract("...ro,...io->...ri", gradient, right, compute)
+    return d_left, lax.optimization_barrier(d_right) if compute.packed else d_right
+
+
+stacked_products.defvjp(
+    lambda left, right, compute: (stacked_products(left, right, compute), (left, right)), _stacked_backward
+)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(3,))

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
+from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 # The constants of Threefry-2x32 with 20 rounds (Salmon, Moraes, Dror & Shaw 2011).
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
@@ -26,14 +26,14 @@ def bernoulli(
     chance: Float[Array, ""],
     shape: tuple[int, ...],
     places: Int[Array, " rows"] | None = None,
-) -> Bool[Array, "..."]:
-    """Draw an array of this shape, or one for each of `places`, from the key with that place folded in."""
+) -> Float[Array, "..."]:
+    """Draw ones and zeros of this shape, or such an array for each of `places`, folded into the key."""
 
     def by_jax() -> Array:
         if places is None:
-            return jax.random.bernoulli(key, chance, shape)
+            return jax.random.bernoulli(key, chance, shape).astype(jnp.float32)
         keys = jax.vmap(partial(jax.random.fold_in, key))(places)
-        return jax.vmap(partial(jax.random.bernoulli, p=chance, shape=shape))(keys)
+        return jax.vmap(partial(jax.random.bernoulli, p=chance, shape=shape))(keys).astype(jnp.float32)
 
     def in_one_pass() -> Array:
         first, second = jax.random.key_data(key)
@@ -44,7 +44,7 @@ def bernoulli(
             first, second, counters = first[:, None], second[:, None], counters[None]
         mantissas = jnp.bitwise_xor(*_hashed((first, second), counters)) >> (32 - _MANTISSA_BITS)
         is_drawn = mantissas.astype(jnp.int32).astype(jnp.float32) < chance * 2**_MANTISSA_BITS
-        return lax.optimization_barrier(is_drawn).reshape(*is_drawn.shape[:-1], *shape)
+        return lax.optimization_barrier(is_drawn.astype(jnp.float32)).reshape(*is_drawn.shape[:-1], *shape)
 
     return lax.platform_dependent(cpu=in_one_pass, default=by_jax)
 

@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from functools import partial
+from functools import cache, partial
 from itertools import repeat
 from typing import Any
 
@@ -17,6 +17,7 @@ from jaxtyping import Float
 
 from jaxchild.machine import usable_cores
 from jaxchild.models.network import Network
+from jaxchild.ops.compiler import compiler_options
 from jaxchild.ops.compute import Compute
 from jaxchild.training.feed import Feed, Stream
 from jaxchild.training.plan import chunks, even_chunk
@@ -26,8 +27,15 @@ from jaxchild.training.task import Task
 
 _STEPS_PER_CALL = 64
 
-_train_steps = jax.jit(train_steps, static_argnames=("settings", "compute"), donate_argnames="state")
-_validation_sums = jax.jit(validation_sums, static_argnames="compute")
+
+@cache
+def _programs_for(platform: str) -> tuple[Any, Any]:
+    """Return `train_steps` and `validation_sums`, ready to compile."""
+    jit = partial(jax.jit, compiler_options=compiler_options(platform))
+    return (
+        jit(train_steps, static_argnames=("settings", "compute"), donate_argnames="state"),
+        jit(validation_sums, static_argnames="compute"),
+    )
 
 
 class ThreadedSeeds:
@@ -45,15 +53,14 @@ class ThreadedSeeds:
         self._best: dict[Key, Network] = {}
         self._programs: dict[Compute, Any] = {}
         self._compiling = threading.Lock()
+        self._train_steps, self._validation_sums = _programs_for(device.platform)
 
     def arrange(self, seeds: Sequence[Key], load: Callable[[Key], Snapshot]) -> None:
         states, best = self._states, self._best
         for seed in seeds:
             if seed not in states:
                 # A copy, because training overwrites the state in place, and a CPU array may alias NumPy's.
-                states[seed], best[seed] = jax.tree.map(
-                    jax.numpy.copy, jax.device_put(load(seed), self._device)
-                )
+                states[seed], best[seed] = self._send(jax.tree.map(np.array, load(seed)))
         self._states = {seed: states[seed] for seed in seeds}
         self._best = {seed: best[seed] for seed in seeds}
 
@@ -74,6 +81,10 @@ class ThreadedSeeds:
         losses: list[list[np.ndarray]] = [[] for _ in seeds]
         waiting, running = deque(range(len(seeds))), dict[Future[np.ndarray], int]()
         with ThreadPoolExecutor(usable_cores()) as pool:
+            if not self._programs:
+                # Otherwise the other cores would only wait while the step compiles.
+                network = self._best[seeds[0]]
+                pool.submit(lambda: self._validation_sums.lower(network, *self._validation).compile())
             while waiting or running:
                 while waiting and len(running) < usable_cores():
                     index = waiting.popleft()
@@ -107,7 +118,7 @@ class ThreadedSeeds:
         compute = self._task.packed_compute(order)
         with self._compiling:
             if compute not in self._programs:
-                self._programs[compute] = _train_steps.lower(
+                self._programs[compute] = self._train_steps.lower(
                     *arguments, self._task.settings, compute
                 ).compile()
         self._states[seed], losses = self._programs[compute](*arguments)
@@ -115,7 +126,7 @@ class ThreadedSeeds:
 
     def validate(self) -> Float[np.ndarray, "seed batches measure 2"]:
         def sums(state: SeedState) -> np.ndarray:
-            return np.asarray(_validation_sums(state.network, *self._validation))
+            return np.asarray(self._validation_sums(state.network, *self._validation))
 
         with ThreadPoolExecutor(usable_cores()) as pool:
             return np.stack(list(pool.map(sums, self._states.values())))
