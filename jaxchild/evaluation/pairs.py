@@ -13,7 +13,7 @@ from jaxtyping import Float, Int
 
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.evaluation.intervals import mean_of_shares
-from jaxchild.evaluation.scoring import ModelScorer, Scorer, Sentence, score_sentences
+from jaxchild.evaluation.scoring import SCORED_AS_UNKNOWN, ModelScorer, Scorer, Sentence, score_sentences
 from jaxchild.evaluation.spelling import tokens_in
 from jaxchild.evaluation.suites import Suite
 
@@ -189,7 +189,18 @@ def score_pairs(selection: PairSelection, score: Scorer, ties: Ties = "half") ->
     """
     if isinstance(score, ModelScorer):
         selection = _for_model(selection, score)
-    losses = score_sentences(score, pair_sentences(selection))
+    # A function of the user's may call one of our models, whose vocabulary cannot be seen from here.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", SCORED_AS_UNKNOWN)
+        try:
+            losses = score_sentences(score, pair_sentences(selection))
+        except UserWarning as warning:
+            if not str(warning).startswith(SCORED_AS_UNKNOWN):
+                raise
+            raise InputError(
+                f"{warning} Pairs with those words test nothing. Leave them out with "
+                "select_pairs(suite, run.vocabulary, data_pipelines.tokenizer_for(run.tokenizer))."
+            ) from None
     return judge_pairs(selection, losses, ties)
 
 

@@ -19,6 +19,7 @@ Ids = Int[np.ndarray, "sentence time"]
 Scorer = Callable[[list[Sentence]], ArrayLike]
 """Maps sentences, each a tuple of tokens, to each one's summed loss in nats. Lower is more probable."""
 
+SCORED_AS_UNKNOWN = "Scored as <unk>"
 _ROWS_AT_ONCE = 20_000
 
 
@@ -57,7 +58,7 @@ class ModelScorer:
             {word for each in sentences for word in each if word not in vocabulary} - {"<unk>"}
         ):
             more = ", ..." if unknown[10:] else ""
-            warnings.warn(f"Scored as <unk>: {', '.join(map(repr, unknown[:10]))}{more}.", stacklevel=2)
+            warnings.warn(f"{SCORED_AS_UNKNOWN}: {', '.join(map(repr, unknown[:10]))}{more}.", stacklevel=2)
         return summed_losses(
             lambda ids: np.asarray(self.model.token_losses(ids))[None], vocabulary, sentences, 1
         )[0]

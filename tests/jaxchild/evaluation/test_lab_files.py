@@ -10,8 +10,8 @@ from PIL import Image
 from data_pipelines import open_corpus, tokenizer_for
 from data_pipelines.vision.trial_images import open_trials
 from experiments.analysis_tools.request import Request
-from experiments.analysis_tools.trial_sets import spelled_trials
-from jaxchild import InputError
+from experiments.analysis_tools.trial_sets import _content_words, spelled_trials
+from jaxchild import InputError, Vocabulary
 from jaxchild.evaluation import (
     Suite,
     read_acquisition_ages,
@@ -190,6 +190,12 @@ def test_trial_folders_from_a_mac_with_pictures_of_any_kind(tmp_path):
     assert sorted(unicodedata.normalize("NFC", name) for name in trials.files) == sorted(names)
     assert {trial.word for trial in trials.trials} == {"ball", "bär", "işık", "löffel"}
     assert {trial.word for trial in spelled_trials(trials, TURKISH)} == {"ball", "bär", "ışık", "löffel"}
+
+
+def test_function_words_of_another_language_name_no_frame():
+    spoken = ["है", "यह", "गेंद", *(f"शब्द{number}" for number in range(33))]
+    vocabulary = Vocabulary.from_sentences([[word] * (99 - place) for place, word in enumerate(spoken)])
+    assert _content_words({"है", "यह", "गेंद", "।"}, vocabulary.words) == {"गेंद"}
 
 
 def test_pcibex_lists():

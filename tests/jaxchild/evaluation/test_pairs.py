@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from jaxchild import InputError, Vocabulary
+from jaxchild import InputError, TrainedModel, Vocabulary
 from jaxchild.evaluation import Suite, compare_scores, read_suite, score_pairs, select_pairs, sentence_scorer
 from jaxchild.evaluation.intervals import mean_of_shares
 from jaxchild.models.ngram import NGram
@@ -113,6 +113,18 @@ def test_a_models_scorer_takes_sentences_as_they_were_written(tokenizer):
     wanted = model.token_losses(model.vocabulary.encode([["he", "is", "here", "."]])).sum()
     assert results.losses[0, 0] == sentence_scorer(model)([("He", "is", "here.")])[0] == pytest.approx(wanted)
     assert select_pairs(suite, model.vocabulary).pairs == results.pairs
+
+
+def test_a_function_around_one_of_our_models_may_not_score_unknown_words():
+    model = ngram([["he", "is"]], 2)
+    trained = TrainedModel(NGram.of(model.vocabulary.encode([["he", "is"]]), 6, order=2), model.vocabulary)
+    selection = select_pairs(Suite.from_paradigms("own", {"a": [("he is", "he am")]}))
+    for score in (
+        lambda each: sentence_scorer(model)(each),
+        lambda each: [own.total for own in trained.score(each)],
+    ):
+        with pytest.raises(InputError, match=r"'am'.*select_pairs\(suite, run.vocabulary"):
+            score_pairs(selection, score)
 
 
 def test_a_model_is_given_the_tokens_of_its_own_corpus():
