@@ -75,7 +75,7 @@ def test_every_layout_computes_the_same_function_with_the_same_dropout(name, len
         jax.tree.leaves(training_losses_and_gradient(network(name), tokens, *layout))
         for layout in ((PACKED,), (PADDED,), (LANES, first_rows))
     )
-    assert packed[1] == pytest.approx(packed[2], abs=1e-5)
+    assert packed[1] == pytest.approx(float(packed[2]), abs=1e-5)
     for other in others:
         for ours, theirs in zip(packed, other, strict=True):
             np.testing.assert_allclose(ours, theirs, atol=1e-5, equal_nan=False)
