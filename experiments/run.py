@@ -1,6 +1,8 @@
 """`python -m experiments.run`: train a model on a corpus, for several seeds, and evaluate it."""
 
-from contextlib import ExitStack
+import sys
+from contextlib import ExitStack, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -61,6 +63,9 @@ def run(
     check_parts(skip or ())
     if (pairs or skip or trials) and not evaluate:
         raise InputError("--trials, --pairs and --skip do nothing with --no-evaluate. Leave them out.")
+    has_hosts = distributed or (coordinator, hosts, host_id) != (None, None, None)
+    if evaluate and "figures" not in (skip or ()) and not has_hosts:
+        context.with_resource(helper_for_figures())
 
     # Imported late, so that --help and a mistyped option answer at once.
     import jax
@@ -73,14 +78,14 @@ def run(
 
     cache_compilations()
     # First, since a plugin may use JAX, and JAX cannot join a cluster once it is in use.
-    if distributed or (coordinator, hosts, host_id) != (None, None, None):
+    if has_hosts:
         cluster.join(coordinator, hosts, host_id)
     hardware, console = Hardware.choose(device, layout, seeds_at_once), plain_console(not cluster.is_writer())
     with ExitStack() as held, jax.default_device(hardware.local_device):
-        if evaluate and "figures" not in (skip or ()) and cluster.is_writer():
-            held.enter_context(helper_for_figures())
         with cluster.refusing_together():
             load_plugins(plugins)
+            if pairs or (data and not is_corpus(Path(data))):
+                _import_spacy_alone()
             changes = parse_assignments(assignments)
             settings = load_config(config, changes | task_settings(load_config(config, changes), task))
             if pairs and (task or not settings.objective.scores_sentences):
@@ -117,6 +122,17 @@ def run(
     if not finished.seeds:
         console.print("Every seed diverged. Try a lower train.learning_rate, in another --out.")
         raise typer.Exit(1)
+
+
+def _import_spacy_alone() -> None:
+    """spaCy would import PyTorch, which takes a second, for taggers that this command never runs."""
+    if "torch" not in sys.modules:
+        sys.modules["torch"] = None  # type: ignore[assignment]
+        try:
+            with suppress(ImportError):
+                import_module("spacy")
+        finally:
+            del sys.modules["torch"]
 
 
 def _was_given(context: typer.Context, name: str) -> bool:

@@ -1,11 +1,13 @@
 """`python -m experiments.study`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from experiments import options
+from experiments.figures.helper import helper_for_figures
 from experiments.study import conduct
 from experiments.study.spec import shipped_studies, study_file
 from jaxchild.config import parse_assignments
@@ -61,31 +63,32 @@ def study(
         print(read_text(study_file(name)), end="")
         return
     load_plugins(plugins)
-    results = conduct.study(
-        name,
-        data,
-        out=out,
-        seeds=seeds,
-        samples=samples,
-        settings=parse_assignments(assignments),
-        pairs=pairs or (),
-        suites=suites or (),
-        categories=categories,
-        animacy=animacy,
-        wordbank=wordbank,
-        skip=skip or (),
-        check=check,
-        device=device,
-        layout=layout,
-        feed=feed,
-        seeds_at_once=seeds_at_once,
-        six_way=six_way or (),
-        trials=trials or (),
-        trial_encoder=trial_encoder,
-        trial_words=options.trial_words(trial_word),
-        shrink_trials=shrink_trials,
-        media=media or (),
-        first=first,
-    )
+    with nullcontext() if check or "figures" in (skip or ()) else helper_for_figures():
+        results = conduct.study(
+            name,
+            data,
+            out=out,
+            seeds=seeds,
+            samples=samples,
+            settings=parse_assignments(assignments),
+            pairs=pairs or (),
+            suites=suites or (),
+            categories=categories,
+            animacy=animacy,
+            wordbank=wordbank,
+            skip=skip or (),
+            check=check,
+            device=device,
+            layout=layout,
+            feed=feed,
+            seeds_at_once=seeds_at_once,
+            six_way=six_way or (),
+            trials=trials or (),
+            trial_encoder=trial_encoder,
+            trial_words=options.trial_words(trial_word),
+            shrink_trials=shrink_trials,
+            media=media or (),
+            first=first,
+        )
     if results.failures:
         raise typer.Exit(1)
