@@ -90,7 +90,7 @@ def _tunings(runs: Mapping[Path, Experiment]) -> list[dict[str, Any]]:
 
 def _agreed(header: Mapping[str, Any]) -> list[Any]:
     """What must be the same on every host. Their commands and paths may differ."""
-    return [header["config"], header["corpus"], header.get("code", {}).get("source")]
+    return [header["config"], header["corpus"], header.get("code", {}).get("program")]
 
 
 def _record_saved(

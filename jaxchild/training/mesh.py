@@ -209,17 +209,15 @@ class MeshSeeds:
             if compute.lanes:
                 first_rows = place(task.row_counts[order], compute.lanes)[0]
                 chunk = chunk._replace(first_rows=self._to_devices(group.spread(first_rows)))
-            together = (chunk, (self.tuning.group, turns), compute)
-            alone = (padded, (1, 1), Tuning(1).compute(task))
+            together = (programs.trainer(self.tuning.fused), chunk, (self.tuning.group, turns), compute)
+            alone = (programs.trainer(False), padded, (1, 1), Tuning(1).compute(task))
             losses = self._to_devices(np.zeros(misfits.shape, np.float32))
             for is_alone, spans in calls(
                 misfits.reshape(self.mesh.size, -1, size)[..., : total - start], turns
             ):
-                own, block, layout = alone if is_alone else together
+                train, own, block, layout = alone if is_alone else together
                 by_seed = (group.stack.state, losses, own, hyperparameters, self._to_devices(spans))
-                state, losses = programs.train(
-                    *by_seed, self._tokens, block, task.settings, layout, self.mesh
-                )
+                state, losses = train(*by_seed, self._tokens, block, task.settings, layout, self.mesh)
                 group.stack = group.stack._replace(state=state)
             yield group.spread(steps, IDLE), losses
 

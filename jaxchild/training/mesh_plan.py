@@ -8,9 +8,11 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Bool, Int
 
+from jaxchild.models.stock.network import StockNetwork
 from jaxchild.ops.compute import Compute, Lanes
 from jaxchild.training.plan import even_chunk
 from jaxchild.training.seed_axis import Orders
@@ -21,31 +23,44 @@ MOST_TURNS_PER_CHUNK = 256
 _FEWEST_TURNS, _MOST_TURNS = 4, 32
 # About eight of the paper's LSTMs, whose recurrent kernels then stay in a TPU's or an H100's on-chip memory.
 PARAMETERS_ON_CHIP = 27_000_000
+# From this version on, XLA can choose good tiles for its own products without timing them.
+CAN_FUSE = jax.__version_info__ >= (0, 11, 2)
 
 
 class Tuning(NamedTuple):
-    """How the padded layout computes. `group` seeds of each device step together, and groups take turns."""
+    """How the padded layout computes. `group` seeds of each device step together, and groups take turns.
+
+    With `fused`, a GPU's products are XLA's own kernels, which convert their operands too, and not cuBLAS's.
+    """
 
     group: int
     unroll: bool = False
     lanes: Lanes | None = None
+    fused: bool = False
 
     @classmethod
     def guess(cls, task: Task, platform: str, seeds_per_device: int) -> "Tuning":
         """A GPU pays for each kernel that it starts, so its seeds share them, and its loops are unrolled."""
         most = PARAMETERS_ON_CHIP // task.parameters if platform == "tpu" else seeds_per_device
-        return cls(even_chunk(seeds_per_device, max(most, 1)), platform not in ("cpu", "tpu"), task.lanes)
+        on_gpu = platform not in ("cpu", "tpu")
+        # A user's module may have any scatter, and the mode that makes those repeatable does not fuse.
+        fused = on_gpu and CAN_FUSE and not isinstance(task.template.best, StockNetwork)
+        return cls(even_chunk(seeds_per_device, max(most, 1)), on_gpu, task.lanes, fused)
 
     @classmethod
     def from_dict(cls, content: Mapping[str, Any]) -> "Tuning":
-        return cls(content["group"], content["unroll"], content["lanes"] and Lanes(**content["lanes"]))
+        lanes = content["lanes"] and Lanes(**content["lanes"])
+        return cls(content["group"], content["unroll"], lanes, content["fused"] and CAN_FUSE)
 
     def to_dict(self) -> dict[str, Any]:
         return self._asdict() | {"lanes": self.lanes and self.lanes._asdict()}
 
     def __str__(self) -> str:
         rows = f"{self.lanes.number} lanes" if self.lanes else "no lanes"
-        return f"groups of {self.group}, {rows}, {'unrolled' if self.unroll else 'not unrolled'}"
+        return (
+            f"groups of {self.group}, {rows}, {'unrolled' if self.unroll else 'not unrolled'}"
+            + ", fused" * self.fused
+        )
 
     def compute(self, task: Task) -> Compute:
         return Compute(precision=task.settings.precision, unroll=self.unroll, lanes=self.lanes)

@@ -1,7 +1,7 @@
 """One seed's functions, mapped over each device's slots. Only `share_row` passes data between devices."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -21,6 +21,7 @@ from jaxchild.training.task import Task
 
 # A user's model may have a scatter with repeated indices, which a GPU would add up in whatever order comes.
 _REPEATABLE = FIXED_KERNELS | {"xla_gpu_deterministic_ops": True}
+_FUSED = {"xla_gpu_autotune_level": 0, "xla_gpu_experimental_cost_model_gemm_tiling_default": True}
 
 
 def _over_slots(function: Callable[..., Any], slots: tuple[Any, ...], compute: Compute) -> Any:
@@ -31,13 +32,14 @@ def _over_slots(function: Callable[..., Any], slots: tuple[Any, ...], compute: C
     return lax.map(one, slots) if compute.packed else jax.vmap(one)(slots)
 
 
-@partial(
-    jax.jit,
-    static_argnames=("block", "settings", "compute", "mesh"),
-    donate_argnames="states",
-    compiler_options=_REPEATABLE,
-)
-def train(
+@cache
+def trainer(fused: bool) -> Any:
+    """Return `_train`, to be compiled for `Tuning.fused`."""
+    static, options = ("block", "settings", "compute", "mesh"), _FUSED if fused else _REPEATABLE
+    return jax.jit(_train, static_argnames=static, donate_argnames="states", compiler_options=options)
+
+
+def _train(
     states: SeedState,
     losses: Float[Array, "slot turn"],
     chunks: Chunk,
@@ -80,7 +82,7 @@ def train(
 
 
 def traced_step(task: Task, mesh: Mesh, tuning: Tuning) -> Any:
-    """Return `train` as a group calls it in the padded layout, traced on shapes alone."""
+    """Return `_train` as a group calls it in the padded layout, traced on shapes alone."""
     turns, batch = tuning.chunk_turns(task), task.settings.batch_size
 
     def split(shape: tuple[int, ...], dtype: Any, per_device: int = tuning.group) -> Any:
@@ -98,7 +100,7 @@ def traced_step(task: Task, mesh: Mesh, tuning: Tuning) -> Any:
         split((3,), np.int32, per_device=1),
         jax.ShapeDtypeStruct(task.train_ids.shape, np.int32, sharding=NamedSharding(mesh, PartitionSpec())),
     )
-    return train.trace(
+    return trainer(tuning.fused).trace(
         *arguments, (tuning.group, tuning.turns(task)), task.settings, tuning.compute(task), mesh
     )
 

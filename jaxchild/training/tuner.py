@@ -121,6 +121,7 @@ def candidates(task: Task, platform: str, seeds_per_device: int) -> list[Tuning]
     others = [
         *(guess._replace(group=group) for group in groups),
         guess._replace(unroll=not guess.unroll),
+        guess._replace(fused=False),
         *(guess._replace(lanes=each) for each in lanes),
     ]
     return list(dict.fromkeys([guess, *others]))

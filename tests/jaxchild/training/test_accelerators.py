@@ -13,8 +13,8 @@ from jaxchild.models.catalogue import architectures
 from jaxchild.models.weights import named_arrays
 from jaxchild.ops.mesh import seed_mesh
 from jaxchild.scoring.stacks import Stack, on_stacks
-from jaxchild.training import hardware
-from jaxchild.training.mesh_plan import Tuning
+from jaxchild.training import hardware, mesh_programs
+from jaxchild.training.mesh_plan import CAN_FUSE, Tuning
 from jaxchild.training.mesh_programs import traced_step
 from tests.toys import experiment, finish, start
 
@@ -96,6 +96,12 @@ def test_the_step_lowers_with_no_host_calls_branches_or_collectives(platform, pr
         assert sum("[HIGH, HIGH]" in product for product in products) == len(products) - 1
     else:
         assert any("xbf16>) -> " in product and product.endswith("xf32>") for product in products)
+
+
+def test_this_xla_knows_the_options_that_make_a_gpu_repeat():
+    for options in [mesh_programs._REPEATABLE, *[mesh_programs._FUSED] * CAN_FUSE]:
+        assert options["xla_gpu_autotune_level"] == 0
+        assert jax.jit(lambda x: 2 * x, compiler_options=options)(2) == 4
 
 
 def test_collectives_would_be_noticed():

@@ -7,7 +7,7 @@ from experiments.benchmark.workload import workload
 from jaxchild import load_run
 from jaxchild.config import load_config
 from jaxchild.ops.compute import Lanes
-from jaxchild.training import mesh_programs, tuner
+from jaxchild.training import mesh_plan, mesh_programs, tuner
 from jaxchild.training.mesh_plan import Tuning
 from jaxchild.training.tuner import Trial
 from tests.toys import TINY, Recorder, assert_same_training, experiment, fit, hardware
@@ -93,16 +93,19 @@ def test_a_candidate_that_is_wrong_fails_or_has_no_memory_is_passed_over_and_nam
 
 def test_changes_that_gain_are_tried_together_and_a_small_gain_keeps_the_guess(monkeypatch):
     task = workload(load_config("lstm"), None).task
+    monkeypatch.setattr(mesh_plan, "CAN_FUSE", True)
     guess, *others = tuner.candidates(task, "gpu", 64)
-    more = task.lanes._replace(number=task.lanes.number + 2)
-    assert guess == (64, True, task.lanes)
-    assert others == [
-        (8, True, task.lanes),
-        (16, True, task.lanes),
-        (64, False, task.lanes),
-        (64, True, None),
-        (64, True, more),
+    assert guess == (64, True, Lanes(8, 24), True)
+    changes = [
+        ("group", 8),
+        ("group", 16),
+        ("unroll", False),
+        ("fused", False),
+        ("lanes", None),
+        ("lanes", Lanes(10, 24)),
     ]
+    assert others == [guess._replace(**{name: value}) for name, value in changes]
+    assert not any(each.fused for each in tuner.candidates(experiment("gru").task, "gpu", 64))
 
     class Bench:
         def __init__(self, *_): ...
@@ -116,7 +119,7 @@ def test_changes_that_gain_are_tried_together_and_a_small_gain_keeps_the_guess(m
 
     monkeypatch.setattr(tuner, "_Bench", Bench)
     monkeypatch.setattr(tuner, "candidates", lambda *_: [guess, *others])
-    assert tuner.fastest(tuner.tune(task, hardware(), 64, 1)) == (16, True, None)
+    assert tuner.fastest(tuner.tune(task, hardware(), 64, 1)) == (16, True, None, True)
     assert tuner.fastest([Trial(guess, problem="failed")]) == Tuning(1)
 
 
