@@ -1,5 +1,6 @@
 """The fastest that a step could be: its needed FLOPs and bytes over this device's measured rates."""
 
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -42,12 +43,15 @@ def needed_flops(task: Task) -> float:
             6 * (rows * per_row + batch * sizes.get("state_weight", 0)) + 4 * batch * sizes["project_weight"]
         )
     # A first step that follows a zero state needs no recurrent product.
-    return float(6 * (rows * per_row - batch * _recurrent_weights(task)))
+    return float(6 * (rows * per_row - batch * math.prod(_recurrent_kernel(task))))
 
 
-def _recurrent_weights(task: Task) -> int:
+def _recurrent_kernel(task: Task) -> tuple[int, ...]:
+    """Return the shape of the kernel that the loop reads, which is empty if there is no loop."""
     arrays = named_arrays(task.template.best)
-    return sum(each.size for name, each in arrays.items() if name.endswith(("kernel_hh", "dense_h-kernel")))
+    return next(
+        (arrays[name].shape for name in arrays if name.endswith(("kernel_hh", "dense_h-kernel"))), (0, 0)
+    )
 
 
 def loop_waiting_seconds(task: Task, flops_per_second: float, kernel_bytes_per_second: float) -> float:
@@ -55,7 +59,7 @@ def loop_waiting_seconds(task: Task, flops_per_second: float, kernel_bytes_per_s
 
     It reads all of the kernel at each position, forwards and backwards, however few utterances are left.
     """
-    weights, lengths = _recurrent_weights(task), task.row_counts[task.pass_order(0, 0)]
+    weights, lengths = math.prod(_recurrent_kernel(task)), task.row_counts[task.pass_order(0, 0)]
     rows = (lengths[..., None] > np.arange(0 if task.images else 1, lengths.max())).sum(axis=1)
     waiting = 4 * weights / kernel_bytes_per_second - 2 * weights * rows / flops_per_second
     return float(2 * waiting[(rows > 0) & (waiting > 0)].sum() / len(rows))
@@ -82,9 +86,12 @@ def _stream(values: Float[Array, " floats"]) -> Array:
 
 
 @partial(jax.jit, donate_argnames="kernel")
-def _reads(kernel: Float[Array, " weights"]) -> Array:
-    # Each pass changes one value, so that none can be left out.
-    return lax.fori_loop(0, _KERNEL_READS, lambda _, kernel: kernel.at[0].set(kernel.max()), kernel)
+def _reads(kernel: Float[Array, "hidden gates"]) -> Array:
+    """Multiply by one row, again and again, which is all reading."""
+    row = lax.fori_loop(
+        0, _KERNEL_READS, lambda _, row: row.at[: len(kernel)].set(jnp.tanh(kernel @ row)), kernel[0]
+    )
+    return kernel.at[0].set(row)
 
 
 class Limit:
@@ -94,7 +101,7 @@ class Limit:
         on_cpu = hardware.local_device.platform == "cpu"
         self._task = task
         # On an accelerator, a persistent kernel could keep the weights on the chip.
-        self._loop_weights = _recurrent_weights(task) if on_cpu else 0
+        self._kernel = _recurrent_kernel(task) if on_cpu else (0, 0)
         self._device = hardware.local_device
         self._workers = usable_cores() if on_cpu else 1
         self._devices = 1 if on_cpu else min(seeds, len(hardware.devices))
@@ -109,9 +116,9 @@ class Limit:
         bandwidth = 2 * 4 * self._floats * self._calls_per_second(_stream, jnp.ones(self._floats), _REPEATS)
         seconds = needed_flops(self._task) / flops + needed_bytes(self._task) / bandwidth
         rates = {"flops_per_second": flops, "bytes_per_second": bandwidth, "loop_waiting_seconds": 0.0}
-        if self._loop_weights:
-            calls = self._calls_per_second(_reads, jnp.ones(self._loop_weights), calls=1)
-            rates["kernel_bytes_per_second"] = reading = 4 * self._loop_weights * _KERNEL_READS * calls
+        if math.prod(self._kernel):
+            calls = self._calls_per_second(_reads, jnp.ones(self._kernel), calls=1)
+            rates["kernel_bytes_per_second"] = reading = 4 * math.prod(self._kernel) * _KERNEL_READS * calls
             rates["loop_waiting_seconds"] = loop_waiting_seconds(self._task, flops, reading)
         return rates | {
             "seed_steps_per_second": 1 / (seconds + rates["loop_waiting_seconds"]),
