@@ -36,7 +36,7 @@ def print_perplexities(run: Run, console: Console) -> None:
         losses = {(row["seed"], row["epoch"]): row["val_loss"] for row in run.curves()}
         columns = {"validation": [losses.get((entry["seed"], entry["best_epoch"])) for entry in entries]}
     table = Table("seed", "status", box=box.SIMPLE_HEAD, show_edge=False)
-    for heading in ("best epoch", *columns):
+    for heading in ("epoch kept", *columns):
         table.add_column(heading, justify="right")
     finished, statuses = [], seed_statuses(run)
     for entry, *scores in zip(entries, *columns.values(), strict=True):

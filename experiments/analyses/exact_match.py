@@ -33,7 +33,7 @@ from experiments.analysis_tools.written import (
     scores_among,
 )
 from experiments.figures.srn import draw_exact, draw_exact_by_length
-from jaxchild.evaluation import exact_match
+from jaxchild.evaluation.intervals import mean_of_shares
 from jaxchild.runs.perplexities import learns_a_task
 
 if TYPE_CHECKING:
@@ -113,10 +113,11 @@ class ExactMatch(Analysis):
                 **key, **columns_of([each.as_text() for each in answers if each.group != GIVEN])
             )
             for cell, members in _cells(answers, ("set", "distinct", "type", "length")).items():
-                score = exact_match([each.output for each in members], [each.target for each in members])[
-                    "all"
-                ]
-                yield EXACT.rows(**key, **dict(zip(_CELL, cell, strict=True)), **score._asdict())
+                right, distinct = sum(each.output == each.target for each in members), len(set(members))
+                # An input that recurs adds no evidence.
+                _, low, high = mean_of_shares([distinct * right / len(members)], [distinct])
+                score = {"items": len(members), "right": right, "accuracy": right / len(members)}
+                yield EXACT.rows(**key, **dict(zip(_CELL, cell, strict=True)), **score, low=low, high=high)
         for cell, measure in self._measures(own, ("set", "distinct", "type")):
             place = dict(zip(_CELL, cell, strict=True))
             yield EXACT_ESTIMATES.rows(model=own.label, **place, **measure.estimate()._asdict())

@@ -115,7 +115,7 @@ class Measure:
 
     @property
     def is_small(self) -> bool:
-        return self.scale == "share" and self.effective_items < FEWEST_ITEMS
+        return self.scale in ("share", "index") and self.effective_items < FEWEST_ITEMS
 
     @property
     def is_at_chance(self) -> bool:

@@ -180,7 +180,7 @@ def seed_warnings(run: Run, label: str) -> list[str]:
     problems = {
         LEFT_OUT: "diverged, so left out",
         BLOWN_UP: "diverged, to a perplexity far above that of guessing. Lower train.learning_rate",
-        UNFINISHED: "unfinished, so scored at the best epoch so far",
+        UNFINISHED: "unfinished, so scored with the weights kept so far",
     }
     faults = seed_faults(run)
     return [

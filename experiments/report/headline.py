@@ -53,7 +53,7 @@ def headline_table(results: Results, *, brief: bool = False) -> Table:
             " A cluster score or a correlation has one value a seed, so its interval covers seeds only."
         )
     if any(each.is_small for each in own_measures.values()):
-        caption += f" Accuracies on under {FEWEST_ITEMS} items are left out here."
+        caption += f" Accuracies and cluster scores on under {FEWEST_ITEMS} items are left out here."
     faults = {each.model: fault_counts(each.faults) for each in results.all_measures if each.faults}
     caption += "".join(f" In {model}, {counts}." for model, counts in faults.items())
     return Table(caption, ["", "items", "chance", results.label, "95% interval", *others], rows, 2)
@@ -93,7 +93,7 @@ def seed_table(results: Results) -> Table:
         ]
         for entry in (results.run.results["seeds"] if measures else ())
     ]
-    header = ["seed", "training", "best epoch", *map(_label, measures)]
+    header = ["seed", "training", "epoch kept", *map(_label, measures)]
     return Table("Each seed.", header, rows, 2, folded=len(rows) > _SEEDS_UNFOLDED)
 
 

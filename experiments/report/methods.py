@@ -20,7 +20,7 @@ from jaxchild.settings import flatten
 STATISTICS = (
     "Intervals and two-sided tests are t intervals that add the variance between seeds to that between test "
     "items, with Satterthwaite's degrees of freedom. Items were clustered by session, paradigm or repeated "
-    "input, unless that narrowed the interval. Accuracies on under "
+    "input, unless that narrowed the interval. Accuracies and cluster scores on under "
     f"{FEWEST_ITEMS} items were left out of the summary. Each family of tests was corrected by Holm's (1979) "
     "method."
 )

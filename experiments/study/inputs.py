@@ -81,8 +81,6 @@ class Input:
         start = f"Of the {len(training):,} training utterances of '{self.source.condition.name}'"
         if self.keys.by_age and (ageless := sum(said.age_months is None for said in training)):
             yield f"{start}, {ageless:,} have no age, and are left out."
-        if blind := removal.unannotated(training, self.keys):
-            yield f"{start}, {blind:,} lack the annotation to remove by. They stay, and may hold evidence."
 
     def _draw(self, number: int) -> int:
         return (self.keys.draw + number) % 2**32

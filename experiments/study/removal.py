@@ -17,14 +17,20 @@ Matches = dict[int, tuple[str, ...]]
 
 
 def matching(corpus: Corpus, rows: Rows, chosen: Selection) -> Matches:
-    """The training utterances that hold the pattern, and a token of that class and relation inside it."""
+    """The training utterances that hold the pattern, and a token of that class and relation inside it.
+
+    One that lacks the annotation may hold such a token, so it goes too if it holds the pattern.
+    """
     training = {row: corpus.utterances[row] for row in training_rows(corpus, rows)}
     in_class = _label_test("tags", chosen.remove_class, training.values())
     in_relation = _label_test("relations", chosen.remove_relation, training.values())
-    found = {}
+    found: Matches = {}
+    unknown: Matches = {}
     for row, said in training.items():
         places = _places_in_pattern(said.tokens, chosen.remove)
-        if places is not None:
+        if places is not None and is_unannotated(said, chosen):
+            unknown[row] = ()
+        elif places is not None:
             words = [said.tokens[each] for each in places if in_class(said, each) and in_relation(said, each)]
             if words or not (chosen.remove_class or chosen.remove_relation):
                 found[row] = tuple(words)
@@ -33,15 +39,17 @@ def matching(corpus: Corpus, rows: Rows, chosen: Selection) -> Matches:
             f"No training utterance matches {described(chosen)}."
             + " It is tried on tokens with spaces between." * bool(chosen.remove)
         )
-    return found
+    if len(unknown) > max(len(found), len(training) / 10):
+        raise InputError(
+            f"{len(unknown):,} of {len(training):,} training utterances lack the annotation to remove by, and "
+            "may hold the evidence. Annotate them, or name the words with `remove`."
+        )
+    return dict(sorted((found | unknown).items()))
 
 
-def unannotated(utterances: Iterable[Utterance], chosen: Selection) -> int:
-    """How many of them lack the classes or relations that a removal looks for, and so cannot match."""
-    return sum(
-        bool((chosen.remove_class and not said.tags) or (chosen.remove_relation and not said.relations))
-        for said in utterances
-    )
+def is_unannotated(said: Utterance, chosen: Selection) -> bool:
+    """Whether it lacks the classes or relations that a removal looks for."""
+    return bool((chosen.remove_class and not said.tags) or (chosen.remove_relation and not said.relations))
 
 
 def described(chosen: Selection) -> str:

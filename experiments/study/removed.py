@@ -7,7 +7,7 @@ from typing import Any
 from experiments.analysis_tools.blocks import Block, Section, Table
 from experiments.study.inputs import Planned
 from experiments.study.plan import Plan
-from experiments.study.removal import described
+from experiments.study.removal import described, is_unannotated
 
 _WORDS_SHOWN = 12
 _EXAMPLES = 10
@@ -26,6 +26,8 @@ def removal_summary(planned: Planned) -> str:
         f"'{planned.name}' removes {count:,} utterances ({count / (count + left):.1%} of training, "
         f"{tokens:,} tokens), by {described(planned.condition.keys)}."
     )
+    if unknown := sum(is_unannotated(said, planned.condition.keys) for said, _ in planned.removed):
+        text += f" Of those, {unknown:,} lack the annotation, and go because they might match."
     if matched := Counter(word for _, words in planned.removed for word in words):
         commonest = (f"{word} ({times:,})" for word, times in matched.most_common(_WORDS_SHOWN))
         text += f" Matched most: {', '.join(commonest)}."

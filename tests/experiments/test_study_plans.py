@@ -77,9 +77,14 @@ def test_a_removal_matches_a_token_by_pattern_class_and_relation_at_once(keys, e
     plan = planned(
         written(tmp_path, f'[conditions.a]\nconfig = "bigram"\ndata.min_count = 1\n{keys}'), [corpus]
     )
+    # The utterance without annotation may hold the evidence, unless the pattern rules that out.
+    expected = expected | ({} if "see th" in keys else {"see her dog": ()})
     assert {" ".join(each.tokens): words for each, words in plan.runs[0].removed} == expected
     assert f"{len(expected)} utterances ({len(expected) / 5:.1%}" in removal_summary(plan.runs[0])
-    assert "1 lack the annotation" in plan.notices[0]
+    assert ("1 lack the annotation" in removal_summary(plan.runs[0])) == ("see her dog" in expected)
+    if "see her dog" in expected:
+        with pytest.raises(InputError, match="4 of 8 training utterances lack the annotation"):
+            planned(tmp_path / "mine.toml", [replace(corpus, utterances=(*said, *corpus.utterances[-1:] * 4))])
 
 
 def test_ages_choose_the_training_and_share_the_vocabulary_and_the_held_out_sets(tmp_path):
