@@ -16,6 +16,7 @@ from experiments.analysis_tools.tidy import Read, Rows, Schema
 from experiments.analysis_tools.word_vectors import vectors_by_seed, word_sets_of
 from experiments.analysis_tools.wording import mean_and_sd, number, p_value
 from experiments.figures.embeddings import WordMap, draw_animacy, draw_clusters, draw_heatmap
+from experiments.figures.helper import shared
 from jaxchild.errors import InputError
 from jaxchild.evaluation import animacy, cluster_score, cosine_similarities, tsne, write_word2vec
 from jaxchild.evaluation.embeddings import neighbour_lists, seed_agreement, silhouette
@@ -136,7 +137,7 @@ class WordEmbeddings(Analysis):
         )
         yield SIMILARITIES.rows(**key, word=rows, other=columns, cosine=cosine_similarities(vectors).ravel())
         with self.evaluation.notices.attempt("t-SNE"):
-            x, y = tsne(vectors).T
+            x, y = shared([partial(tsne, vectors)])[0].result().T
             yield TSNE.rows(**key, word=words, x=x, y=y)
 
     @classmethod

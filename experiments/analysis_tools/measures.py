@@ -257,7 +257,7 @@ def fixed_answer(
 ) -> str:
     """What a model prefers in nearly all these (grammatical, ungrammatical) pairs, right or wrong.
 
-    That shows only where most pairs turn on two forms, such as "is" and "are", each right in some.
+    That shows only where nearly all turn on two forms, such as "is" and "are", each right in some.
     """
     places = defaultdict(list)
     for place, (good, bad) in enumerate(pairs):
@@ -270,7 +270,7 @@ def fixed_answer(
                 :, opposite
             ].mean(1)
             sizes.append(len(own))
-    if 2 * sum(sizes) < max(len(pairs), FEWEST_ITEMS):
+    if sum(sizes) < max(0.8 * len(pairs), FEWEST_ITEMS):
         return ""
     if np.average(np.abs(list(leans.values())).mean(1), weights=sizes) < 0.8:
         return ""

@@ -41,8 +41,8 @@ def matching(corpus: Corpus, rows: Rows, chosen: Selection) -> Matches:
         )
     if len(unknown) > max(len(found), len(training) / 10):
         raise InputError(
-            f"{len(unknown):,} of {len(training):,} training utterances lack the annotation to remove by, and "
-            "may hold the evidence. Annotate them, or name the words with `remove`."
+            f"{len(unknown):,} of {len(training):,} training utterances lack the annotation to remove by, "
+            "and may hold the evidence. Annotate them, or name the words with `remove`."
         )
     return dict(sorted((found | unknown).items()))
 

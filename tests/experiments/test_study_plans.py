@@ -84,7 +84,9 @@ def test_a_removal_matches_a_token_by_pattern_class_and_relation_at_once(keys, e
     assert ("1 lack the annotation" in removal_summary(plan.runs[0])) == ("see her dog" in expected)
     if "see her dog" in expected:
         with pytest.raises(InputError, match="4 of 8 training utterances lack the annotation"):
-            planned(tmp_path / "mine.toml", [replace(corpus, utterances=(*said, *corpus.utterances[-1:] * 4))])
+            planned(
+                tmp_path / "mine.toml", [replace(corpus, utterances=(*said, *corpus.utterances[-1:] * 4))]
+            )
 
 
 def test_ages_choose_the_training_and_share_the_vocabulary_and_the_held_out_sets(tmp_path):
