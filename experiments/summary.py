@@ -84,9 +84,10 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], text_colum
         Text(textwrap.fill(name, _HEADING_WIDTH, break_long_words=False, break_on_hyphens=False))
         for name in header
     )
-    table = Table(*(Column(text, justify="right") for text in headings), box=None, pad_edge=False)
-    for column in table.columns[:text_columns]:
-        column.justify = "left"
+    table = Table(*(Column(text) for text in headings), box=None, pad_edge=False)
+    layout = blocks.Table("", header, rows, text_columns)
+    for place, column in enumerate(table.columns):
+        column.justify = "left" if layout.is_text(place) else "right"
     for row in rows:
         table.add_row(*map(Text, row))
     # Never narrower than the table, which would cut numbers short.

@@ -11,13 +11,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Table:
-    """The first `text_columns` are set left, and the rest right. A `folded` table starts shut."""
+    """The first `text_columns` are set left, as is a verdict or a caveat. A `folded` table starts shut."""
 
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     text_columns: int = 1
     folded: bool = False
+
+    def is_text(self, column: int) -> bool:
+        return column < self.text_columns or self.header[column] in ("verdict", "caveat")
 
 
 @dataclass(frozen=True)
