@@ -5,7 +5,7 @@ import math
 from experiments.analysis_tools.blocks import Table
 from experiments.analysis_tools.measures import FEWEST_ITEMS, Measure, fault_counts
 from experiments.analysis_tools.results import Results
-from experiments.analysis_tools.systems import seed_statuses
+from experiments.analysis_tools.systems import BLOWN_UP, seed_statuses
 from experiments.analysis_tools.tidy import Row
 from experiments.analysis_tools.wording import (
     MISSING,
@@ -114,7 +114,8 @@ def _verdict(row: Row) -> str:
     if row["p_holm"] is None:
         verdict = "no variation" if "no variation" in (row["note"] or "") else "not tested"
     elif row["p_holm"] >= _LEVEL:
-        verdict = "no evidence" if row["low"] is None else "no reliable difference"
+        is_moot = row["low"] is None or BLOWN_UP in (row["caveat"] or "")
+        verdict = "no evidence" if is_moot else "no reliable difference"
     else:
         verdict = "better" if (row["difference"] < 0) == (row["scale"] == "perplexity") else "worse"
     return f"{verdict}; {row['caveat']}" if row["caveat"] else verdict

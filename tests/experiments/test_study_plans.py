@@ -9,7 +9,7 @@ from experiments.study.command import study
 from experiments.study.plan import plan_study
 from experiments.study.removed import removal_summary
 from experiments.study.spec import read_study, study_file
-from jaxchild import Corpus, Utterance
+from jaxchild import Corpus, InputError, Utterance
 from tests.toys import call, small_corpus
 
 
