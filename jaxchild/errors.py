@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 
-_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), Path(__file__).parent)
+_LIBRARY_FOLDERS = (Path(sysconfig.get_path("stdlib")), Path(__file__).parent)
 LOWER_MEMORY = "Lower --seeds-at-once, train.batch_size, or the model's size, such as model.width."
 
 

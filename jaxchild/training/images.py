@@ -1,6 +1,5 @@
 """Which frame, in which view, goes with each utterance at each step."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ Spans = Int[np.ndarray, "utterance 2"]
 NO_FRAME = -1
 _SHUFFLE_SEED = 0
 _FRAME_STREAM = 1
+_MOST_KEPT, _MOST_STUCK = 0.5, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +37,7 @@ class Images:
                     "reported."
                 )
         if frames != "aligned":
-            by_session = frames == "shuffled_in_session"
-            shuffled = {name: _shuffled(spans[name], corpus.split(name), by_session) for name in moved}
-            _check_shuffle(spans, shuffled, frames)
-            spans |= shuffled
+            spans |= {name: _shuffled(spans[name], corpus.split(name), frames) for name in moved}
         return cls(features, spans)
 
     @property
@@ -69,26 +66,21 @@ class Images:
         return rows
 
 
-def _shuffled(spans: Spans, utterances: Sequence[Utterance], by_session: bool) -> Spans:
+def _shuffled(spans: Spans, utterances: Sequence[Utterance], frames: str) -> Spans:
     """Each utterance that has frames gets the next one's in a random cycle, so none draws itself."""
-    groups = defaultdict(list)
-    for row in np.flatnonzero(spans[:, 1]).tolist():
-        groups[utterances[row].session if by_session else ""].append(row)
+    groups, seen = defaultdict(list), np.flatnonzero(spans[:, 1])
+    for row in seen.tolist():
+        groups[utterances[row].session if frames == "shuffled_in_session" else ""].append(row)
     random, shuffled = np.random.RandomState(_SHUFFLE_SEED), spans.copy()
     for rows in groups.values():
         cycle = random.permutation(rows)
         shuffled[cycle] = spans[np.roll(cycle, 1)]
+    # Utterances that share an image may draw it by chance. In a session of one image they have no other.
+    kept = (shuffled == spans)[seen].all(axis=1).mean()
+    stuck = sum(len(rows) for rows in groups.values() if (spans[rows] == spans[rows[0]]).all()) / len(seen)
+    if kept > _MOST_KEPT or stuck > _MOST_STUCK:
+        raise InputError(
+            f"With model.frames={frames}, {kept:.0%} of the {utterances[0].split} utterances keep their own "
+            "frames, so it is no control. It needs sessions of many moments: try shuffled."
+        )
     return shuffled
-
-
-def _check_shuffle(before: dict[str, Spans], after: dict[str, Spans], frames: str) -> None:
-    """A session with one utterance in a split, or with one image, cannot be shuffled."""
-    kept = {
-        name: (before[name] == spans).all(axis=1)[spans[:, 1] > 0].mean() for name, spans in after.items()
-    }
-    split = max(kept, key=lambda name: kept[name])
-    problem = f"With model.frames={frames}, {kept[split]:.0%} of the {split} utterances keep their own frames"
-    if kept[split] > 0.5:
-        raise InputError(f"{problem}, so it is no control. It needs sessions of many moments: try shuffled.")
-    if kept[split] > 0.05:
-        warnings.warn(f"{problem}.", stacklevel=2)

@@ -104,8 +104,8 @@ def _cuts(tokens: Int[np.ndarray, "sentence time"], words: int) -> Int[np.ndarra
 
 @jax.jit
 def _moved(first: Array, second: Array, nats: float) -> Bool[Array, "sentence time"]:
-    chances = (jax.nn.log_softmax(each) for each in (first, second))
-    return ~jnp.isclose(*chances, rtol=1e-5, atol=nats, equal_nan=True).all(axis=-1)
+    first, second = jax.nn.log_softmax(first), jax.nn.log_softmax(second)
+    return ~jnp.isclose(first, second, rtol=1e-5, atol=nats, equal_nan=True).all(axis=-1)
 
 
 @partial(jax.jit, static_argnames="training")

@@ -3,9 +3,10 @@
 Runs store these numbers, so the tokens, weights and sums here must never change.
 """
 
+import math
 import sys
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -22,13 +23,15 @@ from jaxchild.errors import InputError, describe_failure
 from jaxchild.files import json_checksum
 from jaxchild.models.stock.network import parameters
 
-_Weights = dict[str, Float[Array, "..."]]
+_Weights = Mapping[str, Float[Array | np.ndarray, "..."]]
 _MOST_LOGITS = 2**23
 # Masked words have logits such as -1e9, which would drown the others.
 _LEAST_LOG_CHANCE = -50.0
 _ROUNDING = 1e-4
 # One ReLU that rounds to the other side of zero moves a gradient by far more than it moves an output.
 _GRADIENT_ROUNDING = 0.03
+# A program runs twice at most, so optimising it would only lose time.
+_UNOPTIMISED: Any = {"xla_backend_optimization_level": 0}
 # The numbers of each program, and the last program of each model, so that each is run once.
 _measured: dict[str, Any] = {}
 _latest: dict[tuple[Any, ...], str] = {}
@@ -121,8 +124,7 @@ class _Probe:
             _latest[model] = program
             jax.clear_caches()  # or training and scoring would go on with the earlier code
         if program not in _measured:
-            # It runs twice at most, so optimising it would only lose time.
-            run = lowered.compile({"xla_backend_optimization_level": 0})
+            run = lowered.compile(_UNOPTIMISED)
             _measured[program] = {key: _rounded(each) for key, each in measure(run).items()}
         self.programs.append(program)
         return _measured[program]
@@ -145,7 +147,7 @@ class _Probe:
         def scale(name: str, shape: tuple[int, ...]) -> float:
             if name.endswith("embedding") or len(shape) < 2:
                 return 0.5
-            return float(np.sqrt(max(shape) / max(np.prod(shape), 1)))
+            return math.sqrt(max(shape) / max(math.prod(shape), 1))
 
         return {
             name: scale(name, each.shape) * _normal(name, each.shape) for name, each in self._shapes.items()

@@ -85,8 +85,12 @@ def test_a_shuffle_moves_every_frame_but_never_across_splits(frames):
         assert all(stayed) == (frames == "shuffled_in_session")
 
 
-def test_a_shuffle_that_would_move_nothing_is_refused():
-    lonely = tuple(replace(each, session=str(row)) for row, each in enumerate(small_corpus().utterances))
+@pytest.mark.parametrize("every", [1, 3])
+def test_a_shuffle_that_cannot_move_many_frames_is_refused(every):
+    lonely = tuple(
+        each if row % every else replace(each, session=str(row))
+        for row, each in enumerate(small_corpus().utterances)
+    )
     with pytest.raises(InputError, match="no control"):
         images("shuffled_in_session", corpus=replace(small_corpus(), utterances=lonely))
 
