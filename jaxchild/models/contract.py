@@ -134,11 +134,6 @@ class Model:
     def examine(cls, settings: Any, vocabulary_size: int, max_length: int) -> None:
         """Raise `InputError` if running the model shows that it breaks this contract."""
 
-    @classmethod
-    def code_fingerprint(cls, settings: Any, vocabulary_size: int, max_length: int) -> dict[str, Any] | None:
-        """For a user's code, return its `file`, a checksum of its `source`, and some `outputs`."""
-        return None
-
     @property
     def max_length(self) -> int | None:
         """The most ids in a row that it can take, or None for any number."""

@@ -52,24 +52,18 @@ class StockNetwork(Network):
 
     def losses(self, batch: Batch, compute: Compute, dropout: Dropout | None = None) -> Losses:
         tokens, targets = jnp.asarray(batch.tokens)[:, :-1], jnp.asarray(batch.tokens)[:, 1:]
-        logits = self._read_out(tokens, compute, dropout).logits
-        return Losses(jnp.where(targets != PAD, target_losses(logits, targets), 0.0), targets != PAD).shifted(
-            1
-        )
+        return _losses(self._read_out(tokens, compute, dropout).logits, targets).shifted(1)
 
     def training_loss(self, batch: Batch, compute: Compute, dropout: Dropout | None) -> Total:
-        """Buckets smaller than the batch mean that `trains_packed` has found padding safe to pass over."""
         tokens, targets = jnp.asarray(batch.tokens)[:, :-1], jnp.asarray(batch.tokens)[:, 1:]
-        skips_padding = compute.packed and compute.buckets[0] < tokens.size
         packing = pack((targets != PAD).sum(-1), tokens.shape[1], compute)
+        # Buckets are smaller than the batch only where `trains_packed` found the padding safe to pass over.
+        skips_padding = compute.packed and compute.buckets[0] < tokens.size
         states, layer, logits = self._read_out(tokens, compute, dropout, packing if skips_padding else None)
         if layer is None:
-            return Losses(
-                jnp.where(targets != PAD, target_losses(logits, targets), 0.0), targets != PAD
-            ).total()
-        return Predictions(layer, packing.real_rows(states), packing, targets, packing.is_filled).total(
-            compute
-        )
+            return _losses(logits, targets).total()
+        predictions = Predictions(layer, packing.real_rows(states), packing, targets, packing.is_filled)
+        return predictions.total(compute)
 
     def trains_packed(self, shape: tuple[int, int]) -> bool:
         return _ignores_padding(self.settings, self.vocabulary_size, shape)
@@ -149,6 +143,10 @@ class StockNetwork(Network):
                 f"The model '{self.title}' must return one array, not a {type(result).__name__}."
             )
         return result
+
+
+def _losses(logits: Logits, targets: Array) -> Losses:
+    return Losses(jnp.where(targets != PAD, target_losses(logits, targets), 0.0), targets != PAD)
 
 
 def parameters(module: nnx.Module) -> dict[str, nnx.Param]:

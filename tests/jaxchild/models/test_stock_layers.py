@@ -55,7 +55,18 @@ def linear(rngs):
     return nnx.Linear(WIDTH, WIDTH, rngs=rngs)
 
 
+def stacked(rngs):
+    return nnx.vmap(lambda key: linear(nnx.Rngs(key)))(jax.random.split(rngs(), 2))
+
+
+@nnx.scan(in_axes=(0, nnx.Carry), out_axes=nnx.Carry)
+@nnx.remat
+def through_stack(layer, x):
+    return jnp.tanh(nnx.jit(lambda layer, x: layer(x))(layer, x))
+
+
 MODELS = {
+    "layers under Flax's transforms": (stacked, through_stack),
     "gru": (recurrence(nnx.GRUCell),),
     "lstm": (recurrence(nnx.LSTMCell),),
     "fused lstm": (recurrence(nnx.OptimizedLSTMCell),),
