@@ -118,10 +118,10 @@ def test_a_file_system_without_flock_still_has_one_writer(tmp_path, monkeypatch,
 
     monkeypatch.setattr(fcntl, "flock", unsupported)
     with run_lock(tmp_path):
-        monkeypatch.setattr("jaxchild.locking._held", held := set())
+        monkeypatch.setattr("jaxchild.locking.held_folders", held := set())
         with pytest.raises(InputError, match=r"in use by another.*\.lock\.owner"), run_lock(tmp_path):
             pass
-        held.add(tmp_path.resolve() / ".lock")
+        held.add(tmp_path.resolve())
     assert fit(experiment("bigram"), tmp_path).seeds == [0]
 
 
