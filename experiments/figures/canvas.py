@@ -89,16 +89,20 @@ def save_figure(draw: Callable[[Figure], None], title: str, png: Path, pdf: Path
     import matplotlib.style
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
+    from PIL import Image
 
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         figure = Figure((WIDTH, 3), layout="constrained")
-        FigureCanvasAgg(figure)
+        canvas = FigureCanvasAgg(figure)
         figure.suptitle(title, fontsize=9)
         draw(figure)
         freeze_layout(figure)
+        canvas.draw()
         with replacing(png) as scratch:
-            figure.savefig(scratch)
+            # `savefig` keeps an alpha channel, and takes twice as long to compress to the same size.
+            picture = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
+            picture.save(scratch, dpi=(figure.dpi, figure.dpi), compress_level=3)
         with replacing(pdf) as scratch:
             figure.savefig(scratch, metadata={"CreationDate": None})
     others = [warning for warning in caught if "Glyph" not in str(warning.message)]

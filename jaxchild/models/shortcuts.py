@@ -67,6 +67,6 @@ def offers(model: Model, method: str) -> bool:
     for ancestor in type(model).__mro__:
         if method in vars(ancestor):
             return True
-        if vars(ancestor).keys() & {"losses", "states", "token_losses"}:
+        if vars(ancestor).keys() & {"losses", "predictions", "states", "token_losses"}:
             break
     return False

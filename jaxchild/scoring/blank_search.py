@@ -23,13 +23,13 @@ from jaxchild.scoring.contexts import within_reach
 from jaxchild.scoring.losses import is_large, losses_in_this_thread
 from jaxchild.scoring.sentences import to_width
 from jaxchild.scoring.stacks import Stack, on_stacks
-from jaxchild.scoring.tangents import BLANKS_AT_ONCE, Tangents
+from jaxchild.scoring.tangents import Tangents
+from jaxchild.scoring.tiles import PASTS, reads_tiles
 
 _SENTENCES_AT_ONCE = 20_000
 _BLANKS_AT_ONCE, _WINDOWS_AT_ONCE = 128, 512
 _PRUNED_AT_ONCE = 8
 _TIME_TILE = 8
-_WIDEST_FOR_TANGENTS = 128
 # Entries of a table of fillers by words.
 _LARGEST_TABLE = 2**24
 
@@ -43,9 +43,9 @@ def search(stacks: Sequence[Stack], blanks: BlankRows, judge: Judge) -> Iterator
     if offers(first.network, "blank_losses"):
         size = _BLANKS_AT_ONCE if first.network.reach is None else _WINDOWS_AT_ONCE
         work, parts = partial(_by_the_model, judge, size), blanks.in_parts(by_length, size)
-    elif can_prune and offers(first.network, "step") and _suits_tangents(first.network):
+    elif reads_tiles(first):
         by_rest = np.argsort(blanks.lengths - blanks.positions, kind="stable")
-        work, parts = partial(_by_tangents, judge), blanks.in_parts(by_rest[::-1], BLANKS_AT_ONCE)
+        work, parts = partial(_by_tangents, judge), blanks.in_parts(by_rest[::-1], PASTS)
     elif can_prune and offers(first.network, "step"):
         work, parts = partial(_by_branches, judge), groups_that_fit(first, blanks)
     elif can_prune:
@@ -87,10 +87,6 @@ def _by_branches(judge: Judge, stack: Stack, blanks: BlankRows) -> list[list[Any
     branches = Branches(stack, blanks)
     with branches.workspace:
         return _pruned(judge, blanks, branches)
-
-
-def _suits_tangents(network: Any) -> bool:
-    return network.is_recurrent and network.output_layer().weight.shape[1] <= _WIDEST_FOR_TANGENTS
 
 
 def _by_tangents(judge: Judge, stack: Stack, blanks: BlankRows) -> list[list[Any]]:

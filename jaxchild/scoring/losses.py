@@ -11,6 +11,7 @@ from jaxchild.scoring.contexts import Contexts
 from jaxchild.scoring.prefixes import PrefixTree
 from jaxchild.scoring.sentences import Ids, Images, Rows, Sentences
 from jaxchild.scoring.stacks import Stack, on_stacks
+from jaxchild.scoring.tiles import Tiles, reads_tiles
 
 _SHORTCUTS: dict[str, type[PrefixTree | Contexts]] = {"step": PrefixTree, "states_at": Contexts}
 # Tokens times parameters. Less takes under half a second on one core.
@@ -43,7 +44,12 @@ def is_large(stack: Stack, tokens: int) -> bool:
     return int(tokens) * stack.parameters > _WORTH_A_SHORTCUT
 
 
-def _parts(stack: Stack, sentences: Sentences, large: bool) -> Iterator[Batches | Contexts | PrefixTree]:
+def _parts(
+    stack: Stack, sentences: Sentences, large: bool
+) -> Iterator[Batches | Contexts | PrefixTree | Tiles]:
+    if sentences.images is None and reads_tiles(stack) and not large:
+        yield from Tiles.covering(sentences, np.arange(len(sentences.ids)))
+        return
     offered = [way for method, way in _SHORTCUTS.items() if large and offers(stack.network, method)]
     is_shared = (sentences.lengths <= _LONGEST_SHARED) & bool(offered)
     if is_shared.any():

@@ -16,7 +16,8 @@ from jax.sharding import Mesh, NamedSharding
 
 from jaxchild.machine import host_bytes, usable_cores
 from jaxchild.models.network import Network
-from jaxchild.ops.mesh import BY_SEED, FIXED_KERNELS, per_device, seed_mesh
+from jaxchild.ops.compiler import compiler_options
+from jaxchild.ops.mesh import BY_SEED, per_device, seed_mesh
 
 _Part = TypeVar("_Part")
 _Result = TypeVar("_Result")
@@ -26,11 +27,6 @@ Load = Callable[[], Network]
 _MOST_THREADS = 8
 # What one seed's batches, and the states that they leave, may take beside its weights.
 WORKING_BYTES = 2**30
-_COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
-    # The higher levels take half as long again to compile, and score no faster.
-    "cpu": {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512},
-    "gpu": FIXED_KERNELS,
-}
 
 
 class Stack:
@@ -138,14 +134,12 @@ def _for_each_seed(program: tuple[Any, ...], weights: Any, spent: Any, own: Any,
 
 @cache
 def _compiled_for(platform: str) -> Any:
-    # JAX_DISABLE_MOST_OPTIMIZATIONS asks for a lower level still.
-    is_overruled = platform == "cpu" and jax.config.values["jax_disable_most_optimizations"]
     return jax.jit(
         _for_each_seed,
         static_argnames="program",
         donate_argnames="spent",
         keep_unused=True,
-        compiler_options=None if is_overruled else _COMPILER_OPTIONS.get(platform),
+        compiler_options=compiler_options(platform),
     )
 
 

@@ -1,13 +1,15 @@
 import pytest
 
-from jaxchild.scoring import branches, losses, tangents, workspace
+from jaxchild.scoring import branches, losses, tangents, tiles, workspace
 
 
 @pytest.fixture(autouse=True)
 def small_limits(monkeypatch):
     """So that a tiny vocabulary has rare words, and a few sentences fill batches and several workspaces."""
     monkeypatch.setattr(branches, "_COMMON_WORDS", 8)
-    monkeypatch.setattr(tangents, "_ROWS_IN_A_TILE", 16)
+    monkeypatch.setattr(tiles, "_ROWS_IN_A_TILE", 16)
+    monkeypatch.setattr(tiles, "_TILES_AT_ONCE", 4)
+    monkeypatch.setattr(tangents, "_FILLERS_IN_A_TILE", 16)
     monkeypatch.setattr(tangents, "_TILES_AT_ONCE", 8)
     monkeypatch.setattr(tangents, "_WORTH_BOUNDING", 8)
     monkeypatch.setattr(workspace, "_MOST_SLOTS", 700)

@@ -6,7 +6,7 @@ from jaxchild import InputError
 from jaxchild.evaluation import score_clozes, sentence_scorer, top_fillers
 from jaxchild.evaluation.blanks import Blank, finish
 from jaxchild.evaluation.cloze_items import Cloze, ClozeSet
-from jaxchild.scoring import blank_search
+from jaxchild.scoring import blank_search, tiles
 from tests.jaxchild.scoring.random_models import (
     COUNTED,
     VOCABULARY,
@@ -70,13 +70,20 @@ def test_a_wave_searches_for_all_its_seeds(name, packed, take_shortcuts):
     assert sum(done) == len(BLANKS)
 
 
-@pytest.mark.parametrize("name", ["lstm", "transformer", "gru"])
-def test_dropping_fillers_keeps_every_answer_and_the_bound(name):
+@pytest.fixture(params=["lstm", "wide lstm", "transformer", "gru"])
+def causal(request, monkeypatch):
+    """One model for each way of setting fillers aside."""
+    if request.param == "wide lstm":
+        monkeypatch.setattr(tiles, "_WIDEST", 0)
+    return request.param.split()[-1]
+
+
+def test_dropping_fillers_keeps_every_answer_and_the_bound(causal):
     fillers = {word: ("noun", "verb")[number % 2] for number, word in enumerate(WORDS)}
     clozes = (
         Cloze(0, tokens, row % len(tokens), "noun") for row, tokens in enumerate(random_sentences(30, 5))
     )
-    cloze_set, own = ClozeSet(tuple(clozes), fillers), model(name)
+    cloze_set, own = ClozeSet(tuple(clozes), fillers), model(causal)
     fast, slow = (
         score_clozes(cloze_set, score).answers for score in (own.cloze_search(), sentence_scorer(own))
     )
@@ -86,8 +93,7 @@ def test_dropping_fillers_keeps_every_answer_and_the_bound(name):
         assert abs(found.noun_probability - expected.noun_probability) <= found.error_bound + 1e-4
 
 
-@pytest.mark.parametrize("name", ["lstm", "transformer", "gru"])
-def test_every_partial_loss_is_a_lower_bound(name):
+def test_every_partial_loss_is_a_lower_bound(causal):
     def at_random(number, filling):
         random, history = np.random.default_rng(number), [filling.losses.copy()]
         while not filling.exact.all():
@@ -95,17 +101,32 @@ def test_every_partial_loss_is_a_lower_bound(name):
             history.append(filling.losses.copy())
         return np.array(history)
 
-    histories = model(name).cloze_search().verdicts(BLANKS, FILLERS, at_random)
-    for history, expected in zip(histories, by_brute_force(name), strict=True):
+    histories = model(causal).cloze_search().verdicts(BLANKS, FILLERS, at_random)
+    for history, expected in zip(histories, by_brute_force(causal), strict=True):
         assert len(history) > 3 and (np.diff(history, axis=0) > -1e-4).all()
         np.testing.assert_allclose(log_softmax(-history[-1]), expected, atol=3e-4)
 
 
-def test_a_blank_may_outgrow_a_workspace_but_not_a_model():
-    own, tokens = model("lstm"), SENTENCE * 5
+def test_planes_touch_the_losses_of_the_fillers_that_gave_them():
+    def gaps(_, filling):
+        yield np.arange(60)
+        assert not filling.exact.any()
+        bounds = filling.losses.copy()
+        yield from finish(filling, np.arange(60))
+        return filling.losses - bounds
+
+    found = np.array(model("lstm").cloze_search().verdicts(BLANKS, FILLERS, gaps))
+    np.testing.assert_allclose(found[:, [0, 7, 15, 22, 30, 37, 45, 52]], 0, atol=2e-4)
+    assert found.min() > -2e-4 and found.max() > 0.1
+
+
+def test_a_blank_may_outgrow_a_workspace_but_not_a_model(monkeypatch):
+    own, tokens = model("lstm"), SENTENCE * 11
     fast, slow = (
         top_fillers(score, tokens, 1, WORDS) for score in (own.cloze_search(), sentence_scorer(own))
     )
     assert dict(fast) == pytest.approx(dict(slow), rel=1e-3)
+    monkeypatch.setattr(tiles, "_WIDEST", 0)
+    assert dict(top_fillers(own.cloze_search(), tokens, 1, WORDS)) == pytest.approx(dict(slow), rel=1e-3)
     with pytest.raises(InputError, match=r"model\.positions=32"):
-        top_fillers(model("masked").cloze_search(), tokens, 2, WORDS)
+        top_fillers(model("masked").cloze_search(), SENTENCE * 5, 2, WORDS)

@@ -10,7 +10,7 @@ from jaxchild.evaluation import scoring
 from jaxchild.models.lstm import LSTM
 from jaxchild.models.shortcuts import offers
 from jaxchild.runs.waves import waves
-from jaxchild.scoring import stacks, workspace
+from jaxchild.scoring import stacks, tiles, workspace
 from tests.jaxchild.scoring.random_models import (
     VOCABULARY,
     WORDS,
@@ -44,6 +44,14 @@ def test_waves_that_share_work_equal_single_seeds_that_do_not(name, packed, take
     np.testing.assert_allclose(losses, expected, atol=1e-4)
     for seed, own in zip(found[1].seeds, found[1].networks(), strict=True):
         assert jax.tree.all(jax.tree.map(np.array_equal, own, network(name, seed)))
+
+
+def test_tiles_give_the_losses_of_whole_batches(monkeypatch):
+    # Lengths on both sides of a tile's width, and more sentences than one call takes.
+    ids = VOCABULARY.encode([(), *SENTENCES[:150], *((WORDS * 2)[:length] for length in (61, 62, 63))])
+    found = model("lstm").token_losses(ids)
+    monkeypatch.setattr(tiles, "_WIDEST", 0)
+    np.testing.assert_allclose(found, model("lstm").token_losses(ids), atol=1e-4)
 
 
 def test_a_prefix_is_read_once_and_a_long_sentence_by_itself(take_shortcuts, monkeypatch):

@@ -1,0 +1,117 @@
+"""Rows of tokens that a narrow recurrent network reads to their ends on a CPU, a tile of rows at a time.
+
+Such a network's step costs less than a call, so the loops run inside XLA. They stop at the last tile and the
+last token, so one program serves all sentences, and the fillers of blanks too.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from jaxchild.data.vocabulary import PAD
+from jaxchild.models.shortcuts import Step, offers
+from jaxchild.ops.compute import Compute
+from jaxchild.ops.matmul import contract
+from jaxchild.scoring.sentences import Ids, Rows, Sentences
+from jaxchild.scoring.stacks import Stack
+from jaxchild.scoring.workspace import step_tables
+
+PASTS = 64
+_WIDEST = 128
+_ROWS_IN_A_TILE, _TILES_AT_ONCE = 64, 32
+_LEAST_WIDTH = 64
+
+
+def reads_tiles(stack: Stack) -> bool:
+    network = stack.network
+    is_recurrent = stack.packed and offers(network, "step") and network.is_recurrent
+    return is_recurrent and network.output_layer().weight.shape[1] <= _WIDEST
+
+
+def padded_width(tokens: int) -> int:
+    """Each width compiles once and its padding is not read, so widths are far apart. All end in padding."""
+    return _LEAST_WIDTH << (tokens // _LEAST_WIDTH).bit_length()
+
+
+class Tiles:
+    """Some sentences of much the same length. `rows` are their places among all."""
+
+    def __init__(self, sentences: Sentences, rows: Rows) -> None:
+        self.rows, self._ids = rows, sentences.ids[rows]
+
+    @classmethod
+    def covering(cls, sentences: Sentences, rows: Rows) -> Iterator["Tiles"]:
+        rows, size = rows[np.argsort(sentences.lengths[rows])], _ROWS_IN_A_TILE * _TILES_AT_ONCE
+        return (cls(sentences, rows[start : start + size]) for start in range(0, len(rows), size))
+
+    def losses(self, stack: Stack) -> Float[np.ndarray, "seed row time"]:
+        return losses_after(stack, stack.once(_no_pasts), np.zeros_like(self.rows), self._ids)[None]
+
+
+def losses_after(stack: Stack, memory: Any, pasts: Rows, ids: Ids) -> Float[np.ndarray, "row time"]:
+    """Read each row on from its slot among `PASTS`, and return the loss of each token after its first."""
+    losses, size = np.zeros(ids.shape), _ROWS_IN_A_TILE * _TILES_AT_ONCE
+    for start in range(0, len(ids), size):
+        own = ids[start : start + size]
+        count, length = len(own), int((own != PAD).any(axis=0).sum())
+        slots, tokens = np.zeros(size, np.int32), np.full((padded_width(length), size), PAD, np.int32)
+        slots[:count], tokens[:length, :count] = pasts[start : start + size], own.T[:length]
+        by_tile = (each.reshape(*each.shape[:-1], -1, _ROWS_IN_A_TILE) for each in (slots, tokens))
+        tiles = np.int32(-(-count // _ROWS_IN_A_TILE))
+        found = stack.call(_tile_losses, *by_tile, tiles, own=(stack.once(step_tables), memory))
+        losses[start : start + count, :length] = np.asarray(found).reshape(-1, size)[:length, :count].T
+    return np.maximum(losses, 0)
+
+
+def _no_pasts(network: Any) -> Any:
+    return network.empty_memory(PASTS)
+
+
+def _tile_losses(
+    network: Any,
+    tables: Any,
+    memory: Any,
+    pasts: Int[Array, "tile row"],
+    tokens: Int[Array, "time tile row"],
+    tiles: Array,
+) -> Float[Array, "time tile row"]:
+    layer, lengths = network.output_layer(), (tokens != PAD).any(axis=2).sum(axis=0)
+
+    def read_tile(tile: Array, found: Array) -> Array:
+        def read(time: Array, carry: tuple[Any, Array]) -> tuple[Any, Array]:
+            states, memory = step_each(network, tables, carry[0], tokens[time - 1, tile])
+            return memory, carry[1].at[time, tile].set(next_losses(layer, states, tokens[time, tile]))
+
+        return lax.fori_loop(1, lengths[tile], read, (slots_of(memory, pasts[tile]), found))[1]
+
+    return lax.fori_loop(0, tiles, read_tile, jnp.zeros(tokens.shape, jnp.float32))
+
+
+def slots_of(memory: Any, slots: Int[Array | np.ndarray, " row"]) -> Any:
+    return jax.tree.map(lambda kept: kept[slots], memory)
+
+
+def step_each(
+    network: Any,
+    tables: Any,
+    memory: Any,
+    tokens: Array,
+    images: Array | None = None,
+    are_alike: bool = False,
+) -> tuple[Float[Array, "row hidden"], Any]:
+    """Step each slot of the memory from itself, on a token of its own or one for all."""
+    each: Any = slice(None)
+    pasts = np.arange(1 if are_alike else len(jax.tree.leaves(memory)[0]))[:, None]
+    return network.step(tables, memory, Step(each, tokens, jnp.zeros_like(tokens), each, pasts, each, images))
+
+
+def next_losses(layer: Any, states: Float[Array, "row hidden"], targets: Array) -> Float[Array, " row"]:
+    # With the words down the first axis, a CPU reads the large matrix without copying it.
+    logits = contract("wh,rh->wr", layer.weight, states, Compute())
+    totals = jax.nn.logsumexp(logits if layer.bias is None else logits + layer.bias[:, None], axis=0)
+    return jnp.where(targets == PAD, 0, totals - layer.logits_of(states, targets))
