@@ -15,6 +15,8 @@ from jaxchild.files import read_array, write_array
 
 # Raise this when a change to the code changes a cached score.
 CACHE_FORMAT = 3
+# What a folder refused is held in memory, so that the evaluation can finish.
+_unwritten: dict[Path, dict[str, np.ndarray]] = {}
 
 
 def digest(*parts: Any) -> str:
@@ -33,15 +35,27 @@ def _as_json(value: Any) -> Any:
 
 
 def store(folder: Path, name: str, scores: np.ndarray) -> None:
-    write_array(folder / f"{name}.npy", scores)
+    try:
+        write_array(folder / f"{name}.npy", scores)
+    except OSError as error:
+        if folder not in _unwritten:
+            warnings.warn(
+                f"Scores cannot be kept in {folder} ({error.strerror}) for next time.", stacklevel=2
+            )
+        _unwritten.setdefault(folder, {})[name] = scores
 
 
 def has(folder: Path, name: str) -> bool:
-    return (folder / f"{name}.npy").exists()
+    try:
+        return name in _unwritten.get(folder, ()) or (folder / f"{name}.npy").exists()
+    except PermissionError:
+        return False
 
 
 def load(folder: Path, name: str) -> np.ndarray | None:
     """The stored scores, or None if there are none or they are damaged."""
+    if name in _unwritten.get(folder, ()):
+        return _unwritten[folder][name].copy()
     if has(folder, name):
         try:
             return read_array(folder / f"{name}.npy", "Its scores are computed again.")

@@ -4,9 +4,11 @@ A command starts them early, so that they import their libraries while other wor
 they fail to do is done in the command's own process, which gives the same result or the proper error.
 """
 
+import atexit
 import gc
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import warnings
@@ -52,7 +54,7 @@ class _Helper:
     def stop(self) -> None:
         _helpers.remove(self)
         with suppress(OSError), self.process:
-            self.process.kill()
+            self.process.terminate()
 
 
 _helpers: list[_Helper] = []
@@ -103,6 +105,9 @@ def _serve() -> None:
     """Answer each call with a list of its result, or an empty one if it failed or warned."""
     answers, sys.stdout = sys.stdout.buffer, sys.stderr
     gc.set_threshold(50_000, 10, 10)
+    atexit.register(gc.freeze)
+    # Otherwise a scratch file, or Matplotlib's lock on its list of fonts, could be left behind.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     while True:
         call, found = pickle.load(sys.stdin.buffer), []
         with warnings.catch_warnings(record=True) as caught, suppress(Exception):
