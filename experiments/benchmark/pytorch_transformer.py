@@ -48,8 +48,11 @@ class _Block(nn.Module):
             projected = projected.new_zeros(is_real.numel(), projected.shape[1]).index_copy_(
                 0, places, projected
             )
+        queries, keys, values = projected.view(*is_real.shape, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
         mixed = functional.scaled_dot_product_attention(
-            *projected.view(*is_real.shape, 3, self.heads, -1).permute(2, 0, 3, 1, 4),
+            queries,
+            keys,
+            values,
             attn_mask=None if causal else is_real[:, None, None],
             dropout_p=self.dropout * self.training,
             is_causal=causal,

@@ -23,7 +23,7 @@ Arrays = tuple[Array, Array, Array]
 def adamw(
     arrays: Arrays,
     gradient: Array | Excerpt,
-    scale: Scalar,
+    scale: Scalar | float,
     count: Int[Array, ""],
     rate: Scalar,
     decay: Scalar,
@@ -32,7 +32,7 @@ def adamw(
     corrections = 1 / (1 - jnp.array([_B1, _B2], jnp.float32) ** count.astype(jnp.float32))
     values, slot_of = gradient if isinstance(gradient, Excerpt) else (gradient, None)
     flat = tuple(array.ravel() for array in arrays)
-    flat = _by_tiles(flat, values.ravel(), slot_of, scale, *corrections, rate, decay)
+    flat = _by_tiles(flat, values.ravel(), slot_of, scale, corrections, rate, decay)
     return tuple(array.reshape(arrays[0].shape) for array in flat)  # type: ignore[return-value]
 
 
@@ -41,13 +41,13 @@ def _by_tiles(
     arrays: tuple[Flat, ...],
     gradient: Flat,
     slot_of: Int[Array, " words"] | None,
-    scale: Scalar,
-    mu_correction: Scalar,
-    nu_correction: Scalar,
+    scale: Scalar | float,
+    corrections: Float[Array, "2"],
     rate: Scalar,
     decay: Scalar,
 ) -> tuple[Flat, ...]:
     """With `slot_of`, a tile is one word's row, and the gradient is an `Excerpt`'s."""
+    mu_correction, nu_correction = corrections
     tile = _TILE if slot_of is None else len(arrays[0]) // len(slot_of)
 
     def update(index: Array | int, arrays: tuple[Flat, ...], size: int = tile) -> tuple[Flat, ...]:

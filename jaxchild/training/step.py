@@ -94,7 +94,7 @@ def train_step(
 
     gradient, total = _gradient(objective, state.network, batch, compute)
     # The optimiser divides as it reads the gradient, which spares a pass over it.
-    terms = {"token": jnp.maximum(total.terms, 1), "sentence": len(batch.tokens), "batch": 1}
+    terms: dict[str, Any] = {"token": jnp.maximum(total.terms, 1), "sentence": len(batch.tokens), "batch": 1}
     rate = hyperparameters.rate
     if settings.warmup_steps:
         rate *= jnp.minimum((step + 1).astype(jnp.float32) / settings.warmup_steps, 1.0)

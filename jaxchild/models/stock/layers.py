@@ -120,13 +120,14 @@ def _product(
 
 
 def _is_plain_recurrence(layer: Any, plain: set[int]) -> bool:
+    cell: Any = getattr(layer, "cell", None)
     return (
         type(layer) is nnx.RNN
         and not (layer.time_major or layer.reverse or layer.return_carry)
-        and _is_plain(layer.cell, nnx.GRUCell, nnx.LSTMCell, nnx.OptimizedLSTMCell)
-        and (layer.cell.gate_fn, layer.cell.activation_fn) == (nnx.sigmoid, nnx.tanh)
-        and getattr(layer.cell, "carry_init", None) in (None, nnx.initializers.zeros)
-        and all(id(each) in plain for each in vars(layer.cell).values() if isinstance(each, nnx.Module))
+        and _is_plain(cell, nnx.GRUCell, nnx.LSTMCell, nnx.OptimizedLSTMCell)
+        and (cell.gate_fn, cell.activation_fn) == (nnx.sigmoid, nnx.tanh)
+        and getattr(cell, "carry_init", None) in (None, nnx.initializers.zeros)
+        and all(id(each) in plain for each in vars(cell).values() if isinstance(each, nnx.Module))
     )
 
 
