@@ -22,6 +22,11 @@ _HEADER_WORD = re.compile(
 _EXPORT_DETAIL = re.compile(
     r"(?i)# |(?:exported|created|generated|source|date|author|version|title)\b[\w ]{0,6}: "
 )
+# The two values of a column that says which sentence is the grammatical one.
+_VERDICTS = (
+    "0 1", "1 2", "a b", "first second", "good bad", "grammatical ungrammatical", "gram ungram",
+    "correct incorrect", "right wrong", "acceptable unacceptable", "ok *",
+)  # fmt: skip
 _ONE_HEADER = re.compile(r"(?i)sentences?|text|stimul(?:us|i)|0")
 
 
@@ -87,6 +92,7 @@ def _read_columns(file: TableFile, first: First | None) -> Iterator[Pair]:
     name, sheets = str(file.path), _headerless_rows(file)
     for title, rows in sheets.items():
         paradigm, place = (title, f"{name}[{title}]") if len(sheets) > 1 else (file.path.stem, name)
+        _refuse_labels(place, rows)
         rows = _without_remarks(rows)
         if all(len(row.cells) == 1 for row in rows):
             written = _in_twos(place, [(row.line, row.cells[0]) for row in rows])
@@ -100,6 +106,19 @@ def _read_columns(file: TableFile, first: First | None) -> Iterator[Pair]:
                 raise InputError(f"{place}:{odd.line}: this row is not two sentences. {_ADD_HEADER}")
             written = [(f"{place}:{row.line}", row.cells[0], row.cells[1]) for row in rows]
         yield from (Pair(paradigm, paradigm, *pair) for pair in in_order(written, first))
+
+
+def _refuse_labels(place: str, rows: Sequence[Row]) -> None:
+    """A first or last column of labels is neither a sentence nor a remark, and overrules any order."""
+    full = [row for row in rows if len(row.cells) > 1]
+    for end in (0, -1):
+        values = {row.cells[end].lower() for row in full}
+        if any(values == set(each.split()) for each in _VERDICTS):
+            raise InputError(
+                f"{place}:{full[0].line}: a column holds the labels {' and '.join(sorted(values))}. Add a "
+                "header row: 'sentence' and 'label' (1 or 0) for a sentence to a row, or 'grammatical' and "
+                "'ungrammatical' for a pair to a row."
+            )
 
 
 def _without_remarks(rows: list[Row]) -> list[Row]:

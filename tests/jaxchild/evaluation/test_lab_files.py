@@ -203,3 +203,17 @@ def test_pcibex_lists():
     assert list(stars.sentences["1", "match"].values()) == ["The dog", "is", "here."]
     with pytest.warns(UserWarning, match="2 rows are marked as fillers"):
         assert read_region_suite(CASES / "pcibex_fillers.csv").sentences == stars.sentences
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "he runs\t1\nhe run\t0\nhe are here\t0\nhe is here\t1\n",
+        "good\the runs\nbad\the run\n",
+        "he runs\the run\tA\nhe are here\the is here\tB\n",
+    ],
+)
+def test_labels_without_a_header_are_not_dropped_as_remarks(text, tmp_path):
+    (tmp_path / "a.tsv").write_text(text)
+    with pytest.raises(InputError, match=r"holds the labels .* Add a header row"):
+        read_suite(tmp_path / "a.tsv", "grammatical")
