@@ -90,7 +90,7 @@ PAIR_TABLES: tuple[tuple[dict[str, tuple[str, ...]], dict[str, tuple[str, ...]]]
             "sentence": ("sentence", "text"),
             "label": ("label", "grammatical", "grammaticality", "acceptable", "acceptability"),
         },
-        _GROUPS,
+        _GROUPS | {"item": ("pair", "pair_id", "pair_number", "item", "item_id", "item_number", "item_no")},
     ),
     ({"phenomenon": ("0",), "paradigm": ("1",), "sentence": ("2",), "label": ("3",)}, {}),
 )

@@ -106,7 +106,7 @@ def _plain(name: str) -> str:
 
 def _paired(rows: Iterable[_Row]) -> Iterator[_Row]:
     """Join, two by two, the rows that hold one labelled sentence each."""
-    remaining = iter(rows)
+    remaining = iter(_by_item(rows))
     for place, sheet, cells in remaining:
         if "label" in cells:
             is_good, partner = _verdict(cells, place), next(remaining, None)
@@ -117,6 +117,17 @@ def _paired(rows: Iterable[_Row]) -> Iterator[_Row]:
             sentences = [cells.pop("sentence"), partner[2]["sentence"]]
             cells["grammatical"], cells["ungrammatical"] = sentences if is_good else sentences[::-1]
         yield place, sheet, cells
+
+
+def _by_item(rows: Iterable[_Row]) -> list[_Row]:
+    """Bring together the rows that name one item, wherever they stand."""
+    groups: dict[object, list[_Row]] = {}
+    for number, (place, sheet, cells) in enumerate(rows):
+        item = cells.pop("item", "")
+        names = (cells.get(name) for name in ("phenomenon", "paradigm", "uid"))
+        key = number if item in NO_VALUE else (sheet, item, *names)
+        groups.setdefault(key, []).append((place, sheet, cells))
+    return [row for group in groups.values() for row in group]
 
 
 def _verdict(cells: Mapping[str, str], place: str) -> bool:

@@ -217,3 +217,11 @@ def test_labels_without_a_header_are_not_dropped_as_remarks(text, tmp_path):
     (tmp_path / "a.tsv").write_text(text)
     with pytest.raises(InputError, match=r"holds the labels .* Add a header row"):
         read_suite(tmp_path / "a.tsv", "grammatical")
+
+
+@pytest.mark.parametrize("order", [(0, 3, 2, 1), (0, 2, 1, 3)])
+def test_labelled_rows_are_paired_by_their_item(order, tmp_path):
+    rows = ["1,he runs,1", "1,he run,0", "2,we are,1", "2,we is,0"]
+    (tmp_path / "a.csv").write_text("\n".join(["item,sentence,label", *(rows[place] for place in order)]))
+    pairs = [pair[2:] for pair in read_suite(tmp_path / "a.csv").pairs]
+    assert pairs == [("he runs", "he run"), ("we are", "we is")]
