@@ -56,7 +56,8 @@ def _of_sentences(words: str) -> tuple[str, ...]:
 
 
 _GROUPS = {
-    "paradigm": ("paradigm", "linguistic_paradigm", "subphenomenon", "uid", "pid"),
+    "paradigm": ("paradigm", "linguistic_paradigm", "subphenomenon"),
+    "uid": ("uid", "pid"),
     "phenomenon": ("phenomenon", "linguistics_term", "linguistic_phenomenon", "linguistic_term"),
 }
 PAIR_COLUMNS = {

@@ -79,8 +79,14 @@ def _fields_among(fields: tuple[str, ...]) -> dict[str, str]:
 
 def _pairs(rows: Iterable[_Row], stem: str, is_alone: bool) -> Iterator[Pair]:
     spellings: dict[tuple[str, str], str] = {}
-    for place, sheet, cells in _paired(rows):
+    paired = list(_paired(rows))
+    # BLiMP's UID and RuBLiMP's PID name a paradigm. In other files such a column numbers the pairs.
+    ids = [cells.get("uid", "") for _, _, cells in paired]
+    numbers_pairs = len(set(ids)) == len(ids) > 1 and all(each[-1:].isdigit() for each in ids)
+    for place, sheet, cells in paired:
         cells.pop("rublimp", None)
+        if (uid := cells.pop("uid", None)) is not None and not numbers_pairs:
+            cells.setdefault("paradigm", uid)
         for name, cell in cells.items():
             if cell in NO_VALUE:
                 raise InputError(f"{place}: '{name}' is missing. Fill it in, or delete the row.")

@@ -225,3 +225,9 @@ def test_labelled_rows_are_paired_by_their_item(order, tmp_path):
     (tmp_path / "a.csv").write_text("\n".join(["item,sentence,label", *(rows[place] for place in order)]))
     pairs = [pair[2:] for pair in read_suite(tmp_path / "a.csv").pairs]
     assert pairs == [("he runs", "he run"), ("we are", "we is")]
+
+
+@pytest.mark.parametrize("name", ["pid", "uid"])
+def test_a_column_that_numbers_the_pairs_gives_no_paradigms(name, tmp_path):
+    (tmp_path / "a.csv").write_text(f"{name},phenomenon,good,bad\n1,x,a b,b a\n2,x,a c,c a\n3,y,a d,d a\n")
+    assert [pair.paradigm for pair in read_suite(tmp_path / "a.csv").pairs] == ["x", "x", "y"]
