@@ -37,7 +37,7 @@ _ABOUT = re.compile(
     r"description|grammatical|grammaticality|plausibility)s?"
 )
 _NOT_AN_ITEM = re.compile(
-    r"(?i)(?:filler|fill|practi[cs]e|training|warm.?up|catch|distractor)s?(?:[\W_].*|\d+)?"
+    r"(?i)(?!.*gap)(?:filler|fill|practi[cs]e|training|warm.?up|catch|distractor)s?(?:[\W_].*|\d+)?"
 )
 
 
@@ -200,6 +200,8 @@ def _experimental(path: Path, rows: Sequence[_Row]) -> list[_Row]:
         if row["item"] in tested
         and not any(_NOT_AN_ITEM.fullmatch(row.get(key, "")) for key in ("type", "item"))
     ]
+    # With nothing else, names such as "distractor_singular" are the experiment's own conditions.
+    kept = kept or list(rows)
     if len(kept) < len(rows):
         warnings.warn(
             f"{path}: {len(rows) - len(kept):,} rows are marked as fillers or practice, and are set aside.",

@@ -231,3 +231,18 @@ def test_labelled_rows_are_paired_by_their_item(order, tmp_path):
 def test_a_column_that_numbers_the_pairs_gives_no_paradigms(name, tmp_path):
     (tmp_path / "a.csv").write_text(f"{name},phenomenon,good,bad\n1,x,a b,b a\n2,x,a c,c a\n3,y,a d,d a\n")
     assert [pair.paradigm for pair in read_suite(tmp_path / "a.csv").pairs] == ["x", "x", "y"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["1,filler_gap,x", "1,filler_nogap,x"],
+        ["1,distractor_sg,x", "1,distractor_pl,x"],
+        ["1,a,filler-gap", "1,b,filler-gap", "2,a,agreement", "2,b,agreement"],
+    ],
+)
+def test_an_experiment_on_fillers_or_distractors_is_not_set_aside(rows, tmp_path):
+    lines = ["item,condition,type,sentence", *(f"{row},who|you|saw" for row in rows)]
+    (tmp_path / "a.csv").write_text("\n".join(lines))
+    assert len(read_region_suite(tmp_path / "a.csv").sentences) == len(rows)
