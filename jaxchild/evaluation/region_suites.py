@@ -19,11 +19,13 @@ from jaxchild.evaluation.pair_text import NO_VALUE
 
 METRICS = ("sum", "mean", "median", "min", "max", "range")
 WHOLE_SENTENCE = "*"
-# Such as "2 verb", "Region 2", "r2" and "2a aux". A year is no region's number.
-_NUMBERED_COLUMN = re.compile(r"(?:region|reg|r)?[\W_]*(\d{1,3}[a-z]?)(?:[\W_]+|$)(.*)", re.IGNORECASE)
-_BOUNDARY = re.compile(r"\||(?<!\S)/(?!\S)")
+# Such as "2 verb", "Region 2", "r2" and "2a aux". A year or a date is no region's number.
+_NUMBERED_COLUMN = re.compile(
+    r"(?:region|reg|r)?[\W_]*(\d{1,3}[a-z]?)(?![/-]\d)(?:[\W_]+|$)(.*)", re.IGNORECASE
+)
+_BOUNDARY = re.compile(r"[|｜]|(?<!\S)/(?!\S)")
 # Lists for self-paced reading use these too. Only where every sentence has one is it a boundary.
-_OTHER_BOUNDARIES = "*/~"
+_OTHER_BOUNDARIES = "*/~#@^＊／"
 # Bold type, or a linguist's judgement.
 _STAR = re.compile(r"\*\*([^*]+)\*\*|(?<!\S)\*(?=\w)")
 _GAP = re.compile(r"[-–—_∅]+")
@@ -36,6 +38,8 @@ _ABOUT = re.compile(
     r"frequency|freq|length|source|author|date|checked|status|experiment|label|gloss|translation|"
     r"description|grammatical|grammaticality|plausibility)s?"
 )
+# A header that ends so names a part of a sentence, as "question word" does.
+_PART = re.compile(r"(?:word|phrase|tag|particle|marker|verb|noun|region)s?")
 _NOT_AN_ITEM = re.compile(
     r"(?i)(?!.*gap)(?:filler|fill|practi[cs]e|training|warm.?up|catch|distractor)s?(?:[\W_].*|\d+)?"
 )
@@ -223,6 +227,7 @@ def _region_columns(path: Path, rows: Sequence[Mapping[str, str]]) -> dict[str, 
         texts = [text for row in rows if (text := row.get(column))]
         has_words = not all(map(_NUMBER.fullmatch, texts))
         is_about = any(map(_ABOUT.fullmatch, header)) and not places[0] < place < places[-1]
+        is_about = is_about and not (has_words and _PART.fullmatch(header[-1]))
         found = _NUMBERED_COLUMN.fullmatch(column)
         if found and (has_words or not texts or not is_about):
             numbered[column] = (plain_key(found[1]).lower(), found[2])

@@ -246,3 +246,17 @@ def test_an_experiment_on_fillers_or_distractors_is_not_set_aside(rows, tmp_path
     lines = ["item,condition,type,sentence", *(f"{row},who|you|saw" for row in rows)]
     (tmp_path / "a.csv").write_text("\n".join(lines))
     assert len(read_region_suite(tmp_path / "a.csv").sentences) == len(rows)
+
+
+@pytest.mark.parametrize("mark", ["#", "@", " ^ ", "｜", "／"])
+def test_other_marks_between_regions(mark, tmp_path):
+    (tmp_path / "a.csv").write_text(f"item,condition,sentence\n1,a,the dog{mark}is\n", "utf-8")
+    assert read_region_suite(tmp_path / "a.csv").sentences["1", "a"] == {"1": "the dog", "2": "is"}
+
+
+def test_a_date_is_no_region_and_a_question_word_may_be_one(tmp_path):
+    (tmp_path / "a.csv").write_text("item,condition,1,2,12/03 checked\n1,a,he,is,yes\n")
+    assert read_region_suite(tmp_path / "a.csv").sentences["1", "a"] == {"1": "he", "2": "is"}
+    (tmp_path / "a.csv").write_text("item,condition,question word,1,2\n1,a,who,is,here\n")
+    with pytest.raises(InputError, match="no number: 'question word'"):
+        read_region_suite(tmp_path / "a.csv")
