@@ -24,6 +24,8 @@ _BREAK = re.compile(r"-{2,}|[–—]|\.{2,}|(?<=[a-z])-$")
 _ELIDED = re.compile(r"\w+'")
 # spaCy takes Dutch "dat." and many other words before a full stop for abbreviations. Titles are.
 _FULL_STOP = re.compile(r"^(?!(?:dr|mrs?|mme|mlle|sra?|dhr|mevr)\.)([^.]*[^\d.])(?=\.[^\w.]*$)")
+# Armenian, Ethiopic and Devanagari ends of sentences, which spaCy leaves on their words.
+_OWN_STOP = re.compile("[\u0589\u1362\u1367\u0965]")
 # spaCy reads these as contractions that lost their apostrophe.
 _REAL_WORDS = ("id", "wed")
 
@@ -128,7 +130,7 @@ def _speech_rules(nlp: Any, language: str) -> Tokenizer:
 
         def split_other(word: str) -> list[str]:
             # spaCy's rules differ by case, and a word must not split only where it starts a sentence.
-            word = _lower(word, language)
+            word = _OWN_STOP.sub(r" \g<0> ", _lower(word, language))
             # CHAT writes "c' est" for "c'est". Both must give "c'".
             return [word] if _ELIDED.fullmatch(word) else split(_FULL_STOP.sub(r"\1 ", word))
 

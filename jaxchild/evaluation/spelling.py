@@ -14,9 +14,10 @@ Sentence = tuple[str, ...]
 Tokenize = Callable[[str], Sequence[str]]
 
 # CHAT has one full stop for every language, where other texts have their script's own.
-_SAME_MARKS = {mark: marks for marks in (".。．｡।۔", "?？؟", "!！", ",，、،") for mark in marks}
+_SAME_MARKS = {mark: marks for marks in (".。．｡।۔॥։።", "?？؟፧", "!！", ",，、،") for mark in marks}
 _OPENING_MARKS = ("¿", "¡")
 _OTHER_MARK = re.compile(f"([{''.join(mark for mark in _SAME_MARKS if not mark.isascii())}¿¡])")
+_GREEK_QUESTION = re.compile("(?<=[\u0386-\u03ce]) ?[;\u037e]")
 _CLITIC = re.compile(f"({'|'.join(CLITICS)})$")
 # Thai, Lao, Burmese, Khmer, kana and Chinese characters, which are written without spaces between words.
 _UNSPACED = re.compile(
@@ -59,6 +60,10 @@ def tokens_in(
     unknown = {word for word in set(chain.from_iterable(tokens.values())) if word not in vocabulary}
     if not unknown:
         return tokens
+    if "?" in vocabulary and ";" not in vocabulary:
+        for text in filter(_GREEK_QUESTION.search, tokens):
+            tokens[text] = tuple(tokenize(_GREEK_QUESTION.sub(" ?", text)))
+            unknown.update(word for word in tokens[text] if word not in vocabulary)
     retokenize: Tokenize | None = None
     if tokenize is str.split:
         retokenize = tokenizer_for(described) if described else lambda word: [lower_case(word)]

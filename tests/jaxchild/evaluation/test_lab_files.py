@@ -260,3 +260,19 @@ def test_a_date_is_no_region_and_a_question_word_may_be_one(tmp_path):
     (tmp_path / "a.csv").write_text("item,condition,question word,1,2\n1,a,who,is,here\n")
     with pytest.raises(InputError, match="no number: 'question word'"):
         read_region_suite(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "words", "own", "mark"),
+    [
+        ("hy", "Սա գնդակ է։", "սա գնդակ է", "։", "."),
+        ("xx", "ኳስ ነው።", "ኳስ ነው", "።", "."),
+        ("hi", "यह देखो॥", "यह देखो", "॥", "."),
+        ("el", "Πού είναι;", "πού είναι", ";", "?"),
+    ],
+)
+def test_a_scripts_own_stop_is_a_token_and_matches_chats(language, text, words, own, mark):
+    tokenize, words = tokenizer_for({"name": "speech", "language": language}), words.split()
+    assert tokenize(text) == [*words, own]
+    suite = Suite.from_paradigms("own", {"a": [(text, words[0])]})
+    assert select_pairs(suite, {*words, ".", "?"}, tokenize).pairs[0].grammatical == (*words, mark)
