@@ -72,11 +72,12 @@ def row_records(
     texts, children = table.texts(columns["text"]), table.values(columns["child"])
     # R and ChildProject write NA where nothing was transcribed. A transcriber would write the word as "na".
     missing = texts.count("NA")
-    if missing and (
-        "segment_onset" in table.header or (missing > 1 and any(map(str.islower, "".join(texts))))
-    ):
+    others = "".join(text for text in texts if text != "NA")
+    if missing and ("segment_onset" in table.header or (missing > 1 and others and not others.isupper())):
         log.note(f"{table.file}: NA in place of speech is read as a blank.")
         texts = ["" if text == "NA" else text for text in texts]
+    # Nobody says what Excel and pandas write in an empty cell.
+    texts = ["" if text in ("N/A", "n/a", "#N/A", "<NA>") else text for text in texts]
     sessions = sessions or table.values(columns["session"])
     # A file's name is taken as it is written, whatever its spaces and accents.
     images = zip(table.texts(columns["image"]), table.values(columns["image"]), strict=True)

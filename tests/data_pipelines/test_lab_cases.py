@@ -165,3 +165,8 @@ def test_a_cache_that_cannot_be_written_stops_nothing(write, monkeypatch):
     monkeypatch.delenv("JAXCHILD_NO_CACHE")
     assert len(open_corpus(write("a.txt", "hi\n" * 20)).utterances) == 20
     assert writable_folder(blocked / "tfds").is_dir()
+
+
+def test_other_marks_of_an_empty_cell_are_no_words(read):
+    assert read("a.csv", "speaker,text\nMOT,hi\nMOT,N/A\nMOT,#N/A\nMOT,<NA>\n").texts == ["hi"]
+    assert read("b.csv", "speaker,text\nMOT,כדור\nMOT,NA\nMOT,NA\n").texts == ["כדור"]
