@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import chain
 from pathlib import PurePath
@@ -80,7 +80,8 @@ def _drop_exact_copies(records: Sequence[Record], log: Log) -> None:
     copies: dict[str, str] = {}
     for transcript in _transcripts(by_name):
         first = transcript[0]
-        said = tuple((record.tokens, record.start, record.end, record.images) for record in transcript)
+        # In any order, for a spreadsheet may have been sorted.
+        said = frozenset(Counter((r.tokens, r.start, r.end, r.images) for r in transcript).items())
         original = first_said.setdefault(said, transcript)
         if (file := first_file.setdefault(first.checksum, first.file)) != first.file:
             copies[first.file] = file

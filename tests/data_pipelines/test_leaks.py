@@ -152,3 +152,9 @@ def test_a_transcript_without_speakers_is_said_to_hold_the_childs_speech(read):
     [caveat] = corpus_caveats(corpus)
     assert "60 of 60 utterances" in caveat and "the child's own speech" in caveat
     assert "Sessions are shared" in split_text(corpus) and "frame" not in split_text(corpus)
+
+
+def test_a_sorted_copy_is_a_copy(write, prepared, tmp_path):
+    write("a.txt", "\n".join(speech(0)))
+    write("a_sorted.txt", "\n".join(sorted(speech(0))))
+    assert prepared(tmp_path).texts == speech(0)
