@@ -80,6 +80,8 @@ _SUFFIXES = {
     ".vtt": "subtitles", ".textgrid": "textgrid", ".csv": "table", ".tsv": "table",
 }  # fmt: skip
 _SALT = re.compile(r"(?m)\A\s*\$ ?[^\W\d][^\n]*\n\s*(?:[-+=]|\w[ \t])|^\+ ?(?:CA|DOB|DOE):")
+# Without its header: a speaker's letter, and a word with a bound morpheme.
+_SALT_LINE = re.compile(r"(?m)^[A-Z] .*[a-z]/(?:3s|ed|ing|s|z|n't|'s)\b")
 _COCO_KEYS = ('"images"', '"annotations"', '"image_id"', '"caption"')
 _TWO_JSON_LINES = re.compile(r'\s*\{ *".*\} *\n\s*\S')
 _OTHER_DOCUMENT = re.compile(
@@ -157,7 +159,7 @@ def _detect(file: SourceFile, text: str, *, has_header: bool) -> str:
     for kind, signature in _SIGNATURES.items():
         if signature.search(head):
             return kind
-    if file.suffix == ".slt" or _SALT.search(head):
+    if file.suffix == ".slt" or _SALT.search(head) or len(_SALT_LINE.findall(head)) > 2:
         # "try/ed" and "run/ing" do not show how the word is spelt.
         raise InputError(
             f"{file.name}: SALT transcripts are not read, as they spell words by their morphemes. "

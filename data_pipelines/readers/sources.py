@@ -37,7 +37,8 @@ IMAGE_SUFFIXES = (
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".m2ts", ".wmv")
 _RECORDING_SUFFIXES = (
     *VIDEO_SUFFIXES, ".3gp", ".flv", ".ogv", ".ts", ".wav", ".mp3", ".m4a", ".aac", ".flac", ".ogg", ".opus",
-    ".wma", ".aif", ".aiff", ".amr", ".caf",
+    ".wma", ".aif", ".aiff", ".amr", ".caf", ".mxf", ".dv", ".vob", ".mod", ".tod", ".asf", ".m2v", ".3g2",
+    ".insv", ".lrv",
 )  # fmt: skip
 _CAPTIONS = re.compile(r"(?i)flickr_?8k\.token\.txt|captions_(?:train|val)\d{4}\.json")
 _TIMED_JSON = re.compile(rb'"(?:start|timestamps?)"\s*:')

@@ -47,7 +47,7 @@ def test_salt_is_refused_by_name(read, cases, name):
         read(name, (cases / "labs/play_sample.slt").read_bytes())
 
 
-@pytest.mark.parametrize("name", ["visit.MP4", "visit.wav"])
+@pytest.mark.parametrize("name", ["visit.MP4", "visit.wav", "visit.mxf", "visit.VOB"])
 def test_a_recording_needs_a_recogniser(prepared, write, tmp_path, name):
     for source in (write(name, b"\0\1"), tmp_path):
         with pytest.raises(InputError, match=f"{name} is a recording, and needs a speech recogniser"):
@@ -170,3 +170,8 @@ def test_a_cache_that_cannot_be_written_stops_nothing(write, monkeypatch):
 def test_other_marks_of_an_empty_cell_are_no_words(read):
     assert read("a.csv", "speaker,text\nMOT,hi\nMOT,N/A\nMOT,#N/A\nMOT,<NA>\n").texts == ["hi"]
     assert read("b.csv", "speaker,text\nMOT,כדור\nMOT,NA\nMOT,NA\n").texts == ["כדור"]
+
+
+def test_salt_without_its_header_is_refused(read):
+    with pytest.raises(InputError, match="SALT"):
+        read("a.txt", "C The dog want/3s it.\nE Where are your sock/s?\nC He jump/ed.\nE Yes.\n")
