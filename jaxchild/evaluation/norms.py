@@ -29,7 +29,7 @@ _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", ".")
 _GLOSS = re.compile(r"[(（\[［【〔].*?[)）\]］】〕]|[*＊]")
 # What may follow a slash in place of a word's end, as in "mignon/ne", "bonito/a" and "большой/ая".
 _ENDING = re.compile(
-    r"[^\W\d]?[aeiouy\u00e0-\u05ff]|[aeiou\u00e0-\u05ff][smnrt]|[stn]"
+    r"[^\W\d]?[aeiouy\u00e0-\u05ff]|[aeiou\u00e0-\u05ff][smnrt]|[stnrm\u0629]"
     r"|(?:ss|ch|gu|qu|èr|èt|èv|iv|t?ric|eus|ett|ess|[eo]nn|ell|al)es?|aux|innen"
 )
 Spell = Callable[[str], str]

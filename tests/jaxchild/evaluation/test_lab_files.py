@@ -153,7 +153,7 @@ def test_wordbank_entries(name, ages):
     [
         *(
             (entry, entry.split("/")[:1])
-            for entry in ("bon/ne", "bonito/a", "blanc/che", "klein/-er", "большой/ая")
+            for entry in ("bon/ne", "bonito/a", "blanc/che", "klein/-er", "большой/ая", "ein/e/r", "كبير/ة")
         ),
         *(
             (entry, entry.split("/"))
