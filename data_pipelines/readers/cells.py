@@ -157,7 +157,9 @@ def read_ages(table: Table, column: str | None, unit: str | None, log: Log) -> l
     """Return a column in months."""
     cells = table.values(column)
     unit = unit or _unit_in(column or "", {name: (name, name[:-1]) for name in MONTHS_PER})
-    if unit is None and column == "target_child_age":
+    # Without another of childes-db's columns, the table may be a lab's own, with ages in years.
+    from_childes_db = table.column("gloss", "transcript_id", "target_child_id", "target_child_name")
+    if unit is None and column == "target_child_age" and from_childes_db:
         unit = _childes_db_unit(table, log)
     if unit is None and any(map(is_number, cells)):
         log.caution(

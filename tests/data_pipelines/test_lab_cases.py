@@ -175,3 +175,7 @@ def test_other_marks_of_an_empty_cell_are_no_words(read):
 def test_salt_without_its_header_is_refused(read):
     with pytest.raises(InputError, match="SALT"):
         read("a.txt", "C The dog want/3s it.\nE Where are your sock/s?\nC He jump/ed.\nE Yes.\n")
+
+
+def test_an_age_is_childes_dbs_only_beside_its_other_columns(read):
+    assert read("a.csv", "speaker,target_child_age,text\nMOT,2.5,hi\n").each("age_months") == [None]
