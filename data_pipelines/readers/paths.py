@@ -35,8 +35,9 @@ def read_paths(paths: Sequence[Path], options: Options, log: Log) -> tuple[list[
                 refuse_recording([file])
                 content = file.read()
                 kind, found = read_file(file, content, options, log)
-                # A recording that is not yet transcribed is valid.
-                if not found and kind == "chat" and b"@End" in content:
+                # A recording that is silent, or not yet transcribed, is valid.
+                is_silent = content.removeprefix(b"\xef\xbb\xbf").strip() == b"WEBVTT"
+                if not found and (is_silent or (kind == "chat" and b"@End" in content)):
                     log.note(f"{file.name} has headers and no utterances.")
                     continue
                 if not found:

@@ -179,3 +179,10 @@ def test_salt_without_its_header_is_refused(read):
 
 def test_an_age_is_childes_dbs_only_beside_its_other_columns(read):
     assert read("a.csv", "speaker,target_child_age,text\nMOT,2.5,hi\n").each("age_months") == [None]
+
+
+def test_subtitles_of_silent_clips_are_no_loss(prepared, write, tmp_path):
+    for name in "abc":
+        write(f"{name}.vtt", "WEBVTT\n\n")
+    write("d.vtt", "WEBVTT\n\n00:00.000 --> 00:01.000\nhi\n")
+    assert prepared(tmp_path).texts == ["hi"]
