@@ -33,7 +33,7 @@ def lowered(platform, preset, precision="float32", *assignments):
     # Loops stay loops, which is quicker to lower and leaves more to check.
     tuning = Tuning.guess(task, platform, 2)._replace(unroll=False)
     traced = traced_step(task, seed_mesh(jax.devices()), tuning)
-    return task, traced.jaxpr, traced.lower(lowering_platforms=(platform,)).as_text()
+    return task, str(traced.jaxpr), traced.lower(lowering_platforms=(platform,)).as_text()
 
 
 def repeating_scatters(text):
@@ -56,7 +56,7 @@ def repeating_scatters(text):
 def test_a_gpus_step_has_no_scatter_with_repeated_indices_and_no_loop_of_unknown_length(case):
     _, jaxpr, text = lowered("cuda", *case)
     assert not repeating_scatters(text)
-    assert not re.search(r"\bwhile\[", str(jaxpr)) and "scan[" in str(jaxpr)
+    assert not re.search(r"\bwhile\[", jaxpr) and "scan[" in jaxpr
 
 
 def test_a_scatter_with_repeated_indices_would_be_noticed():
@@ -80,9 +80,11 @@ def test_a_scatter_with_repeated_indices_would_be_noticed():
     ],
 )
 def test_the_step_lowers_with_no_host_calls_branches_or_collectives(platform, preset, precision):
-    task, _, text = lowered(platform, preset, precision)
+    task, jaxpr, text = lowered(platform, preset, precision)
     assert not collectives(text)
-    assert not re.search(r"callback|infeed|outfeed|stablehlo\.(case|if)\b", text)
+    assert not re.search(r"callback|infeed|outfeed", text)
+    # A choice by platform is made when the program is compiled.
+    assert len(re.findall(r"\bcond\[", jaxpr)) == jaxpr.count("branches_platforms=(")
     assert len(re.findall(r"jax\.buffer_donor|tf\.aliasing_output", text)) == len(
         named_arrays(task.template.state)
     )
