@@ -26,7 +26,7 @@ held_folders: set[Path] = set()
 
 def make_private_folder(folder: Path) -> None:
     """Make the folder and any missing parents, closed to other users. Those that exist stay as they are."""
-    for each in reversed([*takewhile(lambda each: not each.is_dir(), (folder, *folder.parents))]):
+    for each in reversed([folder, *takewhile(lambda each: not each.exists(), folder.parents)]):
         each.mkdir(0o777 & ~_withheld(each.parent), exist_ok=True)
 
 
