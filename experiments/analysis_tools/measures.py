@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -15,7 +16,7 @@ from experiments.analysis_tools.systems import System
 from experiments.analysis_tools.wording import as_sentence, interval_note, notes
 from jaxchild.data.corpus import Utterance
 from jaxchild.evaluation import compare_scores, mean_score
-from jaxchild.evaluation.comparisons import Comparison
+from jaxchild.evaluation.comparisons import Comparison, MeanScore
 from jaxchild.files import replacing
 
 Scale = Literal["share", "perplexity", "index", "bits"]
@@ -68,6 +69,8 @@ class Measure:
         faults: each seed whose training went wrong, with how. One that was left out has no row.
         fixed_answer: what the model prefers whatever the sentence, if it does.
         cell: the table of estimates that it is a row of, and that row's own columns.
+        by_seed: where the rows are samples of an input, the same scores with a row for each seed. Samples
+            share their seeds, so the less certain of the two views is reported.
     """
 
     metric: str
@@ -88,6 +91,7 @@ class Measure:
     faults: Sequence[tuple[int, str]] = ()
     fixed_answer: str = ""
     cell: tuple[str, dict[str, Any]] | None = None
+    by_seed: "Measure | None" = field(default=None, repr=False)
 
     @classmethod
     def of(cls, system: System, scores: Any, **described: Any) -> "Measure":
@@ -122,8 +126,10 @@ class Measure:
         """Whether nothing on these very items shows that the model has learned what they test."""
         if self.fixed_answer or self.chance is None or self.is_total:
             return bool(self.fixed_answer)
-        mean, low, high = mean_score(self.scores.mean(0), weights=self.weights)
-        return np.isclose(mean, self.chance) if low is None or high is None else low <= self.chance <= high
+        found = mean_score(self.scores.mean(0), weights=self.weights)
+        if found.low is None or found.high is None:
+            return math.isclose(found.mean, self.chance)
+        return found.low <= self.chance <= found.high
 
     @property
     def caveat(self) -> str:
@@ -134,7 +140,11 @@ class Measure:
     @property
     def values(self) -> Float[np.ndarray, " seed"]:
         """Each seed's result, as a reader knows it."""
-        return self.on_scale(np.average(self.scores, axis=1, weights=self.weights))
+        return self.on_scale(self._totals)
+
+    @property
+    def _totals(self) -> Float[np.ndarray, " seed"]:
+        return np.average(self.scores, axis=1, weights=self.weights)
 
     @property
     def size(self) -> str:
@@ -158,6 +168,12 @@ class Measure:
         design = self._design(self)
         design["over"] = "items" if alone else design["over"]
         found = mean_score(self._side, **design)
+        if self.by_seed and len(self.by_seed.seeds) > 1:
+            found = max(found, mean_score(self.by_seed.scores, **self.by_seed._design(self)), key=_width)
+        elif self.by_seed:
+            found = replace(
+                found, note=found.note or "With one seed, the interval says nothing of other seeds."
+            )
         values = self.values
         low, high = (
             None if end is None else float(self.on_scale(np.clip(end, *_BOUNDS[self.scale])))
@@ -178,15 +194,25 @@ class Measure:
         """This model minus the other, seed by seed if they have the same seeds. For perplexity, in nats."""
         if self.items != other.items:
             raise ValueError(f"{self.model} and {other.model} took different tests for {self.metric}.")
-        paired = may_pair and tuple(self.seeds) == tuple(other.seeds)
-        design = self._design(other)
-        found = compare_scores(self._side, other._side, paired, one_row_is_fixed=False, **design)
+        found = self._compared(other, may_pair)
+        if self.by_seed or other.by_seed:
+            sides = self.by_seed or self, other.by_seed or other
+            over_seeds = sides[0]._compared(sides[1], may_pair=True)
+            if any(len(side.seeds) == 1 for side in sides):
+                found = over_seeds
+            elif found.p is not None and (over_seeds.p or 0) > found.p:
+                # More samples would not help there, so the number that is needed is unknown.
+                found = replace(over_seeds, spread=None)
         if self.is_at_chance and other.is_at_chance and (found.p is None or found.p >= 0.05):
             # Its p stays, or the other tests of its family would be corrected less.
             found = replace(
                 found, low=None, high=None, spread=None, note=notes([found.note, _AT_CHANCE_NOTE])
             )
         return found
+
+    def _compared(self, other: "Measure", may_pair: bool) -> Comparison:
+        paired = may_pair and tuple(self.seeds) == tuple(other.seeds)
+        return compare_scores(self._side, other._side, paired, one_row_is_fixed=False, **self._design(other))
 
     def caveat_against(self, other: "Measure") -> str:
         """What must stand beside the verdict on two models."""
@@ -206,6 +232,10 @@ class Measure:
         bounds = min(lowest, *map(np.min, sides)), max(highest, *map(np.max, sides))
         over = "seeds" if self.is_total else "both"
         return {"clusters": self.clusters, "weights": self.weights, "bounds": bounds, "over": over}
+
+
+def _width(found: MeanScore) -> float:
+    return 0 if found.low is None or found.high is None else found.high - found.low
 
 
 def _without_gaps(scores: Float[np.ndarray, "seed item"]) -> Float[np.ndarray, "seed item"]:
@@ -232,11 +262,11 @@ def pooled(samples: Sequence[Measure], draws: Sequence[int]) -> Measure:
     )
     if not (is_one_test or has_one_design):
         # Their items overlap, so averaging the samples does not average the items' error away.
-        means = [np.average(row, weights=each.weights) for row, each in zip(rows, samples, strict=True)]
+        means = [each._totals.mean() for each in samples]
         errors = smallest.scores.mean(0) - means[samples.index(smallest)]
         rows = [mean + errors for mean in means]
         count = min(each.count or each.scores.shape[1] for each in samples)
-    return replace(
+    whole = replace(
         smallest,
         items=smallest.items if is_one_test else "/".join(each.items for each in samples),
         seeds=tuple(draws),
@@ -245,6 +275,11 @@ def pooled(samples: Sequence[Measure], draws: Sequence[int]) -> Measure:
         faults=[fault for each in samples for fault in each.faults],
         fixed_answer=smallest.fixed_answer if all(each.fixed_answer for each in samples) else "",
     )
+    if not (seeds := sorted(set.intersection(*(set(each.seeds) for each in samples)))):
+        return whole
+    totals = np.mean([each._totals[list(map(list(each.seeds).index, seeds))] for each in samples], axis=0)
+    by_seed = whole.scores.mean(0) + (totals - totals.mean())[:, None]
+    return replace(whole, by_seed=replace(whole, seeds=tuple(seeds), scores=by_seed))
 
 
 def fault_counts(faults: Iterable[tuple[int, str]]) -> str:

@@ -103,7 +103,8 @@ def _methods(runner: Runner, found: Mapping[str, Results]) -> Section:
     if len(plan.runs) > len(plan.conditions):
         statistics.append(
             "Where a condition had several samples, each sample's mean over seeds took the place of a seed, "
-            "and the sizes above are those of the first. Samples were paired within one child's input."
+            "unless the seeds' means over samples gave a wider interval. The sizes above are those of the "
+            "first sample. Samples were paired within one child's input."
         )
     if plan.study.choose:
         statistics.append("Only the condition with the lowest mean validation loss saw any test item.")

@@ -76,7 +76,10 @@ def contrast(first: Score | None, second: Score | None, detect: float | None) ->
         len(side.runs) == 1 and side.runs[0].planned.draw is not None for side in (first, second)
     )
     note = notes(
-        [found.note or _SEEDS_ONLY * one.is_total or _ONE_DRAW * is_one_draw, as_sentence(row["caveat"])]
+        [
+            found.note or _SEEDS_ONLY * one.is_total or _ONE_DRAW * is_one_draw,
+            as_sentence(one.caveat_against(other)),
+        ]
     )
     return row | _NO_TEST | {"low": ends[0], "high": ends[1], "p": found.p, "needed": needed, "note": note}
 

@@ -107,3 +107,14 @@ def test_a_test_input_that_is_in_training_is_not_scored():
 )
 def test_the_commonest_words_say_whether_a_corpus_is_english(words, expected):
     assert is_english(words.split()) == expected
+
+
+def test_samples_that_agree_do_not_hide_seeds_that_disagree():
+    right = np.arange(200) < np.array([[190], [100], [40]])
+    samples = [measure(np.roll(right, shift, axis=1)) for shift in (0, 1, 2)]
+    whole, alone = pooled(samples, range(3)), samples[0].estimate()
+    assert whole.estimate().low < alone.low + 0.02 and whole.estimate().high > alone.high - 0.02
+    counted = replace(samples[0], seeds=(), scores=1.0 * (np.arange(200)[None] < 80))
+    expected = stats.ttest_1samp(right.mean(1), 0.4).pvalue
+    assert whole.contrast(pooled([counted] * 3, range(3))).p == pytest.approx(expected, abs=0.02)
+    assert pooled([each.of_seeds([0]) for each in samples], range(3)).contrast(counted).p is None
