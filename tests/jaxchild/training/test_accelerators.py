@@ -94,8 +94,8 @@ def test_the_step_lowers_with_no_host_calls_branches_or_collectives(platform, pr
         assert products and all("HIGHEST" in product for product in products)
     elif precision == "tf32":
         assert task.settings.precision == "tensorfloat32"
-        # All but the output bias's gradient, which is a sum.
-        assert sum("[HIGH, HIGH]" in product for product in products) == len(products) - 1
+        # All but the output bias's and the lookup's gradients, which are sums.
+        assert sum("[HIGH, HIGH]" in product for product in products) == len(products) - 2
     else:
         assert any("xbf16>) -> " in product and product.endswith("xf32>") for product in products)
 
