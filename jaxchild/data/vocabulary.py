@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import chain, repeat
 
 import numpy as np
 from jaxtyping import Int
@@ -82,9 +83,9 @@ class Vocabulary:
         """
         if isinstance(sentences, str) or any(isinstance(sentence, str) for sentence in sentences):
             raise InputError("Give each sentence as a list of tokens, such as [['look', 'here', '.']].")
-        width = max_length or max((len(sentence) for sentence in sentences), default=0) + 2
-        ids = np.full((len(sentences), width), PAD, np.int32)
-        for row, sentence in zip(ids, sentences, strict=True):
-            encoded = [SOS, *map(self.id, sentence), EOS][:width]
-            row[: len(encoded)] = encoded
+        lengths = np.array(list(map(len, sentences)), int)[:, None]
+        columns = np.arange(max_length or lengths.max(initial=0) + 2)[None]
+        ids = np.where(columns == 0, SOS, np.where(columns == lengths + 1, EOS, PAD)).astype(np.int32)
+        words = chain.from_iterable(sentence[: columns.size - 1] for sentence in sentences)
+        ids[(columns > 0) & (columns <= lengths)] = list(map(self._ids.get, words, repeat(UNK)))
         return ids

@@ -59,7 +59,7 @@ class KneserNey(CountedModel):
 
     def _losses(self, ids: Ids) -> Float[np.ndarray, "sentence time"]:
         size, discount = self.vocabulary_size, self.settings.discount
-        chances = np.where(np.isin(ids, (PAD, SOS)), 0.0, 1 / (size - 2))
+        chances = np.where((ids == PAD) | (ids == SOS), 0.0, 1 / (size - 2))
         places, is_known = np.zeros_like(ids), np.ones(ids.shape, bool)
         for length, (contexts, grams, distinct) in enumerate(self._levels):
             places, found = contexts.find(places * size + _before(ids, length))
@@ -76,4 +76,4 @@ def _before(ids: Ids, distance: int) -> Ids:
     """The token `distance` places before each one. At no distance there is no context, and all are alike."""
     if not distance:
         return np.zeros_like(ids)
-    return np.pad(ids, ((0, 0), (distance, 0)), constant_values=SOS)[:, : ids.shape[1]]
+    return np.hstack([np.full((len(ids), distance), SOS), ids])[:, : ids.shape[1]]
