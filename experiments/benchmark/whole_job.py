@@ -12,6 +12,7 @@ from experiments.analysis_tools.notices import Notices
 from experiments.analysis_tools.request import File
 from experiments.benchmark.usage import host_seconds, peak_device_bytes, peak_host_bytes
 from experiments.evaluating import evaluate
+from experiments.figures.helper import helper_for_figures
 from experiments.inputs import with_feed
 from experiments.report.run_report import write_report
 from jaxchild.evaluation import Suite
@@ -38,7 +39,7 @@ def whole_job(
         on_host = None if before is None or after is None else (after - before) / seeds
         parts[name] = {"seconds": time.perf_counter() - started, "host_seconds_per_seed": on_host}
 
-    with jax.default_device(hardware.local_device):
+    with helper_for_figures(), jax.default_device(hardware.local_device):
         with timed("prepare"):
             experiment, pairs = prepare()
             hardware = with_feed(hardware, feed, [experiment])

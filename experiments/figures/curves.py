@@ -96,7 +96,9 @@ def draw_learning(figure: Figure, estimates: DataFrame, curves: DataFrame, basel
         plain_log_labels(axes.xaxis)
         if first.scale == "perplexity":
             axes.set_yscale("log")
-            axes.locator_params(axis="y", subs=(1, 2, 5))
+            lowest, highest = axes.get_ylim()
+            if highest < 1000 * lowest:
+                axes.locator_params(axis="y", subs=(1, 2, 5))
             plain_log_labels(axes.yaxis)
     add_legend(figure, legend)
 
