@@ -158,3 +158,41 @@ def test_a_sorted_copy_is_a_copy(write, prepared, tmp_path):
     write("a.txt", "\n".join(speech(0)))
     write("a_sorted.txt", "\n".join(sorted(speech(0))))
     assert prepared(tmp_path).texts == speech(0)
+
+
+def varied(seed, count):
+    draw = random.Random(seed)
+    return [" ".join(f"w{draw.randrange(300)}" for _ in range(4)) + " ." for _ in range(count)]
+
+
+LONG = varied(0, 200)
+RECODED = [
+    " ".join(
+        word if word == "." or (4 * row + place) % 5 else "eh" for place, word in enumerate(line.split())
+    )
+    for row, line in enumerate(LONG)
+]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ([LONG * 3], r"start at .*0\.txt:1 and .*0\.txt:201"),
+        ([LONG, varied(1, 130) + LONG[:70]], r"0\.txt holds 35% of .*1\.txt"),
+        ([LONG, LONG[50:70]], r"start at .*0\.txt:51 and .*1\.txt:1\b"),
+        ([LONG, varied(1, 200), RECODED], r"0\.txt holds 40% of .*2\.txt"),
+    ],
+)
+def test_a_shared_passage_and_a_second_coding_are_refused(write, prepared, files, message):
+    paths = [write(f"{number}.txt", "\n".join(lines)) for number, lines in enumerate(files)]
+    with pytest.raises(InputError, match=message):
+        prepared(*paths)
+    assert len(prepared(*paths, keep_similar=True).texts) == sum(map(len, files))
+
+
+def test_a_song_and_counting_may_come_again(write, prepared):
+    again = [*varied(5, 6) * 4, "so .", *(f"n{number} ." for number in range(20))]
+    paths = [
+        write(f"{n}.txt", "\n".join([*varied(n, 200), *again[:24], f"x{n} .", *again[24:]])) for n in (0, 1)
+    ]
+    assert len(prepared(*paths).texts) == 492
