@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +31,12 @@ _SPELLINGS = {
 }
 _MOST_CUES, _MOST_NAMED = 8, 3
 _DEV_PERCENT = 5
+_ID = re.compile(r"[\w.#-]*\d[\w-]*")
+_HEADER = re.compile(
+    r"(?:input|source|src|target|output|tgt|question|answer|prompt|response|completion|sentence|text|label|"
+    r"stimulus|declarative|lemma|form|command|action)s?(?:_\w+)?"
+)
+_ADD_HEADER = "a header row that calls two columns 'input' and 'target'"
 _SCAN_LINE = re.compile(r"IN: *(.*?) +OUT: *(.*)")
 
 
@@ -50,13 +57,14 @@ def holds_examples(path: Path) -> bool:
 
 
 def read_examples(path: Path, input_limit: int | None = None) -> Corpus:
-    """Read a table or a folder. No held-out input of the result is in training."""
+    """Read a table or a folder. No held-out input of the result is in training, and no test input in dev."""
     examples = list(_table_examples(path) if path.is_file() else _folder_examples(path))
     for name in ("train", "test"):
         if not any(each.group == name for each in examples):
             raise InputError(f"{path} has no example whose split is '{name}'. A task needs train and test.")
     facts: list[str] = []
-    examples = _with_dev(path, _without_trained(path, examples, facts), facts)
+    examples = _without_tested(path, _without_trained(path, examples, facts), facts)
+    examples = _with_dev(path, examples, facts)
     ends = {each.tokens[-1] for each in examples}
     is_last_only = ends.isdisjoint(word for each in examples for word in each.tokens[:-1])
     if not (has_cues := is_last_only and len(ends) <= _MOST_CUES):
@@ -115,6 +123,7 @@ def _files(folder: Path, name: str) -> list[Path]:
 
 
 def _folder_examples(folder: Path) -> Iterator[_Example]:
+    files: list[list[_Example]] = []
     for name in _SUFFIXES:
         found = _files(folder, name)
         if len(found) > 1:
@@ -123,8 +132,25 @@ def _folder_examples(folder: Path) -> Iterator[_Example]:
             )
         if not found and name in ("train", "test"):
             raise InputError(f"{folder} has no file that ends in .{name}, and no {name}.tsv. Add one.")
-        for path in found:
-            yield from _file_examples(path, name)
+        files += [_file_examples(path, name) for path in found]
+    _refuse_headers(files)
+    return chain.from_iterable(files)
+
+
+def _refuse_headers(files: list[list[_Example]]) -> None:
+    """Refuse a first line with words that the others lack, if it sounds like a header or opens two files."""
+    openings = Counter((first.tokens, first.target) for first, *_ in files)
+    for first in (examples[0] for examples in files):
+        cells = (first.tokens, first.target)
+        is_named = all(_HEADER.fullmatch(column_key(" ".join(cell))) for cell in cells)
+        if max(map(len, cells)) <= 3 and (is_named or openings[cells] > 1):
+            rest = [each for examples in files for each in examples[1:]]
+            is_new = not {*first.tokens} <= {word for each in rest for word in each.tokens}
+            if is_new or not {*first.target} <= {word for each in rest for word in each.target}:
+                raise InputError(
+                    f"{first.place}: '{' '.join(first.tokens)}' and '{' '.join(first.target)}' may name the "
+                    f"columns. If so, put in their place {_ADD_HEADER}. If not, move the line down."
+                )
 
 
 def _file_examples(path: Path, group: str) -> list[_Example]:
@@ -141,6 +167,12 @@ def _file_examples(path: Path, group: str) -> list[_Example]:
         ]
     if not rows:
         raise InputError(f"{path} is empty. Add examples to it.")
+    ids = {cells[0] for _, cells in rows if len(cells) > 2 and _ID.fullmatch(cells[0])}
+    if ids and len(ids) >= len(rows) - 1 and len(rows[0][1]) > 2 and rows[-1][1][0] in ids:
+        raise InputError(
+            f"{path}:{rows[-1][0]}: the first column may number the lines, as '{rows[-1][1][0]}' does, or "
+            f"hold the inputs. Give the file {_ADD_HEADER}."
+        )
     # A third cell is a label only if every line has one. Any further ones are remarks.
     has_labels = all(len(cells) > 2 and " " not in cells[2] for _, cells in rows)
     for number, cells in rows:
@@ -198,6 +230,16 @@ def _without_trained(path: Path, examples: list[_Example], facts: list[str]) -> 
     for group, count in Counter(each.group for each in repeated).items():
         total = sum(each.group == group for each in examples)
         _tell(path, f"{count:,} of {total:,} {group} inputs are also in training, and were left out.", facts)
+    return left
+
+
+def _without_tested(path: Path, examples: list[_Example], facts: list[str]) -> list[_Example]:
+    """Leave out development inputs that are tested, because the model is chosen on them."""
+    tested = {each.tokens for each in examples if each.group not in ("train", "dev")}
+    left = [each for each in examples if each.group != "dev" or each.tokens not in tested]
+    if count := len(examples) - len(left):
+        total = sum(each.group == "dev" for each in examples)
+        _tell(path, f"{count:,} of {total:,} dev inputs are also tested, and were left out of dev.", facts)
     return left
 
 

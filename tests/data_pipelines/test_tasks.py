@@ -273,3 +273,31 @@ def test_the_third_column_of_cogs_is_a_label(cases, tmp_path):
         ("test/in_distribution", "goat ( x _ 1 ) AND hop . agent ( x _ 2 , x _ 1 )"),
         ("gen/prim_to_subj_common", "lamb ( x _ 1 ) AND sleep . agent ( x _ 2 , x _ 1 )"),
     ]
+
+
+def test_the_model_is_not_chosen_on_an_input_that_is_tested(tmp_path):
+    with pytest.warns(UserWarning, match="2 of 3 dev inputs are also tested"):
+        corpus = read(tmp_path, f"{TABLE}b b copy,b b,dev\nb a flip,a b,dev\n")
+    assert corpus.utterances == read(tmp_path, TABLE).utterances
+
+
+@pytest.mark.parametrize(
+    ("header", "number", "message"),
+    [
+        ("", "{}\t", "first column may number the lines"),
+        ("", "ex_{}\t", "first column may number the lines"),
+        ("question\tanswer\n", "", r"train\.tsv:1: 'question' and 'answer' may name"),
+        ("Eingabe\tZiel\n", "", "'Eingabe' and 'Ziel' may name"),
+    ],
+)
+def test_ids_and_unknown_headers_are_no_examples(tmp_path, header, number, message):
+    def save(header):
+        for name, inputs in {"train": ["a b", "b a"], "dev": ["a a"], "test": ["b b"]}.items():
+            rows = "".join(f"{number.format(row)}{each}\ta\n" for row, each in enumerate(inputs))
+            (tmp_path / f"{name}.tsv").write_text(header + rows)
+
+    save(header)
+    with pytest.raises(InputError, match=message):
+        open_task(tmp_path)
+    save("id\t" * bool(number) + "input\ttarget\n")
+    assert [each[:2] for each in open_task(tmp_path).sentences("train")] == [("a", "b"), ("b", "a")]
