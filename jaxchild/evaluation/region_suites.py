@@ -36,10 +36,12 @@ _NOTE = re.compile(r"(?:note|comment|remark)s?")
 _ABOUT = re.compile(
     r"(?:question|answer|correct|response|list|group|block|type|id|index|rating|norm|"
     r"frequency|freq|length|source|author|date|checked|status|experiment|label|gloss|translation|"
-    r"description|grammatical|grammaticality|plausibility)s?"
+    r"description|grammatical|grammaticality|plausibility|option|choice)s?\d*"
 )
+_YES_OR_NO = re.compile(r"(?i)(?:yes|no|true|false|\w)\.?")
 # A header that ends so names a part of a sentence, as "question word" does.
 _PART = re.compile(r"(?:word|phrase|tag|particle|marker|verb|noun|region)s?")
+_BESIDE = re.compile(r"spill|continu|wrap|preamble|prefix|suffix|ending|^(?:context|answer|response)$")
 _NOT_AN_ITEM = re.compile(
     r"(?i)(?!.*gap)(?:filler|fill|practi[cs]e|training|warm.?up|catch|distractor)s?(?:[\W_].*|\d+)?"
 )
@@ -216,25 +218,30 @@ def _experimental(path: Path, rows: Sequence[_Row]) -> list[_Row]:
 
 def _region_columns(path: Path, rows: Sequence[Mapping[str, str]]) -> dict[str, tuple[str, str]]:
     """Return the key and name of each column that is a region. Refuse any other that may be one."""
-    numbered, unclear, figures = {}, [], []
+    numbered, unclear, figures, described = {}, [], [], []
     columns = list(dict.fromkeys(column for row in rows for column in row))
     places = [place for place, column in enumerate(columns) if _NUMBERED_COLUMN.fullmatch(column)] or [0]
+    has_question = any("question" in column_key(column) for column in columns)
     for place, column in enumerate(columns):
-        if any(
-            map(_NOTE.fullmatch, header := column_key(column).split("_"))
-        ) and not _NUMBERED_COLUMN.fullmatch(column):
+        header, found = column_key(column).split("_"), _NUMBERED_COLUMN.fullmatch(column)
+        if (is_note := any(map(_NOTE.fullmatch, header))) and not found:
             continue
         texts = [text for row in rows if (text := row.get(column))]
         has_words = not all(map(_NUMBER.fullmatch, texts))
         is_about = any(map(_ABOUT.fullmatch, header)) and not places[0] < place < places[-1]
         is_about = is_about and not (has_words and _PART.fullmatch(header[-1]))
-        found = _NUMBERED_COLUMN.fullmatch(column)
+        # With no question to answer, it may be the last turn of a dialogue.
+        if header in (["answer"], ["response"]) and not has_question:
+            is_about = is_about and all(map(_YES_OR_NO.fullmatch, texts))
         if found and (has_words or not texts or not is_about):
             numbered[column] = (plain_key(found[1]).lower(), found[2])
             figures += [] if has_words or not texts else [column]
+            described += [column] if has_words and (is_about or is_note) else []
         elif has_words and not is_about and column not in (*ITEM_COLUMNS, "region", "region_name"):
             unclear.append(column)
     if not any(_letters(row.get(column, "")) for row in rows for column in numbered):
+        if "text" in columns and "region" not in columns:
+            _refuse_other_parts(path, rows, unclear)
         return {}
     in_order = sorted(numbered, key=lambda column: _number_of(numbered[column][0]))
     if doubtful := [column for column in figures if column in (in_order[0], in_order[-1])]:
@@ -243,10 +250,17 @@ def _region_columns(path: Path, rows: Sequence[Mapping[str, str]]) -> dict[str, 
             "are part of the sentence, write them as words. If not, take the number out of its header."
         )
     # A column with the whole sentence shows whether the regions lack any of it.
-    if unclear and not all(
+    is_whole = all(
         _letters(row.get("text", "")) == _letters("".join(row.get(column, "") for column in in_order))
         for row in rows
-    ):
+    )
+    if described and not is_whole:
+        raise InputError(
+            f"{path}: the column '{described[0]}' is numbered as a region, and may only describe the "
+            "sentence. If it is part of the sentence, end its header with 'region'. If not, take the number "
+            "out of its header."
+        )
+    if unclear and not is_whole:
         named = ", ".join("the sentence's" if column == "text" else f"'{column}'" for column in unclear)
         raise InputError(
             f"{path}: beside the numbered regions, these columns hold words and have no number: {named}. "
@@ -254,6 +268,20 @@ def _region_columns(path: Path, rows: Sequence[Mapping[str, str]]) -> dict[str, 
             "header."
         )
     return numbered
+
+
+def _refuse_other_parts(path: Path, rows: Sequence[Mapping[str, str]], columns: Sequence[str]) -> None:
+    """Refuse a column of words that the sentence lacks, unless they only follow from the condition."""
+    for column in columns:
+        if all(_letters(row.get(column, "")) in _letters(row.get("text", "")) for row in rows):
+            continue
+        levels = {(row["condition"], row.get(column, "")) for row in rows}
+        is_factor = len(levels) == len({condition for condition, _ in levels})
+        if not is_factor or _BESIDE.search(column_key(column)):
+            raise InputError(
+                f"{path}: the column '{column}' holds words that the sentence lacks. If they are part of it, "
+                "move them into it, with a | at the boundary. If not, put 'note' in the column's header."
+            )
 
 
 def _letters(text: str) -> str:

@@ -276,3 +276,27 @@ def test_a_scripts_own_stop_is_a_token_and_matches_chats(language, text, words, 
     assert tokenize(text) == [*words, own]
     suite = Suite.from_paradigms("own", {"a": [(text, words[0])]})
     assert select_pairs(suite, {*words, ".", "?"}, tokenize).pairs[0].grammatical == (*words, mark)
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "refused"),
+    [
+        ("sentence,spillover", "he|is,here", "spillover"),
+        ("sentence,continuation", "he|is,here", "continuation"),
+        ("sentence,rest", "he|is,at {}", "rest"),
+        ("1,2,answer", "he,is,mommy", "answer"),
+        ("1,2,3 question", "he,is,Is he?", "3 question"),
+        ("1,2,3 notes", "he,is,check", "3 notes"),
+        ("sentence,verb,number,notes", "he|is,is,singular,see {}", None),
+        ("1,2,question,answer", "he,is,Who is?,mommy", None),
+        ("1,2 answer region,answer", "he,is,yes", None),
+    ],
+)
+def test_no_words_vanish_from_a_region_table_or_join_it(tmp_path, columns, cells, refused):
+    rows = (f"{item},{condition},{cells.format(item)}" for item in "xy" for condition in "ab")
+    (path := tmp_path / "a.csv").write_text("\n".join([f"item,condition,{columns}", *rows]))
+    if refused:
+        with pytest.raises(InputError, match=f"'{refused}'"):
+            read_region_suite(path)
+    else:
+        assert read_region_suite(path).sentences["y", "b"] == {"1": "he", "2": "is"}
