@@ -56,9 +56,12 @@ def _of_sentences(words: str) -> tuple[str, ...]:
 
 
 _GROUPS = {
-    "paradigm": ("paradigm", "linguistic_paradigm", "subphenomenon"),
+    "paradigm": ("paradigm", "linguistic_paradigm", "subphenomenon", "paradigms", "subphenomena"),
     "uid": ("uid", "pid"),
-    "phenomenon": ("phenomenon", "linguistics_term", "linguistic_phenomenon", "linguistic_term"),
+    "phenomenon": ("phenomenon", "linguistics_term", "linguistic_phenomenon", "linguistic_term", "phenomena"),
+    # These group the pairs only where the columns above do not.
+    "category": ("category", "construction"),
+    "subtype": ("subtype", "subcategory", "condition", "cond", "condition_name"),
 }
 PAIR_COLUMNS = {
     "grammatical": (*_of_sentences("grammatical good acceptable correct"), "sen"),

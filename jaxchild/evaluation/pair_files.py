@@ -14,10 +14,16 @@ from jaxchild.evaluation.pair_tables import columns_of, read_json_pairs, read_pa
 from jaxchild.evaluation.pair_text import Pair, phenomenon_of, unmarked
 
 _CLAMS_LINE = re.compile(r'(?im)^ *"?(?:true|false)"? *[\t,;]|[\t,;] *"?(?:true|false)"? *$')
-_HEAD, _COMPARED = 20_000, 40
+_HEAD, _COMPARED, _HEADER_WORDS = 20_000, 40, 3
 _ADD_HEADER = "Add a header row with the columns 'grammatical' and 'ungrammatical'."
 _HEADER_WORD = re.compile(
-    r"(?i)(?:un|in)?(?:gramm|accept|correct)\w*|sent\w*|good|bad|wrong|source|target|foil|item|\w"
+    r"(?i)(?:un|in)?(?:gramm|accept|correct)\w*|sent\w*|good|bad|wrong|source|target|foil|item|\w|"
+    r"satz|sätze|phrases?|frases?|frasi|oraci[oó]n\w*|zin|zinnen|zdani\w|предложени\w|cümle"
+)
+# Grammatical, acceptable and correct, as many languages spell them.
+_VERDICT_WORD = re.compile(
+    r"(?i)gramm?[aá]ti|a[ck][cz]?epta|[ck]orr?e(?:[ck]t|tt|t[ao]\b)|граммати|правильн|poprawn|"
+    r"richtige|falsche|^(?:正确|正確|错误|錯誤|不?合语法|不?合語法|正|非|誤)的?(?:句子?|文)$"
 )
 _EXPORT_DETAIL = re.compile(
     r"(?i)# |(?:exported|created|generated|source|date|author|version|title)\b[\w ]{0,6}: "
@@ -189,6 +195,13 @@ def _could_be_a_pair(line: str) -> bool:
 def _starts_with_header(rows: Sequence[Row]) -> bool:
     """Whether the first row names its columns in words that we do not know, as "Sentence A" does."""
     cells = [re.findall(r"[^\W_]+", cell) for cell in rows[0].cells]
+    if max(map(len, cells)) <= _HEADER_WORDS:
+        # A pair's two sentences share most words, so both would have the same such word.
+        verdicts = [tuple(filter(_VERDICT_WORD.search, words)) for words in cells]
+        is_ended = [[cell.endswith(tuple(".?!。？！")) for cell in row.cells] for row in rows]
+        is_only_unended = len(rows) > 3 and not any(is_ended[0]) and all(map(all, is_ended[1:]))
+        if not any(is_ended[0]) and (is_only_unended or (all(verdicts) and len(set(verdicts)) > 1)):
+            return True
     if not "".join(rows[0].cells).isascii() and not any(" " in "".join(row.cells) for row in rows):
         return False  # a script without spaces
     return all(len(words) < 2 or all(map(_HEADER_WORD.fullmatch, words)) for words in cells)

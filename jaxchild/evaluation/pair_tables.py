@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
+from itertools import product
 from typing import Any
 
 from jaxchild.data.column_names import PAIR_TABLES
@@ -15,6 +17,7 @@ from jaxchild.evaluation.pair_text import NO_VALUE, Pair, unmarked
 
 # A row's file and line, its sheet, and its cells by what they hold.
 _Row = tuple[str, str, dict[str, str]]
+_LOOSE_GROUPS = ("category", "subtype")
 _IS_GRAMMATICAL = dict.fromkeys(("1", "1.0", "true", "yes", "good", "grammatical", "acceptable"), True) | (
     dict.fromkeys(("0", "0.0", "false", "no", "bad", "ungrammatical", "unacceptable"), False)
 )
@@ -79,14 +82,24 @@ def _fields_among(fields: tuple[str, ...]) -> dict[str, str]:
 
 def _pairs(rows: Iterable[_Row], stem: str, is_alone: bool) -> Iterator[Pair]:
     spellings: dict[tuple[str, str], str] = {}
-    paired = list(_paired(rows))
+    paired = _paired(rows)
     # BLiMP's UID and RuBLiMP's PID name a paradigm. In other files such a column numbers the pairs.
     ids = [cells.get("uid", "") for _, _, cells in paired]
     numbers_pairs = len(set(ids)) == len(ids) > 1 and all(each[-1:].isdigit() for each in ids)
+    owners: dict[str, set[str | None]] = defaultdict(set)
+    for _, _, cells in paired:
+        if (category := cells.pop("category", None)) is not None:
+            cells.setdefault("phenomenon", category)
+        owners[cells.get("subtype", "")].add(cells.get("phenomenon"))
     for place, sheet, cells in paired:
         cells.pop("rublimp", None)
         if (uid := cells.pop("uid", None)) is not None and not numbers_pairs:
             cells.setdefault("paradigm", uid)
+        if (subtype := cells.pop("subtype", None)) is not None:
+            # A name such as "short" may serve in several files, sheets or phenomena.
+            shared = cells.get("phenomenon") if len(owners[subtype]) > 1 else ""
+            within = [] if subtype in NO_VALUE else [sheet or ("" if is_alone else stem), shared]
+            cells.setdefault("paradigm", "-".join(filter(None, [*within, subtype])))
         for name, cell in cells.items():
             if cell in NO_VALUE:
                 raise InputError(f"{place}: '{name}' is missing. Fill it in, or delete the row.")
@@ -110,9 +123,9 @@ def _plain(name: str) -> str:
     return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name).casefold()).rstrip(".")
 
 
-def _paired(rows: Iterable[_Row]) -> Iterator[_Row]:
+def _paired(rows: Iterable[_Row]) -> list[_Row]:
     """Join, two by two, the rows that hold one labelled sentence each."""
-    remaining = iter(_by_item(rows))
+    remaining, paired, no_groups = iter(_by_item(rows)), [], set[str]()
     for place, sheet, cells in remaining:
         if "label" in cells:
             is_good, partner = _verdict(cells, place), next(remaining, None)
@@ -122,7 +135,13 @@ def _paired(rows: Iterable[_Row]) -> Iterator[_Row]:
                 )
             sentences = [cells.pop("sentence"), partner[2]["sentence"]]
             cells["grammatical"], cells["ungrammatical"] = sentences if is_good else sentences[::-1]
-        yield place, sheet, cells
+            # A condition may only tell a pair's two sentences apart.
+            no_groups |= {name for name in _LOOSE_GROUPS if cells.get(name) != partner[2].get(name)}
+        paired.append((place, sheet, cells))
+    no_groups |= {name for name in _LOOSE_GROUPS if all(row[2].get(name, "") in NO_VALUE for row in paired)}
+    for (_, _, cells), name in product(paired, no_groups):
+        cells.pop(name, None)
+    return paired
 
 
 def _by_item(rows: Iterable[_Row]) -> list[_Row]:

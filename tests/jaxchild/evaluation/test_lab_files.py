@@ -300,3 +300,43 @@ def test_no_words_vanish_from_a_region_table_or_join_it(tmp_path, columns, cells
             read_region_suite(path)
     else:
         assert read_region_suite(path).sentences["y", "b"] == {"1": "he", "2": "is"}
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "groups"),
+    [
+        ("condition", ("x", "y"), [("x", "x"), ("y", "y")]),
+        ("category", ("x", "y"), [("x", "x"), ("y", "y")]),
+        ("phenomena", ("x", "y"), [("x", "x"), ("y", "y")]),
+        ("phenomenon,subtype", ("x,p", "x,q"), [("x", "p"), ("x", "q")]),
+        ("category,condition", ("x,p", "y,p"), [("x", "x-p"), ("y", "y-p")]),
+        ("paradigm,condition", ("x,p", "x,"), [("x", "x"), ("x", "x")]),
+    ],
+)
+def test_pairs_are_grouped_under_other_headers(tmp_path, columns, cells, groups):
+    (path := tmp_path / "a.csv").write_text(f"{columns},good,bad\n{cells[0]},a b,b a\n{cells[1]},a c,c a\n")
+    assert [pair[:2] for pair in read_suite(path).pairs] == groups
+
+
+def test_a_condition_that_tells_a_pairs_sentences_apart_is_no_group(tmp_path):
+    (path := tmp_path / "a.csv").write_text("condition,sentence,label\nx,a b,1\ny,b a,0\ny,c a,0\nx,a c,1\n")
+    assert [pair.paradigm for pair in read_suite(path).pairs] == ["a", "a"]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "grammatischer Satz;ungrammatischer Satz",
+        "phrase correcte;phrase incorrecte",
+        "正确句;错误句",
+        "Satz A;Satz B",
+        "hyvä lause;huono lause",
+    ],
+)
+def test_a_header_in_another_language_is_no_pair(tmp_path, header):
+    rows = "er bellt.;er bellen.\n" * (3 if "lause" in header else 1)
+    (path := tmp_path / "a.csv").write_text(f"{header}\n{rows}", encoding="utf-8")
+    with pytest.raises(InputError, match=r"a\.csv:1: no header row was found that is known"):
+        read_suite(path, "grammatical")
+    path.write_text(f"that is correct;that are correct\n{rows[:21]}")
+    assert len(read_suite(path, "grammatical").pairs) == 2
