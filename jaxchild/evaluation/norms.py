@@ -29,9 +29,13 @@ _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", ".")
 _GLOSS = re.compile(r"[(（\[［【〔].*?[)）\]］】〕]|[*＊]")
 # What may follow a slash in place of a word's end, as in "mignon/ne", "bonito/a" and "большой/ая".
 _ENDING = re.compile(
-    r"[^\W\d]?[aeiouy\u00e0-\u05ff]|[aeiou\u00e0-\u05ff][smnrt]|[stnrm\u0629]"
-    r"|(?:ss|ch|gu|qu|èr|èt|èv|iv|t?ric|eus|ett|ess|[eo]nn|ell|al)es?|aux|innen"
+    r"[aeiouy\u00e0-\u05ff]|[aeiou\u00e0-\u05ff][smnrt]|[stnrm\u0629]|[aeiouéаяоеыи][aeiouяей]|[αεοη]ς|ות|ים|ית"
+    r"|(?:ss|ch|gu|qu|i?è[a-z]{1,2}|aîch|iv|t?ric|eus|ett|ess|[eo]nn|ell|al)es?|aux|innen"
 )
+# A consonant and a vowel are a word, as in "hello/hi", unless they go on from the word's own end.
+_LAST_SYLLABLE = re.compile(r".*(?:(\w)[oоe]?/\1[aeаоыi]|x/[sc]e|f/ve|s/te|c/he)")
+# Katakana has the dot within names too, as in テディ・ベア.
+_BETWEEN_WORDS = re.compile(r"[/／、，]|, |(?<![ァ-ヺーｦ-ﾟ])[・･]|[・･](?![ァ-ヺーｦ-ﾟ])")
 Spell = Callable[[str], str]
 
 
@@ -80,18 +84,19 @@ def read_categories(path: str | os.PathLike[str], spell: Spell = lower_case) -> 
 
 def _words(entry: str, spell: Spell) -> list[str]:
     """The words of an entry such as "chicken (food)", "soda/pop", "church*" or "mignon/ne"."""
-    first, *others = (part.strip() for part in re.split("[/／]", _GLOSS.sub("", entry)))
+    first, *others = (part.strip() for part in _BETWEEN_WORDS.split(_GLOSS.sub("", entry)))
     words = [first, *(part for part in others if not _is_ending(part.lower(), first.lower()))]
     return list(dict.fromkeys(spell(word) for word in words if word))
 
 
 def _is_ending(part: str, word: str) -> bool:
-    if part.startswith("-"):
+    if part.startswith("-") or re.fullmatch("è[a-z]{1,2}es?", part):
         return True
     # "inside/in" shortens a word, and short words such as "mon/ma" are written whole.
     is_long = len(word) > len(part) and (len(word) > 3 or len(part) == 1 or part == f"{word[-1]}e")
     is_short_form = len(part) > 1 and word.startswith(part)
-    return is_long and not is_short_form and bool(_ENDING.fullmatch(part))
+    is_ending = _ENDING.fullmatch(part) or _LAST_SYLLABLE.fullmatch(f"{word}/{part}")
+    return is_long and not is_short_form and bool(is_ending)
 
 
 def read_acquisition_ages(path: str | os.PathLike[str], spell: Spell = lower_case) -> dict[str, float]:

@@ -340,3 +340,23 @@ def test_a_header_in_another_language_is_no_pair(tmp_path, header):
         read_suite(path, "grammatical")
     path.write_text(f"that is correct;that are correct\n{rows[:21]}")
     assert len(read_suite(path, "grammatical").pairs) == 2
+
+
+def test_a_short_word_after_a_slash_is_no_ending(tmp_path):
+    whole = ["hello/hi", "daddy/pa", "vaca/mu", "корова/му", "犬・ワンワン", "猫、ニャー"]
+    single = [
+        "sec/èche",
+        "gros/se",
+        "doux/ce",
+        "neuf/ve",
+        "long/ue",
+        "bonito/ta",
+        "большой/ая",
+        "テディ・ベア",
+    ]
+    rows = [*(f"{entry},a" for entry in whole), *(f"{entry},b" for entry in single)]
+    (path := tmp_path / "a.csv").write_text("\n".join(["word,category", *rows]), encoding="utf-8")
+    assert read_categories(path) == {
+        "a": ["hello", "hi", "daddy", "pa", "vaca", "mu", "корова", "му", "犬", "ワンワン", "猫", "ニャー"],
+        "b": [entry.partition("/")[0] for entry in single],
+    }
