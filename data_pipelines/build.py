@@ -20,7 +20,7 @@ from data_pipelines.readers.paths import read_paths
 from data_pipelines.records import DAMAGED, Log, Record
 from data_pipelines.selection import apply_budget, check_damage, drop_wordless, kept, select
 from data_pipelines.sentences import split_sentences
-from data_pipelines.splitting import GAP_SECONDS, assign_splits, report_shared_images
+from data_pipelines.splitting import GAP_SECONDS, assign_splits, report_shared_images, unlink_placeholders
 from data_pipelines.summary import summarise, summary_warnings
 from data_pipelines.taggers import tag_with_model
 from jaxchild.data.corpus import SPLITS, Corpus, Utterance, collector_paused, is_corpus
@@ -74,6 +74,8 @@ def read_corpus(
             f"{place}: no utterance is left ({counts}). {(log.damage or ['Check the options.'])[0]}"
         )
 
+    if resplit:
+        unlink_placeholders(chosen, log)
     split = assign_splits(chosen, options) if resplit else inherited.split
     chosen = kept(chosen)
     if problem := too_small([record.split for record in chosen], split["split"]):
@@ -182,9 +184,11 @@ def too_small(splits: Sequence[str | None], method: str | None) -> str | None:
         return None
     cure = "A 90/5/5 split needs 20 or more; add transcripts or speakers."
     if method == "stretches" and len(splits) >= 20:
-        cure = (
-            f"Held-out speech must lie {GAP_SECONDS} s from training and share no image with it. "
-            "Add recordings, or run `jaxchild prepare` with --split random, which keeps no such gap."
+        return (
+            f"the times of its {len(splits):,} utterances lie too close together to split. Held-out speech "
+            f"must lie {GAP_SECONDS} s from training and share no image with it. If a table holds several "
+            "recordings whose times each start anew, run `jaxchild prepare` with --column session=NAME. "
+            "Otherwise add recordings, or run it with --split random, which keeps no such gap."
         )
     return f"too small to split: {len(splits):,} utterances leave {' and '.join(empty)} empty. {cure}"
 

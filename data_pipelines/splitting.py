@@ -20,6 +20,7 @@ GAP_SECONDS, STRETCH_SECONDS = 30, 300
 _MARGIN = GAP_SECONDS + 1
 # This ends a stretch where times are few or absent.
 _STRETCH_UTTERANCES = 200
+_MOST_CODERS = 2
 NEAR_HELD_OUT = f"within {GAP_SECONDS} s of held-out speech"
 
 
@@ -87,6 +88,30 @@ def _recordings(records: Sequence[Record]) -> list[list[Record]]:
     for record in records:
         groups[record.media or (record.child, SUBTITLE_LANGUAGE.sub("", record.session))].append(record)
     return list(groups.values())
+
+
+def unlink_placeholders(records: Sequence[Record], log: Log) -> None:
+    """Forget a link that a template left in many transcripts. No one says three things at once."""
+    for recording in _recordings([record for record in records if record.media]):
+        if len({record.session for record in recording}) <= _MOST_CODERS:
+            continue
+        ends: dict[str, dict[str, float]] = defaultdict(dict)  # by speaker and session
+        spans = sorted(
+            (r.start, r.end or r.start, r.speaker, r.session) for r in recording if r.start is not None
+        )
+        clashes = 0
+        for start, end, speaker, session in spans:
+            ends[speaker] = {name: time for name, time in ends[speaker].items() if time > start} | {
+                session: end
+            }
+            clashes += bool(speaker) and len(ends[speaker]) > _MOST_CODERS
+        if 10 * clashes > len(spans):
+            log.fact(
+                "Transcripts that link one recording have different speech at the same times, "
+                "so each was taken for a recording of its own."
+            )
+            for record in recording:
+                record.media = ""
 
 
 def _stretches(recording: list[Record]) -> list[list[Record]]:

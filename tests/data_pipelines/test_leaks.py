@@ -196,3 +196,22 @@ def test_a_song_and_counting_may_come_again(write, prepared):
         write(f"{n}.txt", "\n".join([*varied(n, 200), *again[:24], f"x{n} .", *again[24:]])) for n in (0, 1)
     ]
     assert len(prepared(*paths).texts) == 492
+
+
+def test_a_table_of_several_clocks_is_told_to_name_its_sessions(write, prepared):
+    rows = (f"{day},{n},{n + 1},{text}" for day in range(20) for n, text in enumerate(speech(day, 30)))
+    path = write("t.csv", "\n".join(["day,start,end,text", *rows]))
+    with pytest.raises(InputError, match=r"too close together.*--column session=NAME.*--split random"):
+        open_corpus(path)
+    assert set(prepared(path, columns={"session": "day"}).each("split")) == {"train", "val", "test"}
+
+
+@pytest.mark.parametrize("apart", [0, 60_000])
+def test_a_templates_link_joins_no_recordings_and_a_real_one_does(prepared, write, chat, tmp_path, apart):
+    for part in range(20):
+        starts = range(apart * part, apart * part + 60_000, 2000)
+        lines = (f"{text} \x15{t}_{t + 1500}\x15" for t, text in zip(starts, speech(part, 30), strict=True))
+        write(f"s{part}.cha", chat("@Media:\tvideo, video", *lines))
+    result = prepared(tmp_path)
+    assert len(result.corpus.provenance["media"]) > 15 if apart else not result.corpus.provenance["media"]
+    assert set(result.each("split")) == {"train", "val", "test"} and (apart or len(result.texts) == 600)
