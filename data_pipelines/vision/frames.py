@@ -39,8 +39,18 @@ def read_still(path: Path) -> Image.Image | Problem:
     try:
         with Image.open(path) as stored:
             image = ImageOps.exif_transpose(stored)
-        if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        if image.mode.startswith(("I", "F")):  # Pillow would clip deep grey to 0 to 255
+            levels = np.asarray(image)
+            if image.mode.startswith("I;16") or (image.mode == "I" and stored.format != "TIFF"):
+                grey = levels >> 8
+            elif levels.min() >= 0 and levels.max() <= 255:
+                grey = np.rint(levels * (255 if levels.max() <= 1 else 1))
+            else:
+                return Problem(
+                    "image damaged", f"{path} does not say which value is white. Save it with 8 or 16 bits."
+                )
+            clear = levels == image.info.get("transparency")
+            image = Image.fromarray(np.where(clear, 255, grey).astype(np.uint8))
         if image.has_transparency_data:  # on white, as a viewer shows it
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         return image.convert("RGB")

@@ -186,3 +186,38 @@ def test_subtitles_of_silent_clips_are_no_loss(prepared, write, tmp_path):
         write(f"{name}.vtt", "WEBVTT\n\n")
     write("d.vtt", "WEBVTT\n\n00:00.000 --> 00:01.000\nhi\n")
     assert prepared(tmp_path).texts == ["hi"]
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "levels", "options"),
+    [
+        ("a.tif", "float32", [0, 0.4, 1], {}),
+        ("a.tif", "float32", [0, 102, 255], {}),
+        ("a.tif", "int32", [0, 102, 255], {}),
+        ("a.tif", "uint16", [0, 102 * 257, 65535], {}),
+        ("a.pgm", "uint16", [0, 102 * 257, 65535], {}),
+        ("a.png", "uint16", [0, 102 * 257, 7], {"transparency": 7}),
+    ],
+)
+def test_deep_grey_keeps_its_shades(tmp_path, name, kind, levels, options):
+    Image.fromarray(np.array([levels], kind)).save(tmp_path / name, **options)
+    assert np.asarray(read_still(tmp_path / name))[0, :, 0].tolist() == [0, 102, 255]
+
+
+def test_a_picture_with_no_known_white_is_named(tmp_path):
+    Image.fromarray(np.array([[0, 4000]], "int32")).save(tmp_path / "a.tif")
+    assert "Save it with 8 or 16 bits" in read_still(tmp_path / "a.tif").message
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+def test_a_picture_is_turned_and_mirrored_as_exif_says(tmp_path, suffix):
+    pixels = np.zeros((32, 64), np.uint8)
+    pixels[:16, :16] = 255
+    upright = [pixels, pixels[:, ::-1], pixels[::-1, ::-1], pixels[::-1]]
+    upright += [pixels.T, pixels.T[:, ::-1], pixels.T[::-1, ::-1], pixels.T[::-1]]
+    for orientation, expected in enumerate(upright, 1):
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        Image.fromarray(pixels).save(tmp_path / f"a.{suffix}", exif=exif)
+        shown = np.asarray(read_still(tmp_path / f"a.{suffix}"))[..., 0]
+        np.testing.assert_array_equal(shown > 128, expected > 128)
