@@ -37,7 +37,8 @@ def _pictures(clip: Clip) -> Iterator[tuple[str, Image.Image | Problem]]:
 
 def read_still(path: Path) -> Image.Image | Problem:
     try:
-        with Image.open(path) as stored:
+        # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that lies on its side.
+        with path.open("rb") as file, Image.open(file) as stored:
             image = ImageOps.exif_transpose(stored)
         if image.mode.startswith(("I", "F")):  # Pillow would clip deep grey to 0 to 255
             levels = np.asarray(image)
