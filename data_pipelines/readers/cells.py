@@ -16,6 +16,7 @@ _GROUPED = re.compile(
     r"(?!\d+[.,]\d+$)(?P<whole>\d{1,3}(?P<mark>[,. '’])\d{3}(?:(?P=mark)\d{3}){0,3})"
     r"(?:(?!(?P=mark))[.,](?P<fraction>\d+))?"
 )
+_THOUSAND = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _CLOCK = re.compile(r"(?i)(?:(\d{1,3}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d+)?)(?:\s*([ap])\.?m\.?)?")
 _WITH_MILLISECONDS = re.compile(r"(\d+:\d\d:\d\d):(\d{3})")  # as Datavyu writes a time
 _LONGEST_USUAL_SECONDS = 100
@@ -52,8 +53,18 @@ def number_parser(table: Table, cells: list[str], kind: str) -> Callable[[str], 
     decimal_comma = table.decimal_comma or any(
         not re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell) for cell in commas
     )
+    # Beside 1,204.5 the comma of 1,206 marks thousands, unless the column has decimal commas too.
+    marks = {found["mark"] for found in map(_GROUPED.fullmatch, cells) if found}
+    marks -= {
+        mark
+        for mark in ",."
+        for c in cells
+        if marks and mark in c and is_number(c) and not _THOUSAND.fullmatch(c)
+    }
 
     def parse(cell: str) -> float:
+        if marks and _THOUSAND.fullmatch(cell) and cell[-4] in marks:
+            return float(cell[:-4] + cell[-3:])
         if grouped := _GROUPED.fullmatch(cell):
             return float(re.sub(r"\D", "", grouped["whole"]) + "." + (grouped["fraction"] or "0"))
         if not is_number(cell):

@@ -166,6 +166,9 @@ def _detect(file: SourceFile, text: str, *, has_header: bool) -> str:
             "Convert it to CHAT, or save the speech as a table with the columns speaker and text."
         )
     if not has_header and is_elan_export(head):
+        # ELAN writes no header, so this is a table whose column of speech is missing or has another name.
+        if find_header(head, _other_columns):
+            return "table"
         return "elan-export"
     lines = [line.strip() for line in head.split("\n") if line.strip()]
     if file.suffix in _SUFFIXES:
@@ -180,6 +183,11 @@ def _detect(file: SourceFile, text: str, *, has_header: bool) -> str:
             "If the tabs mean nothing, pass --format text."
         )
     return "text"
+
+
+def _other_columns(keys: set[str]) -> int:
+    known = sum(not keys.isdisjoint(names) for names in TRANSCRIPT_COLUMNS.values())
+    return known if known > 2 else 0
 
 
 def _looks_like_columns(lines: list[str]) -> bool:

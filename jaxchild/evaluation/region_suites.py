@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -28,6 +29,7 @@ _BOUNDARY = re.compile(r"[|｜]|(?<!\S)/(?!\S)")
 _OTHER_BOUNDARIES = "*/~#@^＊／"
 # Bold type, or a linguist's judgement.
 _STAR = re.compile(r"\*\*([^*]+)\*\*|(?<!\S)\*(?=\w)")
+_BOLD = re.compile(r"^\*\*([^*]+)\*\*$")
 _GAP = re.compile(r"[-–—_∅]+")
 _NUMBER = re.compile(r"(?i)[-+]?\d[\d.,:/%e -]*|true|false")
 # A word in the header of a column that describes a sentence, and is no part of it.
@@ -109,7 +111,7 @@ def read_region_suite(path: str | os.PathLike[str]) -> RegionSuite:
 
 def plain_key(label: object) -> str:
     """The label as text. Spreadsheets save the number 2 as 2.0, 02 or 2E+00."""
-    text = tidy_text(str(label))
+    text = unicodedata.normalize("NFKC", tidy_text(str(label)))
     if re.fullmatch(r"\d(?:[.,]\d+)?[eE]\+0\d", text):
         text = str(float(text.replace(",", ".")))
     return re.sub(r"^0*(\d+)(?:[.,]0+)?$", r"\1", text)
@@ -306,7 +308,7 @@ def _regions_of_row(
     source: str, row: Mapping[str, str], numbered: Mapping[str, tuple[str, str]], boundary: re.Pattern[str]
 ) -> Iterator[tuple[str, str, str]]:
     """Each region's key, name and text."""
-    parts = boundary.split(row.get("text", "").lstrip("*"))
+    parts = boundary.split(_BOLD.sub(r"\1", row.get("text", "")).lstrip("*"))
     if "region" in row and "text" in row and len(parts) == 1:
         if not row["region"]:
             raise InputError(f"{source}: 'region' is missing. Fill it in.")

@@ -221,3 +221,14 @@ def test_a_picture_is_turned_and_mirrored_as_exif_says(tmp_path, suffix):
         Image.fromarray(pixels).save(tmp_path / f"a.{suffix}", exif=exif)
         shown = np.asarray(read_still(tmp_path / f"a.{suffix}"))[..., 0]
         np.testing.assert_array_equal(shown > 128, expected > 128)
+
+
+@pytest.mark.parametrize("times", ["1,204.5\t1,206", "1.204,5\t1.206"])
+def test_one_time_shows_what_marks_the_others_thousands(read, times):
+    result = read("a.tsv", f"start\tend\ttext\n{times}\tlook\n")
+    assert (result.each("start"), result.each("end")) == ([1204.5], [1206])
+
+
+def test_a_table_without_speech_is_not_taken_for_elans(read):
+    with pytest.raises(InputError, match="no header names a column of speech"):
+        read("a.csv", "session,speaker,age,start,end\n" + "visit,MOT,18,20,22\n" * 5)

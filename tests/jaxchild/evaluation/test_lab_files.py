@@ -360,3 +360,13 @@ def test_a_short_word_after_a_slash_is_no_ending(tmp_path):
         "a": ["hello", "hi", "daddy", "pa", "vaca", "mu", "корова", "му", "犬", "ワンワン", "猫", "ニャー"],
         "b": [entry.partition("/")[0] for entry in single],
     }
+
+
+def test_wide_labels_and_a_bold_sentence_change_no_region(tmp_path):
+    (path := tmp_path / "a.csv").write_text(
+        "item,condition,sentence\n１,ａ,**he | is**\n1,b,he | are\n", encoding="utf-8"
+    )
+    assert read_region_suite(path).sentences == {
+        ("1", "a"): {"1": "he", "2": "is"},
+        ("1", "b"): {"1": "he", "2": "are"},
+    }
