@@ -25,8 +25,6 @@ _FEWEST_WORDS = 20
 _FEWEST_RUNS_OF_A_PART = 100
 # A second coder hears other words, which break the longer runs.
 _SHORT_RUN_WORDS, _RECODED_SHARE, _FEWEST_SHORT_RUNS = 3, 0.3, 40
-# So many utterances in a row are not said twice by chance, unless they are a refrain or a count.
-_PASSAGE, _FEWEST_DISTINCT, _FEWEST_WORDS_OF_A_PASSAGE = 18, 12, 35
 _WORD = re.compile(r"\w")
 
 Transcript = list[Record]
@@ -35,13 +33,9 @@ Transcript = list[Record]
 class _Likeness(NamedTuple):
     shorter: Transcript
     longer: Transcript
-    share: float = 0  # of the shorter
-    starts: tuple[Record, Record] | None = None  # of a passage that both have
+    share: float  # of the shorter
 
     def __str__(self) -> str:
-        if self.starts:
-            places = " and ".join(f"{record.file}:{record.line}" for record in self.starts)
-            return f"the same {_PASSAGE} or more utterances start at {places}"
         if self.shorter is self.longer:
             return f"{_name(self.shorter)} holds its text twice"
         return f"{_name(self.longer)} holds {self.share:.0%} of {_name(self.shorter)}"
@@ -64,7 +58,7 @@ def remove_copies(records: Sequence[Record], options: Options, log: Log) -> None
             log.fact("Nearly identical transcripts were kept, so held-out speech may repeat training.")
             return
         # A database may hold a recording twice, as childes-db's Snow does, with no file to take away.
-        in_one_file = all(a is not b and a[0].file == b[0].file for a, b, *_ in similar)
+        in_one_file = all(a is not b and a[0].file == b[0].file for a, b, _ in similar)
         spare -= sum(len(each.shorter) for each in similar)
         if not in_one_file or spare < 0:
             raise InputError(
@@ -119,19 +113,19 @@ def _name(transcript: Transcript) -> str:
 
 
 def _similar(transcripts: list[Transcript]) -> list[_Likeness]:
-    """Find each two transcripts that are much alike or share a passage, and each that repeats itself."""
+    """Find each two transcripts that are much alike, and each that holds itself twice."""
     if not transcripts:
         return []
-    words, said = _coded(transcripts)
+    words = _coded(transcripts)
     found: dict[frozenset[int], _Likeness] = {}
-    for each in chain(_alike(transcripts, words), _recoded(transcripts, words), _passages(transcripts, said)):
+    for each in chain(_alike(transcripts, words), _recoded(transcripts, words)):
         found.setdefault(frozenset((id(each.shorter), id(each.longer))), each)
     return list(found.values())
 
 
 def _alike(transcripts: list[Transcript], words: list[np.ndarray]) -> Iterator[_Likeness]:
     runs = [_runs(own, _RUN_WORDS) for own in words]
-    for one, other, earlier, _ in _matches(runs, _FEWEST_WORDS - _RUN_WORDS, refrains=False):
+    for one, other, earlier in _matches(runs, _FEWEST_WORDS - _RUN_WORDS):
         longer, shorter = sorted((one, other), key=lambda number: -len(runs[number]))
         fewest = min(_SIMILAR_SHARE * len(runs[longer]) if one != other else np.inf, _FEWEST_RUNS_OF_A_PART)
         needed = max(_SIMILAR_SHARE * len(runs[shorter]), fewest)
@@ -142,7 +136,7 @@ def _alike(transcripts: list[Transcript], words: list[np.ndarray]) -> Iterator[_
 def _recoded(transcripts: list[Transcript], words: list[np.ndarray]) -> Iterator[_Likeness]:
     """Short runs are common, so only those count that each of the two transcripts has once."""
     runs = [_runs(own, _SHORT_RUN_WORDS) for own in words]
-    for one, other, earlier, _ in _matches(runs, _FEWEST_SHORT_RUNS // 2, refrains=False):
+    for one, other, earlier in _matches(runs, _FEWEST_SHORT_RUNS // 2):
         longer, shorter = sorted((one, other), key=lambda number: -len(runs[number]))
         # Transcripts that lie between the two take some of their matches.
         if one == other or len(earlier) < _RECODED_SHARE / 3 * len(runs[longer]):
@@ -155,21 +149,8 @@ def _recoded(transcripts: list[Transcript], words: list[np.ndarray]) -> Iterator
             yield _Likeness(transcripts[shorter], transcripts[longer], shared / len(few))
 
 
-def _passages(transcripts: list[Transcript], said: list[np.ndarray]) -> Iterator[_Likeness]:
-    for one, other, earlier, later in _matches([_runs(own, _PASSAGE) for own in said], 1, refrains=True):
-        for first, second in zip(earlier.tolist(), later.tolist(), strict=True):
-            distinct = {record.tokens or () for record in transcripts[one][first : first + _PASSAGE]}
-            length = sum(1 for word in chain.from_iterable(distinct) if _WORD.search(word))
-            if len(distinct) >= _FEWEST_DISTINCT and length >= _FEWEST_WORDS_OF_A_PASSAGE:
-                longer, shorter = sorted((transcripts[one], transcripts[other]), key=len, reverse=True)
-                yield _Likeness(shorter, longer, starts=(transcripts[one][first], transcripts[other][second]))
-                break
-
-
-def _matches(
-    runs: list[np.ndarray], fewest: int, *, refrains: bool
-) -> Iterator[tuple[int, int, np.ndarray, np.ndarray]]:
-    """Match each run with the last place before it that has the same. Yield two owners and their places."""
+def _matches(runs: list[np.ndarray], fewest: int) -> Iterator[tuple[int, int, np.ndarray]]:
+    """Match each run with its last earlier place. Yield two owners, and places in the first."""
     sizes = np.array([len(own) for own in runs], np.int64)
     if sizes.sum() < 2:
         return
@@ -178,29 +159,23 @@ def _matches(
     is_same = np.diff(hashes[order]) == 0
     # Within one transcript, words that come more than twice are a refrain.
     is_only_twice = ~(np.r_[False, is_same[:-1]] | np.r_[is_same[1:], False])
-    is_match = is_same & (refrains | is_only_twice | (np.diff(owner[order]) != 0))
+    is_match = is_same & (is_only_twice | (np.diff(owner[order]) != 0))
     earlier, later = order[:-1][is_match], order[1:][is_match]
     pairs = owner[earlier] * len(runs) + owner[later]
     by_pair, before = np.lexsort((later, pairs)), np.cumsum(sizes) - sizes
     found = np.stack(np.unique(pairs[by_pair], return_index=True, return_counts=True), 1)
     for pair, start, count in found[found[:, 2] >= fewest].tolist():
         (one, other), own = divmod(pair, len(runs)), by_pair[start : start + count]
-        yield one, other, earlier[own] - before[one], later[own] - before[other]
+        yield one, other, earlier[own] - before[one]
 
 
-def _coded(transcripts: list[Transcript]) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """Each transcript's words as numbers, and its utterances. Coders differ most in punctuation."""
+def _coded(transcripts: list[Transcript]) -> list[np.ndarray]:
+    """Each transcript's words as numbers. Coders differ most in punctuation and in where utterances end."""
     tokens = [list(chain.from_iterable(record.tokens or () for record in own)) for own in transcripts]
-    known = sorted(set(chain.from_iterable(tokens)))
-    drawn = np.random.RandomState(0).randint(1, 2**62, len(known), np.int64).tolist()
-    codes = {token: code if _WORD.search(token) else 0 for token, code in zip(known, drawn, strict=True)}
-    words, said = [], []
-    for transcript, own in zip(transcripts, tokens, strict=True):
-        coded = np.fromiter(map(codes.get, own), np.uint64)
-        words.append(coded[coded != 0])
-        ends = np.cumsum([len(record.tokens or ()) for record in transcript])
-        said.append(np.diff(np.r_[np.uint64(0), coded].cumsum()[np.r_[0, ends]]))
-    return words, said
+    words = sorted(filter(_WORD.search, set(chain.from_iterable(tokens))))
+    drawn = np.random.RandomState(0).randint(1, 2**62, len(words), np.int64).tolist()
+    codes = dict(zip(words, drawn, strict=True))
+    return [np.fromiter(filter(None, map(codes.get, own)), np.uint64) for own in tokens]
 
 
 def _runs(coded: np.ndarray, length: int) -> np.ndarray:

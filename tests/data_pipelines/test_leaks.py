@@ -174,28 +174,17 @@ RECODED = [
 ]
 
 
-@pytest.mark.parametrize(
-    ("files", "message"),
-    [
-        ([LONG * 3], r"start at .*0\.txt:1 and .*0\.txt:201"),
-        ([LONG, varied(1, 130) + LONG[:70]], r"0\.txt holds 35% of .*1\.txt"),
-        ([LONG, LONG[50:70]], r"start at .*0\.txt:51 and .*1\.txt:1\b"),
-        ([LONG, varied(1, 200), RECODED], r"0\.txt holds 40% of .*2\.txt"),
-    ],
-)
-def test_a_shared_passage_and_a_second_coding_are_refused(write, prepared, files, message):
+def test_a_second_coding_is_refused(write, prepared):
+    files = [LONG, varied(1, 200), RECODED]
     paths = [write(f"{number}.txt", "\n".join(lines)) for number, lines in enumerate(files)]
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(InputError, match=r"0\.txt holds 40% of .*2\.txt"):
         prepared(*paths)
-    assert len(prepared(*paths, keep_similar=True).texts) == sum(map(len, files))
+    assert len(prepared(*paths, keep_similar=True).texts) == 600
 
 
-def test_a_song_and_counting_may_come_again(write, prepared):
-    again = [*varied(5, 6) * 4, "so .", *(f"n{number} ." for number in range(20))]
-    paths = [
-        write(f"{n}.txt", "\n".join([*varied(n, 200), *again[:24], f"x{n} .", *again[24:]])) for n in (0, 1)
-    ]
-    assert len(prepared(*paths).texts) == 492
+def test_a_book_may_be_read_again(write, prepared):
+    paths = [write(f"{n}.txt", "\n".join([*varied(n, 200), *varied(5, 40)])) for n in (0, 1)]
+    assert len(prepared(*paths).texts) == 480
 
 
 def test_a_table_of_several_clocks_is_told_to_name_its_sessions(write, prepared):
