@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import re
 import sys
 from functools import cached_property
 from pathlib import Path
@@ -27,7 +28,7 @@ COMMANDS = typer.main.get_command(app()).commands
 def signature(function):
     found = inspect.signature(function)
     bare = [each.replace(annotation=each.empty) for each in found.parameters.values()]
-    return str(inspect.Signature(bare))
+    return re.sub(r" at 0x\w+", "", str(inspect.Signature(bare)))
 
 
 def members(kind):
