@@ -79,11 +79,12 @@ def _forward(
     # Each step ends with the next one's product. A zero state needs none, and unrolling drops the last.
     def step(carry: Carry, given: Any) -> tuple[Carry, tuple]:
         (previous, from_state), (step_inputs, is_reset, restart) = carry, given
-        gates = cell.activate(step_inputs + from_state)
+        # Behind a barrier the gates are one array, which a GPU writes once for both passes.
+        gates = lax.optimization_barrier(cell.activate(step_inputs + from_state))
         state = following = cell.forward(gates, previous.cell_state)
         if is_reset is not None:
             following = jax.tree.map(partial(jnp.where, is_reset), restart or zeros, state)
-        return carried(following), (state.hidden, gates, previous)
+        return carried(following), (state.hidden, gates, previous.cell_state)
 
     if initial is None:
         start = (carried(zeros)[0], jnp.zeros_like(inputs[0]))
@@ -92,8 +93,12 @@ def _forward(
     upcoming = jax.tree.map(
         partial(jnp.roll, shift=-1, axis=0), (None, None) if resets is None else (resets, initial)
     )
-    _, (hidden, gates, previous) = lax.scan(step, start, (inputs, *upcoming), unroll=compute.unroll)
-    return hidden, _Saved(gates, previous, kernel, resets, initial)
+    _, (hidden, gates, cell_states) = lax.scan(step, start, (inputs, *upcoming), unroll=compute.unroll)
+    # The products' operands follow from the outputs, so no step stores them.
+    operands = jnp.concatenate([start[0].hidden[None], rounded(hidden, compute)[:-1]])
+    if resets is not None:
+        operands = jnp.where(resets, 0 if initial is None else rounded(initial.hidden, compute), operands)
+    return hidden, _Saved(gates, State(operands, cell_states), kernel, resets, initial)
 
 
 def _backward(
