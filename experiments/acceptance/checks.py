@@ -74,7 +74,7 @@ def parity(hardware: Hardware) -> Findings:
 
 
 def repeat(hardware: Hardware) -> Findings:
-    """The same seeds twice, compiled afresh. The second time they also stop halfway, and resume."""
+    """The same seeds twice, compiled afresh. The second time they also stop, and resume in other slots."""
     jax.config.update("jax_enable_compilation_cache", False)
     task = Experiment(load_config("lstm", {"model.width": _sizes(hardware).hidden_size}), demo_corpus()).task
     assert task is not None
@@ -82,11 +82,13 @@ def repeat(hardware: Hardware) -> Findings:
     for parts in (1, 2):
         jax.clear_caches()
         states = list(map(task.initial, seeds))
-        for orders in np.split(trial_batches(task, seeds, _REPEATED_STEPS)[0], parts, axis=1):
-            axis = hardware.seed_axis(task, len(seeds))
-            axis.arrange(seeds, states.__getitem__)
+        for part, orders in enumerate(
+            np.split(trial_batches(task, seeds, _REPEATED_STEPS)[0], parts, axis=1)
+        ):
+            axis, keys = hardware.seed_axis(task, len(seeds)), seeds[::-1] if part else seeds
+            axis.arrange(keys, dict(zip(keys, states, strict=True)).__getitem__)
             axis.train(orders, [task.hyperparameters] * len(seeds), lambda *_: None)
-            states = list(map(axis.snapshot, seeds))
+            states = list(map(axis.snapshot, keys))
         ends.append([leaf.tobytes() for leaf in jax.tree.leaves((states, axis.validate()))])
     return {"problems": ["The same seeds gave other bits the second time"] * (ends[0] != ends[1])}
 

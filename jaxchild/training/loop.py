@@ -20,7 +20,7 @@ from jaxchild.training.mesh import MeshSeeds
 from jaxchild.training.plan import log_spaced_steps
 from jaxchild.training.planner import Planner
 from jaxchild.training.progress import Progress, Validation
-from jaxchild.training.seed_axis import Orders, SeedAxis
+from jaxchild.training.seed_axis import Key, Orders, SeedAxis
 from jaxchild.training.step import Hyperparameters, Snapshot
 from jaxchild.training.task import Task
 
@@ -104,8 +104,11 @@ class Trainer:
         joining = able[: self._axis.slots - len(live)]
         return live + joining, [seed for seed in waiting if seed not in joining]
 
+    def _key(self, seed: Progress) -> Key:
+        return seed.seed * len(self._conditions) + seed.condition
+
     def _arrange(self, live: list[Progress]) -> None:
-        by_key = {seed.key: seed for seed in live}
+        by_key = {self._key(seed): seed for seed in live}
         self._axis.arrange(list(by_key), lambda key: self._load(by_key[key]))
 
     def _fewest_steps_left(self, seed: Progress) -> int:
@@ -134,7 +137,7 @@ class Trainer:
                 seed.after_epoch(orders.shape[1], train, Validation(*validation), self._task.settings)
                 for seed, (train, *validation) in zip(live, means.tolist(), strict=True)
             ]
-            self._axis.keep_best([seed.key for seed in live if seed.best_epoch == seed.epoch])
+            self._axis.keep_best([self._key(seed) for seed in live if seed.best_epoch == seed.epoch])
         return live
 
     def _train(
@@ -163,7 +166,9 @@ class Trainer:
     def _record(self, condition: Condition, seeds: list[Progress], step: int) -> None:
         parts = math.ceil(4 * self._task.parameters * len(seeds) / _RECORDED_BYTES)
         for part in range(min(parts, len(seeds))):
-            networks = {seed.seed: self._axis.snapshot(seed.key).state.network for seed in seeds[part::parts]}
+            networks = {
+                seed.seed: self._axis.snapshot(self._key(seed)).state.network for seed in seeds[part::parts]
+            }
             if step in self._task.probe_steps:
                 hosts.from_writer(partial(condition.record_word_losses, step, networks))
             if step in self._weight_steps:
@@ -176,7 +181,9 @@ class Trainer:
             for index, condition in enumerate(self._conditions):
                 saved = [seed for seed in live if seed.condition == index and (is_due or seed.finished)]
                 for seed in saved:
-                    self._in_background(condition.checkpoints.save, seed, self._axis.snapshot(seed.key))
+                    self._in_background(
+                        condition.checkpoints.save, seed, self._axis.snapshot(self._key(seed))
+                    )
                 if saved:
                     self._in_background(condition.on_saved, saved)
 

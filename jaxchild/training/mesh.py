@@ -110,15 +110,17 @@ class MeshSeeds:
         self._groups = sorted(kept, key=lambda group: -len(group.slot_of))[:count]
         while len(self._groups) < count:
             self._groups.append(_Group(programs.empty_stack(self._task.template, width, self.mesh)))
-        free = ((group, slot) for group in self._groups for slot in range(width) if slot not in group.slots)
-        for seed in seeds:
-            if held.get(seed) not in self._groups:
-                group, slot = next(free)
-                snapshot = self._read(held[seed], seed) if seed in held else jax.device_get(load(seed))
-                is_chosen = self._to_devices(np.arange(width) == slot)
-                arrays = self._to_devices(snapshot, PartitionSpec())
-                group.stack = programs.write_slot(group.stack, is_chosen, arrays, self.mesh)
-                group.slot_of[seed] = slot
+        joining = [seed for seed in seeds if held.get(seed) not in self._groups]
+        free = [(group, slot) for group in self._groups for slot in range(width) if slot not in group.slots]
+        for seed in joining:
+            # Where it can, a seed takes the slot of its number, so that a resumed run lies as it did before.
+            group, slot = next((place for place in free if place[1] == seed % width), free[0])
+            free.remove((group, slot))
+            snapshot = self._read(held[seed], seed) if seed in held else jax.device_get(load(seed))
+            is_chosen = self._to_devices(np.arange(width) == slot)
+            arrays = self._to_devices(snapshot, PartitionSpec())
+            group.stack = programs.write_slot(group.stack, is_chosen, arrays, self.mesh)
+            group.slot_of[seed] = slot
 
     def shrink(self, steps_left: int) -> None:
         """Move to a smaller group if `steps_left` more steps repay compiling it, and no bit would change."""

@@ -1,7 +1,7 @@
 """The contract between the epoch loop and whatever holds the seeds' arrays."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -10,8 +10,8 @@ from jaxchild.training.step import Hyperparameters, Snapshot
 
 # Called with the seed-steps just finished, and their mean loss.
 OnSteps = Callable[[int, float], None]
-# Whatever tells one seed from the others. Seeds of several runs may share an axis.
-Key = Any
+# A number that tells one seed from the others. Seeds of several runs may share an axis.
+Key = int
 Orders = Int[np.ndarray, "seed step batch"]
 
 

@@ -106,8 +106,8 @@ def test_groups_in_lanes_with_batches_that_do_not_fit_train_as_the_packed_layout
     others = trained(task, np.concatenate([orders[:1], orders[1:, ::-1]]), in_pairs)
     jax.tree.map(np.testing.assert_array_equal, others[2][0], result[2][0])
     # Nor does its place, nor how many groups there are.
-    moved = trained(task, orders[[4, 2]], in_pairs, [4, 2])
-    jax.tree.map(np.testing.assert_array_equal, moved[2], [result[2][4], result[2][2]])
+    moved = trained(task, orders[[4, 0]], in_pairs, [4, 0])
+    jax.tree.map(np.testing.assert_array_equal, moved[2], [result[2][4], result[2][0]])
 
 
 def test_a_tpu_takes_the_papers_lstms_about_eight_at_a_time_and_a_gpu_all_at_once():
