@@ -95,6 +95,7 @@ class Experiment:
         described = {"config": self.config.to_dict(), "corpus": self.described}
         own: dict[str, Any] = {"tokenizer": dict(self.corpus.tokenizer), "origin": self.origin}
         own |= {} if self.probed == HELD_OUT else {"probed": list(self.probed)}
+        own |= {"probes_last_step": True} if self.config.train and self.config.train.probes_per_decade else {}
         return described | own | ({"code": self.code} if self.code else {})
 
     def record_word_losses(self, folder: Path, step: int, networks: Mapping[int, Network]) -> None:

@@ -146,10 +146,13 @@ class Run:
         return self._stored_images(split)
 
     def word_curves(self, seed: int) -> WordCurves:
-        """Return each word's held-out surprisal at log-spaced steps."""
+        """Return each word's held-out surprisal at log-spaced steps, and at the seed's last."""
         if not (self.config.train and self.config.train.probes_per_decade):
             raise InputError(f"{self.path} has no word curves. Train with --set train.probes_per_decade=8.")
-        steps = log_spaced_steps(self._entry(seed)["steps"], self.config.train.probes_per_decade)
+        entry = self._entry(seed)
+        steps = log_spaced_steps(entry["steps"], self.config.train.probes_per_decade)
+        if self._header.get("probes_last_step") and entry["status"] != "training":
+            steps |= {entry["steps"]}
         return read_word_curves(self.path, seed, np.array(sorted(steps)))
 
     def record_metrics(self, metrics: Mapping[int, Mapping[str, float | None]]) -> None:

@@ -88,6 +88,7 @@ class Trainer:
                 if isinstance(self._axis, MeshSeeds) and not waiting:
                     self._axis.shrink(max(map(self._fewest_steps_left, live)))
                 live = self._epoch(live)
+                self._probe_finished(live)
                 self._watcher.on_epoch(live)
                 self._save(live)
                 yield live
@@ -162,6 +163,15 @@ class Trainer:
     def _on_steps(self, seed_steps: int, loss: float) -> None:
         self._watcher.on_steps(seed_steps, loss)
         hosts.stop_if_terminated()
+
+    def _probe_finished(self, live: list[Progress]) -> None:
+        """Record the word losses of each seed's last step, which is seldom one of the log-spaced."""
+        probed = self._task.probe_steps
+        for seed in live if probed else ():
+            if seed.finished and seed.step not in probed:
+                networks = {seed.seed: self._axis.snapshot(seed.key).state.network}
+                record = self._conditions[seed.condition].record_word_losses
+                hosts.from_writer(partial(record, seed.step, networks))
 
     def _record(self, condition: Condition, seeds: list[Progress], step: int) -> None:
         parts = math.ceil(4 * self._task.parameters * len(seeds) / _RECORDED_BYTES)

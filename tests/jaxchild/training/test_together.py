@@ -55,13 +55,17 @@ def test_probes_change_nothing_and_hold_each_words_loss_at_that_step(alone, tmp_
     run = fit(probed, tmp_path / "probed", [0, 1])
     assert_same_training(run, alone[0], [0, 1], 0)
     curves = run.word_curves(1)
-    assert curves.steps.tolist() == [1, 2, 3, 6, 10, 18, 32, 56]
+    last = run.results["seeds"][1]
+    assert curves.steps.tolist() == [1, 2, 3, 6, 10, 18, 32, 56, last["steps"]]
+    assert last["best_epoch"] == last["epochs"]
     stopped = fit(experiment("lstm", *TINY, "train.max_steps=32"), tmp_path / "stopped", [1])
     assert stopped.results["seeds"][0]["best_epoch"] == 2
     held_out = run.corpus.split("val") + run.corpus.split("test")
-    losses = stopped.model().token_losses(np.concatenate([run.ids("val"), run.ids("test")]))
-    for entry in loss_by_word(losses, held_out, run.vocabulary):
-        assert curves.surprisals[6, run.vocabulary.id(entry.word)] == pytest.approx(entry.loss, abs=1e-5)
+    for row, model in ((6, stopped.model()), (-1, run.model(1))):
+        losses = model.token_losses(np.concatenate([run.ids("val"), run.ids("test")]))
+        for entry in loss_by_word(losses, held_out, run.vocabulary):
+            found = curves.surprisals[row, run.vocabulary.id(entry.word)]
+            assert found == pytest.approx(entry.loss, abs=1e-5)
 
 
 def test_order_of_age_is_stable_and_needs_every_age():
