@@ -286,12 +286,16 @@ def test_a_request_that_fails_is_not_remembered(bigram, monkeypatch):
 
 @pytest.mark.slow
 def test_every_kind_of_model_is_compared_with_every_other_or_refused(tmp_path):
-    writers = {"lstm", "cbow", "captioning_lstm", "joint", "bigram"}
+    writers = {"lstm", "cbow", "captioning_lstm", "joint", "bigram", "masked_transformer"}
     matchers, runs = {"joint", "contrastive"}, {}
     for name in sorted({*writers, *matchers, "srn_questions"}):
         sizes = ["model.width=8", "train.max_steps=2"] * (name != "bigram")
         sizes += ["data.examples=200"] * (name == "srn_questions")
+        sizes += ["model.heads=2", "model.layers=1", "model.feed_forward=8"] * (name == "masked_transformer")
         runs[name] = fit(experiment(name, *sizes, corpus=small_corpus(1500)), tmp_path / name)
+    on_task = experiment("lstm", "model.width=8", "train.max_steps=2", corpus=runs["srn_questions"].corpus)
+    runs["on_task"] = fit(on_task, tmp_path / "on_task")
+    pseudo = {"cbow", "masked_transformer"}
     for name, run in runs.items():
         alike = {each for kind in (writers, matchers) if name in kind for each in kind} - {name}
         for other in runs.keys() - alike - {name}:
@@ -304,6 +308,7 @@ def test_every_kind_of_model_is_compared_with_every_other_or_refused(tmp_path):
             assert {row["model"] for row in results["estimates"] if row["role"] == "compared"} == alike
             # A pseudo-perplexity's losses are tested against no others.
             tested = {row["reference"] for row in results.get("loss_differences", [])}
-            assert tested == ((alike & writers) - {"cbow"} if name in writers - {"cbow"} else set())
+            kind = pseudo if name in pseudo else writers - pseudo
+            assert tested == (alike & kind if name in writers - pseudo else set())
             contrasted = {row["reference"] for row in results.get("contrasts", [])}
             assert contrasted & alike == tested | (alike & matchers if name in matchers else set())
