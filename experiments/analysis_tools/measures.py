@@ -69,8 +69,9 @@ class Measure:
         faults: each seed whose training went wrong, with how. One that was left out has no row.
         fixed_answer: what the model prefers whatever the sentence, if it does.
         cell: the table of estimates that it is a row of, and that row's own columns.
-        by_seed: where the rows are samples of an input, the same scores with a row for each seed. Samples
-            share their seeds, so the less certain of the two views is reported.
+        is_pooled: whether the rows are samples of an input.
+        by_seed: where they are, the same scores with a row for each seed. Samples share their seeds, so the
+            less certain of the two views is reported.
     """
 
     metric: str
@@ -91,6 +92,7 @@ class Measure:
     faults: Sequence[tuple[int, str]] = ()
     fixed_answer: str = ""
     cell: tuple[str, dict[str, Any]] | None = None
+    is_pooled: bool = False
     by_seed: "Measure | None" = field(default=None, repr=False)
 
     @classmethod
@@ -194,7 +196,7 @@ class Measure:
         """This model minus the other, seed by seed if they have the same seeds. For perplexity, in nats."""
         if self.items != other.items:
             raise ValueError(f"{self.model} and {other.model} took different tests for {self.metric}.")
-        found = self._compared(other, may_pair)
+        found = self._facing(other)._compared(other._facing(self), may_pair)
         if self.by_seed or other.by_seed:
             sides = self.by_seed or self, other.by_seed or other
             over_seeds = sides[0]._compared(sides[1], may_pair=True)
@@ -209,6 +211,12 @@ class Measure:
                 found, low=None, high=None, spread=None, note=notes([found.note, _AT_CHANCE_NOTE])
             )
         return found
+
+    def _facing(self, other: "Measure") -> "Measure":
+        """Against samples that have its seeds, a single run is its mean. `by_seed` pairs those seeds."""
+        if self.is_pooled or not other.by_seed or tuple(self.seeds) != tuple(other.by_seed.seeds):
+            return self
+        return replace(self, seeds=(), scores=self.scores.mean(0, keepdims=True))
 
     def _compared(self, other: "Measure", may_pair: bool) -> Comparison:
         paired = may_pair and tuple(self.seeds) == tuple(other.seeds)
@@ -270,6 +278,7 @@ def pooled(samples: Sequence[Measure], draws: Sequence[int]) -> Measure:
         smallest,
         items=smallest.items if is_one_test else "/".join(each.items for each in samples),
         seeds=tuple(draws),
+        is_pooled=True,
         scores=np.array(rows),
         count=count,
         faults=[fault for each in samples for fault in each.faults],

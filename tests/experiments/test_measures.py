@@ -118,3 +118,11 @@ def test_samples_that_agree_do_not_hide_seeds_that_disagree():
     expected = stats.ttest_1samp(right.mean(1), 0.4).pvalue
     assert whole.contrast(pooled([counted] * 3, range(3))).p == pytest.approx(expected, abs=0.02)
     assert pooled([each.of_seeds([0]) for each in samples], range(3)).contrast(counted).p is None
+
+
+def test_one_run_is_paired_with_the_seeds_of_another_conditions_samples():
+    seeds, items = np.array([[3.0], [4.0], [5.0]]), np.random.default_rng(0).normal(0, 0.1, 50)
+    shifts = np.array([0.1, 0.13, 0.15])
+    samples = [measure(seeds + items + shift, scale="perplexity") for shift in shifts]
+    found = pooled(samples, range(3)).contrast(measure(seeds + items, scale="perplexity"), may_pair=False)
+    assert found.p == pytest.approx(stats.ttest_1samp(shifts, 0).pvalue)
