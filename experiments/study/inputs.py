@@ -30,6 +30,11 @@ class Planned:
     removed: tuple[tuple[Utterance, tuple[str, ...]], ...]
 
     @property
+    def drawn(self) -> str | None:
+        """What identifies the random part of its input, if any: its sample, or what a random removal left."""
+        return self.experiment.corpus.fingerprint if self.condition.keys.remove_like else self.cut
+
+    @property
     def slug(self) -> str:
         """The name, as any file system takes it."""
         return re.sub(r"[^\w.=-]+", "-", self.name).strip(".-")[:120] or "condition"

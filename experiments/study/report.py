@@ -134,4 +134,5 @@ def _input(runs: Sequence[Planned]) -> str:
         text = f"{count} of whole utterances from {text}, of about {round(tokens, -2):,} tokens"
     if runs[0].removed:
         text += f", less {len(runs[0].removed):,} utterances removed by {described(keys)}"
+        text += f", drawn {len(runs)} times" * (len(runs) > 1 and not runs[0].cut)
     return text + ", with the whole split's vocabulary" * (keys.by_age or keys.whole_vocabulary)

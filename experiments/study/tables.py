@@ -61,8 +61,8 @@ def contrast(first: Score | None, second: Score | None, detect: float | None) ->
     }
     if not one or not other:
         return row | _NO_TEST | {"note": "Not tested here: see the row for perplexity."}
-    cuts = [[run.planned.cut for run in side.runs] for side in (first, second)]
-    if cuts[0] != cuts[1] and any(len(side) == 1 and side[0] for side in cuts):
+    drawn = [[run.planned.drawn for run in side.runs] for side in (first, second)]
+    if drawn[0] != drawn[1] and any(len(side) == 1 and side[0] for side in drawn):
         return row | _NO_TEST | {"note": ONE_SAMPLE}
     found = one.contrast(other, _may_pair(first, second))
     ends, is_perplexity = (found.low, found.high), one.scale == "perplexity"

@@ -119,7 +119,7 @@ def test_evidence_sets_apart_the_pairs_with_words_that_were_never_heard(small):
     study = small("evidence", LEARNING)
     words = set(study.runs()["everything"].vocabulary.words)
     heard, known = pairs_inside(words - {"these", "those"}).total(), pairs_inside(words).total()
-    for name in study.runs():
+    for name in ("everything", "evidence_removed", "random_removal"):
         assert study.means[name, "pairs/demo/pairs"] == heard
         assert study.summary[name, "pairs/demo/unheard_accuracy"]["items"] == known - heard > 0
     assert study.contrasted("test_perplexity")["evidence_removed", "random_removal"]["difference"] > 0.5

@@ -194,6 +194,15 @@ def test_damage_to_any_file_gives_the_same_tables_or_one_true_message(tmp_path, 
 
 
 @pytest.mark.slow
+def test_one_random_removal_gets_no_p(tmp_path, corpus):
+    text = QUICK + '[all]\nconfig = "bigram"\n[conditions.cut]\nremove = "dog"\n'
+    path = written(tmp_path, text + '[conditions.random]\nremove_like = "cut"')
+    results = api.study(path, corpus, out=tmp_path / "out", quiet=True)
+    row = next(row for row in results["contrasts"] if row["metric"] == "test_perplexity")
+    assert row["difference"] < 0 and (row["p"], row["low"], row["note"]) == (None, None, ONE_SAMPLE)
+
+
+@pytest.mark.slow
 def test_every_section_counts_all_samples_and_a_tiny_suite_leads_nothing(tmp_path, corpus):
     text = QUICK + '[all]\nconfig = "bigram"\nsamples = 2\n[conditions.cut]\nremove = "these|those|dog"\n'
     path = written(tmp_path, text + '[conditions.random]\nremove_like = "cut"')

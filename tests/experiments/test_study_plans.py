@@ -38,7 +38,8 @@ def tokens(run):
 
 
 def test_removal_keeps_one_vocabulary_and_test_set_and_its_control_matches_in_size():
-    whole, removed, control = planned("evidence").runs
+    whole, removed, control, *others = planned("evidence").runs
+    assert len({each.drawn for each in (control, *others)}) == 3 and removed.drawn is None
     gone = {each: [said for said, _ in each.removed] for each in (removed, control)}
     assert set(removed.unheard_words) == {"these", "those"} and not whole.unheard_words
     assert not any({"these", "those"} & set(said.tokens) for said in [*training(removed), *gone[control]])
