@@ -120,7 +120,8 @@ def candidates(task: Task, platform: str, seeds_per_device: int) -> list[Tuning]
     lanes = [None, guess.lanes._replace(number=guess.lanes.number + 2)] if guess.lanes else []
     others = [
         *(guess._replace(group=group) for group in groups),
-        guess._replace(unroll=not guess.unroll),
+        # A CPU, which `accept` may ask, would take minutes to compile an unrolled step.
+        guess._replace(unroll=not guess.unroll and platform != "cpu"),
         guess._replace(fused=False),
         *(guess._replace(lanes=each) for each in lanes),
     ]
