@@ -66,7 +66,7 @@ def run_app(app: typer.Typer) -> None:
     """Run the process's one command."""
     # Libraries and corpora are millions of objects that live to the end. By default Python would search them
     # for garbage over and over, and again at exit, which takes a tenth of a short run.
-    gc.set_threshold(50_000, 10, 10)
+    gc.set_threshold(50_000, 50, 10)
     atexit.register(gc.freeze)
     app()
 

@@ -94,6 +94,7 @@ def whole_epochs(task: Task, hardware: Hardware, seeds: int, epochs: int) -> dic
     axis.validate()
     axis.keep_best([0])
     axis.snapshot(0)
+    axis.arrange([], task.initial)
     warm_up_seconds, done = time.perf_counter() - started, 0
     with tempfile.TemporaryDirectory() as folder:
         trainer = Trainer(

@@ -50,6 +50,7 @@ class LSTM(CausalNetwork):
     dropout_settings = ("dropout", "output_dropout")
     operands: ClassVar[tuple[str, ...]] = ("kernel_ih", "kernel_hh", "embedding")
     is_recurrent = True
+    steps_by_slices = True
 
     def __init__(self, settings: LSTMSettings, vocabulary_size: int, key: PRNGKeyArray) -> None:
         size = settings.width

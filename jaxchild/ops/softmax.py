@@ -113,11 +113,13 @@ def _forward(
             # Dividing the rows, and not the odds, spares a pass. In bfloat16 it would round other numbers.
             errors = odds.at[wanted, jnp.arange(rows)].add(-total, unique_indices=True, mode="clip")
             scale /= total
+            own *= scale[:, None]
         else:
             is_target = jnp.arange(len(weight))[:, None] == wanted[None]
-            errors = odds * (1 / total)[None] - is_target.astype(odds.dtype)
+            # With the uncounted rows zeroed here, both products read one rounding of the states.
+            errors = (odds * (1 / total)[None] - is_target.astype(odds.dtype)) * scale[None]
         d_hidden = contract("rw,wi->ri", transposed(errors, compute), weight, compute) * scale[:, None]
-        d_weight = contract("wr,ri->wi", errors, own * scale[:, None], compute)
+        d_weight = contract("wr,ri->wi", errors, own, compute)
         d_bias = None if bias is None else contract("wr,r->w", errors, scale, Compute())
         gradients = (pad_rows(d_hidden, len(hidden)), d_weight, d_bias)
         return jnp.where(is_counted[:rows], losses, 0.0).sum(), gradients
