@@ -18,8 +18,7 @@ class Step(NamedTuple):
 
     Rows may share a token or a past, so each has an index into those. For a recurrent model a past is the
     slot of the token before. Otherwise it is the slots of the tokens at each time, up to the row's own.
-    Slot 0 holds zeros. `images` come only with first tokens. A recurrent model may get `slice(None)` for
-    its indices: each row then has a slot of its own, and a single token or past serves them all.
+    Slot 0 holds zeros. `images` come only with first tokens.
     """
 
     slots: Indices
@@ -32,7 +31,11 @@ class Step(NamedTuple):
 
 
 class Stepwise(Protocol):
-    """A causal network that goes on from a prefix without reading it again. It has an `output_layer` too."""
+    """A causal network that goes on from a prefix without reading it again. It has an `output_layer` too.
+
+    A recurrent one whose memory is arrays of `[slot, width]` may also set `steps_by_slices`. It then takes
+    `slice(None)` for a step's indices, where each row has its own slot and one token or past may serve all.
+    """
 
     is_recurrent: bool
 
@@ -67,6 +70,6 @@ def offers(model: Model, method: str) -> bool:
     for ancestor in type(model).__mro__:
         if method in vars(ancestor):
             return True
-        if vars(ancestor).keys() & {"losses", "predictions", "states", "token_losses"}:
+        if vars(ancestor).keys() & {"losses", "predictions", "states", "step", "token_losses"}:
             break
     return False

@@ -29,8 +29,8 @@ _LEAST_WIDTH = 64
 
 def reads_tiles(stack: Stack) -> bool:
     network = stack.network
-    is_recurrent = stack.packed and offers(network, "step") and network.is_recurrent
-    return is_recurrent and network.output_layer().weight.shape[1] <= _WIDEST
+    can_read = stack.packed and offers(network, "steps_by_slices") and network.steps_by_slices
+    return can_read and network.output_layer().weight.shape[1] <= _WIDEST
 
 
 def padded_width(tokens: int) -> int:

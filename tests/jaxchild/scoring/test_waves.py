@@ -7,7 +7,7 @@ import pytest
 from jaxchild import InputError, load_run
 from jaxchild.data.vocabulary import EOS, PAD
 from jaxchild.evaluation import scoring
-from jaxchild.models.lstm import LSTM
+from jaxchild.models.lstm import LSTM, LSTMSettings
 from jaxchild.models.shortcuts import offers
 from jaxchild.runs.waves import waves
 from jaxchild.scoring import stacks, tiles, workspace
@@ -52,6 +52,16 @@ def test_tiles_give_the_losses_of_whole_batches(monkeypatch):
     found = model("lstm").token_losses(ids)
     monkeypatch.setattr(tiles, "_WIDEST", 0)
     np.testing.assert_allclose(found, model("lstm").token_losses(ids), atol=1e-4)
+
+
+def test_a_step_of_ones_own_is_given_indices_and_not_slices():
+    class OwnStep(LSTM):
+        def step(self, tables, memory, step):
+            return super().step(tables, memory, step)
+
+    for kind, expected in ((LSTM, True), (OwnStep, False)):
+        own = kind(LSTMSettings(width=4), 8, jax.random.key(0))
+        assert offers(own, "step") and tiles.reads_tiles(stacks.Stack.alone(own)) == expected
 
 
 def test_a_prefix_is_read_once_and_a_long_sentence_by_itself(take_shortcuts, monkeypatch):
