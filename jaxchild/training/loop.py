@@ -169,7 +169,7 @@ class Trainer:
         probed = self._task.probe_steps
         for seed in live if probed else ():
             if seed.finished and seed.step not in probed:
-                networks = {seed.seed: self._axis.snapshot(seed.key).state.network}
+                networks = {seed.seed: self._axis.snapshot(self._key(seed)).state.network}
                 record = self._conditions[seed.condition].record_word_losses
                 hosts.from_writer(partial(record, seed.step, networks))
 

@@ -91,7 +91,7 @@ def traced_step(task: Task, mesh: Mesh, tuning: Tuning) -> Any:
         )
 
     order = split((turns, batch), np.int32)
-    images = task.images and split((turns, batch, *task.images.table.shape[1:]), task.images.table.dtype)
+    images: Any = task.images and split((turns, batch, *task.images.table.shape[1:]), task.images.table.dtype)
     arguments = (
         jax.tree.map(lambda leaf: split(leaf.shape, leaf.dtype), task.template.state),
         split((turns,), np.float32),
