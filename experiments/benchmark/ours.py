@@ -30,7 +30,7 @@ def batches(task: Task, seed: int, round_number: int, steps: int) -> Int[np.ndar
 
 class Ours:
     def __init__(self, task: Task, hardware: Hardware, seeds: int, seconds_per_round: float) -> None:
-        self._task = task
+        self._task, started = task, time.perf_counter()
         self._axis = hardware.seed_axis(task, hardware.slots(task))
         self._waves = [
             range(seeds)[first : first + self._axis.slots] for first in range(0, seeds, self._axis.slots)
@@ -39,7 +39,8 @@ class Ours:
         # An accelerator is timed on whole calls, as it trains.
         on_cpu = hardware.local_device.platform == "cpu"
         unit = _FEWEST_STEPS_PER_WAVE if on_cpu else self._axis.steps_per_call
-        first, second = (self._seconds(self._waves[0], 0, unit) for _ in range(2))
+        self._seconds(self._waves[0], 0, unit)
+        first, second = time.perf_counter() - started, self._seconds(self._waves[0], 0, unit)
         self.compile_seconds = max(first - second, 0.0)
         self.steps = unit * math.ceil(seconds_per_round / (second * self.waves))
         if self.steps > unit:

@@ -126,13 +126,16 @@ class Task:
         return fewest_lanes(self.row_counts, self.settings.batch_size)
 
     @cached_property
-    def _buckets(self) -> tuple[int, ...]:
+    def usual_compute(self) -> Compute:
+        """The packed layout, with buckets that hold nearly every batch."""
         size, shape = self.settings.batch_size, (self.settings.batch_size, self.train_ids.shape[1])
         if not self.template.best.trains_packed(shape):
-            return (math.prod(shape),)
+            return Compute((math.prod(shape),), self.settings.precision)
         work = self.parameters * self.most_steps
-        buckets = usual_buckets(self.row_counts, size, fine=work >= _WORTH_BUCKETS)
-        return buckets if work >= _WORTH_FINE_BUCKETS else Compute(buckets).coarser().buckets
+        compute = Compute(
+            usual_buckets(self.row_counts, size, work >= _WORTH_BUCKETS), self.settings.precision
+        )
+        return compute if work >= _WORTH_FINE_BUCKETS else compute.coarser()
 
     def order(self, seed: int, epoch: int, step: int) -> Int[np.ndarray, "step batch"]:
         """Return the batches of the epoch from `step` on, cut short where it would pass `max_steps`."""
@@ -165,7 +168,7 @@ class Task:
 
     def packed_compute(self, order: Int[np.ndarray, "... batch"]) -> Compute:
         """Return the usual buckets, with a larger one added if a batch of `order` needs it."""
-        buckets = self._buckets
-        if self.row_counts[order].sum(axis=-1).max() > buckets[-1]:
-            buckets += (most_rows(self.row_counts, self.settings.batch_size),)
-        return Compute(buckets, self.settings.precision)
+        usual = self.usual_compute
+        if self.row_counts[order].sum(axis=-1).max() <= usual.buckets[-1]:
+            return usual
+        return replace(usual, buckets=(*usual.buckets, most_rows(self.row_counts, self.settings.batch_size)))

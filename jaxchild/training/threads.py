@@ -54,6 +54,11 @@ class ThreadedSeeds:
         self._programs: dict[Compute, Any] = {}
         self._compiling = threading.Lock()
         self._train_steps, self._validation_sums = _programs_for(device.platform)
+        # The step compiles while the weights are made or read. Any error comes again when it is needed.
+        starter = ThreadPoolExecutor(1)
+        starter.submit(self._program, task.usual_compute)
+        starter.shutdown(wait=False)
+        self._has_trained = False
 
     def arrange(self, seeds: Sequence[Key], load: Callable[[Key], Snapshot]) -> None:
         states, best = self._states, self._best
@@ -81,7 +86,8 @@ class ThreadedSeeds:
         losses: list[list[np.ndarray]] = [[] for _ in seeds]
         waiting, running = deque(range(len(seeds))), dict[Future[np.ndarray], int]()
         with ThreadPoolExecutor(usable_cores()) as pool:
-            if not self._programs:
+            if not self._has_trained:
+                self._has_trained = True
                 # Otherwise the other cores would only wait while the step compiles.
                 network = self._best[seeds[0]]
                 pool.submit(lambda: self._validation_sums.lower(network, *self._validation).compile())
@@ -107,22 +113,28 @@ class ThreadedSeeds:
         steps: np.int32,
     ) -> np.ndarray:
         hyperparameters = Hyperparameters(*map(np.float32, hyperparameters))
-        arguments = (
-            self._states[seed],
-            Chunk(order, next(images)),
-            hyperparameters,
-            self._tokens,
-            np.int32(0),
-            steps,
+        self._states[seed], losses = self._program(self._task.packed_compute(order))(
+            self._states[seed], Chunk(order, next(images)), hyperparameters, self._tokens, np.int32(0), steps
         )
-        compute = self._task.packed_compute(order)
+        return np.asarray(losses)[:steps]
+
+    def _program(self, compute: Compute) -> Any:
+        def shaped(shape: tuple[int, ...], dtype: Any) -> Any:
+            return jax.ShapeDtypeStruct(shape, dtype, sharding=self._tokens.sharding)
+
         with self._compiling:
             if compute not in self._programs:
+                task, index = self._task, np.int32(0)
+                order = shaped((self.steps_per_call, task.settings.batch_size), np.int32)
+                table = task.images.table if task.images else None
+                images = None if table is None else shaped((*order.shape, *table.shape[1:]), table.dtype)
+                state = jax.tree.map(lambda each: shaped(each.shape, each.dtype), task.template.state)
+                rates = Hyperparameters(*map(np.float32, task.hyperparameters))
+                arguments = (state, Chunk(order, images), rates, self._tokens, index, index)
                 self._programs[compute] = self._train_steps.lower(
-                    *arguments, self._task.settings, compute
+                    *arguments, task.settings, compute
                 ).compile()
-        self._states[seed], losses = self._programs[compute](*arguments)
-        return np.asarray(losses)[:steps]
+            return self._programs[compute]
 
     def validate(self) -> Float[np.ndarray, "seed batches measure 2"]:
         def sums(state: SeedState) -> np.ndarray:
