@@ -19,6 +19,9 @@ os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 if version("jaxlib").startswith("0.10."):
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
+# The workers already fill the cores, and PyTorch's and NumPy's threads would spin while they wait for one.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 # Transcripts are prepared afresh, and none is left in the cache of whoever runs the tests.
 os.environ["JAXCHILD_NO_CACHE"] = "1"
 

@@ -148,7 +148,9 @@ def test_every_form_of_the_masked_baseline_starts_from_our_loss_and_learns():
     pytest.importorskip("torch", reason="needs the torch extra")
     from experiments.benchmark.pytorch_worker import Learner
 
-    task = experiment("masked_transformer", "model.width=8", "train.learning_rate=0.02").task
+    task = experiment(
+        "masked_transformer", "model.width=8", "model.feed_forward=16", "train.learning_rate=0.02"
+    ).task
     work, expected = peer_batches(task, 0, 0, 30), first_loss(task)
     for form in ("recipe", "packed", "dense", "static"):
         learner = Learner(peer_job(task, tuned=form != "recipe"), form)
