@@ -14,8 +14,7 @@ import jaxchild.data
 from data_pipelines.readers.captions import FLICKR_LISTS
 from data_pipelines.readers.paths import source_files
 from data_pipelines.records import Log
-from jaxchild.data.corpus import Corpus, load_corpus
-from jaxchild.data.corpus_folder import HEADER
+from jaxchild.data.corpus import HEADER, Corpus, load_corpus
 from jaxchild.errors import InputError
 from jaxchild.files import json_checksum, make_private_folder
 from jaxchild.machine import cache_folder

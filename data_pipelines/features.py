@@ -16,7 +16,7 @@ from jaxchild.commands import run_command
 from jaxchild.data.corpus import Corpus, is_corpus, load_corpus
 from jaxchild.data.features import FOLDER, UNTRAINED, load_features
 from jaxchild.errors import InputError
-from jaxchild.locking import run_lock
+from jaxchild.files import run_lock
 
 _AUTHORS_WEIGHTS = "eminorhan/dino_sfp_resnext50"
 _USUAL_VIEWS, _MOST_VIEWS = 2, 64

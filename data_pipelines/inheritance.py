@@ -7,8 +7,7 @@ from typing import Any
 
 from data_pipelines.options import Options
 from data_pipelines.records import Log, Record, stored_facts
-from jaxchild.data.corpus import SPLITS, is_corpus, lines_checksum, read_corpus_header
-from jaxchild.data.corpus_folder import LINES
+from jaxchild.data.corpus import LINES, SPLITS, is_corpus, lines_checksum, read_corpus_header
 from jaxchild.errors import InputError
 
 

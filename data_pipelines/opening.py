@@ -10,8 +10,7 @@ from data_pipelines.options import Options
 from data_pipelines.readers.tokenized import are_utterances
 from data_pipelines.summary import summary_warnings
 from data_pipelines.vision.tfds_folder import load_unpacked, unpacked
-from jaxchild.data.corpus import Corpus, load_corpus
-from jaxchild.data.corpus_folder import HEADER, LINES
+from jaxchild.data.corpus import HEADER, LINES, Corpus, load_corpus
 from jaxchild.errors import DamagedFile, InputError
 
 

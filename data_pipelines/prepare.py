@@ -12,7 +12,7 @@ from data_pipelines.readers.ages import chat_age
 from data_pipelines.readers.formats import FORMATS
 from data_pipelines.summary import summary_text
 from jaxchild.commands import run_command
-from jaxchild.data.corpus_folder import claimed
+from jaxchild.data.corpus import claimed
 from jaxchild.errors import InputError
 
 

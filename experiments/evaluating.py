@@ -23,9 +23,9 @@ from experiments.analysis_tools.systems import (
 from experiments.report.run_report import write_report
 from jaxchild.errors import DamagedFile, InputError, out_of_memory_explained, unknown_name
 from jaxchild.evaluation import Suite
-from jaxchild.evaluation.pair_order import First
+from jaxchild.evaluation.pair_files import First
 from jaxchild.evaluation.region_suites import RegionSuite
-from jaxchild.locking import run_lock
+from jaxchild.files import run_lock
 from jaxchild.runs.folder import REPORT, package_versions, set_aside
 from jaxchild.runs.perplexities import learns_a_task, record_perplexities
 from jaxchild.runs.run import Run, load_run

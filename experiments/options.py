@@ -7,7 +7,7 @@ import typer
 
 from experiments.evaluating import PARTS
 from jaxchild.errors import InputError
-from jaxchild.evaluation import pair_order
+from jaxchild.evaluation import pair_files
 
 ConfigName = Annotated[
     str,
@@ -57,7 +57,7 @@ Pairs = Annotated[
     ),
 ]
 First = Annotated[
-    pair_order.First | None,
+    pair_files.First | None,
     typer.Option("--first", help="Which sentence of a pair comes first, in --pairs that do not say."),
 ]
 Suites = Annotated[

@@ -21,8 +21,7 @@ from jaxchild.data.text import read_toml
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.files import read_versioned_json
-from jaxchild.models.catalogue import architectures, presets
-from jaxchild.models.contract import Model, Objective
+from jaxchild.models.contract import Model, Objective, architectures, presets
 from jaxchild.settings import DataSettings, TrainSettings, build, flatten
 
 RUN_FORMAT = 1

@@ -19,7 +19,7 @@ from jaxchild import load_run
 from jaxchild.commands import new_app, reporting_errors
 from jaxchild.config import load_config, parse_assignments
 from jaxchild.data.features import Features
-from jaxchild.models.weights import named_arrays
+from jaxchild.models.network import named_arrays
 from jaxchild.runs import fit as fitting
 from jaxchild.runs.experiment import Experiment
 from jaxchild.runs.perplexities import record_perplexities

@@ -15,8 +15,7 @@ from filelock import FileLock
 from data_pipelines.offline_tensorflow import load_tensorflow, load_tfds
 from data_pipelines.public import writable_folder
 from data_pipelines.vision.store import StoreWriter
-from jaxchild.data.corpus import Corpus, Utterance, is_corpus
-from jaxchild.data.corpus_folder import HEADER, LINES
+from jaxchild.data.corpus import HEADER, LINES, Corpus, Utterance, is_corpus
 from jaxchild.data.features import load_features, scene_fingerprint
 from jaxchild.errors import InputError
 from jaxchild.machine import cache_folder

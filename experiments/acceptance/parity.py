@@ -13,8 +13,7 @@ from jaxchild.models.cbow import CBOWSettings
 from jaxchild.models.contrastive import ContrastiveSettings
 from jaxchild.models.joint import JointSettings
 from jaxchild.models.lstm import LSTMSettings
-from jaxchild.models.network import Network
-from jaxchild.models.weights import filled, named_arrays
+from jaxchild.models.network import Network, filled, named_arrays
 from jaxchild.ops.compute import Lanes
 from jaxchild.settings import TrainSettings
 from jaxchild.training.hardware import Hardware

@@ -39,8 +39,8 @@ from jaxchild.evaluation import (
     loss_differences,
     rsa_between,
 )
-from jaxchild.evaluation.comparisons import Comparison as Test
 from jaxchild.evaluation.losses import WordLoss, type_differences
+from jaxchild.evaluation.statistics import Comparison as Test
 from jaxchild.runs.run import Run
 
 _SIDES: dict[str, type] = {"model": str, "reference": str, "seeds": int, "reference_seeds": int}

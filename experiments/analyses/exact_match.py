@@ -33,7 +33,7 @@ from experiments.analysis_tools.written import (
     scores_among,
 )
 from experiments.figures.srn import draw_exact, draw_exact_by_length
-from jaxchild.evaluation.intervals import mean_of_shares
+from jaxchild.evaluation.statistics import mean_of_shares
 from jaxchild.runs.perplexities import learns_a_task
 
 if TYPE_CHECKING:

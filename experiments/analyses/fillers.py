@@ -16,7 +16,7 @@ from experiments.analysis_tools.tidy import Read, Rows, Schema
 from experiments.analysis_tools.wording import MISSING
 from jaxchild.errors import InputError
 from jaxchild.evaluation import make_clozes
-from jaxchild.evaluation.cloze_items import Cloze, ClozeSet
+from jaxchild.evaluation.cloze import Cloze, ClozeSet
 from jaxchild.evaluation.spelling import tokens_in
 from jaxchild.runs.run import Run
 

@@ -14,7 +14,6 @@ from experiments.analysis_tools.tidy import Read, Row, Rows, Schema, columns_of
 from experiments.analysis_tools.wording import MISSING, estimate_cells, interval_note, mean_and_sd, plain
 from jaxchild.errors import InputError
 from jaxchild.evaluation import objection_pairs
-from jaxchild.evaluation.intervals import mean_of_shares
 from jaxchild.evaluation.objection import (
     PARTS,
     TEMPLATES,
@@ -23,6 +22,7 @@ from jaxchild.evaluation.objection import (
     judge_objection,
     objection_sentences,
 )
+from jaxchild.evaluation.statistics import mean_of_shares
 
 _BIGRAMS: dict[str, type] = {"grammatical_bigram": str, "ungrammatical_bigram": str}
 ACCURACY = Schema(

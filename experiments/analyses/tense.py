@@ -15,7 +15,7 @@ from experiments.analysis_tools.wording import mean_and_sd
 from experiments.analysis_tools.written import TestInputs
 from jaxchild.data.corpus import Utterance
 from jaxchild.data.encoding import unseen_tests
-from jaxchild.evaluation.reinflection import judge_tense, main_verb_place
+from jaxchild.evaluation.transformations import judge_tense, main_verb_place
 from jaxchild.runs.perplexities import learns_a_task
 
 AGREEMENT = Schema("main_verb", model=str, seed=int, items=int, subject=float, nearest=float, other=float)

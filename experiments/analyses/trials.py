@@ -34,8 +34,7 @@ from experiments.analysis_tools.trial_sets import (
 from experiments.analysis_tools.wording import estimate_cells, interval_note
 from experiments.figures.trials import draw_by_frequency, draw_by_word, draw_nearest_frames
 from jaxchild.errors import InputError
-from jaxchild.evaluation.probe import probe_scores
-from jaxchild.evaluation.trials import CHOICES, credits, describe_losses, scorable
+from jaxchild.evaluation.trials import CHOICES, credits, describe_losses, probe_scores, scorable
 from jaxchild.runs.run import Run
 from jaxchild.runs.sketch import stored_sketch
 

@@ -16,7 +16,7 @@ from experiments.analysis_tools.systems import System
 from experiments.analysis_tools.wording import as_sentence, interval_note, notes
 from jaxchild.data.corpus import Utterance
 from jaxchild.evaluation import compare_scores, mean_score
-from jaxchild.evaluation.comparisons import Comparison, MeanScore
+from jaxchild.evaluation.statistics import Comparison, MeanScore
 from jaxchild.files import replacing
 
 Scale = Literal["share", "perplexity", "index", "bits"]

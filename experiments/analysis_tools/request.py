@@ -21,7 +21,7 @@ from jaxchild.evaluation import (
     read_six_way,
 )
 from jaxchild.evaluation.formulas import parse_formula
-from jaxchild.evaluation.pair_order import First, is_published
+from jaxchild.evaluation.pair_files import First, is_published
 from jaxchild.evaluation.region_suites import RegionSuite
 from jaxchild.evaluation.spelling import lower_case, word_in
 from jaxchild.evaluation.suites import Pair, Suite, read_suite

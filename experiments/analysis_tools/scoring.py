@@ -13,8 +13,7 @@ from rich.progress import Progress
 from experiments.analysis_tools.cache import digest
 from jaxchild.errors import InputError
 from jaxchild.evaluation.blanks import Judge, ranking_judge
-from jaxchild.evaluation.cloze import blanks_of, cloze_judge
-from jaxchild.evaluation.cloze_items import Cloze, ClozeSet
+from jaxchild.evaluation.cloze import Cloze, ClozeSet, blanks_of, cloze_judge
 from jaxchild.evaluation.scoring import Sentence, checked_losses
 from jaxchild.runs.run import Run
 from jaxchild.runs.trained import TrainedModel

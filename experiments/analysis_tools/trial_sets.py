@@ -21,8 +21,7 @@ from data_pipelines.vision.trial_images import (
 from experiments.analysis_tools import cache
 from experiments.analysis_tools.request import Request
 from jaxchild.config import Config
-from jaxchild.data.corpus import Corpus
-from jaxchild.data.utterance import Utterance
+from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.data.vocabulary import SPECIAL_WORDS
 from jaxchild.errors import InputError
 from jaxchild.evaluation.spelling import word_in

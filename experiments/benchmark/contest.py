@@ -18,8 +18,7 @@ from experiments.benchmark.peers import Job, peer_of, peer_options
 from experiments.benchmark.usage import peak_device_bytes, peak_host_bytes
 from jaxchild.machine import usable_cores
 from jaxchild.models.contract import TEXT_ONLY, Objective
-from jaxchild.models.network import Batch, Network, Total
-from jaxchild.models.weights import named_arrays
+from jaxchild.models.network import Batch, Network, Total, named_arrays
 from jaxchild.ops.compute import Compute
 from jaxchild.scoring.stacks import Stack
 from jaxchild.training.hardware import Hardware

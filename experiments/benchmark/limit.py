@@ -13,7 +13,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxchild.machine import usable_cores
-from jaxchild.models.weights import named_arrays
+from jaxchild.models.network import named_arrays
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.matmul import contract, rounded
 from jaxchild.training.hardware import Hardware

@@ -14,8 +14,7 @@ from jaxtyping import Int
 from jaxchild.runs.checkpoints import Checkpoints
 from jaxchild.training.hardware import Hardware
 from jaxchild.training.loop import Condition, Trainer
-from jaxchild.training.plateau import Plateau
-from jaxchild.training.progress import Progress
+from jaxchild.training.progress import Plateau, Progress
 from jaxchild.training.task import Task
 
 _FEWEST_STEPS_PER_WAVE = 8

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxchild.data.vocabulary import EOS, PAD, SOS
+from jaxchild.models.network import named_arrays
 from jaxchild.models.transformer_block import NORM_EPSILON
-from jaxchild.models.weights import named_arrays
 from jaxchild.runs.trained import TrainedModel
 
 Arrays = dict[str, np.ndarray]

@@ -16,8 +16,8 @@ from experiments.study.results import StudyResults
 from experiments.study.spec import Study, read_study, study_file
 from jaxchild.data.corpus import Corpus
 from jaxchild.errors import InputError, out_of_memory_explained
-from jaxchild.evaluation.pair_order import First
-from jaxchild.locking import run_lock
+from jaxchild.evaluation.pair_files import First
+from jaxchild.files import run_lock
 from jaxchild.settings import seed_list
 
 

@@ -17,7 +17,7 @@ from experiments.study.selection import Selection, text
 from jaxchild.config import SECTIONS, Config, is_settings_file, load_config, setting_names
 from jaxchild.data.text import parse_toml, read_text
 from jaxchild.errors import InputError, unknown_name
-from jaxchild.evaluation.pair_order import First
+from jaxchild.evaluation.pair_files import First
 from jaxchild.settings import build, checked, flag, flatten, real, whole
 
 SHIPPED = Path(str(resources.files(__package__) / "shipped"))

@@ -1,9 +1,13 @@
 """A prepared corpus, and its format on disk."""
 
+import errno
 import gc
+import glob
 import hashlib
 import json
 import os
+import shutil
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields
@@ -12,12 +16,157 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from jaxchild.data.corpus_folder import HEADER, LINES, corpus_destination
-from jaxchild.data.corpus_folder import is_corpus as is_corpus
-from jaxchild.data.utterance import SPLITS, Utterance
-from jaxchild.data.utterance import WORD_CLASSES as WORD_CLASSES
 from jaxchild.errors import DamagedFile, InputError, unknown_name
-from jaxchild.files import read_versioned_json, write_text, write_versioned_json
+from jaxchild.files import (
+    LOCK_FILES,
+    LOCK_NAME,
+    make_private_folder,
+    read_versioned_json,
+    run_lock,
+    write_text,
+    write_versioned_json,
+)
+
+SPLITS = ("train", "val", "test")
+WORD_CLASSES = ("noun", "verb", "adjective", "adverb", "cardinal", "function", "other")
+
+
+@dataclass(frozen=True, slots=True)
+class Utterance:
+    """One utterance of a corpus.
+
+    Attributes:
+        tokens: Its tokens, with their rare words. In a transformation task, the last is the cue.
+        split: `train`, `val` or `test`.
+        speaker: The speaker's code or name.
+        session: The recording's name.
+        age_months: The child's age.
+        start: Seconds into the recording, as is `end`.
+        tags: One of `WORD_CLASSES` for each token.
+        child: The child who heard it.
+        target: In a transformation task, the answer to write.
+        images: The files that show what was in view. A video's frames are found by session and times.
+        relations: Each token's dependency relation to its head, such as `nsubj`, or "" if it has none.
+
+    Example:
+        >>> Utterance(("look", "!"), "train", tags=("verb", "other"), relations=("root", "punct")).tokens
+        ('look', '!')
+    """
+
+    tokens: tuple[str, ...]
+    split: str
+    speaker: str = ""
+    session: str = ""
+    age_months: float | None = None
+    start: float | None = None
+    end: float | None = None
+    tags: tuple[str, ...] | None = None
+    child: str | None = None
+    target: tuple[str, ...] | None = None
+    images: tuple[str, ...] | None = None
+    relations: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.tokens, str) or not self.tokens:
+            raise InputError(f"'tokens' must be a list of one or more words, not {self.tokens!r}")
+        if not all(isinstance(token, str) and token for token in self.tokens):
+            raise InputError(f"every token must be text, and not empty: {self.tokens!r}")
+        if self.split not in SPLITS:
+            raise InputError(f"'split' must be train, val or test, not {self.split!r}")
+        # Interning keeps a corpus of millions of tokens small in memory.
+        object.__setattr__(self, "tokens", tuple(map(sys.intern, self.tokens)))
+        if self.tags is not None:
+            if len(self.tags) != len(self.tokens) or not set(self.tags) <= set(WORD_CLASSES):
+                raise InputError(f"'tags' needs one of {', '.join(WORD_CLASSES)} for each token")
+            object.__setattr__(self, "tags", tuple(map(sys.intern, self.tags)))
+        if self.relations is not None:
+            if isinstance(self.relations, str) or len(self.relations) != len(self.tokens):
+                raise InputError("'relations' needs a label for each token")
+            object.__setattr__(self, "relations", tuple(map(sys.intern, self.relations)))
+        if self.target is not None:
+            if isinstance(self.target, str) or not all(
+                isinstance(word, str) and word for word in self.target
+            ):
+                raise InputError(f"'target' must be a list of words, not {self.target!r}")
+            object.__setattr__(self, "target", tuple(map(sys.intern, self.target)))
+        if self.images is not None:
+            if isinstance(self.images, str) or not all(
+                isinstance(name, str) and name for name in self.images
+            ):
+                raise InputError(f"'images' must be a list of file names, not {self.images!r}")
+            object.__setattr__(self, "images", tuple(self.images) or None)
+
+
+HEADER, LINES = "corpus.json", "utterances.jsonl"
+# In plain sight, for what a killed command leaves here is as private as the transcripts.
+_STAGING = "corpus.unfinished"
+
+
+def is_corpus(folder: Path) -> bool:
+    return (folder / HEADER).is_file() and (folder / LINES).is_file()
+
+
+@contextmanager
+def corpus_destination(folder: Path, *, overwrite: bool) -> Iterator[Path]:
+    """Hold `folder`, and yield another whose two files move into it if the block succeeds."""
+    with claimed(folder, overwrite=overwrite):
+        staging = folder / _STAGING
+        make_private_folder(staging)
+        try:
+            yield staging
+            # File by file, so that whatever else the user keeps in the folder stays. If this is cut short,
+            # the checksum no longer matches and the corpus is refused.
+            for name in (LINES, HEADER):
+                (staging / name).replace(folder / name)
+        except OSError as error:
+            cure = (
+                "Make room, or choose another folder." if error.errno == errno.ENOSPC else "Check the folder."
+            )
+            raise InputError(f"The corpus cannot be saved in {folder}: {error.strerror}. {cure}") from None
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+
+@contextmanager
+def claimed(folder: Path, *, overwrite: bool) -> Iterator[None]:
+    """Hold a folder for a corpus, or refuse it if saving there would destroy something."""
+    _check_destination(folder, overwrite)
+    is_new = not folder.exists()
+    make_private_folder(folder)
+    with run_lock(folder):
+        try:
+            _check_destination(folder, overwrite)  # another command may have finished in between
+            _remove_leftovers(folder.resolve())
+            yield
+        finally:
+            if is_new and not is_corpus(folder):
+                with suppress(OSError):
+                    (folder / LOCK_NAME).unlink(missing_ok=True)
+                    folder.rmdir()
+
+
+def _check_destination(folder: Path, overwrite: bool) -> None:
+    if is_corpus(folder):
+        if not overwrite:
+            raise InputError(f"{folder} already holds a corpus. Choose another --out, or pass --overwrite.")
+        return
+    ours = {*LOCK_FILES, _STAGING, *([LINES] if _stopped_between_files(folder) else [])}
+    if folder.exists() and (not folder.is_dir() or {path.name for path in folder.iterdir()} - ours):
+        raise InputError(f"{folder} exists and is not a prepared corpus. Choose a new or empty folder.")
+
+
+def _stopped_between_files(folder: Path) -> bool:
+    return (folder / _STAGING / HEADER).is_file() and not (folder / HEADER).exists()
+
+
+def _remove_leftovers(folder: Path) -> None:
+    if _stopped_between_files(folder):
+        (folder / LINES).unlink(missing_ok=True)
+    # Version 0.1.0 wrote into a hidden folder beside this one.
+    hidden = folder.parent.glob(f".partial-{'[0-9a-f]' * 8}-{glob.escape(folder.name)}")
+    for leftover in (folder / _STAGING, *hidden):
+        shutil.rmtree(leftover, ignore_errors=True)
+
 
 FORMAT = 2
 SYNTHETIC_NOTICE = (

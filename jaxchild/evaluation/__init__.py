@@ -2,9 +2,7 @@
 
 from jaxchild.evaluation.acquisition import acquisition_step, compare_acquisition
 from jaxchild.evaluation.blanks import top_fillers
-from jaxchild.evaluation.cloze import score_clozes
-from jaxchild.evaluation.cloze_items import make_clozes
-from jaxchild.evaluation.comparisons import compare_scores, mean_score
+from jaxchild.evaluation.cloze import make_clozes, score_clozes
 from jaxchild.evaluation.embeddings import (
     cluster_score,
     cosine_similarities,
@@ -25,14 +23,13 @@ from jaxchild.evaluation.losses import (
 from jaxchild.evaluation.norms import animacy, read_acquisition_ages, read_animacy, read_categories
 from jaxchild.evaluation.objection import objection_pairs, score_objection
 from jaxchild.evaluation.pairs import score_pairs, select_pairs
-from jaxchild.evaluation.power import holm, seeds_needed
 from jaxchild.evaluation.region_suites import read_region_suite
 from jaxchild.evaluation.regions import judge_regions, score_regions
-from jaxchild.evaluation.reinflection import judge_tense
 from jaxchild.evaluation.scoring import sentence_scorer
 from jaxchild.evaluation.six_way import read_six_way, score_six_way, six_way_items
+from jaxchild.evaluation.statistics import compare_scores, holm, mean_score, seeds_needed
 from jaxchild.evaluation.suites import Suite, read_suite
-from jaxchild.evaluation.transformations import exact_match, judge_question
+from jaxchild.evaluation.transformations import exact_match, judge_question, judge_tense
 from jaxchild.evaluation.trials import Trial, make_trials, read_trials, score_trials
 from jaxchild.evaluation.word_sets import choose_words
 

@@ -12,9 +12,9 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxchild.errors import InputError, unknown_name
-from jaxchild.evaluation.intervals import mean_of_shares
 from jaxchild.evaluation.scoring import SCORED_AS_UNKNOWN, ModelScorer, Scorer, Sentence, score_sentences
 from jaxchild.evaluation.spelling import tokens_in
+from jaxchild.evaluation.statistics import mean_of_shares
 from jaxchild.evaluation.suites import Suite
 
 Ties = Literal["half", "wrong"]

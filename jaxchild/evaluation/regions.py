@@ -20,7 +20,7 @@ from jaxchild.evaluation.formulas import Reference
 from jaxchild.evaluation.region_suites import WHOLE_SENTENCE, RegionSuite, plain_key
 from jaxchild.evaluation.scoring import Sentence, TokenModel
 from jaxchild.evaluation.spelling import tokens_for, tokens_in
-from jaxchild.evaluation.variation import as_numbers
+from jaxchild.evaluation.statistics import as_numbers
 
 TokenScorer = Callable[[list[Sentence]], Sequence[ArrayLike]]
 """Maps sentences, each a tuple of tokens, to each token's loss in nats, given the tokens before it."""

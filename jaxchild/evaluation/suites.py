@@ -8,8 +8,7 @@ from typing import get_args
 
 from jaxchild.data.table_file import TableFile
 from jaxchild.errors import InputError, unknown_name
-from jaxchild.evaluation.pair_files import layout_of, read_pairs
-from jaxchild.evaluation.pair_order import First
+from jaxchild.evaluation.pair_files import First, layout_of, read_pairs
 from jaxchild.evaluation.pair_text import Pair, phenomenon_of, unmarked
 
 _SUFFIXES = (".txt", ".jsonl", ".csv", ".tsv", ".xlsx")

@@ -1,10 +1,14 @@
 """What a model declares about itself. Nothing outside a model's file asks which model it is."""
 
+import importlib
+import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cache
 from typing import Any, ClassVar, TypeVar
 
+from jaxchild import models
 from jaxchild.data.corpus import SPLITS, Corpus
 from jaxchild.data.vocabulary import EOS, PAD, SOS, Vocabulary
 from jaxchild.settings import DataSettings, TrainSettings
@@ -149,3 +153,20 @@ def register(architecture: _Model) -> _Model:
     architecture.Settings.architecture = architecture
     REGISTERED[architecture.Settings.kind] = architecture
     return architecture
+
+
+def architectures() -> dict[str, type[Model]]:
+    """Models by the `model.kind` that runs store."""
+    _import_our_models()
+    return dict(REGISTERED)
+
+
+def presets() -> dict[str, type[Model]]:
+    """Models by the names that `--config` takes."""
+    return {name: model for model in architectures().values() for name in model.presets}
+
+
+@cache
+def _import_our_models() -> None:
+    for module in pkgutil.iter_modules(models.__path__, f"{models.__name__}."):
+        importlib.import_module(module.name)

@@ -1,6 +1,7 @@
 """The contract between a neural model and the trainer, and what our own networks share."""
 
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -258,3 +259,30 @@ def uniform_weight(key: PRNGKeyArray, shape: tuple[int, ...], fan_in: int) -> nn
     """Initialise as PyTorch's `nn.Linear` and `nn.LSTM` do."""
     bound = fan_in**-0.5
     return nnx.Param(jax.random.uniform(key, shape, jnp.float32, -bound, bound))
+
+
+_Tree = TypeVar("_Tree")
+
+
+def new_network(settings: Any, vocabulary_size: int, key: PRNGKeyArray) -> Network:
+    return settings.architecture(settings, vocabulary_size, key)
+
+
+def abstract_network(settings: Any, vocabulary_size: int) -> Network:
+    """A network whose parameters are only shapes."""
+    return jax.eval_shape(lambda: new_network(settings, vocabulary_size, jax.random.key(0)))
+
+
+def named_arrays(tree: Any) -> dict[str, Any]:
+    return {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
+
+
+def filled(template: _Tree, arrays: Mapping[str, Any]) -> _Tree:
+    """The inverse of `named_arrays`."""
+    return jax.tree.map_with_path(lambda path, _: arrays[_name(path)], template)
+
+
+def _name(path: jax.tree_util.KeyPath) -> str:
+    # Checkpoints store these names, so they leave out how Flax wraps a parameter.
+    parts = (jax.tree_util.keystr((part,), simple=True) for part in path)
+    return "-".join(part for part in parts if part not in ("value", "raw_value", "_raw_value"))

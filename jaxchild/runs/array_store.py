@@ -12,7 +12,7 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from jaxchild.errors import InputError
-from jaxchild.models.weights import filled, named_arrays
+from jaxchild.models.network import filled, named_arrays
 
 _Tree = TypeVar("_Tree")
 # Orbax numbers its operations in one global counter, and saves run in the background.

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from jaxchild.locking import run_lock
+from jaxchild.files import run_lock
 from jaxchild.runs import folder as run_folder
 from jaxchild.runs.checkpoints import Checkpoints
 from jaxchild.runs.experiment import Experiment
@@ -19,8 +19,7 @@ from jaxchild.training import hosts, tuner
 from jaxchild.training.hardware import Hardware
 from jaxchild.training.loop import Condition, Trainer, Watcher
 from jaxchild.training.mesh_plan import Tuning
-from jaxchild.training.plateau import Plateau
-from jaxchild.training.progress import Progress
+from jaxchild.training.progress import Plateau, Progress
 from jaxchild.training.task import Task
 
 

@@ -20,6 +20,7 @@ from jaxchild.data.text import read_text
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import DamagedFile, InputError
 from jaxchild.files import (
+    LOCK_FILES,
     PARTIAL,
     make_private_folder,
     read_array,
@@ -27,7 +28,6 @@ from jaxchild.files import (
     write_array,
     write_versioned_json,
 )
-from jaxchild.locking import LOCK_FILES
 from jaxchild.settings import flatten
 
 CONTROLS, EVALUATION, EARLIER, REPORT = "controls", "evaluation", "earlier", "report.html"

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 
 from jaxchild.errors import InputError, describe_failure
-from jaxchild.models.catalogue import architectures
+from jaxchild.models.contract import architectures
 
 
 def load_plugins(paths: Iterable[Path] | None) -> None:

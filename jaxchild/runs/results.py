@@ -14,8 +14,7 @@ from jaxchild.data.corpus import SPLITS, SYNTHETIC_NOTICE, Corpus
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import DamagedFile, InputError
 from jaxchild.files import file_checksum, read_versioned_json, write_text, write_versioned_json
-from jaxchild.training.plateau import Plateau
-from jaxchild.training.progress import EpochRecord, Progress
+from jaxchild.training.progress import EpochRecord, Plateau, Progress
 
 COUNTED = Progress(0, Plateau(0.0), "counted")
 

@@ -14,8 +14,7 @@ from jaxtyping import Float, Int
 from jaxchild.config import Config
 from jaxchild.data.corpus import Corpus, load_corpus
 from jaxchild.errors import DamagedFile, InputError, unknown_name
-from jaxchild.files import json_checksum, read_array
-from jaxchild.locking import run_lock
+from jaxchild.files import json_checksum, read_array, run_lock
 from jaxchild.runs.checkpoints import Checkpoints
 from jaxchild.runs.folder import check_code, read_header, read_vocabulary
 from jaxchild.runs.results import COUNTED, read_curves, read_results, write_progress, write_results
@@ -204,8 +203,8 @@ class Run:
             return settings.architecture(settings, words, self.ids("train"))
         import jax
 
+        from jaxchild.models.network import abstract_network
         from jaxchild.models.stock.checks import check_trained
-        from jaxchild.models.weights import abstract_network
 
         network = jax.device_put(self._checkpoints.weights(seed, abstract_network(settings, words), step))
         # A run that was shared without its corpus has no sentences to check.

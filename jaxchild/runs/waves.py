@@ -149,7 +149,7 @@ def waves_of(
     """Yield networks with these `model.` settings. Each seed's is loaded only when its wave is due."""
     import jax
 
-    from jaxchild.models.weights import abstract_network
+    from jaxchild.models.network import abstract_network
     from jaxchild.scoring.stacks import seeds_that_fit, stacks_of
     from jaxchild.training.hardware import Hardware
 

@@ -12,8 +12,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxchild.models.contract import ModelSettings
-from jaxchild.models.network import Batch, Network, Total
-from jaxchild.models.weights import filled, named_arrays, new_network
+from jaxchild.models.network import Batch, Network, Total, filled, named_arrays, new_network
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
 from jaxchild.ops.halves import Halves, as_operand

@@ -113,7 +113,7 @@ def test_format_1_has_neither_checksums_nor_relations(tmp_path):
 
 def test_a_second_writer_is_refused_and_a_killed_one_leaves_nothing_for_good(tmp_path):
     script = (
-        "import sys, pathlib; from jaxchild.data.corpus_folder import corpus_destination as into\n"
+        "import sys, pathlib; from jaxchild.data.corpus import corpus_destination as into\n"
         "with into(pathlib.Path(sys.argv[1]), overwrite=False) as staging:\n"
         "    (staging / 'utterances.jsonl').write_text('private'); print(flush=True); input()"
     )

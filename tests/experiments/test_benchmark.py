@@ -21,7 +21,7 @@ from experiments.benchmark.peers import Job, peer_of, peer_options
 from experiments.benchmark.workload import saycam_sized_corpus
 from jaxchild.config import load_config
 from jaxchild.evaluation import make_clozes
-from jaxchild.models.weights import named_arrays
+from jaxchild.models.network import named_arrays
 from jaxchild.training.hardware import Hardware
 from tests.toys import ROOT, TINY, call, experiment, fit, hardware, settings_flags, small_corpus
 

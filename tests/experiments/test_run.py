@@ -10,7 +10,7 @@ from rich.console import Console
 
 from experiments.run import run
 from jaxchild import load_run
-from jaxchild.locking import run_lock
+from jaxchild.files import run_lock
 from jaxchild.runs.display import TrainingDisplay
 from tests.toys import (
     AS_USERS_COMPILE,

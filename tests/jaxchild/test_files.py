@@ -8,8 +8,7 @@ import sys
 import pytest
 from filelock import FileLock
 
-from jaxchild.files import write_text
-from jaxchild.locking import run_lock
+from jaxchild.files import run_lock, write_text
 from jaxchild.machine import cache_folder
 
 

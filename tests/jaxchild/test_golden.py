@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from experiments.acceptance.parity import MODELS, Golden
-from jaxchild.models.network import Batch
-from jaxchild.models.weights import named_arrays
+from jaxchild.models.network import Batch, named_arrays
 from jaxchild.ops.compute import Compute, Lanes
 from jaxchild.ops.lanes import place
 from tests.toys import AS_USERS_COMPILE, finish, hardware, start

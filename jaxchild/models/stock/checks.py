@@ -13,9 +13,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxchild.data.vocabulary import PAD, SOS, Vocabulary
 from jaxchild.errors import InputError
-from jaxchild.models.network import Tokens
+from jaxchild.models.network import Tokens, filled, named_arrays, new_network
 from jaxchild.models.stock.network import StockNetwork
-from jaxchild.models.weights import filled, named_arrays, new_network
 
 _ROWS = 3
 # Rounding differs between programs of different shapes. Within one program, there is none to allow for.

@@ -19,10 +19,20 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxchild.data.vocabulary import MAX_LENGTH, PAD
 from jaxchild.errors import InputError, describe_failure
 from jaxchild.models.contract import Objective
-from jaxchild.models.network import Batch, Images, Logits, Losses, Network, Predictions, States, Tokens, Total
+from jaxchild.models.network import (
+    Batch,
+    Images,
+    Logits,
+    Losses,
+    Network,
+    Predictions,
+    States,
+    Tokens,
+    Total,
+    abstract_network,
+)
 from jaxchild.models.stock.layers import Readout, redirect_layers
 from jaxchild.models.stock.precision import at_precision
-from jaxchild.models.weights import abstract_network
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
 from jaxchild.ops.packing import Packing, pack

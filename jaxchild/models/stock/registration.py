@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 from flax import nnx
 
 from jaxchild.errors import InputError
-from jaxchild.models.catalogue import architectures, presets
-from jaxchild.models.contract import ModelSettings, register
+from jaxchild.models.contract import ModelSettings, architectures, presets, register
 from jaxchild.models.stock.checks import CheckedNetwork
 from jaxchild.settings import checked, flag, real
 

@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import stats
 
 from jaxchild.errors import InputError
-from jaxchild.evaluation import compare_scores, comparisons, holm, mean_score, power, seeds_needed
+from jaxchild.evaluation import compare_scores, holm, mean_score, seeds_needed, statistics
 from tests.jaxchild.evaluation.simulations import KINDS, paradigm_coverage, rates
 
 RANDOM = np.random.default_rng(0)
@@ -22,7 +22,7 @@ def ends(test):
 
 
 def test_the_examples_in_the_docstrings_hold():
-    assert not any(doctest.testmod(module).failed for module in (comparisons, power))
+    assert not doctest.testmod(statistics).failed
 
 
 def test_with_one_source_of_variation_it_is_students_test():

@@ -13,7 +13,7 @@ from scipy.stats import binomtest
 
 from jaxchild import InputError, TrainedModel, Vocabulary
 from jaxchild.evaluation import Suite, compare_scores, read_suite, score_pairs, select_pairs, sentence_scorer
-from jaxchild.evaluation.intervals import mean_of_shares
+from jaxchild.evaluation.statistics import mean_of_shares
 from jaxchild.models.ngram import NGram
 
 PAIRS = [

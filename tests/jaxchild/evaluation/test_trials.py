@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from jaxchild import InputError
 from jaxchild.evaluation import Trial, make_trials, read_trials, score_trials
-from jaxchild.evaluation.probe import fit_probe, probe_scores
-from jaxchild.evaluation.trials import credits, indexed
+from jaxchild.evaluation.trials import credits, fit_probe, indexed, probe_scores
 
 WORDS = ("ball", "car", "cat", "cup", "dog", "hat")
 CATEGORIES = {word: [f"{word}/{number}.jpg" for number in range(10)] for word in WORDS}

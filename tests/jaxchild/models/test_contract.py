@@ -12,9 +12,8 @@ from scipy.special import expit, log_softmax, softmax
 from jaxchild import InputError, TrainedModel, Vocabulary
 from jaxchild.config import load_config
 from jaxchild.data.vocabulary import EOS, PAD, SOS, SPECIAL_WORDS
-from jaxchild.models.catalogue import architectures
-from jaxchild.models.network import Batch
-from jaxchild.models.weights import named_arrays, new_network
+from jaxchild.models.contract import architectures
+from jaxchild.models.network import Batch, named_arrays, new_network
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
 

@@ -7,8 +7,7 @@ import pytest
 from jaxchild import InputError, TrainedModel, Vocabulary
 from jaxchild.data.vocabulary import EOS, PAD, SOS, SPECIAL_WORDS
 from jaxchild.models.encoder_decoder import EncoderDecoderSettings
-from jaxchild.models.network import Batch
-from jaxchild.models.weights import filled, named_arrays, new_network
+from jaxchild.models.network import Batch, filled, named_arrays, new_network
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
 

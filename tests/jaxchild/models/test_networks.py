@@ -14,9 +14,8 @@ from jaxchild.models.captioning import CaptioningSettings
 from jaxchild.models.cbow import CBOWSettings
 from jaxchild.models.lstm import LSTMSettings
 from jaxchild.models.masked_transformer import MaskedTransformerSettings, corrupt
-from jaxchild.models.network import Batch
+from jaxchild.models.network import Batch, named_arrays, new_network
 from jaxchild.models.transformer_block import TransformerSettings
-from jaxchild.models.weights import named_arrays, new_network
 from jaxchild.ops.compute import Compute, Lanes
 from jaxchild.ops.dropout import Dropout
 from jaxchild.ops.lanes import place

@@ -6,9 +6,8 @@ import pytest
 
 from jaxchild import TrainedModel, Vocabulary
 from jaxchild.data.vocabulary import EOS, SOS, SPECIAL_WORDS
-from jaxchild.models.network import Batch
+from jaxchild.models.network import Batch, filled, named_arrays, new_network
 from jaxchild.models.srn import SRNSettings
-from jaxchild.models.weights import filled, named_arrays, new_network
 from jaxchild.ops.compute import Compute
 
 VOCABULARY = Vocabulary([*SPECIAL_WORDS, *"ABCD", "IDENT", "TRANS"])

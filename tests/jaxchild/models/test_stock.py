@@ -11,8 +11,7 @@ from flax import nnx
 from jaxchild import InputError, register_model
 from jaxchild.config import load_config
 from jaxchild.models.contract import REGISTERED
-from jaxchild.models.network import Batch
-from jaxchild.models.weights import named_arrays, new_network
+from jaxchild.models.network import Batch, named_arrays, new_network
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
 

@@ -10,10 +10,9 @@ from flax import nnx
 from jaxchild import register_model
 from jaxchild.config import load_config
 from jaxchild.models.contract import REGISTERED
-from jaxchild.models.network import Batch
+from jaxchild.models.network import Batch, abstract_network
 from jaxchild.models.stock import layers
 from jaxchild.models.stock.precision import at_precision
-from jaxchild.models.weights import abstract_network
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
 

@@ -12,7 +12,7 @@ import pytest
 
 from jaxchild import InputError, load_run
 from jaxchild.errors import out_of_memory_explained
-from jaxchild.locking import run_lock
+from jaxchild.files import run_lock
 from jaxchild.runs import array_store
 from tests.toys import ROOT, Recorder, experiment, fit, weights
 
@@ -118,7 +118,7 @@ def test_a_file_system_without_flock_still_has_one_writer(tmp_path, monkeypatch,
 
     monkeypatch.setattr(fcntl, "flock", unsupported)
     with run_lock(tmp_path):
-        monkeypatch.setattr("jaxchild.locking.held_folders", held := set())
+        monkeypatch.setattr("jaxchild.files.held_folders", held := set())
         with pytest.raises(InputError, match=r"in use by another.*\.lock\.owner"), run_lock(tmp_path):
             pass
         held.add(tmp_path.resolve())

@@ -12,9 +12,9 @@ from jaxchild.models.cbow import CBOWSettings
 from jaxchild.models.kneser_ney import KneserNey
 from jaxchild.models.lstm import LSTMSettings
 from jaxchild.models.masked_transformer import MaskedTransformerSettings
+from jaxchild.models.network import abstract_network
 from jaxchild.models.ngram import NGram
 from jaxchild.models.transformer_block import TransformerSettings
-from jaxchild.models.weights import abstract_network
 from jaxchild.runs.waves import waves_of
 
 WORDS = tuple(f"w{number}" for number in range(60))

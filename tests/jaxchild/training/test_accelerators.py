@@ -9,8 +9,8 @@ import pytest
 
 from experiments.benchmark.ahead_of_time import collectives
 from jaxchild import InputError
-from jaxchild.models.catalogue import architectures
-from jaxchild.models.weights import named_arrays
+from jaxchild.models.contract import architectures
+from jaxchild.models.network import named_arrays
 from jaxchild.ops.mesh import seed_mesh
 from jaxchild.scoring.stacks import Stack, on_stacks
 from jaxchild.training import hardware, mesh_programs

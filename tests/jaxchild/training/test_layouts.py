@@ -15,8 +15,7 @@ from jaxchild.ops.lanes import fitting, place
 from jaxchild.training import mesh
 from jaxchild.training.mesh_plan import IDLE, Tuning, calls, timetable
 from jaxchild.training.plan import epoch_order
-from jaxchild.training.plateau import Plateau
-from jaxchild.training.progress import Progress, Validation
+from jaxchild.training.progress import Plateau, Progress, Validation
 from tests.toys import experiment, hardware
 
 

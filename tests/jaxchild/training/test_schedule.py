@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 from jaxchild.settings import TrainSettings
 from jaxchild.training.plan import epoch_order, even_chunk, most_rows, order_by_length, usual_buckets
-from jaxchild.training.plateau import Plateau
-from jaxchild.training.progress import Progress, Validation
+from jaxchild.training.progress import Plateau, Progress, Validation
 from tests.toys import experiment
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)

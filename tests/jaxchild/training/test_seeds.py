@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from jaxchild import InputError, load_run
-from jaxchild.models.weights import named_arrays
+from jaxchild.models.network import named_arrays
 from jaxchild.training import hardware as hardware_module
 from jaxchild.training.plan import epoch_order
 from jaxchild.training.task import Task

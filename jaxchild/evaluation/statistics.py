@@ -1,14 +1,134 @@
-"""The one way to compare models: t intervals that count the variation over seeds and over test items."""
+"""Intervals and tests over seeds and items together, with their power and their correction."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from statistics import NormalDist
+from typing import Literal, NamedTuple
 
 import numpy as np
+from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
 from jaxchild.errors import InputError, unknown_name
-from jaxchild.evaluation.variation import Items, Scores, Variance, as_numbers, degrees_of_freedom
+
+_Z = NormalDist().inv_cdf(0.975)
+
+
+def mean_of_shares(successes: Sequence[float], trials: Sequence[int]) -> tuple[float, float, float]:
+    """The unweighted mean of independent shares, and the ends of its interval.
+
+    For one share this is Wilson's interval. For several, the distances to their ends are added in quadrature
+    (Newcombe's square-and-add). Half credit for a tie only lowers the variance, so the interval stays safe.
+    """
+    sizes = np.asarray(trials, np.float64)
+    shares = np.asarray(successes) / sizes
+    shrink = 1 + _Z**2 / sizes
+    centres = (shares + _Z**2 / (2 * sizes)) / shrink
+    radii = _Z * np.sqrt(shares * (1 - shares) / sizes + (_Z / (2 * sizes)) ** 2) / shrink
+    below = np.linalg.norm(shares - (centres - radii)) / len(sizes)
+    above = np.linalg.norm(centres + radii - shares) / len(sizes)
+    mean = float(shares.mean())
+    return mean, max(0.0, mean - float(below)), min(1.0, mean + float(above))
+
+
+Scores = Float[np.ndarray, "seed item"]
+
+
+class Variance(NamedTuple):
+    """One source's estimated share of a mean's variance, and that estimate's degrees of freedom."""
+
+    value: float
+    freedom: float
+
+
+class Items:
+    """The test items' weights, which sum to 1, and the groups of them that vary independently."""
+
+    def __init__(
+        self, count: int, weights: ArrayLike | None, clusters: ArrayLike | None, strata: ArrayLike | None
+    ) -> None:
+        if clusters is not None and strata is not None:
+            raise InputError("Both clusters and strata were given. Keep one.")
+        given = np.ones(count) if weights is None else as_numbers(weights, "The weights")
+        if given.shape != (count,) or given.min() < 0 or not given.any():
+            raise InputError(
+                f"Give one weight for each of the {count:,} items: none negative, and not all 0."
+            )
+        self.kept = given > 0
+        self._cluster = self._numbered(np.arange(count) if clusters is None else clusters, "clusters")
+        stratum = self._numbered(np.zeros(count) if strata is None else strata, "strata")
+        self.weights = (
+            given[self.kept] / np.bincount(stratum, given[self.kept])[stratum] / (stratum.max() + 1)
+        )
+        self.clusters = int(self._cluster.max()) + 1
+        self._stratum_of_cluster = np.zeros(self.clusters, int)
+        self._stratum_of_cluster[self._cluster] = stratum
+        self.unclustered = self if clusters is None else Items(count, weights, None, None)
+
+    def _numbered(self, labels: ArrayLike, name: str) -> Int[np.ndarray, " item"]:
+        labels = np.asarray(labels)
+        if labels.shape != self.kept.shape:
+            raise InputError(
+                f"The {name} have shape {labels.shape}. Give {len(self.kept):,} labels, one for each item."
+            )
+        return np.unique(
+            labels[self.kept].astype(str) if labels.dtype == object else labels[self.kept],
+            return_inverse=True,
+        )[1]
+
+    def variances(self, scores: Float[np.ndarray, " item"]) -> list[Variance]:
+        """Each stratum's share of the weighted mean's variance: the sandwich estimate over its clusters."""
+        totals = np.bincount(self._cluster, self.weights * scores)
+        weights = np.bincount(self._cluster, self.weights)
+        found = []
+        for stratum in range(self._stratum_of_cluster.max() + 1):
+            inside = self._stratum_of_cluster == stratum
+            own, shares = totals[inside], weights[inside] / weights[inside].sum()
+            if len(own) == 1:
+                # Alone in its stratum, an item has only the others to vary from.
+                found.append(Variance(float((own - weights[inside] * totals.sum())[0] ** 2), 1))
+                continue
+            # A heavy cluster pulls the mean towards itself, and leaves fewer effective clusters.
+            residuals = (own - shares * own.sum()) / np.sqrt(1 - shares)
+            found.append(Variance(float(residuals @ residuals), max(1, 1 / float(shares @ shares) - 1)))
+        return found
+
+    def of_seeds(self, scores: Scores) -> Variance:
+        seeds = len(scores)
+        return Variance(float((scores @ self.weights).var(ddof=1)) / seeds, seeds - 1)
+
+    def interaction(self, scores: Scores) -> float:
+        """The variance over items that is each seed's own, and that more seeds would average away."""
+        residuals = scores - scores.mean(0)
+        return sum(part.value for row in residuals for part in self.variances(row)) / (len(scores) - 1)
+
+
+def degrees_of_freedom(parts: Sequence[Variance]) -> float:
+    """Satterthwaite's formula, on variances that are made median-unbiased first.
+
+    A variance from three seeds is usually too small, and the plain formula then takes its degrees of freedom
+    from the items: false alarms reach 8%. With two seeds it takes the upper quartile to hold them.
+    """
+    from scipy.special import chdtri
+
+    values, freedom = np.array(parts, np.float64).T
+    values = values / values.max() * freedom / chdtri(freedom, np.where(freedom < 2, 0.75, 0.5))
+    return float(values.sum() ** 2 / (values**2 / freedom).sum())
+
+
+def as_numbers(values: ArrayLike, name: str) -> Float[np.ndarray, "..."]:
+    try:
+        array = np.asarray(values, np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} are not an array of numbers. Give every row the same length.") from None
+    if not np.isfinite(array).all():
+        place = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0].tolist()
+        raise InputError(
+            f"{name} hold a NaN or an infinity, first at {place}. Leave that seed or item out of both sides."
+        )
+    return array
+
 
 Over = Literal["both", "seeds", "items"]
 Bounds = tuple[float, float]
@@ -235,3 +355,48 @@ def _radius(parts: Sequence[Variance]) -> float:
     from scipy.special import stdtrit
 
     return float(stdtrit(degrees_of_freedom(parts), 0.975)) * _error(parts)
+
+
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """Correct a family of tests by Holm's method. A None is no test, and stays None.
+
+    Example:
+        >>> [round(p, 2) for p in holm([0.01, 0.04, 0.03, 0.005])]
+        [0.03, 0.06, 0.06, 0.02]
+    """
+    tested = as_numbers([p for p in p_values if p is not None], "The p values")
+    if ((tested < 0) | (tested > 1)).any():
+        raise InputError("A p value lies outside 0 to 1.")
+    # statsmodels has this, and takes seconds to import for these two lines.
+    order, corrected = np.argsort(tested), np.empty_like(tested)
+    corrected[order] = np.minimum(1, np.maximum.accumulate(tested[order] * np.arange(len(order), 0, -1)))
+    remaining = iter(corrected.tolist())
+    return [None if p is None else next(remaining) for p in p_values]
+
+
+def seeds_needed(comparison: Comparison, difference: float, power: float = 0.8) -> int | None:
+    """The seeds a side that would detect a true `difference` at p < 0.05, given a comparison's spread.
+
+    Returns None if no number up to 10,000 would, because the items vary too much, or if there was no test
+    or no seed to learn the spread from.
+    """
+    from scipy.stats import nct, t
+
+    if not difference or not np.isfinite(difference) or not 0 < power < 1:
+        raise InputError("Give a finite difference other than 0, and a power between 0 and 1.")
+    if not (spread := comparison.spread):
+        return None
+    seeds = np.arange(2, 10_001)
+    of_seeds = spread.per_seed / seeds
+    variance = of_seeds + spread.items
+    freedom = variance**2 / (
+        of_seeds**2 / (spread.varying_sides * (seeds - 1)) + spread.items**2 / spread.item_freedom
+    )
+
+    def suffices(place: int) -> bool:
+        # SciPy's noncentral t fails far out, where the power is 1 anyway.
+        effect = min(abs(difference) / variance[place] ** 0.5, 30)
+        return bool(nct.sf(t.isf(0.025, freedom[place]), freedom[place], effect) >= power)
+
+    place = bisect_left(range(len(seeds)), True, key=suffices)
+    return int(seeds[place]) if place < len(seeds) else None
