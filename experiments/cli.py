@@ -7,10 +7,10 @@ import typer
 from data_pipelines.features import features
 from data_pipelines.package import package
 from data_pipelines.prepare import prepare
-from experiments.acceptance.command import accept
-from experiments.benchmark.command import benchmark
+from experiments.acceptance.__main__ import accept
+from experiments.benchmark.__main__ import benchmark
 from experiments.evaluate import evaluate
-from experiments.export.command import export
+from experiments.export.__main__ import export
 from experiments.run import run
 from experiments.study.command import study
 from jaxchild.commands import new_app, reporting_errors, run_app

@@ -1,5 +1,150 @@
-from experiments.benchmark.command import benchmark
+"""`jaxchild benchmark`."""
+
+import tempfile
+from collections.abc import Sequence
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from experiments import options
+from experiments.analysis_tools.request import read_suites
+from experiments.benchmark.tables import print_contest, print_epochs, print_scaling, print_whole_job
+from experiments.benchmark.usage import share_gpu_memory
+from experiments.benchmark.workload import reversed_pairs, workload
+from experiments.inputs import with_feed
+from jaxchild import InputError
 from jaxchild.commands import run_command
+from jaxchild.config import Config, load_config, parse_assignments
+from jaxchild.files import write_json
+from jaxchild.runs.folder import package_versions
+from jaxchild.runs.plugins import load_plugins
+
+_FORMAT = 1
+_SEED_COUNTS = (1, 4, 16, 32, 64, 128)
+# The seeds at which the contenders meet, and the whole epochs to time.
+_CPU_DEFAULTS = (4, 1)
+_ACCELERATOR_DEFAULTS = (32, 50)
+_PAPER_SEEDS = 3
+_JOB_SEEDS = 100
+
+
+def benchmark(
+    config: options.ConfigName = "lstm",
+    seeds: Annotated[int | None, typer.Option(min=1, help="Time just this many. [default: 1 to 128]")] = None,
+    json: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write every figure here.")] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Also draw them, as a PNG.")] = None,
+    data: options.Data = None,
+    assignments: options.Assignments = None,
+    rounds: Annotated[int, typer.Option(min=1, help="Timed rounds per contender.")] = 5,
+    seconds: Annotated[float, typer.Option(min=0.001, max=3600, help="Our least time per round.")] = 3.0,
+    epochs: Annotated[
+        int | None, typer.Option(min=0, help="Whole epochs to time. [default: 1 on a CPU, else 50]")
+    ] = None,
+    feed: Annotated[str | None, typer.Option(help="For image features. [default: tf.data]")] = None,
+    device: options.Device = "auto",
+    layout: options.Layout = "auto",
+    plugins: options.Plugins = None,
+    whole_job: Annotated[
+        bool, typer.Option("--whole-job", help="Instead, time a run to its report, for --seeds (100).")
+    ] = False,
+    pairs: options.Pairs = None,
+) -> None:
+    """Time training beside two PyTorch baselines and the hardware's limit, or time a whole job."""
+    share_gpu_memory()
+    load_plugins(plugins)
+    settings = load_config(config, parse_assignments(assignments))
+    if settings.train is None:
+        raise InputError(f"{settings.name} is counted, not trained. Benchmark a neural model, such as lstm.")
+    if pairs and not (whole_job and settings.objective.scores_sentences):
+        raise InputError("--pairs needs --whole-job and a language model. Leave it out.")
+    if whole_job and (plot or epochs is not None):
+        raise InputError("--whole-job takes no --plot or --epochs. Shorten it with --set train.max_epochs=1.")
+    for option, path in (("--json", json), ("--plot", plot)):
+        if path and (path.is_dir() or not path.parent.is_dir()):
+            raise InputError(f"{option} needs a file in a folder that exists, not {path}.")
+    if plot and find_spec("matplotlib") is None:
+        raise InputError("--plot needs matplotlib: pip install matplotlib.")
+
+    # Imported late, so that --help answers at once, and the PyTorch processes never load JAX.
+    import jax
+
+    from experiments.benchmark.contest import alone, contest, tokens_per_step
+    from experiments.benchmark.ours import whole_epochs
+    from jaxchild.runs.display import plain_console
+    from jaxchild.training.hardware import Hardware, cache_compilations
+
+    cache_compilations()
+    if whole_job:
+        job = _whole_job(settings, data, pairs or (), Hardware.choose(device, layout), seeds, feed or "auto")
+        print_whole_job(job["whole_job"], plain_console())
+        if json:
+            write_json(json, job)
+        return
+    experiment, console = workload(settings, data), plain_console()
+    hardware = with_feed(
+        Hardware.choose(device, layout),
+        feed or ("tf.data" if find_spec("tensorflow") else "auto"),
+        [experiment],
+    )
+    task, corpus = experiment.task, experiment.corpus
+    assert task is not None
+    usual_seeds, usual_epochs = (
+        _CPU_DEFAULTS if hardware.local_device.platform == "cpu" else _ACCELERATOR_DEFAULTS
+    )
+    console.print(
+        f"{settings.name} on {corpus.name}{' (SYNTHETIC)' * corpus.synthetic}: {task.words:,} words, "
+        f"batch {task.settings.batch_size}, {tokens_per_step(task):.1f} real tokens a step\n"
+        f"{hardware.description}, {task.settings.precision}, {hardware.layout} layout"
+    )
+    figures: dict[str, Any] = {
+        "format": _FORMAT,
+        "config": settings.to_dict(),
+        "corpus": experiment.described,
+        "devices": hardware.description,
+        "layout": hardware.layout,
+        "feed": getattr(hardware.stream, "__name__", "device") if task.images else None,
+        "versions": package_versions(),
+    }
+    with jax.default_device(hardware.local_device):
+        # First and in rising order, because a memory peak only ever rises.
+        counts = (seeds,) if seeds else _SEED_COUNTS
+        figures["scaling"] = [alone(task, hardware, count, min(rounds, 3), seconds / 2) for count in counts]
+        print_scaling(figures["scaling"], console)
+        figures |= contest(task, hardware, seeds or usual_seeds, rounds, seconds)
+        print_contest(figures, console)
+        if epochs != 0:
+            together = min(seeds or _PAPER_SEEDS, _PAPER_SEEDS)
+            figures["whole_epochs"] = whole_epochs(task, hardware, together, epochs or usual_epochs)
+            print_epochs(figures["whole_epochs"], console)
+    if figures["baselines"]:
+        figures["versions"]["torch"] = metadata.version("torch")
+    if json:
+        write_json(json, figures)
+    if plot:
+        from experiments.benchmark.plot import save_plot
+
+        save_plot(figures, plot)
+
+
+def _whole_job(
+    settings: Config, data: str | None, pairs: Sequence[str], hardware: Any, seeds: int | None, feed: str
+) -> dict[str, Any]:
+    from experiments.benchmark.whole_job import whole_job
+
+    def prepare() -> tuple[Any, list[Any]]:
+        suites, experiment = list(read_suites(pairs).values()), workload(settings, data)
+        needs_pairs = data is None and not suites and not settings.architecture.generates_data
+        needs_pairs &= settings.objective.scores_sentences
+        return experiment, [reversed_pairs(experiment.corpus)] if needs_pairs else suites
+
+    with tempfile.TemporaryDirectory() as folder:
+        job = whole_job(prepare, hardware, seeds or _JOB_SEEDS, Path(folder) / "run", feed)
+    machine = {"devices": hardware.description, "layout": hardware.layout, "versions": package_versions()}
+    return {"format": _FORMAT, **machine, "whole_job": job}
+
 
 if __name__ == "__main__":
     run_command(benchmark)

@@ -18,7 +18,7 @@ from transformers import (
 )
 from transformers.modeling_outputs import BaseModelOutput, CausalLMOutput
 
-# Takes a word out of the softmax, and is finite in half precision.
+# A logit so low that its word is never predicted, yet finite in half precision.
 _NEVER = -6e4
 
 
@@ -71,7 +71,7 @@ class LSTMModel(PreTrainedModel):
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
-        """PyTorch's own initialisation stands."""
+        """Keep PyTorch's own initialisation."""
 
     def get_input_embeddings(self) -> nn.Embedding:
         return self.embedding
@@ -117,7 +117,7 @@ class LSTMForCausalLM(LSTMModel, GenerationMixin):
 
 
 class TransformerConfig(GPT2Config):
-    """A class of its own, so that loading this model never changes what another GPT-2 loads as."""
+    """A separate class, so that loading this model does not change how other GPT-2 models are loaded."""
 
 
 class TransformerModel(GPT2Model):

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from experiments.acceptance import checks, command
-from experiments.acceptance.isolation import anonymous, isolated
+from experiments.acceptance import __main__ as command
+from experiments.acceptance import anonymous, checks, isolated
 from jaxchild.training.mesh_plan import Tuning
 from jaxchild.training.tuner import Trial
 from tests.toys import call, experiment, hardware

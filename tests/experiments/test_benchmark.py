@@ -13,7 +13,7 @@ import pytest
 
 from experiments.acceptance.parity import Golden
 from experiments.benchmark import limit
-from experiments.benchmark.command import benchmark
+from experiments.benchmark.__main__ import benchmark
 from experiments.benchmark.contest import first_loss, peer_batches, peer_job
 from experiments.benchmark.limit import loop_waiting_seconds, needed_bytes, needed_flops
 from experiments.benchmark.ours import Ours, batches

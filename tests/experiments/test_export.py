@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from data_pipelines import tokenizer_for
-from experiments.export.command import export
-from experiments.export.tokenizer import splitting_like
+from experiments.export import export
+from experiments.export.__main__ import export as command
+from experiments.export.conversion import splitting_like
 from jaxchild import Utterance
 from jaxchild.data.vocabulary import PAD, SOS
 from tests.toys import call, experiment, fit, small_corpus
@@ -26,7 +27,7 @@ def exported(preset, folder):
     settings = (*SMALL, *LAYERS * (preset != "lstm"), f"train.keep={KEPT[preset]}")
     run = fit(experiment(preset, *settings, corpus=corpus), folder / "run", [3])
     (folder / ".partial-0123abcd-out").mkdir()
-    result = call(export, run.path, "--seed", 3, "--out", folder / "out")
+    result = call(command, run.path, "--seed", 3, "--out", folder / "out")
     assert result.exit_code == 0 and "can hold the names" in result.stderr
     assert {path.name for path in folder.iterdir()} == {"run", "out"}
     (folder / "plain").touch()
@@ -90,11 +91,26 @@ def test_transformers_gives_the_runs_own_losses_for_text(tmp_path, preset, monke
     for path in (tmp_path / "out").iterdir():
         assert (b"zebulon" in path.read_bytes().lower()) == (path.name == "tokenizer.json")
         assert str(tmp_path).encode() not in path.read_bytes()
-    assert "is not empty" in call(export, run.path, "--out", tmp_path / "out").stderr
+    assert "is not empty" in call(command, run.path, "--out", tmp_path / "out").stderr
+
+
+def test_python_exports_what_the_command_does(tmp_path):
+    run = fit(experiment("lstm", *SMALL, "train.weights_per_decade=1"), tmp_path / "run", [3, 4])
+
+    def files(folder):
+        return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+    assert "Seed 3 is in" in call(command, run.path, "--out", tmp_path / "plain").stdout
+    call(command, run.path, "--out", tmp_path / "early", "--seed", 4, "--step", 1)
+    with pytest.warns(UserWarning, match="can hold the names"):
+        plain = export(run, tmp_path / "a")
+        early = export(str(run.path), str(tmp_path / "b"), seed=4, step=1)
+    assert files(plain) == files(tmp_path / "plain") and files(early) == files(tmp_path / "early")
+    assert "Seed 4, at step 1," in (early / "README.md").read_text()
 
 
 def test_other_models_are_refused(tmp_path):
-    result = call(export, fit(experiment("bigram"), tmp_path / "run").path, "--out", tmp_path / "out")
+    result = call(command, fit(experiment("bigram"), tmp_path / "run").path, "--out", tmp_path / "out")
     assert result.exit_code == 2 and "lstm, transformer, masked_transformer" in result.stderr
     assert not (tmp_path / "out").exists()
 

@@ -1,10 +1,10 @@
-"""Everything that a program may rely on, a line each. `python -m tests.release.surface` pins what is new."""
+"""Facts about the public interface, one a line. `surface.txt` lists those that a released manual shows.
 
-import dataclasses
+`python -m tests.release.surface` prints the facts that are not listed. At a release, copy into the file those
+that the manual now shows. The order of options and of keyword-only arguments is no part of the interface.
+"""
+
 import inspect
-import re
-import sys
-from functools import cached_property
 from pathlib import Path
 
 import typer
@@ -16,75 +16,71 @@ from experiments.cli import app
 from experiments.study.spec import shipped_studies
 from jaxchild import evaluation
 from jaxchild.config import load_config, preset_names
-from jaxchild.data.features import Features
-from jaxchild.runs.word_curves import WordCurves
 from jaxchild.settings import flatten
 
-PACKAGES = (jaxchild, evaluation, data_pipelines, api)
-PINNED = Path(__file__).with_name("surface.txt")
 COMMANDS = typer.main.get_command(app()).commands
 
 
-def signature(function):
-    found = inspect.signature(function)
-    bare = [each.replace(annotation=each.empty) for each in found.parameters.values()]
-    return re.sub(r" at 0x\w+", "", str(inspect.Signature(bare)))
+def with_default(name, default):
+    """Only numbers, text and True are pinned. None, False, "" and () all mean that nothing was given."""
+    is_pinned = isinstance(default, int | float | str) and default is not False and default != ""
+    return f"{name} = {default}" if is_pinned else name
 
 
-def members(kind):
-    for name, member in vars(kind).items():
-        if not name.startswith("_") and isinstance(member, property | cached_property):
-            yield name, ""
-        elif not name.startswith("_") and inspect.isroutine(member):
-            yield name, signature(getattr(kind, name))
-
-
-def field_names(kind):
-    return (
-        [each.name for each in dataclasses.fields(kind)]
-        if dataclasses.is_dataclass(kind)
-        else getattr(kind, "_fields", ())
+def call_facts(path, function):
+    """Yield each way to call it with positional and required arguments, and then each optional argument."""
+    arguments = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    positional = [each for each in arguments if each.kind == each.POSITIONAL_OR_KEYWORD]
+    required = sorted(
+        f"{each.name}=" for each in arguments if each.kind == each.KEYWORD_ONLY and each.default is each.empty
     )
+    for count in range(sum(each.default is each.empty for each in positional), len(positional) + 1):
+        yield f"{path}({', '.join([each.name for each in positional[:count]] + required)})"
+    for each in arguments:
+        if each.default is not each.empty:
+            yield with_default(f"{path} takes {each.name}", each.default)
 
 
-def result_types():
-    """The records that the public functions return."""
-    modules = [module for name, module in sys.modules.items() if name.startswith("jaxchild.evaluation.")]
-    found = {kind for module in modules for kind in vars(module).values() if inspect.isclass(kind)}
-    own = {
-        kind
-        for kind in found
-        if kind.__module__.startswith("jaxchild.evaluation.") and kind.__name__[0] != "_"
-    }
-    return {Features, WordCurves} | {
-        kind for kind in own if field_names(kind) and not kind.__module__.endswith("blanks")
-    }
+def fields(kind):
+    return getattr(kind, "_fields", None) or getattr(kind, "__dataclass_fields__", ())
+
+
+def python_facts(path, thing):
+    yield path
+    if inspect.isroutine(thing):
+        yield from call_facts(path, thing)
+        result = inspect.signature(thing).return_annotation
+        for kind in (result, *getattr(result, "__args__", ())):
+            yield from (f"{path} gives {name}" for name in fields(kind))
+    elif inspect.isclass(thing) and not issubclass(thing, Exception):
+        yield from call_facts(path, thing)
+        yield from (f"{path}.{name}" for name in fields(thing))
+        for name, member in inspect.getmembers(thing):
+            if name.startswith("_"):
+                continue
+            yield f"{path}.{name}"
+            if inspect.isfunction(member) or inspect.ismethod(member):
+                yield from call_facts(f"{path}.{name}", member)
 
 
 def surface():
-    lines = set()
-    for package in PACKAGES:
+    facts = {f"study {name}" for name in shipped_studies()}
+    for package in (jaxchild, evaluation, data_pipelines, api):
         for name in package.__all__:
-            thing, path = getattr(package, name), f"{package.__name__}.{name}"
-            lines.add(path if thing is jaxchild.InputError else path + signature(thing))
-            if inspect.isclass(thing):
-                lines |= {f"{path}.{member}{arguments}" for member, arguments in members(thing)}
-    lines |= {f"record {kind.__name__}: {', '.join(field_names(kind))}" for kind in result_types()}
+            facts.update(python_facts(f"{package.__name__}.{name}", getattr(package, name)))
     for name, command in COMMANDS.items():
-        lines |= {
-            f"command {name} {'/'.join(each.opts + each.secondary_opts)} = {each.default}"
-            for each in command.params
-        }
+        for option in command.params:
+            flags = option.opts + option.secondary_opts
+            facts.update(with_default(f"command {name} {flag}", option.default) for flag in flags)
     for name in preset_names():
-        lines |= {
-            f"preset {name} {key} = {value}" for key, value in flatten(load_config(name).to_dict()).items()
-        }
-    return sorted(lines | {f"study {name}" for name in shipped_studies()})
+        settings = flatten(load_config(name).to_dict())
+        facts.update(f"preset {name} {key} = {value}" for key, value in settings.items())
+    return facts
 
 
-def pinned():
-    return PINNED.read_text("utf-8").splitlines()
+def released():
+    return set(Path(__file__).with_name("surface.txt").read_text("utf-8").splitlines())
 
 
 if __name__ == "__main__":
-    PINNED.write_text("\n".join(sorted({*surface(), *pinned()})) + "\n", "utf-8")
+    print(*sorted(surface() - released()), sep="\n")

@@ -1,24 +1,29 @@
-"""Our weights under the names, and in the shapes, of Transformers' models."""
+"""A trained model's weights and tokenizer, converted to the formats of Hugging Face's Transformers."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
 
-from jaxchild.data.vocabulary import EOS, PAD, SOS
+from jaxchild.data.tokenizer import CLITICS, TYPOGRAPHY, special_cases, tokenizer_for
+from jaxchild.data.vocabulary import EOS, PAD, SOS, SPECIAL_WORDS, UNK
 from jaxchild.models.network import named_arrays
 from jaxchild.models.transformer_block import NORM_EPSILON
 from jaxchild.runs.trained import TrainedModel
 
 Arrays = dict[str, np.ndarray]
-# Takes the mask token out of the softmax, and is finite in half precision.
+# A logit so low that the mask token is never predicted, yet finite in half precision.
 _NEVER = -6e4
 _CODE = Path(__file__).with_name("modeling_jaxchild.py")
+_MASK = "<mask>"
+_LETTER = r"[\p{L}\p{N}\p{M}_]"
 
 
 class Exported(NamedTuple):
-    """`auto_class` loads it. `code` is the file that defines the classes of its `auto_map`."""
+    """A converted model. Transformers loads it with `auto_class`, and with the file `code` if it has one."""
 
     auto_class: str
     config: dict[str, Any]
@@ -36,7 +41,7 @@ def converted(model: TrainedModel) -> Exported:
     return exported._replace(config=exported.config | special, arrays=arrays)
 
 
-# Each converter takes from `ours` what it has placed.
+# Each converter removes from `ours` the arrays that it uses, so that a forgotten one is noticed.
 def _lstm(settings: Any, ours: Arrays) -> Exported:
     arrays = {"embedding.weight": ours.pop("embedding"), "output_bias": ours.pop("output_bias")}
     for part in ("ih", "hh"):
@@ -149,3 +154,84 @@ CONVERTERS: dict[str, Callable[[Any, Arrays], Exported]] = {
     "transformer": _gpt2,
     "masked_transformer": _bert,
 }
+
+
+def tokenizer_files(model: TrainedModel, description: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Return the text of `tokenizer.json`, and the content of `tokenizer_config.json`."""
+    is_masked = not model.objective.predicts_next_word
+    mask = [_MASK] if is_masked else []
+    words = [*model.vocabulary.words, *mask]
+    sos, eos = words[SOS], words[EOS]
+    tokenizer = splitting_like(description, words[len(SPECIAL_WORDS) : len(model.vocabulary)])
+    tokenizer.model = models.WordLevel({word: index for index, word in enumerate(words)}, words[UNK])
+    tokenizer.add_special_tokens([*SPECIAL_WORDS, *mask])
+    # As with other causal models, text may be a prefix, so no EOS is added.
+    tokenizer.post_processor = processors.TemplateProcessing(
+        f"{sos} $A {eos}" if is_masked else f"{sos} $A", special_tokens=[(sos, SOS), (eos, EOS)]
+    )
+    config = {
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        "model_input_names": ["input_ids", "attention_mask"],
+        "pad_token": words[PAD],
+        "unk_token": words[UNK],
+        "bos_token": sos,
+        "eos_token": eos,
+        "clean_up_tokenization_spaces": False,
+    }
+    if is_masked:
+        config |= {"mask_token": _MASK, "cls_token": sos, "sep_token": eos}
+    if model.network.max_length:
+        config["model_max_length"] = model.network.max_length
+    return tokenizer.to_str(pretty=True), config
+
+
+def splitting_like(description: Mapping[str, Any], words: Iterable[str]) -> Tokenizer:
+    """Return a tokenizer without a vocabulary, which splits text as the corpus's does.
+
+    Hugging Face's format has patterns but no spaCy. One pattern splits ordinary words, clitics and
+    punctuation. Both tokenizers then split each of `words` and each of spaCy's special cases, and wherever
+    they differ, a rule is added.
+    """
+    tokenizer = Tokenizer(models.WordLevel({}, SPECIAL_WORDS[UNK]))
+    if description["name"] == "whitespace":
+        tokenizer.normalizer = normalizers.Lowercase()
+        tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+        return tokenizer
+    language, split = description.get("language", "en"), tokenizer_for(description)
+    cases = {*words, *(case.lower() for case in special_cases(language) if re.search(r"[^\W\d_]{2}", case))}
+    wanted = {case: split(case) for case in sorted(cases)}
+    pattern = _word_pattern(language, keeps_hyphens=description["name"] == "speech")
+    plain = _matching(pattern)
+    whole = {token for tokens in wanted.values() for token in tokens if _pieces(plain, token) != [token]}
+    if whole:
+        choices = "|".join(map(re.escape, sorted(whole, key=lambda token: (-len(token), token))))
+        pattern = f"(?<!{_LETTER})(?:{choices})(?!{_LETTER})|{pattern}"
+    tokenizer.pre_tokenizer = _matching(pattern)
+    typography = [normalizers.Replace(chr(code), plain) for code, plain in TYPOGRAPHY.items()]
+    dotted = (
+        [normalizers.Replace("I", "ı"), normalizers.Replace("İ", "i")] if language in ("tr", "az") else []
+    )
+    respelled = [
+        normalizers.Replace(Regex(rf"(?<![\w'])(?<!\w-){re.escape(case)}(?![-']?\w)"), " ".join(tokens))
+        for case, tokens in wanted.items()
+        if _pieces(tokenizer.pre_tokenizer, case) != tokens
+    ]
+    steps = [normalizers.NFC(), *typography, *dotted, normalizers.Lowercase(), *respelled]
+    tokenizer.normalizer = normalizers.Sequence(steps)
+    return tokenizer
+
+
+def _word_pattern(language: str, keeps_hyphens: bool) -> str:
+    clitic = f"(?:{'|'.join(CLITICS)})(?!{_LETTER})" if language == "en" else "(?!)"
+    hyphen = "-" if keeps_hyphens or language != "en" else ""
+    joiner = rf"[{hyphen}'](?={_LETTER})|(?<=\d)[.,:](?=\d)"
+    elided = rf"{_LETTER}+'|" if language in ("fr", "it", "ca") else ""
+    return rf"{clitic}|{elided}{_LETTER}(?:(?!{clitic})(?:{_LETTER}|{joiner}))*|\.{{2,}}|-{{2,}}|\S"
+
+
+def _matching(pattern: str) -> Any:
+    return pre_tokenizers.Split(Regex(pattern), "removed", invert=True)
+
+
+def _pieces(pre_tokenizer: Any, text: str) -> list[str]:
+    return [piece for piece, _ in pre_tokenizer.pre_tokenize_str(text)]
