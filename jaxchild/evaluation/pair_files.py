@@ -12,7 +12,7 @@ from jaxchild.data.tables import Header, Row, split_rows
 from jaxchild.data.text import numbered_lines, tidy_text
 from jaxchild.errors import InputError
 from jaxchild.evaluation.pair_tables import columns_of, read_json_pairs, read_pair_table
-from jaxchild.evaluation.pair_text import Pair, is_marked, phenomenon_of, unmarked
+from jaxchild.evaluation.pair_text import Pair, PairRecord, is_marked, phenomenon_of, unmarked
 
 First = Literal["grammatical", "ungrammatical"]
 # A file's name and line, and two sentences in the order written.
@@ -96,15 +96,17 @@ def layout_of(file: TableFile) -> str:
     return "table" if suffix != ".txt" or 2 * sum("\t" in line for line in lines) > len(lines) else "zorro"
 
 
-def read_pairs(file: TableFile, layout: str, first: First | None, is_alone: bool) -> Iterator[Pair]:
+def read_pairs(file: TableFile, layout: str, first: First | None, is_alone: bool) -> Iterator[PairRecord]:
     """`is_alone` is false for one of a folder's several files, each of which is then a paradigm."""
     if layout == "zorro":
-        return _read_lines(file, first)
+        return map(PairRecord, _read_lines(file, first))
     if layout == "clams":
-        return _read_clams(file)
+        return map(PairRecord, _read_clams(file))
     if layout == "blimp":
         return read_json_pairs(file, is_alone)
-    return read_pair_table(file, is_alone) if columns_of(file) else _read_columns(file, first)
+    return (
+        read_pair_table(file, is_alone) if columns_of(file) else map(PairRecord, _read_columns(file, first))
+    )
 
 
 def _read_lines(file: TableFile, first: First | None) -> Iterator[Pair]:

@@ -1,6 +1,7 @@
 """A minimal pair as it is written, and the marks that linguists put on it."""
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from jaxchild.errors import InputError
@@ -17,6 +18,14 @@ class Pair(NamedTuple):
     paradigm: str
     grammatical: str
     ungrammatical: str
+
+
+class PairRecord(NamedTuple):
+    """A pair, and the other columns of each of its two sentences' rows, by header."""
+
+    pair: Pair
+    of_grammatical: Mapping[str, str] = {}
+    of_ungrammatical: Mapping[str, str] = {}
 
 
 def phenomenon_of(paradigm: str) -> str:

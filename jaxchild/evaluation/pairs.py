@@ -2,10 +2,10 @@
 
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, filterfalse
+from itertools import chain, compress, filterfalse
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -46,7 +46,7 @@ class PairSelection:
     """The pairs that can be scored. `unknown_words` counts the pairs that each missing word occurs in.
 
     `repeated` pairs were left out for having the tokens of an earlier pair of their paradigm, and `alike`
-    ones for having the same tokens in both sentences.
+    ones for having the same tokens in both sentences. `places` has each kept pair's index in `suite.pairs`.
     """
 
     name: str
@@ -56,6 +56,13 @@ class PairSelection:
     unknown_words: Counter[str] = field(repr=False)
     repeated: int = 0
     alike: int = 0
+    places: tuple[int, ...] = field(default=(), repr=False)
+
+    def only(self, keep: Sequence[bool]) -> "PairSelection":
+        """Return the pairs for which `keep` is true, which may be none, with their coverage recounted."""
+        pairs = tuple(pair for pair, is_kept in zip(self.pairs, keep, strict=True) if is_kept)
+        places = tuple(compress(self.places, keep))
+        return replace(self, pairs=pairs, coverage=_recounted(self.coverage, pairs), places=places)
 
     @cached_property
     def distinct_shares(self) -> dict[str | None, float]:
@@ -95,6 +102,8 @@ def select_pairs(
     suite: Suite,
     vocabulary: Container[str] | None = None,
     tokenize: Callable[[str], Sequence[str]] = str.split,
+    *,
+    among: Iterable[int] | None = None,
 ) -> PairSelection:
     """Tokenise a suite, and keep the pairs that a vocabulary covers.
 
@@ -105,6 +114,8 @@ def select_pairs(
         vocabulary: the words that the model knows. With None, no word is unknown.
         tokenize: a function from a sentence to its tokens. The default splits at spaces, and takes
             capitals and punctuation off any word that the vocabulary lacks.
+        among: consider only the pairs at these indices of `suite.pairs`. The pairs' numbers and the
+            coverage's totals stay those of the whole suite.
 
     Returns:
         The kept `pairs`, each paradigm's `coverage`, and the suite's known and unknown words.
@@ -115,40 +126,47 @@ def select_pairs(
         >>> len(selection.pairs), dict(selection.unknown_words)
         (1, {'him': 1})
     """
-    tokens = tokens_in(vocabulary, (text for pair in suite.pairs for text in pair[2:]), tokenize)
+    places = range(len(suite.pairs)) if among is None else sorted(set(map(int, among)))
+    if places and (places[0] < 0 or places[-1] >= len(suite.pairs)):
+        raise InputError(f"`among` takes indices of the suite's pairs, from 0 to {len(suite.pairs) - 1}.")
+    tokens = tokens_in(vocabulary, (text for place in places for text in suite.pairs[place][2:]), tokenize)
     sizes: Counter[tuple[str, str]] = Counter()
-    pairs = []
-    for phenomenon, paradigm, good, bad in suite.pairs:
-        sizes[phenomenon, paradigm] += 1
-        pairs.append((phenomenon, paradigm, sizes[phenomenon, paradigm], tokens[good], tokens[bad]))
+    numbers = []
+    for pair in suite.pairs:
+        sizes[pair[:2]] += 1
+        numbers.append(sizes[pair[:2]])
+    pairs = {}
+    for place in places:
+        phenomenon, paradigm, good, bad = suite.pairs[place]
+        pairs[place] = KeptPair(phenomenon, paradigm, numbers[place], tokens[good], tokens[bad])
     phenomena = {name: place for place, name in enumerate(dict.fromkeys(name for name, _ in sizes))}
     coverage = [Coverage(*key, sizes[key], 0) for key in sorted(sizes, key=lambda key: phenomena[key[0]])]
     return _selected(suite.name, pairs, coverage, vocabulary)
 
 
 def _selected(
-    name: str,
-    pairs: Sequence[tuple[str, str, int, Sentence, Sentence]],
-    coverage: Sequence[Coverage],
-    vocabulary: Container[str] | None,
+    name: str, pairs: Mapping[int, KeptPair], coverage: Sequence[Coverage], vocabulary: Container[str] | None
 ) -> PairSelection:
-    words = set(chain.from_iterable(pair[3] + pair[4] for pair in pairs))
+    """Keep those of the pairs, given by their index in the suite, that can be scored."""
+    words = set(chain.from_iterable(pair.grammatical + pair.ungrammatical for pair in pairs.values()))
     known = frozenset(word for word in words if vocabulary is None or word in vocabulary)
-    kept: dict[tuple[str, str, Sentence, Sentence], KeptPair] = {}
+    first_places: dict[tuple[str, str, Sentence, Sentence], int] = {}
     missing: list[str] = []
     repeated = alike = 0
-    for phenomenon, paradigm, number, good, bad in pairs:
+    for place, (phenomenon, paradigm, _, good, bad) in pairs.items():
         if not known.issuperset(good + bad):
             missing += filterfalse(known.__contains__, dict.fromkeys(good + bad))
         elif good == bad:
             alike += 1
-        elif (phenomenon, paradigm, good, bad) in kept:
+        elif (phenomenon, paradigm, good, bad) in first_places:
             repeated += 1
         elif good and bad:
-            kept[phenomenon, paradigm, good, bad] = KeptPair(phenomenon, paradigm, number, good, bad)
-    counts = Counter(key[:2] for key in kept)
-    rows = tuple(row._replace(kept=counts[row[:2]]) for row in coverage)
-    selection = PairSelection(name, tuple(kept.values()), rows, known, Counter(missing), repeated, alike)
+            first_places[phenomenon, paradigm, good, bad] = place
+    places = tuple(first_places.values())
+    kept = tuple(pairs[place] for place in places)
+    selection = PairSelection(
+        name, kept, _recounted(coverage, kept), known, Counter(missing), repeated, alike, places
+    )
     if not kept:
         problem = "can be scored" if alike else "lies inside the vocabulary"
         raise InputError(
@@ -156,6 +174,11 @@ def _selected(
             f"{_why_left_out(selection)} Write pairs in the corpus's words, or train on more speech."
         )
     return selection
+
+
+def _recounted(coverage: Iterable[Coverage], kept: Iterable[KeptPair]) -> tuple[Coverage, ...]:
+    counts = Counter(pair[:2] for pair in kept)
+    return tuple(row._replace(kept=counts[row[:2]]) for row in coverage)
 
 
 def _why_left_out(selection: PairSelection) -> str:
@@ -206,10 +229,12 @@ def score_pairs(selection: PairSelection, score: Scorer, ties: Ties = "half") ->
 
 def _for_model(selection: PairSelection, score: ModelScorer) -> PairSelection:
     tokens = score.respelled(pair_sentences(selection))
-    pairs = [
-        KeptPair(*pair[:3], *both)
-        for pair, *both in zip(selection.pairs, tokens[::2], tokens[1::2], strict=True)
-    ]
+    pairs = {
+        place: pair._replace(grammatical=good, ungrammatical=bad)
+        for place, pair, good, bad in zip(
+            selection.places, selection.pairs, tokens[::2], tokens[1::2], strict=True
+        )
+    }
     kept = _selected(selection.name, pairs, selection.coverage, score.model.vocabulary)
     if len(kept.pairs) < len(pairs):
         warnings.warn(

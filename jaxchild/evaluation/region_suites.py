@@ -5,7 +5,8 @@ import os
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from jaxchild.data.tables import column_key
 from jaxchild.data.text import read_json, tidy_text
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.evaluation.formulas import Formula, parse_formula
+from jaxchild.evaluation.pair_tables import other_columns
 from jaxchild.evaluation.pair_text import NO_VALUE
 
 METRICS = ("sum", "mean", "median", "min", "max", "range")
@@ -30,6 +32,7 @@ _OTHER_BOUNDARIES = "*/~#@^＊／"
 # Bold type, or a linguist's judgement.
 _STAR = re.compile(r"\*\*([^*]+)\*\*|(?<!\S)\*(?=\w)")
 _BOLD = re.compile(r"^\*\*([^*]+)\*\*$")
+_STYLE_TAG = re.compile(r"(?i)</?(?:b|i|u|em|strong)>")
 _GAP = re.compile(r"[-–—_∅]+")
 _NUMBER = re.compile(r"(?i)[-+]?\d[\d.,:/%e -]*|true|false")
 # A word in the header of a column that describes a sentence, and is no part of it.
@@ -54,7 +57,8 @@ class RegionSuite:
     """Each item has every condition, and each condition every region, though a region may be empty.
 
     `regions` maps each region's key (its number, or else its name) to its name. `sentences[item, condition]`
-    maps the keys to their text, in the order spoken.
+    maps the keys to their text, in the order spoken. `columns[header][item, condition]` has the table's other
+    columns. Where a sentence has several rows, their different values are joined by "; ".
     """
 
     name: str
@@ -64,6 +68,7 @@ class RegionSuite:
     sentences: Mapping[tuple[str, str], Mapping[str, str]] = field(repr=False)
     predictions: tuple[Formula, ...] = ()
     metric: str = "sum"
+    columns: Mapping[str, Mapping[tuple[str, str], str]] = field(default_factory=dict, repr=False)
 
     def region_place(self, region: str) -> int:
         """The place in `regions` of the region with this key or name."""
@@ -157,8 +162,11 @@ def _member(parent: object, key: str, kind: Any, owner: str, may_be_empty: bool 
 
 def _read_typed_table(path: Path) -> RegionSuite:
     rows, formulas, labels = [], [], {"item": "", "condition": ""}
-    for source, _, _, written in TableFile(path).entries(ITEM_COLUMNS, REGION_COLUMNS, others=True):
-        row = {column: _words(text) for column, text in written.items()}
+    file, own = TableFile(path), {}
+    others = other_columns(file, ITEM_COLUMNS, REGION_COLUMNS, {*ITEM_COLUMNS, *REGION_COLUMNS} - {"type"})
+    for source, _, _, written in file.entries(ITEM_COLUMNS, REGION_COLUMNS, others=True):
+        own[source] = next(others)
+        row = {column: _words(_STYLE_TAG.sub("", text).strip()) for column, text in written.items()}
         if formula := row.pop("prediction", ""):
             formulas.append((source, formula))
         if any(row.values()):
@@ -182,7 +190,28 @@ def _read_typed_table(path: Path) -> RegionSuite:
                     _Cell(source, row["item"], row["condition"], region, _checked_text(text, source))
                 )
                 names.setdefault(region, name)
-    return _suite(path, cells, names, formulas, "sum")
+    suite = _suite(path, cells, names, formulas, "sum")
+    return replace(suite, columns=_own_columns(suite, [(row, own[source]) for source, row in rows], numbered))
+
+
+def _own_columns(
+    suite: RegionSuite, rows: Sequence[tuple[Mapping[str, str], Mapping[str, str]]], regions: Container[str]
+) -> dict[str, dict[tuple[str, str], str]]:
+    """Gather by sentence the columns that are not `regions`. Each row comes with its other columns."""
+    found: dict[str, dict[tuple[str, str], list[str]]] = defaultdict(lambda: defaultdict(list))
+    for row, others in rows:
+        for header, value in others.items():
+            if header not in regions:
+                found[header][row["item"].casefold(), row["condition"].casefold()].append(value)
+    return {
+        header: {
+            (item, condition): "; ".join(
+                filter(None, dict.fromkeys(values[item.casefold(), condition.casefold()]))
+            )
+            for item, condition in suite.sentences
+        }
+        for header, values in found.items()
+    }
 
 
 def _words(text: str) -> str:

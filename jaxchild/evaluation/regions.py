@@ -130,33 +130,67 @@ def score_regions(
         tokens_of = tokens_for(score, written)
     else:
         tokens_of = tokens_in(vocabulary, written, tokenize)
-    tokens = {
-        key: {region: tokens_of[text] for region, text in texts.items()}
-        for key, texts in suite.sentences.items()
-    }
-    sentences = {key: sum(regions.values(), ()) for key, regions in tokens.items()}
+    regions = [[tokens_of[text] for text in texts.values()] for texts in suite.sentences.values()]
+    sentences = [sum(parts, ()) for parts in regions]
     scorer: Any = _token_scorer(score) if is_model else score  # type: ignore[arg-type]
-    losses = _checked_losses(scorer, list(dict.fromkeys(sentences.values())))
-    surprisals = []
-    for key in product(suite.items, suite.conditions):
-        ends = np.cumsum([len(words) for words in tokens[key].values()])
-        bits = dict(zip(tokens[key], np.split(losses[sentences[key]] / math.log(2), ends[:-1]), strict=True))
-        surprisals += [_METRICS[suite.metric](bits[each]) if len(bits[each]) else 0 for each in suite.regions]
-    unknown = {
-        (*key, region): tuple(word for word in words if vocabulary is not None and word not in vocabulary)
-        for key, regions in tokens.items()
-        for region, words in regions.items()
-    }
-    lacking = {item for (item, *_), words in unknown.items() if words} if is_model else set()
+    losses = _checked_losses(scorer, list(dict.fromkeys(sentences)))
+    by_region = [
+        np.split(losses[sentence], np.cumsum(list(map(len, parts)))[:-1])
+        for sentence, parts in zip(sentences, regions, strict=True)
+    ]
+    results = judge_region_losses(suite, by_region, tokens_of, vocabulary)
+    lacking = {item for (item, *_), words in results.unknown_words.items() if words} if is_model else set()
     if lacking:
-        named = ", ".join(sorted({word for words in unknown.values() for word in words})[:10])
+        named = ", ".join(sorted({word for words in results.unknown_words.values() for word in words})[:10])
         warnings.warn(
             f"{len(lacking):,} of the {len(suite.items):,} items of '{suite.name}' are left out of "
             f"`accuracies`, for words that the model lacks: {named}.",
             stacklevel=2,
         )
-    results = judge_regions(suite, np.reshape(surprisals, _shape(suite)))
-    return replace(results, unknown_words=unknown, left_out=_idle_items(suite, tokens) | lacking)
+    return replace(results, left_out=results.left_out | lacking)
+
+
+def judge_region_losses(
+    suite: RegionSuite,
+    losses: Sequence[Sequence[ArrayLike]],
+    tokens: Mapping[str, Sentence],
+    heard: Container[str] | None,
+) -> RegionResults:
+    """Judge a suite's predictions on the losses of any model's tokens.
+
+    Args:
+        suite: from `read_region_suite`.
+        losses: for each of `suite.sentences`, and each of its regions in the order spoken, the loss in nats
+            of each of the model's own tokens.
+        tokens: from a region's text to the corpus's tokens. Items that repeat an earlier one in these
+            tokens, or whose conditions do not differ in them, are `left_out`.
+        heard: the known words. Other tokens are `unknown_words`, and their items still count.
+    """
+    if list(map(len, losses)) != list(map(len, suite.sentences.values())):
+        raise InputError(
+            f"Give losses for each of the {len(suite.sentences):,} sentences of '{suite.name}', with an "
+            f"array for each of its {len(suite.regions)} regions."
+        )
+    surprisals, unknown = {}, {}
+    for ((item, condition), texts), of_sentence in zip(suite.sentences.items(), losses, strict=True):
+        for (region, text), of_region in zip(texts.items(), of_sentence, strict=True):
+            bits = np.asarray(of_region, np.float64) / math.log(2)
+            if bits.ndim != 1 or not np.isfinite(bits).all() or (tokens[text] and not bits.size):
+                raise InputError(
+                    f"Region {region} of item {item} in the condition '{condition}' of '{suite.name}' "
+                    f"('{text}') needs one finite loss for each of its tokens, and has {of_region}."
+                )
+            surprisals[item, condition, region] = _METRICS[suite.metric](bits) if bits.size else 0
+            unknown[item, condition, region] = tuple(
+                word for word in tokens[text] if heard is not None and word not in heard
+            )
+    cells = product(suite.items, suite.conditions, suite.regions)
+    results = judge_regions(suite, np.reshape([surprisals[cell] for cell in cells], _shape(suite)))
+    tokenised = {
+        key: {region: tuple(tokens[text]) for region, text in texts.items()}
+        for key, texts in suite.sentences.items()
+    }
+    return replace(results, unknown_words=unknown, left_out=_idle_items(suite, tokenised))
 
 
 def _idle_items(suite: RegionSuite, sentences: Mapping[tuple[str, str], Mapping[str, Any]]) -> frozenset[str]:

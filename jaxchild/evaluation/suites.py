@@ -3,13 +3,15 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from typing import get_args
 
 from jaxchild.data.table_file import TableFile
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.evaluation.pair_files import First, layout_of, read_pairs
-from jaxchild.evaluation.pair_text import Pair, phenomenon_of, unmarked
+from jaxchild.evaluation.pair_text import Pair, PairRecord, phenomenon_of, unmarked
 
 _SUFFIXES = (".txt", ".jsonl", ".csv", ".tsv", ".xlsx")
 
@@ -22,11 +24,14 @@ class Suite:
         name: What tables and figures call the suite.
         pairs: Each has a `phenomenon`, a `paradigm`, and its `grammatical` and `ungrammatical` sentence.
         layout: That of its files: `zorro`, `blimp`, `clams` or `table`.
+        columns: The other columns of its table, or fields of its JSON, by header, with a value for each pair.
+            A column in which a pair's two rows differ becomes NAME_grammatical and NAME_ungrammatical.
     """
 
     name: str
     pairs: tuple[Pair, ...] = field(repr=False)
     layout: str = "table"
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict, repr=False, hash=False)
 
     @classmethod
     def from_paradigms(cls, name: str, paradigms: Mapping[str, Iterable[Sequence[str]]]) -> "Suite":
@@ -89,10 +94,24 @@ def read_suite(path: str | os.PathLike[str], first: First | None = None) -> Suit
         mixed = " and ".join(layouts.values())
         raise InputError(f"{path} mixes layouts ({mixed}). Keep each suite in a folder of its own.")
     (layout,) = layouts
-    pairs: list[Pair] = []
+    records: list[PairRecord] = []
     while opened:
         file = opened.pop(0)
         if not (found := list(read_pairs(file, layout, first, is_alone=len(files) == 1))):
             raise InputError(f"{file.path} is empty. Restore it, or delete it.")
-        pairs += found
-    return Suite(path.resolve().name if path.is_dir() else path.stem, tuple(pairs), layout)
+        records += found
+    name = path.resolve().name if path.is_dir() else path.stem
+    return Suite(name, tuple(record.pair for record in records), layout, _own_columns(records))
+
+
+def _own_columns(records: Sequence[PairRecord]) -> dict[str, tuple[str, ...]]:
+    pairs, good_rows, bad_rows = zip(*records, strict=True)
+    columns = {}
+    for name in dict.fromkeys(chain.from_iterable(good_rows + bad_rows)):
+        good, bad = (tuple([row.get(name, "") for row in rows]) for rows in (good_rows, bad_rows))
+        columns |= (
+            {name: good} if good == bad else {f"{name}_grammatical": good, f"{name}_ungrammatical": bad}
+        )
+    # A column that only repeats the phenomenon, the paradigm or a sentence adds nothing.
+    known = [tuple(map(itemgetter(place), pairs)) for place in range(len(Pair._fields))]
+    return {name: values for name, values in columns.items() if values not in known}

@@ -1,3 +1,5 @@
+import json
+
 import openpyxl
 import pytest
 
@@ -42,7 +44,7 @@ def test_every_sheet_of_a_workbook_is_read(tmp_path):
         )
 
 
-@pytest.mark.filterwarnings("ignore:.*cp1252")
+@pytest.mark.filterwarnings("ignore:.*not valid utf-8")
 @pytest.mark.parametrize(
     ("name", "content"),
     [
@@ -105,3 +107,41 @@ def test_clams_below_a_title_and_beside_remarks(tmp_path):
 def test_a_slip_makes_no_new_category(tmp_path):
     (tmp_path / "a.csv").write_text("word,category\ndog,Animals.\ncat,animals\npear,food\n")
     assert read_categories(tmp_path / "a.csv") == {"animals": ["dog", "cat"], "food": ["pear"]}
+
+
+def test_a_tables_other_columns_follow_its_pairs_through_a_folder(tmp_path):
+    (tmp_path / "a.csv").write_text(
+        'Item No,good,bad,paradigm,Condition,notes,notes,copy,\n7,a b,b a,x,long,"two\nlines",odd,a b\n'
+    )
+    (tmp_path / "b.csv").write_text("good,bad,copy,Zipf (verb),Item No\na c,c a,a c,4.5,8\n")
+    assert read_suite(tmp_path).columns == {
+        "Item No": ("7", "8"),
+        "Condition": ("long", ""),
+        "notes": ("two lines", ""),
+        "notes.1": ("odd", ""),
+        "Zipf (verb)": ("", "4.5"),
+    }
+
+
+def test_a_column_in_which_a_pairs_two_rows_differ_becomes_two(tmp_path):
+    rows = [
+        "item,sentence,label,category,freq",
+        "1,he go,0,x,3",
+        "2,we go,1,y,5",
+        "1,he goes,1,x,4",
+        "2,we is,0,y,5",
+    ]
+    (tmp_path / "a.csv").write_text("\n".join(rows))
+    assert read_suite(tmp_path / "a.csv").columns == {
+        "item": ("1", "2"),
+        "freq_grammatical": ("4", "5"),
+        "freq_ungrammatical": ("3", "5"),
+    }
+
+
+def test_json_keeps_single_values_but_not_blimps_bookkeeping(tmp_path):
+    own = {"good": "a b", "bad": "b a", "pairID": 3, "rating": None, "tags": ["x"], "by": {"a": 1}}
+    blimp = {"UID": "one", "field": "syntax", "simple_LM_method": True, "one_prefix_prefix": "a"}
+    for record, columns in ((own, {"pairID": ("3",)}), (own | blimp, {"field": ("syntax",)})):
+        (tmp_path / "a.jsonl").write_text(json.dumps(record))
+        assert read_suite(tmp_path / "a.jsonl").columns == {"rating": ("",), **columns}

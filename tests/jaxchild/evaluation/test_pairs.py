@@ -238,3 +238,17 @@ def test_the_package_imports_nothing_heavy():
     heavy = {"jax", "tensorflow", "torch", "scipy", "sklearn", "nltk", "spacy", "matplotlib"}
     code = "import sys, jaxchild.evaluation, jaxchild.models.ngram; print(*sys.modules)"
     assert not heavy & set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+
+
+def test_a_selection_among_some_places_keeps_the_suites_numbers():
+    pairs = [("a b", "b a"), ("a z", "z a"), ("a b", "b a"), ("a c", "c a")]
+    suite, known, seen = Suite.from_paradigms("own", {"x": pairs, "y": pairs[:1]}), set("abc"), []
+    assert select_pairs(suite, known).places == (0, 3, 4)
+    part = select_pairs(suite, known, lambda text: seen.append(text) or text.split(), among=np.array([4, 2]))
+    assert part.places == (2, 4) and [pair.number for pair in part.pairs] == [3, 1] and seen == ["a b", "b a"]
+    assert [row[2:] for row in part.coverage] == [(4, 1), (1, 1)]
+    last = part.only([False, True])
+    assert (last.places, last.pairs, [row.kept for row in last.coverage]) == ((4,), part.pairs[1:], [0, 1])
+    assert part.only([False, False]).pairs == ()
+    with pytest.raises(InputError, match="from 0 to 4"):
+        select_pairs(suite, among=[-1])

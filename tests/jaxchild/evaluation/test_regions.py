@@ -13,6 +13,7 @@ from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.evaluation import judge_regions, read_region_suite, score_regions
 from jaxchild.evaluation.formulas import parse_formula
+from jaxchild.evaluation.regions import judge_region_losses
 from tests.toys import ROOT
 
 MANUAL = (ROOT / "docs/regions.md").read_text("utf-8")
@@ -244,3 +245,34 @@ def test_scores_that_cannot_be_right_are_refused(tmp_path):
     (tmp_path / "bits.csv").write_text("item,condition,region,surprisal\n1,match,subject,2.5\n")
     with pytest.raises(InputError, match="region 2 of item 1 in the condition 'match'"):
         judge_regions(suite, tmp_path / "bits.csv")
+
+
+def test_a_tables_other_columns_are_kept_by_sentence(tmp_path):
+    rows = "1,a,he,<b>is</b>,1,main,NA\n1,a,he,is,2,main,\n1,b,he,are,2,main,4.5\n"
+    suite = suite_of(tmp_path, f"item,condition,1 subject,2 verb,List,Item type,rating\n{rows}")
+    assert suite.sentences["1", "a"] == {"1": "he", "2": "is"}
+    assert suite.columns == {
+        "List": {("1", "a"): "1; 2", ("1", "b"): "2"},
+        "Item type": {("1", "a"): "main", ("1", "b"): "main"},
+        "rating": {("1", "a"): "NA", ("1", "b"): "4.5"},
+    }
+
+
+def test_losses_of_another_models_tokens_are_judged_on_our_items(tmp_path):
+    rows = "1,a,He|is,(2;a)<(2;b)\n1,b,He|are\n2,a,he|is\n2,b,he|are\n3,b,Bo|is\n3,a,Bo|are\n"
+    suite = suite_of(tmp_path, f"item,condition,sentence,prediction\n{rows}")
+    tokens = {text: (text.lower(),) for texts in suite.sentences.values() for text in texts.values()}
+    losses = [
+        [np.full(len(text), math.log(2)) for text in texts.values()] for texts in suite.sentences.values()
+    ]
+    results = judge_region_losses(suite, losses, tokens, {"he", "is", "are"})
+    assert results.surprisals[:, :, 1] == pytest.approx(np.array([[2, 3], [2, 3], [3, 2]]))
+    assert (results.left_out, results.unknown_counts.tolist(), results.accuracies) == (
+        {"2"},
+        [0, 0, 2],
+        [0.5],
+    )
+    with pytest.raises(InputError, match="each of the 6 sentences"):
+        judge_region_losses(suite, losses[1:], tokens, None)
+    with pytest.raises(InputError, match=r"Region 1 of item 1 .*\('He'\) needs one finite loss"):
+        judge_region_losses(suite, [[[], [1]], *losses[1:]], tokens, None)
