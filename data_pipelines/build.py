@@ -1,9 +1,11 @@
 """Files to a corpus: read, select, tokenise, split, tag."""
 
+import math
 import os
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -13,17 +15,18 @@ from data_pipelines.alignment import align_relations, align_tags
 from data_pipelines.copies import remove_copies
 from data_pipelines.inheritance import inherit
 from data_pipelines.languages import corpus_language, tokenizer_language
-from data_pipelines.options import Options
+from data_pipelines.options import Options, PathName, listed
 from data_pipelines.pooling import report_children
 from data_pipelines.public import PUBLIC_CORPORA, PUBLIC_NAMES, public_credit, public_data
+from data_pipelines.readers.ages import chat_age
 from data_pipelines.readers.paths import read_paths
 from data_pipelines.records import DAMAGED, Log, Record
 from data_pipelines.selection import apply_budget, check_damage, drop_wordless, kept, select
 from data_pipelines.sentences import split_sentences
 from data_pipelines.splitting import GAP_SECONDS, assign_splits, report_shared_images, unlink_placeholders
-from data_pipelines.summary import summarise, summary_warnings
+from data_pipelines.summary import summarise, summary_text, summary_warnings
 from data_pipelines.taggers import tag_with_model
-from jaxchild.data.corpus import SPLITS, Corpus, Utterance, collector_paused, is_corpus
+from jaxchild.data.corpus import SPLITS, Corpus, Utterance, claimed, collector_paused, is_corpus
 from jaxchild.data.tokenizer import tokenizer_for
 from jaxchild.data.vocabulary import MAX_LENGTH
 from jaxchild.errors import InputError
@@ -32,12 +35,147 @@ from jaxchild.errors import InputError
 MAX_WORD_CHARACTERS = 1_000
 
 
-def build_corpus(sources: Sequence[str | os.PathLike[str]], options: Options) -> Corpus:
+def prepare(
+    inputs: PathName | Sequence[PathName],
+    out: PathName | None = None,
+    *,
+    overwrite: bool = False,
+    strict: bool = False,
+    max_lost: float = Options.max_lost,
+    keep_similar: bool = False,
+    speakers: str | Sequence[str] | None = None,
+    child: str | Sequence[str] | None = None,
+    min_age: str | float | None = None,
+    max_age: str | float | None = None,
+    max_tokens: int | None = None,
+    split: str | None = None,
+    split_percent: str | tuple[int, int, int] = ",".join(listed(Options.split_percent)),
+    seed: int = Options.seed,
+    tagger: str = Options.tagger,
+    tagger_model: PathName | None = None,
+    language: str | None = None,
+    tokenizer: str | None = None,
+    split_sentences: bool | None = None,
+    sentence_model: PathName | None = None,
+    keep_notes: bool = False,
+    format: str | None = None,
+    encoding: str | None = None,
+    column: Mapping[str, str] | Sequence[str] | None = None,
+    age_unit: str | None = None,
+    time_unit: str | None = None,
+    tier: str | Sequence[str] | None = None,
+    quiet: bool = True,
+) -> Corpus:
+    """Turn transcripts into a corpus of what the child heard, and say what was kept and dropped.
+
+    This is `jaxchild prepare`. Without `out`, nothing is saved. Damage and cautions are warnings, and
+    `data_pipelines.summary_text` gives the rest of what the command prints. `column` may also be a dict.
+
+    Args:
+        inputs: One or more transcripts, caption files, folders or zip archives, or ud-childes.
+        out: A new or empty folder for the corpus.
+        overwrite: Replace the corpus in that folder.
+        strict: Stop at the first damage.
+        max_lost: Stop if more than this percentage of the files or utterances cannot be read.
+        keep_similar: Take transcripts that are nearly the same for different recordings.
+        speakers: Roles or codes; 'parents' (the default); 'all' for all but the child.
+        child: Keep only this child's input. Several may be given.
+        min_age: The youngest age: months, or years;months.days.
+        max_age: The oldest age.
+        max_tokens: Keep a random sample of at most so many tokens.
+        split: random, stretches, session or age. Default: stretches if there are times, else random.
+        split_percent: The shares of training, validation and test.
+        seed: The seed of the split and the sample.
+        tagger: corpus (the input's own tags), stanza, spacy or none.
+        tagger_model: A model's folder, or a spaCy model's name.
+        language: Such as en or fra. Default: the files' own, or en.
+        tokenizer: speech (the default), spacy or whitespace.
+        split_sentences: Make an utterance of each sentence in a line. Default: only in SAYCam sheets.
+        sentence_model: A spaCy model whose parser splits sentences, in place of punctuation.
+        keep_notes: Read [...], (...) and *...* as speech.
+        format: chat, saycam, childes-db, datavyu, table, conllu, elan, elan-export, textgrid, subtitles,
+            text, flickr8k or coco. Default: detected.
+        encoding: The encoding of files that are not UTF-8.
+        column: A table's column, as KIND=NAME. Several may be given. Kinds: text, speaker, role, session,
+            child, age, start, end, image.
+        age_unit: The unit of a table's ages: days, weeks, months or years.
+        time_unit: The unit of a table's times: ms, s or min.
+        tier: An ELAN or Praat tier that holds speech. Several may be given.
+        quiet: Print nothing. If false, print the summary.
+
+    Returns:
+        The corpus, ready for `jaxchild.train`.
+
+    Example:
+        >>> prepare("Brown/Sarah", "corpora/sarah", speakers="all", max_age="3;6").name
+        'Sarah'
+    """
+    options = Options(
+        format=format,
+        encoding=encoding,
+        strict=strict,
+        max_lost=float(max_lost),
+        keep_similar=keep_similar,
+        columns=dict(column) if isinstance(column, Mapping) else dict(map(_column, listed(column))),
+        age_unit=age_unit,
+        time_unit=time_unit,
+        tiers=tuple(listed(tier)),
+        keep_notes=keep_notes,
+        language=language,
+        tokenizer=tokenizer,
+        split_sentences=True if sentence_model and split_sentences is None else split_sentences,
+        sentence_model=os.fspath(sentence_model) if sentence_model else None,
+        speakers=_comma_separated(speakers),
+        children=_comma_separated(child),
+        min_age=_age(min_age),
+        max_age=_age(max_age),
+        max_tokens=max_tokens,
+        split=split,
+        split_percent=tuple(int(n) if n.isdecimal() else 0 for n in _comma_separated(split_percent)),
+        seed=seed,
+        tagger=tagger,
+        tagger_model=os.fspath(tagger_model) if tagger_model else None,
+    )
+    folder = None if out is None else Path(out).expanduser()
+    with claimed(folder, overwrite=overwrite) if folder else nullcontext():
+        corpus = build_corpus(listed(inputs), options)
+        if folder:
+            corpus.save(folder, overwrite=overwrite)
+    if not quiet:
+        print(summary_text(corpus) + (f"\n\nSaved in {folder}" if folder else ""))
+    return corpus
+
+
+def _comma_separated(values: object) -> tuple[str, ...]:
+    return tuple(name.strip() for names in listed(values) for name in names.split(",") if name.strip())
+
+
+def _column(text: str) -> tuple[str, str]:
+    kind, _, name = text.partition("=")
+    if not name.strip():
+        raise InputError(f"--column takes KIND=NAME, such as text=Transcription, not '{text}'.")
+    return kind.strip().lower(), name.strip()
+
+
+def _age(age: str | float | None) -> float | None:
+    if age is None:
+        return None
+    try:
+        months = chat_age(age) if isinstance(age, str) and ";" in age else float(age)
+    except ValueError:
+        months = None
+    if months is None or not 0 <= months < math.inf:
+        raise InputError(f"'{age}' is not an age. Give months, such as 30, or years;months, such as '2;6'.")
+    return months
+
+
+def build_corpus(sources: Sequence[PathName], options: Options) -> Corpus:
     """Prepare a corpus, with a warning for each caution and each place that is damaged."""
-    names = [os.fspath(source) for source in sources]
+    if not (names := [os.fspath(source) for source in sources]):
+        raise InputError("The list of inputs is empty. Give a transcript, a folder or a zip archive.")
     corpus = read_corpus(names, list(map(locate, names)), options)
     for message in summary_warnings(corpus):
-        warnings.warn(message, stacklevel=2)
+        warnings.warn(message, stacklevel=3)
     return corpus
 
 

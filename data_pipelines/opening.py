@@ -9,7 +9,7 @@ from data_pipelines.cache import cached_corpus
 from data_pipelines.options import Options
 from data_pipelines.readers.tokenized import are_utterances
 from data_pipelines.summary import summary_warnings
-from data_pipelines.vision.tfds_folder import load_unpacked, unpacked
+from data_pipelines.vision.tfds import load_unpacked, unpacked
 from jaxchild.data.corpus import HEADER, LINES, Corpus, load_corpus
 from jaxchild.errors import DamagedFile, InputError
 

@@ -1,10 +1,14 @@
 """Every choice that `prepare` offers, with its default."""
 
 import codecs
-from collections.abc import Collection, Mapping
+import os
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from jaxchild.errors import InputError, unknown_name
+
+PathName = str | os.PathLike[str]
 
 PAPER_SPLIT = (90, 5, 5)
 # Losing so few is only reported, however small the corpus.
@@ -63,8 +67,7 @@ class Options:
                 raise InputError(f"Unknown encoding '{self.encoding}'. Try utf-8 or cp1252.") from None
         if len(self.split_percent) != 3 or sum(self.split_percent) != 100 or min(self.split_percent) < 1:
             raise InputError("--split-percent takes three whole numbers that add up to 100, such as 90,5,5.")
-        if not 0 <= self.max_lost <= 100:
-            raise InputError(f"--max-lost is a percentage from 0 to 100, not {self.max_lost:g}.")
+        check_max_lost(self.max_lost)
         if self.max_tokens is not None and self.max_tokens < 1:
             raise InputError(f"--max-tokens must be at least 1, not {self.max_tokens}.")
         if not 0 <= self.seed < 2**32:
@@ -73,6 +76,22 @@ class Options:
             raise InputError(f"--min-age ({self.min_age:g} months) is above --max-age ({self.max_age:g}).")
         if self.tagger_model is not None and self.tagger not in ("stanza", "spacy"):
             raise InputError("--tagger-model needs --tagger stanza or --tagger spacy.")
+
+
+def listed(values: Any) -> list[str]:
+    """Return none, one or several names or paths as a list."""
+    if values is None:
+        return []
+    if isinstance(values, os.PathLike):
+        return [os.fspath(values)]
+    if isinstance(values, Iterable) and not isinstance(values, str):
+        return [name for value in values for name in listed(value)]
+    return [str(values)]
+
+
+def check_max_lost(percent: float) -> None:
+    if not 0 <= percent <= 100:
+        raise InputError(f"--max-lost is a percentage from 0 to 100, not {percent:g}.")
 
 
 def too_much_lost(options: Options) -> str:

@@ -4,7 +4,9 @@ import hashlib
 import json
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -12,13 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, UInt8
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
 
 from data_pipelines.vision.clips import Clip, Problem
-from data_pipelines.vision.display import progress
-from data_pipelines.vision.frames import read_frames
-from data_pipelines.vision.store import StoreWriter
-from data_pipelines.vision.tally import Tally
-from data_pipelines.vision.views import SIDE, augment
+from data_pipelines.vision.frames import SIDE, augment, read_frames
+from data_pipelines.vision.store import StoreWriter, Tally
 from jaxchild.data.corpus import Corpus
 from jaxchild.data.features import scene_fingerprint
 from jaxchild.errors import InputError
@@ -50,8 +51,9 @@ def extract(
     encoder: Mapping[str, Any],
     viewing: Viewing,
     *,
-    overwrite: bool = False,
-    max_lost: float = 100,
+    overwrite: bool,
+    max_lost: float,
+    quiet: bool,
 ) -> Tally:
     recipe = {
         "corpus": scene_fingerprint(corpus),
@@ -70,7 +72,7 @@ def extract(
     total, left = (sum(clip.frames for clip in some) for some in (plan, clips))
     writer.check_room(left)
     last_checkpoint = time.monotonic()
-    with progress(total, left, writer.frame_bytes) as advance:
+    with _progress(total, left, writer.frame_bytes, quiet) as advance:
         for clip, (decoded, vectors) in zip(clips, encode_clips(network, clips, viewing), strict=True):
             numbers = plan[clip]
             spans[numbers] = writer.append(vectors, clip.name)
@@ -135,3 +137,37 @@ def _media_checksum(clips: Iterable[Clip]) -> str:
         sizes = [path.stat().st_size if path.exists() else None for path in clip.files]
         digest.update(json.dumps([clip.name, clip.times, sizes]).encode())
     return digest.hexdigest()
+
+
+_SECONDS_BETWEEN_PLAIN_LINES = 60
+
+
+@contextmanager
+def _progress(total: int, left: int, frame_bytes: int, quiet: bool) -> Iterator[Callable[[int], None]]:
+    """Show a bar on a terminal, and plain lines elsewhere. Yield a function to call with the frames done."""
+    console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True, quiet=quiet)
+    resuming = f" Resuming with {left:,} left." if left < total else ""
+    console.print(f"Encoding {total:,} frames, which need {total * frame_bytes / 1e6:,.1f} MB.{resuming}")
+    columns = (BarColumn(16), TextColumn("{task.description}"))
+    bar = Progress(*columns, console=console, transient=True, disable=quiet or not console.is_terminal)
+    line = bar.add_task("", total=left)
+    started = last_line = time.monotonic()
+    done = 0
+
+    def advance(frames: int) -> None:
+        nonlocal done, last_line
+        done += frames
+        now = time.monotonic()
+        remaining = timedelta(seconds=round((left - done) * (now - started) / max(done, 1)))
+        text = f"{total - left + done:,} of {total:,} frames, {remaining} left"
+        bar.update(line, completed=done, description=text)
+        if not console.is_terminal and now - last_line >= _SECONDS_BETWEEN_PLAIN_LINES:
+            console.print(text)
+            last_line = now
+
+    try:
+        with bar:
+            yield advance
+    except KeyboardInterrupt:
+        console.print("Interrupted. The same command resumes.")
+        raise

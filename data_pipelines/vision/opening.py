@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from data_pipelines.vision.tfds_folder import load_unpacked, unpacked
+from data_pipelines.vision.tfds import load_unpacked, unpacked
 from jaxchild.data.corpus import Corpus, is_corpus
 from jaxchild.data.features import Features, load_features
 from jaxchild.errors import InputError

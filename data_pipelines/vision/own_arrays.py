@@ -12,8 +12,7 @@ import numpy as np
 
 from data_pipelines.readers.sources import IMAGE_SUFFIXES
 from data_pipelines.vision.clips import MOST_FRAMES, NOTHING_TO_SHOW, Problem, recording_names
-from data_pipelines.vision.store import StoreWriter
-from data_pipelines.vision.tally import Tally
+from data_pipelines.vision.store import StoreWriter, Tally
 from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.data.text import read_text
 from jaxchild.errors import InputError

@@ -1,11 +1,12 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from data_pipelines import open_features
+from data_pipelines import open_features, vision
 from data_pipelines.features import features
 from data_pipelines.prepare import prepare
 from data_pipelines.vision import extraction
@@ -35,6 +36,14 @@ def test_each_caption_gets_its_image_and_the_mean_is_of_training_pixels(album, w
     assert len(np.unique(found.vectors.reshape(18, -1), axis=0)) == 18
     page = (album / "contact-sheet.html").read_text(encoding="utf-8")
     assert page.count("<img") == 6 and "&lt;b&gt;thing" in page and "<b>" not in page
+
+
+def test_python_encodes_as_the_command_does_and_prints_nothing(album, weights, capsys):
+    assert vision.features(album, preview=True) is None
+    made = vision.features(str(album), Path(weights), views=1, seed=2, media=album.parent / "images")
+    assert capsys.readouterr() == ("", "")
+    features(album, weights, views=1, seed=2, overwrite=True)
+    assert opened(album).fingerprint == made.fingerprint
 
 
 def test_missing_and_damaged_images_are_counted_and_the_rest_keep_their_rows(album, weights, capsys):

@@ -8,6 +8,7 @@ from data_pipelines import open_corpus, open_features
 from data_pipelines.features import features
 from data_pipelines.offline_tensorflow import load_tensorflow, load_tfds
 from data_pipelines.package import package
+from data_pipelines.vision import tfds
 from jaxchild.errors import InputError
 
 
@@ -36,13 +37,17 @@ def attempts(monkeypatch, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_package_is_read_by_tfds_and_by_us_without_the_network(album, tmp_path, attempts, monkeypatch):
+def test_a_package_is_read_by_tfds_and_by_us_without_the_network(
+    album, tmp_path, attempts, monkeypatch, capsys
+):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     vectors = np.random.RandomState(0).normal(size=(5, 2, 3)).astype(np.float16)
     np.savez(tmp_path / "a.npz", vectors=vectors, ids=[f"{n}.png" for n in (0, 1, 3, 4, 5)])
     features(album, arrays=tmp_path / "a.npz")
     out = tmp_path / "tfds"
-    package(album, out)
+    capsys.readouterr()
+    assert tfds.package(str(album), str(out)) == out
+    assert capsys.readouterr().out == ""
     with pytest.raises(InputError, match="already holds"):
         package(album, out)
 
