@@ -21,8 +21,8 @@ from jaxchild.data.text import read_toml
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.files import read_versioned_json
-from jaxchild.models.contract import Model, Objective, architectures, presets
-from jaxchild.settings import DataSettings, TrainSettings, build, flatten
+from jaxchild.models.contract import CausalModel, Model, Objective, Transducer, architectures, presets
+from jaxchild.settings import DataSettings, GeneratedDataSettings, TrainSettings, build, flatten
 
 RUN_FORMAT = 1
 SECTIONS = ("model", "train", "data")
@@ -76,10 +76,19 @@ class Config:
     def objective(self) -> Objective:
         return self.architecture.objective
 
+    def is_a(self, kind: type[Model]) -> bool:
+        """Whether the model is of this kind, such as `LanguageModel`."""
+        return self.architecture.is_a(kind)
+
+    @property
+    def is_generated(self) -> bool:
+        """Whether its corpus is generated from its own `data.` settings, unless the user brings files."""
+        return isinstance(self.data, GeneratedDataSettings)
+
     @property
     def label(self) -> str:
         """The model's name in a reader's words."""
-        return self.architecture.title.format(**asdict(self.model))
+        return self.architecture.label(self.model)
 
     @property
     def program(self) -> Hashable:
@@ -129,12 +138,12 @@ class Config:
         """A split as the ids that the model trains on and is scored on."""
         if self._joins(corpus):
             return encode_joined(corpus, split, vocabulary, self.data.max_length)
-        encode = encode_transformations if self.objective.answers_cues else encode_sentences
+        encode = encode_transformations if self.is_a(Transducer) else encode_sentences
         return encode(corpus, split, vocabulary, self.data.max_length)
 
     def _joins(self, corpus: Corpus) -> bool:
         """Whether a language model is to read each input and its target as one sentence."""
-        return self.objective.predicts_next_word and self.train is not None and has_targets(corpus)
+        return self.is_a(CausalModel) and self.train is not None and has_targets(corpus)
 
 
 def _sections(architecture: type[Model]) -> dict[str, Any]:

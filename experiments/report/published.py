@@ -41,4 +41,4 @@ CHOICES = Table(
 
 
 def follows_the_poster(config: Config) -> bool:
-    return config.architecture.generates_data and not config.architecture.paper
+    return bool(config.architecture.open_choices)

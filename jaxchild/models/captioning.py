@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
-from jaxchild.models.contract import SHUFFLED_FRAMES, TEXT_ONLY, ModelSettings, register
+from jaxchild.models.contract import SHUFFLED_FRAMES, TEXT_ONLY, ModelSettings, SeesImages, register
 from jaxchild.models.grounding import unit
 from jaxchild.models.lstm import LSTM, LSTMSettings
 from jaxchild.models.network import Batch, uniform_weight
@@ -28,13 +28,12 @@ class CaptioningSettings(LSTMSettings):
 
 
 @register
-class CaptioningLSTM(LSTM):
+class CaptioningLSTM(LSTM, SeesImages):
     """A seed's text weights start as that seed's do in the plain LSTM, which pairs the two runs."""
 
     Settings = CaptioningSettings
     presets = {"captioning_lstm": {}}
     title = "captioning LSTM"
-    needs_images = True
     operands = (*LSTM.operands, "project_weight", "state_weight")
 
     @classmethod

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxchild.data.vocabulary import PAD
-from jaxchild.models.contract import ModelSettings, Objective, register
+from jaxchild.models.contract import LanguageModel, ModelSettings, Objective, register
 from jaxchild.models.network import (
     Batch,
     Images,
@@ -41,7 +41,7 @@ class CBOWSettings(ModelSettings):
 
 
 @register
-class CBOW(SoftmaxNetwork):
+class CBOW(SoftmaxNetwork, LanguageModel):
     Settings = CBOWSettings
     presets = {
         "cbow": {

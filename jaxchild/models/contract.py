@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from enum import StrEnum
 from functools import cache
 from typing import Any, ClassVar, TypeVar
@@ -11,6 +11,7 @@ from typing import Any, ClassVar, TypeVar
 from jaxchild import models
 from jaxchild.data.corpus import SPLITS, Corpus
 from jaxchild.data.vocabulary import EOS, PAD, SOS, Vocabulary
+from jaxchild.errors import InputError
 from jaxchild.settings import DataSettings, TrainSettings
 
 # The names of controls, and of their folders in a run.
@@ -79,21 +80,32 @@ class Model:
     is_baseline: ClassVar[bool] = False
     """Whether it is counted once, with no seeds and no `train.` settings."""
     generates_data: ClassVar[bool] = False
-    """Whether its corpus is generated from its `data.` settings."""
     needs_images: ClassVar[bool] = False
-    """Whether it sees an image with each utterance. Its settings then have `frames` and `feature_width`."""
     matches_images: ClassVar[bool] = False
-    """Whether it puts utterances and images in one space, by its `text_vectors` and `image_vectors`."""
-    shuffled_splits: ClassVar[tuple[str, ...]] = SPLITS
-    """The splits whose frames `model.frames` shuffles."""
     validates_exact: ClassVar[bool] = False
     """Whether its validation counts exact matches, as `train.criterion=exact` needs."""
-    paper: ClassVar[str | None] = None
-    """What to cite for it, if not one of the two papers that jaxchild began with."""
+    paper: ClassVar[str] = (
+        "Wang, Vong, Kim and Lake (2023), Finding Structure in One Child's Linguistic Experience"
+    )
+    """What to cite for the model or its recipe."""
+    open_choices: ClassVar[tuple[tuple[str, str], ...]] = ()
+    """What `paper` leaves open, each with what the presets chose."""
     dropout_settings: ClassVar[tuple[str, ...]] = ()
     """The settings whose values reach it through `Dropout`, and so may differ from seed to seed."""
 
     settings: Any
+
+    @classmethod
+    def is_a(cls, kind: type["Model"], on_task: bool = False) -> bool:
+        """Whether it is of this kind. Trained `on_task`, with inputs and targets, it is a transducer."""
+        if on_task and issubclass(kind, LanguageModel | Transducer):
+            return kind is Transducer
+        return issubclass(cls, kind)
+
+    @classmethod
+    def label(cls, settings: Any) -> str:
+        """Its name in a reader's words."""
+        return cls.title.format(**asdict(settings))
 
     @classmethod
     def check(cls, settings: Any, train: TrainSettings | None, data: Any) -> None:
@@ -108,11 +120,6 @@ class Model:
     def for_data(cls, settings: Any, corpus: Corpus, vocabulary: Vocabulary) -> Any:
         """Return the settings with their `from_data` fields filled in."""
         return settings
-
-    @classmethod
-    def wants_untrained_features(cls, settings: Any) -> bool:
-        """For a model that sees, whether its images should have passed through an untrained network."""
-        return False
 
     @classmethod
     def mixes_losses(cls, settings: Any) -> float:
@@ -142,6 +149,60 @@ class Model:
     def max_length(self) -> int | None:
         """The most ids in a row that it can take, or None for any number."""
         return None
+
+
+class LanguageModel(Model):
+    """It gives each token of a sentence a loss."""
+
+
+class CausalModel(LanguageModel):
+    """It predicts each token from those before, so its losses sum to minus the sentence's log-probability."""
+
+    objective = Objective.CAUSAL
+
+
+class Transducer(Model):
+    """It reads an input that ends in a cue, and writes an answer."""
+
+    objective = Objective.TRANSFORMATION
+
+    @classmethod
+    def check(cls, settings: Any, train: TrainSettings | None, data: Any) -> None:
+        if train and train.probes_per_decade:
+            raise InputError(
+                "train.probes_per_decade needs a model that predicts words, and this one answers cues."
+            )
+
+    def answers(self, inputs: Any, longest: int, compute: Any) -> Any:
+        """Return the ids `[batch, longest]` that it writes greedily after each input. EOS ends them."""
+        raise NotImplementedError
+
+
+class SeesImages(Model):
+    """It is given an image with each utterance. Its settings have `frames` and `feature_width`."""
+
+    needs_images = True
+    shuffled_splits: ClassVar[tuple[str, ...]] = SPLITS
+    """The splits whose frames `model.frames` shuffles."""
+
+    @classmethod
+    def wants_untrained_features(cls, settings: Any) -> bool:
+        """Whether its images should have passed through an untrained network."""
+        return False
+
+
+class Matcher(SeesImages):
+    """It puts utterances and images in one space."""
+
+    matches_images = True
+
+    def text_vectors(self, tokens: Any) -> Any:
+        """Return the unit vector of each row of ids."""
+        raise NotImplementedError
+
+    def image_vectors(self, images: Any) -> Any:
+        """Return the unit vector of each row of image features."""
+        raise NotImplementedError
 
 
 _Model = TypeVar("_Model", bound=type[Model])

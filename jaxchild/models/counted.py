@@ -7,7 +7,7 @@ from jaxtyping import Bool, Float, Int
 
 from jaxchild.data.vocabulary import PAD
 from jaxchild.errors import InputError
-from jaxchild.models.contract import Model, Objective
+from jaxchild.models.contract import CausalModel
 from jaxchild.settings import build
 
 Ids = Int[np.ndarray, "sentence time"]
@@ -31,10 +31,9 @@ class Counts(NamedTuple):
         return places, self.keys[places] == keys
 
 
-class CountedModel(Model):
+class CountedModel(CausalModel):
     """A model whose loss for a token depends on no more than the `order - 1` tokens before it."""
 
-    objective = Objective.CAUSAL
     is_baseline = True
 
     def __init__(self, settings: Any, vocabulary_size: int, training_ids: Ids) -> None:
@@ -42,6 +41,11 @@ class CountedModel(Model):
         self.order: int = settings.order
         self.vocabulary_size = vocabulary_size
         self._count(self._checked(training_ids))
+
+    @classmethod
+    def label(cls, settings: Any) -> str:
+        names = {1: "unigram", 2: "bigram", 3: "trigram"}
+        return cls.title.format(gram=names.get(settings.order, f"{settings.order}-gram"))
 
     @classmethod
     def of(cls, training_ids: Ids, vocabulary_size: int, **settings: Any) -> Self:

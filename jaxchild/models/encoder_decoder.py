@@ -17,8 +17,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from jaxchild.data.corpus import Corpus
 from jaxchild.data.vocabulary import EOS, PAD, SOS, UNK, Vocabulary
-from jaxchild.errors import InputError
-from jaxchild.models.contract import ModelSettings, Objective, register
+from jaxchild.models.contract import ModelSettings, Transducer, register
 from jaxchild.models.network import (
     Batch,
     Images,
@@ -40,7 +39,6 @@ from jaxchild.ops.matmul import contract, dense
 from jaxchild.ops.softmax import target_losses
 from jaxchild.settings import (
     SyntaxTaskSettings,
-    TrainSettings,
     checked,
     choice,
     flag,
@@ -88,7 +86,7 @@ class _Examples(NamedTuple):
 
 
 @register
-class EncoderDecoder(Network):
+class EncoderDecoder(Network, Transducer):
     """A row is SOS, the input with its cue, SOS, the answer, EOS. After a final mark, EOS is no target."""
 
     Settings = EncoderDecoderSettings
@@ -115,17 +113,9 @@ class EncoderDecoder(Network):
     }
     title = "encoder-decoder"
     paper = "McCoy, Frank and Linzen (2020), Does Syntax Need to Grow on Trees?"
-    objective = Objective.TRANSFORMATION
     generates_data = True
     validates_exact = True
     kernel_share = 0.5
-
-    @classmethod
-    def check(cls, settings: EncoderDecoderSettings, train: TrainSettings | None, data: Any) -> None:
-        if train and train.probes_per_decade:
-            raise InputError(
-                "train.probes_per_decade needs a model that predicts words, and this one answers cues."
-            )
 
     @classmethod
     def variant(cls, settings: EncoderDecoderSettings) -> str:

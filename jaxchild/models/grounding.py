@@ -10,8 +10,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxchild.data.vocabulary import PAD
 from jaxchild.errors import InputError
-from jaxchild.models.contract import SHUFFLED_FRAMES, ModelSettings
-from jaxchild.models.network import Batch, Images, Network, Tokens, Total, in_rows_of, uniform_weight
+from jaxchild.models.contract import SHUFFLED_FRAMES, Matcher, ModelSettings
+from jaxchild.models.network import Batch, Images, Network, Total, in_rows_of, uniform_weight
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Rows
 from jaxchild.ops.lookup import look_up
@@ -35,13 +35,11 @@ class GroundingSettings(ModelSettings):
     feature_width: int | None = whole(None, optional=True)
 
 
-class Grounded(Network):
+class Grounded(Network, Matcher):
     paper = (
         "Vong, Wang, Orhan and Lake (2024), Grounded Language Acquisition Through the Eyes and Ears of a "
         "Single Child"
     )
-    needs_images = True
-    matches_images = True
     shuffled_splits = ("train",)
 
     @classmethod
@@ -79,10 +77,6 @@ class Grounded(Network):
         weight_key, bias_key = jax.random.split(jax.random.fold_in(key, 2**31))
         self.project_weight = uniform_weight(weight_key, (width, features), features)
         self.project_bias = uniform_weight(bias_key, (width,), features)
-
-    def text_vectors(self, tokens: Tokens) -> Vectors:
-        """Return each row's unit vector."""
-        raise NotImplementedError
 
     def image_vectors(self, images: Images, compute: Compute = Compute()) -> Vectors:  # noqa: B008
         features = jnp.asarray(images, jnp.float32)

@@ -37,7 +37,7 @@ class KneserNey(CountedModel):
 
     Settings = KneserNeySettings
     presets = {"kneser_ney": {}}
-    title = "Kneser-Ney {order}-gram"
+    title = "Kneser-Ney {gram}"
 
     def _count(self, ids: Ids) -> None:
         is_target = (ids != PAD) & (np.arange(ids.shape[1]) > 0)[None]

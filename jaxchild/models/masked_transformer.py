@@ -13,7 +13,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxchild.data.vocabulary import EOS, PAD, SOS, UNK
-from jaxchild.models.contract import Objective, register
+from jaxchild.models.contract import LanguageModel, Objective, register
 from jaxchild.models.network import (
     Batch,
     Images,
@@ -45,7 +45,7 @@ class MaskedTransformerSettings(TransformerSettings):
 
 
 @register
-class MaskedTransformer(TransformerStack):
+class MaskedTransformer(TransformerStack, LanguageModel):
     Settings = MaskedTransformerSettings
     presets = {
         "masked_transformer": {

@@ -10,7 +10,7 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxchild.data.vocabulary import EOS, PAD, SOS
-from jaxchild.models.contract import Model, Objective
+from jaxchild.models.contract import CausalModel, Model
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows
 from jaxchild.ops.matmul import contract
@@ -162,10 +162,6 @@ class Network(Model, nnx.Module):
         """Return the rows to validate together, with -1 for none, or None if any batches will do."""
         return None
 
-    def answers(self, inputs: Tokens, longest: int, compute: Compute) -> Int[Array, "batch longest"]:
-        """For a model that answers cues: what it writes, greedily, after SOS and an input. EOS ends it."""
-        raise NotImplementedError
-
     def with_operands(self, operands: dict[str, Array]) -> "Network":
         """Return a copy whose products read these values of its `operands`."""
         network = jax.tree.map(lambda weight: weight, self)
@@ -191,7 +187,7 @@ class Network(Model, nnx.Module):
     @classmethod
     def row_counts(cls, tokens: Int[Array | np.ndarray, "*batch time"]) -> Int[Array | np.ndarray, "*batch"]:
         """Return the rows that each utterance takes when packed. A causal model never reads the last."""
-        return (tokens[..., int(cls.objective.predicts_next_word) :] != PAD).sum(-1)
+        return (tokens[..., int(cls.is_a(CausalModel)) :] != PAD).sum(-1)
 
 
 class SoftmaxNetwork(Network):
@@ -212,10 +208,8 @@ class SoftmaxNetwork(Network):
         return self.predictions(batch, compute, dropout).total(compute)
 
 
-class CausalNetwork(SoftmaxNetwork):
+class CausalNetwork(SoftmaxNetwork, CausalModel):
     """A language model, given by its states over packed rows and its output layer."""
-
-    objective = Objective.CAUSAL
 
     def states(self, batch: Batch, packing: Packing, compute: Compute, dropout: Dropout | None) -> Rows:
         """Return the state after each token that `packing` lays out."""

@@ -29,7 +29,7 @@ class NGram(CountedModel):
 
     Settings = NGramSettings
     presets = {"bigram": {}, "unigram": {"model.order": 1}}
-    title = "backed-off {order}-gram"
+    title = "{gram}"
 
     def _count(self, ids: Ids) -> None:
         vocabulary_size = self.vocabulary_size

@@ -15,7 +15,7 @@ from jaxtyping import Array, Int, PRNGKeyArray
 
 from jaxchild.data.vocabulary import EOS, PAD, SOS
 from jaxchild.errors import InputError
-from jaxchild.models.contract import ModelSettings, Objective, register
+from jaxchild.models.contract import ModelSettings, Transducer, register
 from jaxchild.models.network import (
     Batch,
     CausalNetwork,
@@ -66,6 +66,22 @@ class PredictingSRNSettings(SRNSettings):
 class _LocalistNetwork(SoftmaxNetwork):
     Data = GeneratedDataSettings
     generates_data = True
+    paper = (
+        "Frank, Mathis, Gussine, Stowe and Vindiola, Question Formation, Neural Networks and the Poverty of "
+        "the Stimulus"
+    )
+    open_choices = (
+        ("activation and output", "tanh, and a softmax; the state starts at zero for each sequence"),
+        ("optimiser", "Adam, or Muon for questions; cosine decay; the gradient's norm clipped at 1"),
+        (
+            "weights kept",
+            "those of the epoch with the lowest validation loss, which has no withheld question",
+        ),
+        ("test items", "set aside by a hash before sampling, so that short ones are tested too"),
+        ("grammar", "our rules over 31 of the poster's words, and sentences of at most 11 words"),
+        ("word prediction", "all of its sizes"),
+        ("the bigram objection", "our templates and word lists"),
+    )
     first_id: ClassVar[int]
     """The id of unit 0. A lower id has no unit: as input it is all zeros, and it is never a target."""
 
@@ -99,7 +115,7 @@ class _LocalistNetwork(SoftmaxNetwork):
 
 
 @register
-class SRN(_LocalistNetwork):
+class SRN(_LocalistNetwork, Transducer):
     """Reads a sequence and a cue, and from the cue's step on writes its answer and an end mark.
 
     A row is SOS, the input with its cue, SOS, the answer, EOS. Nothing is shown after the cue.
@@ -116,15 +132,11 @@ class SRN(_LocalistNetwork):
         | {"data.task": "reversal", "data.examples": 72_000},
     }
     title = "SRN"
-    objective = Objective.TRANSFORMATION
     first_id = EOS
 
     @classmethod
     def check(cls, settings: SRNSettings, train: TrainSettings | None, data: GeneratedDataSettings) -> None:
-        if train and train.probes_per_decade:
-            raise InputError(
-                "train.probes_per_decade needs a model that predicts words, and this one answers cues."
-            )
+        super().check(settings, train, data)
         if data.task == "reversal" and data.withheld_share:
             raise InputError(_NO_REVERSAL)
 

@@ -15,7 +15,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxchild.errors import InputError
-from jaxchild.models.contract import register
+from jaxchild.models.contract import CausalModel, register
 from jaxchild.models.network import (
     Batch,
     CausalNetwork,
@@ -97,7 +97,7 @@ class TransformerStack(SoftmaxNetwork):
         def layer(rows: Rows, block_and_key: tuple[Block, PRNGKeyArray | None]) -> tuple[Rows, None]:
             block, key = block_and_key
             own = None if key is None or dropout is None else dropout._replace(key=key)
-            return block(rows, packing, self.objective.predicts_next_word, compute, own), None
+            return block(rows, packing, self.is_a(CausalModel), compute, own), None
 
         keys = None
         if dropout is not None and self.settings.dropout:

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +14,16 @@ from jaxchild.data.features import Features
 from jaxchild.data.vocabulary import SPECIAL_WORDS, Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.machine import host_bytes
+from jaxchild.models.contract import LanguageModel, Model, SeesImages
 from jaxchild.models.network import Network
 from jaxchild.models.stock.checks import check_on_sentences, is_users
 from jaxchild.runs.folder import describe_origin, read_header
 from jaxchild.runs.perplexities import HELD_OUT
 from jaxchild.runs.results import describe_corpus
-from jaxchild.runs.waves import waves_of
+from jaxchild.runs.run import scoring_hardware
 from jaxchild.runs.word_curves import mean_by_word, write_word_losses
+from jaxchild.scoring.ensemble import OurModels
+from jaxchild.scoring.loading import SeedNetworks
 from jaxchild.training.images import Images
 from jaxchild.training.task import Task
 
@@ -49,24 +51,20 @@ class Experiment:
                 "Add transcripts, or lower data.min_count."
             )
         self.described = describe_corpus(corpus, self.vocabulary)
-        if config.objective.scores_sentences and has_targets(corpus):
+        if config.is_a(LanguageModel) and has_targets(corpus):
             self.described["joins_targets"] = True
         self.images = None
-        if config.architecture.needs_images:
+        if issubclass(architecture := config.architecture, SeesImages):
             if features is None:
                 raise InputError(
                     f"{config.name} needs images. Give features=data_pipelines.open_features(...)."
                 )
-            if config.architecture.wants_untrained_features(config.model) != (
-                "untrained" in features.encoder
-            ):
+            if architecture.wants_untrained_features(config.model) != ("untrained" in features.encoder):
                 raise InputError(
                     "model.image_network=untrained, of contrastive and joint, and the features of "
                     "open_features(..., untrained=True) go together. Give both or neither."
                 )
-            self.images = Images.of(
-                features, corpus, config.model.frames, config.architecture.shuffled_splits
-            )
+            self.images = Images.of(features, corpus, config.model.frames, architecture.shuffled_splits)
             config = replace(config, model=_with_feature_width(config.model, len(features.mean)))
             self.described["features"] = _describe_images(self.images)
         self.config = config
@@ -82,6 +80,10 @@ class Experiment:
         if self.task and is_users(config.model):
             sentences = np.concatenate([*self.held_out.values(), self.task.train_ids])
             check_on_sentences(config.model, self.vocabulary, sentences)
+
+    def is_a(self, kind: type[Model]) -> bool:
+        """Whether its model is of this kind. A causal network that learns a task is a `Transducer`."""
+        return self.config.architecture.is_a(kind, "joins_targets" in self.described)
 
     @property
     def program(self) -> Hashable:
@@ -102,10 +104,11 @@ class Experiment:
         splits = read_header(folder).get("probed", HELD_OUT)  # a resumed run goes on as it began
         ids = np.concatenate([self.held_out[name] for name in splits])
         images = np.concatenate([self.images.first_frames(name) for name in splits]) if self.images else None
-        loads = {seed: partial(networks.get, seed) for seed in networks}
-        for wave in waves_of(loads, self.config.model, self.vocabulary):
-            for seed, losses in zip(wave.seeds, wave.token_losses(ids, images), strict=True):
-                write_word_losses(folder, seed, step, mean_by_word(losses, ids, len(self.vocabulary)))
+        words = len(self.vocabulary)
+        models = SeedNetworks(self.config.model, words, networks.__getitem__, scoring_hardware)
+        for part in OurModels(self.config.name, tuple(networks), models, self.vocabulary).parts():
+            for seed, losses in zip(part.seeds, part.token_losses(ids, images), strict=True):
+                write_word_losses(folder, seed, step, mean_by_word(losses, ids, words))
 
 
 def _refuse_oversized(task: Task) -> None:

@@ -7,24 +7,23 @@ import numpy as np
 from jaxchild.data.corpus import SPLITS
 from jaxchild.data.vocabulary import PAD, SOS, UNK
 from jaxchild.evaluation import perplexity
+from jaxchild.models.contract import LanguageModel, Transducer
 from jaxchild.runs.run import Run
-from jaxchild.runs.waves import waves
 
 HELD_OUT = SPLITS[1:]
 
 
 def learns_a_task(run: Run) -> bool:
     """Whether the run was trained on inputs and targets, as any model that answers cues is."""
-    return run.config.objective.answers_cues or "joins_targets" in run.results["corpus"]
+    return run.is_a(Transducer)
 
 
 def record_perplexities(run: Run, splits: Sequence[str] = HELD_OUT) -> bool:
     """Score the finished seeds that lack a perplexity on any of `splits`. Say whether there were any."""
-    if not run.config.objective.predicts_tokens:
+    if not (run.is_a(LanguageModel) or run.is_a(Transducer)):
         return False
-    scores_sentences = run.config.objective.scores_sentences
     # A transformation's test split mixes sets that must be read apart.
-    names = {split: f"{split}_perplexity" for split in splits if split == "val" or not learns_a_task(run)}
+    names = {split: f"{split}_perplexity" for split in splits if split == "val" or not run.is_a(Transducer)}
     seeds = [
         entry["seed"]
         for entry in run.results["seeds"]
@@ -34,10 +33,10 @@ def record_perplexities(run: Run, splits: Sequence[str] = HELD_OUT) -> bool:
         return False
     held_out = {split: (run.ids(split), run.images(split)) for split in names}
     metrics: dict[int, dict[str, float | None]] = {seed: {} for seed in seeds}
-    for wave in waves(run, seeds):
+    for part in run.ensemble(seeds).parts():
         for split, (ids, images) in held_out.items():
-            counted = ids if scores_sentences else _answers(ids)
-            for seed, losses in zip(wave.seeds, wave.token_losses(ids, images), strict=True):
+            counted = _answers(ids) if run.config.is_a(Transducer) else ids
+            for seed, losses in zip(part.seeds or seeds, part.token_losses(ids, images), strict=True):
                 metrics[seed][names[split]] = perplexity(losses, counted)
     run.record_metrics(metrics)
     return True

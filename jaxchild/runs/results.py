@@ -17,6 +17,9 @@ from jaxchild.files import file_checksum, read_versioned_json, write_text, write
 from jaxchild.training.progress import EpochRecord, Plateau, Progress
 
 COUNTED = Progress(0, Plateau(0.0), "counted")
+# What can go wrong in a seed's training, as `Run.faults` says it.
+LEFT_OUT, BLOWN_UP = "diverged (left out)", "diverged (worse than guessing)"
+UNFINISHED, UNCONVERGED = "had not finished", "did not converge"
 
 
 def describe_corpus(corpus: Corpus, vocabulary: Vocabulary) -> dict[str, Any]:

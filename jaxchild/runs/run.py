@@ -3,24 +3,42 @@
 import math
 import os
 import warnings
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxchild.config import Config
+from jaxchild.config import Config, load_config
 from jaxchild.data.corpus import Corpus, load_corpus
 from jaxchild.errors import DamagedFile, InputError, unknown_name
 from jaxchild.files import json_checksum, read_array, run_lock
+from jaxchild.models.contract import Model, SeesImages
 from jaxchild.runs.checkpoints import Checkpoints
 from jaxchild.runs.folder import check_code, read_header, read_vocabulary
-from jaxchild.runs.results import COUNTED, read_curves, read_results, write_progress, write_results
+from jaxchild.runs.results import (
+    BLOWN_UP,
+    COUNTED,
+    LEFT_OUT,
+    UNCONVERGED,
+    UNFINISHED,
+    read_curves,
+    read_results,
+    write_progress,
+    write_results,
+)
 from jaxchild.runs.trained import TrainedModel
 from jaxchild.runs.word_curves import WordCurves, read_word_curves
+from jaxchild.scoring.cache import ScoreCache
+from jaxchild.scoring.ensemble import OurModels
+from jaxchild.scoring.loading import OneModel, SeedNetworks
 from jaxchild.training.plan import log_spaced_steps
+
+# The first is the one to beat. The others are those of Wang et al.
+_BASELINES = ("kneser_ney", "bigram", "unigram")
 
 
 class Run:
@@ -58,10 +76,25 @@ class Run:
                 f"{self.path}: {error}" + (f" It was defined in {file}." if file else "")
             ) from None
 
+    @property
+    def label(self) -> str:
+        """What tables call the run's model: its preset's name, or for an n-gram such words as "bigram"."""
+        # An n-gram's order can be set, so its preset's name may not be true of it.
+        return self.config.name if self.config.train else self.config.label
+
+    def is_a(self, kind: type[Model]) -> bool:
+        """Whether its model is of this kind. A causal network that learned a task is a `Transducer`."""
+        return self.config.architecture.is_a(kind, self._is_on_task)
+
+    @property
+    def has_corpus(self) -> bool:
+        """False for a run that was shared without its transcripts."""
+        return (self.path / "corpus").exists()
+
     @cached_property
     def corpus(self) -> Corpus:
         """The run's copy of its corpus."""
-        if not (self.path / "corpus").exists():
+        if not self.has_corpus:
             raise InputError(f"{self.path} was shared without its corpus/, which this needs. Ask for it.")
         corpus = load_corpus(self.path / "corpus")
         if corpus.fingerprint != self._header["corpus"]["fingerprint"]:
@@ -94,6 +127,22 @@ class Run:
         """The seeds that have a model: those that diverged are left out."""
         return [entry["seed"] for entry in self.results["seeds"] if entry["status"] != "diverged"]
 
+    @property
+    def faults(self) -> dict[int, str]:
+        """What went wrong in training, for each seed where something did."""
+        by_status = {"diverged": LEFT_OUT, "training": UNFINISHED}
+        # A cosine schedule is meant to run to its limit.
+        if self.config.train and self.config.train.schedule != "cosine":
+            by_status |= dict.fromkeys(("max_epochs", "max_steps"), UNCONVERGED)
+        faults = {}
+        for entry in self.results["seeds"]:
+            # Guessing has the vocabulary's size as its perplexity.
+            if (entry["metrics"].get("val_perplexity") or 0) > 2 * len(self.vocabulary):
+                faults[entry["seed"]] = BLOWN_UP
+            elif entry["status"] in by_status:
+                faults[entry["seed"]] = by_status[entry["status"]]
+        return faults
+
     def curves(self) -> list[dict[str, Any]]:
         """Return one row for each seed and epoch, with its losses, perplexity and learning rate."""
         try:
@@ -119,9 +168,70 @@ class Run:
                 stacklevel=2,
             )
         # The first release kept the tokenizer only in the corpus, which a shared run may lack.
-        tokenizer = self.tokenizer if "tokenizer" in self._header or (self.path / "corpus").exists() else None
+        tokenizer = self.tokenizer if "tokenizer" in self._header or self.has_corpus else None
         network = self._network(entry["seed"], step)
         return TrainedModel(network, self.vocabulary, self._stored_images("mean"), tokenizer)
+
+    def ensemble(
+        self,
+        seeds: Sequence[int] | None = None,
+        step: int | None = None,
+        *,
+        name: str | None = None,
+        cache: Path | None = None,
+    ) -> OurModels:
+        """Return the run's seeds, to be scored together. No weights are loaded until they are needed.
+
+        Args:
+            seeds: by default, all that are usable.
+            step: one of `steps(seed)`. By default, the weights are those that `train.keep` chose.
+            name: what tables call it. By default, `label`.
+            cache: a folder in which to keep each seed's scores for next time.
+
+        Example:
+            >>> run.ensemble().sentence_losses(["Where is the ball?"]).shape
+            (3, 1)
+        """
+        chosen = tuple(self.seeds if seeds is None else dict.fromkeys(map(int, seeds)))
+        if not chosen:
+            raise InputError(
+                f"{self.path} has no usable seed. If training diverged, lower train.learning_rate."
+            )
+        # `seeds` has only usable ones, and each check reads the results.
+        for seed in () if seeds is None and step is None else chosen:
+            self._entry(seed, step)
+        if not self.config.train:
+            return self._counted(self.config.model, name or self.label, cache)
+        faults = {} if step else self.faults
+        hardware = partial(scoring_hardware, keep_compiled=cache is not None)
+        return OurModels(
+            name or self.label,
+            chosen,
+            SeedNetworks(
+                self.config.model, len(self.vocabulary), partial(self._network, step=step), hardware
+            ),
+            self.vocabulary,
+            self._stored_images("mean"),
+            lambda: self.tokenizer,
+            self._is_on_task,
+            {seed: fault for seed, fault in faults.items() if seeds is None or seed in chosen},
+            step,
+            self._score_cache(cache, self.config.model, step),
+        )
+
+    def baselines(self, cache: Path | None = None) -> list[OurModels]:
+        """Return the Kneser-Ney trigram, the bigram and the unigram of the run's training split.
+
+        If the run is itself one of those, that one is left out. `cache` is as for `ensemble`.
+
+        Example:
+            >>> run.baselines()[0].sentence_losses(["Where is the ball?"])
+        """
+        return [
+            self._counted(config.model, f"{config.label} baseline", cache)
+            for config in map(load_config, _BASELINES)
+            if config.model != self.config.model
+        ]
 
     def steps(self, seed: int) -> list[int]:
         """Return the log-spaced steps after which the seed's weights were kept."""
@@ -169,6 +279,25 @@ class Run:
                 entries[seed]["metrics"] |= {name: _metric(name, value) for name, value in values.items()}
             write_results(self.path, results)
 
+    @property
+    def _is_on_task(self) -> bool:
+        return "joins_targets" in self._header["corpus"]
+
+    def _counted(self, settings: Any, name: str, cache: Path | None) -> OurModels:
+        counts = OneModel(
+            settings, lambda: settings.architecture(settings, len(self.vocabulary), self.ids("train"))
+        )
+        scores = self._score_cache(cache, settings)
+        return OurModels(name, (), counts, self.vocabulary, tokenizer=lambda: self.tokenizer, cache=scores)
+
+    def _score_cache(self, folder: Path | None, settings: Any, step: int | None = None) -> ScoreCache | None:
+        def identity(seed: int | None) -> list[Any]:
+            corpus = self._header["corpus"]
+            data = corpus["fingerprint"], corpus.get("features", {}).get("fingerprint"), self.vocabulary.words
+            return [settings, self.config.data, data, None if seed is None else self.fingerprint(seed, step)]
+
+        return None if folder is None else ScoreCache(Path(folder), identity)
+
     def _entry(self, seed: int | None, step: int | None = None) -> dict[str, Any]:
         entries = {entry["seed"]: entry for entry in self.results["seeds"]}
         usable = [number for number, entry in entries.items() if entry["status"] != "diverged"]
@@ -193,13 +322,13 @@ class Run:
         warnings.warn(f"{fault} It was made again from the checkpoints.", stacklevel=3)
 
     def _stored_images(self, name: str) -> np.ndarray | None:
-        if not self.config.architecture.needs_images:
+        if not self.is_a(SeesImages):
             return None
         return read_array(self.path / "images" / f"{name}.npy", "Repeat the run's command to make it again.")
 
     def _network(self, seed: int, step: int | None = None) -> Any:
         settings, words = self.config.model, len(self.vocabulary)
-        if settings.architecture.is_baseline:
+        if not self.config.train:
             return settings.architecture(settings, words, self.ids("train"))
         import jax
 
@@ -208,9 +337,24 @@ class Run:
 
         network = jax.device_put(self._checkpoints.weights(seed, abstract_network(settings, words), step))
         # A run that was shared without its corpus has no sentences to check.
-        if "code" in self._header and (self.path / "corpus").exists():
+        if "code" in self._header and self.has_corpus:
             check_trained(network, self.vocabulary, lambda: np.vstack([self.ids("val"), self.ids("test")]))
         return network
+
+
+def scoring_hardware(keep_compiled: bool = False) -> Any:
+    """Return the `Hardware` to score on: this process's devices of the kind of `jax.default_device`."""
+    import jax
+
+    from jaxchild.training.hardware import Hardware, cache_compilations
+
+    if keep_compiled:
+        cache_compilations()
+    chosen = jax.config.values["jax_default_device"] or "auto"
+    hardware = Hardware.choose(getattr(chosen, "platform", chosen))
+    devices = tuple(device for device in hardware.devices if device.process_index == jax.process_index())
+    # Training makes its first device the default. Any other was picked out by the user.
+    return replace(hardware, devices=(chosen,) if chosen in devices[1:] else devices)
 
 
 def _metric(name: str, value: Any) -> Any:

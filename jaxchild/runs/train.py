@@ -14,6 +14,7 @@ from jaxchild.config import load_config
 from jaxchild.data.corpus import Corpus, as_stored
 from jaxchild.data.features import Features
 from jaxchild.errors import InputError, out_of_memory_explained
+from jaxchild.models.contract import SeesImages
 from jaxchild.runs.display import TrainingDisplay, introduce, plain_console
 from jaxchild.runs.experiment import Experiment
 from jaxchild.runs.fit import fit
@@ -63,7 +64,7 @@ def train(
     if not isinstance(corpus, Corpus):
         raise InputError(f"corpus must be a Corpus. Give data_pipelines.open_corpus({corpus!r:.80}).")
     chosen, resolved = seed_list(seeds), load_config(config, settings)
-    if features is not None and not resolved.architecture.needs_images:
+    if features is not None and not resolved.is_a(SeesImages):
         raise InputError(
             f"{resolved.name} sees no images. Leave features out, or use captioning_lstm or contrastive."
         )

@@ -1,8 +1,9 @@
 """One seed's trained model, as NumPy in and NumPy out."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,19 @@ from jaxchild.data.vocabulary import EOS, MAX_LENGTH, PAD, SOS, UNK, Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.evaluation.blanks import Blank, BlankSearch, Judge
 from jaxchild.evaluation.spelling import tokens_for
-from jaxchild.models.contract import Objective
-from jaxchild.runs.model_inputs import Ids, Image, Images, checked_ids, checked_images
-from jaxchild.runs.waves import Wave
-
-Sentence = str | Sequence[str]
+from jaxchild.models.contract import (
+    CausalModel,
+    LanguageModel,
+    Matcher,
+    Model,
+    Objective,
+    SeesImages,
+    Transducer,
+)
+from jaxchild.models.counted import CountedModel
+from jaxchild.scoring.ensemble import OurModels, Sentence, refuse_one_text
+from jaxchild.scoring.loading import OneModel
+from jaxchild.scoring.model_inputs import Ids, Image, Images, checked_ids, checked_images
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +43,10 @@ class SentenceScore:
 
 @dataclass(frozen=True)
 class _ClozeSearch:
-    wave: Wave
+    ensemble: OurModels
 
     def verdicts(self, blanks: Sequence[Blank], words: tuple[str, ...], judge: Judge) -> list[Any]:
-        return self.wave.verdicts(blanks, words, judge)[0]
+        return self.ensemble.verdicts(blanks, words, judge)[0]
 
 
 class TrainedModel:
@@ -88,7 +97,8 @@ class TrainedModel:
             Each id's loss in nats, and 0 where the model predicts nothing.
         """
         self._check_predicts_tokens()
-        return self._wave().token_losses(ids, images)[0]
+        self._refuse_unseen(images)
+        return self._ensemble().token_losses(ids, images)[0]
 
     def score(self, sentences: Sequence[Sentence], images: Images | None = None) -> list[SentenceScore]:
         """Score whole sentences, with a warning that names any word outside the vocabulary.
@@ -144,12 +154,8 @@ class TrainedModel:
             >>> model.logits(model.vocabulary.encode([["where", "is", "the"]]))[0, 3].argmax()
         """
         self._check_predicts_tokens()
-        ids = self._checked(ids)
-        if not len(ids):
-            return np.zeros((*ids.shape, len(self.vocabulary)), np.float32)
-        logits = self._outputs("__call__", ids, images)
-        logits[ids == PAD] = 0
-        return logits
+        self._refuse_unseen(images)
+        return self._ensemble().logits(ids, images)[0]
 
     def hidden_states(
         self, sentences: Sequence[Sentence], images: Images | None = None
@@ -162,10 +168,10 @@ class TrainedModel:
             >>> model.hidden_states(["where is the ball ?"])[0].shape
             (5, 512)
         """
-        if self.network.is_baseline:
+        if self._is_a(CountedModel):
             raise InputError("An n-gram has no hidden states. Use a run of a network, such as lstm.")
         ids = self._checked(self._encoded(sentences))
-        states = self._outputs("hidden_states", ids, images) if len(ids) else ()
+        states = chain.from_iterable(self._in_batches("hidden_states", ids, images)) if len(ids) else ()
         return [own[1 : np.count_nonzero(row) - 1] for row, own in zip(ids, states, strict=True)]
 
     def next_words(
@@ -228,9 +234,7 @@ class TrainedModel:
         """Return what `score_clozes` and `top_fillers` take in place of a scorer. It is far faster."""
         self._check_scores_sentences()
         seen = None if image is None else self._checked_images(np.asarray(image)[None], 1)
-        return _ClozeSearch(
-            Wave.of_one(self.network, self.vocabulary, self.default_image if seen is None else seen[0])
-        )
+        return _ClozeSearch(self._ensemble(None if seen is None else seen[0]))
 
     def transform(self, inputs: Sequence[Sentence], max_words: int | None = None) -> list[tuple[str, ...]]:
         """Return the answer to each input, whose last token is the cue.
@@ -241,12 +245,13 @@ class TrainedModel:
         Example:
             >>> model.transform(["my yak does giggle . quest"])
         """
-        if not (self.objective.answers_cues or self.objective.predicts_next_word) or self.network.is_baseline:
+        if not (self._is_a(Transducer) or self._is_a(CausalModel)) or self._is_a(CountedModel):
             raise InputError("Only an SRN, an encoder-decoder or a causal network can answer cues.")
-        ids = self._encoded(with_mark(self._tokens(inputs), self.vocabulary))
+        marked = with_mark(self._tokens(inputs), self.vocabulary)
+        ids = self._encoded(marked)
         if (ids[:, 1] == EOS).any():
             raise InputError("An input is empty. Each needs at least its cue.")
-        return self._wave().answers(ids, max_words or ids.shape[1] + 1)[0] if len(ids) else []
+        return self._ensemble().answers(marked, max_words or ids.shape[1] + 1)[0]
 
     def text_vectors(self, sentences: Sequence[Sentence]) -> Float[np.ndarray, "sentence width"]:
         """Return each utterance's unit vector, in the space that it shares with images.
@@ -277,7 +282,7 @@ class TrainedModel:
             (170, 512)
         """
         self._check_matches_images()
-        return self._wave().image_vectors(images)[0]
+        return self._ensemble().image_vectors(images)[0]
 
     def similarities(self, words: Sequence[str], images: Images) -> Float[np.ndarray, "word image"]:
         """Return the cosine of each word with each image.
@@ -289,19 +294,19 @@ class TrainedModel:
 
     def _vectors(self, ids: Ids) -> Float[np.ndarray, "sentence width"]:
         self._check_matches_images()
-        return self._wave().text_vectors(ids)[0]
+        return self._ensemble().text_vectors(ids)[0]
 
     def _check_matches_images(self) -> None:
-        if not self.network.matches_images:
+        if not self._is_a(Matcher):
             raise InputError("This model has no vectors for images. Use a run of contrastive or joint.")
 
     def _check_scores_sentences(self) -> None:
-        if self.objective.answers_cues:
+        if self._is_a(Transducer):
             raise InputError("This model answers cues, and does not score sentences. Use `transform`.")
         self._check_predicts_tokens()
 
     def _check_predicts_tokens(self) -> None:
-        if not self.objective.predicts_tokens:
+        if not (self._is_a(LanguageModel) or self._is_a(Transducer)):
             raise InputError("This model predicts no words. Use `similarities`, or a run of joint.")
 
     def _sentence_losses(self, ids: Ids, images: Images | None) -> tuple[np.ndarray, np.ndarray]:
@@ -309,29 +314,23 @@ class TrainedModel:
         self._check_scores_sentences()
         return self.token_losses(ids, images), ~np.isin(ids, self.objective.unpredicted)
 
-    def _outputs(self, method: str, ids: Ids, images: Images | None) -> np.ndarray:
-        images = self._checked_images(images, len(ids))
-        if self.network.is_baseline:
-            return self.network(ids)
+    def _in_batches(self, method: str, ids: Ids, images: Images | None) -> Iterator[np.ndarray]:
         from jaxchild.scoring.outputs import in_batches
 
-        return np.concatenate(list(in_batches(self.network, method, ids, images)))
+        return in_batches(self.network, method, ids, self._checked_images(images, len(ids)))
 
     def _next_logits(self, prefixes: Ids, image: Image | None) -> Float[np.ndarray, "sentence word"]:
-        if not self.objective.predicts_next_word:
+        if not self._is_a(CausalModel):
             raise InputError(f"A {self.objective} model does not predict the next word. Use a causal one.")
         images = None if image is None else np.tile(image, (len(prefixes), 1))
-        images = self._checked_images(images, len(self._checked(prefixes)))
-        if self.network.is_baseline:
-            return self.network.next_logits(prefixes).astype(np.float64)
-        from jaxchild.scoring.outputs import in_batches
-
-        batches = in_batches(self.network, "__call__", prefixes, images)
+        self._refuse_unseen(images)
+        if self._is_a(CountedModel):
+            return self.network.next_logits(self._checked(prefixes)).astype(np.float64)
+        batches = self._in_batches("__call__", self._checked(prefixes), images)
         return np.concatenate([logits[:, -1].astype(np.float64) for logits in batches])
 
     def _tokens(self, sentences: Sequence[Sentence]) -> list[Sequence[str]]:
-        if isinstance(sentences, str):
-            raise InputError(f"Give a list of sentences, such as [{sentences!r}].")
+        refuse_one_text(sentences)
         found = tokens_for(self, (each for each in sentences if isinstance(each, str)))
         return [found[each] if isinstance(each, str) else each for each in sentences]
 
@@ -347,8 +346,17 @@ class TrainedModel:
             )
         return self.vocabulary.encode(tokenised)
 
-    def _wave(self) -> Wave:
-        return Wave.of_one(self.network, self.vocabulary, self.default_image)
+    def _is_a(self, kind: type[Model]) -> bool:
+        return self.network.is_a(kind)
+
+    def _ensemble(self, image: Image | None = None) -> OurModels:
+        """Made anew for each call, so that a user who changes `network` is scored with the change."""
+        model = OneModel(self.network.settings, lambda: self.network)
+        return OurModels("", (), model, self.vocabulary, self.default_image if image is None else image)
+
+    def _refuse_unseen(self, images: Images | None) -> None:
+        if not self._is_a(SeesImages):
+            self._checked_images(images, 0)
 
     def _checked_images(self, images: Images | None, sentences: int) -> Images | None:
         return checked_images(self.network, self.default_image, images, sentences)

@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxchild.evaluation.blanks import Chosen, Filling, Judge, judge_together
+from jaxchild.models.contract import CausalModel
 from jaxchild.models.network import Network
 from jaxchild.models.shortcuts import offers
 from jaxchild.scoring.batches import batch_width
@@ -37,7 +38,7 @@ _LARGEST_TABLE = 2**24
 def search(stacks: Sequence[Stack], blanks: BlankRows, judge: Judge) -> Iterator[Found]:
     """Yield every seed's verdicts, on a few blanks at a time and in no set order."""
     first, by_length = stacks[0], np.argsort(blanks.lengths, kind="stable")
-    can_prune = first.packed and first.network.objective.predicts_next_word
+    can_prune = first.packed and first.network.is_a(CausalModel)
     large = is_large(first, int(blanks.lengths.sum()) * len(blanks.words))
     work: Callable[[Stack, BlankRows], list[list[Any]]]
     if offers(first.network, "blank_losses"):

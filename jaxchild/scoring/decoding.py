@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxchild.data.vocabulary import EOS, PAD, SOS
+from jaxchild.models.contract import Transducer
 from jaxchild.models.network import Network, Tokens, in_rows_of
 from jaxchild.models.shortcuts import Step, offers
 from jaxchild.ops.compute import Compute
@@ -25,11 +26,7 @@ def answers(stacks: Sequence[Stack], ids: Ids, longest: int) -> Int[np.ndarray, 
     by_length, places = distinct_rows(np.column_stack([(inputs != PAD).sum(axis=1), inputs]))
     first = stacks[0]
     write = (
-        _own
-        if first.network.objective.answers_cues
-        else _by_steps
-        if offers(first.network, "step")
-        else _by_passes
+        _own if first.network.is_a(Transducer) else _by_steps if offers(first.network, "step") else _by_passes
     )
     static = {"longest": longest, "compute": Compute((_INPUTS_AT_ONCE,) if first.packed else ())}
 
@@ -42,7 +39,7 @@ def answers(stacks: Sequence[Stack], ids: Ids, longest: int) -> Int[np.ndarray, 
     ]
 
 
-def _own(network: Network, inputs: Tokens, longest: int, compute: Compute) -> Rows:
+def _own(network: Any, inputs: Tokens, longest: int, compute: Compute) -> Rows:
     return network.answers(inputs, longest, compute)
 
 

@@ -1,17 +1,17 @@
-"""A network's logits and hidden states for any number of sentences."""
+"""Networks' logits, hidden states and vectors, for any number of sentences."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Shaped
 
 from jaxchild.models.network import Network
+from jaxchild.scoring.model_inputs import Ids, Images
+from jaxchild.scoring.stacks import Stack, on_stacks
 
-Ids = Int[np.ndarray, "sentence time"]
-Images = Float[np.ndarray, "sentence feature"]
-_SENTENCES_AT_ONCE = 64
+_SENTENCES_AT_ONCE, _VECTORS_AT_ONCE = 64, 128
 _TIME_TILE = 8
 
 
@@ -33,3 +33,19 @@ def in_batches(
         values = _call(network, tokens, None if images is None else images[rows], method)
         kept = np.asarray(values)[: len(ids) - start, :time]
         yield np.pad(kept, ((0, 0), (0, time - kept.shape[1]), (0, 0)))
+
+
+def vectors(
+    stacks: Sequence[Stack], method: str, rows: Shaped[np.ndarray, "row size"]
+) -> Float[np.ndarray, "seed row width"]:
+    """Return every seed's `text_vectors` or `image_vectors`."""
+    padded = np.pad(rows, ((0, _VECTORS_AT_ONCE - len(rows) % _VECTORS_AT_ONCE), (0, 0)))
+    parts = padded.reshape(-1, _VECTORS_AT_ONCE, rows.shape[1])
+    found = on_stacks(
+        lambda stack, part: stack.fetch([stack.call(_vectors, part, method=method)])[0], stacks, parts
+    )
+    return np.concatenate([np.concatenate(each) for _, each in found], axis=1)[:, : len(rows)]
+
+
+def _vectors(network: Network, rows: Array, method: str) -> Array:
+    return getattr(network, method)(rows)

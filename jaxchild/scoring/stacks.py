@@ -98,13 +98,15 @@ class Stack:
 
     def each_network(self) -> Iterator[Network]:
         """Yield the seeds' networks one at a time, all on one device."""
+        return map(self.network_at, range(self.seeds))
+
+    def network_at(self, place: int) -> Network:
+        """Return the network of the seed at this place, on the first device."""
         if self.mesh is None:
-            yield self.network
-            return
-        for seed in range(self.seeds):
-            device, slot = divmod(seed, self._slots // self.mesh.size)
-            weights = [leaf.addressable_shards[device].data[slot] for leaf in self._weights]
-            yield jax.device_put(jax.tree.unflatten(self._structure, weights), self.mesh.devices[0])
+            return self.network
+        device, slot = divmod(place, self._slots // self.mesh.size)
+        weights = [leaf.addressable_shards[device].data[slot] for leaf in self._weights]
+        return jax.device_put(jax.tree.unflatten(self._structure, weights), self.mesh.devices[0])
 
     @property
     def parameters(self) -> int:
@@ -143,12 +145,13 @@ def _compiled_for(platform: str) -> Any:
     )
 
 
-def stacks_of(loads: Sequence[Load], devices: Sequence[jax.Device], packed: bool, width: int) -> list[Stack]:
-    """Load a wave's networks. `width` is the most seeds in any wave, so that all share their programs."""
+def stack_of(loads: Sequence[Load], devices: Sequence[jax.Device], packed: bool, width: int) -> Stack:
+    """Load one network if `packed`. Otherwise pad the networks to `width`, so that groups share programs."""
     if packed:
-        return [Stack(jax.device_put(load(), devices[0]), packed) for load in loads]
+        (load,) = loads
+        return Stack(jax.device_put(load(), devices[0]), packed)
     slots = -(-width // len(devices))
-    return [Stack.sharded(loads, devices[: -(-width // slots)], slots)]
+    return Stack.sharded(loads, devices[: -(-width // slots)], slots)
 
 
 def seeds_that_fit(network: Network, devices: Sequence[jax.Device], packed: bool) -> int:

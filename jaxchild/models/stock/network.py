@@ -18,7 +18,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxchild.data.vocabulary import MAX_LENGTH, PAD
 from jaxchild.errors import InputError, describe_failure
-from jaxchild.models.contract import Objective
+from jaxchild.models.contract import CausalModel
 from jaxchild.models.network import (
     Batch,
     Images,
@@ -44,8 +44,7 @@ _LONGEST_TRIED = 128
 _ROUNDING = 1e-3
 
 
-class StockNetwork(Network):
-    objective = Objective.CAUSAL
+class StockNetwork(Network, CausalModel):
     module: ClassVar[Any]
 
     def __init__(self, settings: Any, vocabulary_size: int, key: PRNGKeyArray) -> None:

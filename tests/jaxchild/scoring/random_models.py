@@ -15,7 +15,9 @@ from jaxchild.models.masked_transformer import MaskedTransformerSettings
 from jaxchild.models.network import abstract_network
 from jaxchild.models.ngram import NGram
 from jaxchild.models.transformer_block import TransformerSettings
-from jaxchild.runs.waves import waves_of
+from jaxchild.runs.run import scoring_hardware
+from jaxchild.scoring.ensemble import OurModels
+from jaxchild.scoring.loading import SeedNetworks
 
 WORDS = tuple(f"w{number}" for number in range(60))
 VOCABULARY = Vocabulary(["<pad>", "<unk>", "<sos>", "<eos>", *WORDS])
@@ -56,6 +58,7 @@ def random_sentences(count, longest, words=WORDS):
     return [tuple(random.choice(words, random.integers(1, longest + 1)).tolist()) for _ in range(count)]
 
 
-def random_waves(name, seeds, hardware):
-    loads = {seed: partial(network, name, seed) for seed in seeds}
-    return waves_of(loads, SETTINGS[name], VOCABULARY, MEAN_IMAGE, hardware)
+def random_ensemble(name, seeds, hardware=None):
+    choose = (lambda: hardware) if hardware else scoring_hardware
+    models = SeedNetworks(SETTINGS[name], len(VOCABULARY), partial(network, name), choose)
+    return OurModels(name, tuple(seeds), models, VOCABULARY, MEAN_IMAGE)

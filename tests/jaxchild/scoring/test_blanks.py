@@ -12,8 +12,8 @@ from tests.jaxchild.scoring.random_models import (
     VOCABULARY,
     WORDS,
     model,
+    random_ensemble,
     random_sentences,
-    random_waves,
 )
 from tests.toys import hardware
 
@@ -59,14 +59,14 @@ def test_a_search_equals_scoring_whole_sentences(name, monkeypatch):
         *((name, False) for name in ("captioning", "transformer", "masked", "cbow", "gru")),
     ],
 )
-def test_a_wave_searches_for_all_its_seeds(name, packed, take_shortcuts):
+def test_an_ensemble_searches_for_all_its_seeds(name, packed, take_shortcuts):
     images = np.random.default_rng(0).normal(size=(len(BLANKS), 5)) if name == "captioning" else None
     expected = [by_brute_force(name, seed, images) for seed in range(3)]
     take_shortcuts()
-    [wave], done = random_waves(name, range(3), hardware(2, packed, seeds_at_once=3)), []
-    np.testing.assert_allclose(
-        wave.verdicts(BLANKS, FILLERS, log_shares, images, done.append), expected, atol=3e-4
-    )
+    ensemble, done = random_ensemble(name, range(3), hardware(2, packed, seeds_at_once=3)), []
+    [group] = ensemble.models.groups(ensemble.seeds)
+    found = ensemble._verdicts(group, BLANKS, FILLERS, log_shares, images, done.append)
+    np.testing.assert_allclose(found, expected, atol=3e-4)
     assert sum(done) == len(BLANKS)
 
 

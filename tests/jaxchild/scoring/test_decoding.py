@@ -5,7 +5,7 @@ import pytest
 
 from jaxchild.data.vocabulary import EOS, PAD, SOS
 from tests.jaxchild.scoring import random_models
-from tests.jaxchild.scoring.random_models import VOCABULARY, model, random_sentences, random_waves
+from tests.jaxchild.scoring.random_models import VOCABULARY, model, random_ensemble, random_sentences
 from tests.toys import hardware
 
 
@@ -33,8 +33,8 @@ def test_every_seed_writes_its_likeliest_words(name, packed, monkeypatch):
 
     monkeypatch.setattr(random_models, "network", ending_sooner)
     inputs = random_sentences(70, 6)
-    (wave,) = random_waves(name, [0, 1], hardware(1 if packed else 2, packed, seeds_at_once=2))
-    written = wave.answers(VOCABULARY.encode(inputs), 5)
+    ensemble = random_ensemble(name, [0, 1], hardware(1 if packed else 2, packed, seeds_at_once=2))
+    written = ensemble.answers(inputs, 5)
     assert written == [word_by_word(model(name, seed), inputs, 5) for seed in (0, 1)]
     assert written[0] != written[1]
     assert name != "lstm" or len({len(each) for own in written for each in own}) > 2

@@ -6,7 +6,7 @@ from jaxtyping import Float, Int
 from jaxchild.data.encoding import too_long
 from jaxchild.data.vocabulary import EOS, PAD, SOS, Vocabulary
 from jaxchild.errors import InputError
-from jaxchild.models.contract import Model
+from jaxchild.models.contract import Model, SeesImages
 
 Ids = Int[np.ndarray, "sentence time"]
 Images = Float[np.ndarray, "sentence feature"]
@@ -41,7 +41,7 @@ def checked_images(
     model: Model, default_image: Image | None, images: Images | None, sentences: int
 ) -> Images | None:
     """Return an image for each sentence, or None for a model that sees none."""
-    if not model.needs_images:
+    if not model.is_a(SeesImages):
         if images is not None:
             raise InputError("This model sees no images. Leave them out, or use a captioning_lstm run.")
         return None
