@@ -1,7 +1,11 @@
+import ctypes
+import gc
 import os
+import sys
 from importlib.metadata import version
 from pathlib import Path
 
+import psutil
 import pytest
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -26,6 +30,29 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["JAXCHILD_NO_CACHE"] = "1"
 
 pytest.register_assert_rewrite("tests.toys")
+
+# As in the commands: by default, Python would search the libraries' objects for garbage over and over.
+gc.set_threshold(50_000, 50, 10)
+_MOST_GROWTH_BYTES = 250_000_000
+
+
+@pytest.fixture(scope="session")
+def least_memory():
+    return {"bytes": psutil.Process().memory_info().rss}
+
+
+@pytest.fixture(autouse=True)
+def release_memory(least_memory):
+    """Drop compiled programs whenever this process has grown. JAX keeps them all, which takes gigabytes."""
+    yield
+    if psutil.Process().memory_info().rss > least_memory["bytes"] + _MOST_GROWTH_BYTES:
+        if "jax" in sys.modules:
+            sys.modules["jax"].clear_caches()
+        gc.collect()
+        # glibc keeps freed memory until it is asked to give it back.
+        if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+            libc.malloc_trim(0)
+        least_memory["bytes"] = psutil.Process().memory_info().rss
 
 
 @pytest.fixture(scope="session")
