@@ -3,16 +3,18 @@
 import atexit
 import functools
 import gc
+import inspect
 import io
 import os
+import re
 import signal
 import socket
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NoReturn, ParamSpec
+from typing import Annotated, Any, NoReturn, ParamSpec, get_args, get_origin
 
 import typer
 
@@ -53,6 +55,41 @@ def reporting_errors(command: Callable[Arguments, None]) -> Callable[Arguments, 
             raise typer.Exit(_TERMINATED_STATUS) from None
 
     return wrapped
+
+
+def as_command(
+    function: Callable[..., object], required: Collection[str] = (), **metavars: str
+) -> Callable[..., None]:
+    """Return the command that calls `function` with `quiet=False`.
+
+    The first parameter is the command's argument, and the others are its options. Their help comes from the
+    docstring's `Args`. A parameter that takes a `Sequence` may be repeated, and any other has the first type
+    of its annotation. `required` names the options that only Python may leave out.
+    """
+    docstring = inspect.getdoc(function) or ""
+    entries = re.findall(r"(?m)^    (\w+): (.*(?:\n {8}.*)*)", docstring)
+    helps = {name: " ".join(text.split()) for name, text in entries}
+    parameters: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(function).parameters.items():
+        if name == "quiet":
+            continue
+        types = get_args(parameter.annotation) or (parameter.annotation,)
+        flags = [f"--{name.replace('_', '-')}"] if parameter.default is False else []  # no --no-FLAG
+        declare: Callable[..., Any] = typer.Option if parameters else typer.Argument
+        annotation = Annotated[  # type: ignore[valid-type]
+            list[str] if Sequence in map(get_origin, types) else types[0],
+            declare(*flags, metavar=metavars.get(name), help=helps.get(name)),
+        ]
+        default = parameter.empty if name in required else parameter.default
+        parameters.append(parameter.replace(annotation=annotation, default=default))
+
+    def command(*arguments: Any, **options: Any) -> None:
+        function(*arguments, **options, quiet=False)
+
+    command.__name__, command.__doc__ = function.__name__, docstring.partition("\n")[0]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return command
 
 
 def run_command(command: Callable[..., None]) -> None:
