@@ -1,6 +1,7 @@
 """Whatever can be scored: a run's seeds, an n-gram, or someone else's model. Importing it needs no JAX."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, pairwise, takewhile
@@ -9,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from jaxtyping import Float, Int
 from rich.console import Console
+from rich.markup import escape
 from rich.progress import Progress
 from rich.text import Text
 
@@ -346,9 +348,7 @@ class OurModels(Ensemble):
             images = np.array(
                 [self.default_image if each.utterance < 0 else images[each.utterance] for each in clozes]
             )
-        console = Console(stderr=True)
-        with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-            advance = partial(progress.advance, progress.add_task(title, total=len(clozes)))
+        with progress_bar(title, len(clozes)) as advance:
             return self._verdicts(group, blanks_of(clozes), words, judge, images, advance)
 
     def _verdicts(
@@ -380,6 +380,14 @@ class OurModels(Ensemble):
             by_blank.update(zip(numbers.tolist(), zip(*by_seed, strict=True), strict=True))
             advance(len(numbers))
         return [[by_blank[blank][row] for blank in range(len(blanks))] for row in range(len(group.rows))]
+
+
+@contextmanager
+def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Show a bar, if there is a terminal, and give the function that advances it."""
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        yield partial(progress.advance, progress.add_task(escape(title), total=total))
 
 
 def refuse_one_text(sentences: Sequence[Any]) -> None:

@@ -1,0 +1,353 @@
+"""Someone else's model as an ensemble of one row: a Hugging Face model, or a user's scoring function."""
+
+import math
+import re
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from importlib.util import find_spec
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxchild.errors import InputError, first_line
+from jaxchild.evaluation.scoring import checked_losses
+from jaxchild.files import file_checksum
+from jaxchild.models.contract import CausalModel, LanguageModel, Model, Objective
+from jaxchild.scoring.cache import ScoreCache, digest
+from jaxchild.scoring.ensemble import Ensemble, RegionLosses, Sentence, progress_bar, refuse_one_text
+
+HF_PREFIX = "hf:"
+# A model's settings, tokenizer and weights. Code and pickles are never downloaded.
+_FILES = ("*.json", "*.txt", "*.model", "*.codes", "model*.safetensors")
+_LOGITS_AT_ONCE = 2**25
+# What a writer puts straight after a word, with no space.
+_CLOSING = re.compile(r"[.,;:?!)\]]+(\s|$)|(n['’]t|['’](s|d|m|ll|re|ve))\b")
+
+Losses = Float[np.ndarray, " token"]
+
+
+def open_model(
+    given: str | Callable[[list[str]], Any], name: str | None = None, cache: Path | None = None
+) -> "HuggingFaceModel | ScoringFunction":
+    """Open someone else's language model, to be scored on the same sentences as ours.
+
+    Args:
+        given: `hf:` and the name or folder of a causal or masked Hugging Face model. Or a function that takes
+            a list of sentences as they were written, and returns for each either its summed loss in nats, or
+            a list with the loss of each of its words, as spaces divide them. Regions need the second form.
+        name: what tables call it. By default, the model's, folder's or function's own name.
+        cache: a folder in which to keep a Hugging Face model's scores for next time.
+
+    Example:
+        >>> open_model("hf:distilbert/distilgpt2").sentence_losses(["The dogs bark."])
+    """
+    if callable(given):
+        return ScoringFunction(given, name)
+    if not isinstance(given, str) or not given.startswith(HF_PREFIX) or given == HF_PREFIX:
+        raise InputError(
+            f"{given!r} names no model. Give a function, or text such as hf:distilbert/distilgpt2."
+        )
+    return HuggingFaceModel(given.removeprefix(HF_PREFIX), name, cache)
+
+
+class _OtherModel(Ensemble):
+    """`fingerprint` changes whenever the model's files do. A function has none."""
+
+    fingerprint = ""
+
+    def is_a(self, kind: type[Model]) -> bool:
+        return issubclass(CausalModel if self.objective is Objective.CAUSAL else LanguageModel, kind)
+
+    def sentence_losses(self, sentences: Sequence[Sentence]) -> Float[np.ndarray, "row sentence"]:
+        refuse_one_text(sentences)
+        texts = [each if isinstance(each, str) else " ".join(each) for each in sentences]
+        totals = [math.fsum(losses.ravel()) for losses in self._losses(texts)]
+        return checked_losses(totals, [(text,) for text in texts])[None]
+
+    def _losses(self, texts: list[str]) -> list[Losses]:
+        raise NotImplementedError
+
+
+class ScoringFunction(_OtherModel):
+    """A user's function. It is asked about each distinct sentence once, and nothing is stored on disk."""
+
+    objective = Objective.CAUSAL
+
+    def __init__(self, function: Callable[[list[str]], Any], name: str | None) -> None:
+        self.name = name or str(getattr(function, "__name__", type(function).__name__))
+        self._function = function
+        self._answers: dict[str, np.ndarray] = {}
+
+    def region_losses(self, sentences: Sequence[Sequence[str]]) -> RegionLosses:
+        # A space goes before punctuation too, or a region that is only a comma would have no word.
+        losses = self._losses([" ".join(" ".join(regions).split()) for regions in sentences])
+        if any(each.ndim == 0 for each in losses):
+            raise InputError(
+                f"'{self.name}' gives one loss for a whole sentence, and regions need one for each word. "
+                "Return a list of losses for each sentence."
+            )
+        ends = [np.cumsum([len(text.split()) for text in regions]) for regions in sentences]
+        return [[np.split(own, own_ends[:-1]) for own, own_ends in zip(losses, ends, strict=True)]]
+
+    def _losses(self, texts: list[str]) -> list[Losses]:
+        if new := [text for text in dict.fromkeys(texts) if text not in self._answers]:
+            answers = self._function(list(new))
+            answers = list(answers) if np.iterable(answers) else [answers]
+            if len(answers) != len(new):
+                raise InputError(
+                    f"'{self.name}' gave {len(answers)} answers for {len(new)} sentences. Return one each."
+                )
+            self._answers |= {text: self._checked(text, own) for text, own in zip(new, answers, strict=True)}
+        return [self._answers[text] for text in texts]
+
+    def _checked(self, text: str, answer: Any) -> np.ndarray:
+        words = len(text.split())
+        try:
+            losses = np.array(answer.tolist() if hasattr(answer, "tolist") else answer, np.float64)
+        except (TypeError, ValueError):
+            losses = np.array(np.nan)
+        if losses.shape not in ((), (words,)) or not np.isfinite(losses).all():
+            raise InputError(
+                f"'{self.name}' gave {answer!r:.80} for '{text}'. Return one finite loss, or a list with one "
+                f"for each of its {words} words."
+            )
+        if losses.min(initial=0) < -1e-3:
+            raise InputError(
+                f"'{self.name}' gave a negative number for '{text}'. Return losses, which are minus the log "
+                "probabilities."
+            )
+        return losses
+
+
+class HuggingFaceModel(_OtherModel):
+    """A model of the Transformers library, scored by minicons (Misra 2022) in float32 on the CPU.
+
+    A causal model reads a start mark first, so that the first word is scored too. A masked model predicts
+    each token with the rest of its word hidden as well (Kauf and Ivanova 2023). No end mark is scored.
+    """
+
+    def __init__(self, source: str, name: str | None, cache: Path | None) -> None:
+        self._source = HF_PREFIX + source
+        if not all(map(find_spec, ("torch", "transformers", "minicons"))):
+            raise InputError(
+                f"{self._source} needs the hf extra. In the jaxchild folder, run: pip install '.[hf]'"
+            )
+        folder = Path(source).expanduser()
+        self.name = name or (folder.resolve().name if folder.is_dir() else source)
+        folder = folder if folder.is_dir() else self._download(source)
+        try:
+            self._scorer = self._load(folder)
+        except InputError:
+            raise
+        except Exception as error:  # Transformers and its tokenizers raise many kinds, and bare ones.
+            raise InputError(
+                f"{self._source} could not be loaded ({first_line(error)}). Check that its files are whole, "
+                "or update Transformers: pip install -U transformers"
+            ) from None
+        files = sorted({path for pattern in _FILES for path in folder.glob(pattern) if path.is_file()})
+        self.fingerprint = digest({path.name: file_checksum(path) for path in files})
+        self._cache = cache and ScoreCache(Path(cache), lambda _: self.fingerprint)
+
+    def region_losses(self, sentences: Sequence[Sequence[str]]) -> RegionLosses:
+        joined = [_joined(regions) for regions in sentences]
+        texts = [text for text, _ in joined]
+        found = []
+        for (text, ends), tokens, losses in zip(
+            joined, self._tokenised(texts), self._losses(texts), strict=True
+        ):
+            # A token belongs to the region of its first character that is not a space.
+            starts = [
+                len(text) - len(text[start:].lstrip())
+                for (start, _), is_mark in zip(tokens.offsets, tokens.special_tokens_mask, strict=True)
+                if not is_mark
+            ]
+            region_of = np.searchsorted(ends, starts, side="right").clip(max=len(ends) - 1)
+            found.append([losses[region_of == region] for region in range(len(ends))])
+        return [found]
+
+    def _losses(self, texts: list[str]) -> list[Losses]:
+        # Texts with the same tokens are scored once, so that they tie exactly.
+        tokenised = self._tokenised(texts)
+        keys = [(tuple(each.ids), tuple(each.word_ids)) for each in tokenised]
+        distinct = dict(sorted(zip(keys, tokenised, strict=True), key=lambda item: len(item[1])))
+        self._check(texts, tokenised)
+        request = digest(list(distinct))
+        losses = self._cache.load(None, request) if self._cache else None
+        if losses is None:
+            losses = self._computed(list(distinct.values()))
+            if self._cache:
+                self._cache.store(None, request, losses)
+        ends = np.cumsum([0, *(each.special_tokens_mask.count(0) for each in distinct.values())])
+        by_key = dict(zip(distinct, np.split(losses, ends)[1:-1], strict=True))
+        return [by_key[key] for key in keys]
+
+    def _tokenised(self, texts: list[str]) -> list[Any]:
+        """A masked model gets its own marks around the text. A causal one gets its start mark later."""
+        marks = self.objective is Objective.MASKED
+        return self._scorer.tokenizer(texts, add_special_tokens=marks).encodings if texts else []
+
+    def _check(self, texts: list[str], tokenised: list[Any]) -> None:
+        tokenizer, config = self._scorer.tokenizer, self._scorer.model.config
+        positions = getattr(config, "max_position_embeddings", None) or math.inf
+        longest = min(positions, tokenizer.model_max_length) - (self.objective is Objective.CAUSAL)
+        unknown = []
+        for text, tokens in zip(texts, tokenised, strict=True):
+            if len(tokens) > longest:
+                raise InputError(
+                    f"'{text[:60]}...' has {len(tokens):,} tokens, and {self._source} takes {longest:,}. "
+                    "Shorten it, or leave it out."
+                )
+            if tokenizer.unk_token_id in tokens.ids:
+                unknown.append(text)
+        if unknown:
+            warnings.warn(
+                f"{self.name} has no token for some of the text in {len(unknown):,} of {len(texts):,} "
+                f"sentences, such as '{unknown[0]}'. It scores {tokenizer.unk_token} there.",
+                stacklevel=2,
+            )
+
+    def _computed(self, tokenised: list[Any]) -> Losses:
+        """Return all the sentences' losses end to end. A batch has one length, so nothing is padded."""
+        score = self._causal_scores if self.objective is Objective.CAUSAL else self._masked_scores
+        scores: list[float] = []
+        with progress_bar(f"Scoring {self.name}", len(tokenised)) as advance:
+            for length, group in groupby(tokenised, key=len):
+                alike = list(group)
+                size = max(1, _LOGITS_AT_ONCE // len(self._scorer.tokenizer) // (length + 1))
+                for start in range(0, len(alike) if length else 0, size):
+                    scores += score(alike[start : start + size], size)
+                    advance(len(alike[start : start + size]))
+        if not np.isfinite(scores).all():
+            raise InputError(f"{self._source} gave a loss that is not finite. Check its weights.")
+        return -np.array(scores, np.float64)
+
+    def _causal_scores(self, sentences: list[Any], _: int) -> Iterator[float]:
+        import torch
+        from transformers import BatchEncoding
+
+        ids = torch.tensor([[self._scorer.tokenizer.bos_token_id, *each.ids] for each in sentences])
+        batch = BatchEncoding({"input_ids": ids, "attention_mask": torch.ones_like(ids)})
+        for scores in self._scorer.compute_stats(self._scorer.prepare_text(batch)):
+            yield from scores
+
+    def _masked_scores(self, sentences: list[Any], rows_at_once: int) -> Iterator[float]:
+        from transformers import BatchEncoding
+
+        given = {
+            "input_ids": [each.ids for each in sentences],
+            "attention_mask": [each.attention_mask for each in sentences],
+        }
+        prepared = self._scorer.prepare_text(BatchEncoding(given, sentences), PLL_metric="within_word_l2r")
+        # minicons copies a sentence once for each token, and a long one's copies would not fit at once.
+        copies = [
+            [tensor[row : row + 1] for tensor in tensors]
+            for sentence, tensors in zip(sentences, prepared, strict=True)
+            for row, position in enumerate(tensors[3].tolist())
+            if not sentence.special_tokens_mask[position]
+        ]
+        for start in range(0, len(copies), rows_at_once):
+            yield from (
+                score for (score,) in self._scorer.compute_stats(copies[start : start + rows_at_once])
+            )
+
+    def _download(self, name: str) -> Path:
+        from huggingface_hub import snapshot_download
+
+        try:
+            return Path(snapshot_download(name, allow_patterns=list(_FILES), ignore_patterns=["*/*"]))
+        except Exception as error:  # The hub's errors share no base class with its HTTP client's.
+            raise InputError(
+                f"{self._source} is no folder, and could not be fetched from Hugging Face "
+                f"({first_line(error)}). Check the name, such as hf:distilbert/distilgpt2, and the "
+                "connection. A gated model needs `hf auth login`."
+            ) from None
+
+    def _load(self, folder: Path) -> Any:
+        import torch
+        import transformers
+        from minicons import scorer
+
+        safe = {"trust_remote_code": False, "local_files_only": True}
+        config = self._read_config(folder)
+        is_masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(
+            config, "is_decoder", False
+        )
+        if config.is_encoder_decoder or not (
+            is_masked or type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        ):
+            raise self._no_language_model(f"is a {config.model_type} model")
+        loader = transformers.AutoModelForMaskedLM if is_masked else transformers.AutoModelForCausalLM
+        model, loading = loader.from_pretrained(
+            folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **safe
+        )
+        # Transformers would fill in whatever is missing at random.
+        if missing := sorted(loading["missing_keys"]):
+            raise self._no_language_model(
+                f"lacks weights that it needs to predict words, such as {missing[0]}"
+            )
+        # Some models that Transformers lists as causal, such as XLNet, read both ways, and the reverse.
+        with torch.no_grad():
+            first, second = model.eval()(torch.tensor([[4, 5, 6], [4, 5, 7]])).logits[:, 1].log_softmax(-1)
+        change = (first - second).abs().max()
+        if (change == 0) if is_masked else (change > 1e-3):
+            raise self._no_language_model("does not read its sentences as its type of model does")
+        self.objective = Objective.MASKED if is_masked else Objective.CAUSAL
+        tokenizer = self._prepared(transformers.AutoTokenizer.from_pretrained(folder, **safe))
+        return (scorer.MaskedLMScorer if is_masked else scorer.IncrementalLMScorer)(
+            model, tokenizer=tokenizer
+        )
+
+    def _read_config(self, folder: Path) -> Any:
+        import transformers
+
+        if not (folder / "config.json").is_file():
+            raise InputError(
+                f"{self._source} has no config.json. Give a folder that `save_pretrained` wrote."
+            )
+        described = transformers.PretrainedConfig.get_config_dict(folder)[0]
+        if "auto_map" in described and described.get("model_type") not in transformers.CONFIG_MAPPING:
+            raise InputError(
+                f"{self._source} needs code of its own, which jaxchild never runs. If you trust it, load it "
+                "in Python and compare it as a scoring function."
+            )
+        if not any(folder.glob("model*.safetensors")):
+            raise InputError(
+                f"{self._source} has no model.safetensors. Pickled weights can run code, so jaxchild does "
+                "not read them. If you trust them, load the model in Python, `save_pretrained` it, and give "
+                "that folder."
+            )
+        return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+
+    def _prepared(self, tokenizer: Any) -> Any:
+        """Check the tokenizer, and give it the marks that minicons needs."""
+        # Without its files, Transformers makes a tokenizer that has only the marks.
+        if not tokenizer.is_fast or len(tokenizer) <= len(tokenizer.all_special_ids):
+            raise InputError(f"{self._source} has no tokenizer that gives offsets. Add its tokenizer.json.")
+        if self.objective is Objective.CAUSAL:
+            # Models without a start mark were trained on texts with an end mark between them.
+            tokenizer.bos_token = tokenizer.bos_token or tokenizer.cls_token or tokenizer.eos_token
+            # Nothing is padded, but minicons would add a word to a model that has no padding.
+            tokenizer.pad_token = tokenizer.pad_token or tokenizer.bos_token
+        needed = "mask_token" if self.objective is Objective.MASKED else "bos_token"
+        if getattr(tokenizer, needed) is None:
+            raise InputError(f"{self._source} has no {needed}. Name one in its tokenizer_config.json.")
+        return tokenizer
+
+    def _no_language_model(self, reason: str) -> InputError:
+        return InputError(
+            f"{self._source} {reason}. Give a causal or a masked language model, such as "
+            "hf:distilbert/distilgpt2 or hf:FacebookAI/roberta-base."
+        )
+
+
+def _joined(regions: Sequence[str]) -> tuple[str, list[int]]:
+    """Return the regions as one sentence, spaced as a writer would, and where each of them ends."""
+    text, ends = "", []
+    for region in map(str.strip, regions):
+        needs_space = text and region and not _CLOSING.match(region)
+        text += f" {region}" if needs_space else region
+        ends.append(len(text))
+    return text, ends
