@@ -1,10 +1,9 @@
 """From transcripts to a prepared corpus, and from videos or images to its features."""
 
-from data_pipelines.opening import open_corpus
+from data_pipelines.opening import open_corpus, open_features
 from data_pipelines.public import public_credit, public_data
 from data_pipelines.srn import generate_corpus, open_task
 from data_pipelines.summary import summary_text
-from data_pipelines.vision.opening import open_features
 from jaxchild.data.tokenizer import paper_tokenizer, tokenizer_for
 
 __all__ = [

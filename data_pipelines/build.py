@@ -1,38 +1,26 @@
-"""Files to a corpus: read, select, tokenise, split, tag."""
+"""`prepare`, which turns files into a corpus: read, select, tokenise, split and tag."""
 
 import math
 import os
-import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
-from data_pipelines.alignment import align_relations, align_tags
-from data_pipelines.copies import remove_copies
-from data_pipelines.inheritance import inherit
-from data_pipelines.languages import corpus_language, tokenizer_language
-from data_pipelines.options import Options, PathName, listed
-from data_pipelines.pooling import report_children
 from data_pipelines.public import PUBLIC_CORPORA, PUBLIC_NAMES, public_credit, public_data
-from data_pipelines.readers.ages import chat_age
-from data_pipelines.readers.paths import read_paths
-from data_pipelines.records import DAMAGED, Log, Record
-from data_pipelines.selection import apply_budget, check_damage, drop_wordless, kept, select
-from data_pipelines.sentences import split_sentences
+from data_pipelines.readers import read_paths
+from data_pipelines.readers.cells import chat_age
+from data_pipelines.readers.tokenized import inherit
+from data_pipelines.records import Log, Options, PathName, Record, listed
+from data_pipelines.selection import apply_budget, check_damage, drop_wordless, kept, remove_copies, select
 from data_pipelines.splitting import GAP_SECONDS, assign_splits, report_shared_images, unlink_placeholders
-from data_pipelines.summary import summarise, summary_text, summary_warnings
-from data_pipelines.taggers import tag_with_model
+from data_pipelines.summary import report_children, summarise, summary_text, summary_warnings
+from data_pipelines.tagging import add_relations, add_tags
+from data_pipelines.tokenising import corpus_language, tokenise
 from jaxchild.data.corpus import SPLITS, Corpus, Utterance, claimed, collector_paused, is_corpus
-from jaxchild.data.tokenizer import tokenizer_for
 from jaxchild.data.vocabulary import MAX_LENGTH
 from jaxchild.errors import InputError
-
-# spaCy's time grows with the square of a word's length.
-MAX_WORD_CHARACTERS = 1_000
 
 
 def prepare(
@@ -136,9 +124,13 @@ def prepare(
         tagger=tagger,
         tagger_model=os.fspath(tagger_model) if tagger_model else None,
     )
+    if not (names := listed(inputs)):
+        raise InputError("The list of inputs is empty. Give a transcript, a folder or a zip archive.")
     folder = None if out is None else Path(out).expanduser()
     with claimed(folder, overwrite=overwrite) if folder else nullcontext():
-        corpus = build_corpus(listed(inputs), options)
+        corpus = read_corpus(names, list(map(locate, names)), options)
+        for message in summary_warnings(corpus):
+            warnings.warn(message, stacklevel=2)
         if folder:
             corpus.save(folder, overwrite=overwrite)
     if not quiet:
@@ -169,21 +161,11 @@ def _age(age: str | float | None) -> float | None:
     return months
 
 
-def build_corpus(sources: Sequence[PathName], options: Options) -> Corpus:
-    """Prepare a corpus, with a warning for each caution and each place that is damaged."""
-    if not (names := [os.fspath(source) for source in sources]):
-        raise InputError("The list of inputs is empty. Give a transcript, a folder or a zip archive.")
-    corpus = read_corpus(names, list(map(locate, names)), options)
-    for message in summary_warnings(corpus):
-        warnings.warn(message, stacklevel=3)
-    return corpus
-
-
 @collector_paused()
 def read_corpus(
     names: list[str], paths: list[Path], options: Options, *, for_training: bool = False
 ) -> Corpus:
-    """Prepare the sources that the user called `names`. What was wrong is in the corpus's summary."""
+    """Make a corpus of `paths`, which the user gave as `names`. Problems go into its summary, unannounced."""
     log = Log(options.strict)
     place = ", ".join(names)
     records, formats = read_paths(paths, options, log)
@@ -195,12 +177,11 @@ def read_corpus(
         language = description.get("language", "en")
     else:
         language = corpus_language(kept(records), options.language, log)
-        description = _describe_tokenizer(options.tokenizer or "speech", language, kept(records))
-        records = _tokenise(records, description, options, log)
+        records, description = tokenise(records, language, options, log)
     drop_wordless(records)
     check_damage(records, options, log)
     resplit = options.asks_for_a_split or any(record.split is None for record in kept(records))
-    # A split that others made is the fixed input of their results.
+    # A single corpus that is already split stays whole, so that results published on it can be repeated.
     if resplit or formats["utterances"] > 1:
         remove_copies(records, options, log)
     apply_budget(records, options, log)
@@ -219,21 +200,20 @@ def read_corpus(
     if problem := too_small([record.split for record in chosen], split["split"]):
         if for_training:
             raise InputError(f"{place}: {problem}")
-        log.cautions.append(f"This corpus cannot be trained on: {problem}")
+        log.caution(f"This corpus cannot be trained on: {problem}")
     if 5 * sum(len(record.tokens or ()) > MAX_LENGTH - 2 for record in chosen) > len(chosen):
-        log.cautions.append(
+        log.caution(
             f"Many utterances have over {MAX_LENGTH - 2} tokens, and training cuts them. "
             "If lines hold several sentences, prepare them with --split-sentences."
         )
-    tagger = _tag(chosen, description, language, options, log)
+    tagger = add_tags(chosen, description, language, options, log)
     if tagger and options.tagger == "corpus":
         tagger = inherited.tagger or tagger
-    if any(record.word_relations for record in chosen):
-        align_relations(chosen, tokenizer_for(description))
+    add_relations(chosen, description)
     children = report_children(chosen, log)
     report_shared_images(chosen, log)
     public = [name for name in names if name in PUBLIC_CORPORA and Path(name) not in paths]
-    # Two children from one source must not share a name, and so a run's folder.
+    # With --child the corpus takes the child's name, or two children of one source would share a run folder.
     titles = children if options.children and children else list(map(_name, paths))
     return Corpus(
         tuple(map(_utterance, chosen)),
@@ -255,6 +235,7 @@ def read_corpus(
 
 
 def locate(name: str) -> Path:
+    """Return the path of an input, which may be the name of a public corpus."""
     path = Path(name).expanduser()
     if name and path.exists():
         return path
@@ -269,7 +250,7 @@ def locate(name: str) -> Path:
 
 
 def _folders(paths: Sequence[Path], records: Sequence[Record]) -> list[str]:
-    """Where `features` looks for videos and images, unless it is told."""
+    """Return the folders in which `features` looks for videos and images by default."""
     tables = map(Path, sorted({record.file for record in records if record.images}))
     folders = (path if path.is_dir() else path.parent for path in (*paths, *tables))
     return list(dict.fromkeys(os.fsencode(folder.resolve()).decode(errors="replace") for folder in folders))
@@ -280,44 +261,8 @@ def _name(path: Path) -> str:
     return path.name if path.is_dir() else path.parent.name if is_corpus(path.parent) else path.stem
 
 
-def _describe_tokenizer(name: str, language: str, records: Sequence[Record]) -> dict[str, Any]:
-    description = {"name": name, "language": tokenizer_language(language, records)}
-    tokenizer_for(description)  # says what to install, if something is missing
-    return description if name == "whitespace" else description | {"spacy": version("spacy")}
-
-
-def _tokenise(
-    records: list[Record], description: Mapping[str, Any], options: Options, log: Log
-) -> list[Record]:
-    tokenize = tokenizer_for(description)
-    for record in records:
-        if len(record.text) > MAX_WORD_CHARACTERS and any(len(w) > MAX_WORD_CHARACTERS for w in record.words):
-            problem = f"a word is longer than {MAX_WORD_CHARACTERS:,} characters, the limit."
-            log.damaged(record.file, record.line, problem, "The utterance is left out.")
-            record.words, record.dropped = (), record.dropped or DAMAGED
-        record.tokens = tuple(map(sys.intern, tokenize(" ".join(record.words))))
-    return split_sentences(records, tokenize, options)
-
-
-def _tag(
-    records: list[Record], description: Mapping[str, Any], language: str, options: Options, log: Log
-) -> str | None:
-    """Tag the records, and return the tagger's name."""
-    if options.tagger == "none":
-        for record in records:
-            record.tags = None
-        return None
-    if options.tagger != "corpus":
-        return tag_with_model(records, options.tagger, options.tagger_model, language)
-    for record in records:
-        if record.tag_problem:
-            log.damaged(record.file, record.line, record.tag_problem, "The text is kept without tags.")
-    if any(record.word_tags is not None for record in records):
-        align_tags(records, tokenizer_for(description), english=language == "en")
-    return ", ".join(sorted({record.tag_source for record in records if record.tags is not None})) or None
-
-
 def too_small(splits: Sequence[str | None], method: str | None) -> str | None:
+    """Explain why a corpus whose utterances have these splits cannot be trained on. None if it can."""
     if not (empty := [name for name in SPLITS if name not in splits]):
         return None
     cure = "A 90/5/5 split needs 20 or more; add transcripts or speakers."

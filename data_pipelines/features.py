@@ -1,8 +1,7 @@
 """The `features` command."""
 
 from data_pipelines import vision
-from data_pipelines.commands import as_command
-from jaxchild.commands import run_command
+from jaxchild.commands import as_command, run_command
 
 features = as_command(
     vision.features,

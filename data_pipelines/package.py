@@ -1,8 +1,7 @@
 """The `package` command."""
 
-from data_pipelines.commands import as_command
 from data_pipelines.vision import tfds
-from jaxchild.commands import run_command
+from jaxchild.commands import as_command, run_command
 
 package = as_command(tfds.package, corpus="CORPUS", out="DIR")
 

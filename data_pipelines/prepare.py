@@ -1,8 +1,7 @@
 """The `prepare` command."""
 
 from data_pipelines import build
-from data_pipelines.commands import as_command
-from jaxchild.commands import run_command
+from jaxchild.commands import as_command, run_command
 
 prepare = as_command(
     build.prepare,

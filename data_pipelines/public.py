@@ -101,7 +101,7 @@ def public_data(name: str, *, download: bool = True) -> Path | None:
 
 @cache
 def writable_folder(folder: Path) -> Path:
-    """Return this folder of the cache or, if it cannot be written, one that lasts as long as the process."""
+    """Return this folder of the cache or, if it cannot be written, a temporary one."""
     try:
         make_private_folder(folder)
         with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
@@ -141,7 +141,7 @@ def _download(name: str, data_set: _DataSet, checksums: dict[str, str], cache: P
     pooch.get_logger().setLevel(logging.WARNING)
     for file, checksum in checksums.items():
         try:
-            # pooch gives a file its name only once the checksum is right.
+            # pooch downloads under a temporary name, and renames the file only if its checksum is right.
             pooch.retrieve(f"{address}/{file}", f"sha256:{checksum}", fname=file, path=cache)
         except ValueError:
             raise InputError(f"{address}/{file} arrived with the wrong checksum. {cure}") from None

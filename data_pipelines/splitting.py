@@ -2,35 +2,27 @@
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from data_pipelines.options import Options
-from data_pipelines.records import SUBTITLE_LANGUAGE, Log, Record, some_of
+from data_pipelines.records import SUBTITLE_LANGUAGE, Log, Options, Record, grouped, some_of
 from jaxchild.data.corpus import SPLITS, fingerprint_of
 from jaxchild.errors import InputError
 
-Item = TypeVar("Item")
-
 GAP_SECONDS, STRETCH_SECONDS = 30, 300
-# A user's own feature vector may lie half a second outside its utterance.
+# A second more than the gap, because a user's own feature vector may lie half a second outside its utterance.
 _MARGIN = GAP_SECONDS + 1
-# This ends a stretch where times are few or absent.
+# A stretch also ends after this many utterances, in case few of them have times.
 _STRETCH_UTTERANCES = 200
-_MOST_CODERS = 2
+_MOST_CODERS = 2  # people who may have transcribed the same recording
 NEAR_HELD_OUT = f"within {GAP_SECONDS} s of held-out speech"
 
 
-def shuffled(items: Sequence[Item], seed: int) -> list[Item]:
-    # RandomState, because NumPy promises never to change its stream, and a split must not change.
-    return [items[index] for index in np.random.RandomState(seed).permutation(len(items))]
-
-
 def assign_splits(records: Sequence[Record], options: Options) -> dict[str, str]:
-    """Split the records, drop those that would join training to a held-out split, and say how it was done."""
+    """Give each record a split, drop those that would leak held-out data, and return how it was done."""
     is_timed = any(record.start is not None for record in records)
     name = options.split or ("stretches" if is_timed else "random")
     if name == "stretches" and not is_timed:
@@ -38,6 +30,7 @@ def assign_splits(records: Sequence[Record], options: Options) -> dict[str, str]
     has_images = any(record.images for record in records)
     described = {"split": "random, by image" if name == "random" and has_images else name}
     if name == "stretches" and options.split is None:
+        # A run that began when random was the default is recognised by this. See `as_stored`.
         _assign(records, "random", options)
         split_at_random = ((record.split or "", record.tokens or (), None) for record in records)
         described["random_split_fingerprint"] = fingerprint_of(split_at_random)
@@ -61,37 +54,45 @@ def assign_splits(records: Sequence[Record], options: Options) -> dict[str, str]
 
 
 def _assign(records: Sequence[Record], name: str, options: Options) -> None:
+    """Put groups of records in a row, and cut the row into the three splits."""
+    cut = _cut_at_shares if name in ("stretches", "random") else _cut_between
     if name == "stretches":
         stretches = [stretch for own in _recordings(records) for stretch in _stretches(own)]
-        in_order = [[record] for stretch in shuffled(stretches, options.seed) for record in stretch]
-        parts = _cut_at_shares(in_order, options.split_percent)
+        groups = [[record] for stretch in _shuffled(stretches, options.seed) for record in stretch]
     elif name == "session":
-        sessions = _groups(records, [(record.child, record.session) for record in records], "sessions")
-        parts = _cut_between(shuffled(sessions, options.seed), options.split_percent)
+        groups = _shuffled(_sorted_groups(records, lambda r: (r.child, r.session), "sessions"), options.seed)
     elif name == "age":
         if ageless := [record for record in records if record.age_months is None]:
             raise InputError(
                 f"{ageless[0].file}: {len(ageless):,} utterances have no age, which --split age needs. "
                 "Give their ages, or leave them out with --min-age 0."
             )
-        parts = _cut_between(_groups(records, [r.age_months for r in records], "ages"), options.split_percent)
-    else:
-        parts = _cut_at_shares(shuffled(_by_image(records), options.seed), options.split_percent)
-    for split, part in zip(SPLITS, parts, strict=True):
-        for record in part:
-            record.split = split
+        groups = _sorted_groups(records, lambda record: record.age_months, "ages")
+    else:  # the captions of one image stay together, and every other utterance is alone
+        groups = _shuffled(list(grouped(records, lambda r: r.images or id(r)).values()), options.seed)
+    val, test = cut(groups, options.split_percent)
+    for place, group in enumerate(groups):
+        for record in group:
+            record.split = "train" if place < val else "val" if place < test else "test"
+
+
+def _shuffled(groups: list[list[Record]], seed: int) -> list[list[Record]]:
+    # RandomState, because NumPy promises never to change its stream, and a split must not change.
+    return [groups[index] for index in np.random.RandomState(seed).permutation(len(groups))]
 
 
 def _recordings(records: Sequence[Record]) -> list[list[Record]]:
-    """The records that share a clock. Two transcripts may link one video."""
-    groups: dict[Hashable, list[Record]] = defaultdict(list)
-    for record in records:
-        groups[record.media or (record.child, SUBTITLE_LANGUAGE.sub("", record.session))].append(record)
-    return list(groups.values())
+    """Group the records whose times are on one clock: those of a session, or of one linked video."""
+    return list(
+        grouped(records, lambda r: r.media or (r.child, SUBTITLE_LANGUAGE.sub("", r.session))).values()
+    )
 
 
 def unlink_placeholders(records: Sequence[Record], log: Log) -> None:
-    """Forget a link that a template left in many transcripts. No one says three things at once."""
+    """Drop a link to a recording that a template left in many transcripts.
+
+    It shows when three transcripts of that "recording" often have one person speaking at the same time.
+    """
     for recording in _recordings([record for record in records if record.media]):
         if len({record.session for record in recording}) <= _MOST_CODERS:
             continue
@@ -101,9 +102,8 @@ def unlink_placeholders(records: Sequence[Record], log: Log) -> None:
         )
         clashes = 0
         for start, end, speaker, session in spans:
-            ends[speaker] = {name: time for name, time in ends[speaker].items() if time > start} | {
-                session: end
-            }
+            still_speaking = {name: time for name, time in ends[speaker].items() if time > start}
+            ends[speaker] = still_speaking | {session: end}
             clashes += bool(speaker) and len(ends[speaker]) > _MOST_CODERS
         if 10 * clashes > len(spans):
             log.fact(
@@ -129,7 +129,7 @@ def _stretches(recording: list[Record]) -> list[list[Record]]:
 
 
 def _near_held_out(records: Sequence[Record]) -> list[Record]:
-    """The training records whose span of time comes within the gap of a held-out one's."""
+    """Return the training records that are spoken within `GAP_SECONDS` of a held-out one."""
     near = []
     for recording in _recordings(records):
         spans = [(r.start, r.end or r.start, r) for r in recording if r.start is not None]
@@ -148,14 +148,6 @@ def _trained_images(records: Sequence[Record]) -> set[str]:
     return {name for r in records if r.split == "train" and not r.dropped for name in r.images or ()}
 
 
-def _by_image(records: Sequence[Record]) -> list[list[Record]]:
-    """The captions of one image together, and every other utterance alone."""
-    groups: dict[Hashable, list[Record]] = defaultdict(list)
-    for number, record in enumerate(records):
-        groups[record.images or number].append(record)
-    return list(groups.values())
-
-
 def report_shared_images(records: Sequence[Record], log: Log) -> None:
     held_out = (name for record in records if record.split != "train" for name in record.images or ())
     if shared := sorted(_trained_images(records).intersection(held_out)):
@@ -163,10 +155,8 @@ def report_shared_images(records: Sequence[Record], log: Log) -> None:
         log.caution(f"{fact}: {some_of(shared, 3)}. --split session would keep them apart.", f"{fact}.")
 
 
-def _groups(records: Sequence[Record], keys: Sequence[Hashable], kind: str) -> list[list[Record]]:
-    groups: dict[Any, list[Record]] = defaultdict(list)
-    for key, record in zip(keys, records, strict=True):
-        groups[key].append(record)
+def _sorted_groups(records: Sequence[Record], key: Callable[[Record], Any], kind: str) -> list[list[Record]]:
+    groups = grouped(records, key)
     if len(groups) < len(SPLITS):
         raise InputError(
             f"A split by {kind} needs 3 or more, and there are {len(groups)}. Use --split random."
@@ -174,22 +164,18 @@ def _groups(records: Sequence[Record], keys: Sequence[Hashable], kind: str) -> l
     return [groups[key] for key in sorted(groups)]
 
 
-def _cut_at_shares(groups: list[list[Record]], percent: Sequence[int]) -> list[list[Record]]:
-    """Three runs of groups, with these shares of the groups. Training and validation are rounded down."""
+def _cut_at_shares(groups: list[list[Record]], percent: Sequence[int]) -> tuple[int, int]:
+    """Return where validation and test start, by shares of the groups. Test gets what rounding leaves."""
     train, val = (len(groups) * share // 100 for share in percent[:2])
-    train = max(train, 1)
-    runs = (groups[:train], groups[train : train + val], groups[train + val :])
-    return [[record for group in run for record in group] for run in runs]
+    return max(train, 1), max(train, 1) + val
 
 
-def _cut_between(groups: list[list[Record]], percent: Sequence[int]) -> list[list[Record]]:
-    """Three runs of whole groups, none empty, as near the wanted shares of utterances as the order allows."""
+def _cut_between(groups: list[list[Record]], percent: Sequence[int]) -> tuple[int, int]:
+    """Return where validation and test start, nearest to their shares of the utterances. None is empty."""
     before = [0, *accumulate(map(len, groups))]
 
     def nearest(places: range, wanted: float) -> int:
         return min(places, key=lambda place: abs(before[place] - wanted))
 
-    second = nearest(range(2, len(groups)), before[-1] * (100 - percent[2]) / 100)
-    first = nearest(range(1, second), before[second] - before[-1] * percent[1] / 100)
-    runs = (groups[:first], groups[first:second], groups[second:])
-    return [[record for group in run for record in group] for run in runs]
+    test = nearest(range(2, len(groups)), before[-1] * (100 - percent[2]) / 100)
+    return nearest(range(1, test), before[test] - before[-1] * percent[1] / 100), test

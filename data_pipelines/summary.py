@@ -15,7 +15,8 @@ from jaxchild.data.vocabulary import MAX_LENGTH, MIN_COUNT, Vocabulary
 _MOST_STORED = 10_000
 _MOST_SHOWN = 20
 _SAMPLES = 3
-# Captions have no speakers, and the authors chose the parents' speech.
+_COUNTS = ("utterances", "tokens", "kept_utterances", "kept_tokens")
+# These formats need no speakers: captions have none, and Wang et al.'s splits hold only the parents' speech.
 _ALREADY_SELECTED = {"authors", "flickr8k", "coco"}
 _SPLIT_TEXTS = {
     "random": "Utterances were assigned to training, validation and test at random.",
@@ -28,101 +29,8 @@ _SPLIT_TEXTS = {
     "as in the input": "The splits were those of the input.",
 }
 
-
-def summarise(records: Sequence[Record], children: list[str], log: Log) -> dict[str, Any]:
-    """The facts that only the reading knows. `summary_text` finds the rest in the corpus itself."""
-    speakers: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for record in records:
-        counts, tokens = speakers[record.speaker, record.role], len(record.tokens or ())
-        counts["utterances"] += 1
-        counts["tokens"] += tokens
-        if record.dropped is None:
-            counts["kept_utterances"] += 1
-            counts["kept_tokens"] += tokens
-    columns = ("utterances", "tokens", "kept_utterances", "kept_tokens")
-    ranked = sorted(speakers.items(), key=lambda row: (-row[1]["kept_tokens"], -row[1]["tokens"], row[0]))
-    return {
-        "children": children,
-        "speakers": [
-            {"speaker": speaker, "role": role, **{column: counts[column] for column in columns}}
-            for (speaker, role), counts in ranked
-        ],
-        "dropped": dict(Counter(record.dropped for record in records if record.dropped).most_common()),
-        "samples": _samples(kept(records)),
-        "damage_count": len(log.damage),
-        "damage": log.damage if len(log.damage) <= _MOST_STORED else _worst_first(log.damage)[:_MOST_STORED],
-        "cautions": log.cautions,
-        "notes": log.notes[:_MOST_STORED],
-        "facts": log.facts,
-    }
-
-
-def corpus_caveats(corpus: Corpus) -> list[str]:
-    """Return sentences on what was lost or assumed in making a corpus, for a report's summary and methods."""
-    caveats, utterances = stored_facts(corpus.provenance.get("summary", {})), corpus.utterances
-    # A study may have taken part of the corpus, so these are counted in what is there.
-    if len(children := children_of(each.child for each in utterances)) > 1 and not corpus.synthetic:
-        caveats.append(f"The input of {len(children)} children was pooled: {some_of(children, 12)}.")
-    unnamed = sum(not each.speaker and not each.images for each in utterances)
-    if unnamed and set(corpus.provenance.get("formats", ())) - _ALREADY_SELECTED and not corpus.synthetic:
-        caveats.append(
-            f"The transcripts name no speaker for {unnamed:,} of {counted(len(utterances), 'utterance')}, "
-            "so these include the child's own speech wherever it was transcribed."
-        )
-    if has_targets(corpus):
-        trained = set(corpus.sentences("train"))
-        if seen := sum(tokens in trained for tokens in corpus.sentences("test")):
-            caveats.append(f"Test inputs that are also in training were left out of exact match ({seen:,}).")
-    return caveats
-
-
-def split_text(corpus: Corpus) -> str:
-    """Return what a report's methods say of the splits, or "" if nothing is known of them."""
-    if (method := corpus.provenance.get("split")) not in _SPLIT_TEXTS:
-        return ""
-    sentences = [_SPLIT_TEXTS[method]]
-    if near := corpus.provenance.get("summary", {}).get("dropped", {}).get(NEAR_HELD_OUT):
-        sentences.append(f"Training left out the {counted(near, 'utterance')} {NEAR_HELD_OUT}.")
-    trained = {(each.child, each.session) for each in corpus.split("train")}
-    shared = [u for u in corpus.utterances if u.split != "train" and (u.child, u.session) in trained]
-    if any(each.start is not None or not each.images for each in shared):
-        sentences.append(
-            "Sessions are shared between training and the held-out splits, so the scores are for new "
-            "utterances of familiar conversations."
-        )
-    if method != "stretches" and not near and any(each.start is not None for each in shared):
-        sentences.append("A held-out frame may lie seconds from a training frame.")
-    return " ".join(sentences)
-
-
-def summary_warnings(corpus: Corpus) -> list[str]:
-    """Return the worst of the damage that the reading found, and every caution."""
-    summary = corpus.provenance["summary"]
-    hidden = summary["damage_count"] - _MOST_SHOWN
-    more = [f"{hidden:,} more places are damaged. `prepare` lists them in corpus.json."] if hidden > 0 else []
-    return [*_worst_first(summary["damage"])[:_MOST_SHOWN], *more, *summary["cautions"]]
-
-
-def _worst_first(damage: list[str]) -> list[str]:
-    return sorted(damage, key=lambda message: not message.endswith(FILE_LEFT_OUT))
-
-
-def _samples(records: list[Record]) -> list[dict[str, str]]:
-    """Some ordinary lines, and some that lost markup: those are the ones to check."""
-    marked = [record for record in records if not set(record.text).isdisjoint("[<&(*+@")]
-    chosen = {
-        id(record): record
-        for group in (records, marked)
-        for record in group[:: max(len(group) // _SAMPLES, 1)][:_SAMPLES]
-    }
-    return [
-        {
-            "place": f"{record.file}:{record.line}" if record.line else record.file,
-            "before": " ".join(record.text.split())[:300],
-            "after": " ".join(record.tokens or ())[:300],
-        }
-        for record in chosen.values()
-    ]
+# How far two estimates of one child's birth may differ, since transcribers round ages and dates.
+_SLACK_MONTHS = 2
 
 
 def summary_text(corpus: Corpus) -> str:
@@ -159,6 +67,132 @@ def summary_text(corpus: Corpus) -> str:
             more = ["... and more, listed in corpus.json"] if len(lines) > _MOST_SHOWN else []
             sections.append([title, *(f"  {line}" for line in [*lines[:_MOST_SHOWN], *more])])
     return "\n\n".join("\n".join(section) for section in sections)
+
+
+def summarise(records: Sequence[Record], children: list[str], log: Log) -> dict[str, Any]:
+    """Return what cannot be counted later in the corpus itself, such as what was dropped."""
+    speakers: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for record in records:
+        counts, tokens = speakers[record.speaker, record.role], len(record.tokens or ())
+        counts["utterances"] += 1
+        counts["tokens"] += tokens
+        if record.dropped is None:
+            counts["kept_utterances"] += 1
+            counts["kept_tokens"] += tokens
+    ranked = sorted(speakers.items(), key=lambda row: (-row[1]["kept_tokens"], -row[1]["tokens"], row[0]))
+    return {
+        "children": children,
+        "speakers": [
+            {"speaker": speaker, "role": role, **{column: counts[column] for column in _COUNTS}}
+            for (speaker, role), counts in ranked
+        ],
+        "dropped": dict(Counter(record.dropped for record in records if record.dropped).most_common()),
+        "samples": _samples(kept(records)),
+        "damage_count": len(log.damage),
+        "damage": log.damage if len(log.damage) <= _MOST_STORED else _worst_first(log.damage)[:_MOST_STORED],
+        "cautions": log.cautions,
+        "notes": log.notes[:_MOST_STORED],
+        "facts": log.facts,
+    }
+
+
+def summary_warnings(corpus: Corpus) -> list[str]:
+    """Return the worst of the damage that the reading found, and every caution."""
+    summary = corpus.provenance["summary"]
+    hidden = summary["damage_count"] - _MOST_SHOWN
+    more = [f"{hidden:,} more places are damaged. `prepare` lists them in corpus.json."] if hidden > 0 else []
+    return [*_worst_first(summary["damage"])[:_MOST_SHOWN], *more, *summary["cautions"]]
+
+
+def corpus_caveats(corpus: Corpus) -> list[str]:
+    """Return sentences on what was lost or assumed in making a corpus, for a report's summary and methods."""
+    caveats, utterances = stored_facts(corpus.provenance.get("summary", {})), corpus.utterances
+    # These are counted now, and not stored, because a study may use only part of the corpus.
+    if len(children := children_of(each.child for each in utterances)) > 1 and not corpus.synthetic:
+        caveats.append(f"The input of {len(children)} children was pooled: {some_of(children, 12)}.")
+    unnamed = sum(not each.speaker and not each.images for each in utterances)
+    if unnamed and set(corpus.provenance.get("formats", ())) - _ALREADY_SELECTED and not corpus.synthetic:
+        caveats.append(
+            f"The transcripts name no speaker for {unnamed:,} of {counted(len(utterances), 'utterance')}, "
+            "so these include the child's own speech wherever it was transcribed."
+        )
+    if has_targets(corpus):
+        trained = set(corpus.sentences("train"))
+        if seen := sum(tokens in trained for tokens in corpus.sentences("test")):
+            caveats.append(f"Test inputs that are also in training were left out of exact match ({seen:,}).")
+    return caveats
+
+
+def split_text(corpus: Corpus) -> str:
+    """Return what a report's methods say of the splits, or "" if nothing is known of them."""
+    if (method := corpus.provenance.get("split")) not in _SPLIT_TEXTS:
+        return ""
+    sentences = [_SPLIT_TEXTS[method]]
+    if near := corpus.provenance.get("summary", {}).get("dropped", {}).get(NEAR_HELD_OUT):
+        sentences.append(f"Training left out the {counted(near, 'utterance')} {NEAR_HELD_OUT}.")
+    trained = {(each.child, each.session) for each in corpus.split("train")}
+    shared = [u for u in corpus.utterances if u.split != "train" and (u.child, u.session) in trained]
+    if any(each.start is not None or not each.images for each in shared):
+        sentences.append(
+            "Sessions are shared between training and the held-out splits, so the scores are for new "
+            "utterances of familiar conversations."
+        )
+    if method != "stretches" and not near and any(each.start is not None for each in shared):
+        sentences.append("A held-out frame may lie seconds from a training frame.")
+    return " ".join(sentences)
+
+
+def report_children(records: Sequence[Record], log: Log) -> list[str]:
+    """Return the children whose input `records` hold, with a caution if they are several."""
+    facts: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+    for child, known in {(record.child, record.child_facts) for record in records}:
+        for name in filter(None, child.split(" & ")):
+            facts[name].add(known if name == child else ())
+    children = sorted(facts)
+    if len(children) > 1:
+        log.caution(
+            f"The input of {len(children)} children is pooled: {some_of(children, 12)}. "
+            "For one child, prepare it with --child NAME."
+        )
+    for place, fact in enumerate(("study", "sex", "date of birth")):
+        mixed = [
+            name for name in children if len({known[place] for known in facts[name] if known} - {""}) > 1
+        ]
+        if mixed:
+            log.caution(
+                f"Several children may be pooled as {some_of(mixed)}: the transcripts differ in the child's "
+                f"{fact}. Check that they are about one child.",
+                f"Transcripts under one name differ in the child's {fact}, so children may be pooled.",
+            )
+    if mixed := _born_apart(records):
+        log.caution(
+            f"Several children may be pooled as {some_of(mixed)}: the transcripts' dates, less the ages, "
+            "give different dates of birth. Check that they are about one child.",
+            "Transcripts under one child's name imply different dates of birth, so children may be pooled.",
+        )
+    return children
+
+
+def _worst_first(damage: list[str]) -> list[str]:
+    return sorted(damage, key=lambda message: not message.endswith(FILE_LEFT_OUT))
+
+
+def _samples(records: list[Record]) -> list[dict[str, str]]:
+    """Return lines for the user to check: some ordinary ones, and some whose markup was removed."""
+    marked = [record for record in records if not set(record.text).isdisjoint("[<&(*+@")]
+    chosen = {
+        id(record): record
+        for group in (records, marked)
+        for record in group[:: max(len(group) // _SAMPLES, 1)][:_SAMPLES]
+    }
+    return [
+        {
+            "place": f"{record.file}:{record.line}" if record.line else record.file,
+            "before": " ".join(record.text.split())[:300],
+            "after": " ".join(record.tokens or ())[:300],
+        }
+        for record in chosen.values()
+    ]
 
 
 def _overview(corpus: Corpus, summary: dict[str, Any]) -> Iterator[str]:
@@ -211,13 +245,30 @@ def _overview(corpus: Corpus, summary: dict[str, Any]) -> Iterator[str]:
 
 def _speaker_table(speakers: list[dict[str, Any]]) -> list[str]:
     layout = "  {:<12} {:<16} {:>10} {:>10} {:>10} {:>12}"
-    columns = ("utterances", "tokens", "kept_utterances", "kept_tokens")
     lines = ["Speakers", layout.format("code", "role", "utterances", "tokens", "kept", "kept tokens")]
     for row in speakers[: 2 * _MOST_SHOWN]:
-        numbers = (f"{row[column]:,}" for column in columns)
+        numbers = (f"{row[column]:,}" for column in _COUNTS)
         lines.append(layout.format(row["speaker"] or "-", row["role"] or "-", *numbers))
     if len(speakers) > 2 * _MOST_SHOWN:
         lines.append("  ... and more, listed in corpus.json")
     if any(not row["kept_utterances"] and row["role"] != "Target_Child" for row in speakers):
         lines.append("  --speakers all keeps everyone but the child; --speakers parents,ROLE adds one.")
     return lines
+
+
+def _born_apart(records: Sequence[Record]) -> list[str]:
+    """Return the children for whom over a tenth of the sessions imply an unusual date of birth."""
+    births: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    for child, _, born in {(record.child, record.session, record.born) for record in records}:
+        if born and " & " not in child:
+            births[child].append(born)
+    pooled = []
+    for child, spans in sorted(births.items()):
+        earliest, latest = sorted(spans)[len(spans) // 2]
+        apart = sum(
+            first > latest + _SLACK_MONTHS or last < earliest - _SLACK_MONTHS for first, last in spans
+        )
+        # A few are allowed, as a long study such as Brown's Sarah has a mistyped year or two.
+        if 10 * apart > len(spans):
+            pooled.append(child)
+    return pooled

@@ -1,1 +1,279 @@
-"""Files to records: one reader for each format."""
+"""Files to records: recognise each file's format, and pass it to that format's reader."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from data_pipelines.readers import layouts, tokenized
+from data_pipelines.readers.captions import read_coco, read_flickr
+from data_pipelines.readers.chat import read_chat
+from data_pipelines.readers.conllu import read_conllu
+from data_pipelines.readers.plain_text import has_times, read_plain_text
+from data_pipelines.readers.sources import SourceFile, decode_transcript, find_files, refuse_recording
+from data_pipelines.readers.subtitles import read_subtitles
+from data_pipelines.readers.table import (
+    datavyu_groups,
+    drop_total_row,
+    header_score,
+    json_table,
+    read_table,
+    speech_names,
+)
+from data_pipelines.readers.tiers import is_elan_export, read_elan, read_elan_export, read_textgrid
+from data_pipelines.records import FILE_LEFT_OUT, Log, Options, Record, StrictError, counted, some_of
+from jaxchild.data.column_names import TRANSCRIPT_COLUMNS
+from jaxchild.data.corpus import LINES, is_corpus
+from jaxchild.data.tables import (
+    Header,
+    Table,
+    delimited_table,
+    find_header,
+    is_workbook,
+    json_lines_table,
+    read_sheets,
+    sheet_tables,
+)
+from jaxchild.data.text import without_pasted_marks
+from jaxchild.errors import InputError, unknown_name
+
+# This many files without speech may be notes or blank forms. Any more count as lost transcripts.
+_FEW_WITHOUT_SPEECH = 2
+
+_TEXT_READERS: dict[str, Callable[[SourceFile, str, Options, Log], Iterator[Record]]] = {
+    "chat": read_chat,
+    "conllu": read_conllu,
+    "elan": read_elan,
+    "elan-export": read_elan_export,
+    "textgrid": read_textgrid,
+    "subtitles": read_subtitles,
+    "text": read_plain_text,
+    "flickr8k": read_flickr,
+    "coco": read_coco,
+    "authors": tokenized.read_authors_split,
+    "utterances": tokenized.read_utterances,
+}
+_TABLE_READERS: dict[str, Callable[[SourceFile, Table, Options, Log], Iterator[Record]]] = {
+    "saycam": layouts.read_saycam,
+    "childes-db": layouts.read_childes_db,
+    "datavyu": layouts.read_datavyu,
+    "table": read_table,
+}
+# What --format can name. Input that is already tokens is always detected.
+FORMATS = (_TEXT_READERS.keys() | _TABLE_READERS.keys()) - {"authors", "utterances"}
+_FORMATS_WITH_IMAGES = ("flickr8k", "coco", "authors", "utterances")
+_SIGNATURES = {
+    "elan": re.compile(r"<ANNOTATION_DOCUMENT\b"),
+    "textgrid": re.compile(r'File type ?= ?"ooTextFile[^"]*"\s+(?:Object class ?= ?)?"TextGrid"'),
+    "chat": re.compile(r"(?m)^@(?:UTF8|Begin|Participants:.*)\s*$|^\*[A-Z0-9]{3}:\t|^= = = .*\.cha = = ="),
+    "subtitles": re.compile(r"(?m)\A\s*WEBVTT|^ *(?:\d+:)?\d+:\d+[.,]\d+ *-->"),
+    "flickr8k": re.compile(r"(?im)^ *[^\s#]{1,255}\.(?:jpe?g|png)#\d+\b"),
+    "conllu": re.compile(
+        r"(?m)^1\t(?:[^\t\n]+\t){2}(?:[A-Z]+|_)\t(?:[^\t\n]+\t){2}(?:\d+|_)(?:\t[^\t\n]+){3}$"
+    ),
+}
+_SUFFIXES = {
+    ".cha": "chat", ".chat": "chat", ".conllu": "conllu", ".eaf": "elan", ".srt": "subtitles",
+    ".vtt": "subtitles", ".textgrid": "textgrid", ".csv": "table", ".tsv": "table",
+}  # fmt: skip
+_SALT = re.compile(r"(?m)\A\s*\$ ?[^\W\d][^\n]*\n\s*(?:[-+=]|\w[ \t])|^\+ ?(?:CA|DOB|DOE):")
+# SALT without its header is known by lines with a speaker's letter and a marked morpheme: "C he want/3s it".
+_SALT_LINE = re.compile(r"(?m)^[A-Z] .*[a-z]/(?:3s|ed|ing|s|z|n't|'s)\b")
+_COCO_KEYS = ('"images"', '"annotations"', '"image_id"', '"caption"')
+_TWO_JSON_LINES = re.compile(r'\s*\{ *".*\} *\n\s*\S')
+_OTHER_DOCUMENT = re.compile(
+    r'(?i)\s*(?:<\?xml|<!doctype|<html|\{\\rtf|%PDF|File type = "ooTextFile|\[?\s*\{\s*["{])'
+)
+_ADD_HEADER = (
+    "If it has a header, name the column with --column text=NAME. If not, add one, with names such as "
+    "speaker, start, end and text."
+)
+_HEAD = 20_000
+
+
+def read_paths(paths: Sequence[Path], options: Options, log: Log) -> tuple[list[Record], Counter[str]]:
+    """Return every utterance in source order, and the number of files in each format.
+
+    A file that cannot be read is reported and left out, unless that loses too much of the input.
+    """
+    if options.format is not None and options.format not in FORMATS:
+        raise unknown_name("format", options.format, FORMATS)
+    records: list[Record] = []
+    formats: Counter[str] = Counter()
+    failures: list[tuple[SourceFile, str]] = []
+    without_speech: list[SourceFile] = []
+    with ExitStack() as archives:
+        files = source_files(paths, archives, log)
+        # An archive or a folder that cannot be opened counts as one file.
+        unopened = list(log.damage)
+        for file in files:
+            try:
+                refuse_recording([file])
+                content = file.read()
+                kind, found = _read_file(file, content, options, log)
+                # A recording that is silent, or not yet transcribed, is valid.
+                is_silent = content.removeprefix(b"\xef\xbb\xbf").strip() == b"WEBVTT"
+                if not found and (is_silent or (kind == "chat" and b"@End" in content)):
+                    log.note(f"{file.name} has headers and no utterances.")
+                    continue
+                if not found:
+                    without_speech.append(file)
+                    raise InputError(f"{file.name}: holds no utterances. Check that it is a transcript.")
+            except InputError as error:
+                # Wang et al.'s layout needs all three of its files.
+                if isinstance(error, StrictError) or file.path.name in tokenized.AUTHORS_FILES:
+                    raise
+                failures.append((file, str(error)))
+                log.report(str(error), FILE_LEFT_OUT)
+                continue
+            checksum = hashlib.sha256(content).digest()
+            for record in found:
+                record.checksum = checksum
+            records += found
+            formats[kind] += 1
+    faults = [*(fault for _, fault in failures), *unopened]
+    if not records:
+        faults = faults or log.damage or log.notes
+        others = f" Nor could {len(faults) - 1:,} more be read." if faults[1:] else ""
+        raise InputError(faults[0] + others)
+    if faults:
+        total = len(files) + len(unopened)
+        fact = f"{len(faults):,} of {counted(total, 'file')} could not be read"
+        excused = without_speech if len(without_speech) <= _FEW_WITHOUT_SPEECH else []
+        lost = [file.size for file, _ in failures if file not in excused]
+        share = max((len(lost) + len(unopened)) / total, sum(lost) / sum(file.size for file in files))
+        if 100 * share > options.max_lost:
+            raise InputError("\n".join([options.too_much_lost(fact), *faults[:10]]))
+        log.fact(f"{fact}, and the corpus lacks them.")
+    return records, formats
+
+
+def source_files(paths: Sequence[Path], archives: ExitStack, log: Log) -> list[SourceFile]:
+    """Return the files to read. Of a corpus that is already tokens, these are only its own."""
+    inputs = []
+    for path in paths:
+        inputs += [path / LINES] if is_corpus(path) else tokenized.authors_files(path) or [path]
+    return find_files(inputs, archives, log)
+
+
+def _read_file(file: SourceFile, content: bytes, options: Options, log: Log) -> tuple[str, list[Record]]:
+    """Return the file's format and its utterances."""
+    if is_workbook(content):
+        tables = _workbook_tables(content, file.name, options, log)
+    else:
+        text = without_pasted_marks(decode_transcript(content, file.name, options.encoding, log))
+        header = find_header(text, header_score(options))
+        # Word processors write no-break spaces. They are kept only where they may be in an image's name.
+        spaced = text.replace("\xa0", " ")
+        kind = options.format or _detect(file, spaced, has_header=header is not None and header.width > 1)
+        if kind in _TEXT_READERS:
+            text = text if kind in _FORMATS_WITH_IMAGES else spaced
+            return kind, list(_TEXT_READERS[kind](file, text, options, log))
+        tables = [_text_table(file, text, header, options, log)]
+    kinds = [_table_format(table, options) for table in tables]
+    records: list[Record] = []
+    for kind, table in zip(kinds, tables, strict=True):
+        drop_total_row(table, log)
+        if table.rows:
+            records += _TABLE_READERS[kind](file, table, options, log)
+    return kinds[0], records
+
+
+def _workbook_tables(content: bytes, name: str, options: Options, log: Log) -> list[Table]:
+    sheets = read_sheets(content, name)
+    tables, others = sheet_tables(sheets, name, header_score(options), log.report)
+    if not tables:
+        raise _no_header(name, next((", ".join(rows[0].cells) for rows in sheets.values()), ""), options)
+    for title in others:
+        log.caution(
+            f"{name}: sheet '{title}' has no column of speech, and is not read.",
+            "Sheets without a column of speech were not read.",
+        )
+    return tables
+
+
+def _text_table(file: SourceFile, text: str, header: Header | None, options: Options, log: Log) -> Table:
+    if _is_json_lines(file, text):
+        return json_lines_table(text, file.name, log.report)
+    if _is_json(file, text):
+        return json_table(text, file.name, log)
+    if header is None:
+        raise _no_header(file.name, text.strip().partition("\n")[0], options)
+    return delimited_table(text, file.name, header, log.report)
+
+
+def _no_header(name: str, first_row: str, options: Options) -> InputError:
+    if not first_row:
+        return InputError(f"{name}: holds no utterances. Check that it is a transcript.")
+    return InputError(
+        f"{name}:1: no header names a column of speech ({some_of(speech_names(options))}). The table starts "
+        f"'{first_row.strip()[:80]}'. {_ADD_HEADER}"
+    )
+
+
+def _detect(file: SourceFile, text: str, *, has_header: bool) -> str:
+    """Judge by content first, since files are often saved as .txt whatever they hold."""
+    head = text[:_HEAD]
+    if file.path.name in tokenized.AUTHORS_FILES:
+        return "authors"
+    if head.lstrip().startswith("{") and all(key in text for key in _COCO_KEYS):
+        return "coco"
+    if _is_json_lines(file, text) or _is_json(file, text):
+        return "utterances" if tokenized.are_utterances(text) else "table"
+    for kind, signature in _SIGNATURES.items():
+        if signature.search(head):
+            return kind
+    if file.suffix == ".slt" or _SALT.search(head) or len(_SALT_LINE.findall(head)) > 2:
+        # "try/ed" and "run/ing" do not show how the word is spelt.
+        raise InputError(
+            f"{file.name}: SALT transcripts are not read, as they spell words by their morphemes. "
+            "Convert it to CHAT, or save the speech as a table with the columns speaker and text."
+        )
+    if not has_header and is_elan_export(head):
+        # ELAN writes no header. With one, this is a table whose column of speech we do not recognise.
+        return "table" if find_header(head, _other_columns) else "elan-export"
+    lines = [line.strip() for line in head.split("\n") if line.strip()]
+    if file.suffix in _SUFFIXES:
+        return _SUFFIXES[file.suffix]
+    if _OTHER_DOCUMENT.match(head):
+        raise InputError(f"{file.name}: not a format that is read. Save it as CSV, JSON Lines or plain text.")
+    if has_header and _looks_like_columns(lines):
+        return "table"
+    if 2 * sum("\t" in line.replace(":\t", ": ", 1) for line in lines) > len(lines) and not has_times(lines):
+        raise InputError(
+            f"{file.name}: most lines hold a tab, but no header names a column of speech. {_ADD_HEADER} "
+            "If the tabs mean nothing, pass --format text."
+        )
+    return "text"
+
+
+def _other_columns(keys: set[str]) -> int:
+    """Score a row as a header if it names three or more known columns, with or without one of speech."""
+    known = sum(not keys.isdisjoint(names) for names in TRANSCRIPT_COLUMNS.values())
+    return known if known > 2 else 0
+
+
+def _looks_like_columns(lines: list[str]) -> bool:
+    # "no, text" could be a header or speech. Only in a table do the lines below share its delimiter.
+    return any(2 * sum(mark in line for line in lines) > len(lines) for mark in ",;\t|")
+
+
+def _is_json_lines(file: SourceFile, text: str) -> bool:
+    is_named = file.suffix in (".jsonl", ".ndjson") and not re.match(r"\s*\[\s*\{", text)
+    return is_named or _TWO_JSON_LINES.match(text[: 5 * _HEAD]) is not None
+
+
+def _is_json(file: SourceFile, text: str) -> bool:
+    return file.suffix == ".json" or re.match(r'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:', text[:_HEAD]) is not None
+
+
+def _table_format(table: Table, options: Options) -> str:
+    if options.format in _TABLE_READERS:
+        return options.format
+    if datavyu_groups(table.header) and not table.column(*TRANSCRIPT_COLUMNS["text"]):
+        return "datavyu"
+    if layouts.is_childes_db(table) and not options.columns:
+        return "childes-db"
+    return "saycam" if layouts.is_saycam(table) else "table"

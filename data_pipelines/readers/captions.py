@@ -4,10 +4,9 @@ import csv
 import re
 from collections.abc import Iterator
 
-from data_pipelines.options import Options
-from data_pipelines.readers.notes import with_words
 from data_pipelines.readers.sources import SourceFile, decode_transcript
-from data_pipelines.records import DAMAGED, Log, Record
+from data_pipelines.readers.words import with_words
+from data_pipelines.records import DAMAGED, Log, Options, Record
 from jaxchild.data.text import numbered_lines, parse_json
 from jaxchild.errors import InputError
 

@@ -4,14 +4,12 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from statistics import median
 
-from data_pipelines.options import MONTHS_PER, SECONDS_PER
-from data_pipelines.readers.ages import chat_age
-from data_pipelines.records import LineError, Log
+from data_pipelines.records import MONTHS_PER, SECONDS_PER, LineError, Log
 from jaxchild.data.tables import Table
 from jaxchild.errors import InputError
 
 _NUMBER = re.compile(r"\+?(?:\d{1,15}(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d{1,2})?")
-# Thousands that cannot be decimals: 1,200.5 and 1.200,5 and 1 200 and 1,200,500.
+# Numbers whose marks can only separate thousands: 1,200.5 and 1.200,5 and 1 200 and 1,200,500.
 _GROUPED = re.compile(
     r"(?!\d+[.,]\d+$)(?P<whole>\d{1,3}(?P<mark>[,. '’])\d{3}(?:(?P=mark)\d{3}){0,3})"
     r"(?:(?!(?P=mark))[.,](?P<fraction>\d+))?"
@@ -20,7 +18,7 @@ _THOUSAND = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _CLOCK = re.compile(r"(?i)(?:(\d{1,3}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d+)?)(?:\s*([ap])\.?m\.?)?")
 _WITH_MILLISECONDS = re.compile(r"(\d+:\d\d:\d\d):(\d{3})")  # as Datavyu writes a time
 _LONGEST_USUAL_SECONDS = 100
-# Between these, the oldest age could be a baby's in days or a pupil's in months.
+# If the oldest age lies between these, it could be a baby's in days or a school child's in months.
 _SURELY_MONTHS, _SURELY_DAYS = 96, 240
 _TIME_UNITS = {
     "ms": ("ms", "msec", "milliseconds"),
@@ -29,10 +27,21 @@ _TIME_UNITS = {
 }
 _WHOLE_MINUTE = re.compile(r"(?i)\d{1,3}:\d\d:00(?:[.,]0+)?(?:\s*[ap]\.?m\.?)?")
 
+_CHAT_AGE = re.compile(r"(\d{1,3});(?:(\d{1,2})(?:\.(\d{1,2})?)?)?")
+_FILE_NAME_AGE = re.compile(r"([01]\d)(0\d|1[01])([0-2]\d|3[01])[a-z]?")
+_AGE_UNIT = r"(?:y|yo|yrs?|years?|m|mo|mos|mths?|months?|w|wks?|weeks?)"
+_AGE_FOLDER = re.compile(
+    rf"(?i)(?:age[ _-]?)?(?:\d{{1,3}}(?:[.-]\d{{1,2}})?[ _-]?{_AGE_UNIT}[ _-]?){{1,2}}(?:olds?)?|"
+    r"\d{1,2};[\d.]*|(?:age|years?|months?|visit|session|time|wave)[ _-]?\d[\d;._-]*|0[a-z]{3,}"
+)
+_DATE = re.compile(r"(\d\d?)-([A-Za-z]{3})-(\d{4})")
+_MONTH_NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+
 
 def read_column(
     table: Table, cells: list[str], parse: Callable[[str], float], log: Log
 ) -> list[float | None]:
+    """Return the cells as numbers. An empty one is None, and so is a bad one, which is reported."""
     values: list[float | None] = []
     for row, cell in zip(table.rows, cells, strict=True):
         try:
@@ -48,19 +57,14 @@ def is_number(cell: str) -> bool:
 
 
 def number_parser(table: Table, cells: list[str], kind: str) -> Callable[[str], float]:
-    # 1,250 is a decimal only where something shows that the comma is the decimal mark.
+    """Return a parser for a column's numbers. The other cells show what the comma of 1,250 means."""
     commas = [cell for cell in cells if "," in cell and is_number(cell)]
-    decimal_comma = table.decimal_comma or any(
-        not re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell) for cell in commas
-    )
+    decimal_comma = table.decimal_comma or not all(map(_THOUSAND.fullmatch, commas))
     # Beside 1,204.5 the comma of 1,206 marks thousands, unless the column has decimal commas too.
     marks = {found["mark"] for found in map(_GROUPED.fullmatch, cells) if found}
-    marks -= {
-        mark
-        for mark in ",."
-        for c in cells
-        if marks and mark in c and is_number(c) and not _THOUSAND.fullmatch(c)
-    }
+    if marks:
+        decimals = [cell for cell in cells if is_number(cell) and not _THOUSAND.fullmatch(cell)]
+        marks -= set("".join(decimals))
 
     def parse(cell: str) -> float:
         if marks and _THOUSAND.fullmatch(cell) and cell[-4] in marks:
@@ -71,7 +75,7 @@ def number_parser(table: Table, cells: list[str], kind: str) -> Callable[[str], 
             raise LineError(f"is not {kind}.")
         if "," in cell and not decimal_comma:
             raise LineError("may be a decimal or thousands; write it without the comma.")
-        if "." in cell and commas and decimal_comma and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell):
+        if "." in cell and commas and decimal_comma and _THOUSAND.fullmatch(cell):
             raise LineError("may be a decimal or thousands; write it without the point.")
         return float(cell.replace(",", "."))
 
@@ -168,7 +172,7 @@ def read_ages(table: Table, column: str | None, unit: str | None, log: Log) -> l
     """Return a column in months."""
     cells = table.values(column)
     unit = unit or _unit_in(column or "", {name: (name, name[:-1]) for name in MONTHS_PER})
-    # Without another of childes-db's columns, the table may be a lab's own, with ages in years.
+    # A lab's own table may also have `target_child_age`, in years. So look for childes-db's other columns.
     from_childes_db = table.column("gloss", "transcript_id", "target_child_id", "target_child_name")
     if unit is None and column == "target_child_age" and from_childes_db:
         unit = _childes_db_unit(table, log)
@@ -202,3 +206,39 @@ def _childes_db_unit(table: Table, log: Log) -> str:
 
 def _unit_in(column: str, spellings: Mapping[str, tuple[str, ...]]) -> str | None:
     return next((unit for unit, words in spellings.items() if set(words) & set(column.split("_"))), None)
+
+
+def chat_age(text: str) -> float | None:
+    """Return the months of an age written years;months.days, or None if `text` is not one."""
+    return _age_in_months(_CHAT_AGE.fullmatch(text.strip()))
+
+
+def file_name_age(stem: str) -> float | None:
+    """Return the age in a TalkBank file name, YYMMDD, or None if `stem` is not one."""
+    return _age_in_months(_FILE_NAME_AGE.fullmatch(stem))
+
+
+def is_named_for_an_age(folder: str) -> bool:
+    """Whether a folder is named for an age or a visit, such as 2y, 30mo or visit2, and so not for a child.
+
+    A bare 14 may be a child's number. TalkBank's folders of extras, such as 0wav, name no child either.
+    """
+    return _AGE_FOLDER.fullmatch(folder) is not None or file_name_age(folder) is not None
+
+
+def birth_months(date: str, age: str) -> tuple[float, float] | None:
+    """Return the earliest and latest birth, in calendar months, of a child of this age on this date."""
+    day, known = _DATE.fullmatch(date.strip()), _CHAT_AGE.fullmatch(age.strip())
+    if day is None or known is None or day[2].lower() not in _MONTH_NAMES:
+        return None
+    month = 12 * int(day[3]) + _MONTH_NAMES.index(day[2].lower())
+    latest = month + int(day[1]) * MONTHS_PER["days"] - (_age_in_months(known) or 0)
+    # An age without days may be up to a month short, and one without months up to a year.
+    return latest - (0 if known[3] else 1 if known[2] else 12), latest
+
+
+def _age_in_months(match: re.Match[str] | None) -> float | None:
+    if match is None:
+        return None
+    years, months, days = (int(part or 0) for part in match.groups())
+    return round(12 * years + months + days * MONTHS_PER["days"], 4)

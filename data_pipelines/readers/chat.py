@@ -4,17 +4,20 @@ pylangacq is not used: it either refuses real transcripts or is silent about dam
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import PurePosixPath
+from typing import TypeVar
 
-from data_pipelines.options import Options
-from data_pipelines.readers.chat_headers import Headers, Tier, read_headers
-from data_pipelines.readers.chat_line import TERMINATORS, Word, spoken_words, take_times
-from data_pipelines.readers.chat_mor import relations_by_word, tags_by_word, uses_ud_style
+from data_pipelines.readers.cells import birth_months, chat_age, file_name_age, is_named_for_an_age
 from data_pipelines.readers.sources import SourceFile
-from data_pipelines.records import DAMAGED, LineError, Log, Record
-from data_pipelines.roles import role_of_label
+from data_pipelines.readers.speakers import TARGET_CHILD, declared_role, role_of_label
+from data_pipelines.readers.words import TERMINATORS, Word, spoken_words, take_times
+from data_pipelines.records import DAMAGED, LineError, Log, Options, Record, SourceTag, WordTags
+from data_pipelines.tagging import is_ud_style, tag_of_mor, universal_of_mor
+from jaxchild.data.subsets import name_key
 from jaxchild.data.text import MAX_LINE_CHARACTERS, numbered_lines
 from jaxchild.errors import InputError
 
@@ -24,51 +27,67 @@ _LANGUAGE = re.compile(r"\[- ?(\w+)\]")
 _ALIASES = {"%xmor": "%mor", "%xgra": "%gra"}
 _INDENTED_TIER = re.compile(r"\s+(?:\*[\w-]+:\s|%[a-z]+:\s|@[A-Z])")
 
+_Item = TypeVar("_Item")
+_MOR_PUNCTUATION = frozenset(("cm", "beg", "end", "bq", "eq", "bq2", "eq2", "punct"))
 
-def _has_no_headers(file: SourceFile, text: str) -> bool:
-    """Whether this is CHAT as BabyLM gives it: main tiers and comments, after the path of each transcript."""
-    return re.search(r"(?mi)^@(?:begin|participants|id)\b", text) is None and (
-        file.suffix not in (".cha", ".chat") or _PATH.search(text) is not None
-    )
+
+@dataclass(slots=True)
+class _Tier:
+    line: int
+    label: str
+    text: str
+
+
+@dataclass
+class _Headers:
+    roles: dict[str, str] = field(default_factory=dict)
+    child: str = ""
+    child_facts: tuple[str, ...] = ()
+    age_months: float | None = None
+    born: tuple[float, float] | None = None
+    language: str = ""
 
 
 def read_chat(file: SourceFile, text: str, options: Options, log: Log) -> Iterator[Record]:
-    is_bare = _has_no_headers(file, text)
-    tiers, strays = _tiers(text, file.name, is_bare)
+    # BabyLM gives each transcript's path, and then only its main tiers and comments.
+    may_be_babylm = file.suffix not in (".cha", ".chat") or _PATH.search(text) is not None
+    headerless = may_be_babylm and re.search(r"(?mi)^@(?:begin|participants|id)\b", text) is None
+    tiers, strays = _tiers(text, file.name, headerless)
     if not any(tier.label[0] == "*" for tier in tiers):
         return
     for line in strays:
-        if not is_bare or line != tiers[0].line:  # a sample may start in the middle of a line
+        if not headerless or line != tiers[0].line:  # a sample may start in the middle of a line
             log.damaged(file.name, line, "the line starts with none of @, *, % or a tab.", "It is left out.")
     # Transcripts that were joined into one file each keep their own headers.
     begins = [i for i, tier in enumerate(tiers) if tier.label == "@begin"]
-    for number, (first, last) in enumerate(pairwise([0, *begins[not is_bare :], len(tiers)])):
-        session, path = f"{file.session}#{number + 1}" if number else file.session, file.path
-        if is_bare:
-            path = PurePosixPath(tiers[first].text if number else file.path.name)
+    for number, (first, last) in enumerate(
+        pairwise([0, *(begins if headerless else begins[1:]), len(tiers)])
+    ):
+        own, path = tiers[first:last], file.path
+        session = f"{file.session}#{number + 1}" if number else file.session
+        if headerless:
+            path = PurePosixPath(own[0].text if number else file.path.name)
             session = str(path).removesuffix(path.suffix) if number else session
-        headers = read_headers(tiers[first:last], file.name, path, options, log)
-        if is_bare and number:
+        headers = _read_headers(own, file.name, path, options, log)
+        if headerless and number:
             headers.child_facts = (path.parent.parent.name, "", "")
-        media = file.linked(
-            next((t.text.split(",")[0] for t in tiers[first:last] if t.label == "@media"), "")
-        )
-        for record in _read_transcript(tiers[first:last], headers, file.name, session, is_bare, log):
+        media = file.linked(next((tier.text.split(",")[0] for tier in own if tier.label == "@media"), ""))
+        for record in _read_transcript(own, headers, file.name, session, headerless, log):
             record.media = media
             yield record
 
 
-def _tiers(text: str, name: str, is_bare: bool) -> tuple[list[Tier], list[int]]:
+def _tiers(text: str, name: str, headerless: bool) -> tuple[list[_Tier], list[int]]:
     """Return the tiers with their continuation lines joined, and the lines that belong to none."""
-    tiers: list[Tier] = []
+    tiers: list[_Tier] = []
     strays = []
     for number, line in numbered_lines(text, name):
         if not (stripped := line.strip()):
             continue
-        if is_bare and (path := _PATH.fullmatch(stripped)):
-            tiers.append(Tier(number, "@begin", path[1].replace("\\", "/")))
-        elif is_bare and line[0] == "[":
-            tiers.append(Tier(number, "%com", stripped))
+        if headerless and (path := _PATH.fullmatch(stripped)):
+            tiers.append(_Tier(number, "@begin", path[1].replace("\\", "/")))
+        elif headerless and line[0] == "[":
+            tiers.append(_Tier(number, "%com", stripped))
         elif line[0].isspace() and tiers and not _INDENTED_TIER.match(line):
             tiers[-1].text += f" {stripped}"
             if len(tiers[-1].text) > MAX_LINE_CHARACTERS:
@@ -78,25 +97,25 @@ def _tiers(text: str, name: str, is_bare: bool) -> tuple[list[Tier], list[int]]:
                 )
         elif match := _TIER.match(stripped):
             label = match[1] or match[3].strip()
-            tiers.append(
-                Tier(number, label if label[0] == "*" else label.lower(), match[2] or match[4] or "")
-            )
+            label = label if label[0] == "*" else label.lower()
+            tiers.append(_Tier(number, label, match[2] or match[4] or ""))
         else:
             strays.append(number)
-            tiers.append(Tier(number, "?", ""))  # so that its %mor is not taken for the utterance's above
+            tiers.append(_Tier(number, "?", ""))  # or the %mor below it would join the utterance above
     return tiers, strays
 
 
 def _read_transcript(
-    tiers: list[Tier], headers: Headers, name: str, session: str, is_bare: bool, log: Log
+    tiers: list[_Tier], headers: _Headers, name: str, session: str, headerless: bool, log: Log
 ) -> Iterator[Record]:
-    ud_style = uses_ud_style([tier.text for tier in tiers if tier.label == "%mor"])
+    analyses = [tier.text for tier in tiers if tier.label == "%mor"][:200]
+    ud_style = is_ud_style({item.partition("|")[0] for analysis in analyses for item in analysis.split()})
     for main, dependents in _utterances(tiers):
         speaker = main.label[1:]
         if speaker.upper() not in headers.roles:
             role = headers.roles[speaker.upper()] = role_of_label(speaker)
             problem = f"speaker {speaker} is in neither @Participants nor @ID."
-            if not is_bare:
+            if not headerless:
                 log.damaged(name, main.line, problem, f"The role is taken to be {role or 'unknown'}.")
         line, times = take_times(main.text)
         record = Record(
@@ -106,7 +125,7 @@ def _read_transcript(
         )  # fmt: skip
         try:
             words = spoken_words(line)
-            if main is tiers[-1] and not is_bare and not any(word.text in TERMINATORS for word in words):
+            if main is tiers[-1] and not headerless and not any(word.text in TERMINATORS for word in words):
                 raise LineError("the file ends in the middle of an utterance.")
         except LineError as error:
             log.damaged(name, main.line, str(error), "The utterance is left out.")
@@ -123,11 +142,11 @@ def _read_transcript(
         if "%mor" in dependents:
             _add_analyses(record, words, dependents, ud_style, log)
         yield record
-    if not is_bare and not any(tier.label == "@end" for tier in tiers):
+    if not headerless and not any(tier.label == "@end" for tier in tiers):
         log.note(f"{name} has no @End. Check that it is complete.")
 
 
-def _utterances(tiers: list[Tier]) -> Iterator[tuple[Tier, dict[str, str]]]:
+def _utterances(tiers: list[_Tier]) -> Iterator[tuple[_Tier, dict[str, str]]]:
     """Yield each main tier with its dependent tiers, by label."""
     for index, main in enumerate(tiers):
         if main.label[0] == "*":
@@ -142,11 +161,138 @@ def _utterances(tiers: list[Tier]) -> Iterator[tuple[Tier, dict[str, str]]]:
 def _add_analyses(record: Record, words: list[Word], tiers: dict[str, str], ud_style: bool, log: Log) -> None:
     record.tag_source = "%mor (UD-style)" if ud_style else "%mor (classic)"
     try:
-        record.word_tags = tags_by_word(words, tiers["%mor"], ud_style=ud_style)
+        record.word_tags = _tags_by_word(words, tiers["%mor"], ud_style=ud_style)
     except LineError as error:
         record.tag_problem = str(error)
         return
     if tiers.get("%gra") and tiers["%mor"]:
-        record.word_relations = relations_by_word(words, tiers["%mor"], tiers["%gra"])
+        record.word_relations = _relations_by_word(words, tiers["%mor"], tiers["%gra"])
         if record.word_relations is None:
             log.note("Where %gra does not match %mor, the utterance has no relations.")
+
+
+def _read_headers(
+    tiers: Sequence[_Tier], name: str, path: PurePosixPath, options: Options, log: Log
+) -> _Headers:
+    """Read the headers. Where they do not give the child or the age, the transcript's `path` may."""
+    headers = _Headers()
+    names: dict[str, str] = {}
+    identities: dict[str, tuple[int, list[str]]] = {}
+    others = {tier.label: tier for tier in tiers if tier.label[0] == "@"}
+    for tier in tiers:
+        if tier.label == "@participants":
+            for code, *rest in filter(None, map(str.split, tier.text.split(","))):
+                role = declared_role(rest[-1]) if rest else role_of_label(code)
+                headers.roles.setdefault(code.upper(), role)
+                names[code.upper()] = " ".join(rest[:-1])
+        elif tier.label == "@id":
+            fields = [part.strip() for part in tier.text.split("|")]
+            if len(fields) < 8:
+                log.damaged(name, tier.line, "@ID has too few fields.", "It is ignored.")
+                continue
+            identities[fields[2].upper()] = (tier.line, fields)
+            if fields[7]:
+                headers.roles[fields[2].upper()] = declared_role(fields[7])
+    if "@languages" in others:
+        headers.language = re.split(r"[,\s]", others["@languages"].text)[0].lower()
+
+    targets = _choose_targets(headers.roles, names, _child_folder(path), options)
+    headers.child = " & ".join(targets.values()) or _child_folder(path)
+    if (target := next(iter(targets), "")) in identities:
+        line, fields = identities[target]
+        birth, date = others.get(f"@birth of {target.lower()}"), others.get("@date")
+        headers.child_facts = (fields[1], fields[4].lower(), birth.text if birth else "")
+        headers.age_months = chat_age(fields[3])
+        headers.born = birth_months(date.text, fields[3]) if date else None
+        if fields[3] and headers.age_months is None:
+            problem = f"the age '{fields[3]}' is not years;months.days."
+            log.damaged(name, line, problem, "The age is left unknown.")
+            return headers
+    # If there are several children, the age in the file's name is that of CHI.
+    is_named_for_child = target == "CHI" or "CHI" not in headers.roles
+    if headers.age_months is None and is_named_for_child and (age := file_name_age(path.stem)) is not None:
+        headers.age_months = age
+        log.note("Where the headers give no age, it is read from the file's name as YYMMDD.")
+    return headers
+
+
+def _choose_targets(
+    roles: dict[str, str], names: dict[str, str], folder: str, options: Options
+) -> dict[str, str]:
+    """Return the names, by code, of the children whose input this is. The first gives the age."""
+    codes = [code for code, role in roles.items() if role == TARGET_CHILD]
+    candidates = codes or [code for code, role in roles.items() if role == "Child"]
+    candidates.sort(key=lambda code: code != "CHI")
+    # TalkBank often leaves the name out and keeps one folder for each child.
+    named = {
+        code: names.get(code) or (code if code != "CHI" and candidates[1:] else folder) for code in candidates
+    }
+    wanted = set(map(name_key, options.children))
+    if chosen := [code for code in candidates if name_key(named[code]) in wanted]:
+        codes = chosen
+    elif not codes and (len(candidates) == 1 or "CHI" in candidates):
+        codes = candidates[:1]
+    for code in candidates:  # a child who was not chosen is an ordinary speaker
+        roles[code] = TARGET_CHILD if code in codes else "Child"
+    return {code: named[code] for code in candidates if code in codes}
+
+
+def _child_folder(path: PurePosixPath) -> str:
+    return next((folder.name for folder in path.parents if not is_named_for_an_age(folder.name)), "")
+
+
+def _tags_by_word(words: Sequence[Word], tier: str, *, ud_style: bool) -> tuple[WordTags, ...]:
+    items = [tags for item in tier.split() if (tags := _item_tags(item, ud_style))]
+    expected = sum(word.analysed for word in words)
+    if len(items) != expected:
+        raise LineError(f"the %mor tier has {len(items)} words and the utterance {expected}.")
+    return _by_word(words, items)
+
+
+def _relations_by_word(words: Sequence[Word], mor: str, gra: str) -> tuple[tuple[str, ...], ...] | None:
+    """Return each word's labels in %gra, given a %mor that matches the words. None if the tiers differ."""
+    labels = list(map(_relation, gra.split()))
+    items, used = [], 0
+    for item in mor.split():
+        # %gra also numbers clitics, punctuation and omitted words.
+        count = 1 + item.count("~") + item.count("$")
+        if _item_tags(item, False):
+            items.append(tuple(labels[used : used + count]))
+        used += count
+    lacks_terminator = used == len(labels) + 1 and "|" not in mor.split()[-1]
+    if (used != len(labels) and not lacks_terminator) or "" in labels or "^" in mor:
+        return None
+    return _by_word(words, items)
+
+
+def _by_word(words: Sequence[Word], items: list[tuple[_Item, ...]]) -> tuple[tuple[_Item, ...], ...]:
+    remaining = iter(items)
+    return tuple(
+        next(remaining) if word.analysed == 1 else sum((next(remaining) for _ in range(word.analysed)), ())
+        for word in words
+    )
+
+
+@lru_cache(maxsize=2**17)
+def _relation(item: str) -> str:
+    """Return the label of 2|3|NMOD-POSS as CoNLL-U spells it: nmod:poss."""
+    fields = item.split("|")
+    return fields[2].lower().replace("-", ":") if len(fields) == 3 else ""
+
+
+@lru_cache(maxsize=2**17)
+def _item_tags(item: str, ud_style: bool) -> WordTags:
+    """Return a tag for a word and for each of its clitics; none for punctuation and for omitted words."""
+    category, bar, lemma = item.partition("|")
+    if not bar or category in _MOR_PUNCTUATION or category.startswith("0") or lemma in ("xxx", "yyy"):
+        return ()
+    if "^" in item:  # MOR offers several analyses, and nobody has chosen one
+        return (SourceTag("X"),)
+    pieces = (piece.partition("|") for piece in re.split("[~$]", item))
+    return tuple(_mor_tag(category, lemma, ud_style) for category, _, lemma in pieces)
+
+
+def _mor_tag(category: str, lemma: str, ud_style: bool) -> SourceTag:
+    # A compound is n|+adj|high+n|chair.
+    parts = tuple(universal_of_mor(part, ud_style=ud_style) for part in re.findall(r"\+([^+|]+)\|", lemma))
+    return tag_of_mor(category, ud_style=ud_style)._replace(lemma=re.split("[-&=]", lemma)[0], parts=parts)

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from data_pipelines.options import Options
-from data_pipelines.readers.chat_line import split_compound
 from data_pipelines.readers.sources import SourceFile, line_blocks
-from data_pipelines.records import DAMAGED, LineError, Log, Record, SourceTag, WordTags
-from data_pipelines.roles import declared_role, role_of_label
+from data_pipelines.readers.speakers import declared_role, role_of_label
+from data_pipelines.readers.words import split_compound
+from data_pipelines.records import DAMAGED, LineError, Log, Options, Record, SourceTag, WordTags
 
 _UD_CHILDES_NAME = re.compile(r"([^_]+)_[^_]+_eud_\w+")
 
@@ -52,9 +51,8 @@ def read_conllu(file: SourceFile, text: str, options: Options, log: Log) -> Iter
     for record in records:
         record.keep_by_default = anonymous
     if records and not text.endswith("\n\n") and _cut_short(records[-1]):
-        log.damaged(
-            file.name, records[-1].line, "the file ends in the middle of a sentence.", "It is left out."
-        )
+        problem = "the file ends in the middle of a sentence."
+        log.damaged(file.name, records[-1].line, problem, "It is left out.")
         records[-1].dropped = DAMAGED
     yield from records
 
@@ -101,14 +99,13 @@ def _read_words(rows: list[tuple[int, str]], record: Record) -> None:
 
 
 def _parse_token(line: str) -> Mapping[str, Any]:
-    # A line at a time, for `conllu.parse` stops at the first fault and does not say where it is.
+    # A line at a time, because `conllu.parse` stops at the first fault and does not say where it is.
     from conllu import exceptions, parser
 
     parsers = {"id": parser.DEFAULT_FIELD_PARSERS["id"]}
     with suppress(exceptions.ParseException, ValueError):
-        token = parser.parse_line(
-            line if "\t" in line else "\t".join(line.split()), parser.DEFAULT_FIELDS, parsers
-        )
+        with_tabs = line if "\t" in line else "\t".join(line.split())
+        token = parser.parse_line(with_tabs, parser.DEFAULT_FIELDS, parsers)
         if len(token) == len(parser.DEFAULT_FIELDS):
             return token
     raise LineError("not a word's number and nine more fields.")

@@ -5,13 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from data_pipelines.options import SECONDS_PER, Options
 from data_pipelines.readers.cells import clock_seconds, look_like_milliseconds
-from data_pipelines.readers.labels import carry_speakers, is_person, keep_unlabelled, split_labels
-from data_pipelines.readers.notes import with_words
 from data_pipelines.readers.sources import SourceFile
-from data_pipelines.records import Log, Record
-from data_pipelines.roles import role_of_label
+from data_pipelines.readers.speakers import (
+    carry_speakers,
+    is_person,
+    keep_unlabelled,
+    role_of_label,
+    split_labels,
+)
+from data_pipelines.readers.words import with_words
+from data_pipelines.records import SECONDS_PER, Log, Options, Record
 from jaxchild.data.text import numbered_lines
 from jaxchild.errors import InputError
 
@@ -24,17 +28,19 @@ _SPAN = re.compile(
 )
 _START = re.compile(rf"[\[(]?(?P<start>{_CLOCK}){_AFTER}")
 _BEFORE_TIME = re.compile(r"([^\W\d]\w{0,24}(?: \w{1,24}){0,2}?)\s+(?=[\[(]?\d+[:.,]\d)")
-# BabyLM starts each document so.
+# The line with which BabyLM starts each document.
 _DOCUMENT = re.compile(r"= = = (.+) = = =")
 
 
 class _Stamp(NamedTuple):
+    """The times at the start of a line, and the `rest` of it."""
+
     start: float
     end: float | None
     rest: str
     has_arrow: bool = False
     is_whole: bool = False  # two plain numbers with no fraction
-    is_plain: bool = False
+    is_plain: bool = False  # numbers, and not minutes:seconds
 
 
 def has_times(lines: Sequence[str]) -> bool:
@@ -50,21 +56,20 @@ def read_plain_text(file: SourceFile, text: str, options: Options, log: Log) -> 
             records.append(Record(file.name, number, line.strip(), session=session))
     timed = list(_with_times(records, options, log))
     spoken = [speech for _, speech in timed]
-    timely = [r for r, line in timed if re.search(rf"{_CLOCK}|^[\[(]?\d+\.\d", line)]
-    if len(timely) > max(len(spoken) / 5, 2) and options.format is None:
+    unread = [r for r, line in timed if re.search(rf"{_CLOCK}|^[\[(]?\d+\.\d", line)]
+    if len(unread) > max(len(spoken) / 5, 2) and options.format is None:
         raise InputError(
-            f"{file.name}:{timely[0].line}: many lines hold times, which would be read as speech. Put each "
+            f"{file.name}:{unread[0].line}: many lines hold times, which would be read as speech. Put each "
             "line's time first, or save it as a table. If they were spoken, pass --format text."
         )
     records, heading = [], None
     for (record, _), (label, speech) in zip(timed, split_labels(spoken, file.name, log), strict=True):
         record.speaker, record.role = label, role_of_label(label)
         if heading and (not label or not heading.speaker):  # a label or a time on a line of its own
-            above = heading if record.start is None else record
-            record.speaker, record.role = (
-                (record.speaker, record.role) if label else (heading.speaker, heading.role)
-            )
-            record.start, record.end = above.start, above.end
+            if not label:
+                record.speaker, record.role = heading.speaker, heading.role
+            if record.start is None:
+                record.start, record.end = heading.start, heading.end
         heading = None if speech else record
         if speech:
             records.append(with_words(record, options, log, speech))
@@ -78,11 +83,8 @@ def _with_times(records: list[Record], options: Options, log: Log) -> Iterator[t
     stamps = _stamps([record.text for record in records])
     timed = [index for index, stamp in enumerate(stamps) if stamp]
     found = list(filter(None, stamps))
-    if (
-        found
-        and all(stamp.has_arrow for stamp in found)
-        and (others := len(records) - 1 - timed[-1] + timed[0])
-    ):
+    is_recogniser_log = found and all(stamp.has_arrow for stamp in found)
+    if is_recogniser_log and (others := len(records) - 1 - timed[-1] + timed[0]):
         log.caution(
             f"{records[0].file}: {others:,} lines before the first time or after the last are taken for the "
             "recogniser's messages, and left out.",
@@ -104,13 +106,12 @@ def _with_times(records: list[Record], options: Options, log: Log) -> Iterator[t
 
 
 def _stamps(lines: Sequence[str]) -> list[_Stamp | None]:
-    """Return each line's times. "7:30 is bedtime" and "1 2 3" are speech, so times must be the rule."""
+    """Return each line's times, if most lines have them. A lone "7:30 is bedtime" or "1 2 3" is speech."""
     stamps = list(map(_stamp, lines))
     found = list(filter(None, stamps))
     if found and all(stamp.is_whole and not stamp.has_arrow for stamp in found):
-        is_rule = look_like_milliseconds([(stamp.start, stamp.end) for stamp in found])
-        found = found if is_rule else []
-    # A time on a line of its own heads a paragraph.
+        found = found if look_like_milliseconds([(stamp.start, stamp.end) for stamp in found]) else []
+    # A time on a line of its own heads a paragraph, so it counts for several lines.
     weight = sum(4 if not stamp.rest or stamp.rest.endswith(":") else 1 for stamp in found)
     if 2 * weight >= len(lines) or (found and all(stamp.has_arrow for stamp in found)):
         return stamps

@@ -1,4 +1,4 @@
-"""Paths, folders and zip archives to files of text, within limits."""
+"""Find the files to read among paths, folders and zip archives."""
 
 import os
 import posixpath
@@ -15,13 +15,13 @@ from pathlib import Path, PurePosixPath
 
 from data_pipelines.records import Log, some_of
 from jaxchild.data.corpus import is_corpus
+from jaxchild.data.tables import check_expansion
 from jaxchild.data.text import check_size, decode, numbered_lines
-from jaxchild.data.workbooks import check_expansion
 from jaxchild.errors import InputError
 
 MAX_ZIP_BYTES = 2 * 2**30
 
-# A folder is read for its first kind only, so that notes.txt beside the transcripts is never speech.
+# Only the first of these kinds that a folder holds is read, so that notes.txt beside transcripts is not.
 _KINDS = (
     (".cha", ".chat", ".conllu", ".eaf", ".textgrid", ".vtt", ".srt", ".json", ".slt"),
     (".zip",),
@@ -59,7 +59,7 @@ class SourceFile:
         return self.path.suffix.lower()
 
     def linked(self, address: str) -> str:
-        """Return the path of a recording that this file links, without its suffix. "" stays so."""
+        """Return the path of a recording that this file links, without its suffix, or "" for no link."""
         if not address.strip():
             return ""
         path = PurePosixPath(posixpath.normpath(self.path.parent / address.strip().replace("\\", "/")))
@@ -117,7 +117,7 @@ def line_blocks(text: str, name: str) -> Iterator[list[tuple[int, str]]]:
 def _on_disk(path: Path) -> SourceFile:
     size = path.stat().st_size if path.exists() else 0
     absolute = path.parent.resolve() / path.name
-    # A name in an old encoding could be neither printed nor saved.
+    # Bytes of the name that are not UTF-8 are replaced, or it could be neither printed nor saved.
     name, place = (os.fsencode(text).decode(errors="replace") for text in (path, absolute.as_posix()))
     return SourceFile(name, PurePosixPath(place), size, path.read_bytes, partial(_beside, path))
 
@@ -173,6 +173,7 @@ def _unzip(file: SourceFile, archives: ExitStack, log: Log) -> list[SourceFile]:
 
 
 def _choose(files: Iterable[SourceFile], place: str, log: Log) -> list[SourceFile]:
+    """Return the transcripts among the files of a folder or an archive."""
     files = list(files)
     known = [file for file in files if _may_be_speech(file)]
     if captions := [file for file in files if _CAPTIONS.fullmatch(file.path.name)]:
@@ -196,11 +197,8 @@ def _choose(files: Iterable[SourceFile], place: str, log: Log) -> list[SourceFil
 
 
 def _may_be_speech(file: SourceFile) -> bool:
-    if (
-        file.suffix not in _SUFFIXES
-        or _NOT_SPEECH.match(file.path.name)
-        or _CAPTIONS.fullmatch(file.path.name)
-    ):
+    name = file.path.name
+    if file.suffix not in _SUFFIXES or _NOT_SPEECH.match(name) or _CAPTIONS.fullmatch(name):
         return False
     if file.suffix != ".json":
         return True
@@ -222,7 +220,7 @@ def _report_skipped(known: list[SourceFile], chosen: list[SourceFile], place: st
 
 
 def _name_sessions(files: list[SourceFile]) -> None:
-    """A session is its file's stem, with as many folders before it as tell it from the others."""
+    """Name each session for its file, with just enough of the folders above it to make the name unique."""
     depth = 0
     while files:
         depth += 1

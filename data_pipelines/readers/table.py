@@ -1,26 +1,53 @@
-"""A user's own table, with one utterance in each row."""
+"""A user's own table or JSON, with a row for each utterance or for each word."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
-from data_pipelines.options import Options
 from data_pipelines.readers.cells import is_number, read_ages, read_times
-from data_pipelines.readers.columns import Columns, choose_columns
-from data_pipelines.readers.labels import carry_speakers, keep_unlabelled, split_labels
-from data_pipelines.readers.notes import uses_chat_notation, with_chat_words, with_words
-from data_pipelines.readers.sources import SourceFile
-from data_pipelines.readers.word_rows import is_by_word, join_word_rows
-from data_pipelines.records import DAMAGED, Log, Record
-from data_pipelines.roles import TARGET_CHILD, declared_role, role_of_label
-from jaxchild.data.tables import Table
+from data_pipelines.readers.sources import IMAGE_SUFFIXES, SourceFile
+from data_pipelines.readers.speakers import (
+    TARGET_CHILD,
+    carry_speakers,
+    declared_role,
+    keep_unlabelled,
+    role_of_label,
+    split_labels,
+)
+from data_pipelines.readers.words import uses_chat_notation, with_chat_words, with_words
+from data_pipelines.records import DAMAGED, Log, Options, Record, some_of
+from jaxchild.data.column_names import TRANSCRIPT_COLUMNS
+from jaxchild.data.tables import HeaderScore, Table, column_key, objects_table
+from jaxchild.data.text import parse_json
+from jaxchild.errors import InputError
 
 MEDIA_SUFFIX = r"\.(?:avi|mp4|m4v|mov|mkv|mpe?g|webm|mts|wav|mp3|flac|cha|csv|eaf|txt)"
 _SPREADSHEET_ERROR = re.compile(r"#(?:NAME\?|REF!|VALUE!|DIV/0!|NUM!|NULL!|ERROR!)|Err:\d+")
 
+_TOTAL = re.compile(r"(?:Grand [Tt]otal|Totals?|TOTALS?|Sum|SUM):?")
+_FIGURE = re.compile(r"[\d\s.,:%+-]*")
+# For each kind of column, such as "text" or "speaker", the key of the column that holds it.
+Columns = dict[str, str | None]
+
+_UTTERANCE_IDS = (
+    "utterance_id",
+    "utterance_no",
+    "utterance_num",
+    "utterance_number",
+    "utt_id",
+    "segment_id",
+    "sentence_id",
+)
+_WORD_POSITIONS = ("token_num", "token_number", "token_index", "word_num", "word_number", "word_index")
+
+# What the list of segments is called by Whisper and WhisperX, by whisper.cpp, and by Transformers.
+_SEGMENT_LISTS = ("segments", "transcription", "chunks")
+
 
 def read_table(file: SourceFile, table: Table, options: Options, log: Log) -> Iterator[Record]:
     columns = choose_columns(table, options)
-    log.note("Columns: " + ", ".join(f"{kind}={name}" for kind, name in columns.items() if name) + ".")
+    note_columns(columns, log)
     if columns["start"] == "time" and options.time_unit is None and any(map(is_number, table.values("time"))):
         log.caution(
             f"{table.file}: the numbers in 'time' may be seconds or minutes.seconds, so they are left out. "
@@ -33,18 +60,26 @@ def read_table(file: SourceFile, table: Table, options: Options, log: Log) -> It
     unit = options.time_unit or ("ms" if is_childproject else None)
     records = row_records(file, table, columns, options, log, in_chat=is_childproject or None)
     add_times(records, table, columns, unit, log)
-    has_others = not set(table.header) <= {"", *columns.values()}
-    if (
-        has_others
-        and table.typed
-        and not columns["image"]
-        and all(record.keep_by_default for record in records)
-    ):
+    has_unused_columns = not set(table.header) <= {"", *columns.values()}
+    has_no_speakers = all(record.keep_by_default for record in records)
+    if has_no_speakers and has_unused_columns and table.typed and not columns["image"]:
         log.caution(
             f"{table.file}: no column names the speaker, so every row is kept. If one does, pass "
             "--column speaker=NAME."
         )
-    yield from join_word_rows(records, table, log) if is_by_word(table) else records
+    yield from _join_word_rows(records, table, log) if _is_by_word(table) else records
+
+
+def note_columns(columns: Columns, log: Log) -> None:
+    log.note("Columns: " + ", ".join(f"{kind}={name}" for kind, name in columns.items() if name) + ".")
+
+
+def drop_total_row(table: Table, log: Log) -> None:
+    """Remove a spreadsheet's last row if it holds the word "Total" and otherwise only numbers."""
+    words = [cell for row in table.rows[-1:] for cell in row.cells if not _FIGURE.fullmatch(cell)]
+    if table.typed and len(words) == 1 and _TOTAL.fullmatch(words[0]):
+        line = table.rows.pop().line
+        log.caution(f"{table.file}:{line}: '{words[0]}' is taken for a row of totals, and is not read.")
 
 
 def add_times(records: Sequence[Record], table: Table, columns: Columns, unit: str | None, log: Log) -> None:
@@ -68,7 +103,7 @@ def row_records(
     sessions: Sequence[str] | None = None,
     in_chat: bool | None = None,
 ) -> list[Record]:
-    """Return a record for each row, with all but its times. `in_chat` says if it has CHAT's notation."""
+    """Return a record for each row, without times. `in_chat` says if the speech is in CHAT's notation."""
     texts, children = table.texts(columns["text"]), table.values(columns["child"])
     # R and ChildProject write NA where nothing was transcribed. A transcriber would write the word as "na".
     missing = texts.count("NA")
@@ -76,7 +111,7 @@ def row_records(
     if missing and ("segment_onset" in table.header or (missing > 1 and others and not others.isupper())):
         log.note(f"{table.file}: NA in place of speech is read as a blank.")
         texts = ["" if text == "NA" else text for text in texts]
-    # Nobody says what Excel and pandas write in an empty cell.
+    # These are what Excel and pandas write in an empty cell, and are never speech.
     texts = ["" if text in ("N/A", "n/a", "#N/A", "<NA>") else text for text in texts]
     sessions = sessions or table.values(columns["session"])
     # A file's name is taken as it is written, whatever its spaces and accents.
@@ -87,7 +122,7 @@ def row_records(
     records, child, age = [], "", None
     spellings: dict[str, str] = {}
     for index, row in enumerate(table.rows):
-        # People write these once and leave the cells below empty, or merge them.
+        # People write the session, child and age once, and leave the cells below empty or merge them.
         session = without_media_suffix(sessions[index]) if sessions[index] else session
         child = spellings.setdefault(children[index].casefold().rstrip("."), children[index]) or child
         age = age if ages[index] is None and columns["session"] and not sessions[index] else ages[index]
@@ -124,16 +159,133 @@ def _add_speakers(records: list[Record], table: Table, columns: Columns, log: Lo
         record.speaker = speaker or role or kind
         record.role = declared_role(role) or role_of_label(speaker) or role_of_label(kind)
     if table.typed:
-        # NA says that the speaker is unknown, and a row that is broken may have named another.
+        # An empty cell means the speaker above. NA does not, and a broken row may have named someone else.
         written = zip(table.texts(columns["speaker"] or columns["role"]), table.rows, strict=True)
-        carry_speakers(
-            records, log, new_turns={i for i, (cell, row) in enumerate(written) if cell or row.broken}
-        )
+        new_turns = {index for index, (cell, row) in enumerate(written) if cell or row.broken}
+        carry_speakers(records, log, new_turns=new_turns)
     if in_speech or not any(record.speaker for record in records):
         keep_unlabelled(records, log)
+    # If no role is Target_Child and just one speaker's is Child, that speaker is the target.
     if not any(record.role == TARGET_CHILD for record in records):
         children = [record for record in records if record.role == "Child" and record.speaker != "OCH"]
         if any(roles) and len({record.speaker for record in children}) == 1:
             for record in children:
                 record.role = TARGET_CHILD
     return speeches
+
+
+def speech_names(options: Options) -> Collection[str]:
+    return [column_key(options.columns["text"])] if "text" in options.columns else TRANSCRIPT_COLUMNS["text"]
+
+
+def header_score(options: Options) -> HeaderScore:
+    """Score a row as a header by the known columns that it names. One of them must hold the speech."""
+    speech = speech_names(options)
+    known = {*speech, *map(column_key, options.columns.values())}.union(*TRANSCRIPT_COLUMNS.values())
+
+    def score(keys: set[str]) -> int:
+        if groups := datavyu_groups(keys):
+            return 3 * len(groups)
+        return 0 if keys.isdisjoint(speech) else len(keys & known)
+
+    return score
+
+
+def datavyu_groups(keys: Collection[str]) -> list[str]:
+    """Datavyu lays its columns side by side, each with COLUMN.ordinal, COLUMN.onset and COLUMN.offset."""
+    groups = (key.removesuffix("_onset") for key in keys if key.endswith("_onset"))
+    return [
+        group
+        for group in groups
+        if f"{group}_offset" in keys and (f"{group}_ordinal" in keys or f"{group}_content" in keys)
+    ]
+
+
+def choose_columns(table: Table, options: Options) -> Columns:
+    """Take the columns that the user named, and find the others by their usual names."""
+    named = {kind: column_key(name) for kind, name in options.columns.items()}
+    for kind, name in named.items():
+        if name not in table.header:
+            raise InputError(
+                f"{table.file}: no column is called '{options.columns[kind]}'. "
+                f"Choose from: {some_of(table.header, 30)}."
+            )
+    free = {kind: [n for n in names if n not in named.values()] for kind, names in TRANSCRIPT_COLUMNS.items()}
+    speech = [name for name in free["text"] if name in table.header]
+    speech = [name for name in speech if name not in ("caption", "tokens")] or speech
+    if "text" not in named and len(speech) != 1:
+        problem = (
+            f"{' and '.join(speech)} could each" if speech else f"none of {some_of(table.header)} seems to"
+        )
+        raise InputError(f"{table.file}: {problem} hold the speech. Name the column with --column text=NAME.")
+    columns = {kind: named.get(kind) or table.column(*names) for kind, names in free.items()}
+    if "image" not in named:
+        # The cells decide, as a column `file_name` may list images, and a column `picture` only yes and no.
+        usual = [columns["image"], None if "session" in named else columns["session"]]
+        columns["image"] = next((name for name in usual if _holds_images(table.values(name))), None)
+        if columns["image"] == columns["session"]:
+            columns["session"] = None
+    return columns
+
+
+def _holds_images(cells: list[str]) -> bool:
+    return 2 * sum(cell.lower().endswith(IMAGE_SUFFIXES) for cell in cells) > sum(map(bool, cells))
+
+
+def _is_by_word(table: Table) -> bool:
+    """Whether the table has a row for each word, with the utterance repeated, as BabyView's have."""
+    by_word = any(key.startswith(("token_start", "word_start")) for key in table.header)
+    return by_word or bool(table.column("token", "word") and table.column(*_UTTERANCE_IDS, *_WORD_POSITIONS))
+
+
+def _join_word_rows(records: Sequence[Record], table: Table, log: Log) -> list[Record]:
+    """Return one record for each utterance, from its first word's start to its last word's end."""
+    ids, positions = table.values(table.column(*_UTTERANCE_IDS)), table.values(table.column(*_WORD_POSITIONS))
+    groups: list[list[Record]] = []
+    current: dict[tuple[str, str, str], tuple[list[Record], set[str]]] = {}
+    for record, identifier, position in zip(records, ids, positions, strict=True):
+        key = (record.session, identifier, "".join(filter(str.isalnum, "".join(record.words))))
+        group, seen = current.get(key, ([], set()))
+        # An utterance that is said twice must stay two, even where the ids are missing or start again.
+        is_full = not identifier and not position and len(group) >= len(record.text.split())
+        if not group or position in seen or is_full or (not identifier and group is not groups[-1]):
+            group, seen = current[key] = [], set()
+            groups.append(group)
+        group.append(record)
+        seen |= {position} - {""}
+    if len(groups) < len(records):
+        log.note(f"{table.file} has a row for each word. The rows of one utterance are joined.")
+    return list(map(_joined, groups))
+
+
+def _joined(group: list[Record]) -> Record:
+    record = group[0]
+    record.start = min((each.start for each in group if each.start is not None), default=None)
+    record.end = max((each.end for each in group if each.end is not None), default=None)
+    # A recogniser names a speaker for each word, so the majority decides.
+    if speakers := Counter((each.speaker, each.role) for each in group if each.speaker):
+        record.speaker, record.role = speakers.most_common(1)[0][0]
+    return record
+
+
+def json_table(text: str, name: str, log: Log) -> Table:
+    """Return a row for each segment of a speech recogniser's JSON, or for each object of a plain list."""
+    content = parse_json(text, name)
+    if isinstance(content, dict):
+        content = next(
+            (content[key] for key in _SEGMENT_LISTS if isinstance(content.get(key), list)), [content]
+        )
+    if not isinstance(content, list) or (content and not any(isinstance(entry, dict) for entry in content)):
+        raise InputError(f"{name}: not a list of segments. Save it as CSV, JSON Lines or plain text.")
+    return objects_table(enumerate(map(_with_plain_times, content), 1), name, log.report)
+
+
+def _with_plain_times(segment: Any) -> Any:
+    match segment:
+        case {"text": text, "offsets": {"from": start, "to": end}}:
+            return {"text": text, "start_ms": start, "end_ms": end, "speaker": segment.get("speaker")}
+        case {"text": text, "timestamp": [start, end]}:
+            return {"text": text, "start_s": start, "end_s": end, "speaker": segment.get("speaker")}
+        case {"text": _, "start": _, "end": _}:
+            return {key: value for key, value in segment.items() if not isinstance(value, list | dict)}
+    return segment

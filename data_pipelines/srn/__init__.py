@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Mapping
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from data_pipelines.opening import open_corpus
 from data_pipelines.srn.examples import holds_examples, read_examples
+from data_pipelines.srn.frank import prediction_corpus, question_corpus, reversal_corpus
+from data_pipelines.srn.grammar import parse_grammar
 from data_pipelines.srn.mccoy import mccoy_corpus
-from data_pipelines.srn.reversal import reversal_corpus
 from jaxchild.config import Config, load_config
 from jaxchild.data.corpus import Corpus, is_corpus
+from jaxchild.data.text import read_text
 from jaxchild.errors import InputError
+from jaxchild.models.contract import CausalModel
 from jaxchild.settings import GeneratedDataSettings, SyntaxTaskSettings
 
 TASKS = ("questions", "tense")
@@ -25,15 +27,18 @@ def generate_corpus(
     """Make the corpus of a preset that generates its own, for `jaxchild.train`.
 
     Args:
-        config: such as `srn_questions`.
-        settings: the changes that `train` will be given.
-        data: a grammar, or a table or folder of examples, in place of ours.
+        config: The preset, such as `srn_questions`.
+        settings: The changes that `train` will be given.
+        data: A grammar, or a table or folder of examples, in place of ours.
+
+    Returns:
+        The corpus.
 
     Example:
         >>> jaxchild.train("srn_reversal", generate_corpus("srn_reversal"), out="runs/reversal")
     """
     resolved = load_config(config, settings)
-    if not resolved.architecture.generates_data:
+    if not resolved.is_generated:
         raise InputError(f"{resolved.name} trains on transcripts, and generates none. Use open_corpus.")
     return srn_corpus(resolved, data)
 
@@ -43,6 +48,9 @@ def open_task(source: str | os.PathLike[str]) -> Corpus:
 
     Args:
         source: `questions` or `tense` for McCoy et al.'s, a table, a folder of examples, or a grammar.
+
+    Returns:
+        A corpus in which every utterance has a `target`.
 
     Example:
         >>> jaxchild.train("transformer", open_task("questions"), out="runs/questions")
@@ -54,7 +62,7 @@ def open_task(source: str | os.PathLike[str]) -> Corpus:
 
 def srn_corpus(config: Config, data: str | None) -> Corpus:
     """`data` is a grammar, examples, a prepared corpus or, for word prediction, transcripts."""
-    settings, is_prediction = config.data, config.objective.predicts_next_word
+    settings, is_prediction = config.data, config.is_a(CausalModel)
     assert isinstance(settings, GeneratedDataSettings)
     syntax = settings if isinstance(settings, SyntaxTaskSettings) else None
     is_grammar = data is not None and settings.task == "questions" and data.lower().endswith(_GRAMMARS)
@@ -68,13 +76,11 @@ def srn_corpus(config: Config, data: str | None) -> Corpus:
     if data is None and settings.task == "reversal":
         return reversal_corpus(settings.examples)
     if data is None or is_grammar:
-        from data_pipelines.srn.grammar import read_grammar
-        from data_pipelines.srn.questions import prediction_corpus, question_corpus
-
-        path = Path(data or str(files(__package__) / "questions.pcfg"))
+        path = Path(data) if data else Path(__file__).with_name("questions.pcfg")
+        grammar = parse_grammar(read_text(path), str(path))
         if is_prediction:
-            return prediction_corpus(read_grammar(path), path.stem, settings)
-        return question_corpus(read_grammar(path), path.stem, settings, withheld)
+            return prediction_corpus(grammar, path.stem, settings)
+        return question_corpus(grammar, path.stem, settings, withheld)
     if is_corpus(path := Path(data).expanduser()):
         return open_corpus(data)
     if settings.withheld_share:

@@ -12,6 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from data_pipelines.records import some_of
 from jaxchild.data.column_names import TASK_COLUMNS
 from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.data.encoding import MARK, too_long
@@ -49,11 +50,9 @@ class _Example(NamedTuple):
 
 
 def holds_examples(path: Path) -> bool:
-    return (
-        TableFile(path).has_header(TASK_COLUMNS)
-        if path.is_file()
-        else any(_files(path, name) for name in _SUFFIXES)
-    )
+    if path.is_file():
+        return TableFile(path).has_header(TASK_COLUMNS)
+    return any(_files(path, name) for name in _SUFFIXES)
 
 
 def read_examples(path: Path, input_limit: int | None = None) -> Corpus:
@@ -66,44 +65,41 @@ def read_examples(path: Path, input_limit: int | None = None) -> Corpus:
     examples = _without_tested(path, _without_trained(path, examples, facts), facts)
     examples = _with_dev(path, examples, facts)
     ends = {each.tokens[-1] for each in examples}
+    # The inputs end in cues, such as QUEST, if they end in a few words that occur nowhere else.
     is_last_only = ends.isdisjoint(word for each in examples for word in each.tokens[:-1])
     if not (has_cues := is_last_only and len(ends) <= _MOST_CUES):
         # Otherwise a language model cannot tell "hop" from the start of "hop twice".
         examples = [each._replace(tokens=(*each.tokens, MARK)) for each in examples]
-    for each in (each for each in examples if input_limit and len(each.tokens) > input_limit):
-        raise InputError(f"{each.place}: {too_long(each.tokens, input_limit)}")
+    if input_limit and (long := [each for each in examples if len(each.tokens) > input_limit]):
+        raise InputError(f"{long[0].place}: {too_long(long[0].tokens, input_limit)}")
     _warn_of_unseen_words(path, examples, facts)
-    utterances = (
-        Utterance(
-            tokens, _SPLITS.get(group, "test"), session=f"{group}/{kind}" if kind else group, target=target
-        )
-        for _, group, tokens, target, label in examples
-        for kind in [label or (tokens[-1] if has_cues else "")]
-    )
+    utterances = []
+    for _, group, tokens, target, label in examples:
+        kind = label or (tokens[-1] if has_cues else "")
+        session = f"{group}/{kind}" if kind else group
+        utterances.append(Utterance(tokens, _SPLITS.get(group, "test"), session=session, target=target))
+    provenance = {"task": "examples"} | ({"summary": {"facts": facts}} if facts else {})
     return Corpus(
-        tuple(utterances),
-        path.stem if path.is_file() else path.resolve().name,
-        provenance={"task": "examples"} | ({"summary": {"facts": facts}} if facts else {}),
+        tuple(utterances), path.stem if path.is_file() else path.resolve().name, provenance=provenance
     )
 
 
 def _table_examples(path: Path) -> Iterator[_Example]:
     groups: dict[str, str] = {}
     for place, _, _, cells in TableFile(path).entries(TASK_COLUMNS):
-        for name in (name for name, cell in cells.items() if not cell):
-            raise InputError(f"{place}: the row has no {name}. Fill it in, or delete the row.")
+        if empty := [name for name, cell in cells.items() if not cell]:
+            raise InputError(f"{place}: the row has no {empty[0]}. Fill it in, or delete the row.")
         if cells["split"] not in groups:
             groups[cells["split"]] = _group(cells["split"], place)
-        yield _Example(
-            place, groups[cells["split"]], tuple(cells["input"].split()), tuple(cells["target"].split())
-        )
+        tokens, target = tuple(cells["input"].split()), tuple(cells["target"].split())
+        yield _Example(place, groups[cells["split"]], tokens, target)
 
 
 def _group(written: str, place: str) -> str:
     name = column_key(written)
     if name in _SPELLINGS:
         return _SPELLINGS[name]
-    # A slip would otherwise move its row into a test set of its own.
+    # A typing error would otherwise move its row into a test set of its own.
     if ((near := get_close_matches(name, _SPELLINGS, 1, 0.75)) and not name.startswith(near[0])) or not name:
         hint = f"Write '{near[0]}'" if near else "Name it in letters"
         raise InputError(f"{place}: the split '{written}' looks mistyped. {hint}, or give it a clearer name.")
@@ -138,7 +134,7 @@ def _folder_examples(folder: Path) -> Iterator[_Example]:
 
 
 def _refuse_headers(files: list[list[_Example]]) -> None:
-    """Refuse a first line with words that the others lack, if it sounds like a header or opens two files."""
+    """Refuse a first line whose words occur nowhere else, if it sounds like a header or opens two files."""
     openings = Counter((first.tokens, first.target) for first, *_ in files)
     for first in (examples[0] for examples in files):
         cells = (first.tokens, first.target)
@@ -149,7 +145,7 @@ def _refuse_headers(files: list[list[_Example]]) -> None:
             if is_new or not {*first.target} <= {word for each in rest for word in each.target}:
                 raise InputError(
                     f"{first.place}: '{' '.join(first.tokens)}' and '{' '.join(first.target)}' may name the "
-                    f"columns. If so, put in their place {_ADD_HEADER}. If not, move the line down."
+                    f"columns. If so, replace the line by {_ADD_HEADER}. If not, move the line down."
                 )
 
 
@@ -187,9 +183,8 @@ def _file_examples(path: Path, group: str) -> list[_Example]:
     ]
     firsts: dict[tuple[str, ...], _Example] = {}
     for each in examples:
-        if (
-            other := firsts.setdefault(each.tokens, each)
-        ).label != each.label and other.target != each.target:
+        first_alike = firsts.setdefault(each.tokens, each)
+        if first_alike.label != each.label and first_alike.target != each.target:
             raise InputError(
                 f"{each.place}: the target depends on the third column, which is read as a label and not "
                 "shown to the model. Put it at the end of the input."
@@ -253,7 +248,7 @@ def _with_dev(path: Path, examples: list[_Example], facts: list[str]) -> list[_E
     uniform, drawn = random.Random(0).random, set[tuple[str, ...]]()
     for each in sorted(training, key=lambda _: uniform()):
         words = {*each.tokens, *each.target}
-        # Training keeps every word, and an input that it repeats on purpose, as SCAN does "jump".
+        # Never take a word's last example, or an input that is repeated on purpose, as "jump" is in SCAN.
         if inputs[each.tokens] == 1 and all(uses[word] > 1 for word in words):
             drawn.add(each.tokens)
             uses.subtract(words)
@@ -276,7 +271,7 @@ def _warn_of_unseen_words(path: Path, examples: Sequence[_Example], facts: list[
         )
         warnings.warn(
             f"{path}: {len(lacking):,} held-out examples have words that training lacks: "
-            f"{', '.join(named[:10])}{', ...' * (len(named) > 10)}. The network can neither read nor write "
-            "those, so a target that holds one counts as wrong.",
+            f"{some_of(named, 10)}. The network can neither read nor write those, so a target that holds "
+            "one counts as wrong.",
             stacklevel=3,
         )

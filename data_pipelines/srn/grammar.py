@@ -7,19 +7,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import accumulate
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import nltk
 import numpy as np
 
-from jaxchild.data.text import read_text
 from jaxchild.errors import InputError
 
 AUXILIARY, RELATIVE_CLAUSE, PREPOSITIONAL_PHRASE = "AUX", "RC", "PP"
 SINGULAR, PLURAL = "_SG", "_PL"
-# Three times 0.33 will do, as it does for NLTK.
+# A rule's probabilities may miss 1 by this much, so that three times 0.33 is accepted.
 _SUM_TOLERANCE = 0.0101
+# Makes an error from a symbol and the problem with its rule.
+Refuse = Callable[[str, str], InputError]
 
 
 class Choice(NamedTuple):
@@ -49,42 +48,37 @@ class Grammar:
 
     @cached_property
     def _cumulative(self) -> dict[str, list[float]]:
-        return {
-            symbol: list(accumulate(each.probability for each in own)) for symbol, own in self.rules.items()
-        }
+        return {symbol: [*accumulate(each.probability for each in own)] for symbol, own in self.rules.items()}
 
     @cached_property
-    def parser(self) -> nltk.ChartParser:
+    def parser(self) -> Any:
+        from nltk import CFG, LeftCornerChartParser, Nonterminal, Production
+
         productions = [
-            nltk.Production(
-                nltk.Nonterminal(symbol), [word] if word else list(map(nltk.Nonterminal, symbols))
-            )
+            Production(Nonterminal(symbol), [word] if word else list(map(Nonterminal, symbols)))
             for symbol, choices in self.rules.items()
             for word, symbols, _ in choices
         ]
-        return nltk.LeftCornerChartParser(nltk.CFG(nltk.Nonterminal(self.start), productions))
+        return LeftCornerChartParser(CFG(Nonterminal(self.start), productions))
 
 
 @cache
 def family(symbol: str) -> str:
-    """`RC` for `RC_SG`."""
+    """Return a symbol without its suffix: `RC` for `RC_SG`."""
     return symbol.partition("_")[0]
 
 
-def read_grammar(path: Path) -> Grammar:
-    return parse_grammar(read_text(path), str(path))
-
-
 def parse_grammar(text: str, source: str) -> Grammar:
+    """Parse rules in NLTK's notation. `source` is the file's name, for messages."""
+    from nltk.grammar import read_grammar, standard_nonterm_parser
+
     def refuse(symbol: str, problem: str) -> InputError:
         rule = re.compile(rf"\s*{re.escape(symbol)}\s*->")
         line = next((number for number, line in enumerate(text.split("\n"), 1) if rule.match(line)), 1)
         return InputError(f"{source}:{line}: the rule for {symbol} {problem}")
 
     try:
-        start, productions = nltk.grammar.read_grammar(
-            text, nltk.grammar.standard_nonterm_parser, probabilistic=True
-        )
+        start, productions = read_grammar(text, standard_nonterm_parser, probabilistic=True)
     except ValueError as error:
         raise InputError(
             f"{source}: {' '.join(str(error).split())}. Write rules such as: NP -> DET N [1.0]"
@@ -95,19 +89,14 @@ def parse_grammar(text: str, source: str) -> Grammar:
         words = [part for part in parts if isinstance(part, str)]
         if not parts or (words and (len(parts) > 1 or words[0].split() != words)):
             raise refuse(symbol, "has an alternative that is neither one word nor a row of symbols.")
-        choice = Choice(
-            words[0] if words else None, () if words else tuple(map(str, parts)), production.prob()
-        )
-        rules[symbol].append(choice)
+        word, symbols = (words[0], ()) if words else (None, tuple(map(str, parts)))
+        rules[symbol].append(Choice(word, symbols, production.prob()))
     grammar = Grammar(text, str(start), dict(rules))
     if grammar.start not in rules:
         raise InputError(f"{source}: the start symbol {grammar.start} has no rule. Add one.")
     for check in (_check_rules, _check_it_ends, _check_predicates):
         check(grammar, refuse)
     return grammar
-
-
-Refuse = Callable[[str, str], InputError]
 
 
 def _check_rules(grammar: Grammar, refuse: Refuse) -> None:
@@ -117,20 +106,21 @@ def _check_rules(grammar: Grammar, refuse: Refuse) -> None:
             raise refuse(symbol, f"has probabilities that sum to {total:g}. Make them sum to 1.")
         if not all(choice.probability for choice in choices):
             raise refuse(symbol, "has an alternative with no probability. Give it one, or delete it.")
-        for part in (part for choice in choices for part in choice.symbols if part not in grammar.rules):
-            raise refuse(symbol, f"uses {part}, which has no rule. Add one, or put quotes around a word.")
+        if unknown := [part for choice in choices for part in choice.symbols if part not in grammar.rules]:
+            raise refuse(
+                symbol, f"uses {unknown[0]}, which has no rule. Add one, or put quotes around a word."
+            )
 
 
 def _check_it_ends(grammar: Grammar, refuse: Refuse) -> None:
-    """A derivation ends, with a finite mean length, only if each symbol begets less than one of itself."""
+    """Sentences have a finite mean length only if each symbol recurs in itself under once on average."""
     symbols = list(grammar.rules)
     offspring = np.zeros((len(symbols), len(symbols)))
     for row, choices in enumerate(grammar.rules.values()):
+        total = sum(choice.probability for choice in choices)
         for choice in choices:
             for part in choice.symbols:
-                offspring[row, symbols.index(part)] += choice.probability / sum(
-                    c.probability for c in choices
-                )
+                offspring[row, symbols.index(part)] += choice.probability / total
     if np.abs(np.linalg.eigvals(offspring)).max() > 1 - 1e-9:
         # The symbol that returns to itself most often, over paths of any length up to a whole cycle.
         returns = sum(np.linalg.matrix_power(offspring, power) for power in range(1, len(symbols) + 1))
@@ -142,6 +132,7 @@ def _check_it_ends(grammar: Grammar, refuse: Refuse) -> None:
 
 
 def _check_predicates(grammar: Grammar, refuse: Refuse) -> None:
+    """Check that every predicate starts with an auxiliary, or with a verb whose bare form is known."""
     if any(len(choice.symbols) != 2 for choice in grammar.rules[grammar.start]):
         raise refuse(grammar.start, "must have two symbols in each alternative: a subject and a predicate.")
     openers = list(dict.fromkeys(choice.symbols[1] for choice in grammar.rules[grammar.start]))

@@ -22,7 +22,7 @@ from jaxchild.evaluation.mccoy_words import (
 from jaxchild.settings import SyntaxTaskSettings
 
 _SEED = 2020
-# Training examples for each one of the other sets.
+# Each set's split, and the number of training examples for each of its own.
 _SETS = {"gen": ("test", 10), "test": ("test", 10), "dev": ("val", 100), "train": ("train", 1)}
 _MOST_FRUITLESS_DRAWS = 20_000
 _Item = TypeVar("_Item")
@@ -30,27 +30,25 @@ Words = tuple[str, ...]
 
 
 class _Shares(NamedTuple):
-    """Weights of a bare phrase, one with a preposition, and one with a relative clause.
+    """The relative frequencies of the kinds of phrase."""
 
-    A clause has an intransitive verb, a verb and an object, or a subject and a verb. `intransitive` is the
-    weight of no object, beside those of `objects`, after a bare subject and after any other.
-    """
-
-    subjects: Sequence[float]
+    subjects: Sequence[float]  # a bare noun phrase, one with a preposition, and one with a relative clause
     objects: Sequence[float]
-    intransitive: tuple[float, float]
-    subject_clauses: Sequence[float] = (1, 1, 1)
+    intransitive: tuple[
+        float, float
+    ]  # no object, on the scale of `objects`: after a bare subject, or another
+    subject_clauses: Sequence[float] = (1, 1, 1)  # a verb alone, a verb and an object, a subject and a verb
     object_clauses: Sequence[float] = (1, 1, 1)
 
 
 _QUESTIONS = _Shares((45, 24, 31), (3, 3, 4), (0.11, 3), (1, 1, 2), (2, 1, 1))
-# Half of the clauses with a subject of their own are dropped for its number, which leaves three equal kinds.
+# The third kind of clause is drawn twice as often, because half are rejected for their subject's number.
 _WITHHELD_QUESTIONS = _Shares((0, 0, 1), (1, 1, 0), (3, 3), (1, 1, 2))
 _TENSE = _Shares((1, 1, 1), (1, 1, 1), (1, 1))
 
 
 class _Predicate(NamedTuple):
-    """A verb, with the number of its subject and that of the last noun before it: 0 or 1 for the plural."""
+    """A verb, with the number of its subject and that of the last noun before it. 0 is singular, 1 plural."""
 
     verb: Verb
     number: int
@@ -107,12 +105,10 @@ class _Sampler:
 
 
 class _Example(NamedTuple):
-    """`is_ambiguous` if the linear rule gives its target too, and `is_telling` if it suits the last test."""
-
     tokens: Words
     target: Words
-    is_ambiguous: bool
-    is_telling: bool
+    is_ambiguous: bool  # the linear rule gives the same target as the hierarchical one
+    is_telling: bool  # it tells the two rules apart, as the generalisation set needs
 
 
 def _spelt(parts: Parts, form: Callable[[_Predicate], Words]) -> Words:
@@ -125,7 +121,7 @@ def _question(parts: Parts, is_changed: bool) -> _Example:
         return _Example((*said, ".", "decl"), (*said, "."), True, False)
     predicates = [part for part in parts if isinstance(part, _Predicate)]
     first, main = predicates[0], next(each for each in predicates if each.is_main)
-    rest = _spelt(parts, lambda each: (each.auxiliary, each.verb.plural)[each.is_main :])
+    rest = _spelt(parts, lambda p: (p.verb.plural,) if p.is_main else (p.auxiliary, p.verb.plural))
     is_telling = len(predicates) == 2 and first.number == main.number and first.auxiliary != main.auxiliary
     return _Example((*said, ".", "quest"), (main.auxiliary, *rest, "?"), first.is_main, is_telling)
 
@@ -136,9 +132,8 @@ def _tense(parts: Parts, is_changed: bool) -> _Example:
         return _Example((*said, ".", "PAST"), (*said, "."), True, False)
     misleading = [part for part in parts if isinstance(part, _Predicate) and part.number != part.nearest]
     present = _spelt(parts, lambda each: (each.verb[each.number],))
-    return _Example(
-        (*said, ".", "PRESENT"), (*present, "."), not misleading, any(each.is_main for each in misleading)
-    )
+    is_telling = any(each.is_main for each in misleading)
+    return _Example((*said, ".", "PRESENT"), (*present, "."), not misleading, is_telling)
 
 
 def mccoy_corpus(settings: SyntaxTaskSettings) -> Corpus:
@@ -155,12 +150,9 @@ def mccoy_corpus(settings: SyntaxTaskSettings) -> Corpus:
             example = transform(parts, name == "gen" or sampler.uniform() < 0.5)
             is_given_back = name == "train" and sampler.uniform() < settings.withheld_share
             is_wanted = example.is_telling if name == "gen" else example.is_ambiguous or is_given_back
-            if (
-                is_wanted
-                and example.tokens[:-1] not in seen
-                and len(example.tokens) - 2 <= settings.max_words
-            ):
-                seen.add(example.tokens[:-1])
+            sentence = example.tokens[:-1]  # without the cue, and with the full stop
+            if is_wanted and sentence not in seen and len(sentence) - 1 <= settings.max_words:
+                seen.add(sentence)
                 return example
         raise InputError(
             f"There are too few {name} sentences of at most {settings.max_words} words. Raise data.max_words."
@@ -173,6 +165,5 @@ def mccoy_corpus(settings: SyntaxTaskSettings) -> Corpus:
         for name in reversed(sets)
         for each in sets[name]
     )
-    return Corpus(
-        tuple(utterances), settings.task, synthetic=True, provenance={"task": f"mccoy2020/{settings.task}"}
-    )
+    provenance = {"task": f"mccoy2020/{settings.task}"}
+    return Corpus(tuple(utterances), settings.task, synthetic=True, provenance=provenance)

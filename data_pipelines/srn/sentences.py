@@ -15,16 +15,13 @@ from data_pipelines.srn.grammar import (
 )
 
 Words = tuple[str, ...]
-RC_SUBJECT = "rc_subject"
 DO_SUPPORT = ("do", "does")
 
 
 class Sentence(NamedTuple):
-    """`openings` has each phrase's family and its first word's place. `symbols` has each word's symbol."""
-
     words: Words
-    symbols: Words
-    openings: tuple[tuple[str, int], ...]
+    symbols: Words  # the symbol above each word
+    openings: tuple[tuple[str, int], ...]  # each phrase's family, and the place of its first word
     subject_words: int
 
     def first(self, phrase: str) -> int | None:
@@ -37,7 +34,7 @@ class Sentence(NamedTuple):
     def kind(self) -> str:
         """What the subject holds, at any depth. A relative clause outranks a prepositional phrase."""
         if self.subject_holds(RELATIVE_CLAUSE):
-            return RC_SUBJECT
+            return "rc_subject"
         return "pp_subject" if self.subject_holds(PREPOSITIONAL_PHRASE) else "simple_subject"
 
     def question(self, grammar: Grammar) -> Words:
@@ -101,7 +98,7 @@ def sentence_typer(grammar: Grammar) -> Callable[[Words], str]:
 
     @cache
     def name(words: Words) -> str:
-        for sentence in parses(words):
+        if sentence := next(parses(words), None):
             return f"declarative, {sentence.kind}"
         for declarative in declaratives_behind(words) if words else ():
             for sentence in parses(declarative):
@@ -114,13 +111,8 @@ def sentence_typer(grammar: Grammar) -> Callable[[Words], str]:
 
 def _from_tree(tree: Any) -> Sentence:
     leaves = [tree.leaf_treeposition(place) for place in range(len(tree.leaves()))]
-    openings = tuple(
-        (
-            family(tree[path].label()),
-            next(place for place, leaf in enumerate(leaves) if leaf[: len(path)] == path),
-        )
-        for path in tree.treepositions()
-        if path and path not in leaves
-    )
+    phrases = [path for path in tree.treepositions() if path and path not in leaves]
+    starts = [next(i for i, leaf in enumerate(leaves) if leaf[: len(path)] == path) for path in phrases]
+    openings = tuple((family(tree[path].label()), start) for path, start in zip(phrases, starts, strict=True))
     words, symbols = zip(*tree.pos(), strict=True)
     return Sentence(words, symbols, openings, len(tree[0].leaves()))

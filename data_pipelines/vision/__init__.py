@@ -3,11 +3,11 @@
 import os
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
-from data_pipelines.options import Options, PathName, check_max_lost, listed
+from data_pipelines.records import Options, PathName, check_max_lost, listed
 from data_pipelines.vision.clips import Clip, plan_clips
 from data_pipelines.vision.own_arrays import join_arrays
 from data_pipelines.vision.store import Tally, check_store_destination, corpus_folder, features_text
@@ -77,6 +77,8 @@ def features(
         raise InputError(
             "--untrained repeats the settings of the corpus's features. Give only --media with it."
         )
+    if absent := [path for path in places if not path.exists()]:
+        raise InputError(f"--media {absent[0]} does not exist. Give a folder of videos or images.")
     prepared, home = load_corpus(folder), folder / UNTRAINED if untrained else folder
     if untrained:
         trained = load_features(folder, prepared).encoder
@@ -85,7 +87,11 @@ def features(
                 f"The features of {folder} are your own arrays, so their network is not known here."
             )
         views, rotate, seed = trained["views"], trained["rotate"], trained["seed"]
-    with _locked(folder):
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(run_lock(folder))
+        except InputError:
+            raise InputError(f"Another process is making the features of {folder}. Wait for it.") from None
         if not preview:
             check_store_destination(home, overwrite=overwrite)
         if arrays:
@@ -94,7 +100,7 @@ def features(
         else:
             from data_pipelines.vision.frames import write_contact_sheet
 
-            plan, sheet = _plan(prepared, places), folder / "contact-sheet.html"
+            plan, sheet = plan_clips(prepared, places), folder / "contact-sheet.html"
             write_contact_sheet(sheet, prepared, plan, rotate % 360)
             if not quiet:
                 print(f"Check the timing and orientation in {sheet}", file=sys.stderr)
@@ -117,23 +123,6 @@ def features(
     if not quiet:
         print(f"{features_text(prepared, made, tally)}\n\nSaved in {home / FOLDER}")
     return made
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(run_lock(folder))
-        except InputError:
-            raise InputError(f"Another process is making the features of {folder}. Wait for it.") from None
-        yield
-
-
-def _plan(corpus: Corpus, media: list[Path]) -> dict[Clip, list[int]]:
-    for path in media:
-        if not path.exists():
-            raise InputError(f"--media {path} does not exist. Give a folder of videos or images.")
-    return plan_clips(corpus, media or [Path(folder) for folder in corpus.provenance.get("folders", ())])
 
 
 def _report_missing_files(corpus: Corpus, plan: dict[Clip, list[int]], max_lost: float) -> None:

@@ -28,7 +28,7 @@ class Problem(NamedTuple):
 class Clip(NamedTuple):
     """The frames of one or more utterances: still images, or moments of one video."""
 
-    name: str  # the same wherever the files lie
+    name: str  # it does not change when the files move
     files: tuple[Path, ...] = ()
     times: tuple[float, ...] = ()
     problems: tuple[Problem, ...] = ()
@@ -51,9 +51,10 @@ def recording_names(corpus: Corpus) -> list[str]:
 
 
 def plan_clips(corpus: Corpus, places: Sequence[Path]) -> dict[Clip, list[int]]:
-    """Each distinct clip, with the numbers of its utterances."""
+    """Return each distinct clip, with its utterances' numbers. No `places` means beside the transcripts."""
+    places = places or [Path(folder) for folder in corpus.provenance.get("folders", ())]
     media = _Media(places)
-    # The authors' splits name extracted frames, and a user may have only the videos.
+    # Wang et al.'s splits name extracted frames. If none of them is here, the videos are used instead.
     has_images = any(media.images(name) for utterance in corpus.utterances for name in utterance.images or ())
     recordings = recording_names(corpus)
     videos = _Videos(media, corpus.provenance.get("media", {}), only_one=len(set(recordings)) == 1)
@@ -74,7 +75,7 @@ def plan_clips(corpus: Corpus, places: Sequence[Path]) -> dict[Clip, list[int]]:
 
 
 class _Media:
-    """Files by the end of their path. Folders are walked only if a name does not lead straight to a file."""
+    """Finds files by the end of their path. It searches the folders only if a name is not a direct path."""
 
     def __init__(self, places: Sequence[Path]) -> None:
         self.places = list(dict.fromkeys(place.resolve() for place in places))
@@ -132,7 +133,7 @@ def _not_one(kind: str, name: str, paths: Sequence[Path]) -> Problem:
 
 
 class _Videos:
-    """A session's video has the session's name, or is the one that its transcript links, or the only one."""
+    """Finds a session's video: the only one given, the one of its name, or the one its transcript links."""
 
     def __init__(self, media: _Media, links: Mapping[str, str], *, only_one: bool) -> None:
         self._media, self._links, self._only_one = media, links, only_one
@@ -157,8 +158,8 @@ class _Videos:
         named = self._media.videos(name) or self._media.videos(SUBTITLE_LANGUAGE.sub("", name))
         if len(named) == 1 or name not in self._links:
             return named
-        # The files may have moved since, so the link loses folders until it leads somewhere. Cameras reuse
-        # their names, so it must not lose those that tell it from another link.
+        # The files may have moved, so try ever shorter endings of the linked path. Cameras reuse file names,
+        # so stop before the ending would also fit another transcript's link.
         link = self._links[name]
         others, parts = set(self._links.values()) - {link}, link.strip("/").split("/")
         for ending in ("/".join(parts[first:]) for first in range(len(parts))):

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from jaxtyping import UInt8
 
-from data_pipelines.demo_grammar import CATEGORIES, plural
+from data_pipelines.demo import CATEGORIES, plural
 from jaxchild.data.corpus import Corpus
 from jaxchild.data.features import Features
 from jaxchild.vision.encoding import encode
@@ -18,7 +18,7 @@ _SIDE, _THING = 24, 12
 _FRAMES, _SEED, _BATCH = 2, 2023, 256
 _GREY = 128
 
-# A thing has its category's outline and rim, and its noun's centre. A plural is drawn twice.
+# A thing's shape and rim colour show its category, and its centre's colour its noun. A plural is drawn twice.
 _ROW, _COLUMN = np.abs(np.mgrid[:_THING, :_THING] - (_THING - 1) / 2)
 _OUTLINES = (np.hypot(_ROW, _COLUMN) < 6, _ROW < 6, _ROW + _COLUMN < 8, np.minimum(_ROW, _COLUMN) < 3)
 _CENTRE = np.maximum(_ROW, _COLUMN) < 3
@@ -59,12 +59,12 @@ def _features(nouns: tuple[tuple[str, ...], ...], is_training: tuple[bool, ...])
     views = np.stack([scenes, scenes[:, :, ::-1]], axis=1)
     images = [scenes[training].mean(axis=0), *views.reshape(-1, _SIDE, _SIDE, 3)]
     encoded = np.array(list(encode(network, images, _BATCH)))
-    # A random network gives all images much the same vector, and what they share would drown the rest.
+    # A random network gives all images nearly the same vector, so their mean is subtracted.
     plain = encoded[1::2][training]
     encoded = ((encoded - plain.mean(axis=0)) / plain.std()).astype(np.float16)
     spans = np.array([(_FRAMES * number, _FRAMES) for number in range(len(nouns))], np.int64)
     encoded.flags.writeable = spans.flags.writeable = False
-    # Of the inputs, since the vectors' last bits differ from one processor to another.
+    # The inputs are hashed, because the vectors' last bits differ from one processor to another.
     fingerprint = hashlib.sha256(views.tobytes() + repr((_ENCODER, _SEED, is_training)).encode()).hexdigest()
     encoder = {"name": "a small random network, on drawn scenes", "synthetic": True, "views": 1}
     return Features(encoded[1:].reshape(len(scenes), 2, -1), encoded[0], spans, encoder, fingerprint)

@@ -31,9 +31,11 @@ _SECONDS_BETWEEN_CHECKPOINTS = 10
 # Each decoder holds two clips in memory, with all their views.
 _MOST_DECODERS = 16
 
+_SECONDS_BETWEEN_PLAIN_LINES = 60
+
 
 class Viewing(NamedTuple):
-    views: int  # augmented ones
+    views: int  # augmented views, beside the plain one
     rotate: int = 0
     seed: int = 0
 
@@ -55,6 +57,7 @@ def extract(
     max_lost: float,
     quiet: bool,
 ) -> Tally:
+    """Encode the plan's clips into a feature store in `folder`. `encoder` describes the `network`."""
     recipe = {
         "corpus": scene_fingerprint(corpus),
         "weights": encoder["sha256"],
@@ -131,15 +134,12 @@ def _decode(clip: Clip, viewing: Viewing) -> Decoded:
 
 
 def _media_checksum(clips: Iterable[Clip]) -> str:
-    """Changes when a file is added, lost or replaced by one of another size, and not when they move."""
+    """Hash the clips and their files' sizes, but not their paths, so that the files may move."""
     digest = hashlib.sha256()
     for clip in clips:
         sizes = [path.stat().st_size if path.exists() else None for path in clip.files]
         digest.update(json.dumps([clip.name, clip.times, sizes]).encode())
     return digest.hexdigest()
-
-
-_SECONDS_BETWEEN_PLAIN_LINES = 60
 
 
 @contextmanager

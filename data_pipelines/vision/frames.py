@@ -1,13 +1,17 @@
-"""A clip's frames, upright and cropped."""
+"""A clip's frames as pictures: read from images or a video, turned upright, cropped and augmented."""
 
 import base64
 import io
 import math
+import struct
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from itertools import dropwhile
 from pathlib import Path
 from random import Random
 from typing import NamedTuple, TypeVar
 
+import av
 import numpy as np
 from jinja2 import Environment, StrictUndefined
 from PIL import Image, ImageFilter, ImageOps
@@ -16,10 +20,36 @@ from data_pipelines.vision.clips import Clip, Problem
 from jaxchild.data.corpus import Corpus
 from jaxchild.files import write_text
 
+SIDE = 224
+_SHORT_SIDE, _BELOW_CENTRE = 256, 16
+_AREAS, _RATIOS, _BLUR_RADII = (0.2, 1.0), (3 / 4, 4 / 3), (0.1, 2.0)
+_CROP_TRIES = 10
+
+_Item = TypeVar("_Item")
+_SHEET_ROWS, _SHEET_COLUMNS = 24, 6
+
+# Time stamps are rounded to the container's clock, which may tick only once a millisecond.
+_TOLERANCE = 0.0006
+_RETREATS = (0, 1, 5, 30)  # seconds to seek before the wanted time, tried in turn
+_LATEST_FIRST_PICTURE = 1.0  # seconds
+
 
 class Frame(NamedTuple):
     label: str  # its time, or its file's name
     image: Image.Image
+
+
+class _DamageError(Exception):
+    pass
+
+
+_FAULTS = (av.FFmpegError, OSError, _DamageError)
+
+
+class _Picture(NamedTuple):
+    start: float
+    end: float  # by its own duration, which matters only if no picture follows
+    frame: av.VideoFrame
 
 
 def read_frames(clip: Clip, rotate: int) -> tuple[list[Frame], list[Problem]]:
@@ -36,26 +66,23 @@ def read_frames(clip: Clip, rotate: int) -> tuple[list[Frame], list[Problem]]:
 def _pictures(clip: Clip) -> Iterator[tuple[str, Image.Image | Problem]]:
     if not clip.times:
         return ((path.name, read_still(path)) for path in clip.files)
-    from data_pipelines.vision.video import frames_at
-
     return zip((f"{time:.2f} s" for time in clip.times), frames_at(clip.files[0], clip.times), strict=True)
 
 
 def read_still(path: Path) -> Image.Image | Problem:
     try:
-        # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that lies on its side.
+        # The file is opened here because, given a path, Pillow scrambles a rotated, uncompressed TIFF.
         with path.open("rb") as file, Image.open(file) as stored:
             image = ImageOps.exif_transpose(stored)
-        if image.mode.startswith(("I", "F")):  # Pillow would clip deep grey to 0 to 255
+        if image.mode.startswith(("I", "F")):  # grey of 16 or 32 bits, which Pillow would clip at 255
             levels = np.asarray(image)
             if image.mode.startswith("I;16") or (image.mode == "I" and stored.format != "TIFF"):
                 grey = levels >> 8
             elif levels.min() >= 0 and levels.max() <= 255:
                 grey = np.rint(levels * (255 if levels.max() <= 1 else 1))
             else:
-                return Problem(
-                    "image damaged", f"{path} does not say which value is white. Save it with 8 or 16 bits."
-                )
+                message = f"{path} does not say which value is white. Save it with 8 or 16 bits."
+                return Problem("image damaged", message)
             clear = levels == image.info.get("transparency")
             image = Image.fromarray(np.where(clear, 255, grey).astype(np.uint8))
         if image.has_transparency_data:  # on white, as a viewer shows it
@@ -65,14 +92,8 @@ def read_still(path: Path) -> Image.Image | Problem:
         return Problem("image damaged", f"{path} cannot be read ({type(error).__name__}).")
 
 
-SIDE = 224
-_SHORT_SIDE, _BELOW_CENTRE = 256, 16
-_AREAS, _RATIOS, _BLUR_RADII = (0.2, 1.0), (3 / 4, 4 / 3), (0.1, 2.0)
-_TRIES = 10
-
-
 def crop(image: Image.Image) -> Image.Image:
-    """The plain view. An image of that size is taken to be cropped already, as the authors' frames are."""
+    """Return the paper's crop. An image of 224 x 224, like Wang et al.'s frames, is taken to be cropped."""
     if image.size == (SIDE, SIDE):
         return image
     width, height = (length * _SHORT_SIDE // min(image.size) for length in image.size)
@@ -92,7 +113,7 @@ def augment(plain: Image.Image, random: Random) -> Image.Image:
 
 
 def random_box(random: Random) -> tuple[int, int, int, int]:
-    for _ in range(_TRIES):
+    for _ in range(_CROP_TRIES):
         area = SIDE**2 * random.uniform(*_AREAS)
         ratio = math.exp(random.uniform(*map(math.log, _RATIOS)))
         width, height = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
@@ -102,19 +123,18 @@ def random_box(random: Random) -> tuple[int, int, int, int]:
     return 0, 0, SIDE, SIDE
 
 
-_Item = TypeVar("_Item")
-_ROWS, _COLUMNS = 24, 6
-
-
 def write_contact_sheet(path: Path, corpus: Corpus, plan: Mapping[Clip, list[int]], rotate: int) -> None:
+    """Write a page of frames beside their utterances, for checking timing and orientation by eye."""
     rows = []
-    for clip in _spread([clip for clip in plan if clip.frames], _ROWS):
+    for clip in _spread([clip for clip in plan if clip.frames], _SHEET_ROWS):
         frames, problems = read_frames(clip, rotate)
         rows.append(
             {
                 "utterance": corpus.utterances[plan[clip][0]],
                 "file": clip.files[0].name,
-                "frames": [(frame.label, _as_text(frame.image)) for frame in _spread(frames, _COLUMNS)],
+                "frames": [
+                    (frame.label, _as_base64(frame.image)) for frame in _spread(frames, _SHEET_COLUMNS)
+                ],
                 "problem": problems[0].message if problems else "",
             }
         )
@@ -127,7 +147,116 @@ def _spread(items: Sequence[_Item], most: int) -> list[_Item]:
     return [items[round(place)] for place in np.linspace(0, len(items) - 1, min(most, len(items)))]
 
 
-def _as_text(image: Image.Image) -> str:
+def _as_base64(image: Image.Image) -> str:
     stream = io.BytesIO()
     image.save(stream, "JPEG", quality=80)
     return base64.b64encode(stream.getvalue()).decode()
+
+
+def frames_at(path: Path, times: Sequence[float]) -> Iterator[Image.Image | Problem]:
+    """Yield the frame that a player would show at each time, or why there is none. The times must rise."""
+    try:
+        player = _Player(path)
+    except _FAULTS:
+        yield from [Problem("video damaged", f"{path} is cut short, or is not a video.")] * len(times)
+        return
+    with closing(player):
+        for time in times:
+            try:
+                frame = player.shown_at(time)
+            except _FAULTS:
+                yield Problem("video damaged", f"{path} is damaged near {time:g} s.")
+                continue
+            if frame is None:
+                yield Problem("time past the end", f"{path} has ended by {time:g} s.")
+            else:
+                yield player.upright(frame)
+
+
+class _Player:
+    """Seeks once, then decodes forwards. It goes by time stamps, as the frame rate may vary."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._open()
+        self._origin = (self._container.start_time or 0) / av.time_base
+        self._duration = (self._container.duration or math.inf) / av.time_base
+        self._pictures: Iterator[_Picture] | None = None
+        self._shown: _Picture | None = None
+        self._next: _Picture | None = None
+
+    def _open(self) -> None:
+        self._container = av.open(str(self._path.absolute()), metadata_errors="ignore")
+        if not self._container.streams.video or self._container.streams.video[0].codec_context is None:
+            self.close()
+            raise _DamageError
+        self._stream = self._container.streams.video[0]
+        # A decoder on several threads does not always report damage. Clips are decoded in parallel anyway.
+        self._stream.codec_context.thread_count = 1
+
+    def close(self) -> None:
+        self._container.close()
+
+    def shown_at(self, time: float) -> av.VideoFrame | None:
+        time += _TOLERANCE
+        pictures, self._pictures = self._pictures or self._seek(time), None  # after a fault, seek again
+        while self._next is not None and self._next.start <= time:
+            self._shown, self._next = self._next, None
+            try:
+                self._next = next(pictures, None)
+            except _FAULTS:
+                if time < self._shown.end:
+                    return self._shown.frame
+                raise
+        self._pictures = pictures
+        if self._shown is not None:
+            return self._shown.frame if self._next is not None or time < self._shown.end else None
+        if self._next is None or self._next.start > _LATEST_FIRST_PICTURE:
+            raise _DamageError
+        return self._next.frame  # the picture starts a little after the sound
+
+    def _seek(self, time: float) -> Iterator[_Picture]:
+        self._shown = None
+        # A container without an index may land past the time, or past the last key frame.
+        for retreat in _RETREATS:
+            if (target := min(time, self._duration) - retreat) <= 0:
+                break
+            with suppress(av.error.PermissionError):  # what FFmpeg raises when it finds no key frame
+                self._container.seek(int((self._origin + target) * av.time_base))
+                pictures = self._decode()
+                self._next = next(pictures, None)
+                if self._next is not None and self._next.start <= time:
+                    return pictures
+        self.close()
+        self._open()
+        pictures = self._decode()
+        self._next = next(pictures, None)
+        return pictures
+
+    def _decode(self) -> Iterator[_Picture]:
+        # AVI stores no presentation times, and FFmpeg's guesses at them are out of order.
+        by_decoding_time = self._container.format.name == "avi"
+        tick = float(self._stream.time_base or 0)
+        end = None
+        packets = dropwhile(lambda packet: not packet.is_keyframe, self._container.demux(self._stream))
+        for frame in (frame for packet in packets for frame in packet.decode()):
+            stamp = frame.dts if by_decoding_time else frame.pts
+            start = end if stamp is None else stamp * tick - self._origin
+            # The decoder hides damage by filling in the picture, which must not be taken for a real frame.
+            if frame.is_corrupt:
+                raise _DamageError
+            if start is None:
+                return
+            end = start + (frame.duration * tick or 1 / float(self._stream.average_rate or 25))
+            yield _Picture(start, end, frame)
+
+    def upright(self, frame: av.VideoFrame) -> Image.Image:
+        image = frame.to_image()
+        if (aspect := self._stream.sample_aspect_ratio or 1) != 1:  # camcorders' pixels are not square
+            image = image.resize((round(image.width * aspect), image.height))
+        if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+            return image
+        a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
+        if a * d < b * c:  # the picture is mirrored, as by a front camera
+            image, a, b = ImageOps.mirror(image), -a, -b
+        return image.rotate(-round(math.degrees(math.atan2(b, a))), expand=True)

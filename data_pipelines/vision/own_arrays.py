@@ -25,20 +25,16 @@ _Rows = tuple[tuple[int, ...], list[Problem]]
 def join_arrays(
     folder: Path, corpus: Corpus, path: Path, ids: Path | None, *, overwrite: bool, max_lost: float
 ) -> Tally:
+    """Write a feature store from the arrays in `path`."""
     vectors, names, mean = read_arrays(path, ids)
     index = _Index(names, str(ids or path))
     users: dict[tuple[int, ...], list[int]] = defaultdict(list)
-    tally = Tally()
+    tally, is_training = Tally(), [utterance.split == "train" for utterance in corpus.utterances]
     for number, recording in enumerate(recording_names(corpus)):
         rows, problems = index.rows(corpus.utterances[number], recording)
         users[rows].append(number)
         tally.add(problems, len(rows), 1)
-    training = {
-        row
-        for rows, numbers in users.items()
-        if any(corpus.utterances[number].split == "train" for number in numbers)
-        for row in rows
-    }
+    training = {row for rows, own in users.items() if any(is_training[n] for n in own) for row in rows}
     if not training:
         raise InputError(
             f"{ids or path}: no id belongs to a training utterance. The first is '{names[0]}'. "
@@ -60,6 +56,7 @@ def join_arrays(
 
 
 def read_arrays(path: Path, ids: Path | None) -> tuple[np.ndarray, list[str], np.ndarray | None]:
+    """Return the vectors as [frame, view, width], their ids, and the mean vector if the file has one."""
     arrays = _load(path)
     if "vectors" not in arrays:
         raise InputError(f"{path} holds {', '.join(arrays) or 'nothing'}. It needs 'vectors' and 'ids'.")
@@ -72,17 +69,16 @@ def read_arrays(path: Path, ids: Path | None) -> tuple[np.ndarray, list[str], np
     if mean is not None and (mean.shape != vectors.shape[-1:] or mean.dtype.kind not in "fiub"):
         raise InputError(f"{path}: 'mean' must be {vectors.shape[-1]} numbers, not {list(mean.shape)}.")
     if ids is not None:
-        text = read_text(ids)
-        names = [line.strip() for line in text.split("\n") if line.strip()]
+        names = [line.strip() for line in read_text(ids).split("\n") if line.strip()]
     elif "ids" in arrays and arrays["ids"].ndim == 1 and arrays["ids"].dtype.kind in "US":
         names = [n.decode(errors="replace") if isinstance(n, bytes) else n for n in arrays["ids"].tolist()]
     else:
         raise InputError(
-            f"{path} has no list of text called 'ids'. Add it, or give one a line as --ids FILE."
+            f"{path} has no list of text called 'ids'. Add it, or give --ids FILE with an id on each line."
         )
     if len(names) != len(vectors):
         raise InputError(
-            f"{ids or path} has {len(names):,} ids for {len(vectors):,} vectors. Give one id a vector."
+            f"{ids or path} has {len(names):,} ids for {len(vectors):,} vectors. Give each vector one id."
         )
     return vectors.reshape(len(vectors), -1, vectors.shape[-1]), names, mean
 
@@ -102,6 +98,8 @@ def _load(path: Path) -> dict[str, np.ndarray]:
 
 
 class _Index:
+    """Finds an utterance's rows by their ids, which are images' names or SESSION@SECONDS."""
+
     def __init__(self, names: Sequence[str], source: str) -> None:
         self._images: dict[str, int] = {}
         # Ids are often whole paths where the corpus has only names.
@@ -123,10 +121,12 @@ class _Index:
         if utterance.images:
             found = {name: self._image(name) for name in utterance.images[:MOST_FRAMES]}
             absent = [name for name, row in found.items() if row is None]
-            problems = [Problem("no such id", f"No single id is '{name}'.") for name in absent]
+            problems = [
+                Problem("no such id", f"No id, or more than one, matches '{name}'.") for name in absent
+            ]
             return tuple(row for row in found.values() if row is not None), problems
         if utterance.start is None:
-            return (), [Problem(NOTHING_TO_SHOW, f"Some utterances of '{recording}' have neither.")]
+            return (), [Problem(NOTHING_TO_SHOW, f"Some utterances of '{recording}' have no time or image.")]
         return (), [Problem("no such id", f"No id starts with '{recording}@'.")]
 
     def _image(self, name: str) -> int | None:

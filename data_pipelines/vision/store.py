@@ -1,4 +1,4 @@
-"""Writing a feature store. It grows in a folder of its own, and takes its place only when it is whole."""
+"""Write a feature store. It is built in a separate folder, which is renamed only when it is complete."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from jaxtyping import Float, Float16, Int64
 
-from data_pipelines.options import FEW_UTTERANCES, PathName
+from data_pipelines.records import FEW_UTTERANCES, PathName
 from data_pipelines.vision.clips import NOTHING_TO_SHOW, Problem
 from jaxchild.data.corpus import SPLITS, Corpus, is_corpus
 from jaxchild.data.features import (
@@ -32,38 +32,11 @@ from jaxchild.files import keep_private, make_private_folder, replacing, write_v
 _CHECKPOINT = "checkpoint.npz"
 _FLOAT16 = np.dtype("<f2")
 
-
-def corpus_folder(corpus: PathName) -> Path:
-    """Return the folder of a prepared corpus, and refuse anything else."""
-    if isinstance(corpus, Corpus):
-        raise InputError("Features lie in the corpus's folder. Give the folder that was `out` of `prepare`.")
-    if not is_corpus(folder := Path(corpus).expanduser()):
-        raise InputError(f"{corpus} is not a prepared corpus. First run: jaxchild prepare INPUT --out CORPUS")
-    return folder
-
-
-def check_store_destination(parent: Path, *, overwrite: bool) -> None:
-    folder = parent / FOLDER
-    if (folder / HEADER).exists() or (folder / "spans.npy").exists():
-        if not overwrite:
-            raise InputError(f"{folder} already holds features. To replace them, pass --overwrite.")
-    elif folder.exists():
-        raise InputError(f"{folder} exists and is not a feature store. Move it.")
-
-
-def _as_float16(values: Float[np.ndarray, "..."], source: str) -> Float16[np.ndarray, "..."]:
-    with np.errstate(over="ignore"):
-        halves = values.astype(_FLOAT16)
-    if not np.isfinite(halves).all():
-        raise InputError(
-            f"The features of {source} are NaN, or beyond float16's limit of 65,504. "
-            "Check the weights, or scale your own arrays down."
-        )
-    return halves
+_MOST_STORED, _MOST_SHOWN = 10_000, 20
 
 
 class StoreWriter:
-    """`recipe` is all that decides the vectors. Unfinished work goes on only under the same recipe."""
+    """`recipe` holds all that determines the vectors. Unfinished work is resumed only if it is the same."""
 
     def __init__(
         self, parent: Path, frame_shape: tuple[int, int], recipe: Mapping[str, Any], *, overwrite: bool
@@ -114,10 +87,8 @@ class StoreWriter:
 
     def _write_header(self, stream: BinaryIO) -> int:
         # NumPy pads the header so that the first axis can grow in place.
-        shape = (self.frames, *self._frame_shape)
-        np.lib.format.write_array_header_1_0(
-            stream, {"descr": _FLOAT16.str, "fortran_order": False, "shape": shape}
-        )
+        header = {"descr": _FLOAT16.str, "fortran_order": False, "shape": (self.frames, *self._frame_shape)}
+        np.lib.format.write_array_header_1_0(stream, header)
         return stream.tell()
 
     def check_room(self, frames: int) -> None:
@@ -143,16 +114,11 @@ class StoreWriter:
         self.frames = max(self.frames, first + len(vectors))
 
     def checkpoint(self, state: Mapping[str, Any]) -> None:
-        """Make the frames so far last. A later writer finds `state` in `resumed`."""
+        """Save the frames so far to disk. A later writer finds `state` in `resumed`."""
         self._flush()
+        recipe, checksum = json.dumps(self._recipe), self._appended_checksum
         with replacing(self._folder / _CHECKPOINT) as scratch:
-            np.savez(
-                scratch,
-                recipe=json.dumps(self._recipe),
-                frames=self.frames,
-                checksum=self._appended_checksum,
-                **state,
-            )
+            np.savez(scratch, recipe=recipe, frames=self.frames, checksum=checksum, **state)
 
     def _flush(self) -> int:
         """Write the header, and return where the vectors start."""
@@ -195,12 +161,9 @@ class StoreWriter:
         shutil.rmtree(replaced, ignore_errors=True)
 
 
-_MOST_STORED, _MOST_SHOWN = 10_000, 20
-
-
 @dataclass
 class Tally:
-    """Utterances that lost all their frames or some, and the first message about each clip."""
+    """Counts, by reason, the utterances that lost all or some frames. It keeps each clip's first message."""
 
     lost_all: Counter[str] = field(default_factory=Counter)
     lost_some: Counter[str] = field(default_factory=Counter)
@@ -236,6 +199,7 @@ class Tally:
 
 
 def features_text(corpus: Corpus, features: Features, tally: Tally) -> str:
+    """Return the summary that `jaxchild features` prints."""
     frames, views, width = features.vectors.shape
     counts = features.spans[:, 1].tolist()
     splits = Counter(utterance.split for utterance in corpus.utterances)
@@ -248,7 +212,7 @@ def features_text(corpus: Corpus, features: Features, tally: Tally) -> str:
         f"  mean           {features.encoder['mean']}",
     ]
     for title, lost in (
-        ("Utterances with no frame, which get the mean", tally.lost_all),
+        ("Utterances with no frame, which get the mean vector", tally.lost_all),
         ("Utterances that lost some frames", tally.lost_some),
     ):
         if lost:
@@ -257,3 +221,32 @@ def features_text(corpus: Corpus, features: Features, tally: Tally) -> str:
         more = ["... and more, listed in features.json"] if len(messages) > _MOST_SHOWN else []
         lines += ["", "Problems", *(f"  {message}" for message in [*messages[:_MOST_SHOWN], *more])]
     return "\n".join(lines)
+
+
+def corpus_folder(corpus: PathName) -> Path:
+    """Return the folder of a prepared corpus, and refuse anything else."""
+    if isinstance(corpus, Corpus):
+        raise InputError("Features lie in the corpus's folder. Give the folder that was `out` of `prepare`.")
+    if not is_corpus(folder := Path(corpus).expanduser()):
+        raise InputError(f"{corpus} is not a prepared corpus. First run: jaxchild prepare INPUT --out CORPUS")
+    return folder
+
+
+def check_store_destination(parent: Path, *, overwrite: bool) -> None:
+    folder = parent / FOLDER
+    if (folder / HEADER).exists() or (folder / "spans.npy").exists():
+        if not overwrite:
+            raise InputError(f"{folder} already holds features. To replace them, pass --overwrite.")
+    elif folder.exists():
+        raise InputError(f"{folder} exists and is not a feature store. Move it.")
+
+
+def _as_float16(values: Float[np.ndarray, "..."], source: str) -> Float16[np.ndarray, "..."]:
+    with np.errstate(over="ignore"):
+        halves = values.astype(_FLOAT16)
+    if not np.isfinite(halves).all():
+        raise InputError(
+            f"The features of {source} are NaN, or beyond float16's limit of 65,504. "
+            "Check the weights, or scale your own arrays down."
+        )
+    return halves

@@ -18,9 +18,9 @@ from typing import Any, TypeVar
 import numpy as np
 from filelock import FileLock
 
-from data_pipelines.offline_tensorflow import load_tensorflow, load_tfds
-from data_pipelines.options import PathName
+from data_pipelines.feed import load_tensorflow, load_tfds
 from data_pipelines.public import writable_folder
+from data_pipelines.records import PathName
 from data_pipelines.vision.store import StoreWriter, corpus_folder
 from jaxchild.data.corpus import HEADER, LINES, SPLITS, Corpus, Utterance, is_corpus, load_corpus
 from jaxchild.data.features import Features, load_features, scene_fingerprint
@@ -75,7 +75,7 @@ def package(corpus: PathName, out: PathName, *, quiet: bool = True) -> Path:
 
 def _builder(tfds: Any, corpus: Corpus, features: Features) -> Any:
     """Return the class that writes this corpus. It is defined here because TensorFlow is slow to import."""
-    # Unregistered, so that `tfds.load` reads the files and needs none of this code.
+    # The class is not registered, so that `tfds.load` reads the files and needs none of this code.
     with tfds.core.registered.skip_registration():
 
         class CorpusBuilder(tfds.core.GeneratorBasedBuilder):  # type: ignore[name-defined]
@@ -154,7 +154,7 @@ def unpacked(path: Path) -> Path:
     copy = writable_folder(cache_folder() / "tfds") / key
     if not copy.exists():
         with FileLock(copy.parent.with_suffix(".lock")):
-            if not copy.exists():  # another process may have been quicker
+            if not copy.exists():  # another process may have unpacked it meanwhile
                 print(f"Unpacking {folder} into {copy}", file=sys.stderr)
                 scratch = copy.with_suffix(".unfinished")
                 shutil.rmtree(scratch, ignore_errors=True)

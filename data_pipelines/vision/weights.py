@@ -15,7 +15,7 @@ from jaxchild.vision.resnext import RESNET50, RESNEXT50, ResNeXt
 _SUFFIXES = (".safetensors", ".pth", ".pt", ".tar", ".bin", ".ckpt")
 _UNTRAINED_SEED = 2024
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(.+))?")
-# The authors' DINO checkpoints, their temporal classification ones, and most other people's.
+# The key of the tensors in the authors' DINO checkpoints, in their temporal classifiers, and in most others.
 _HOLDERS = ("teacher", "model_state_dict", "state_dict")
 
 
@@ -33,7 +33,7 @@ def load_encoder(weights: str) -> tuple[ResNeXt, dict[str, Any]]:
 
 
 def untrained_encoder(architecture: str | None) -> tuple[ResNeXt, dict[str, Any]]:
-    """As `load_encoder`, for torchvision's initial weights. Batch norm then changes nothing."""
+    """Like `load_encoder`, with random weights as torchvision draws them, and batch norm as the identity."""
     chosen = RESNET50 if architecture == RESNET50.name else RESNEXT50
     random = np.random.RandomState(_UNTRAINED_SEED)
     tensors = {
@@ -60,7 +60,7 @@ def _download(weights: str) -> Path:
     files = (
         [match[2]] if match[2] else [f"{model.split('/')[1]}.pth", "model.safetensors", "pytorch_model.bin"]
     )
-    # A copy that is already here wins, so that the weights do not change between two corpora.
+    # A cached copy is preferred to a newer one, so that the weights do not change between two corpora.
     for file in files:
         if isinstance(cached := try_to_load_from_cache(model, file), str):
             return Path(cached)
@@ -78,7 +78,7 @@ def _download(weights: str) -> Path:
 
 def read_tensors(path: Path) -> dict[str, np.ndarray]:
     with path.open("rb") as stream:
-        # A length of eight bytes, then JSON. The hub's cache names files by their hashes.
+        # Safetensors start with 8 bytes of length, then JSON. A file in the hub's cache may have no suffix.
         is_safetensors = stream.read(10)[8:] in (b'{"', b"{}") or path.suffix == ".safetensors"
     return _read_safetensors(path) if is_safetensors else _read_checkpoint(path)
 
@@ -104,8 +104,8 @@ def _read_checkpoint(path: Path) -> dict[str, np.ndarray]:
             f"{path} is a PyTorch checkpoint, and PyTorch is not installed. "
             "In the project's folder, run: pip install '.[torch]'. Or give weights as safetensors."
         ) from None
-    # DINO also saves its command line and its rates, and temporal classification its accuracies, as NumPy
-    # numbers and arrays. These are values, and run nothing. Arrays of objects stay refused.
+    # Checkpoints also hold their command line, and rates or accuracies as NumPy numbers and arrays. These
+    # types run no code, so they are allowed. Arrays of objects are still refused.
     makers: list[Any] = [np.float64().__reduce__()[0], np.empty(0).__reduce__()[0]]
     in_numpy_1 = [(maker, f"numpy.core.multiarray.{maker.__name__}") for maker in makers]
     numbers = {type(np.dtype(code)) for code in "?efd" + np.typecodes["AllInteger"]}

@@ -1,6 +1,6 @@
-"""The headers by which every reader knows a table's columns, spelt as `column_key` spells them.
+"""The headers by which the readers recognise a table's columns, in the spelling of `column_key`.
 
-Of a column's names, the first that a table has is used.
+If a table has several of a column's names, the one listed first is used.
 """
 
 
@@ -79,7 +79,7 @@ PAIR_TABLES: tuple[tuple[dict[str, tuple[str, ...]], dict[str, tuple[str, ...]]]
         },
         _GROUPS,
     ),
-    # Only with RuBLiMP's other columns is the source known to be the grammatical sentence.
+    # In RuBLiMP the source is the grammatical sentence. Elsewhere it may not be, so its columns are required.
     (
         {
             "grammatical": ("source_sentence",),

@@ -30,6 +30,15 @@ from jaxchild.files import (
 SPLITS = ("train", "val", "test")
 WORD_CLASSES = ("noun", "verb", "adjective", "adverb", "cardinal", "function", "other")
 
+HEADER, LINES = "corpus.json", "utterances.jsonl"
+# Not a hidden name: a killed command leaves private transcripts here, and the user should see them.
+_STAGING = "corpus.unfinished"
+
+FORMAT = 2
+SYNTHETIC_NOTICE = (
+    "This corpus is SYNTHETIC: a grammar made it, and it says nothing about any child. --data takes your own."
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Utterance:
@@ -69,7 +78,7 @@ class Utterance:
     def __post_init__(self) -> None:
         if isinstance(self.tokens, str) or not self.tokens:
             raise InputError(f"'tokens' must be a list of one or more words, not {self.tokens!r}")
-        if not all(isinstance(token, str) and token for token in self.tokens):
+        if not _are_words(self.tokens):
             raise InputError(f"every token must be text, and not empty: {self.tokens!r}")
         if self.split not in SPLITS:
             raise InputError(f"'split' must be train, val or test, not {self.split!r}")
@@ -84,94 +93,15 @@ class Utterance:
                 raise InputError("'relations' needs a label for each token")
             object.__setattr__(self, "relations", tuple(map(sys.intern, self.relations)))
         if self.target is not None:
-            if isinstance(self.target, str) or not all(
-                isinstance(word, str) and word for word in self.target
-            ):
+            if not _are_words(self.target):
                 raise InputError(f"'target' must be a list of words, not {self.target!r}")
             object.__setattr__(self, "target", tuple(map(sys.intern, self.target)))
         if self.images is not None:
-            if isinstance(self.images, str) or not all(
-                isinstance(name, str) and name for name in self.images
-            ):
+            if not _are_words(self.images):
                 raise InputError(f"'images' must be a list of file names, not {self.images!r}")
             object.__setattr__(self, "images", tuple(self.images) or None)
 
 
-HEADER, LINES = "corpus.json", "utterances.jsonl"
-# In plain sight, for what a killed command leaves here is as private as the transcripts.
-_STAGING = "corpus.unfinished"
-
-
-def is_corpus(folder: Path) -> bool:
-    return (folder / HEADER).is_file() and (folder / LINES).is_file()
-
-
-@contextmanager
-def corpus_destination(folder: Path, *, overwrite: bool) -> Iterator[Path]:
-    """Hold `folder`, and yield another whose two files move into it if the block succeeds."""
-    with claimed(folder, overwrite=overwrite):
-        staging = folder / _STAGING
-        make_private_folder(staging)
-        try:
-            yield staging
-            # File by file, so that whatever else the user keeps in the folder stays. If this is cut short,
-            # the checksum no longer matches and the corpus is refused.
-            for name in (LINES, HEADER):
-                (staging / name).replace(folder / name)
-        except OSError as error:
-            cure = (
-                "Make room, or choose another folder." if error.errno == errno.ENOSPC else "Check the folder."
-            )
-            raise InputError(f"The corpus cannot be saved in {folder}: {error.strerror}. {cure}") from None
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
-
-
-@contextmanager
-def claimed(folder: Path, *, overwrite: bool) -> Iterator[None]:
-    """Hold a folder for a corpus, or refuse it if saving there would destroy something."""
-    _check_destination(folder, overwrite)
-    is_new = not folder.exists()
-    make_private_folder(folder)
-    with run_lock(folder):
-        try:
-            _check_destination(folder, overwrite)  # another command may have finished in between
-            _remove_leftovers(folder.resolve())
-            yield
-        finally:
-            if is_new and not is_corpus(folder):
-                with suppress(OSError):
-                    (folder / LOCK_NAME).unlink(missing_ok=True)
-                    folder.rmdir()
-
-
-def _check_destination(folder: Path, overwrite: bool) -> None:
-    if is_corpus(folder):
-        if not overwrite:
-            raise InputError(f"{folder} already holds a corpus. Choose another --out, or pass --overwrite.")
-        return
-    ours = {*LOCK_FILES, _STAGING, *([LINES] if _stopped_between_files(folder) else [])}
-    if folder.exists() and (not folder.is_dir() or {path.name for path in folder.iterdir()} - ours):
-        raise InputError(f"{folder} exists and is not a prepared corpus. Choose a new or empty folder.")
-
-
-def _stopped_between_files(folder: Path) -> bool:
-    return (folder / _STAGING / HEADER).is_file() and not (folder / HEADER).exists()
-
-
-def _remove_leftovers(folder: Path) -> None:
-    if _stopped_between_files(folder):
-        (folder / LINES).unlink(missing_ok=True)
-    # Version 0.1.0 wrote into a hidden folder beside this one.
-    hidden = folder.parent.glob(f".partial-{'[0-9a-f]' * 8}-{glob.escape(folder.name)}")
-    for leftover in (folder / _STAGING, *hidden):
-        shutil.rmtree(leftover, ignore_errors=True)
-
-
-FORMAT = 2
-SYNTHETIC_NOTICE = (
-    "This corpus is SYNTHETIC: a grammar made it, and it says nothing about any child. --data takes your own."
-)
 _UTTERANCE_FIELDS = tuple(entry.name for entry in fields(Utterance))
 
 
@@ -228,9 +158,8 @@ class Corpus:
         lines = "".join(map(_json_line, self.utterances))
         with corpus_destination(Path(folder), overwrite=overwrite) as staging:
             write_text(staging / LINES, lines)
-            write_versioned_json(
-                staging / HEADER, self.header() | {"lines_checksum": lines_checksum(lines.encode())}
-            )
+            header = self.header() | {"lines_checksum": lines_checksum(lines.encode())}
+            write_versioned_json(staging / HEADER, header)
 
     def header(self) -> dict[str, Any]:
         """Return what `corpus.json` says of the corpus."""
@@ -244,43 +173,6 @@ class Corpus:
             "tagger": self.tagger,
             "provenance": dict(self.provenance),
         }
-
-
-def fingerprint_of(examples: Iterable[tuple[str, tuple[str, ...], tuple[str, ...] | None]]) -> str:
-    """Hash each utterance's split, tokens and target."""
-    digest = hashlib.sha256()
-    for split, tokens, target in examples:
-        answer = () if target is None else ("\x1d", *target)
-        digest.update("\x1f".join((split, *tokens, *answer, "\x1e")).encode())
-    return digest.hexdigest()
-
-
-def as_stored(corpus: Corpus, *runs: Path) -> Corpus:
-    """Return the corpus that one of these runs keeps, if that is `corpus` split at random, or else `corpus`.
-
-    The random split was once the default for corpora with times too, and a run must go on as it began.
-    """
-    if wanted := corpus.provenance.get("random_split_fingerprint"):
-        for folder in (run / "corpus" for run in runs):
-            with suppress(InputError):  # no run is there yet
-                if read_corpus_header(folder).get("fingerprint") == wanted:
-                    return load_corpus(folder)
-    return corpus
-
-
-def same_utterances(first: Corpus, second: Corpus) -> bool:
-    """Whether two corpora agree in all that a run or its analyses use. Format 1 kept no relations."""
-    used = attrgetter(*(name for name in _UTTERANCE_FIELDS if name != "relations"))
-    return list(map(used, first.utterances)) == list(map(used, second.utterances))
-
-
-def lines_checksum(lines: bytes) -> str:
-    # Git and some editors change the line ends, and nothing that is read.
-    return hashlib.sha256(lines.replace(b"\r\n", b"\n")).hexdigest()[:32]
-
-
-def read_corpus_header(folder: Path) -> dict[str, Any]:
-    return read_versioned_json(folder / HEADER, "prepared corpus", FORMAT)
 
 
 def load_corpus(folder: str | os.PathLike[str]) -> Corpus:
@@ -302,12 +194,10 @@ def load_corpus(folder: str | os.PathLike[str]) -> Corpus:
         raise DamagedFile(f"{path} is missing. Prepare the corpus again.")
     lines = path.read_bytes()
     with collector_paused():
-        utterances = tuple(
-            _parse_line(line, path, number) for number, line in enumerate(lines.splitlines(), 1)
-        )
-    described = {
-        key: header[key] for key in ("synthetic", "tokenizer", "tagger", "provenance") if key in header
-    }
+        numbered = enumerate(lines.splitlines(), 1)
+        utterances = tuple(_parse_line(line, path, number) for number, line in numbered)
+    keys = ("synthetic", "tokenizer", "tagger", "provenance")
+    described = {key: header[key] for key in keys if key in header}
     corpus = Corpus(utterances, header.get("name", folder.name), **described)
     is_whole = header["format"] == 1 or header.get("lines_checksum") == lines_checksum(lines)
     if not is_whole or corpus.fingerprint != header.get("fingerprint"):
@@ -318,9 +208,50 @@ def load_corpus(folder: str | os.PathLike[str]) -> Corpus:
     return corpus
 
 
+def is_corpus(folder: Path) -> bool:
+    return (folder / HEADER).is_file() and (folder / LINES).is_file()
+
+
+def read_corpus_header(folder: Path) -> dict[str, Any]:
+    return read_versioned_json(folder / HEADER, "prepared corpus", FORMAT)
+
+
+def fingerprint_of(examples: Iterable[tuple[str, tuple[str, ...], tuple[str, ...] | None]]) -> str:
+    """Hash each utterance's split, tokens and target."""
+    digest = hashlib.sha256()
+    for split, tokens, target in examples:
+        answer = () if target is None else ("\x1d", *target)
+        digest.update("\x1f".join((split, *tokens, *answer, "\x1e")).encode())
+    return digest.hexdigest()
+
+
+def lines_checksum(lines: bytes) -> str:
+    # Line ends are ignored, because Git and some editors change them.
+    return hashlib.sha256(lines.replace(b"\r\n", b"\n")).hexdigest()[:32]
+
+
+def same_utterances(first: Corpus, second: Corpus) -> bool:
+    """Whether two corpora agree in all that a run or its analyses use. Format 1 kept no relations."""
+    used = attrgetter(*(name for name in _UTTERANCE_FIELDS if name != "relations"))
+    return list(map(used, first.utterances)) == list(map(used, second.utterances))
+
+
+def as_stored(corpus: Corpus, *runs: Path) -> Corpus:
+    """Return `corpus`, unless one of these runs stored the same utterances split at random. Then return that.
+
+    The random split was once the default for corpora with times too, and a run must keep its split.
+    """
+    if wanted := corpus.provenance.get("random_split_fingerprint"):
+        for folder in (run / "corpus" for run in runs):
+            with suppress(InputError):  # no run is there yet
+                if read_corpus_header(folder).get("fingerprint") == wanted:
+                    return load_corpus(folder)
+    return corpus
+
+
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Utterances hold no cycles, so searching millions of them for cycles is wasted time."""
+    """Pause the garbage collector, which would waste time searching millions of utterances for cycles."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -328,6 +259,71 @@ def collector_paused() -> Iterator[None]:
     finally:
         if enabled:
             gc.enable()
+
+
+@contextmanager
+def corpus_destination(folder: Path, *, overwrite: bool) -> Iterator[Path]:
+    """Lock `folder` and yield a staging folder, whose two files move into `folder` if the block succeeds."""
+    with claimed(folder, overwrite=overwrite):
+        staging = folder / _STAGING
+        make_private_folder(staging)
+        try:
+            yield staging
+            # File by file, so that whatever else the user keeps in the folder stays. If this is cut short,
+            # the checksum no longer matches and the corpus is refused.
+            for name in (LINES, HEADER):
+                (staging / name).replace(folder / name)
+        except OSError as error:
+            is_full = error.errno == errno.ENOSPC
+            cure = "Make room, or choose another folder." if is_full else "Check the folder."
+            raise InputError(f"The corpus cannot be saved in {folder}: {error.strerror}. {cure}") from None
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+
+@contextmanager
+def claimed(folder: Path, *, overwrite: bool) -> Iterator[None]:
+    """Lock a folder for a corpus, or refuse it if saving there would destroy something."""
+    _check_destination(folder, overwrite)
+    is_new = not folder.exists()
+    make_private_folder(folder)
+    with run_lock(folder):
+        try:
+            _check_destination(folder, overwrite)  # another command may have finished in between
+            _remove_leftovers(folder.resolve())
+            yield
+        finally:
+            if is_new and not is_corpus(folder):
+                with suppress(OSError):
+                    (folder / LOCK_NAME).unlink(missing_ok=True)
+                    folder.rmdir()
+
+
+def _check_destination(folder: Path, overwrite: bool) -> None:
+    if is_corpus(folder):
+        if not overwrite:
+            raise InputError(f"{folder} already holds a corpus. Choose another --out, or pass --overwrite.")
+        return
+    ours = {*LOCK_FILES, _STAGING, *([LINES] if _stopped_between_files(folder) else [])}
+    if folder.exists() and (not folder.is_dir() or {path.name for path in folder.iterdir()} - ours):
+        raise InputError(f"{folder} exists and is not a prepared corpus. Choose a new or empty folder.")
+
+
+def _stopped_between_files(folder: Path) -> bool:
+    return (folder / _STAGING / HEADER).is_file() and not (folder / HEADER).exists()
+
+
+def _remove_leftovers(folder: Path) -> None:
+    if _stopped_between_files(folder):
+        (folder / LINES).unlink(missing_ok=True)
+    # Version 0.1.0 wrote into a hidden folder beside this one.
+    hidden = folder.parent.glob(f".partial-{'[0-9a-f]' * 8}-{glob.escape(folder.name)}")
+    for leftover in (folder / _STAGING, *hidden):
+        shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _are_words(values: Iterable[object]) -> bool:
+    return not isinstance(values, str) and all(isinstance(value, str) and value for value in values)
 
 
 def _json_line(utterance: Utterance) -> str:

@@ -50,7 +50,7 @@ def encode_sentences(corpus: Corpus, split: str, vocabulary: Vocabulary, max_len
 
 
 def encode_transformations(corpus: Corpus, split: str, vocabulary: Vocabulary, max_length: int) -> Ids:
-    """Rows of SOS, the input with its cue, SOS, the target and EOS. Cutting one would change its answer."""
+    """Rows of SOS, the input with its cue, SOS, the target and EOS. A row that is too long is refused."""
     utterances = corpus.split(split)
     if any(utterance.target is None for utterance in utterances):
         raise InputError(

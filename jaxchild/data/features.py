@@ -18,7 +18,7 @@ from jaxchild.files import read_versioned_json
 
 FORMAT = 1
 FOLDER, UNFINISHED_FOLDER, HEADER = "features", "features.unfinished", "features.json"
-# A folder in the corpus's own, which holds a second store: that of an untrained image network.
+# The corpus's subfolder for a second store, made by an untrained image network.
 UNTRAINED = "untrained"
 _FRAMES_CHECKED = 64
 
@@ -48,7 +48,7 @@ class Features:
             raise InputError(f"'spans' must be int64 [utterance, 2], not {_kind(spans)}")
         if (spans < 0).any() or (spans.sum(axis=1) > len(vectors)).any():
             raise InputError(f"'spans' reach outside the {len(vectors):,} frames")
-        # Every vector of a store is checked when it is written, and its checksum when it is opened.
+        # A sample is enough: a store checks every vector when it is written, and its checksum when opened.
         sample = vectors[:: max(len(vectors) // _FRAMES_CHECKED, 1)]
         if not (np.isfinite(mean).all() and np.isfinite(sample).all()):
             raise InputError("some values are NaN, or beyond float16's limit of 65,504")
@@ -86,14 +86,13 @@ def load_features(
     corpus_folder: str | os.PathLike[str], corpus: Corpus, *, untrained: bool = False
 ) -> Features:
     """Open the features of a prepared corpus, and verify them. The vectors stay on disk, mapped read-only."""
-    folder = Path(corpus_folder, UNTRAINED * untrained, FOLDER)
-    command = f"jaxchild features {corpus_folder}" + " --untrained" * untrained
+    folder = Path(corpus_folder, UNTRAINED if untrained else "", FOLDER)
+    command = f"jaxchild features {corpus_folder}{' --untrained' if untrained else ''}"
     if not folder.exists():
         if folder.with_name(UNFINISHED_FOLDER).exists():
             raise InputError(f"The features of {corpus_folder} are unfinished. Run `{command}` as before.")
-        raise InputError(
-            f"{corpus_folder} has no {'untrained ' * untrained}image features. Make them with: {command}"
-        )
+        kind = "untrained image features" if untrained else "image features"
+        raise InputError(f"{corpus_folder} has no {kind}. Make them with: {command}")
     header = read_versioned_json(folder / HEADER, "feature store", FORMAT)
     cure = f"Make them again with: {command} --overwrite"
     if header.get("corpus") != scene_fingerprint(corpus):
@@ -110,6 +109,6 @@ def load_features(
         if store_fingerprint(folder / "vectors.npy", header["index_checksum"]) != features.fingerprint:
             raise ValueError("vectors.npy does not match its checksum")
         return features
-    # NumPy parses an array's header as Python.
+    # The last three come from NumPy, which parses an array's header as Python.
     except (ValueError, EOFError, KeyError, FileNotFoundError, SyntaxError, TypeError, TokenError) as error:
         raise DamagedFile(f"The features in {folder} are cut short or damaged ({error}). {cure}") from None

@@ -11,12 +11,12 @@ Chosen = Bool[np.ndarray, " utterance"]
 
 
 def name_key(name: str) -> str:
-    """The name without the case and spacing in which people differ."""
+    """Return a name in a form that ignores case and spacing."""
     return "_".join(name.casefold().split())
 
 
 def checked_names(kind: str, names: Sequence[str], known: set[str]) -> set[str]:
-    """The keys of `names`, each of which must be one of `known`."""
+    """Return the `name_key` of each of `names`, and refuse any that is not `known`."""
     keys = set(map(name_key, known))
     for name in names:
         if name_key(name) not in keys:

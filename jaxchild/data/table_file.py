@@ -6,9 +6,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from jaxchild.data.tables import Row, Table, column_key, delimited_table, find_header
+from jaxchild.data.tables import (
+    Row,
+    Table,
+    column_key,
+    delimited_table,
+    find_header,
+    is_workbook,
+    read_sheets,
+    sheet_tables,
+)
 from jaxchild.data.text import decode, read_bytes, tidy_text, without_pasted_marks
-from jaxchild.data.workbooks import is_workbook, read_sheets, sheet_tables
 from jaxchild.errors import InputError
 
 # Each key that the caller wants, with the headers that may stand for it.
@@ -36,12 +44,12 @@ class TableFile:
 
     @cached_property
     def text(self) -> str:
-        return (
-            "" if is_workbook(self._content) else without_pasted_marks(decode(self._content, str(self.path)))
-        )
+        if is_workbook(self._content):
+            return ""
+        return without_pasted_marks(decode(self._content, str(self.path)))
 
     def has_header(self, required: Columns) -> bool:
-        return bool(self._tables(required)[0])
+        return bool(self.tables(required)[0])
 
     def entries(
         self, required: Columns, optional: Columns | None = None, *, others: bool = False
@@ -50,7 +58,7 @@ class TableFile:
 
         With `others`, a row also has the remaining columns, under their headers as they are written.
         """
-        tables, unread = self._tables(required, optional)
+        tables, unread = self.tables(required, optional)
         names = " and ".join(f"'{headers[0]}'" for headers in required.values())
         if not tables:
             raise InputError(f"{self.path}:1: no header row was found. The table needs the columns {names}.")
@@ -58,23 +66,20 @@ class TableFile:
             warnings.warn(
                 f"{self.path}: sheet '{title}' lacks the columns {names}, and is not read.", stacklevel=3
             )
-        entries = [
-            entry for table in tables for entry in _entries(table, {**required, **(optional or {})}, others)
-        ]
+        columns = {**required, **(optional or {})}
+        entries = [entry for table in tables for entry in _entries(table, columns, others)]
         if not entries:
             raise InputError(f"{self.path} has a header and no rows.")
         return entries
 
-    def _tables(self, required: Columns, optional: Columns | None = None) -> tuple[list[Table], list[str]]:
-        needed, further = (
-            [set(map(_key, names)) for names in each.values()] for each in (required, optional or {})
-        )
+    def tables(self, required: Columns, optional: Columns | None = None) -> tuple[list[Table], list[str]]:
+        """Return the tables that have the `required` columns, and the titles of the sheets that do not."""
+        needed = [set(map(_key, names)) for names in required.values()]
+        known = needed + [set(map(_key, names)) for names in (optional or {}).values()]
 
         def score(header: set[str]) -> int:
             keys = set(map(_key, header))
-            return sum(bool(keys & names) for names in needed + further) * all(
-                keys & names for names in needed
-            )
+            return sum(bool(keys & names) for names in known) if all(keys & names for names in needed) else 0
 
         if found := find_header(self.text, score):
             return [delimited_table(self.text, str(self.path), found, refuse)], []
@@ -110,6 +115,5 @@ def _entries(table: Table, columns: Columns, others: bool) -> Iterator[Entry]:
             )
         if any("\n" in column[index] for column in texts.values()):
             raise InputError(f"{place}: a cell runs over several lines. Close its quote, or join them.")
-        yield Entry(
-            place, row.line, table.sheet, {name: tidy_text(cells[index]) for name, cells in texts.items()}
-        )
+        tidied = {name: tidy_text(column[index]) for name, column in texts.items()}
+        yield Entry(place, row.line, table.sheet, tidied)

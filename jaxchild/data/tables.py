@@ -1,16 +1,21 @@
-"""CSV and JSON as rows of text under a header, however they were saved.
+"""CSV, JSON and Excel as rows of text under a header, however they were saved.
 
 pandas is not used: one stray quotation mark would cost the rows below it, and no line would be named.
 """
 
 import csv
+import datetime
+import io
 import re
 import unicodedata
+import warnings
+import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
 
-from jaxchild.data.text import Report, numbered_lines, parse_json
+from jaxchild.data.text import MAX_FILE_BYTES, Report, numbered_lines, parse_json
 from jaxchild.errors import InputError
 
 DELIMITERS = ",;\t|"
@@ -20,8 +25,11 @@ _MISSING = frozenset(("NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "N
 _NUMBER = re.compile(r"\d{1,4}[.,]\d+(?:[eE][-+]?\d\d?)?")
 _LEFT_OUT = "The row is left out."
 
-# From a row's `column_key`s, how many are known columns; 0 if the row cannot be the header.
+# Takes a row's `column_key`s, and returns how many are known columns, or 0 if the row cannot be the header.
 HeaderScore = Callable[[set[str]], int]
+
+MAX_ZIP_FILES = 100_000
+_MAX_SHEET_ROWS = 2**20
 
 
 class Row(NamedTuple):
@@ -44,7 +52,7 @@ class Table:
     titles: Sequence[str] = ()  # the header as it is written
     sheet: str = ""  # only in a workbook of several tables
     decimal_comma: bool = False
-    typed: bool = True  # by a person, who may leave out what is the same as above
+    typed: bool = True  # a person may have typed it, and left cells empty that are the same as above
 
     def column(self, *names: str) -> str | None:
         """Return the first of these columns that the table has."""
@@ -74,7 +82,7 @@ def column_key(name: str) -> str:
     return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", name).casefold()).strip("_")
 
 
-def header_rank(cells: list[str], score: HeaderScore) -> tuple[int, int]:
+def _header_rank(cells: list[str], score: HeaderScore) -> tuple[int, int]:
     keys = set(map(column_key, cells))
     return (known, len(keys - {""})) if (known := score(keys)) else (0, 0)
 
@@ -85,7 +93,7 @@ def find_header(text: str, score: HeaderScore) -> Header | None:
     for index, line in enumerate(text[: 2**18].split("\n")[:HEADER_WITHIN]):
         for delimiter in DELIMITERS:
             cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
-            if (rank := header_rank(cells, score)) > best:
+            if (rank := _header_rank(cells, score)) > best:
                 best, found = rank, Header(delimiter, index, len(cells))
         if best[0] > 1:
             break
@@ -94,26 +102,21 @@ def find_header(text: str, score: HeaderScore) -> Header | None:
 
 def delimited_table(text: str, name: str, found: Header, report: Report) -> Table:
     # In a table of one column, a comma belongs to the text.
-    header, *rows = split_rows(
-        text, name, found if found.width > 1 else found._replace(delimiter="\x1f"), report
-    )
+    layout = found if found.width > 1 else found._replace(delimiter="\x1f")
+    header, *rows = split_rows(text, name, layout, report)
     if rows and not text.endswith("\n"):
         last, shortest = rows[-1], min(len(row.cells) for row in [header, *rows[:-1]])
-        if (
-            len(last.cells) < shortest
-            and last.line > text.count("\n")
-            and any(last.cells)
-            and not last.broken
-        ):
+        is_short = len(last.cells) < shortest and any(last.cells)
+        if is_short and last.line > text.count("\n") and not last.broken:
             report(f"{name}:{last.line}: the file ends in the middle of a row.", _LEFT_OUT)
             rows[-1] = last._replace(broken=True)
-    table = rows_table(name, header, rows, report)
+    table = _rows_table(name, header, rows, report)
     table.decimal_comma = found.delimiter == ";"
     return table
 
 
 def split_rows(text: str, name: str, header: Header, report: Report) -> Iterator[Row]:
-    """Yield the rows from the header on. A stray quotation mark costs its own row, and not those below."""
+    """Yield the rows from the header on. A stray quotation mark spoils only its own row."""
     lines = [f"{line}\n" for _, line in numbered_lines(text, name)]
     delimiter, start, width = header
     while start < len(lines):
@@ -123,7 +126,7 @@ def split_rows(text: str, name: str, header: Header, report: Report) -> Iterator
             cells, taken = next(reader), reader.line_num
         except csv.Error:
             cells, taken = None, 1
-        # Two stray marks make one cell of lines that are each a whole row.
+        # If each line of a quoted cell looks like a whole row, two stray quotation marks have joined them.
         spanned = lines[start : start + taken]
         if width > 1 and taken > 1 and all(row.count(delimiter) >= width - 1 for row in spanned):
             cells, taken = None, 1
@@ -140,7 +143,7 @@ def split_rows(text: str, name: str, header: Header, report: Report) -> Iterator
         start += taken
 
 
-def rows_table(name: str, header: Row, rows: Iterable[Row], report: Report) -> Table:
+def _rows_table(name: str, header: Row, rows: Iterable[Row], report: Report) -> Table:
     """Return the table without empty rows and repeated headers."""
     keys = list(map(column_key, header.cells))
     body = []
@@ -186,3 +189,72 @@ def _json_cell(value: Any) -> str:
     if isinstance(value, list):
         return " ".join(map(str, value))
     return "" if value is None else str(value).strip()
+
+
+def is_workbook(content: bytes) -> bool:
+    return content.startswith(b"PK\x03\x04")
+
+
+def read_sheets(content: bytes, name: str) -> dict[str, list[Row]]:
+    """Return the rows of each sheet that is not empty, by its title."""
+    import openpyxl
+
+    sheets = {}
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive, warnings.catch_warnings(action="ignore"):
+            check_expansion(archive, name, MAX_FILE_BYTES)
+            workbook = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            for sheet in workbook.worksheets:
+                sheet.reset_dimensions()  # some programs state a size that leaves rows out
+                rows = enumerate(islice(sheet.iter_rows(values_only=True), _MAX_SHEET_ROWS), 1)
+                sheets[sheet.title] = [
+                    Row(line, list(map(_cell_text, cells[:MAX_COLUMNS])))
+                    for line, cells in rows
+                    if any(cell is not None for cell in cells)
+                ]
+    except InputError:
+        raise
+    except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise
+        raise InputError(f"{name}: not a readable xlsx workbook ({error}). Save it as xlsx or CSV.") from None
+    return {title: rows for title, rows in sheets.items() if rows}
+
+
+def sheet_tables(
+    sheets: Mapping[str, list[Row]], name: str, score: HeaderScore, report: Report
+) -> tuple[list[Table], list[str]]:
+    """Return the tables of the sheets that have a header, and the titles of the others."""
+    tables, others = [], []
+    for title, rows in sheets.items():
+        ranks = [_header_rank(row.cells, score) for row in rows[:HEADER_WITHIN]]
+        if max(ranks)[0]:
+            first = ranks.index(max(ranks))
+            place = f"{name}[{title}]" if len(sheets) > 1 else name
+            tables.append(_rows_table(place, rows[first], rows[first + 1 :], report))
+            tables[-1].sheet = title
+        else:
+            others.append(title)
+    if len(tables) == 1:
+        tables[0].sheet = ""
+    return tables, others
+
+
+def check_expansion(archive: zipfile.ZipFile, name: str, limit: int) -> None:
+    # zipfile never returns more than a member's declared size, so the declarations bound the work.
+    members = archive.infolist()
+    if len(members) > MAX_ZIP_FILES or sum(member.file_size for member in members) > limit:
+        raise InputError(
+            f"{name}: expands to more than {limit >> 20} MB or {MAX_ZIP_FILES:,} files, the limit. "
+            "Take out the transcripts that you need."
+        )
+
+
+def _cell_text(value: Any) -> str:
+    """Return a cell as a CSV file would have it."""
+    if isinstance(value, datetime.datetime) and value.year <= 1900:  # a time of 24 hours or more
+        value -= datetime.datetime(1899, 12, 31)
+    elif isinstance(value, datetime.time):
+        value = datetime.datetime.combine(datetime.date.min, value) - datetime.datetime.min
+    if isinstance(value, datetime.timedelta):
+        minutes, seconds = divmod(round(value.total_seconds(), 3), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(".000")
+    return "" if value is None else str(value).replace("_x000D_", " ").strip()

@@ -66,7 +66,7 @@ def decode(
     report: Report = warn,
     cure: str = "Save it as UTF-8.",
 ) -> str:
-    """Decode Unicode as it is, and other text as `encoding` or, with a report, as chardet finds it."""
+    """Decode Unicode as it is, and other text as `encoding`. Without one, report what chardet guesses."""
     from chardet import EncodingEra, detect
 
     sample = content.translate(_CONTROLS_AS_SPACES) or b" "
@@ -89,15 +89,14 @@ def decode(
 def parse_json(text: str, name: str, first_line: int = 1) -> Any:
     try:
         content = json.loads(text)
-        if "\\ud" in text or "\\uD" in text:  # JSON can spell half of a character
+        if "\\ud" in text or "\\uD" in text:  # a lone surrogate is valid JSON, but cannot be saved
             json.dumps(content, ensure_ascii=False).encode()
     except RecursionError:
         raise _too_deep(f"{name}:{first_line}") from None
     except ValueError as error:
         line = first_line + getattr(error, "lineno", 1) - 1
-        raise InputError(
-            f"{name}:{line}: not valid JSON ({getattr(error, 'msg', error)}). Mend it."
-        ) from None
+        problem = getattr(error, "msg", error)
+        raise InputError(f"{name}:{line}: not valid JSON ({problem}). Mend it.") from None
     if text.count("[") + text.count("{") > MAX_NESTING:
         _check_nesting(content, f"{name}:{first_line}")
     return content

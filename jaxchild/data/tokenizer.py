@@ -22,7 +22,7 @@ _AROUND_UNKNOWN = re.compile(f"({UNKNOWN})")
 _PLAIN_WORD = re.compile(r"(?<![\w'-])[a-z]+(?![\w-]|'\w)")
 _BREAK = re.compile(r"-{2,}|[–—]|\.{2,}|(?<=[a-z])-$")
 _ELIDED = re.compile(r"\w+'")
-# spaCy takes Dutch "dat." and many other words before a full stop for abbreviations. Titles are.
+# spaCy takes Dutch "dat." and many other words for abbreviations. Only titles keep their full stop here.
 _FULL_STOP = re.compile(r"^(?!(?:dr|mrs?|mme|mlle|sra?|dhr|mevr)\.)([^.]*[^\d.])(?=\.[^\w.]*$)")
 # Armenian, Ethiopic and Devanagari ends of sentences, which spaCy leaves on their words.
 _OWN_STOP = re.compile("[\u0589\u1362\u1367\u0965]")
@@ -92,7 +92,7 @@ def _lower(token: str, language: str) -> str:
 
 
 def _word_by_word(split_word: Tokenizer) -> Tokenizer:
-    # spaCy never joins across spaces, so this gives its tokens, without those that it makes of spaces.
+    # spaCy never joins across spaces, so each word can be tokenised alone, and remembered.
     remembered = lru_cache(maxsize=2**18)(split_word)
     return lambda text: list(chain.from_iterable(map(remembered, text.split())))
 

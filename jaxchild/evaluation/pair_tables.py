@@ -56,7 +56,7 @@ def other_columns(
     file: TableFile, needed: Columns, optional: Columns, used: Container[str]
 ) -> Iterator[dict[str, str]]:
     """For each of `file.entries`, its cells by header, without the columns that stand for a `used` key."""
-    for table in file._tables(needed, optional)[0]:
+    for table in file.tables(needed, optional)[0]:
         titles = list(map(tidy_text, table.titles))
         taken = {title for key, title in _headers_for({**needed, **optional}, titles).items() if key in used}
         places = {}

@@ -1,4 +1,4 @@
-"""PyTorch's tensors to our network. Every tensor is used, known to be a head's, or refused."""
+"""Build our network from PyTorch's tensors. A classifier's head is ignored, and any other extra refused."""
 
 import re
 from collections.abc import Collection, Mapping

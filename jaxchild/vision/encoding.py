@@ -15,7 +15,7 @@ from jaxchild.vision.resnext import ResNeXt
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-# On a CPU, the scratch memory of a larger batch is mapped afresh for every call.
+# On a CPU, a larger batch is slower, because its scratch memory is allocated again for every call.
 _CPU_BATCH, _ACCELERATOR_BATCH = 4, 64
 _encode = jax.jit(ResNeXt.__call__)
 
@@ -29,7 +29,7 @@ def encode(
     source = iter(images)
     if not (first := list(islice(source, size))):
         return
-    # Compiled here, or every thread would do it.
+    # Compile first, or every thread would compile its own copy.
     program = _encode.lower(network, jax.ShapeDtypeStruct((size, *first[0].shape), np.float32)).compile()
 
     def run(batch: list[np.ndarray]) -> np.ndarray:

@@ -3,8 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from data_pipelines.build import build_corpus
-from data_pipelines.options import Options
+from data_pipelines.build import prepare
 
 
 class Prepared:
@@ -12,7 +11,7 @@ class Prepared:
 
     def __init__(self, sources, **options):
         with warnings.catch_warnings(record=True, action="always") as caught:
-            self.corpus = build_corpus(sources, Options(**options))
+            self.corpus = prepare(sources, **options)
         self.warnings = "\n".join(str(entry.message) for entry in caught if entry.category is UserWarning)
         self.summary = self.corpus.provenance["summary"]
         self.damage = self.summary["damage"]

@@ -3,7 +3,7 @@ import warnings
 
 import pytest
 
-from data_pipelines import cache, open_corpus, opening
+from data_pipelines import open_corpus, opening
 
 
 @pytest.fixture
@@ -64,7 +64,7 @@ def test_any_change_is_prepared_again_and_replaces_the_old_text(opened, source, 
 
 def test_other_code_prepares_again(opened, monkeypatch):
     opened()
-    monkeypatch.setattr(cache, "_program_key", lambda: "another version")
+    monkeypatch.setattr(opening, "_program_key", lambda: "another version")
     assert opened()[0]
 
 

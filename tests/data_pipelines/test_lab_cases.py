@@ -12,8 +12,7 @@ from data_pipelines import open_corpus, tokenizer_for
 from data_pipelines.features import features
 from data_pipelines.public import writable_folder
 from data_pipelines.vision.clips import plan_clips
-from data_pipelines.vision.frames import read_still
-from data_pipelines.vision.video import frames_at
+from data_pipelines.vision.frames import frames_at, read_still
 from jaxchild import InputError
 
 
@@ -35,7 +34,7 @@ def test_the_columns_of_childes_db_in_other_tables(prepared, cases):
         ("501", 18.5), ("501", 18.5), ("502", 20),
     ]  # fmt: skip
     sounds = prepared(
-        cases / "labs/ipa_childes.csv", columns={"text": "ipa_transcription"}, tokenizer="whitespace"
+        cases / "labs/ipa_childes.csv", column={"text": "ipa_transcription"}, tokenizer="whitespace"
     )
     assert sounds.each("session", "child", "age_months") == [("11", "3", 14.5), ("12", "3", 16)]
     assert sounds.texts[1] == "s ɪ t word_boundary"

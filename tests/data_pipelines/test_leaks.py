@@ -142,7 +142,7 @@ def test_a_small_loss_is_kept_for_the_report_and_through_a_second_prepare(prepar
     ]
     prepared(tmp_path / "in").corpus.save(tmp_path / "out")
     assert corpus_caveats(prepared(tmp_path / "out").corpus) == expected
-    assert corpus_caveats(prepared(tmp_path / "out", children=("Ada",)).corpus) == expected[:2]
+    assert corpus_caveats(prepared(tmp_path / "out", child=("Ada",)).corpus) == expected[:2]
     with pytest.raises(InputError, match=r"11 of 110 utterances .* more than 9%.*0\.cha:17"):
         prepared(tmp_path / "in", max_lost=9)
 
@@ -192,7 +192,7 @@ def test_a_table_of_several_clocks_is_told_to_name_its_sessions(write, prepared)
     path = write("t.csv", "\n".join(["day,start,end,text", *rows]))
     with pytest.raises(InputError, match=r"too close together.*--column session=NAME.*--split random"):
         open_corpus(path)
-    assert set(prepared(path, columns={"session": "day"}).each("split")) == {"train", "val", "test"}
+    assert set(prepared(path, column={"session": "day"}).each("split")) == {"train", "val", "test"}
 
 
 @pytest.mark.parametrize("apart", [0, 60_000])

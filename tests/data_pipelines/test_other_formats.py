@@ -113,7 +113,7 @@ def test_scrolling_captions_are_read_once(read):
 
 
 def test_an_elan_tier_can_be_chosen(read):
-    result = read("a.eaf", ELAN, tiers=("de",))
+    result = read("a.eaf", ELAN, tier=("de",))
     assert (result.texts, result.times) == (["guck ."], [(0.5, 1.5)])
 
 

@@ -9,13 +9,13 @@ from typer.testing import CliRunner
 
 from data_pipelines import build, vision
 from data_pipelines.features import features
-from data_pipelines.options import COLUMN_ROLES
 from data_pipelines.package import package
 from data_pipelines.prepare import prepare
-from data_pipelines.readers.formats import FORMATS
+from data_pipelines.readers import FORMATS
 from data_pipelines.vision import tfds
 from jaxchild import InputError
 from jaxchild.commands import new_app, reporting_errors
+from jaxchild.data.column_names import TRANSCRIPT_COLUMNS
 from jaxchild.data.corpus import load_corpus
 
 
@@ -52,8 +52,8 @@ def test_every_parameter_is_an_option_with_help(command, function):
 
 def test_the_help_lists_every_format_and_kind_of_column():
     helps = {each.name: each.help for each in typer.main.get_command(app_of(prepare)).params}
-    assert helps["format"].startswith(f"{', '.join(FORMATS[:-1])} or {FORMATS[-1]}.")
-    assert ", ".join(COLUMN_ROLES) in helps["column"]
+    assert set(helps["format"].partition(".")[0].replace(" or ", ", ").split(", ")) == FORMATS
+    assert ", ".join(TRANSCRIPT_COLUMNS) in helps["column"]
 
 
 def test_prepare_gives_what_the_command_gives(table, tmp_path, capsys):

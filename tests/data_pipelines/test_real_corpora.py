@@ -4,7 +4,7 @@ import pytest
 
 from data_pipelines import summary_text
 from data_pipelines.records import SourceTag
-from data_pipelines.word_classes import class_of_penn, class_of_universal
+from data_pipelines.tagging import class_of_penn, class_of_universal
 
 # Letters and digits with inner apostrophes or hyphens, or one of our marks. Catalan has a middle dot.
 CLEAN_TOKEN = re.compile(r"<unk>|[.,?!']|'?[^\W_]+(?:(?:'-|['·˞-])[^\W_]+)*['˞]?")

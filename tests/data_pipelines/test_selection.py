@@ -65,7 +65,7 @@ def test_children_are_never_pooled_silently(prepared, family, write, chat):
     both = prepared(family, other)
     assert "2 children is pooled: Orin, Tavi" in both.warnings
     assert {"Tavi/visit0", "other/visit0", "visit1"} < set(both.each("session"))
-    one = prepared(family, other, children=("orin",))
+    one = prepared(family, other, child=("orin",))
     assert one.texts == ["hi ."] and "pooled" not in one.warnings
 
 
@@ -98,7 +98,7 @@ def test_split_by_age(prepared, family):
     ("options", "message"),
     [
         ({"speakers": ("Granmother",)}, "Did you mean 'Grandmother'"),
-        ({"children": ("Tav",)}, "Did you mean 'Tavi'"),
+        ({"child": ("Tav",)}, "Did you mean 'Tavi'"),
         ({"min_age": 40}, "from 12.0 to 23.0"),
         ({"max_age": 13, "split": "session"}, "needs 3 or more"),
         ({"max_tokens": 1}, "over the token budget: 120"),

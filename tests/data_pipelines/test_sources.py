@@ -5,7 +5,7 @@ import pytest
 
 from data_pipelines.readers import sources
 from jaxchild import InputError
-from jaxchild.data import workbooks
+from jaxchild.data import tables
 from jaxchild.data.text import MAX_FILE_BYTES
 
 
@@ -56,7 +56,7 @@ def test_a_huge_file_is_refused_unread(prepared, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "module", "limit"),
-    [("a.zip", sources, "MAX_ZIP_BYTES"), ("a.xlsx", workbooks, "MAX_FILE_BYTES")],
+    [("a.zip", sources, "MAX_ZIP_BYTES"), ("a.xlsx", tables, "MAX_FILE_BYTES")],
 )
 def test_an_archive_that_expands_too_far_is_refused(prepared, tmp_path, monkeypatch, name, module, limit):
     monkeypatch.setattr(module, limit, 2**20)

@@ -122,8 +122,8 @@ def test_the_only_child_is_the_target_whatever_its_code(read, chat):
 
 def test_to_one_target_child_the_other_is_a_speaker(prepared, cases):
     path = cases / "formats/two_targets.cha"
-    assert prepared(path, children=("bo",), speakers=("all",)).each("speaker") == ["MOT", "CHI", "MOT"]
-    assert set(prepared(path, children=("Ada",)).each("child", "age_months")) == {("Ada", 48)}
+    assert prepared(path, child=("bo",), speakers=("all",)).each("speaker") == ["MOT", "CHI", "MOT"]
+    assert set(prepared(path, child=("Ada",)).each("child", "age_months")) == {("Ada", 48)}
     assert "pooled: Ada, Bo" in prepared(path).warnings
 
 

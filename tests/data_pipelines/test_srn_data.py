@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from data_pipelines.srn import srn_corpus
+from data_pipelines.srn.frank import prediction_corpus, question_corpus
 from data_pipelines.srn.grammar import parse_grammar
-from data_pipelines.srn.questions import prediction_corpus, question_corpus
 from data_pipelines.srn.sentences import sentence_typer
 from jaxchild import InputError
 from jaxchild.config import load_config, parse_assignments
@@ -177,7 +177,7 @@ def test_a_bad_grammar_is_refused_by_rule_and_line(old, new, rule, message):
 def test_a_grammar_with_a_typo_or_with_nothing_to_withhold(monkeypatch):
     with pytest.raises(InputError, match=r"mine.pcfg: Unable to parse line \d+"):
         parse_grammar(TEXT.replace("PP ->", "PP =>"), "mine.pcfg")
-    monkeypatch.setattr("data_pipelines.srn.questions._MOST_FRUITLESS_DRAWS", 2000)
+    monkeypatch.setattr("data_pipelines.srn.frank._MOST_FRUITLESS_DRAWS", 2000)
     with pytest.raises(InputError, match="gives no withheld questions"):
         question_corpus(
             parse_grammar(TEXT.replace("RC_", "CLAUSE_"), "x"), "x", GeneratedDataSettings(examples=100)

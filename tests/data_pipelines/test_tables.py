@@ -131,12 +131,12 @@ def test_columns_can_be_named(read, name, content):
     with pytest.raises(InputError, match="--column text=NAME"):
         read(name, content)
     columns = dict(zip(("speaker", "text", "child", "age", "start", "end", "session"), OWN, strict=True))
-    result = read(name, content, columns=columns, age_unit="days", time_unit="ms", language="de")
+    result = read(name, content, column=columns, age_unit="days", time_unit="ms", language="de")
     assert result.each("tokens", "child", "age_months", "start", "end", "session") == [
         (("guck", "mal"), "Tavi", pytest.approx(2.004, abs=1e-3), 1.5, 2.75, "a")
     ]
     with pytest.raises(InputError, match="no column is called 'Who'"):
-        read(name, content, columns=columns | {"speaker": "Who"})
+        read(name, content, column=columns | {"speaker": "Who"})
 
 
 @pytest.mark.parametrize(
@@ -193,3 +193,15 @@ def test_childes_db_ages_that_could_be_either(read):
     with pytest.raises(InputError, match="--age-unit"):
         read("a.csv", childes_db(120))
     assert set(read("a.csv", childes_db(120), age_unit="months").each("age_months")) == {120}
+
+
+@pytest.mark.parametrize("last", ["Total,,", ",Total,", "TOTAL:,2,4.5"])
+def test_a_closing_row_of_totals_is_not_speech(read, last):
+    found = read("a.csv", f"start,text,end\n1,look,2\n3,a ball,4\n{last}\n")
+    assert found.texts == ["look", "a ball"] and not found.damage
+    assert "a.csv:4" in found.warnings and "row of totals" in found.warnings
+
+
+def test_total_is_speech_if_someone_says_it(read):
+    assert read("a.csv", "speaker,text\nMOT,look\nMOT,Total\n").texts == ["look", "total"]
+    assert read("b.csv", "start,text\n1,Total\n2,look\n").texts == ["total", "look"]

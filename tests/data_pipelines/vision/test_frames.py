@@ -8,8 +8,7 @@ import pytest
 from PIL import Image
 
 from data_pipelines.vision.clips import Clip, Problem, frame_times, plan_clips
-from data_pipelines.vision.frames import augment, crop, random_box, read_frames
-from data_pipelines.vision.video import frames_at
+from data_pipelines.vision.frames import augment, crop, frames_at, random_box, read_frames
 from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.errors import InputError
 

@@ -6,7 +6,7 @@ import pytest
 
 from data_pipelines import open_corpus, open_features
 from data_pipelines.features import features
-from data_pipelines.offline_tensorflow import load_tensorflow, load_tfds
+from data_pipelines.feed import load_tensorflow, load_tfds
 from data_pipelines.package import package
 from data_pipelines.vision import tfds
 from jaxchild.errors import InputError

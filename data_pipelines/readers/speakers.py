@@ -1,13 +1,43 @@
-"""Speakers' labels at the start of lines, and who speaks where a line has none."""
+"""Who speaks: labels at the start of lines, their roles in CHAT's terms, and lines that have no label."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
 from data_pipelines.records import Log, Record, some_of
-from data_pipelines.roles import role_of_label
+
+PARENTS = ("Mother", "Father", "Parent")
+TARGET_CHILD = "Target_Child"
+# ACLEW's scheme says that a speaker is an adult, but not which adult is a parent.
+UNNAMED_ADULT = "Unnamed_Adult"
+# Any of these may be a parent.
+VAGUE_ROLES = (
+    UNNAMED_ADULT,
+    "Participant",
+    "Adult",
+    "Speaker",
+    "Unidentified",
+    "Uncertain",
+    "Female",
+    "Male",
+)
+ACLEW_CODE = re.compile(r"[FMU][AC]\d+|EE\d+")
+
+_ROLE_LABELS = {
+    "Mother": ("m", "mot", "mom", "mum", "mother", "mommy", "mummy", "mama"),
+    "Father": ("fat", "dad", "father", "daddy", "papa"),
+    "Parent": ("parent",),
+    TARGET_CHILD: ("chi", "child", "target child", "key child", "baby", "infant", "kchi"),
+    # These two are the labels of programs that classify voices.
+    UNNAMED_ADULT: ("fem", "mal"),
+    "Child": ("och",),
+    "Investigator": ("inv", "investigator", "experimenter", "researcher"),
+}
+_ROLES = {label: role for role, labels in _ROLE_LABELS.items() for label in labels}
 
 _NUMBERED = r"(?i:speaker|spk)[ _-]?(?:\d+|[A-Z?]|UNKNOWN)"
 _FORMS = {
@@ -41,7 +71,22 @@ class _Prefix(NamedTuple):
     form: str
     name: str
     rest: str
-    known: bool  # it can only be a person
+    known: bool  # whether the name can only be a speaker's
+
+
+@lru_cache(maxsize=2**12)
+def role_of_label(label: str) -> str:
+    """Return the role that a speaker's label implies, or "" if it implies none."""
+    if ACLEW_CODE.fullmatch(label):
+        return {"A": UNNAMED_ADULT, "C": "Child", "E": "Media"}[label[1]]
+    words = unicodedata.normalize("NFKC", label).lower().replace("_", " ").strip("*:. ").split()
+    return _ROLES.get(" ".join(words).removeprefix("the "), "")
+
+
+def declared_role(role: str) -> str:
+    """Return a stated role in CHAT's spelling, in which "Child" means a child other than the target."""
+    spelled = "_".join(role.split()).title()
+    return spelled if spelled == "Child" else role_of_label(role) or spelled
 
 
 def is_person(name: str) -> bool:
@@ -51,7 +96,7 @@ def is_person(name: str) -> bool:
 def split_labels(
     lines: Sequence[str], file: str, log: Log, *, cues: int | None = None
 ) -> list[tuple[str, str]]:
-    """Return each line's speaker, or "", and its speech. `cues` is their number, if the lines are subtitles.
+    """Return each line's speaker, or "", and its speech. For subtitles, `cues` is the number of cues.
 
     "Mom: look" has a label wherever it stands. "Pat: look", "[Pat] look" and "Mom - look" have one only if
     the file shows that it names its speakers in that way. Where that is in doubt, the user is told.
@@ -78,7 +123,7 @@ def split_labels(
 
 
 def _prefix(line: str, *, subtitle: bool) -> _Prefix | None:
-    """Return what may be the line's label. "Mom - Listen: a ball" could have two, and a known one wins."""
+    """Return what may be the line's label. Of two, as in "Mom - Listen: a ball", a known person wins."""
     matches = ((form, pattern.match(line)) for form, pattern in _FORMS.items())
     prefixes = (_candidate(form, match, subtitle) for form, match in matches if match)
     return max(filter(None, prefixes), key=lambda prefix: prefix.known, default=None)
@@ -103,7 +148,10 @@ def _candidate(form: str, match: re.Match[str], subtitle: bool) -> _Prefix | Non
 
 
 def _judge(form: str, found: list[_Prefix], turns: int, opens: bool) -> tuple[set[str], list[str]]:
-    """Return the names that are labels in this form, and those that may be."""
+    """Return the names that are surely labels in this form, and the doubtful ones.
+
+    `turns` is the number of lines or cues, and `opens` says whether the first line has this form.
+    """
     uses = Counter(prefix.name for prefix in found)
     known = {prefix.name for prefix in found if prefix.known}
     # Without speech after it, "[Music]" is a note.
@@ -138,7 +186,7 @@ def carry_speakers(
 ) -> None:
     """Give records without a speaker the one above, if the file names a speaker only at a change.
 
-    `new_turns` are the indices of those that are known not to go on from above.
+    `new_turns` are the indices of records that are known to start a new turn. `always` skips the test.
     """
     named = [record for record in records if record.speaker]
     blanks = [i for i, record in enumerate(records) if not record.speaker and i not in new_turns]
@@ -162,7 +210,7 @@ def carry_speakers(
 
 
 def keep_unlabelled(records: Sequence[Record], log: Log) -> None:
-    """Keep by default the records of a file that names no speakers, or one in a few places."""
+    """Keep a file's unlabelled records by default, if it has no labels or only a few stray ones."""
     if strays := _are_strays(records):
         log.caution(f"{records[0].file}: only a few lines name a speaker, so the others are all kept.")
     if strays or not any(record.speaker for record in records):

@@ -1,13 +1,13 @@
-"""Corpora of declaratives and questions, without the questions whose subject holds a relative clause."""
+"""The corpora of Frank et al.: a grammar's declaratives and questions, and strings to copy or reverse."""
 
+import hashlib
 import random
-from collections.abc import Callable, Iterator
-from itertools import count, islice
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count, islice, product
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from data_pipelines.srn.grammar import AUXILIARY, PREPOSITIONAL_PHRASE, RELATIVE_CLAUSE, Grammar, family
-from data_pipelines.srn.held_out import split_of
 from data_pipelines.srn.sentences import DO_SUPPORT, Sentence, sample
 from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.errors import InputError
@@ -17,6 +17,14 @@ _SEED = 2006
 # Training examples for each validation example, each test example, and each withheld sentence.
 _PER_VAL, _PER_TEST, _PER_WITHHELD = 25, 10, 100
 _MOST_FRUITLESS_DRAWS = 50_000
+
+LETTERS, CUES = "ABCD", ("IDENT", "TRANS")
+_LENGTHS = range(1, 9)
+# Frank et al. test from this length on. There are too few shorter strings to hold any out.
+_SHORTEST_TESTED = 4
+_MOST_VAL_STRINGS = 200
+
+_VAL_PERCENT, _TEST_PERCENT = 5, 15
 
 
 class _Example(NamedTuple):
@@ -43,19 +51,15 @@ def question_corpus(
     utterances = [utterance(each, "questions" if each.is_question else "declaratives") for each in examples]
     for group, is_question in (("withheld", True), ("withheld_declaratives", False)):
         utterances += [utterance(_Example(sentence, is_question, "test"), group) for sentence in withheld]
-    return Corpus(
-        tuple(utterances),
-        name,
-        synthetic=True,
-        provenance=_provenance("questions", grammar, examples, phrase),
-    )
+    provenance = _provenance("questions", grammar, examples, phrase)
+    return Corpus(tuple(utterances), name, synthetic=True, provenance=provenance)
 
 
 def prediction_corpus(grammar: Grammar, name: str, settings: GeneratedDataSettings) -> Corpus:
-    """The same training sentences, to be predicted. The withheld ones are in no split.
+    """Return the same training sentences for word prediction. The withheld questions are in no split.
 
-    Validation and test are further draws like training's. On sentences that it can never meet, a predictor
-    gets worse as it learns, and its first epoch would be kept as its best.
+    Validation and test are drawn like training, and may repeat its sentences. On sentences that are barred
+    from training, a predictor gets worse as it learns, so its first epoch would be kept as its best.
     """
     examples, withheld = _draw(grammar, settings, RELATIVE_CLAUSE, unseen_only=False)
     utterances = tuple(
@@ -75,7 +79,10 @@ def prediction_corpus(grammar: Grammar, name: str, settings: GeneratedDataSettin
 def _draw(
     grammar: Grammar, settings: GeneratedDataSettings, phrase: str, unseen_only: bool
 ) -> tuple[list[_Example], list[Sentence]]:
-    """All sets pick from one series, so adding withheld questions back changes no held-out item."""
+    """Return the examples and the withheld sentences.
+
+    All sets pick from one series of sentences, so `withheld_share` changes no held-out item.
+    """
     draws = random.Random(_SEED)
     series: list[tuple[Sentence | None, str]] = []
 
@@ -109,9 +116,8 @@ def _draw(
             declaratives = stream(f"{split} declaratives", split, lambda _: True, count(0, 2))
             questions = stream(f"{split} questions", split, may_be_asked(split), count(1, 2))
         for number in range(settings.examples // per):
-            examples.append(
-                _Example(next(questions if number % 2 else declaratives), bool(number % 2), split)
-            )
+            is_question = number % 2 == 1
+            examples.append(_Example(next(questions if is_question else declaratives), is_question, split))
     withheld = stream("withheld questions", "test", lambda sentence: sentence.subject_holds(phrase), count())
     return examples, list(islice(withheld, settings.examples // _PER_WITHHELD))
 
@@ -127,3 +133,37 @@ def _provenance(task: str, grammar: Grammar, examples: list[_Example], phrase: s
         "withheld_type": sum(each.is_question and each.sentence.subject_holds(phrase) for each in trained),
     }
     return {"task": task, "grammar": grammar.text, "statistics": statistics}
+
+
+def reversal_corpus(examples: int) -> Corpus:
+    """Training has lengths and cues in equal numbers. Every test string comes under both cues."""
+    draws = random.Random(_SEED)
+    strings: dict[tuple[str, int], list[tuple[str, ...]]] = {}
+    for length in _LENGTHS:
+        for string in product(LETTERS, repeat=length):
+            split = split_of(string) if length >= _SHORTEST_TESTED else "train"
+            strings.setdefault((split, length), []).append(string)
+    utterances = []
+    for number in range(examples):
+        turn, place = divmod(number, len(_LENGTHS))
+        pool = strings["train", _LENGTHS[place]]
+        utterances.append(_string_example(pool[int(draws.random() * len(pool))], CUES[turn % 2], "train"))
+    for (split, _), pool in sorted(strings.items()):
+        if split != "train":
+            kept = pool if split == "test" else pool[:: -(-len(pool) // _MOST_VAL_STRINGS)]
+            utterances += [_string_example(string, cue, split) for cue in CUES for string in kept]
+    return Corpus(tuple(utterances), "reversal", synthetic=True, provenance={"task": "reversal"})
+
+
+def _string_example(string: tuple[str, ...], cue: str, split: str) -> Utterance:
+    target = string if cue == "IDENT" else string[::-1]
+    return Utterance((*string, cue), split, session=f"{cue}-{len(string)}", target=target)
+
+
+def split_of(words: Sequence[str]) -> str:
+    """Return the only split in which these words may occur, under any cue.
+
+    It is fixed before sampling. Testing on whatever the sample lacks would test mostly long sentences.
+    """
+    percentile = int.from_bytes(hashlib.sha256(" ".join(words).encode()).digest()[:4]) % 100
+    return "val" if percentile < _VAL_PERCENT else "test" if percentile >= 100 - _TEST_PERCENT else "train"

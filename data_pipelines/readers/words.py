@@ -1,14 +1,33 @@
-"""The main tier of a CHAT utterance to the words that were spoken."""
+"""The words that were spoken in a line, without CHAT's codes or a transcriber's notes."""
 
+import html
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from data_pipelines.records import UNKNOWN, LineError
+from data_pipelines.records import DAMAGED, LineError, Log, Options, Record
+from jaxchild.data.tokenizer import UNKNOWN
+
+# Free text, by the protocol of Wang et al. Each note is matched alone, so speech between two notes stays.
+_NOTE = re.compile(r"\[[^\[\]]*\]|\([^()]*\)|(?<!\*)\*+[^*]+\*+")
+_INAUDIBLE = re.compile(r"(?i)\b(?:inaudible|xxx|yyy)\b")
+_MARKS = re.compile(r"[\[\]()*]")
+# What pasting from a web page or a terminal leaves behind.
+_FORMATTING = re.compile(
+    r"(?i)</?(?:b|i|u|p|em|strong|span|font|div|br)(?:[\s/][^<>]*)?>|\x1b\[[\d;]*m|[\x00-\x1f\x7f]"
+)
+_ENTITY = re.compile(r"&#?\w{2,8};")
+_MAX_NESTING = 10
+# What is left of CHAT in text that was made from it, or typed by someone who knows it.
+CHAT_CODE = re.compile(r"\[[:/=]|&[=+-]\w")
+NO_SPEECH = re.compile(r"0 ?\.")
+_EVENT = re.compile(r"(?<!\S)&=[\w:+-]+")
+_COMPOUND = re.compile(r"(?<=[^\W\d_])\+(?=[^\W\d_])")
 
 MAX_REPEATED_WORDS = 10_000
 
-# Also a bullet whose control characters an editor showed as dots or lost.
+# CHAT's notation. A time bullet is also matched if an editor lost its control characters, or made them dots.
 _TIME = re.compile(r'[\x15•·]?(?:%(?:snd|mov):"[^"]*"_|(?<![^\W_])(?<!_))(\d+)_(\d+)-?(?:[\x15•·]|(?!\w))')
 _SILENT = re.compile(
     r"""\x15[^\x15]*\x15               # a link to a picture
@@ -38,6 +57,48 @@ _OLD_FILLERS = frozenset(("&uh", "&um", "&uhm", "&er", "&erm", "&eh", "&ah", "&h
 class Word(NamedTuple):
     text: str  # a compound's parts are joined by spaces
     analysed: int  # how many items of the %mor tier stand for it
+
+
+def remove_notes(text: str) -> tuple[str, str]:
+    """Return the speech in `text`, and the first mark that has no partner, or ""."""
+    for _ in range(_MAX_NESTING):
+        text, count = _NOTE.subn(lambda note: " inaudible " if _INAUDIBLE.search(note[0]) else " ", text)
+        if not count:
+            break
+    stray = _MARKS.search(text)
+    return _INAUDIBLE.sub(UNKNOWN, _MARKS.sub(" ", text)), stray[0] if stray else ""
+
+
+def with_words(record: Record, options: Options, log: Log, speech: str | None = None) -> Record:
+    """Return the record, with the words of `speech` or else of its text."""
+    speech = _FORMATTING.sub(" ", record.text if speech is None else speech)
+    speech = _ENTITY.sub(lambda entity: html.unescape(entity[0]), speech)
+    if not options.keep_notes:
+        speech, stray = remove_notes(speech)
+        if stray:
+            problem = f"'{stray}' has no partner, so a note may be taken for speech."
+            log.damaged(record.file, record.line, problem, "The words are kept without the mark.")
+        speech = "" if NO_SPEECH.fullmatch(speech.strip()) else _EVENT.sub(" ", speech)
+    record.words = tuple(_COMPOUND.sub(" ", speech).split())
+    return record
+
+
+def with_chat_words(record: Record, log: Log, speech: str) -> Record:
+    """Return the record, with the words of `speech`, which is in CHAT's notation."""
+    record.segmented = True
+    try:
+        record.words = tuple(word.text for word in spoken_words(take_times(speech)[0]))
+    except LineError as error:
+        log.damaged(record.file, record.line, str(error), "The utterance is left out.")
+        record.dropped = DAMAGED
+    return record
+
+
+def uses_chat_notation(texts: Sequence[str]) -> bool:
+    """Whether more lines have CHAT's codes than have (notes) or *notes*, which CHAT's rules would misread."""
+    codes = sum(CHAT_CODE.search(_EVENT.sub("", text)) is not None for text in texts)
+    notes = (re.search(r"(?<!\w)\([^().]+\)(?!\w)|\*\w[^*]*\*", text) is not None for text in texts)
+    return codes > 0 and codes > sum(notes)
 
 
 def take_times(line: str) -> tuple[str, list[tuple[float, float]]]:
@@ -78,11 +139,12 @@ def spoken_words(line: str) -> list[Word]:
 
 
 def split_compound(word: str) -> str:
-    """A word of a format that derives from CHAT and keeps only its compounds and its xxx."""
+    """Clean a word of childes-db or CoNLL-U, which keep two of CHAT's codes: compounds, and xxx."""
     return UNKNOWN if word.lower() in _UNINTELLIGIBLE else " ".join(re.split("[+_]", word)).strip() or word
 
 
 def _apply_code(code: str, words: list[Word], words_so_far: int) -> list[Word]:
+    """Return the words as a [code] after them changes them: retraced, repeated or replaced."""
     if _RETRACING.fullmatch(code):
         return [Word(word.text, 0) for word in words]
     if repetition := _REPETITION.fullmatch(code):

@@ -1,0 +1,338 @@
+"""Tables with a fixed layout of their own: SAYCam's sheets, and the exports of childes-db and Datavyu."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise, zip_longest
+
+from data_pipelines.readers.cells import (
+    clock_seconds,
+    is_number,
+    minutes_became_hours,
+    number_parser,
+    read_ages,
+    read_column,
+)
+from data_pipelines.readers.sources import SourceFile
+from data_pipelines.readers.speakers import TARGET_CHILD, declared_role, role_of_label
+from data_pipelines.readers.table import (
+    MEDIA_SUFFIX,
+    add_times,
+    choose_columns,
+    datavyu_groups,
+    note_columns,
+    row_records,
+    without_media_suffix,
+)
+from data_pipelines.readers.words import TERMINATORS, split_compound
+from data_pipelines.records import DAMAGED, SECONDS_PER, LineError, Log, Options, Record, WordTags, some_of
+from data_pipelines.tagging import is_ud_style, tag_of_mor
+from jaxchild.data.column_names import TRANSCRIPT_COLUMNS
+from jaxchild.data.tables import Table, column_key
+from jaxchild.data.tokenizer import UNKNOWN
+from jaxchild.errors import InputError
+
+_SAYCAM_TIME = re.compile(r"(?=[:.,;]?\d)(\d{0,3})(?: ?[:.,;] ?(\d{0,2}))?")  # minutes, then seconds
+_SAYCAM_RANGE = re.compile(r"([\d:.,; ]+?) ?(?:-+|–|—|to) ?[\d:.,; ]*")
+_DAY_FRACTION = re.compile(r"[01]?[.,]\d{5,}(?:[eE]-\d+)?|\d[.,]\d+[eE]-\d+")
+_VIDEO_FILE = re.compile(rf"(?i).+?{MEDIA_SUFFIX}\b")
+_MINUTES_PER_DAY = 1440
+
+_SPEECH_CODES = ("content", "utt", "words", *TRANSCRIPT_COLUMNS["text"])
+_DATAVYU_ROLES = {"c": TARGET_CHILD, "b": TARGET_CHILD}
+_NARROWEST_COLUMN = 4  # an ordinal, an onset, an offset and one code
+_DATAVYU_TIME = re.compile(r"\d[\d:., ]*")
+# What Datavyu shows for a code that was left empty.
+_PLACEHOLDER = re.compile(r"<(?!unk>)\w+>")
+
+
+def is_saycam(table: Table) -> bool:
+    return {"time", "speaker", "utterance", "video_name"} <= set(table.header)
+
+
+def read_saycam(file: SourceFile, table: Table, options: Options, log: Log) -> Iterator[Record]:
+    """Read a sheet by the protocol of Wang et al., in which a row ends where the next one starts."""
+    columns = choose_columns(table, options)
+    starts = _read_starts(table, table.values(columns["start"]), log)
+    videos = table.values(columns["session"])
+    if columns["session"] == "video_name":
+        videos = _videos(videos, file, log)
+    records = row_records(file, table, columns, options, log, sessions=videos, in_chat=False)
+    following: dict[str, Record] = {}
+    for record, start in zip(reversed(records), reversed(starts), strict=True):
+        record.many_sentences = True
+        if start is None:
+            continue
+        record.start, after = start, following.get(record.session)
+        if after is not None and after.start is not None and after.start < start:
+            problem = f"the time goes back, from {start:g} s to {after.start:g} s."
+            log.damaged(table.file, after.line, problem, "The row above is kept without an end.")
+        elif after is not None:
+            record.end = after.start
+        following[record.session] = record
+    yield from records
+
+
+def saycam_seconds(cell: str) -> float:
+    """Return the seconds of a time as SAYCam's transcribers typed it: 2:30, 2.30, or a range from there."""
+    if (span := _SAYCAM_RANGE.fullmatch(cell)) is not None:
+        cell = span[1].strip()
+    if (match := _SAYCAM_TIME.fullmatch(cell)) is None:
+        if (seconds := clock_seconds(cell)) is None:
+            raise LineError("is not minutes:seconds. A spreadsheet may have made a date of it.")
+        return seconds
+    # A spreadsheet drops the last zero of 2.30, so 2.3 means 30 seconds.
+    seconds = int(match[2] or 0) * (10 if match[2] in ("1", "2", "3", "4", "5") else 1)
+    if seconds >= 60:
+        raise LineError("has 60 seconds or more.")
+    return 60 * int(match[1] or 0) + seconds
+
+
+def _read_starts(table: Table, cells: list[str], log: Log) -> list[float | None]:
+    """Return the times in seconds. A spreadsheet may have rewritten 2:30 as 2:30:00, or as part of a day."""
+    shifted = minutes_became_hours(cells)
+    days = {cell: float(cell.replace(",", ".")) for cell in cells if is_number(cell)}
+    rewritten = {cell for cell in days if _DAY_FRACTION.fullmatch(cell)}
+    # If all the fractions of a day are whole minutes, the spreadsheet read 2:30 as half past two.
+    whole = all(_is_whole_minute(days[cell]) for cell in rewritten)
+    day, longest = (_MINUTES_PER_DAY, 2.5) if whole else (60 * _MINUTES_PER_DAY, 1)
+    as_days = {cell: float(round(value * day)) for cell, value in days.items() if value < longest}
+    short = (cell for cell in as_days if not _SAYCAM_TIME.fullmatch(cell))  # 0.125 is 3:00
+    rewritten = {
+        cell
+        for cell in (*rewritten, *short)
+        if cell in as_days and (cell in rewritten or _is_whole_minute(days[cell]))
+    }
+    if shifted or rewritten:
+        log.note("A spreadsheet rewrote some times, as 2:30:00 or as parts of a day. They are read as typed.")
+    either = set(as_days) - rewritten if rewritten else set()
+
+    def parse(cell: str) -> float:
+        if cell in rewritten or (cell in either and not _is_typed(cell)):
+            return as_days[cell]
+        became_hours = shifted and not _SAYCAM_RANGE.fullmatch(cell) and cell.count(":") == 2
+        return saycam_seconds(cell) / (60 if became_hours else 1)
+
+    starts = read_column(table, cells, parse, log)
+    # 0.25 is 0:25 as typed, or 6:00 as part of a day. Take the reading that fits between its neighbours,
+    # and prefer the kind that most of the column has.
+    prefers_days = set(cells) <= {"", *as_days} and len(rewritten) >= len(either)
+    for index, cell in enumerate(cells):
+        if cell in either and (typed := starts[index]) is not None:
+            earliest = next((time for time in reversed(starts[:index]) if time is not None), 0)
+            later = zip(cells[index + 1 :], starts[index + 1 :], strict=True)
+            sure = (time for other, time in later if time is not None and other not in either)
+            latest = next(sure, math.inf)
+            readings = (as_days[cell], typed) if prefers_days else (typed, as_days[cell])
+            starts[index] = next((time for time in readings if earliest <= time <= latest), readings[0])
+    return starts
+
+
+def _is_whole_minute(days: float) -> bool:
+    return abs(days * _MINUTES_PER_DAY - round(days * _MINUTES_PER_DAY)) < 0.01
+
+
+def _is_typed(cell: str) -> bool:
+    try:
+        saycam_seconds(cell)
+    except LineError:
+        return False
+    return True
+
+
+def _videos(cells: list[str], file: SourceFile, log: Log) -> list[str]:
+    """Return the column of videos without the remarks, such as "part 2", that transcribers put in it."""
+    files = [match[0] if (match := _VIDEO_FILE.match(cell)) else "" for cell in cells]
+    numbered = [cell for cell in cells if re.fullmatch(r"\S*\d\S*", cell)]
+    first = next(filter(None, files + numbered), "")
+    if not first:
+        return cells
+    shapes = {_shape(name) for name in (first, file.path.stem, *files)}
+    names = [
+        name or (cell if _shape(cell) in shapes else "") for cell, name in zip(cells, files, strict=True)
+    ]
+    if remarks := sorted({cell for cell, name in zip(cells, names, strict=True) if cell and not name}):
+        log.note(f"{file.name}: in 'Video Name', these are taken for remarks: {some_of(remarks)}.")
+    return [first] * len(cells) if len({without_media_suffix(name) for name in names} - {""}) == 1 else names
+
+
+def _shape(name: str) -> str:
+    """Return the pattern of a video's name: a_0_0 for S_20140112_1426."""
+    return re.sub(r"\d+", "0", re.sub(r"[^\W\d_]+", "a", without_media_suffix(name)))
+
+
+def is_childes_db(table: Table) -> bool:
+    # In a linguist's own table, the gloss is a translation beside the speech.
+    speech = table.column("utterance", "text", "transcription", "gloss")
+    return speech == "gloss" and table.column("speaker_role", "speaker_code", "transcript_id") is not None
+
+
+def read_childes_db(file: SourceFile, table: Table, options: Options, log: Log) -> Iterator[Record]:
+    if "token_order" in table.header:
+        raise InputError(f"{table.file}: each row is a word. Export utterances, with get_utterances().")
+    if "type" not in table.header:
+        log.caution(
+            f"{table.file} has no 'type' column, so its utterances have no final punctuation.",
+            "The export gives no final punctuation.",
+        )
+    names = "speaker_code speaker_role transcript_id type language part_of_speech media_unit num_tokens"
+    codes, roles, sessions, types, languages, tags, units, lengths = map(table.values, names.split())
+    identifiers = table.values("id")
+    studies = table.values(table.column("corpus_name", "corpus_id"))
+    children, sexes = _children(table), table.values("target_child_sex")
+    ages = read_ages(table, "target_child_age", options.age_unit, log)
+    starts, ends = (
+        read_column(table, cells, number_parser(table, cells, "a time"), log)
+        for cells in map(table.values, ("media_start", "media_end"))
+    )
+    # One export may have both classic and UD-style tags, so each transcript is judged alone.
+    ud_style = {
+        session for session, cell in zip(sessions, tags, strict=True) if is_ud_style(set(cell.split()))
+    }
+    for i, (row, gloss) in enumerate(zip(table.rows, table.texts("gloss"), strict=True)):
+        # R writes an empty gloss as NA.
+        is_empty = lengths[i] == "0" or (gloss == "NA" and not lengths[i])
+        words = [] if is_empty else [split_compound(word) for word in gloss.split()]
+        word_tags = _tags_by_word(words, tags[i].split(), sessions[i] in ud_style)
+        if words and types[i] and words[-1][-1] not in TERMINATORS:
+            words.append(_terminator(types[i].lower()))
+            word_tags = word_tags and (*word_tags, ())
+        scale = SECONDS_PER.get(options.time_unit or units[i], 1.0)
+        start, end = (None if time is None else round(time * scale, 4) for time in (starts[i], ends[i]))
+        record = Record(
+            table.file, row.line, gloss, tuple(words), session=sessions[i] or file.session, speaker=codes[i],
+            role=declared_role(roles[i]) or role_of_label(codes[i]), child=children[i],
+            child_facts=(studies[i], sexes[i], ""), age_months=ages[i], start=start, end=end,
+            language=languages[i][:3].lower(), segmented=True, word_tags=word_tags, tag_source="childes-db",
+            identifier=identifiers[i] and f"{sessions[i] or file.session} {identifiers[i]}",
+            dropped=DAMAGED if row.broken else None,
+        )  # fmt: skip
+        log.check_times(record)
+        yield record
+
+
+def _terminator(kind: str) -> str:
+    return "?" if "question" in kind else "!" if "emphatic" in kind or "exclamation" in kind else "."
+
+
+def _tags_by_word(words: list[str], categories: list[str], ud_style: bool) -> tuple[WordTags, ...] | None:
+    """Return None unless there is a tag for each word, as the export does not show which have none."""
+    if not categories or len(categories) != sum(word != UNKNOWN for word in words):
+        return None
+    tags = iter((tag_of_mor(category, ud_style=ud_style),) for category in categories)
+    return tuple(() if word == UNKNOWN else next(tags) for word in words)
+
+
+def _children(table: Table) -> list[str]:
+    pairs = list(zip(table.values("target_child_name"), table.values("target_child_id"), strict=True))
+    namesakes = Counter(name for name, _ in set(pairs))
+    return [f"{name}-{number}" if name and namesakes[name] > 1 else name or number for name, number in pairs]
+
+
+def read_datavyu(file: SourceFile, table: Table, options: Options, log: Log) -> Iterator[Record]:
+    """Datavyu's columns are unrelated, and lie side by side under headers such as transcribe.content."""
+    group, speech = _speech_column(table, options)
+    if table.column("n_frame", "nframe", "framenum", "frame_num", "frame"):
+        table = _realigned(table, group)
+    speakers = (key for key in table.header if re.fullmatch(rf"{group}_(?:source|speaker|who)(?:_\w+)?", key))
+    found = {
+        "text": speech,
+        "speaker": next(speakers, None),
+        "start": f"{group}_onset",
+        "end": f"{group}_offset",
+    }
+    chosen = choose_columns(table, replace(options, columns={"text": speech, **options.columns}))
+    columns = dict.fromkeys(TRANSCRIPT_COLUMNS) | found | {kind: chosen[kind] for kind in options.columns}
+    note_columns(columns, log)
+    # A longer column leaves rows that are empty in this one, and an export by frame repeats each cell.
+    cells = zip(*(table.values(f"{group}_{code}") for code in ("ordinal", "onset", "offset")), strict=True)
+    rows = {
+        row.line if row.broken else key: row._replace(cells=list(map(_without_placeholder, row.cells)))
+        for key, row in zip(cells, table.rows, strict=True)
+        if any(key) or row.broken
+    }
+    table = replace(table, rows=list(rows.values()), typed=False)
+    records = row_records(file, table, columns, options, log)
+    add_times(records, table, columns, options.time_unit or "ms", log)
+    if columns["speaker"] is None:
+        log.caution(
+            f"{table.file}: no code names the speaker, so all of '{group}' is kept (--column speaker=NAME)."
+        )
+    for record in records:
+        record.role = record.role or _DATAVYU_ROLES.get(record.speaker.lower(), "")
+    yield from records
+
+
+def _realigned(table: Table, speech: str) -> Table:
+    """Move the speech back under its header.
+
+    An export by frame has an empty column in its header but not in its rows, so the later cells shift left.
+    """
+    places = {g: table.header.index(f"{g}_onset") - 1 for g in datavyu_groups(table.header)}
+    end = max(place for place, key in enumerate(table.header) if key.startswith(f"{[*places][-1]}_")) + 1
+    edges = [*places.values(), end]
+    cells = [
+        set(each) - {""} for each in zip_longest(*(r.cells for r in table.rows if not r.broken), fillvalue="")
+    ]
+    filled = max((place + 1 for place, own in enumerate(cells[:end]) if own), default=0)
+    if filled > end - _NARROWEST_COLUMN:
+        return table
+
+    def starts_a_column(place: int) -> bool:
+        numbers = cells[place : place + 3]
+        return len(numbers) == 3 and all(own and all(map(_DATAVYU_TIME.fullmatch, own)) for own in numbers)
+
+    # Try every choice of missing columns. Each gives where the next column starts, and where the speech does.
+    layouts: set[tuple[int, int | None]] = {(edges[0], None)}
+    for name, (first, last) in zip(places, pairwise(edges), strict=True):
+        width = last - first
+        layouts |= {
+            (place + width, place if name == speech else found)
+            for place, found in layouts
+            if starts_a_column(place) or not any(cells[place : place + width])
+        }
+    longest = len(cells) - (len(table.header) - end)  # rows end in a comma if the header does
+    starts = {found for place, found in layouts if filled <= place <= max(longest, filled)}
+    starts = {found if found is not None and starts_a_column(found) else None for found in starts}
+    if len(starts) != 1:
+        raise InputError(
+            f"{table.file}: Datavyu's export by frame has shifted its cells, as one column is empty, and "
+            f"it is not clear which cells are those of '{speech}'. Use File > Export File, which is by cell."
+        )
+    if (start := starts.pop()) is None:
+        return replace(table, rows=[])
+    if start == places[speech]:
+        return table
+    first, last = places[speech], edges[edges.index(places[speech]) + 1]
+    rows = [row._replace(cells=[""] * first + row.cells[start : start + last - first]) for row in table.rows]
+    return replace(table, rows=rows)
+
+
+def _without_placeholder(cell: str) -> str:
+    return "" if _PLACEHOLDER.fullmatch(cell) else cell
+
+
+def _speech_column(table: Table, options: Options) -> tuple[str, str]:
+    """Return Datavyu's column of speech, and the key of its code that holds the words."""
+    groups = datavyu_groups(table.header)
+    if "text" in options.columns:
+        key = column_key(options.columns["text"])
+        found = [(group, key) for group in groups if key.startswith(f"{group}_") and key in table.header]
+        found = sorted(found, key=lambda pair: -len(pair[0]))[:1]
+    else:
+        found = [
+            (group, key)
+            for group in groups
+            for code in _SPEECH_CODES
+            if (key := f"{group}_{code}") in table.header
+        ]
+        found = [pair for pair in found if pair[0].startswith("transcri")] or found
+    if len(found) != 1:
+        codes = [title for title in table.titles if not re.search(r"(?i)(?:ordinal|onset|offset)$|^$", title)]
+        raise InputError(
+            f"{table.file}: it is not clear which code holds the speech. Name it with --column text=NAME, "
+            f"from: {some_of(codes, 30)}."
+        )
+    return found[0]
