@@ -1,6 +1,10 @@
-"""The Python interface to evaluations and studies. The commands are thin over it."""
+"""Everything that the commands do, as Python functions. `jaxchild.train` is the `run` command's training."""
 
-from experiments.evaluating import evaluate
+from data_pipelines.build import prepare
+from data_pipelines.vision import features
+from data_pipelines.vision.tfds import package
+from experiments.evaluate import evaluate
+from experiments.export import export
 from experiments.study.conduct import study
 
-__all__ = ["evaluate", "study"]
+__all__ = ["evaluate", "export", "features", "package", "prepare", "study"]

@@ -1,7 +1,5 @@
 """The `jaxchild` command, which gathers the `python -m` commands under one name."""
 
-from collections.abc import Callable
-
 import typer
 
 from data_pipelines.features import features
@@ -9,28 +7,17 @@ from data_pipelines.package import package
 from data_pipelines.prepare import prepare
 from experiments.acceptance.__main__ import accept
 from experiments.benchmark.__main__ import benchmark
-from experiments.evaluate import evaluate
+from experiments.evaluate import command as evaluate
 from experiments.export.__main__ import export
 from experiments.run import run
-from experiments.study.command import study
+from experiments.study.__main__ import study
 from jaxchild.commands import new_app, reporting_errors, run_app
 
 
 def app() -> typer.Typer:
     gathered = new_app("What small neural networks learn from the language one child hears.")
-    commands: list[Callable[..., None]] = [
-        prepare,
-        features,
-        package,
-        run,
-        evaluate,
-        study,
-        export,
-        benchmark,
-        accept,
-    ]
-    for command in commands:
-        gathered.command()(reporting_errors(command))
+    for command in (prepare, features, package, run, evaluate, study, export, benchmark, accept):
+        gathered.command("evaluate" if command is evaluate else None)(reporting_errors(command))
     return gathered
 
 

@@ -15,6 +15,7 @@ from jaxchild.config import Config, is_run
 from jaxchild.data.corpus import Corpus, as_stored
 from jaxchild.data.features import Features
 from jaxchild.errors import InputError, unknown_name
+from jaxchild.models.contract import SeesImages
 from jaxchild.runs.folder import describe_origin
 from jaxchild.runs.run import load_run
 from jaxchild.settings import seed_list
@@ -32,7 +33,7 @@ def seed_range(first: int, count: int) -> list[int]:
 
 def task_settings(config: Config, task: str | None) -> dict[str, str]:
     """What `--task` sets, in a model that generates its own data."""
-    return {"data.task": task} if task and task in TASKS and config.architecture.generates_data else {}
+    return {"data.task": task} if task and task in TASKS and config.is_generated else {}
 
 
 def default_folder(config: Config, corpus: Corpus) -> Path:
@@ -52,10 +53,10 @@ def experiment_for(
         earlier = load_run(source)
         if config.data == earlier.config.data:
             data, vocabulary = str(earlier.path / "corpus"), earlier.vocabulary
-        elif not config.architecture.generates_data:
+        elif not config.is_generated:
             data = str(earlier.path / "corpus")
         # A run keeps no training frames.
-        if config.architecture.needs_images:
+        if config.is_a(SeesImages):
             data = earlier.provenance.get("data", data)
     corpus = corpus_for(config, data, task)
     corpus = as_stored(corpus, out or default_folder(config, corpus))
@@ -65,9 +66,9 @@ def experiment_for(
 
 
 def corpus_for(config: Config, data: str | None, task: str | None = None) -> Corpus:
-    if task and config.architecture.needs_images:
+    if task and config.is_a(SeesImages):
         raise InputError(f"{config.name} needs images, and a task has none. Leave --task out.")
-    if config.architecture.generates_data:
+    if config.is_generated:
         return srn_corpus(config, data if task in (None, *TASKS) else task)
     if task:
         return open_task(task)
@@ -75,9 +76,16 @@ def corpus_for(config: Config, data: str | None, task: str | None = None) -> Cor
 
 
 def features_for(config: Config, data: str | None, corpus: Corpus) -> Features | None:
-    if not config.architecture.needs_images:
-        return None
-    return open_features(data, corpus, untrained=config.architecture.wants_untrained_features(config.model))
+    return (
+        open_features(data, corpus, untrained=wants_untrained_features(config))
+        if config.is_a(SeesImages)
+        else None
+    )
+
+
+def wants_untrained_features(config: Config) -> bool:
+    architecture = config.architecture
+    return issubclass(architecture, SeesImages) and architecture.wants_untrained_features(config.model)
 
 
 def with_feed(hardware: "Hardware", feed: str, experiments: Iterable["Experiment"]) -> "Hardware":

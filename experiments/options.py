@@ -1,13 +1,16 @@
-"""Options that several commands share."""
+"""Options that several commands share, and the analyses' options as parameters of a command or function."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 import typer
 
-from experiments.evaluating import PARTS
-from jaxchild.errors import InputError
-from jaxchild.evaluation import pair_files
+from experiments.analyses.contract import Option
+from experiments.request import all_options, parts
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 ConfigName = Annotated[
     str,
@@ -50,72 +53,38 @@ Feed = Annotated[
 SeedsAtOnce = Annotated[
     int | None, typer.Option("--seeds-at-once", help="Seeds per wave. [default: what fits]")
 ]
-Pairs = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--pairs", metavar="PATH", help="Minimal pairs: a file, a folder, zorro or blimp. Repeatable."
-    ),
-]
-First = Annotated[
-    pair_files.First | None,
-    typer.Option("--first", help="Which sentence of a pair comes first, in --pairs that do not say."),
-]
-Suites = Annotated[
-    list[Path] | None,
-    typer.Option(
-        "--suite",
-        metavar="FILE",
-        help="Sentences in conditions and regions: a table, or SyntaxGym's JSON. Repeatable.",
-    ),
-]
-Categories = Annotated[
-    Path | None,
-    typer.Option("--categories", metavar="FILE", help="A Wordbank export, or a table of word and category."),
-]
-Animacy = Annotated[
-    Path | None, typer.Option("--animacy", metavar="FILE", help="Norms with Word and AnimPhysical.")
-]
-Wordbank = Annotated[
-    Path | None,
-    typer.Option("--wordbank", metavar="FILE", help="A Wordbank export, for children's ages of acquisition."),
-]
 Skip = Annotated[
     list[str] | None,
-    typer.Option("--skip", metavar="PART", help=f"Leave out {', '.join(PARTS)}. Repeatable."),
-]
-SixWay = Annotated[
-    list[Path] | None,
-    typer.Option("--six-way", metavar="FILE", help="A table of Yedetore et al.'s six-way items. Repeatable."),
-]
-Trials = Annotated[
-    list[Path] | None,
-    typer.Option(
-        "--trials",
-        metavar="PATH",
-        help="Four-way trials: their JSON, or folders named for words. Repeatable.",
-    ),
-]
-TrialEncoder = Annotated[
-    str | None,
-    typer.Option(
-        "--trial-encoder", metavar="FILE", help="The run's image weights, or your own trial vectors as .npz."
-    ),
-]
-TrialWords = Annotated[
-    list[str] | None,
-    typer.Option("--trial-word", metavar="CATEGORY=WORD", help="Ask for cat as kitty, say. Repeatable."),
-]
-ShrinkTrials = Annotated[
-    bool, typer.Option("--shrink-trials", help="Show trial images at half size on white, as Vong et al. did.")
-]
-Media = Annotated[
-    list[Path] | None,
-    typer.Option("--media", metavar="PATH", help="Where the frames or the trials' images lie. Repeatable."),
+    typer.Option("--skip", metavar="PART", help=f"Leave out {', '.join(parts())}. Repeatable."),
 ]
 
 
-def trial_words(assignments: list[str] | None) -> dict[str, str]:
-    pairs = {text: [part.strip() for part in text.split("=")] for text in assignments or ()}
-    for text in (text for text, parts in pairs.items() if len(parts) != 2 or not all(parts)):
-        raise InputError(f"--trial-word takes CATEGORY=WORD, such as cat=kitty, not '{text}'.")
-    return {parts[0]: parts[1] for parts in pairs.values()}
+def with_analysis_options(function: _Function) -> _Function:
+    """Put every analysis's options in the signature of a function that takes them as `**options`.
+
+    Typer then makes them flags, and `help()` lists them where the docstring has `{options}`.
+    """
+    signature = inspect.signature(function)
+    own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
+    options = all_options().values()
+    added = [_parameter(each) for each in options if each.name not in signature.parameters]
+    function.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
+    described = "\n        ".join(f"{each.name}: {each.help}" for each in options)
+    function.__doc__ = (function.__doc__ or "").replace("{options}", described)
+    return function
+
+
+def _parameter(option: Option) -> inspect.Parameter:
+    is_switch = option.kind is bool
+    flag = typer.Option(
+        option.flag,
+        metavar=None if is_switch else option.metavar or None,
+        help=option.help + (" Repeatable." if option.repeats else ""),
+    )
+    kind: Any = list[option.kind] if option.repeats else option.kind  # type: ignore[name-defined]
+    return inspect.Parameter(
+        option.name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=False if is_switch else None,
+        annotation=Annotated[kind if is_switch else kind | None, flag],
+    )

@@ -4,18 +4,18 @@ import sys
 from contextlib import ExitStack, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from data_pipelines import summary_text
 from experiments import options
-from experiments.analysis_tools.request import Request
-from experiments.analysis_tools.trial_sets import check_trials
-from experiments.evaluating import check_parts, evaluate_if_stale
-from experiments.figures.helper import helper_for_figures
+from experiments.evaluate import evaluate_if_stale
 from experiments.inputs import default_folder, experiment_for, seed_range, task_settings, with_feed
-from experiments.summary import print_perplexities, print_results
+from experiments.report import print_results, training_table
+from experiments.request import check_before_training, checked_parts, read_request
+from experiments.results.helper import helper_for_figures
+from experiments.results.summary import print_table
 from jaxchild import InputError, load_run
 from jaxchild.commands import run_command
 from jaxchild.config import is_run, load_config, parse_assignments
@@ -25,6 +25,7 @@ from jaxchild.runs.plugins import load_plugins
 _CLUSTER = "For several hosts: "
 
 
+@options.with_analysis_options
 def run(
     context: typer.Context,
     config: options.ConfigName,
@@ -34,7 +35,6 @@ def run(
     out: Annotated[Path | None, typer.Option(help="The run's folder. [default: runs/CONFIG-CORPUS]")] = None,
     assignments: options.Assignments = None,
     plugins: options.Plugins = None,
-    pairs: options.Pairs = None,
     skip: options.Skip = None,
     evaluate: Annotated[bool, typer.Option(help="Evaluate and write the report when training ends.")] = True,
     controls: Annotated[
@@ -56,16 +56,14 @@ def run(
             metavar="NAME", help="Train on inputs and targets: questions, tense, a table or a grammar."
         ),
     ] = None,
-    trials: options.Trials = None,
-    first: options.First = None,
+    **asked: Any,
 ) -> None:
     """Train a model for several seeds, and evaluate it. The same command again resumes an interrupted run."""
-    check_parts(skip or ())
-    if (pairs or skip or trials) and not evaluate:
-        raise InputError("--trials, --pairs and --skip do nothing with --no-evaluate. Leave them out.")
+    skipped = checked_parts(skip)
+    if (skipped or any(asked.values())) and not evaluate:
+        raise InputError("With --no-evaluate, --pairs, --skip and the like do nothing. Leave them out.")
     has_hosts = distributed or (coordinator, hosts, host_id) != (None, None, None)
-    if evaluate and "figures" not in (skip or ()) and not has_hosts:
-        context.with_resource(helper_for_figures())
+    context.with_resource(helper_for_figures(evaluate and "figures" not in skipped and not has_hosts))
 
     # Imported late, so that --help and a mistyped option answer at once.
     import jax
@@ -84,26 +82,23 @@ def run(
     with ExitStack() as held, jax.default_device(hardware.local_device):
         with cluster.refusing_together():
             load_plugins(plugins)
-            if pairs or (data and not is_corpus(Path(data))):
+            if asked["pairs"] or (data and not is_corpus(Path(data))):
                 _import_spacy_alone()
             changes = parse_assignments(assignments)
             settings = load_config(config, changes | task_settings(load_config(config, changes), task))
-            if pairs and (task or not settings.objective.scores_sentences):
-                does = "answers cues" if task or settings.objective.answers_cues else "predicts no words"
-                raise InputError(f"{settings.name} {does}, and --pairs is for language models.")
-            request = Request.from_files(pairs or (), first=first).with_trials(trials or ())
+            request = read_request(asked)
             chosen = seed_range(first_seed, seeds)
             if is_run(config):
                 if not any(_was_given(context, name) for name in ("seeds", "first_seed")):
                     chosen = [entry["seed"] for entry in load_run(config).results["seeds"]] or chosen
                 out = out or Path(f"{Path(config).resolve()}-repeat")
             experiment = experiment_for(config, settings, data, task, out)
-            check_trials(experiment.config, experiment.described, request)
+            check_before_training(request, [experiment], settings.name)
             hardware = with_feed(hardware, feed, [experiment])
         corpus = experiment.corpus
         folder = out or default_folder(settings, corpus)
         runs = with_controls(folder, experiment) if controls else {folder: experiment}
-        if data and not (is_corpus(Path(data)) or settings.architecture.generates_data or experiment.images):
+        if data and not (is_corpus(Path(data)) or settings.is_generated or experiment.images):
             console.print(summary_text(corpus) + "\n")
         has_trained = train_runs(runs, chosen, hardware, console, held)
         if not held.enter_context(cluster.writer_alone()):
@@ -113,9 +108,9 @@ def run(
         if not has_trained:
             console.print("This run has already finished: nothing was trained.")
         finished = load_run(folder)
-        print_perplexities(finished, console)
+        print_table(training_table(finished), console)
         if evaluate and finished.seeds:
-            print_results(evaluate_if_stale(folder, request, skip or ()))
+            print_results(evaluate_if_stale(folder, request, skipped), console)
     console.print(f"Results: {folder / 'results.json'}")
     if corpus.synthetic:
         console.print(SYNTHETIC_NOTICE)

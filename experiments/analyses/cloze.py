@@ -1,41 +1,84 @@
-"""The cloze test: does the model expect a noun or a verb in each blank?"""
+"""Blanks: does the model expect a noun or a verb in each, and which words does it find likeliest?"""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
-from experiments.analysis_tools.blocks import Section, Table
-from experiments.analysis_tools.cache import digest
-from experiments.analysis_tools.context import Evaluation
-from experiments.analysis_tools.contract import Analysis
-from experiments.analysis_tools.measures import Measure, by_session, clustered
-from experiments.analysis_tools.request import Request
-from experiments.analysis_tools.scoring import NounShares
-from experiments.analysis_tools.sources import WANG
-from experiments.analysis_tools.summary import ESTIMATES
-from experiments.analysis_tools.systems import Key, System
-from experiments.analysis_tools.tidy import Read, Rows, Schema
-from experiments.analysis_tools.wording import estimate_cells, interval_note, on_scale
+import numpy as np
+from jaxtyping import Float
+
+from experiments.analyses.contract import WANG, Analysis, Evaluation, Option, Request
+from experiments.analyses.losses import by_session
+from experiments.results.findings import Findings
+from experiments.results.measures import Measure, clustered
+from experiments.results.page import Block, Section, Table, score_table
+from experiments.results.tables import Rows
+from experiments.results.wording import MISSING
+from jaxchild.errors import InputError
 from jaxchild.evaluation import make_clozes
-from jaxchild.evaluation.cloze import TOLERANCE, ClozeAnswer, ClozeResults, check_tolerance, gather_answers
+from jaxchild.evaluation.cloze import (
+    TOLERANCE,
+    Cloze,
+    ClozeAnswer,
+    ClozeResults,
+    ClozeSet,
+    check_tolerance,
+    gather_answers,
+)
+from jaxchild.models.contract import Objective
 from jaxchild.runs.run import Run
+from jaxchild.scoring.cache import digest
+from jaxchild.scoring.ensemble import OurModels
 
-CLOZE = Schema(
-    "cloze", model=str, seed=int, set=str, scored_by=str, clozes=int, noun_clozes=int, accuracy=float,
-    low=float, high=float, majority=float,
-)  # fmt: skip
-ITEMS = Schema(
-    "cloze_items", model=str, seed=int, set=str, utterance=int, position=int, cloze=str, word=str,
-    word_class=str, predicted=str, credit=float, noun_probability=float, error_bound=float,
-)  # fmt: skip
-FILLERS = Schema("cloze_fillers", word=str, word_class=str)
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 # Each set's metric and label.
 _SETS = {
-    "all": ("cloze_accuracy", "noun or verb cloze"),
-    "robustness": ("cloze_robust_accuracy", "cloze, typical words only"),
+    "all": ("cloze_accuracy", "cloze accuracy"),
+    "robustness": ("cloze_robust_accuracy", "cloze accuracy, on typical words only"),
 }
+_MEANING = (
+    "A cloze is a new utterance with a noun or a verb blanked out. A model is right if it expects a word of "
+    "that class there. Chance is always guessing the commoner class."
+)
+_EXAMPLES, _SEEDS_SHOWN = 6, 3
+
+
+def _checked_tolerance(tolerance: float) -> float:
+    check_tolerance(tolerance)
+    return tolerance
+
+
+def _halves(text: str) -> list[str]:
+    if len(halves := re.split(r"(?<![^\W_])_+(?![^\W_])", text)) != 2:
+        raise InputError(f"--blank '{text}' needs exactly one blank, such as 'can you ___ me the eggs?'.")
+    return halves
+
+
+CLOZE_TOLERANCE = Option(
+    "cloze_tolerance",
+    "--cloze-tolerance",
+    f"The most error in a cloze's probability, {TOLERANCE} by default. The answers are always exact.",
+    float,
+    "NUMBER",
+    read=_checked_tolerance,
+)
+BLANKS = Option(
+    "blanks",
+    "--blank",
+    "A sentence with ___, for which to list the likeliest words.",
+    str,
+    "TEXT",
+    repeats=True,
+    read=lambda text: "___".join(_halves(text)),
+)
 
 
 class ClozeTest(Analysis):
-    name, title, tables = "cloze", "Cloze", (CLOZE, ITEMS, FILLERS)
+    name, title, place, options = "cloze", "Cloze", 34, (CLOZE_TOLERANCE,)
+    tables, item_tables = ("cloze", "cloze_items", "cloze_fillers"), ("cloze_items",)
     method = (
         "In the cloze test, a noun or verb was blanked in each validation utterance that training lacked, "
         "every unambiguous noun and verb was tried in its place, and the model answered with the more "
@@ -47,109 +90,184 @@ class ClozeTest(Analysis):
     def __init__(self, evaluation: Evaluation) -> None:
         super().__init__(evaluation)
         self._cloze_set = make_clozes(self.run.corpus, self.run.vocabulary)
-        tolerance = evaluation.request.cloze_tolerance
-        self._tolerance = TOLERANCE if tolerance is None else tolerance
 
     @classmethod
     def applies(cls, evaluation: Evaluation) -> bool:
         # A grammar's words have no tags.
-        return super().applies(evaluation) and not evaluation.run.config.architecture.generates_data
+        return super().applies(evaluation) and not evaluation.run.config.is_generated
 
-    @classmethod
-    def check(cls, run: Run, request: Request) -> None:
-        check_tolerance(request.cloze_tolerance or 0)
+    def score(self, ensemble: OurModels) -> Float[np.ndarray, "seed answer 2"]:
+        tolerance = CLOZE_TOLERANCE.of(self.evaluation.request, TOLERANCE)
+        return ensemble.noun_shares(self._cloze_set, tolerance, self.run.images("val"))
 
-    def questions(self, system: System) -> list[NounShares]:
-        return [NounShares(self._cloze_set, self._tolerance, system.images("val"))]
-
-    def _results(self, system: System) -> Iterator[tuple[Key, str, ClozeResults]]:
-        for key, shares in system.answers(*self.questions(system)):
-            numbers = iter(shares.tolist())
-            results = gather_answers(
-                [ClozeAnswer(cloze, *next(numbers)) for _ in range(1 + cloze.is_typical)]
-                for cloze in self._cloze_set.clozes
-            )
-            yield key, "all", results
-            if results.robust:
-                yield key, "robustness", results.robust
-
-    def measures(self, system: System) -> Iterator[Measure]:
-        credits: dict[str, list[list[float]]] = {}
-        latest, validation = {}, self.run.corpus.split("val")
-        for _, name, results in self._results(system):
-            credits.setdefault(name, []).append([answer.credit for answer in results.answers])
-            latest[name] = results
-        for name, results in latest.items():
-            clozes, (metric, label) = [answer.cloze for answer in results.answers], _SETS[name]
-            places = [cloze.utterance for cloze in clozes]
-            yield Measure.of(
-                system,
-                credits[name],
+    def measure(self, ensemble: OurModels) -> Iterator[Measure | Rows]:
+        results, validation = list(map(self._results, self.score(ensemble))), self.run.corpus.split("val")
+        sets = {"all": results, "robustness": [each.robust for each in results if each.robust]}
+        for name, by_seed in ((name, by_seed) for name, by_seed in sets.items() if by_seed):
+            clozes, (metric, label) = [answer.cloze for answer in by_seed[0].answers], _SETS[name]
+            columns: dict[str, Any] = {
+                "utterance": [cloze.utterance + 1 for cloze in clozes],
+                "position": [cloze.position + 1 for cloze in clozes],
+                "cloze": list(map(str, clozes)),
+                "word": [cloze.word for cloze in clozes],
+                "word_class": [cloze.word_class for cloze in clozes],
+            } | {
+                column: [[getattr(answer, column) for answer in each.answers] for each in by_seed]
+                for column in ("predicted", "credit", "noun_probability", "error_bound")
+            }
+            design = by_session(validation[cloze.utterance] for cloze in clozes)
+            measure = Measure.of(
+                ensemble,
+                columns["credit"],
+                columns,
+                test=digest(clozes, sorted(self._cloze_set.fillers.items())),
+                unit="clozes",
                 metric=metric,
                 label=label,
-                items=digest(clozes, sorted(self._cloze_set.fillers.items())),
-                unit="clozes",
-                chance=results.majority,
-                **(by_session(validation[place] for place in places) or clustered(places, "utterances")),
+                part=name,
+                key={"set": name},
+                chance=by_seed[0].majority,
+                headline=name == "all",
+                topic="telling nouns from verbs",
+                meaning=_MEANING,
+                **(clustered(columns["utterance"], "utterances") if design["clusters"] is None else design),
+            )
+            yield measure
+            yield from measure.item_rows("cloze_items")
+            yield measure.seed_rows(
+                "cloze",
+                scored_by="blank" if ensemble.objective == Objective.MASKED else "utterance",
+                clozes=len(clozes),
+                noun_clozes=columns["word_class"].count("noun"),
+                accuracy=measure.values,
+                majority=measure.chance,
             )
 
-    def rows(self) -> Iterator[Rows]:
+    def _results(self, shares: Float[np.ndarray, "answer 2"]) -> ClozeResults:
+        """A typical cloze has a second answer, for the robustness set."""
+        numbers = iter(shares.tolist())
+        return gather_answers(
+            [ClozeAnswer(cloze, *next(numbers)) for _ in range(1 + cloze.is_typical)]
+            for cloze in self._cloze_set.clozes
+        )
+
+    def describe(self) -> Iterator[Rows]:
         fillers = self._cloze_set.fillers
-        yield FILLERS.rows(word=list(fillers), word_class=list(fillers.values()))
-        for system in self.systems:
-            for key, name, results in self._results(system):
-                clozes = [answer.cloze for answer in results.answers]
-                yield CLOZE.rows(
-                    **key,
-                    set=name,
-                    scored_by="blank" if system.config.objective == "masked" else "utterance",
-                    clozes=len(clozes),
-                    noun_clozes=sum(cloze.word_class == "noun" for cloze in clozes),
-                    **{
-                        column: getattr(results, column) for column in ("accuracy", "low", "high", "majority")
-                    },
-                )
-                yield ITEMS.rows(
-                    **key,
-                    set=name,
-                    utterance=[cloze.utterance + 1 for cloze in clozes],
-                    position=[cloze.position + 1 for cloze in clozes],
-                    cloze=list(map(str, clozes)),
-                    word=[cloze.word for cloze in clozes],
-                    word_class=[cloze.word_class for cloze in clozes],
-                    **{
-                        column: [getattr(answer, column) for answer in results.answers]
-                        for column in ("predicted", "credit", "noun_probability", "error_bound")
-                    },
-                )
+        yield Rows("cloze_fillers", word=list(fillers), word_class=list(fillers.values()))
 
     @classmethod
-    def sections(cls, read: Read) -> Iterator[Section]:
-        scores, estimates, fillers = read(CLOZE), read(ESTIMATES), read(FILLERS).word_class.value_counts()
+    def sections(cls, findings: Findings) -> Iterator[Section]:
+        scores, fillers = findings.frame("cloze"), findings.frame("cloze_fillers").word_class.value_counts()
         nouns = scores.groupby("set").noun_clozes.first()
-        shown = {name: estimates[estimates.metric == _SETS[name][0]] for name in scores["set"].unique()}
-        rows = [
-            [
-                name,
-                row.model,
-                row.size,
-                f"{nouns[name]:,}",
-                *estimate_cells(row),
-                on_scale(row.chance, "share"),
-            ]
-            for name, own in shown.items()
-            for row in own.itertuples()
-        ]
-        header = ["set", "model", "items", "of them nouns", "accuracy % (SD)", "95% interval", "majority %"]
-        blocks = [
+        blocks: list[Block] = [
             "A noun or a verb is blanked in a validation utterance that training lacks. Each of "
             f"{fillers['noun']:,} nouns and {fillers['verb']:,} verbs is tried in its place, and the model "
             "answers with the class whose words make the utterance more probable in all. The robustness "
-            "set leaves out forms of be and do, and other atypical words. Majority always gives the "
+            "set leaves out forms of be and do, and other atypical words. Chance is always giving the "
             "commoner class.",
             "A masked model is scored by its prediction at the blank."
             if "blank" in set(scores.scored_by)
             else None,
-            Table(f"Noun or verb? {interval_note(shown['all'].seeds)}", header, rows, 3),
+            score_table(
+                "Noun or verb?", findings.of(cls.name), "set", {"nouns": lambda each: f"{nouns[each.part]:,}"}
+            ),
         ]
         yield Section(cls.title, blocks)
+
+
+class Fillers(Analysis):
+    """The likeliest words for the blanks that the user wrote, and for a few of the clozes."""
+
+    name, title, place, options = "fillers", "The likeliest words for a blank", 36, (BLANKS,)
+    tables, needs_corpus = ("top_fillers",), False
+
+    def __init__(self, evaluation: Evaluation) -> None:
+        super().__init__(evaluation)
+        run, self._asked = self.run, list[tuple[str, list[Cloze], list[str]]]()
+        words = [word for word in run.vocabulary.words if word in run.vocabulary]
+        for text in BLANKS.of(evaluation.request, ()):
+            with self.notices.attempt(f"The blank '{text}'"):
+                self._asked.append(("every word", [_users_blank(evaluation.own, text)], words))
+        if "cloze" not in evaluation.skip and run.has_corpus:
+            corpus = run.corpus
+            # The cloze test says why a corpus has no clozes.
+            with suppress(InputError):
+                cloze_set = make_clozes(corpus, run.vocabulary)
+                self._asked.append(("nouns and verbs", _examples(cloze_set), list(cloze_set.fillers)))
+
+    @classmethod
+    def check(cls, run: Run, request: Request) -> None:
+        for text in BLANKS.of(request, ()):
+            _users_blank(run.ensemble(), text)
+
+    @property
+    def models(self) -> list[OurModels]:
+        return [self.evaluation.own]
+
+    def score(self, ensemble: OurModels) -> Iterator[Float[np.ndarray, "seed cloze rank 2"]]:
+        for _, clozes, words in self._asked:
+            yield ensemble.likeliest_fillers(
+                clozes, words, self.run.images("val") if clozes[0].word else None
+            )
+
+    def describe(self) -> Iterator[Rows]:
+        own = self.evaluation.own
+        for (among, clozes, words), by_seed in zip(self._asked, self.score(own), strict=True):
+            for seed, ranked in zip(own.rows, by_seed, strict=True):
+                for cloze, fillers in zip(clozes, ranked, strict=True):
+                    yield Rows(
+                        "top_fillers",
+                        model=own.name,
+                        seed=seed,
+                        cloze=str(cloze),
+                        word=cloze.word,
+                        among=among,
+                        rank=range(1, len(fillers) + 1),
+                        filler=[words[int(place)] for place in fillers[:, 0]],
+                        probability=fillers[:, 1],
+                    )
+
+    @classmethod
+    def sections(cls, findings: Findings) -> Iterator[Section]:
+        fillers = findings.frame("top_fillers")
+        fillers = fillers[fillers.seed.isin(fillers.seed.unique()[:_SEEDS_SHOWN])]
+        rows = [
+            [cloze, word or MISSING, among, str(seed), *[*_texts(ranked), *[""] * 5][:5]]
+            for (cloze, word, among), own in fillers.groupby(["cloze", "word", "among"], sort=False)
+            for seed, ranked in own.groupby("seed")
+        ]
+        header = ["blank", "was", "tried", "seed", "1", "2", "3", "4", "5"]
+        yield Section(
+            cls.title, [Table("The five likeliest fillers (the paper's Table 5).", header, rows, 9)]
+        )
+
+    @classmethod
+    def console(cls, findings: Findings) -> Iterator[str]:
+        fillers = findings.frame("top_fillers")
+        asked = fillers[(fillers.word == "") & (fillers.seed == fillers.seed.min())]
+        for (cloze, seed), ranked in asked.groupby(["cloze", "seed"], sort=False):
+            yield f"{cloze} (seed {seed}): {', '.join(_texts(ranked))}"
+
+
+def _texts(ranked: "DataFrame") -> list[str]:
+    return [f"{row.filler} {row.probability:.1%}" for row in ranked.itertuples()]
+
+
+def _users_blank(ensemble: OurModels, text: str) -> Cloze:
+    tokens = ensemble.tokens(halves := _halves(text))
+    before, after = (tokens[half] for half in halves)
+    if unknown := [token for token in (*before, *after) if token not in ensemble.vocabulary]:
+        raise InputError(f"--blank '{text}': the model does not know '{unknown[0]}'. Use another word.")
+    return Cloze(-1, (*before, "", *after), len(before), "")
+
+
+def _examples(cloze_set: ClozeSet) -> list[Cloze]:
+    """Short clozes of both classes, evenly spaced through the split, whatever the model makes of them."""
+    examples = []
+    for name in ("noun", "verb"):
+        members = [cloze for cloze in cloze_set.clozes if cloze.word_class == name]
+        members = [cloze for cloze in members if cloze.is_typical and len(cloze.tokens) <= 9] or members
+        # Nouns and verbs start at different places, or they would come from the same utterances.
+        step = max(1, len(members) // (_EXAMPLES // 2))
+        examples += members[step // 2 if name == "verb" else 0 :: step][: _EXAMPLES // 2]
+    return list({(cloze.tokens, cloze.position): cloze for cloze in examples}.values())

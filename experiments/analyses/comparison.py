@@ -3,33 +3,29 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import combinations
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jaxtyping import Float
 
-from experiments.analysis_tools.blocks import Block, Plot, Section, Table
-from experiments.analysis_tools.context import Evaluation
-from experiments.analysis_tools.contract import Analysis
-from experiments.analysis_tools.held_out import HeldOut
-from experiments.analysis_tools.measures import by_session, fault_counts
-from experiments.analysis_tools.request import Request
-from experiments.analysis_tools.scoring import Embeddings, Question
-from experiments.analysis_tools.sources import WANG
-from experiments.analysis_tools.systems import System, has_corpus
-from experiments.analysis_tools.tidy import Read, Rows, Schema, columns_of
-from experiments.analysis_tools.word_vectors import vectors_by_seed, word_sets_of
-from experiments.analysis_tools.wording import (
+from experiments.analyses.contract import WANG, Analysis, Evaluation
+from experiments.analyses.embeddings import vectors_by_seed, word_sets_of
+from experiments.analyses.losses import HeldOut, by_session
+from experiments.results.figures import BLUE, CHANCE, ORANGE, WIDTH, Look, add_legend
+from experiments.results.findings import Findings
+from experiments.results.measures import fault_counts
+from experiments.results.page import Block, Plot, Section, Table
+from experiments.results.tables import Rows, columns_of
+from experiments.results.wording import (
     MISSING,
     as_sentence,
     interval,
     is_missing,
-    notes,
+    joined,
     number,
     p_value,
     plain,
 )
-from experiments.figures.scores import draw_differences
 from jaxchild.errors import InputError
 from jaxchild.evaluation import (
     check_comparable,
@@ -40,22 +36,20 @@ from jaxchild.evaluation import (
     rsa_between,
 )
 from jaxchild.evaluation.losses import WordLoss, type_differences
-from jaxchild.evaluation.statistics import Comparison as Test
+from jaxchild.evaluation.statistics import Comparison
+from jaxchild.models.contract import LanguageModel
+from jaxchild.runs.folder import CONTROLS
 from jaxchild.runs.run import Run
+from jaxchild.scoring.ensemble import OurModels
 
-_SIDES: dict[str, type] = {"model": str, "reference": str, "seeds": int, "reference_seeds": int}
-DIFFERENCES = Schema(
-    "loss_differences", **_SIDES, word_class=str, types=int, difference=float, t=float, p=float, low=float,
-    high=float, p_seeds_and_items=float, p_holm=float, note=str, is_control=int,
-)  # fmt: skip
-TYPES = Schema("type_differences", **_SIDES, word=str, word_class=str, occurrences=int, difference=float)
-RSA = Schema(
-    "rsa", **_SIDES, set=str, words=int, between=float, within_first=float, within_second=float, ceiling=float
-)
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 
-class Comparison(Analysis):
-    name, title, tables = "comparison", "Other runs", (DIFFERENCES, TYPES, RSA)
+class OtherRuns(Analysis):
+    name, title, place = "comparison", "Other runs", 20
+    tables = "loss_differences", "type_differences", "rsa"
     method = (
         "Losses were compared between models as the mean difference over word types that occur twice or more "
         "in validation. Each test covers seeds and the more variable of word types and sessions, and the "
@@ -63,174 +57,160 @@ class Comparison(Analysis):
     )
     sources = (WANG,)
 
-    @classmethod
-    def applies(cls, evaluation: Evaluation) -> bool:
-        return super().applies(evaluation) and bool(evaluation.language_models)
-
-    @classmethod
-    def check(cls, run: Run, request: Request) -> None:
-        if str(run.path.resolve()) in request.compare:
-            raise InputError(f"--compare names {run.path} itself. Name another run.")
+    def __init__(self, evaluation: Evaluation) -> None:
+        super().__init__(evaluation)
+        self._others = [each for each in evaluation.compared if each.is_a(LanguageModel)]
+        controls = (self.run.path / CONTROLS).resolve()
+        self._controls = [each for each in self._others if evaluation.runs[each.name].path.parent == controls]
 
     @property
-    def systems(self) -> list[System]:
-        return [self.evaluation.own, *self.evaluation.language_models]
+    def models(self) -> list[OurModels]:
+        return [self.evaluation.own, *self._others] if self._others else []
 
-    def questions(self, system: System) -> list[Question]:
-        return [Embeddings(), *([HeldOut(system, "val").question] if has_corpus(system.run) else [])]
+    def score(self, ensemble: OurModels) -> Iterator[Any]:
+        yield from (seed.embeddings() for seed in ensemble.each())
+        yield HeldOut(self.evaluation.runs[ensemble.name], "val").losses(ensemble)
 
-    def rows(self) -> Iterator[Rows]:
-        own, notices = self.evaluation.own, self.evaluation.notices
-        for other in self.evaluation.language_models:
-            with notices.attempt(f"Loss differences from {other.label}"):
-                if not has_corpus(other.run):
-                    raise InputError(f"{other.run.path} has no corpus/ folder. Restore it.")
-                reasons = check_comparable(
-                    own.run.corpus, own.run.vocabulary, other.run.corpus, other.run.vocabulary
-                )
-                notices.warnings += [f"Against {other.label}: {reason}" for reason in reasons]
+    def describe(self) -> Iterator[Rows]:
+        own, run = self.evaluation.own, self.run
+        for other in self._others:
+            with self.notices.attempt(f"Loss differences from {other.name}"):
+                theirs = self.evaluation.runs[other.name]
+                reasons = check_comparable(run.corpus, run.vocabulary, theirs.corpus, theirs.vocabulary)
+                self.notices.warnings += [f"Against {other.name}: {reason}" for reason in reasons]
                 yield from self._difference_rows(own, other)
-            yield from self._similarity_rows(own, other)
-        for earlier, later in combinations(self.evaluation.controls, 2):
-            with notices.attempt(f"Loss differences from {earlier.label}"):
+            for name, labels in word_sets_of(self.evaluation).items():
+                with self.notices.attempt(f"RSA with {other.name} on '{name}'"):
+                    shared = [word for word in labels if word in other.vocabulary]
+                    first, second = vectors_by_seed(own, shared), vectors_by_seed(other, shared)
+                    if first and second:
+                        agreement = rsa_between(first, second)._asdict()
+                        yield Rows("rsa", **_key(own, other), set=name, words=len(shared), **agreement)
+        for earlier, later in combinations(self._controls, 2):
+            with self.notices.attempt(f"Loss differences from {earlier.name}"):
                 yield from self._difference_rows(later, earlier)
 
-    def _difference_rows(self, model: System, reference: System) -> Iterator[Rows]:
-        if model.config.objective != reference.config.objective:
+    def _difference_rows(self, model: OurModels, reference: OurModels) -> Iterator[Rows]:
+        if model.objective != reference.objective:
             raise InputError(
                 "The models see different context (a pseudo-perplexity uses the words that follow), "
                 "so their losses do not measure the same thing."
             )
-        first, second = _Validation(model, "val"), _Validation(reference, "val")
+        first, second = (_Validation(self.evaluation.runs[each.name], each) for each in (model, reference))
         if first.test != second.test:
             raise InputError(
                 "They need the same validation utterances. Train both on one prepared corpus, with one "
                 "data.max_length."
             )
-        key, words = _key(model, reference), (first.word_losses(), second.word_losses())
-        table, types = loss_differences(*words), type_differences(*words)
+        key, words = _key(model, reference), (first.word_losses, second.word_losses)
+        table, types = columns_of(loss_differences(*words)), type_differences(*words)
         tests = [
-            _test(first, second, [each for each in types if row.word_class in ("all", each.word_class)])
-            for row in table
+            _test(first, second, [each for each in types if name in ("all", each.word_class)])
+            for name in table["word_class"]
         ]
-        faults = as_sentence(fault_counts([*model.faults, *reference.faults]))
-        yield DIFFERENCES.rows(
+        faults = as_sentence(fault_counts([*model.faults.items(), *reference.faults.items()]))
+        papers = {"paper_t": table.pop("t"), "paper_p": table.pop("p")}
+        yield Rows(
+            "loss_differences",
             **key,
-            **columns_of(table),
-            **{name: [getattr(test, name) for test in tests] for name in ("low", "high")},
-            note=[notes([test.note, faults]) for test in tests],
-            p_seeds_and_items=[test.p for test in tests],
+            **table,
+            **{name: [getattr(test, name) for test in tests] for name in ("low", "high", "p")},
             p_holm=holm([test.p for test in tests]),
-            is_control=reference in self.evaluation.controls,
+            **papers,
+            note=[joined([test.note, faults]) for test in tests],
+            is_control=reference in self._controls,
         )
         columns = columns_of(types)
-        yield TYPES.rows(**key, difference=columns.pop("loss"), **columns)
-
-    def _similarity_rows(self, own: System, other: System) -> Iterator[Rows]:
-        for name, labels in word_sets_of(self.evaluation).items():
-            with self.evaluation.notices.attempt(f"RSA with {other.label} on '{name}'"):
-                shared = [word for word in labels if word in other.run.vocabulary]
-                first, second = vectors_by_seed(own, shared), vectors_by_seed(other, shared)
-                if first and second:
-                    agreement = rsa_between(first, second)._asdict()
-                    yield RSA.rows(**_key(own, other), set=name, words=len(shared), **agreement)
+        differences = columns.pop("loss")
+        yield Rows("type_differences", **key, **columns, difference=differences)
 
     @classmethod
-    def sections(cls, read: Read) -> Iterator[Section]:
-        differences, types = read(DIFFERENCES), read(TYPES)
+    def sections(cls, findings: Findings) -> Iterator[Section]:
+        differences, types = findings.frame("loss_differences"), findings.frame("type_differences")
         blocks: list[Block] = []
-        for (model, reference), tests in differences.groupby(["model", "reference"], sort=False):
+        for (model, reference), tests in (
+            differences.groupby(["model", "reference"], sort=False) if len(types) else ()
+        ):
             own = types[(types.model == model) & (types.reference == reference)]
             caption = "Each type's difference, averaged over occurrences and seeds."
-            draw = partial(draw_differences, types=own, tests=tests)
+            draw = partial(_draw, types=own, tests=tests)
             blocks += [
                 _table(tests),
                 Plot(f"differences-{model}-{reference}", "loss by word type", caption, draw),
             ]
         rows = [
             [row.reference, plain(row.set), str(row.words), *map(number, row[-4:])]
-            for row in read(RSA).itertuples()
+            for row in findings.frame("rsa").itertuples()
         ]
         caption = (
-            "Representational similarity: Pearson's r between cosine matrices. The ceiling is the "
-            "geometric mean of the agreement among each run's own seeds, so it needs two seeds of each."
+            "Representational similarity (RSA): Pearson's r between the models' cosines of all pairs of words. The "
+            "ceiling is the geometric mean of the agreement among each run's own seeds, so it needs two seeds of each."
         )
-        header = [
-            "other run",
-            "word set",
-            "words",
-            "between runs",
-            "among these seeds",
-            "among its seeds",
-            "ceiling",
-        ]
-        title = "Does vision help?" if differences.is_control.any() else cls.title
-        yield Section(title, [*blocks, Table(caption, header, rows, 2)])
+        header = ["other run", "word set", "words", "between runs", "among these seeds", "among its seeds"]
+        title = "Does vision help?" if len(differences) and differences.is_control.any() else cls.title
+        yield Section(title, [*blocks, Table(caption, [*header, "ceiling"], rows, 2)])
 
     @classmethod
-    def console(cls, read: Read) -> Iterator[Table]:
-        tests = read(DIFFERENCES)
+    def console(cls, findings: Findings) -> Iterator[Table]:
+        tests = list(findings.frame("loss_differences").itertuples())
         cells = {
             (row.word_class, f"{row.model} - {row.reference}"): f"{row.difference:+.2f}"
             + ("" if is_missing(row.p_holm) else f" (p {p_value(row.p_holm)})")
-            for row in tests.itertuples()
+            for row in tests
         }
         classes, columns = (list(dict.fromkeys(key[place] for key in cells)) for place in (0, 1))
         caption = (
             "Mean loss difference over word types, in nats. Below zero, the first model predicts better."
         )
         rows = [[name, *(cells.get((name, column), MISSING) for column in columns)] for name in classes]
-        holm_note = "Each p is corrected by Holm." if tests.p_holm.notna().any() else ""
-        yield Table(notes([caption, holm_note, *tests.note]), ["", *columns], rows)
+        holm_note = (
+            "" if all(is_missing(row.p_holm) for row in tests) else "Each p is corrected by Holm's method."
+        )
+        yield Table(joined([caption, holm_note, *(row.note for row in tests)]), ["", *columns], rows)
 
 
 class _Validation(HeldOut):
     """Every seed's loss for each validation word, in an order that two runs on one split share."""
 
-    def __init__(self, system: System, split: str) -> None:
-        super().__init__(system, split)
-        self.test = [self.utterances[row].tokens for row in self.order], system.run.config.data.max_length
-        self._losses = np.array([losses for _, losses in system.answers(self.question)], np.float64)
-        rows, self._columns = np.nonzero(self.is_word[self.order])
+    def __init__(self, run: Run, ensemble: OurModels) -> None:
+        super().__init__(run, "val")
+        self.test = [self.utterances[row].tokens for row in self.order], run.config.data.max_length
+        self.seeds, losses = ensemble.seeds, self.losses(ensemble).astype(np.float64)
+        rows, columns = np.nonzero(self.is_word[self.order])
         self.rows = np.array(self.order)[rows]
-        self.words = np.array(system.run.vocabulary.words)[self.ids[self.rows, self._columns]]
-
-    def word_losses(self) -> list[WordLoss]:
-        return loss_by_word(self._losses.mean(0), self.utterances, self.system.run.vocabulary)
-
-    def token_losses(self) -> Float[np.ndarray, "*seed token"]:
-        losses = self._losses[:, self.rows, self._columns]
-        return losses[0] if self.system.config.architecture.is_baseline else losses
+        self.words = np.array(run.vocabulary.words)[self.ids[self.rows, columns]]
+        self.word_losses = loss_by_word(losses.mean(0), self.utterances, run.vocabulary)
+        by_seed = losses[:, self.rows, columns]
+        self.token_losses: Float[np.ndarray, "*seed token"] = by_seed if self.seeds else by_seed[0]
 
 
-def _test(first: _Validation, second: _Validation, types: list[WordLoss]) -> Test:
-    """Tokens cluster by type and by session at once. The least certain test allows for both."""
+def _test(first: _Validation, second: _Validation, types: list[WordLoss]) -> Comparison:
+    """Tokens of one type, and of one session, depend on each other. The least certain test allows for both."""
     share = {each.word: 1 / each.occurrences for each in types}
     chosen = np.isin(first.words, list(share))
     compare = partial(
         compare_scores,
-        first.token_losses()[..., chosen],
-        second.token_losses()[..., chosen],
-        paired=list(first.system.seeds) == list(second.system.seeds),
+        first.token_losses[..., chosen],
+        second.token_losses[..., chosen],
+        paired=first.seeds == second.seeds,
         weights=[share[word] for word in first.words[chosen]],
         bounds=(-np.inf, np.inf),
         one_row_is_fixed=False,
     )
     # With two or three types, the seeds would lend degrees of freedom that the types alone do not have.
     tests = [compare(clusters=first.words[chosen], over=over) for over in ("both", "items")]
-    if sessions := by_session(first.utterances[row] for row in first.rows[chosen]):
-        tests.append(compare(clusters=sessions["clusters"]))
+    if (sessions := by_session(first.utterances[row] for row in first.rows[chosen])["clusters"]) is not None:
+        tests.append(compare(clusters=sessions))
     tested = [test for test in tests if test.p is not None]
     return tests[0] if tests[0].p is None else max(tested, key=lambda test: test.p or 0)
 
 
-def _key(model: System, reference: System) -> dict[str, Any]:
-    return dict(
-        zip(_SIDES, (model.label, reference.label, len(model.seeds), len(reference.seeds)), strict=True)
-    )
+def _key(model: OurModels, reference: OurModels) -> dict[str, Any]:
+    seeds = {"seeds": len(model.rows), "reference_seeds": len(reference.rows)}
+    return {"model": model.name, "reference": reference.name, **seeds}
 
 
-def _table(tests: Any) -> Table:
+def _table(tests: "DataFrame") -> Table:
     first = tests.iloc[0]
     rows = [
         [
@@ -239,7 +219,7 @@ def _table(tests: Any) -> Table:
             number(row.difference),
             interval(row.low, row.high),
             p_value(row.p_holm),
-            number(row.t),
+            number(row.paper_t),
         ]
         for row in tests.itertuples()
     ]
@@ -247,8 +227,30 @@ def _table(tests: Any) -> Table:
         f"The loss of {first.model} minus that of {first.reference} (seeds: {first.seeds} and "
         f"{first.reference_seeds}), for word types that occur twice or more in validation (the paper's Table "
         f"7). Below zero, {first.model} predicts better. Intervals and p cover seeds, types and sessions; "
-        f"the paper's t covers types alone. {notes(tests.note)}"
+        f"the paper's t covers types alone. {joined(tests.note)}"
     )
     return Table(
         caption, ["word class", "types", "mean difference", "95% interval", "p (Holm)", "the paper's t"], rows
     )
+
+
+def _draw(figure: "Figure", types: "DataFrame", tests: "DataFrame") -> None:
+    figure.set_size_inches(WIDTH, 1.5 + 0.4 * len(tests))
+    axes = figure.subplots()
+    random = np.random.default_rng(0)
+    for place, test in enumerate(tests.itertuples()):
+        values = types.difference[(types.word_class == test.word_class) | (test.word_class == "all")]
+        heights = place + random.uniform(-0.28, 0.28, len(values))
+        axes.scatter(values, heights, s=6, color=BLUE, alpha=0.45, linewidths=0)
+        axes.plot([test.difference] * 2, [place - 0.38, place + 0.38], color=ORANGE, linewidth=1.6)
+        axes.plot([test.low, test.high], [place] * 2, color=ORANGE, linewidth=1.6)
+    axes.axvline(0, **CHANCE)
+    axes.set_yticks(range(len(tests)), [f"{test.word_class} ({test.types:,})" for test in tests.itertuples()])
+    axes.set(ylim=(len(tests) - 0.5, -0.5), ylabel="word class (types)")
+    axes.set_xlabel(f"loss of {tests.model.iloc[0]} minus that of {tests.reference.iloc[0]} (nats)")
+    mean = "mean, with its 95% interval" if tests.low.notna().any() else "mean"
+    styles: dict[str, Look] = {
+        "a word type": {"marker": "o", "color": BLUE},
+        mean: {"marker": "|", "color": ORANGE, "markersize": 9, "markeredgewidth": 1.6},
+    }
+    add_legend(figure, styles)

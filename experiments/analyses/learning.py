@@ -1,147 +1,200 @@
 """When is it learned? Every other analysis's measures, at each step whose weights were kept."""
 
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import median_high
+from typing import TYPE_CHECKING
 
-from experiments.analysis_tools.blocks import Plot, Section
-from experiments.analysis_tools.context import Evaluation
-from experiments.analysis_tools.contract import Analysis
-from experiments.analysis_tools.measures import ESTIMATE_COLUMNS, Measure
-from experiments.analysis_tools.request import Request
-from experiments.analysis_tools.summary import ESTIMATES, TO_BEAT
-from experiments.analysis_tools.systems import System
-from experiments.analysis_tools.tidy import Read, Rows, Schema
-from experiments.analysis_tools.wording import interval_note
-from experiments.figures.curves import draw_learning
-from jaxchild.errors import InputError
+import numpy as np
+
+from experiments.analyses.contract import Analysis, Option, analyses_defined
+from experiments.analyses.training import kept_epochs
+from experiments.results.figures import (
+    BASELINE_LINE,
+    CHANCE,
+    Look,
+    add_legend,
+    looks,
+    panels,
+    plain_log_labels,
+    seed_opacity,
+)
+from experiments.results.findings import Findings
+from experiments.results.measures import OWN, SCALES, TO_BEAT, TRIGRAM, Measure
+from experiments.results.page import Plot, Section, interval_note
+from experiments.results.tables import Rows
+from jaxchild.errors import unknown_name
 from jaxchild.runs.run import Run
 
-CURVES = Schema("learning_curves", model=str, seed=int, step=int, metric=str, value=float)
-STEP_ESTIMATES = Schema(
-    "learning_estimates", model=str, step=int, metric=str, label=str, scale=str, size=str, chance=float,
-    headline=int, **ESTIMATE_COLUMNS, is_final=int,
-)  # fmt: skip
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from jaxchild.runs.experiment import Experiment
+
 _PANELS = 9
 
 
+def _analysis_named(name: str) -> str:
+    if name not in (known := [each.name for each in analyses_defined()]):
+        raise unknown_name("analysis to follow", name, known)
+    return name
+
+
+FOLLOW = Option(
+    "follow",
+    "--follow",
+    "A slow analysis, such as cloze, to draw learning curves of too.",
+    str,
+    "PART",
+    repeats=True,
+    read=_analysis_named,
+)
+
+
 class LearningCurves(Analysis):
-    name, title, tables = "learning", "When is it learned?", (CURVES, STEP_ESTIMATES)
+    # It comes last, as it follows all the others.
+    name, title, place, options = "learning", "When is it learned?", 99, (FOLLOW,)
+    tables = "learning_curves", "learning_estimates"
     method = (
         "Learning curves score the weights that were kept at log-spaced steps of the same training runs, and "
         "the final model."
     )
-    needs_corpus = False
+    needs_corpus, across_conditions = False, True
 
     @classmethod
-    def applies(cls, evaluation: Evaluation) -> bool:
-        return _keeps_weights(evaluation.run)
+    def refusal(cls, model: "Run | Experiment") -> str:
+        if model.config.train and model.config.train.weights_per_decade:
+            return ""
+        return "needs weights from during training, which --set train.weights_per_decade=4 keeps"
 
-    @classmethod
-    def check(cls, run: Run, request: Request) -> None:
-        if request.follow and not _keeps_weights(run):
-            raise InputError(
-                f"{run.path} kept no weights from during training, so nothing can follow it. "
-                "Train with --set train.weights_per_decade=4."
-            )
-
-    @property
-    def systems(self) -> list[System]:
-        return []
-
-    def rows(self) -> Iterator[Rows]:
-        evaluation = self.evaluation
+    def describe(self) -> Iterator[Measure | Rows]:
+        evaluation, own = self.evaluation, self.evaluation.own
+        measuring = [each for each in evaluation.analyses if type(each).measure is not Analysis.measure]
         followed = [
-            each for each in evaluation.analyses if not each.is_slow or each.name in evaluation.request.follow
+            each for each in measuring if not each.is_slow or each.name in FOLLOW.of(evaluation.request, ())
         ]
-        if slow := [each.name for each in evaluation.analyses if each not in followed]:
-            evaluation.notices.skip(
+        if slow := [each.name for each in measuring if each not in followed]:
+            self.notices.skip(
                 f"Learning curves of {', '.join(slow)}", f"They are slow. `--follow {slow[0]}` adds them."
             )
         seeds_at: dict[int, list[int]] = {}
-        for seed in self.run.seeds:
+        for seed in own.seeds:
             for step in self.run.steps(seed):
                 seeds_at.setdefault(step, []).append(seed)
-        # An analysis without measures has nothing to follow, so its questions are not asked.
-        measuring = [each for each in followed if type(each).measures is not Analysis.measures]
-        drawn: set[tuple[str, int, int]] = set()
-        for step, seeds in sorted(seeds_at.items()):
-            for measure in self._measures(measuring, replace(evaluation.own, seeds=seeds, step=step)):
-                drawn |= {(measure.metric, seed, step) for seed in measure.seeds}
-                yield CURVES.rows(**_key(measure), step=step, seed=measure.seeds, value=measure.values)
-                yield _estimate_row(measure, step, is_final=False)
-        metrics, final_steps = {metric for metric, *_ in drawn}, _final_steps(self.run)
-        for measure in self._measures(measuring, evaluation.own):
-            if measure.metric in metrics:
-                steps = [final_steps[seed] for seed in measure.seeds]
-                for seed, step, value in zip(measure.seeds, steps, measure.values, strict=True):
-                    if (measure.metric, seed, step) not in drawn:
-                        yield CURVES.rows(**_key(measure), step=step, seed=seed, value=value)
-                yield _estimate_row(measure, median_high(steps), is_final=True)
+        points = [
+            each for step in sorted(seeds_at) for each in self._measures_at(step, seeds_at[step], followed)
+        ]
+        values = {
+            (each.metric, seed, each.step): value
+            for each in points
+            for seed, value in zip(each.seeds, each.values, strict=True)
+        }
+        metrics, kept = {each.metric for each in points}, kept_epochs(self.run)
+        for final in (each for each in evaluation.measures if each.role == OWN and each.metric in metrics):
+            steps = [kept[seed]["step"] for seed in final.seeds]
+            for seed, step, value in zip(final.seeds, steps, final.values, strict=True):
+                values.setdefault((final.metric, seed, step), value)
+            points.append(replace(final, step=median_high(steps), key={"is_final": 1}))
+        yield from points
+        estimates = ({"step": each.step, **each.estimate_row, **each.key} for each in points)
+        yield Rows.of("learning_estimates", estimates, model=own.name)
+        curves = (
+            {"seed": seed, "step": step, "metric": name, "value": value}
+            for (name, seed, step), value in values.items()
+        )
+        yield Rows.of("learning_curves", curves, model=own.name)
 
-    def _measures(self, analyses: list[Analysis], system: System) -> Iterator[Measure]:
-        system.score(question for each in analyses for question in each.questions(system))
+    def _measures_at(
+        self, step: int, seeds: Sequence[int], analyses: Sequence[Analysis]
+    ) -> Iterator[Measure]:
+        ensemble = self.run.ensemble(seeds, step, cache=self.evaluation.cache)
+        self.evaluation.score(ensemble, analyses)
         for analysis in analyses:
-            at_step = f", at step {system.step:,}" if system.step else ""
-            with self.evaluation.notices.attempt(analysis.title + at_step):
-                yield from (each for each in analysis.measures(system) if each.model == system.label)
+            with self.notices.attempt(f"{analysis.title}, at step {step:,}"):
+                for each in analysis.measure(ensemble):
+                    if isinstance(each, Measure) and each.metric:
+                        yield replace(each, step=step, key={"is_final": 0}, columns={})
 
     @classmethod
-    def sections(cls, read: Read) -> Iterator[Section]:
-        curves, estimates, final = read(CURVES), read(STEP_ESTIMATES), read(ESTIMATES)
-        # A later step would average only the seeds that trained longest.
-        is_whole = (estimates.seeds == estimates.seeds.max()) | (estimates.is_final == 1)
-        estimates = estimates[is_whole].sort_values("step", kind="stable")
-        baselines = final[final.role == TO_BEAT]
+    def sections(cls, findings: Findings) -> Iterator[Section]:
+        points, curves = findings.of(cls.name), dict[str, list[Measure]]()
+        most_seeds = {each.model: 0 for each in points}
+        for each in points:
+            most_seeds[each.model] = max(most_seeds[each.model], each.estimate.seeds)
+        for each in sorted(points, key=lambda each: each.step or 0):
+            # A later step would average only the seeds that trained longest.
+            if each.estimate.seeds == most_seeds[each.model] or each.key["is_final"]:
+                curves.setdefault(each.metric, []).append(each)
+        figures: dict[str, list[list[Measure]]] = {"learning": []}
+        for metric, own in curves.items():
+            # A measure that is part of another, such as one phenomenon of a suite, goes in a figure of its own.
+            name = "learning" if own[-1].headline else "-".join(["learning", *metric.split("/")[:2]])
+            if name == "learning" or len(most_seeds) == 1:
+                # Perplexities under different vocabularies share no axis.
+                tests = dict.fromkeys(each.test for each in own) if len(most_seeds) > 1 else [None]
+                figures.setdefault(name, []).extend(
+                    [each for each in own if test in (None, each.test)] for test in tests
+                )
+        baselines = [each for each in findings.measures if each.role == TO_BEAT]
         caption = (
-            "Thin lines are seeds. The thick line is their mean, and the band is its interval. The dot is "
-            "the final model, as in the summary, at the median of the steps whose weights the seeds kept. "
-            f"{interval_note(estimates.seeds)}"
+            "A thick line is the mean of the seeds, and its band is the interval. The dot is the final model, as "
+            f"in the summary, at the median of the steps whose weights the seeds kept. {interval_note(points)}"
         )
-        groups = {"learning": estimates.metric[estimates.headline == 1].unique()}
-        # A measure that is part of another, such as one phenomenon of a suite, goes in a figure of its own.
-        parts = estimates.metric[estimates.headline == 0]
-        groups |= {
-            f"learning-{'-'.join(stem)}": own.unique() for stem, own in parts.groupby(parts.map(_stem))
-        }
         plots = [
             Plot(
-                name + f"-{start // _PANELS + 1}" * bool(start),
+                f"{name}-{start // _PANELS + 1}" if start else name,
                 "learning curves",
                 caption,
-                partial(
-                    draw_learning,
-                    estimates=estimates[estimates.metric.isin(metrics[start : start + _PANELS])],
-                    curves=curves,
-                    baselines=baselines,
-                ),
+                partial(_draw, curves=own[start : start + _PANELS], baselines=baselines),
             )
-            for name, metrics in groups.items()
-            for start in range(0, len(metrics), _PANELS)
+            for name, own in figures.items()
+            for start in range(0, len(own), _PANELS)
         ]
         yield Section(cls.title, plots)
 
 
-def _final_steps(run: Run) -> dict[int, int]:
-    """The step of each seed's weights that every other analysis scores."""
-    kept = {(entry["seed"], entry["best_epoch"]) for entry in run.results["seeds"]}
-    return {row["seed"]: row["step"] for row in run.curves() if (row["seed"], row["epoch"]) in kept}
+def _draw(figure: "Figure", curves: Sequence[Sequence[Measure]], baselines: Sequence[Measure]) -> None:
+    """A panel for each test, with every model's curve on the same axes."""
+    styles = looks(each.model for curve in curves for each in curve)
+    legend: dict[str, Look] = {model: style | {"linestyle": "-"} for model, style in styles.items()}
+    for axes, curve in zip(panels(figure, len(curves), 2.3 if len(curves) < 3 else 1.9), curves, strict=True):
+        last, factor = curve[-1], SCALES[curve[-1].scale].factor
+        for model, style in styles.items():
+            if points := [each for each in curve if each.model == model]:
+                _draw_curve(axes, points, style, with_seeds=len(styles) == 1)
+        if last.chance is not None:
+            axes.axhline(factor * last.chance, **CHANCE)
+            legend["chance"] = CHANCE
+        for baseline in (each for each in baselines if (each.metric, each.test) == (last.metric, last.test)):
+            axes.axhline(factor * baseline.estimate.mean, **BASELINE_LINE)
+            legend[TRIGRAM] = BASELINE_LINE
+        axes.set(xscale="log", xlabel="training steps", ylabel="%" if last.scale == "share" else "")
+        axes.set_title(f"{textwrap.fill(last.label, 38)}\n({last.size})", size=7.5)
+        plain_log_labels(axes.xaxis)
+        if last.scale == "perplexity":
+            axes.set_yscale("log")
+            lowest, highest = axes.get_ylim()
+            if highest < 1000 * lowest:
+                axes.locator_params(axis="y", subs=(1, 2, 5))
+            plain_log_labels(axes.yaxis)
+    add_legend(figure, legend)
 
 
-def _key(measure: Measure) -> dict[str, str]:
-    return {"model": measure.model, "metric": measure.metric}
-
-
-def _estimate_row(measure: Measure, step: int, is_final: bool) -> Rows:
-    described = {name: getattr(measure, name) for name in ("label", "scale", "size", "chance", "headline")}
-    estimate = measure.estimate()._asdict()
-    return STEP_ESTIMATES.rows(**_key(measure), step=step, **described, **estimate, is_final=is_final)
-
-
-def _stem(metric: str) -> tuple[str, ...]:
-    return tuple(metric.split("/")[:2])
-
-
-def _keeps_weights(run: Run) -> bool:
-    return bool(run.config.train and run.config.train.weights_per_decade)
+def _draw_curve(axes: "Axes", points: Sequence[Measure], style: Look, with_seeds: bool) -> None:
+    steps, factor, colour = (
+        np.array([each.step for each in points]),
+        SCALES[points[0].scale].factor,
+        style["color"],
+    )
+    estimates = [each.estimate for each in points]
+    mean, low, high = factor * np.array([(each.mean, each.low, each.high) for each in estimates], float).T
+    if with_seeds and len({len(each.values) for each in points}) == 1:
+        by_seed = factor * np.array([each.values for each in points])
+        axes.plot(steps, by_seed, color=colour, linewidth=0.4, alpha=0.6 * seed_opacity(by_seed.shape[1]))
+    axes.plot(steps, mean, color=colour, linewidth=1.5)
+    axes.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
+    is_final = [bool(each.key["is_final"]) for each in points]
+    axes.plot(steps[is_final], mean[is_final], linestyle="", markersize=4, **style)

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from experiments.analysis_tools.blocks import Block, Section, Table
-from experiments.analysis_tools.cache import digest
-from experiments.analysis_tools.context import Evaluation
-from experiments.analysis_tools.contract import Analysis, Estimated
-from experiments.analysis_tools.measures import ESTIMATE_COLUMNS, Measure, clustered
-from experiments.analysis_tools.scoring import TokenLosses
-from experiments.analysis_tools.systems import Key, System
-from experiments.analysis_tools.tidy import Read, Row, Rows, Schema, columns_of
-from experiments.analysis_tools.wording import MISSING, estimate_cells, interval_note, mean_and_sd, plain
+import numpy as np
+from jaxtyping import Float
+
+from experiments.analyses.contract import Analysis, Evaluation
+from experiments.results.findings import Findings
+from experiments.results.measures import Measure, clustered
+from experiments.results.page import Block, Section, Table, score_table
+from experiments.results.tables import Row, Rows
+from experiments.results.wording import MISSING, mean_and_sd, plain
 from jaxchild.errors import InputError
 from jaxchild.evaluation import objection_pairs
 from jaxchild.evaluation.objection import (
@@ -22,33 +22,15 @@ from jaxchild.evaluation.objection import (
     judge_objection,
     objection_sentences,
 )
-from jaxchild.evaluation.statistics import mean_of_shares
+from jaxchild.scoring.cache import digest
+from jaxchild.scoring.ensemble import OurModels
 
-_BIGRAMS: dict[str, type] = {"grammatical_bigram": str, "ungrammatical_bigram": str}
-ACCURACY = Schema(
-    "objection", model=str, seed=int, kind=str, pairs=int, accuracy=float, low=float, high=float
-)
-KIND_ESTIMATES = Schema("objection_estimates", model=str, kind=str, **ESTIMATE_COLUMNS)
-MARGINS = Schema(
-    "objection_parts",
-    model=str,
-    seed=int,
-    kind=str,
-    pairs=int,
-    part=str,
-    **_BIGRAMS,
-    margin=float,
-    decides=float,
-)
-ITEMS = Schema(
-    "objection_items", model=str, seed=int, kind=str, grammatical=str, ungrammatical=str, margin=float,
-    **{f"{part}_margin": float for part in PARTS}, deciding=str, **_BIGRAMS,
-)  # fmt: skip
+_BIGRAMS = ("grammatical_bigram", "ungrammatical_bigram")
 
 
 class Objection(Analysis):
-    name, title = "objection", "The bigram objection"
-    tables = ACCURACY, KIND_ESTIMATES, MARGINS, ITEMS
+    name, title, place = "objection", "The bigram objection", 44
+    tables, item_tables = ("objection", "objection_parts", "objection_items"), ("objection_items",)
     method = (
         "Questions with a relative clause in the subject were set against those that front the first "
         "auxiliary, in up to 200 pairs of each kind made from templates, and clustered by their verb."
@@ -61,53 +43,38 @@ class Objection(Analysis):
         if not evaluation.is_english:
             raise InputError("Its questions are English, and the corpus is not.")
         self._pairs = objection_pairs(evaluation.heard)
-        self._question = TokenLosses(self.run.vocabulary.encode(objection_sentences(self._pairs)))
 
-    def questions(self, system: System) -> list[TokenLosses]:
-        return [self._question]
+    def score(self, ensemble: OurModels) -> Float[np.ndarray, "seed sentence time"]:
+        return ensemble.token_losses(ensemble.vocabulary.encode(objection_sentences(self._pairs)))
 
-    def _verdicts(self, system: System) -> Iterator[tuple[Key, str, list[ObjectionVerdict]]]:
-        for key, losses in system.answers(self._question):
-            verdicts = judge_objection(self._pairs, losses)
-            for kind in TEMPLATES:
-                if own := [verdict for verdict in verdicts if verdict.pair.kind == kind]:
-                    yield key, kind, own
-
-    def measures(self, system: System) -> Iterator[Measure]:
-        credits: dict[str, list[list[float]]] = {}
-        for _, kind, verdicts in self._verdicts(system):
-            credits.setdefault(kind, []).append([verdict.credit for verdict in verdicts])
-        for kind, scores in credits.items():
-            pairs = [pair for pair in self._pairs if pair.kind == kind]
-            yield Measure.of(
-                system,
-                scores,
-                metric=f"objection/{kind}",
-                label=f"{plain(kind)} questions",
-                items=digest(pairs),
+    def measure(self, ensemble: OurModels) -> Iterator[Measure | Rows]:
+        verdicts = [judge_objection(self._pairs, losses) for losses in self.score(ensemble)]
+        for kind in dict.fromkeys(pair.kind for pair in self._pairs):
+            by_seed = [[each for each in own if each.pair.kind == kind] for own in verdicts]
+            pairs = [each.pair for each in by_seed[0]]
+            measure = Measure.of(
+                ensemble,
+                [[each.credit for each in own] for own in by_seed],
+                test=digest(pairs),
                 unit="pairs",
+                metric=f"objection/{kind}",
+                label=f"accuracy on {plain(kind)} questions",
+                part=TEMPLATES[kind],
+                key={"kind": kind},
                 chance=0.5,
                 # Hundreds of pairs share a few verbs, and the verb is the word that moves.
                 **clustered((pair.grammatical[pair.place + 1] for pair in pairs), "verbs"),
             )
-
-    def rows(self) -> Iterator[Rows | Estimated]:
-        for system in self.systems:
-            for measure in self.measures(system):
-                kind = measure.metric.removeprefix("objection/")
-                yield Estimated(KIND_ESTIMATES, {"kind": kind}, measure)
-            for key, kind, verdicts in self._verdicts(system):
-                yield ITEMS.rows(**key, **columns_of(list(map(_item, verdicts))))
-                yield from _kind_rows({**key, "kind": kind, "pairs": len(verdicts)}, verdicts)
+            yield measure
+            yield measure.seed_rows("objection", pairs=len(pairs), accuracy=measure.values)
+            for seed, own in zip(ensemble.rows, by_seed, strict=True):
+                key = {"model": ensemble.name, "seed": seed, "kind": kind}
+                yield Rows.of("objection_items", map(_item, own), **key)
+                yield Rows.of("objection_parts", (_part(own, part) for part in PARTS), **key, pairs=len(own))
 
     @classmethod
-    def sections(cls, read: Read) -> Iterator[Section]:
-        estimates, margins = read(KIND_ESTIMATES), read(MARGINS)
-        accuracies = [
-            [TEMPLATES[kind], row.model, str(row.items), *estimate_cells(row)]
-            for kind, own in estimates.groupby("kind", sort=False)
-            for row in own.itertuples()
-        ]
+    def sections(cls, findings: Findings) -> Iterator[Section]:
+        margins = findings.frame("objection_parts")
         models, parts = list(margins.model.unique()), []
         for (kind, good, bad), own in margins.groupby(["kind", *_BIGRAMS], sort=False):
             cells = {
@@ -122,12 +89,8 @@ class Objection(Analysis):
             "smoking crazy' against 'is the boy who smoking is crazy'. The objection is that one common "
             "bigram, 'who is', settles subject relatives, and that nothing so local settles object "
             "relatives.",
-            Table(
-                "How often the right question has the lower loss; chance is 50%. "
-                + interval_note(estimates.seeds),
-                ("question", "model", "pairs", "accuracy % (SD)", "95% interval"),
-                accuracies,
-                2,
+            score_table(
+                "How often the right question has the lower loss.", findings.of(cls.name), "question"
             ),
             Table(
                 "Which bigram decides. Each cell has that word's mean margin for the right question in nats "
@@ -138,32 +101,22 @@ class Objection(Analysis):
                 3,
             ),
         ]
-        yield Section(cls.title, blocks if accuracies else [])
+        yield Section(cls.title, blocks)
 
 
-def _kind_rows(key: Row, verdicts: Sequence[ObjectionVerdict]) -> Iterator[Rows]:
-    accuracy, low, high = mean_of_shares([sum(verdict.credit for verdict in verdicts)], [len(verdicts)])
-    yield ACCURACY.rows(**key, accuracy=accuracy, low=low, high=high)
-    for part in PARTS:
-        yield MARGINS.rows(
-            **key,
-            part=part,
-            **dict(
-                zip(
-                    _BIGRAMS,
-                    bigrams(TEMPLATES[key["kind"]].split(), verdicts[0].pair.place, part),
-                    strict=True,
-                )
-            ),
-            margin=fmean(verdict.margins[part] for verdict in verdicts),
-            decides=fmean(verdict.deciding == part for verdict in verdicts),
-        )
+def _part(verdicts: Sequence[ObjectionVerdict], part: str) -> Row:
+    pair = verdicts[0].pair
+    return {
+        "part": part,
+        **dict(zip(_BIGRAMS, bigrams(TEMPLATES[pair.kind].split(), pair.place, part), strict=True)),
+        "margin": fmean(each.margins[part] for each in verdicts),
+        "decides": fmean(each.deciding == part for each in verdicts),
+    }
 
 
 def _item(verdict: ObjectionVerdict) -> Row:
     pair = verdict.pair
     return {
-        "kind": pair.kind,
         "grammatical": " ".join(pair.grammatical),
         "ungrammatical": " ".join(pair.ungrammatical),
         "margin": verdict.margin,

@@ -3,39 +3,36 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from jaxtyping import Float
 
-from experiments.analysis_tools.blocks import Block, Plot, Section, Table
-from experiments.analysis_tools.cache import digest
-from experiments.analysis_tools.context import Evaluation
-from experiments.analysis_tools.contract import Analysis
-from experiments.analysis_tools.measures import Measure, clustered
-from experiments.analysis_tools.scoring import Logits
-from experiments.analysis_tools.sources import FRANK
-from experiments.analysis_tools.summary import ESTIMATES
-from experiments.analysis_tools.systems import Key, System, has_corpus
-from experiments.analysis_tools.tidy import Read, Rows, Schema
-from experiments.analysis_tools.wording import estimate_cells, interval_note, plain
-from experiments.figures.srn import draw_predicted_classes
+from experiments.analyses.contract import FRANK, Analysis, Evaluation
+from experiments.results.figures import WIDTH
+from experiments.results.findings import Findings
+from experiments.results.measures import Measure, clustered
+from experiments.results.page import Block, Plot, Section, score_table
+from experiments.results.tables import Rows
+from experiments.results.wording import plain
+from jaxchild.models.contract import CausalModel
+from jaxchild.scoring.cache import digest
+from jaxchild.scoring.ensemble import OurModels
 
-EXPECTED = Schema("auxiliary_expected", model=str, seed=int, point=str, items=int, probability=float)
-CLASSES = Schema(
-    "predicted_classes",
-    model=str,
-    seed=int,
-    items=int,
-    position=int,
-    example=str,
-    next_class=str,
-    probability=float,
-)
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
 _AUXILIARY = "AUX"
+_MEANING = (
+    "This is the probability of an auxiliary as the next word. In a question it should be high after the "
+    "relative pronoun, and low after the relative clause. Training had no such question."
+)
 
 
 class Prediction(Analysis):
-    name, title, tables = "prediction", "Predictions along a withheld question", (EXPECTED, CLASSES)
+    name, title, place, kind = "prediction", "Predictions along a withheld question", 18, CausalModel
+    tables = "auxiliary_expected", "predicted_classes"
     method = (
         "The probability of an auxiliary was read after the relative pronoun and after the relative clause, "
         "in withheld questions and in declaratives with the same subjects."
@@ -52,77 +49,64 @@ class Prediction(Analysis):
         )
         texts, pronouns, subjects = zip(*provenance["withheld"], strict=True)
         self._texts, self._pronouns, self._subjects = texts, np.array(pronouns), np.array(subjects)
-        # A declarative starts as its question does, less the fronted word.
-        self._asked, self._told = (
-            Logits(vocabulary.encode([text.split()[start:] for text in texts])) for start in (0, 1)
-        )
 
     @classmethod
     def applies(cls, evaluation: Evaluation) -> bool:
         run = evaluation.run
-        return (
-            run.config.objective.predicts_next_word
-            and has_corpus(run)
-            and "withheld" in run.corpus.provenance
-        )
+        return super().applies(evaluation) and run.has_corpus and "withheld" in run.corpus.provenance
 
     @property
-    def systems(self) -> list[System]:
+    def models(self) -> list[OurModels]:
         return [self.evaluation.own]
 
-    def questions(self, system: System) -> list[Logits]:
-        return [self._asked, self._told]
-
-    def _expected(
-        self, system: System, question: Logits
-    ) -> Iterator[tuple[Key, Float[np.ndarray, "item time class"]]]:
-        """Column t has the classes' probabilities after t words."""
+    def score(self, ensemble: OurModels) -> Iterator[Float[np.ndarray, "seed item time class"]]:
+        """The classes' probabilities after each number of words: in the questions, then in their declaratives."""
         from scipy.special import softmax
 
-        for key, logits in system.answers(question):
-            yield key, softmax(logits.astype(np.float64), axis=-1) @ self._membership
+        # A declarative starts as its question does, less the fronted word.
+        for start in (0, 1):
+            ids = ensemble.vocabulary.encode([text.split()[start:] for text in self._texts])
+            logits = (view.logits(ids)[0].astype(np.float64) for view in ensemble.each())
+            yield np.array([softmax(own, axis=-1) @ self._membership for own in logits])
 
-    def measures(self, system: System) -> Iterator[Measure]:
+    def measure(self, ensemble: OurModels) -> Iterator[Measure | Rows]:
         auxiliary, rows = self._classes.index(_AUXILIARY), np.arange(len(self._texts))
-        asked, told = (
-            np.array([classes[..., auxiliary] for _, classes in self._expected(system, question)])
-            for question in (self._asked, self._told)
-        )
+        asked, told = self.score(ensemble)
         points = {
-            "question_after_pronoun": asked[:, rows, self._pronouns + 2],
-            "declarative_after_pronoun": told[:, rows, self._pronouns + 1],
-            "question_after_clause": asked[:, rows, self._subjects + 1],
-            "declarative_after_clause": told[:, rows, self._subjects],
+            "question_after_pronoun": asked[:, rows, self._pronouns + 2, auxiliary],
+            "declarative_after_pronoun": told[:, rows, self._pronouns + 1, auxiliary],
+            "question_after_clause": asked[:, rows, self._subjects + 1, auxiliary],
+            "declarative_after_clause": told[:, rows, self._subjects, auxiliary],
         }
         for point, scores in points.items():
-            yield Measure.of(
-                system,
+            measure = Measure.of(
+                ensemble,
                 scores,
+                test=digest(self._texts),
+                unit="items",
                 metric=f"auxiliary/{point}",
                 label=f"auxiliary expected, {plain(point)}",
-                items=digest(self._texts),
-                unit="items",
+                part=plain(point),
+                key={"point": point},
+                headline=True,
+                topic="expecting an auxiliary",
+                meaning=_MEANING,
                 **clustered(self._texts, "distinct questions"),
             )
-
-    def rows(self) -> Iterator[Rows]:
-        own = self.evaluation.own
-        for measure in self.measures(own):
-            point = measure.metric.removeprefix("auxiliary/")
-            yield EXPECTED.rows(
-                model=own.label,
-                seed=own.seeds,
-                point=point,
-                items=len(self._texts),
-                probability=measure.values,
-            )
+            yield measure
+            yield measure.seed_rows("auxiliary_expected", items=len(self._texts), probability=measure.values)
         alike = self._commonest_form()
-        for key, classes in self._expected(own, self._asked):
+        for seed, classes in zip(ensemble.rows, asked, strict=True):
             for position, word in enumerate(self._texts[alike[0]].split(), 1):
-                place = {"items": len(alike), "position": position, "example": word}
-                yield CLASSES.rows(
-                    **key, **place, next_class=self._classes, probability=classes[alike, position].mean(0)
-                )
+                place = {
+                    "model": ensemble.name,
+                    "seed": seed,
+                    "items": len(alike),
+                    "position": position,
+                    "example": word,
+                }
+                chances = classes[alike, position].mean(0)
+                yield Rows("predicted_classes", **place, next_class=self._classes, probability=chances)
 
     def _commonest_form(self) -> list[int]:
         """The questions that share the commonest sequence of classes."""
@@ -137,24 +121,37 @@ class Prediction(Analysis):
         return [row for row, each in enumerate(patterns) if each == pattern]
 
     @classmethod
-    def sections(cls, read: Read) -> Iterator[Section]:
-        estimates = read(ESTIMATES)
-        estimates = estimates[estimates.metric.str.startswith("auxiliary/")]
-        rows = [
-            [row.label.partition(", ")[2], row.size, *estimate_cells(row)] for row in estimates.itertuples()
-        ]
-        caption = f"The probability of an auxiliary as the next word. {interval_note(estimates.seeds)}"
+    def sections(cls, findings: Findings) -> Iterator[Section]:
         blocks: list[Block] = [
             "Lewis and Elman's network, as the poster reports it, expects an auxiliary after the relative "
             "pronoun of a withheld question, and none at the end of its relative clause. The same subjects "
             "in declaratives, which were trained and allow an auxiliary at both points, give the standard to "
             "read that by.",
-            Table(caption, ("where", "items", "% (SD)", "95% interval"), rows, 2),
+            score_table("The probability of an auxiliary as the next word.", findings.of(cls.name), "where"),
             Plot(
                 "predicted_classes",
                 "along a withheld question",
                 "The class of the next word, averaged over seeds and over questions of this form.",
-                partial(draw_predicted_classes, classes=read(CLASSES)),
+                partial(_draw, classes=findings.frame("predicted_classes")),
             ),
         ]
         yield Section(cls.title, blocks)
+
+
+def _draw(figure: "Figure", classes: "DataFrame") -> None:
+    shares = classes.pivot_table("probability", "position", "next_class", sort=False)
+    figure.set_size_inches(WIDTH, 3.6)
+    axes, bottom = figure.subplots(), np.zeros(len(shares))
+    for index, (name, heights) in enumerate(shares.items()):
+        axes.bar(shares.index, heights, 0.7, bottom, label=name, color=f"C{index % 10}")
+        for position, height, base in zip(shares.index, heights, bottom, strict=True):
+            if height > 0.06:
+                axes.text(position, base + height / 2, name, ha="center", va="center", size=7, color="white")
+        bottom = bottom + heights.to_numpy()
+    axes.set_xticks(shares.index, classes.groupby("position").example.first())
+    axes.set(
+        xlabel=f"the word just read (the mean of {classes['items'].iloc[0]} questions of this form)",
+        ylabel="probability of the next word's class",
+        ylim=(0, 1),
+    )
+    figure.legend(loc="outside right center")

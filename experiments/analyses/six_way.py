@@ -1,34 +1,43 @@
 """After real input, which of six ways to form a question does a language model prefer?"""
 
 from collections.abc import Container, Iterator
+from pathlib import Path
 
 import numpy as np
+from jaxtyping import Float
 
-from data_pipelines import tokenizer_for
-from experiments.analysis_tools.blocks import Block, Section, Table
-from experiments.analysis_tools.cache import digest
-from experiments.analysis_tools.context import Evaluation
-from experiments.analysis_tools.contract import Analysis, Estimated
-from experiments.analysis_tools.measures import ESTIMATE_COLUMNS, Measure, clustered
-from experiments.analysis_tools.request import OWN_ITEMS, Request
-from experiments.analysis_tools.scoring import TokenLosses
-from experiments.analysis_tools.systems import System
-from experiments.analysis_tools.tidy import Read, Rows, Schema
-from experiments.analysis_tools.wording import estimate_cells, interval_note, plain
+from experiments.analyses.contract import Analysis, Evaluation, File, Option, Request
+from experiments.results.findings import Findings
+from experiments.results.measures import Measure, clustered
+from experiments.results.page import Block, Section, Table, score_table
+from experiments.results.tables import Rows
+from experiments.results.wording import plain
 from jaxchild.errors import InputError
-from jaxchild.evaluation.six_way import NAMES, TYPES, Item, judge_six_way, six_way_items
-from jaxchild.evaluation.spelling import tokens_in
+from jaxchild.evaluation.six_way import NAMES, TYPES, Item, judge_six_way, read_six_way, six_way_items
 from jaxchild.runs.run import Run
+from jaxchild.scoring.cache import digest
+from jaxchild.scoring.ensemble import OurModels
 
-SHARES = Schema("six_way", model=str, set=str, preposed=str, deleted=str, **ESTIMATE_COLUMNS)
-CHOICES = Schema("six_way_choices", model=str, seed=int, set=str, question=str, **dict.fromkeys(NAMES, float))
+_OWN_ITEMS = "own_words"
 _RIGHT = TYPES.index(("main", "main"))
 # Read from the bars of the authors' poster, in percent.
 _PUBLISHED = {"LSTM": (1, 40, 18, 16, 12, 13), "Transformer": (0, 31, 23, 19, 6, 21)}
 
 
+def _read(path: File) -> dict[str, list[list[str]]]:
+    if (name := Path(path).stem) == _OWN_ITEMS:
+        raise InputError("Six-way items are named after their file, and that name is taken. Rename it.")
+    return {name: [list(map(" ".join, item)) for item in read_six_way(path)]}
+
+
+ITEMS = Option(
+    "six_way", "--six-way", "A table of Yedetore et al.'s six-way items.", repeats=True, read=_read
+)
+
+
 class SixWayChoice(Analysis):
-    name, title, tables = "six_way", "Six ways to form a question", (SHARES, CHOICES)
+    name, title, place, options = "six_way", "Six ways to form a question", 46, (ITEMS,)
+    tables = item_tables = ("six_way_choices",)
     method = (
         "Of six questions that front and delete the first or the main auxiliary, the one with the lowest "
         "perplexity per token after the fronted word was chosen, and ties were shared."
@@ -39,109 +48,84 @@ class SixWayChoice(Analysis):
     def __init__(self, evaluation: Evaluation) -> None:
         super().__init__(evaluation)
         self._sets: dict[str, list[Item]] = {}
-        with evaluation.notices.attempt(f"{self.title}, from the corpus's words"):
+        with self.notices.attempt(f"{self.title}, from the corpus's words"):
             if not evaluation.is_english:
                 raise InputError(
                     "Its questions are English, and the corpus is not. Give your own with --six-way."
                 )
-            self._sets[OWN_ITEMS] = six_way_items(evaluation.heard)
-        for name, texts in evaluation.request.six_way.items():
-            with evaluation.notices.attempt(f"The six-way items '{name}'"):
-                self._sets[name], left_out = _known(texts, self.run, evaluation.heard)
+            self._sets[_OWN_ITEMS] = six_way_items(evaluation.heard)
+        for name, texts in ITEMS.of(evaluation.request, {}).items():
+            with self.notices.attempt(f"The six-way items '{name}'"):
+                self._sets[name], left_out = _known(texts, evaluation.own, evaluation.heard)
                 if left_out:
-                    evaluation.notices.warnings.append(f"{name}: {left_out}")
-        self._questions = {
-            name: TokenLosses(self.run.vocabulary.encode([question for item in items for question in item]))
-            for name, items in self._sets.items()
-        }
+                    self.notices.warnings.append(f"{name}: {left_out}")
 
     @classmethod
     def applies(cls, evaluation: Evaluation) -> bool:
-        is_generated = evaluation.run.config.architecture.generates_data
-        return super().applies(evaluation) and (not is_generated or bool(evaluation.request.six_way))
+        is_asked = ITEMS.key in evaluation.request
+        return super().applies(evaluation) and (is_asked or not evaluation.run.config.is_generated)
 
     @classmethod
     def check(cls, run: Run, request: Request) -> None:
-        for texts in request.six_way.values():
-            _known(texts, run, run.vocabulary)
+        for texts in ITEMS.of(request, {}).values():
+            _known(texts, run.ensemble(), run.vocabulary)
 
-    def questions(self, system: System) -> list[TokenLosses]:
-        return list(self._questions.values())
+    def score(self, ensemble: OurModels) -> Iterator[Float[np.ndarray, "seed question time"]]:
+        for items in self._sets.values():
+            yield ensemble.token_losses(ensemble.vocabulary.encode([each for item in items for each in item]))
 
-    def _choices(self, system: System, name: str) -> np.ndarray:
-        return np.array(
-            [judge_six_way(self._sets[name], own) for _, own in system.answers(self._questions[name])]
-        )
-
-    def _measures(self, system: System, name: str) -> Iterator[Measure]:
-        choices, items = self._choices(system, name), self._sets[name]
-        # Our items come in twos: one sentence, with its auxiliaries either way round.
-        design = clustered(np.arange(len(items)) // 2, "sentences") if name == OWN_ITEMS else {}
-        for place, (preposed, deleted) in enumerate(TYPES):
-            yield Measure.of(
-                system,
-                choices[..., place],
-                metric=f"six_way/{name}/{NAMES[place]}",
-                label=f"six-way choice ({plain(name)}): prepose {preposed}, delete {deleted}",
-                items=digest(items),
-                unit="items",
-                chance=1 / len(TYPES),
-                headline=False,
-                **design,
-            )
-
-    def measures(self, system: System) -> Iterator[Measure]:
-        return (measure for name in self._sets for measure in self._measures(system, name))
-
-    def rows(self) -> Iterator[Rows | Estimated]:
-        for name, items in self._sets.items():
+    def measure(self, ensemble: OurModels) -> Iterator[Measure | Rows]:
+        for (name, items), losses in zip(self._sets.items(), self.score(ensemble), strict=True):
+            choices = np.array([judge_six_way(items, own) for own in losses])
+            # Our items come in twos: one sentence, with its auxiliaries either way round.
+            design = clustered(np.arange(len(items)) // 2, "sentences") if name == _OWN_ITEMS else {}
+            for place, (preposed, deleted) in enumerate(TYPES):
+                yield Measure.of(
+                    ensemble,
+                    choices[..., place],
+                    test=digest(items),
+                    unit="items",
+                    metric=f"six_way/{name}/{NAMES[place]}",
+                    label=f"six-way choice ({plain(name)}): prepose {preposed}, delete {deleted}",
+                    part=f"{plain(name)}: {preposed} / {deleted}",
+                    key={"set": name, "preposed": preposed, "deleted": deleted},
+                    chance=1 / len(TYPES),
+                    **design,
+                )
             questions = [" ".join(item[_RIGHT]) for item in items]
-            for system in self.systems:
-                key = {"model": system.label, "set": name}
-                for (preposed, deleted), measure in zip(TYPES, self._measures(system, name), strict=True):
-                    yield Estimated(SHARES, {"set": name, "preposed": preposed, "deleted": deleted}, measure)
-                for seed, own in zip(system.seeds, self._choices(system, name), strict=True):
-                    yield CHOICES.rows(
-                        **key, seed=seed, question=questions, **dict(zip(NAMES, own.T, strict=True))
-                    )
+            for seed, own in zip(ensemble.rows, choices, strict=True):
+                credits = dict(zip(NAMES, own.T, strict=True))
+                yield Rows(
+                    "six_way_choices", model=ensemble.name, seed=seed, set=name, question=questions, **credits
+                )
 
     @classmethod
-    def sections(cls, read: Read) -> Iterator[Section]:
-        shares, rows = read(SHARES), []
-        for (name, model), own in shares.groupby(["set", "model"], sort=False):
-            cells = [estimate_cells(row) for row in own.itertuples()]
-            rows.append(
-                [
-                    f"{plain(name)} ({own['items'].iloc[0]:,})",
-                    model,
-                    *(mean for mean, _ in cells),
-                    cells[_RIGHT][1],
-                ]
-            )
-        published = [
-            ["Yedetore et al.'s", f"their {model}", *map(str, own), ""] for model, own in _PUBLISHED.items()
-        ]
-        header = ["items", "model", *(" / ".join(each) for each in TYPES), "main / main, 95% interval"]
+    def sections(cls, findings: Findings) -> Iterator[Section]:
+        measures, shares = findings.of(cls.name), dict[tuple[str, str], list[str]]()
+        for each in measures:
+            items = f"{plain(each.key['set'])} ({each.estimate.items:,})"
+            shares.setdefault((items, each.model), []).append(each.text(each.estimate.mean))
+        shares |= {
+            ("Yedetore et al.'s", f"their {model}"): list(map(str, own)) for model, own in _PUBLISHED.items()
+        }
         blocks: list[Block] = [
             "From 'the boy who is playing can sleep', a question puts the first or the main auxiliary in "
             "front, and deletes the first, the main or neither. Only main / main is grammatical, and first / "
             "first is the linear rule. The published models heard 8 million words, so they are only context.",
             Table(
-                "The % (SD) of items on which each type has the lowest perplexity; chance is 16.7. "
-                + interval_note(shares.seeds),
-                header,
-                rows + published,
+                "The percentage of items on which each type has the lowest perplexity. Chance is 16.7.",
+                ["items", "model", *(" / ".join(each) for each in TYPES)],
+                [[*names, *own] for names, own in shares.items()],
                 2,
             ),
+            score_table("The same, with intervals.", measures, "fronted / deleted", folded=True),
         ]
-        yield Section(cls.title, blocks if rows else [])
+        yield Section(cls.title, blocks)
 
 
-def _known(texts: list[list[str]], run: Run, heard: Container[str]) -> tuple[list[Item], str]:
+def _known(texts: list[list[str]], ensemble: OurModels, heard: Container[str]) -> tuple[list[Item], str]:
     """Return the distinct items in words that the model heard, and a sentence on any others."""
-    tokens = tokens_in(
-        run.vocabulary, (text for item in texts for text in item), tokenizer_for(run.tokenizer)
-    )
+    tokens = ensemble.tokens(text for item in texts for text in item)
     items = list(dict.fromkeys(tuple(tokens[text] for text in item) for item in texts))
     if alike := next((item for item in items if len(set(item)) < len(TYPES)), None):
         raise InputError(f"Two questions of the item '{' '.join(alike[0])}' have the same tokens. Mend it.")

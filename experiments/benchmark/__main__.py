@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from experiments import options
-from experiments.analysis_tools.request import read_suites
+from experiments.analyses.pairs import open_suite
 from experiments.benchmark.tables import print_contest, print_epochs, print_scaling, print_whole_job
 from experiments.benchmark.usage import share_gpu_memory
 from experiments.benchmark.workload import reversed_pairs, workload
@@ -50,7 +50,9 @@ def benchmark(
     whole_job: Annotated[
         bool, typer.Option("--whole-job", help="Instead, time a run to its report, for --seeds (100).")
     ] = False,
-    pairs: options.Pairs = None,
+    pairs: Annotated[
+        list[str] | None, typer.Option(metavar="PATH", help="Minimal pairs for --whole-job. Repeatable.")
+    ] = None,
 ) -> None:
     """Time training beside two PyTorch baselines and the hardware's limit, or time a whole job."""
     share_gpu_memory()
@@ -135,7 +137,7 @@ def _whole_job(
     from experiments.benchmark.whole_job import whole_job
 
     def prepare() -> tuple[Any, list[Any]]:
-        suites, experiment = list(read_suites(pairs).values()), workload(settings, data)
+        suites, experiment = list(map(open_suite, pairs)), workload(settings, data)
         needs_pairs = data is None and not suites and not settings.architecture.generates_data
         needs_pairs &= settings.objective.scores_sentences
         return experiment, [reversed_pairs(experiment.corpus)] if needs_pairs else suites

@@ -8,13 +8,13 @@ from typing import Any
 
 import jax
 
-from experiments.analysis_tools.notices import Notices
-from experiments.analysis_tools.request import File
+from experiments.analyses.contract import File
 from experiments.benchmark.usage import host_seconds, peak_device_bytes, peak_host_bytes
-from experiments.evaluating import evaluate
-from experiments.figures.helper import helper_for_figures
+from experiments.evaluate import evaluate
 from experiments.inputs import with_feed
-from experiments.report.run_report import write_report
+from experiments.report import write_report
+from experiments.results.helper import helper_for_figures
+from experiments.results.notices import Notices
 from jaxchild.evaluation import Suite
 from jaxchild.runs.display import plain_console
 from jaxchild.runs.experiment import Experiment

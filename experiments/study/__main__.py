@@ -1,5 +1,77 @@
-from experiments.study.command import study
+"""`python -m experiments.study`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from experiments import options
+from experiments.results.helper import helper_for_figures
+from experiments.study import conduct
+from experiments.study.spec import shipped_studies, study_file
 from jaxchild.commands import run_command
+from jaxchild.config import parse_assignments
+from jaxchild.data.text import read_text
+from jaxchild.runs.plugins import load_plugins
+
+
+@options.with_analysis_options
+def study(
+    name: Annotated[
+        str, typer.Argument(metavar="STUDY", help=f"A TOML file, or one of: {', '.join(shipped_studies())}.")
+    ],
+    data: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PATH", help="As for run. To compare children, give one each. [default: synthetic data]"
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The study's folder. [default: studies/STUDY-CORPUS]")
+    ] = None,
+    seeds: Annotated[int | None, typer.Option(help="Seeds per condition. [default: the file's]")] = None,
+    samples: Annotated[
+        int | None, typer.Option(help="Samples per condition that takes a random one. [default: the file's]")
+    ] = None,
+    assignments: options.Assignments = None,
+    plugins: options.Plugins = None,
+    skip: options.Skip = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Check it, print its size and time, and stop.")
+    ] = False,
+    show: Annotated[
+        bool, typer.Option("--show", help="Print the file, to copy and change, and stop.")
+    ] = False,
+    feed: options.Feed = "auto",
+    device: options.Device = "auto",
+    layout: options.Layout = "auto",
+    seeds_at_once: options.SeedsAtOnce = None,
+    **asked: Any,
+) -> None:
+    """Train conditions times seeds, and write tables and one report. The same command again resumes."""
+    if show:
+        print(read_text(study_file(name)), end="")
+        return
+    load_plugins(plugins)
+    with helper_for_figures(not check and "figures" not in (skip or ())):
+        results = conduct.study(
+            name,
+            data,
+            out=out,
+            seeds=seeds,
+            samples=samples,
+            settings=parse_assignments(assignments),
+            skip=skip or (),
+            check=check,
+            device=device,
+            layout=layout,
+            feed=feed,
+            seeds_at_once=seeds_at_once,
+            **asked,
+        )
+    if results.failures:
+        raise typer.Exit(1)
+
 
 if __name__ == "__main__":
     run_command(study)

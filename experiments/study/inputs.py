@@ -1,17 +1,31 @@
-"""What each run of a condition hears: a child's input, of some ages, sampled, less what is removed."""
+"""What each run of a condition hears: its corpus, opened once, and the part of it that the run trains on."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
-from experiments.study import removal, selection
-from experiments.study.selection import Rows
-from experiments.study.sources import Source
+from experiments.inputs import corpus_for, features_for, wants_untrained_features
+from experiments.report import corpus_label
+from experiments.study import selection
+from experiments.study.selection import Places
 from experiments.study.spec import Condition
-from jaxchild.data.corpus import Corpus, Utterance
+from jaxchild.data.corpus import Corpus, Utterance, as_stored
+from jaxchild.data.features import FOLDER, UNFINISHED_FOLDER, UNTRAINED, Features
+from jaxchild.data.subsets import children_of
 from jaxchild.errors import InputError, unknown_name
+from jaxchild.models.contract import LanguageModel, SeesImages
 from jaxchild.runs.experiment import Experiment
+
+
+@dataclass(frozen=True)
+class Source:
+    """A condition, and the whole corpus from which it takes its input."""
+
+    condition: Condition
+    corpus: Corpus
+    features: Features | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +45,7 @@ class Planned:
 
     @property
     def drawn(self) -> str | None:
-        """What identifies the random part of its input, if any: its sample, or what a random removal left."""
+        """A fingerprint of its random sample, or of what a random removal left. None if nothing was drawn."""
         return self.experiment.corpus.fingerprint if self.condition.keys.remove_like else self.cut
 
     @property
@@ -41,12 +55,11 @@ class Planned:
 
     @property
     def takes_pairs(self) -> bool:
-        config, is_task = self.experiment.config, "joins_targets" in self.experiment.described
-        return config.objective.scores_sentences and not (config.architecture.generates_data or is_task)
+        return self.experiment.is_a(LanguageModel) and not self.experiment.config.is_generated
 
     @property
     def corpus_label(self) -> str:
-        return self.experiment.corpus.name + " (SYNTHETIC)" * self.experiment.corpus.synthetic
+        return corpus_label(self.experiment.corpus.name, self.experiment.corpus.synthetic)
 
     @cached_property
     def unheard_words(self) -> list[str]:
@@ -66,7 +79,7 @@ class Input:
         self._of_age = selection.within_ages(self.corpus, self._whole, self.keys)
         self.tokens = selection.training_tokens(self.corpus, self._of_age)
 
-    def sample(self, number: int) -> Rows:
+    def sample(self, number: int) -> Places:
         budget = round(self.keys.share * self.tokens) if self.keys.share else self.keys.tokens
         if isinstance(budget, str):
             budget = min(each.tokens for each in self._others.values() if each.keys.tokens == "smallest")
@@ -90,9 +103,9 @@ class Input:
     def _draw(self, number: int) -> int:
         return (self.keys.draw + number) % 2**32
 
-    def _removed(self, rows: Rows, number: int) -> removal.Matches:
+    def _removed(self, rows: Places, number: int) -> selection.Matches:
         if self.keys.removes:
-            return removal.matching(self.corpus, rows, self.keys)
+            return selection.matching(self.corpus, rows, self.keys)
         if not (like := self.keys.remove_like):
             return {}
         removing = {name: each for name, each in self._others.items() if each.keys.removes}
@@ -100,8 +113,8 @@ class Input:
             raise unknown_name("condition with a pattern to remove", like, removing)
         if removing[like].corpus is not self.corpus or removing[like].sample(number) != rows:
             raise InputError(f"It must start from the same utterances as '{like}'.")
-        model = removal.matching(self.corpus, rows, removing[like].keys)
-        return removal.matched_sample(self.corpus, rows, list(model), self._draw(number))
+        model = selection.matching(self.corpus, rows, removing[like].keys)
+        return selection.matched_sample(self.corpus, rows, list(model), self._draw(number))
 
     def _run(self, number: int, is_cut: bool, is_random: bool) -> Planned:
         condition, features, rows = self.source.condition, self.source.features, self.sample(number)
@@ -121,8 +134,93 @@ class Input:
         cut = self._part(rows).fingerprint if is_cut else None
         return Planned(name, condition, experiment, self._draw(number) if is_random else None, cut, taken)
 
-    def _part(self, rows: Rows) -> Corpus:
+    def _part(self, rows: Places) -> Corpus:
         if len(rows) == len(self.corpus.utterances):
             return self.corpus
         utterances = tuple(self.corpus.utterances[row] for row in rows)
         return replace(self.corpus, utterances=utterances, name=self.keys.child or self.corpus.name)
+
+
+def sources_of(
+    condition: Condition,
+    data: Sequence[str | Corpus],
+    opened: dict[object, Corpus],
+    notices: list[str],
+    stored: Sequence[Path],
+) -> list[Source]:
+    """The condition with its corpus, or a condition for each child. It is left out if it lacks its features."""
+    config, keys = condition.config, condition.keys
+    is_generated = config.is_generated
+    paths: Sequence[str | Corpus | None] = (
+        [keys.corpus] if keys.corpus or keys.task or is_generated or not data else data
+    )
+    if len(paths) > 1 and not keys.each_child:
+        raise InputError("It takes one corpus, and --data was given more than once.")
+    found = []
+    for path in paths:
+        if isinstance(path, Corpus):
+            if config.is_a(SeesImages):
+                raise InputError("It needs images. Give its data as the path of a corpus with features.")
+            source = Source(condition, path, None)
+        elif (
+            keys.needs_features
+            and wants_untrained_features(config)
+            and not (path and Path(path, UNTRAINED).exists())
+        ):
+            why = (
+                f"`jaxchild features {path} --untrained` makes its features"
+                if path
+                else "the demo's image network is untrained already"
+            )
+            notices.append(f"'{condition.name}' is left out: {why}.")
+            return []
+        elif keys.needs_features and path and not _may_have_features(Path(path)):
+            notices.append(
+                f"'{condition.name}' is left out: {path} has no image features. `jaxchild features` makes "
+                "them."
+            )
+            return []
+        else:
+            limit = config.architecture.input_limit(config.model) if path or keys.task else None
+            key = (
+                (path, keys.task, config.objective, config.data, limit) if is_generated or keys.task else path
+            )
+            if key not in opened:
+                corpus = as_stored(corpus_for(config, path, keys.task), *stored)
+                opened[key] = _with_children_and_ages(corpus) if key is None else corpus
+            source = Source(condition, opened[key], features_for(config, path, opened[key]))
+        found += _by_child(source) if keys.each_child else [source]
+    if keys.each_child and len(found) < 2:
+        raise InputError("It compares children, and the data has one. Give --data once for each child.")
+    return found
+
+
+def _may_have_features(path: Path) -> bool:
+    marks = (FOLDER, UNFINISHED_FOLDER, "dataset_info.json", "*/*/dataset_info.json")
+    return any(any(path.glob(mark)) for mark in marks)
+
+
+def _with_children_and_ages(demo: Corpus) -> Corpus:
+    """The demo corpus with made-up ones, so that every shipped study can be tried without data."""
+    places = [row / len(demo.utterances) for row in range(len(demo.utterances))]
+    utterances = (
+        replace(each, child="demo A" if place < 0.5 else "demo B", age_months=18 + 12 * place)
+        for each, place in zip(demo.utterances, places, strict=True)
+    )
+    return replace(demo, utterances=tuple(utterances))
+
+
+def _by_child(source: Source) -> list[Source]:
+    corpus, condition = source.corpus, source.condition
+    children: Sequence[str | None] = children_of(each.child for each in corpus.utterances)
+    sources = []
+    for child in children if len(children) > 1 else [None]:
+        label = child or corpus.name
+        own = replace(
+            condition,
+            name=f"{condition.name} {label}",
+            keys=replace(condition.keys, child=child),
+            factors={**condition.factors, "child": label},
+        )
+        sources.append(replace(source, condition=own))
+    return sources

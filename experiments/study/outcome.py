@@ -1,145 +1,311 @@
-"""From a study's trained runs to its tables and its report, and what the console says of them."""
+"""A study's findings: its runs' measures under their conditions' names, and the tables that are made of them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rich.console import Console
+import numpy as np
 
-from experiments.analysis_tools.request import Request
-from experiments.analysis_tools.results import Results
-from experiments.analysis_tools.systems import data_caveats, seed_warnings
-from experiments.analysis_tools.tidy import write_csv
-from experiments.study.estimate import most_training_time, size_table
-from experiments.study.folder import StudyFolder
-from experiments.study.plan import Plan
-from experiments.study.removed import removal_summary, removed_rows
-from experiments.study.report import write_study_report
-from experiments.study.results import StudyResults
+from experiments.analyses import ANALYSES
+from experiments.analyses.losses import HeldOut
+from experiments.analyses.training import curve_rows, kept_epochs
+from experiments.report import Results
+from experiments.results.findings import Findings, Pairing
+from experiments.results.measures import COMPARED, OWN, SCALES, TO_BEAT, TRIGRAM, Measure, pooled
+from experiments.results.tables import Row, Rows, columns_of, free_names
+from experiments.results.wording import joined, plain
+from experiments.study.inputs import Planned
+from experiments.study.plan import validation_test
 from experiments.study.running import Runner
-from experiments.study.scores import Score, by_condition, lowest_validation_loss, run_scores
-from experiments.study.summary import contrasts_table, means_table
-from experiments.study.tables import study_tables
-from experiments.summary import print_table
-from jaxchild.data.corpus import SYNTHETIC_NOTICE
-from jaxchild.files import json_checksum
-from jaxchild.runs.run import load_run
-from jaxchild.training.hardware import Hardware
+from jaxchild.models.contract import LanguageModel
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_LOSSES = ("val_loss", "val_pseudo_loss")
+_ONE_SAMPLE = "One sample cannot show how much samples vary, so there is no p. Pass --samples 3, or more."
+_ONE_DRAW = "It holds for this one random draw of the input."
+_ROWS_AT_ONCE = 20_000
 
 
-def introduce(plan: Plan, seeds: int, hardware: Hardware, console: Console) -> None:
-    if console.quiet:
-        return
-    print_table(*size_table(plan, seeds))
-    console.print(
-        f"On {hardware.description}, training from the start takes roughly "
-        f"{most_training_time(plan, seeds, hardware)} if no seed stops early. Evaluation adds to that."
-    )
-    for notice in [
-        *(removal_summary(runs[0]) for runs in plan.conditions.values() if runs[0].removed),
-        *plan.notices,
-    ]:
-        console.print(f"Note. {notice}")
+class _Sample(NamedTuple):
+    """One run of a condition, or someone else's model beside the run with which it was scored.
+
+    `model` is its name in `results`, and `columns` are those that name it in the study's tables.
+    """
+
+    planned: Planned | None
+    results: Results | None
+    model: str
+    measures: list[Measure]
+    columns: Row
 
 
-def header(runner: Runner) -> dict[str, Any]:
-    """What `study.json` says of the study. `conditions` has each one's first run, and `runs` all."""
-    folders = {each.name: f"runs/{each.slug}" for each in runner.plan.runs}
-    first = {name: folders[name] for name in runner.plan.conditions}
-    return {"seeds": list(runner.seeds), "conditions": first, "runs": folders, "failures": runner.failures}
+class Outcome:
+    """What a study's runs give so far. A run that has not been evaluated gives only its validation scores."""
 
-
-def conclude(
-    runner: Runner, folder: StudyFolder, request: Request, skip: Sequence[str], console: Console
-) -> StudyResults:
-    """Evaluate the runs, and derive all of the study's own files from them again."""
-    plan, notices, evaluated, chosen = runner.plan, list(runner.plan.notices), runner.standing, None
-    if plan.study.choose:
-        samples = {name: len(runs) for name, runs in plan.conditions.items()}
-        chosen = lowest_validation_loss(_scores(runner, {}), len(runner.seeds), samples)
-        evaluated = [each for each in evaluated if each.condition.name == chosen]
-        notices.append(
-            f"Chosen on validation loss: '{chosen}'. Only it is scored on anything else. Its validation "
-            "scores are flattered by the choice."
-            if chosen
-            else "Every condition lost a seed, so none is chosen."
+    def __init__(self, runner: Runner, outsiders: Sequence[str] = ()) -> None:
+        self._runner, self._plan, self._seeds = runner, runner.plan, runner.seeds
+        self.conditions: dict[str, list[_Sample]] = defaultdict(list)
+        conditions: list[Any] = [*(each.condition for each in self._plan.runs), *self._plan.study.outsiders]
+        factors, keys = (
+            {each.name: each.factors for each in conditions},
+            [key for each in conditions for key in each.factors],
         )
-    found = runner.evaluate(evaluated, request, skip)
-    folder.keep_scored(runner.failures)
-    scores = _scores(runner, found)
-    notices += [*_data_caveats(plan), *_cautions(runner, found)]
-    tables = study_tables(plan, scores) if scores else {}
-    made_from = {"weights": _fingerprints(runner), "scores": json_checksum(tables.get("study"))}
-    if folder.is_stale(made_from):
-        console.print("The runs or their scores have changed, so the tables and the report are made again.")
-    for name, rows in tables.items():
-        if rows:
-            write_csv(folder.new_file(f"{name}.csv"), rows)
-    for each in (each for each in plan.runs if each.removed):
-        write_csv(folder.new_file(f"removed/{each.slug}.csv"), removed_rows(each))
-    report = None
-    if scores:
-        report = write_study_report(runner, folder, scores, tables, found, notices, "figures" not in skip)
-    folder.finish(header(runner) | {"chosen": chosen, "notices": notices}, made_from)
-    return StudyResults(folder.path, tables, report, notices, runner.failures, chosen)
 
+        def columns(corpus: str, name: str, sample: int) -> Row:
+            values = {key: factors.get(name, {}).get(key) for key in keys}
+            texts = {key: str(value) for key, value in values.items() if isinstance(value, bool)}
+            return {"corpus": corpus, "condition": name, **values, **texts, "sample": sample}
 
-def print_outcome(plan: Plan, results: StudyResults, console: Console) -> None:
-    if console.quiet:
-        return
-    if results.tables:
-        for table in (
-            means_table(results["summary"], True),
-            contrasts_table(plan, results["contrasts"], True),
-        ):
-            if table.rows:
-                console.print(f"\n{table.caption}")
-                print_table(table.header, table.rows)
-    for notice in results.notices:
-        console.print(f"Note. {notice}")
-    if any(each.experiment.corpus.synthetic for each in plan.runs):
-        console.print(SYNTHETIC_NOTICE)
-    if results.report:
-        console.print(f"Table: {results.folder / 'study.csv'}\nReport: {results.report}")
-
-
-def _scores(runner: Runner, found: Mapping[str, Results]) -> list[Score]:
-    return by_condition(
-        [
-            run_scores(
-                each,
-                load_run(runner.run_folder(each)),
-                runner.seeds,
-                found.get(each.name),
-                runner.folder / "cache",
+        for planned in runner.standing:
+            name, results = planned.condition.name, runner.results.get(planned.name)
+            own = columns(planned.corpus_label, name, self._plan.conditions[name].index(planned) + 1)
+            measures = self._measures_of(planned, results)
+            self.conditions[name].append(
+                _Sample(planned, results, results.label if results else "", measures, own)
             )
-            for each in runner.standing
+        for name, results in ((name, results) for name in outsiders for results in runner.results.values()):
+            if theirs := [
+                each for each in results.findings.measures if (each.model, each.role) == (name, COMPARED)
+            ]:
+                self.conditions[name].append(_Sample(None, results, name, theirs, columns("", name, 1)))
+        self.findings = Findings(
+            list(self._pooled_measures()), [self._pairing(*pair) for pair in self._plan.contrasts]
+        )
+        self.findings.frame = cache(self._frame)
+
+    @property
+    def lowest_validation_loss(self) -> str | None:
+        """The condition with the lowest mean, among those that lost no seed and no sample."""
+        losses = [each for each in self.findings.measures if each.metric in _LOSSES]
+        whole = [
+            each
+            for each in losses
+            if len(each.values) == len(self._seeds) * len(self._plan.conditions[each.model])
         ]
-    )
+        return min(whole, key=lambda each: each.estimate.mean).model if whole else None
+
+    @property
+    def scores(self) -> list[Row]:
+        """The rows of `study.csv`."""
+        return [
+            {
+                "corpus": "",
+                "condition": "",
+                "seed": seed,
+                "metric": each.metric,
+                "value": value,
+                **sample.columns,
+            }
+            for samples in self.conditions.values()
+            for sample in samples
+            for each in sample.measures
+            if each.metric and each.step is None
+            for seed, value in zip(each.row_seeds, each.values.tolist(), strict=True)
+        ]
+
+    def tables(self) -> Iterator[Rows]:
+        yield Rows.of("study", self.scores)
+        yield Rows.of("summary", self._summary())
+        contrasts = (
+            self._named(each.ours)
+            | each.row
+            | {"replicates": each.ours.replicates, "reference_replicates": each.theirs.replicates}
+            | {"needed": each.needed(self._plan.study.detect)}
+            for each in self.findings.contrasts
+        )
+        yield Rows.of("contrasts", contrasts)
+        for table in (name for analysis in ANALYSES for name in analysis.item_tables):
+            yield from self._item_rows(table)
+
+    def _measures_of(self, planned: Planned, results: Results | None) -> list[Measure]:
+        """A run's measures on the study's seeds, and the other numbers that training and evaluation recorded."""
+        run, measures = self._runner.run(planned), []
+        if results:
+            measures = [each for each in results.findings.all_measures if each.role == OWN]
+        elif run.is_a(LanguageModel):
+            measures = [
+                HeldOut(run, "val").perplexity(
+                    run.ensemble(cache=self._runner.folder / "cache"), analysis="losses"
+                )
+            ]
+        measures = [own for each in measures if len((own := each.of_seeds(self._seeds)).scores)]
+        if self._plan.study.choose:
+            # Validation is the one test that every condition takes.
+            is_choice = [each.metric.startswith("val_") and each.key == {"split": "val"} for each in measures]
+            measures = [
+                replace(each, headline=True) if chosen else each
+                for each, chosen in zip(measures, is_choice, strict=True)
+            ]
+        pseudo, kept = (
+            "pseudo_" if run.config.objective.measure.startswith("pseudo") else "",
+            kept_epochs(run),
+        )
+        recorded: dict[str, dict[int, float]] = defaultdict(dict)
+        for entry in run.results["seeds"]:
+            if (seed := entry["seed"]) in run.seeds and (seed in self._seeds or not run.config.train):
+                numbers = {f"val_{pseudo}loss": kept.get(seed, {}).get("val_loss")}
+                numbers[f"val_{pseudo}perplexity"] = entry["metrics"].get("val_perplexity")
+                numbers[f"test_{pseudo}perplexity"] = (
+                    entry["metrics"].get("test_perplexity") if results else None
+                )
+                for metric, value in (numbers | (results.metrics.get(seed, {}) if results else {})).items():
+                    if value is not None and all(each.metric != metric for each in measures):
+                        recorded[metric][seed] = value
+        return [
+            Measure(
+                planned.name,
+                tuple(values) if run.config.train else (),
+                np.array(list(values.values()), float)[:, None],
+                test=validation_test(planned.experiment) if metric in _LOSSES else "",
+                unit="",
+                metric=metric,
+                label=plain(metric).replace("val ", "validation "),
+                scale="number",
+                count=1,
+            )
+            for metric, values in recorded.items()
+        ] + measures
+
+    def _pooled_measures(self) -> Iterator[Measure]:
+        """Each condition's measures over its samples, and those of the trigram of each distinct input."""
+        inputs: dict[object, list[str]] = defaultdict(list)
+        for name, samples in self.conditions.items():
+            if experiments := [each.planned.experiment for each in samples if each.planned and each.results]:
+                heard = tuple((each.corpus.fingerprint, each.vocabulary.words) for each in experiments)
+                inputs[heard] += [name] if experiments[0].is_a(LanguageModel) else []
+        # A trigram that is a condition itself needs no second place.
+        firsts = [
+            names[0]
+            for names in inputs.values()
+            if names and all(f"{self._label(each)} baseline" != TRIGRAM for each in names)
+        ]
+        for name, samples in self.conditions.items():
+            yield from _pool(samples, [each.measures for each in samples], model=name, role=OWN)
+            if name in firsts:
+                measures = [each.results.findings.measures if each.results else [] for each in samples]
+                trigram = [[each for each in own if each.model == TRIGRAM] for own in measures]
+                yield from _pool(
+                    samples,
+                    trigram,
+                    model=TRIGRAM if len(inputs) == 1 else f"trigram for {name}",
+                    role=TO_BEAT,
+                )
+
+    def _label(self, condition: str) -> str:
+        return self._plan.conditions[condition][0].experiment.config.label
+
+    def _pairing(self, first: str, second: str) -> Pairing:
+        """Seeds pair with seeds, and samples with samples of the same child's input."""
+        ours, theirs = sides = [
+            [each.planned for each in self.conditions.get(name, ()) if each.planned]
+            for name in (first, second)
+        ]
+        may_pair = len(ours) == len(theirs) > 0 and (
+            len(ours) == 1
+            or ours[0].experiment.corpus.split("val") == theirs[0].experiment.corpus.split("val")
+        )
+        drawn = [[each.drawn for each in side] for side in sides]
+        lacks_samples = drawn[0] != drawn[1] and any(len(side) == 1 and side[0] for side in drawn)
+        is_one_draw = any(len(side) == 1 and side[0].draw is not None for side in sides)
+        return Pairing(
+            first, second, may_pair, _ONE_SAMPLE if lacks_samples else "", _ONE_DRAW if is_one_draw else ""
+        )
+
+    def _named(self, measure: Measure) -> Row:
+        return {"corpus": self.conditions[measure.model][0].columns["corpus"], "condition": measure.model}
+
+    def _summary(self) -> Iterator[Row]:
+        """Each condition's estimates, with its trigram's mean and its difference from the reference."""
+        findings, reference = self.findings, self._plan.reference
+        pairings = (self._pairing(name, reference) for name in self.conditions if name != reference)
+        against = {each.ours: each for each in findings.contrasts_of(pairings)}
+        corrected = {frozenset((each.ours, each.theirs)): each.p_holm for each in findings.contrasts}
+        for each in (each for each in findings.measures if each.metric and each.role == OWN):
+            found, row = against.get(each), each.estimate_row
+            test = zip(
+                ("difference", "difference_low", "difference_high", "p"),
+                found.test if found else [None] * 4,
+                strict=True,
+            )
+            yield (
+                self._named(each)
+                | row
+                | {
+                    "items": row["items"] if each.unit else None,
+                    "samples": len(each.samples) or 1,
+                    "replicates": each.replicates,
+                    "reference": found and reference,
+                    **dict(test),
+                    "unit": found and SCALES[each.scale].unit,
+                    "p_holm": found and corrected.get(frozenset((each, found.theirs))),
+                    "note": joined([row["note"], found and found.row["note"]]),
+                }
+            )
+
+    def _rows_of(self, sample: _Sample, table: str) -> Iterator[Row]:
+        """A sample's own rows of one of its run's tables, for the study's seeds."""
+        if table == "curves" and sample.planned:
+            # A condition that was not chosen has no evaluation, but its training is still shown.
+            rows: Iterable[Row] = curve_rows(self._runner.run(sample.planned))
+        else:
+            rows = sample.results.rows(table) if sample.results and table in sample.results else ()
+        has_seeds = bool(sample.planned and sample.planned.experiment.task)
+        for row in rows:
+            if row.get("model", sample.model) == sample.model and (
+                not has_seeds or row.get("seed", self._seeds[0]) in self._seeds
+            ):
+                yield row if has_seeds or "seed" not in row else row | {"seed": None}
+
+    def _item_rows(self, table: str) -> Iterator[Rows]:
+        """One table of every condition's items. A column of theirs that has one of our names starts with `item_`."""
+        samples = [
+            each for own in self.conditions.values() for each in own if each.results and table in each.results
+        ]
+        headers = (name for each in samples if each.results for name in each.results.types[table])
+        names = [name for name in dict.fromkeys(headers) if name not in ("corpus", "model")]
+        for sample in samples:
+            rows, renamed = self._rows_of(sample, table), free_names(names, sample.columns)
+            while part := columns_of(islice(rows, _ROWS_AT_ONCE)):
+                yield Rows(table, **sample.columns, **{new: part.get(name) for name, new in renamed.items()})
+
+    def _frame(self, table: str) -> "DataFrame":
+        """The conditions' rows of a table, as if they were models of one run. Each sample's seeds count apart."""
+        from pandas import DataFrame
+
+        rows: list[Row] = []
+        described: dict[Any, _Sample] = {}
+        for name, sample in ((name, sample) for name, own in self.conditions.items() for sample in own):
+            texts = [
+                column
+                for column, kind in (sample.results.types.get(table, {}) if sample.results else {}).items()
+                if kind == "str"
+            ]
+            for row in self._rows_of(sample, table):
+                row |= {column: "" for column in texts if row.get(column) is None}
+                if "seed" in row:
+                    rows.append(row | {"model": name, "seed": f"{sample.columns['sample']}/{row['seed']}"})
+                # A table that describes the suites is taken from the first condition that has each.
+                elif described.setdefault(row.get("suite"), sample) is sample:
+                    rows.append(row)
+        return DataFrame(rows)
 
 
-def _fingerprints(runner: Runner) -> dict[str, str]:
-    runs = {each.name: load_run(runner.run_folder(each)) for each in runner.standing}
-    return {name: json_checksum([run.fingerprint(seed) for seed in run.seeds]) for name, run in runs.items()}
-
-
-def _data_caveats(plan: Plan) -> Iterator[str]:
-    """What was lost or assumed in reading. Each is said once, with the corpora of which it is true."""
-    corpora: dict[str, dict[str, None]] = {}
-    for first, *_ in plan.conditions.values():
-        for caveat in data_caveats(first.experiment.corpus):
-            corpora.setdefault(caveat, {})[first.corpus_label] = None
-    is_one = len({each.corpus_label for each in plan.runs}) == 1
-    yield from (caveat if is_one else f"{', '.join(names)}: {caveat}" for caveat, names in corpora.items())
-
-
-def _cautions(runner: Runner, found: Mapping[str, Results]) -> Iterator[str]:
-    for name, why in runner.failures.items():
-        yield f"The condition '{name}' failed, and is left out. {why}"
-    if len({frozenset(each.experiment.vocabulary.words) for each in runner.standing}) > 1:
-        yield "Runs with different vocabularies have perplexities that are not comparable, and no contrast."
-    for each in runner.standing:
-        run = load_run(runner.run_folder(each))
-        own = found[each.name].warnings if each.name in found else seed_warnings(run, "This run")
-        yield from (f"{each.name}: {warning}" for warning in own)
-        if each.experiment.task and (extra := sorted(set(run.seeds) - set(runner.seeds))):
-            yield f"{each.name} also has seeds {extra}. Only its own analyses and report count them."
+def _pool(
+    samples: Sequence[_Sample], measures: Sequence[Sequence[Measure]], **names: Any
+) -> Iterator[Measure]:
+    """One measure for each that the samples have. Of those without a metric, only what a study's page shows."""
+    shown = {analysis.name for analysis in ANALYSES if analysis.across_conditions}
+    same: dict[object, dict[int, Measure]] = defaultdict(dict)
+    for sample, own in zip(samples, measures, strict=True):
+        for each in (each for each in own if each.metric or each.analysis in shown):
+            step = None if each.key.get("is_final") else each.step
+            same[each.metric, step, *each.key.items()][(sample.planned and sample.planned.draw) or 0] = (
+                replace(each, **names)
+            )
+    for by_draw in same.values():
+        yield pooled(list(by_draw.values()), list(by_draw))

@@ -2,27 +2,27 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from importlib import resources
-from itertools import product
+from itertools import combinations, product
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from data_pipelines.srn import TASKS
-from experiments.analysis_tools.request import PUBLIC_SUITES
-from experiments.evaluating import check_parts
+from experiments.analyses.contract import Option
+from experiments.analyses.pairs import PUBLIC_SUITES
 from experiments.inputs import task_settings
+from experiments.request import all_options, checked_parts, several
 from experiments.study.selection import Selection, text
 from jaxchild.config import SECTIONS, Config, is_settings_file, load_config, setting_names
 from jaxchild.data.text import parse_toml, read_text
 from jaxchild.errors import InputError, unknown_name
-from jaxchild.evaluation.pair_files import First
+from jaxchild.scoring.other_models import HF_PREFIX
 from jaxchild.settings import build, checked, flag, flatten, real, whole
 
 SHIPPED = Path(str(resources.files(__package__) / "shipped"))
 _TABLE = {"allowed": "a table", "holds": lambda value: isinstance(value, dict)}
-_FIRST = {"allowed": '"grammatical" or "ungrammatical"', "holds": lambda value: value in get_args(First)}
 
 
 def _are_texts(value: object) -> bool:
@@ -56,9 +56,18 @@ class Condition:
     factors: Mapping[str, Any]
 
 
+class Outsider(NamedTuple):
+    """A condition that is someone else's model. It is not trained, and takes only minimal pairs and suites."""
+
+    name: str
+    table: str
+    factors: Mapping[str, Any]
+    source: str
+
+
 @dataclass(frozen=True)
 class StudyKeys:
-    """What the top of a study file may hold."""
+    """What the top of a study file may hold, beside the analyses' options."""
 
     description: str = text("")
     seeds: int = whole(3)
@@ -72,9 +81,6 @@ class StudyKeys:
     choose: bool = flag(False)
     details: bool = flag(False)
     published: bool = flag(False)
-    pairs: Sequence[str] = _texts()
-    first: Any = field(default=None, metadata=_FIRST)
-    suites: Sequence[str] = _texts()
     skip: Sequence[str] = _texts()
     all: Any = field(default=None, metadata=_TABLE)
     conditions: Any = field(default=None, metadata=_TABLE)
@@ -84,6 +90,8 @@ class StudyKeys:
 class Study(StudyKeys):
     path: Path
     conditions: tuple[Condition, ...]
+    outsiders: tuple[Outsider, ...]
+    options: Mapping[str, Any]
 
     @property
     def name(self) -> str:
@@ -113,29 +121,47 @@ def read_study(path: Path, overrides: Mapping[str, Any]) -> Study:
     source = read_text(path)
     content = parse_toml(source, str(path))
     try:
+        options = {
+            name: _option(each, content.pop(name), path.parent)
+            for name, each in all_options().items()
+            if name in content
+        }
         keys = build(StudyKeys, content)
-        check_parts(keys.skip)
+        checked_parts(keys.skip)
         if not keys.conditions:
             raise InputError(
                 'It has no conditions. Add a table such as [conditions.lstm], with config = "lstm".'
             )
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    conditions = list[Condition]()
+    spread = list[Condition | Outsider]()
     for name, table in keys.conditions.items():
         try:
             if not isinstance(table, dict):
                 raise InputError("It must be a table.")
-            conditions += _spread(name, _flat(keys.all or {}) | _flat(table), overrides, path.parent)
+            spread += _spread(name, _flat(keys.all or {}), _flat(table), overrides, path.parent)
         except InputError as error:
             raise InputError(f"{path}:{_line_of(name, source)}: in the condition '{name}': {error}") from None
+    conditions = tuple(each for each in spread if isinstance(each, Condition))
+    if not conditions:
+        raise InputError(f"{path}: It needs one of our models too, whose vocabulary chooses the test items.")
     known = {key for condition in conditions for key in setting_names(condition.config.architecture)}
-    for key in overrides.keys() - known:
-        raise unknown_name("setting", key, known)
-    pairs = [given if given in PUBLIC_SUITES else _beside(path.parent, given) for given in keys.pairs]
-    found: dict[str, Any] = {"pairs": pairs, "suites": [_beside(path.parent, given) for given in keys.suites]}
-    found["conditions"] = tuple(conditions)
-    return Study(path=path, **asdict(keys) | found)
+    if unknown := overrides.keys() - known:
+        raise unknown_name("setting", unknown.pop(), known)
+    outsiders = tuple(each for each in spread if isinstance(each, Outsider))
+    return Study(path=path, outsiders=outsiders, options=options, **asdict(keys) | {"conditions": conditions})
+
+
+def _option(option: Option, given: Any, folder: Path) -> Any:
+    """The value of an analysis's option, checked as the command line would, with paths relative to the file."""
+    values, choices = several(given) if option.repeats else [given], get_args(option.kind)
+    kinds = {float: (int, float), bool: (bool,), int: (int,)}.get(option.kind, (str,))
+    if wrong := [each for each in values if type(each) not in kinds or (choices and each not in choices)]:
+        allowed = " or ".join(f'"{each}"' for each in choices) or f"what {option.flag} takes"
+        raise InputError(f"{option.name} must be {allowed}, not {wrong[0]!r}.")
+    if option.kind is Path:
+        values = [each if each in PUBLIC_SUITES else _beside(folder, each) for each in values]
+    return values if option.repeats else values[0]
 
 
 def _flat(table: Mapping[str, Any]) -> dict[str, Any]:
@@ -144,19 +170,29 @@ def _flat(table: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _spread(
-    name: str, table: dict[str, Any], overrides: Mapping[str, Any], folder: Path
-) -> Iterator[Condition]:
-    """One condition for each combination of the table's lists."""
+    name: str, shared: dict[str, Any], own: dict[str, Any], overrides: Mapping[str, Any], folder: Path
+) -> Iterator[Condition | Outsider]:
+    """One condition for each combination of the lists among the `shared` keys and its `own`."""
+    # The keys of [all] say how to train, which is nothing to someone else's model.
+    is_outsider = all(str(each).startswith(HF_PREFIX) for each in several(own.get("config")) or [""])
+    if is_outsider and len(own) > 1:
+        raise InputError("A Hugging Face model is not trained here, so it takes no key but config.")
+    table = own if is_outsider else shared | own
     lists = {
         key: values
         for key, values in table.items()
         if isinstance(values, list) and key != "compare" and key not in overrides
     }
-    for key in (key for key, values in lists.items() if not values):
-        raise InputError(f"{key} is an empty list. Give it values.")
+    if empty := [key for key, values in lists.items() if not values]:
+        raise InputError(f"{empty[0]} is an empty list. Give it values.")
     for values in product(*lists.values()):
         factors = dict(zip(lists, values, strict=True))
         chosen = table | factors
+        title = " ".join([name, *(f"{key.rpartition('.')[2]}={value}" for key, value in factors.items())])
+        if (config := str(chosen.get("config"))).startswith(HF_PREFIX):
+            beside = _beside(folder, config.removeprefix(HF_PREFIX))
+            yield Outsider(title, name, factors, HF_PREFIX + beside if Path(beside).exists() else config)
+            continue
         settings = {key: value for key, value in chosen.items() if key.partition(".")[0] in SECTIONS}
         keys = build(ConditionKeys, {key: value for key, value in chosen.items() if key not in settings})
         if keys.config is None:
@@ -173,7 +209,6 @@ def _spread(
         changes = {key: None if value == "none" else value for key, value in settings.items()}
         changes |= {key: value for key, value in overrides.items() if key in known}
         changes |= task_settings(load_config(preset), keys.task)
-        title = " ".join([name, *(f"{key.rpartition('.')[2]}={value}" for key, value in factors.items())])
         yield Condition(title, name, load_config(preset, changes), keys, factors)
 
 
@@ -184,3 +219,42 @@ def _beside(folder: Path, path: str) -> str:
 def _line_of(name: str, source: str) -> int:
     heading = re.compile(rf"""\s*\[\s*conditions\s*\.\s*["']?{re.escape(name)}["']?\s*[.\]]""")
     return next((number for number, line in enumerate(source.split("\n"), 1) if heading.match(line)), 1)
+
+
+def named_contrasts(
+    asked: Sequence[Sequence[str]], conditions: Sequence[Condition | Outsider], left_out: Container[str]
+) -> list[tuple[str, str]]:
+    """The pairs of conditions that the file's `contrasts` stand for.
+
+    A name is a condition's, or a table's, which stands for all its conditions.
+    Two tables are matched on the factors that they share, such as the child. A table against itself gives
+    every pair of its conditions.
+    """
+    found: dict[frozenset[str], tuple[str, str]] = {}
+    for names in asked:
+        if any(name in left_out for name in names):
+            continue
+        first, second = (_called(name, conditions) for name in names)
+        pairs = list(combinations(first, 2) if names[0] == names[1] else product(first, second))
+        if names[0] != names[1] and all(each.table in names for each in (*first, *second)):
+            pairs = [pair for pair in pairs if _agree(*pair)]
+        if not (kept := [(one.name, other.name) for one, other in pairs if one is not other]):
+            raise InputError(
+                f"The contrast of '{names[0]}' with '{names[1]}' has no two conditions to compare. "
+                f"Choose from: {', '.join(each.name for each in conditions)}."
+            )
+        for pair in kept:
+            found.setdefault(frozenset(pair), pair)
+    return list(found.values())
+
+
+def _called(name: str, conditions: Sequence[Condition | Outsider]) -> list[Condition | Outsider]:
+    found = [each for each in conditions if name in (each.name, each.table)]
+    if not found:
+        known = {label for each in conditions for label in (each.name, each.table)}
+        raise unknown_name("condition to contrast", name, known)
+    return found
+
+
+def _agree(one: Condition | Outsider, other: Condition | Outsider) -> bool:
+    return all(one.factors[key] == other.factors[key] for key in one.factors.keys() & other.factors.keys())

@@ -1,0 +1,230 @@
+"""The four-way trials that a run takes: those of its held-out frames, and those that the user gave."""
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from data_pipelines import tokenizer_for
+from data_pipelines.vision.trial_images import (
+    TrialSet,
+    compare_vectors,
+    trial_features,
+    trial_picture,
+)
+from jaxchild.data.corpus import Utterance
+from jaxchild.data.vocabulary import SPECIAL_WORDS
+from jaxchild.errors import InputError
+from jaxchild.evaluation.spelling import word_in
+from jaxchild.evaluation.trials import Trial, indexed, make_trials, scorable
+from jaxchild.evaluation.word_classes import is_english, is_tagged
+from jaxchild.runs.run import Run
+from jaxchild.runs.sketch import stored_sketch
+from jaxchild.scoring.cache import ScoreCache, digest
+
+if TYPE_CHECKING:
+    pass
+
+HELD_OUT = "held-out frames"
+# As in the authors' Labeled-S, a word has up to 100 trials. The probe needs two images of each.
+_MOST_WORDS, _MOST_TARGETS, _FEWEST_IMAGES = 100, 20, 2
+Features = Float[np.ndarray, "image feature"]
+# A study's runs share their trials' images, which take a minute to encode.
+_LAST_ENCODED: dict[str, Features] = {}
+_MOST_REMEMBERED = 4
+
+
+class TrialCache(ScoreCache):
+    """What depends on no seed: the images' features, which outlast the images, and the probes' scores."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder, str)
+
+    def _path(self, seed: int | None, request: str) -> Path:
+        return self._folder / f"{request}.npy"
+
+
+@dataclass(frozen=True, eq=False)
+class Scorable:
+    """Trials whose words and images are all at hand, and how many others each word or image cost."""
+
+    name: str
+    trials: Sequence[Trial]
+    features_of: Callable[[Run, Sequence[str]], Features]
+    pictures_of: Callable[[Sequence[str]], Sequence[Any]]
+    unknown_words: Mapping[str, int] = field(default_factory=dict)
+    missing_images: Mapping[str, int] = field(default_factory=dict)
+    # By these, copies of one picture count as one image in an interval.
+    checksums: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def _index(self) -> tuple[list[str], list[str], Int[np.ndarray, "trial 5"]]:
+        return indexed(self.trials)
+
+    @property
+    def words(self) -> list[str]:
+        return self._index[0]
+
+    @property
+    def images(self) -> list[str]:
+        return self._index[1]
+
+    @property
+    def places(self) -> Int[np.ndarray, "trial 5"]:
+        return self._index[2]
+
+
+def spelled_trials(given: TrialSet, run: Run) -> list[Trial]:
+    """Return the trials with their words as the run's corpus spells them."""
+    spelled = {
+        word: word
+        if word == written and word in run.vocabulary
+        else word_in(tokenizer_for(run.tokenizer), written)
+        for word, written in given.written.items()
+    }
+    return [
+        each._replace(
+            word=spelled.get(each.word, each.word),
+            foil_words=tuple(spelled.get(word, word) for word in each.foil_words),
+        )
+        for each in given.trials
+    ]
+
+
+def was_compared(given: TrialSet, run: Run, cache: TrialCache) -> bool:
+    """Compare a user's vectors with this run's frames, once. False if their file had gone by then."""
+    described = run.results["corpus"]["features"]
+    key = digest("compared", given.encoder[1:], described["fingerprint"])
+    if "sha256" in described["encoder"] or cache.has(None, [key]):
+        return True
+    if given.has_own_vectors and not Path(given.encoder[0]).is_file():
+        return False
+    compare_vectors(
+        given, described["encoder"], run.config.model.feature_width, run.corpus, stored_sketch(run)
+    )
+    cache.store(None, key, np.ones(1))
+    return True
+
+
+def given_trials(given: TrialSet, run: Run, heard: Container[str], cache: TrialCache) -> Scorable:
+    rows = {name: row for row, name in enumerate(given.images)}
+
+    def features_of(other: Run, images: Sequence[str]) -> Features:
+        features = (each.results["corpus"]["features"]["fingerprint"] for each in (run, other))
+        if not was_compared(given, other, cache) and len(set(features)) > 1:
+            raise InputError(f"{given.encoder[0]} is missing. Give --trials and --trial-encoder again.")
+        return _encoded(given, other, cache)[[rows[name] for name in images]]
+
+    is_whole = np.isfinite(features_of(run, given.images)).all(axis=1)
+    kept, unknown, missing = scorable(
+        spelled_trials(given, run), heard, {name for name, row in rows.items() if is_whole[row]}
+    )
+    return Scorable(
+        given.name,
+        kept,
+        features_of,
+        lambda names: [trial_picture(given, name) for name in names],
+        unknown,
+        missing,
+        {name: checksum for name, (_, checksum) in given.files.items()},
+    )
+
+
+def _encoded(given: TrialSet, run: Run, cache: TrialCache) -> Features:
+    encoder = run.results["corpus"]["features"]["encoder"]
+    checksums = [given.files.get(name, ("", ""))[1] for name in given.images]
+    key = digest(encoder.get("sha256") or [given.encoder[1:], given.images], checksums, given.shrink)
+    if (features := cache.load(None, key)) is not None:
+        return features
+    if (features := _LAST_ENCODED.get(key)) is None:
+        features = trial_features(given, encoder, run.config.model.feature_width)
+    # An image that has gone since it was given may come back.
+    if all(Path(file).is_file() for file, _ in given.files.values()):
+        cache.store(None, key, features)
+        _LAST_ENCODED[key] = features
+        for old in list(_LAST_ENCODED)[:-_MOST_REMEMBERED]:
+            del _LAST_ENCODED[old]
+    return features
+
+
+def held_out_trials(run: Run, heard: Container[str], media: Sequence[str]) -> Scorable:
+    """A test utterance's first frame is taken to show its nouns or, without tags, its content words."""
+    utterances, seen = run.corpus.split("test"), run.images("test")
+    assert seen is not None
+    has_frame = (seen != run._stored_images("mean")).any(axis=1)
+    rows: dict[str, int] = {}
+    said_of, is_named, untagged = defaultdict(set), set(), set[str]()
+    has_tags, in_english = is_tagged(utterances), is_english(run.vocabulary.words)
+    for row in np.flatnonzero(has_frame).tolist():
+        rows.setdefault(name := _frame_name(utterances[row], row), row)
+        if has_tags and (tags := utterances[row].tags):
+            is_named |= {
+                word for word, tag in zip(utterances[row].tokens, tags, strict=True) if tag == "noun"
+            }
+        elif in_english or not has_tags:
+            untagged.update(utterances[row].tokens)
+        for word in utterances[row].tokens:
+            said_of[word].add(name)
+    is_named |= _content_words(untagged, run.vocabulary.words) if untagged else set()
+    words = sorted(word for word in is_named if word in heard and len(said_of[word]) >= _FEWEST_IMAGES)
+    words = sorted(words, key=lambda word: -len(said_of[word]))[:_MOST_WORDS]
+    trials = make_trials({word: sorted(said_of[word]) for word in words}, most_targets=_MOST_TARGETS)
+
+    def features_of(other: Run, images: Sequence[str]) -> Features:
+        if other.results["corpus"]["fingerprint"] != run.results["corpus"]["fingerprint"]:
+            raise InputError(f"{other.path} has another corpus, and so other held-out frames.")
+        return np.asarray(other.images("test"))[[rows[name] for name in images]]
+
+    return Scorable(
+        HELD_OUT, trials, features_of, lambda names: _first_frames(run, [rows[name] for name in names], media)
+    )
+
+
+def _frame_name(utterance: Utterance, row: int) -> str:
+    if utterance.images:
+        return utterance.images[0]
+    session = "/".join(filter(None, (utterance.child, utterance.session)))
+    return (
+        f"{session}, test utterance {row + 1}"
+        if utterance.start is None
+        else f"{session}@{utterance.start:.2f}"
+    )
+
+
+def _content_words(words: set[str], by_frequency: Sequence[str]) -> set[str]:
+    """Outside English, the commonest twentieth of the vocabulary is taken for its function words."""
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    commonest = (
+        () if is_english(by_frequency) else by_frequency[: len(SPECIAL_WORDS) + len(by_frequency) // 20]
+    )
+    # To Python, the vowel signs of Hindi or Thai are not letters.
+    spelt = {word for word in words if word.isalpha() or (word[0].isalpha() and not word.isascii())}
+    return spelt.difference(ENGLISH_STOP_WORDS, commonest)
+
+
+def _first_frames(run: Run, rows: Sequence[int], media: Sequence[str]) -> list[Any]:
+    """Return the first frames of these test utterances as Pillow's images, and None for any that is gone."""
+    from PIL import Image
+
+    from data_pipelines.vision.clips import plan_clips
+    from data_pipelines.vision.demo import demo_features, demo_first_frames
+    from data_pipelines.vision.frames import read_frames
+
+    corpus, described = run.corpus, run.results["corpus"]["features"]
+    in_test = [number for number, each in enumerate(corpus.utterances) if each.split == "test"]
+    numbers = [in_test[row] for row in rows]
+    if (
+        described["encoder"].get("synthetic")
+        and demo_features(corpus).fingerprint == described["fingerprint"]
+    ):
+        return list(map(Image.fromarray, demo_first_frames(corpus)[numbers]))
+    plan = plan_clips(corpus, [Path(each) for each in media or corpus.provenance.get("folders", ())])
+    clips = {number: clip._replace(times=clip.times[:1]) for clip, own in plan.items() for number in own}
+    frames = (read_frames(clips[number], described["encoder"].get("rotate", 0))[0] for number in numbers)
+    return [own[0].image if own else None for own in frames]

@@ -1,0 +1,143 @@
+"""From the analyses' options to a request, which a run keeps so that a later evaluation adds to it."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from experiments.analyses import ANALYSES
+from experiments.analyses.contract import Option, Request
+from jaxchild.errors import DamagedFile, InputError, unknown_name
+from jaxchild.files import read_versioned_json, write_versioned_json
+from jaxchild.runs.run import Run
+
+if TYPE_CHECKING:
+    from jaxchild.runs.experiment import Experiment
+
+FORMAT = 3
+REQUEST_FILE = "request.json"
+
+
+def stored_options() -> list[Option]:
+    return [option for analysis in ANALYSES for option in analysis.options]
+
+
+def all_options() -> dict[str, Option]:
+    """By name, with each one's qualifiers after it."""
+    return {each.name: each for option in stored_options() for each in (option, *option.qualifiers)}
+
+
+def parts() -> list[str]:
+    """What `--skip` can leave out."""
+    return [*(analysis.name for analysis in ANALYSES), "figures"]
+
+
+def checked_parts(skip: Any) -> list[str]:
+    for part in (skipped := several(skip)):
+        if part not in parts():
+            raise unknown_name("part to skip", part, parts())
+    return skipped
+
+
+def several(given: Any) -> list[Any]:
+    """A list of what was given. One name or file stands for a list of it, and not for its letters."""
+    if given is None:
+        return []
+    is_one = isinstance(given, str | os.PathLike | Mapping) or not isinstance(given, Iterable)
+    return [given] if is_one else list(given)
+
+
+def read_request(given: Mapping[str, Any], of_file: Mapping[str, Any] = {}) -> dict[str, Any]:
+    """Read the options that were `given` by name, after those of a study's file. Bad input is refused."""
+    known = all_options()
+    if unknown := given.keys() - known:
+        raise unknown_name("option", unknown.pop(), known)
+    sources = [{name: value for name, value in each.items() if _is_given(value)} for each in (of_file, given)]
+    request: dict[str, Any] = {}
+    for source in sources:
+        for option in (each for each in stored_options() if each.name in source):
+            # A qualifier on the command line also serves what the file names, unless the file has its own.
+            values = {each.name: (sources[-1] | source).get(each.name) for each in option.qualifiers}
+            qualifiers = {
+                name: several(value) if known[name].repeats else value for name, value in values.items()
+            }
+            if not option.repeats:
+                request[option.key] = option.read(source[option.name], **qualifiers)
+                continue
+            for value in several(source[option.name]):
+                _add_entry(request, option, option.read(value, **qualifiers))
+    for name in sources[-1]:
+        users = [option for option in stored_options() if known[name] in option.qualifiers]
+        if users and not any(option.key in request for option in users):
+            flags = " or ".join(option.flag for option in users)
+            raise InputError(f"{known[name].flag} applies to {flags}. Give that too.")
+    return request
+
+
+def check_usable(request: Request, models: Sequence["Run | Experiment"], subject: str) -> None:
+    """Refuse an option that none of these models can use. `subject` names them in the message."""
+    for analysis in ANALYSES:
+        flags = [option.flag for option in analysis.options if option.key in request]
+        if flags and all(reasons := [analysis.refusal(model) for model in models]):
+            raise InputError(f"{subject}: {flags[0]} {reasons[0]}. Leave it out.")
+
+
+def check_before_training(request: Request, experiments: Sequence["Experiment"], subject: str) -> None:
+    check_usable(request, experiments, subject)
+    for experiment in experiments:
+        for analysis in ANALYSES:
+            analysis.check_before_training(experiment, usable_part(request, experiment))
+
+
+def usable_part(request: Request, model: "Run | Experiment") -> dict[str, Any]:
+    """The request less the options that this model cannot use, for one of a study's conditions."""
+    unusable = {option.key for each in ANALYSES if each.refusal(model) for option in each.options}
+    return {key: value for key, value in request.items() if key not in unusable}
+
+
+def added(remembered: Request, newer: Request) -> dict[str, Any]:
+    """The options that repeat add to what was remembered, and the others replace it."""
+    request = {**remembered, **newer}
+    for key in (
+        {"compare", *(each.key for each in stored_options() if each.repeats)} & {*remembered} & {*newer}
+    ):
+        old, new = remembered[key], newer[key]
+        request[key] = old | new if isinstance(old, dict) else list(dict.fromkeys(old + new))
+    return request
+
+
+def remembered_part(request: Request) -> dict[str, Any]:
+    forgotten = {option.key for option in stored_options() if not option.is_remembered}
+    return {key: value for key, value in request.items() if key not in forgotten and _is_given(value)}
+
+
+def save_request(request: Request, path: Path) -> None:
+    write_versioned_json(path, {"format": FORMAT, **remembered_part(request)})
+
+
+def load_request(path: Path) -> dict[str, Any]:
+    request = remembered_part(read_versioned_json(path, "evaluation", FORMAT))
+    del request["format"]
+    try:
+        # Format 1 has no checksum to show damage.
+        for option in stored_options():
+            option.of(request)
+    except (KeyError, TypeError, AttributeError):
+        raise DamagedFile(f"{path} is damaged.") from None
+    return request
+
+
+def _add_entry(request: dict[str, Any], option: Option, entry: Any) -> None:
+    if not isinstance(entry, dict):
+        request[option.key] = list(dict.fromkeys([*request.get(option.key, ()), entry]))
+        return
+    for name, content in entry.items():
+        if request.setdefault(option.key, {}).setdefault(name, content) != content:
+            raise InputError(
+                f"The name '{name}' is taken. What {option.flag} reads is named after its file or folder: rename it."
+            )
+
+
+def _is_given(value: Any) -> bool:
+    is_empty = isinstance(value, list | tuple | dict) and not value
+    return not (value is None or value is False or is_empty)

@@ -1,0 +1,201 @@
+"""One self-contained HTML page of text, tables and figures. It knows nothing of runs."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from experiments.results.figures import Mark, draw_rows, save_figure
+from experiments.results.helper import shared
+from experiments.results.measures import ONE_SEED, SCALES, Measure
+from experiments.results.notices import Notices
+from experiments.results.wording import MISSING
+from jaxchild.files import write_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first `text_columns` are set left, as is a verdict or a caveat. A `folded` table starts shut."""
+
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int = 1
+    folded: bool = False
+
+    def is_text(self, column: int) -> bool:
+        return column < self.text_columns or self.header[column] in ("verdict", "caveat")
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A figure. `name` names its files, and `title` stands inside it. It has a `png` once it is drawn."""
+
+    name: str
+    title: str
+    caption: str
+    draw: Callable[["Figure"], None]
+    png: Path | None = None
+
+
+class Point(NamedTuple):
+    """A paragraph that starts with a heading in bold, and may end with an aside in small print."""
+
+    heading: str
+    text: str
+    aside: str = ""
+
+
+class Notice(NamedTuple):
+    """A paragraph that the reader must not miss."""
+
+    text: str
+
+
+# None, a table without rows and a figure that was not drawn are left out.
+Block = str | Point | Notice | Table | Plot | None
+
+
+class Section(NamedTuple):
+    title: str
+    blocks: Sequence[Block]
+
+
+def score_table(
+    caption: str,
+    measures: Sequence[Measure],
+    part: str = "",
+    more: Mapping[str, Callable[[Measure], str]] = {},
+    folded: bool = False,
+) -> Table:
+    """A row for each measure, with those of one part together. `more` has further columns by heading."""
+    parts = list(dict.fromkeys(each.part or each.label for each in measures))
+    columns: dict[str, Callable[[Measure], str]] = {
+        part: lambda each: each.part or each.label,
+        "model": lambda each: each.model,
+        "items": lambda each: each.size,
+        "mean (SD)": _mean_cell,
+        "95% interval": _interval_cell,
+        **more,
+    }
+    if any(each.chance is not None for each in measures):
+        columns["chance"] = lambda each: each.text(each.chance)
+    if any(each.fixed_answer for each in measures):
+        columns["caveat"] = lambda each: f"always prefers {each.fixed_answer}" if each.fixed_answer else ""
+    ordered = sorted(measures, key=lambda each: parts.index(each.part or each.label))
+    rows = [[cell(each) for cell in columns.values()] for each in ordered]
+    return Table(f"{caption} {interval_note(measures)}", list(columns), rows, 3, folded)
+
+
+def score_plot(
+    name: str,
+    title: str,
+    caption: str,
+    measures: Sequence[Measure],
+    published: Mapping[str, Mapping[str, float]] = {},
+    **axis_settings: Any,
+) -> Plot:
+    """A row for each part, with a mark for each model. `published` has other accuracies by source and part."""
+    sizes = {each.part: each.estimate.items for each in reversed(measures)}
+    rows, first = {part: f"{part} ({size:,})" for part, size in sizes.items()}, measures[0]
+    marks = [Mark.of(each, rows[each.part]) for each in measures]
+    marks += [
+        Mark(rows[part], source, 100 * value)
+        for source, own in published.items()
+        for part, value in own.items()
+    ]
+    chance = None if first.chance is None else SCALES[first.scale].factor * first.chance
+    if first.scale == "share":
+        axis_settings = {"xlabel": "accuracy (%)", "xlim": (-3, 103)} | axis_settings
+    caption = f"{caption} Marks are means, and ticks are single seeds. {interval_note(measures)}"
+    return Plot(name, title, caption, partial(draw_rows, marks=marks, chance=chance, **axis_settings))
+
+
+def interval_note(measures: Iterable[Measure]) -> str:
+    """What these measures' intervals cover."""
+    return {
+        0: "A model without seeds, such as an n-gram, has 95% intervals over test items.",
+        1: ONE_SEED,
+    }.get(max((len(each.seeds) for each in measures), default=0), "Intervals cover seeds and test items.")
+
+
+def _mean_cell(measure: Measure) -> str:
+    estimate, percent = measure.estimate, "%" if measure.scale == "share" else ""
+    spread = "" if estimate.sd is None else f" ({measure.text(estimate.sd)})"
+    return measure.text(estimate.mean) + percent + spread
+
+
+def _interval_cell(measure: Measure) -> str:
+    estimate = measure.estimate
+    if estimate.low is not None:
+        return f"{measure.text(estimate.low)} to {measure.text(estimate.high)}"
+    reason = re.search("no variation|One (seed|item|cluster)", estimate.note)
+    return reason[0].lower() if reason else MISSING
+
+
+def draw_plots(sections: Iterable[Section], folder: Path, source: str, notices: Notices) -> list[Path]:
+    """Save each plot in `folder` as PNG and PDF, titled with its `source`, and return the files."""
+    plots = [block for section in sections for block in section.blocks if isinstance(block, Plot)]
+    pngs, saved = [_png(folder, plot) for plot in plots], []
+    calls = [
+        partial(save_figure, plot.draw, f"{source}: {plot.title}", png, png.with_suffix(".pdf"))
+        for plot, png in zip(plots, pngs, strict=True)
+    ]
+    for png, outcome in zip(pngs, shared(calls), strict=True):
+        with notices.attempt("Figures"):
+            if not outcome.result():
+                why = "The font, DejaVu Sans, lacks them. The tables have them."
+                notices.skip("Some characters in the figures", why)
+            saved += [png, png.with_suffix(".pdf")]
+    return saved
+
+
+def with_pictures(sections: Iterable[Section], folder: Path, saved: Iterable[Path]) -> list[Section]:
+    """Give each plot its picture in `folder`, if that is among the `saved` files."""
+    present = set(saved)
+
+    def pictured(block: Block) -> Block:
+        is_drawn = isinstance(block, Plot) and (png := _png(folder, block)) in present
+        return replace(block, png=png) if is_drawn and isinstance(block, Plot) else block
+
+    return [Section(title, list(map(pictured, blocks))) for title, blocks in sections]
+
+
+def _png(folder: Path, plot: Plot) -> Path:
+    """The name is made safe for every file system, and stays distinct."""
+    safe = re.sub(r"[^a-z0-9_@-]+", "_", plot.name.lower())[:80]
+    if safe != plot.name:
+        safe = f"{safe.strip('_')}-{hashlib.sha256(plot.name.encode()).hexdigest()[:6]}"
+    return folder / f"{safe}.png"
+
+
+def write_page(path: Path, title: str, sections: Iterable[Section]) -> None:
+    """The list of sections follows the first one, which is the summary. An empty section is left out."""
+    from jinja2 import Environment, StrictUndefined
+
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["kind"] = lambda block: type(block).__name__
+    environment.filters["address"] = lambda png: (
+        "data:image/png;base64," + base64.b64encode(png.read_bytes()).decode()
+    )
+    template = environment.from_string(files("experiments.results").joinpath("page.html").read_text("utf-8"))
+    filled = [
+        Section(title, shown) for title, blocks in sections if (shown := list(filter(_is_shown, blocks)))
+    ]
+    write_text(path, template.render(title=title, sections=filled))
+
+
+def _is_shown(block: Block) -> bool:
+    if isinstance(block, Table):
+        return bool(block.rows)
+    return bool(block.png if isinstance(block, Plot) else block)
