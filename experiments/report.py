@@ -30,9 +30,9 @@ _SEEDS_UNFOLDED = 8
 PUBLISHED = Section(
     "Published figures",
     [
-        "These are context, not targets. They come from another child, with another vocabulary (2,350 words), "
-        "other tags and so other clozes and pairs. BabyBERTa was trained on AO-CHILDES, the input of many "
-        "children.",
+        "These are context, not targets. They come from another child, with another vocabulary (2,350 "
+        "words), other tags and so other clozes and pairs. BabyBERTa was trained on AO-CHILDES, the input "
+        "of many children.",
         Table(
             "Wang et al. (2023), on SAYCam-S. The Zorro row, RSA and two cloze figures are from the authors' "
             "saved outputs.",
@@ -99,11 +99,11 @@ class Results(Tables):
     @cached_property
     def summary(self) -> Summary:
         conclusions = [analysis.conclusion(self.findings) for analysis in self.analyses]
-        return Summary(self.findings, conclusions)
+        return Summary(self.findings, conclusions, f"the {self.run.config.label.partition(' (')[0]}")
 
 
 def run_findings(measures: Sequence[Measure]) -> Findings:
-    """A run's report is the study of that run against its baseline and the models that it is compared with."""
+    """A run's report is the study of that run against its baseline and the compared models."""
     own = dict.fromkeys(each.model for each in measures if each.role == OWN)
     references = dict.fromkeys(
         each.model for role in (TO_BEAT, COMPARED) for each in measures if each.role == role
@@ -161,8 +161,8 @@ def open_choices(runs: Iterable[Run]) -> Section:
     """What we chose where the source of a model leaves it open."""
     rows = dict.fromkeys(row for run in runs for row in run.config.architecture.open_choices)
     caption = (
-        "The poster gives the units, the batch, the initial weights, the numbers of examples and updates, and "
-        "cross-entropy through time. These choices are ours."
+        "The poster gives the units, the batch, the initial weights, the numbers of examples and updates, "
+        "and cross-entropy through time. These choices are ours."
     )
     return Section("Our choices", [Table(caption, ("choice", "the presets"), list(rows), 2)])
 
@@ -220,8 +220,8 @@ def training_table(run: Run) -> Table:
 def _introduction(run: Run) -> str:
     corpus, seeds = run.results["corpus"], counted(len(run.seeds), "seeds")
     data = f"{corpus['utterances']['train']:,} {'examples' if run.is_a(Transducer) else 'utterances'}"
-    how = f"trained from {seeds}" if run.config.train else "counted"
-    return f"The model ({run.config.label}) was {how} on {data} of {corpus['name']}, and tested on new ones."
+    how = f"trained, from {seeds}," if run.config.train else "counted"
+    return f"The {run.config.label} was {how} on {data} of {corpus['name']}, and tested on new ones."
 
 
 def _seed_table(results: Results) -> Table:

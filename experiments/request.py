@@ -134,7 +134,7 @@ def _add_entry(request: dict[str, Any], option: Option, entry: Any) -> None:
     for name, content in entry.items():
         if request.setdefault(option.key, {}).setdefault(name, content) != content:
             raise InputError(
-                f"The name '{name}' is taken. What {option.flag} reads is named after its file or folder: rename it."
+                f"The name '{name}' is taken. Rename the file or folder that you gave to {option.flag}."
             )
 
 

@@ -1,4 +1,4 @@
-"""One file for each analysis. Every subclass of `Analysis` in this folder is found, and needs no other entry."""
+"""One file an analysis. Every subclass of `Analysis` in this folder is found, with no list to join."""
 
 import pkgutil
 from importlib import import_module

@@ -1,4 +1,4 @@
-"""What an analysis declares, and what it is given. The commands, the report and the study ask nothing else."""
+"""What an analysis declares, and what it is given. Commands, reports and studies ask nothing else."""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -95,7 +95,7 @@ class Evaluation:
     Attributes:
         at_hand: the suites of pairs that are scored unasked, or None if only those asked for are wanted.
         own: the run's model, with all its seeds.
-        baselines: n-grams of the run's corpus. The first is the one to beat. A run without its corpus has none.
+        baselines: n-grams of the run's corpus, if it has that. The first is the one to beat.
         compared: the run's controls, and the runs that `--compare` named.
         outsiders: other people's models, which take sentences only as they were written.
         runs: for each of our models, by name, the run whose data it was trained on.
@@ -124,7 +124,7 @@ class Evaluation:
 
     @cached_property
     def heard(self) -> Vocabulary:
-        """The words that training held. After a removal, the vocabulary has others. Its ids are not the model's."""
+        """The words of the vocabulary that occur in training. Its ids are not the model's."""
         words, unheard = self.run.vocabulary.words, set(self.request.get("unheard_words", ()))
         if self.run.has_corpus:
             counts = np.bincount(self.run.ids("train").ravel(), minlength=len(words))
@@ -211,11 +211,11 @@ class Analysis:
         return ()
 
     def measure(self, ensemble: Any) -> Iterable[Measure | Rows | Metric]:
-        """One model's measures, which become metrics, estimates, contrasts and curves, and its tables' rows."""
+        """One model's rows of tables, and its measures, which become estimates, contrasts and curves."""
         return ()
 
     def describe(self) -> Iterable[Measure | Rows]:
-        """What is made once, after every model's measures: tables about the items, or about several models."""
+        """What is made once, after all measures: tables about the items, or about several models."""
         return ()
 
     @classmethod

@@ -56,7 +56,7 @@ def add_legend(figure: Figure, styles: dict[str, Look]) -> None:
     from matplotlib.lines import Line2D
 
     handles = [Line2D([], [], **{"linestyle": "", "markersize": 5, **style}) for style in styles.values()]
-    columns = max(1, min(4, int(14 * figure.get_figwidth()) // (8 + max(map(len, styles)))))
+    columns = max(1, min(4, int(19 * figure.get_figwidth()) // (8 + max(map(len, styles)))))
     figure.legend(handles, list(styles), loc="outside lower center", ncols=columns)
 
 
@@ -135,7 +135,7 @@ def draw_rows(
 def draw_summary(figure: Figure, groups: Sequence[tuple[str, Sequence[tuple[str, Measure]]]]) -> None:
     """A panel for each group of measures, under its title, with a named row for each measure."""
     heights = [0.6 + len(rows) for _, rows in groups]
-    figure.set_size_inches(4.6, 0.55 + 0.42 * len(groups) + 0.17 * sum(heights))
+    figure.set_size_inches(4.2, 0.55 + 0.42 * len(groups) + 0.17 * sum(heights))
     grid = figure.subplots(len(groups), squeeze=False, height_ratios=heights)[:, 0]
     legend: dict[str, Look] = {"mean, 95% interval": {"marker": "o", "color": BLUE, "linestyle": "-"}}
     for axes, (title, rows) in zip(grid, groups, strict=True):

@@ -128,7 +128,7 @@ class Measure:
     def of(
         cls, ensemble: Ensemble, scores: ArrayLike, columns: Mapping[str, Any] = {}, **described: Any
     ) -> "Measure":
-        """An ensemble's measure, from a row of scores for each seed. NaN marks an item that a seed skipped."""
+        """An ensemble's measure, from a row of scores for each seed. NaN marks a skipped item."""
         scale = SCALES[described.get("scale", "share")]
         # Rounding can put a loss or a probability just outside its range.
         inside = np.clip(np.asarray(scores, np.float64), scale.lowest, scale.highest)
@@ -286,7 +286,7 @@ class Measure:
 
 
 def clustered(labels: Iterable[Any], unit: str) -> dict[str, Any]:
-    """A measure's `clusters` and `cluster_unit`. With only one label, the claim is about that label's items."""
+    """A measure's `clusters` and `cluster_unit`. Items that all have one label are not clustered."""
     numbers: dict[Any, int] = {}
     clusters = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
     return {"clusters": clusters if len(numbers) > 1 else None, "cluster_unit": unit}

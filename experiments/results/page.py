@@ -54,6 +54,12 @@ class Point(NamedTuple):
     aside: str = ""
 
 
+class Lead(NamedTuple):
+    """The sentences that say what was found."""
+
+    text: str
+
+
 class Notice(NamedTuple):
     """A paragraph that the reader must not miss."""
 
@@ -61,7 +67,7 @@ class Notice(NamedTuple):
 
 
 # None, a table without rows and a figure that was not drawn are left out.
-Block = str | Point | Notice | Table | Plot | None
+Block = str | Point | Lead | Notice | Table | Plot | None
 
 
 class Section(NamedTuple):
@@ -103,7 +109,7 @@ def score_plot(
     published: Mapping[str, Mapping[str, float]] = {},
     **axis_settings: Any,
 ) -> Plot:
-    """A row for each part, with a mark for each model. `published` has other accuracies by source and part."""
+    """A row for each part, with a mark for each model. `published` adds accuracies by source and part."""
     sizes = {each.part: each.estimate.items for each in reversed(measures)}
     rows, first = {part: f"{part} ({size:,})" for part, size in sizes.items()}, measures[0]
     marks = [Mark.of(each, rows[each.part]) for each in measures]

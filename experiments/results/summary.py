@@ -1,4 +1,4 @@
-"""What was found, in plain sentences, a figure and two tables. The page and the terminal both open with it.
+"""What was found, in plain sentences, a figure and a few tables. The page and the terminal both open with it.
 
 The sentences need no library but NumPy and SciPy, so that a bare accelerator host can print them.
 """
@@ -16,107 +16,108 @@ from rich.text import Text
 from experiments.results.figures import draw_summary
 from experiments.results.findings import LEVEL, Contrast, Findings
 from experiments.results.measures import BASELINE, FEWEST_ITEMS, OWN, SCALES, TO_BEAT, Measure, fault_counts
-from experiments.results.page import Block, Notice, Plot, Point, Table, score_table
+from experiments.results.page import Block, Lead, Notice, Plot, Point, Table, score_table
+from experiments.results.tables import grouped
 from experiments.results.wording import MISSING, as_sentence, capitalised, counted, joined, listed, p_value
 from jaxchild.runs.results import BLOWN_UP
 
 _MOST_GROUPS, _MOST_NAMED = 6, 3
 _FEW_SEEDS = 5
-_HEADING_WIDTH = 12
-# By whether there is a test, and whether it favours our model, the other or neither.
-_VERDICTS: dict[tuple[str, bool | None], str] = {
-    ("tested", True): "beats {other} at {skills}",
-    ("tested", False): "loses to {other} at {skills}",
-    ("tested", None): "does not reliably differ from {other} at {skills}",
-    ("untested", True): "does better than {other} at {skills}, though that cannot be tested",
-    ("untested", False): "does worse than {other} at {skills}, though that cannot be tested",
-    ("untested", None): "ties with {other} at {skills}",
+_TRIGRAM = "The baseline is a trigram, which only counts runs of three words in the same speech."
+_ONE_SEED = "One seed cannot show how much training varies, so nothing is tested. Train more with --seeds."
+# By whether there is a test, and whether the difference favours our model, the other or neither.
+_VERDICTS: dict[tuple[bool, bool | None], str] = {
+    (True, True): "{ours} beats {theirs} at {skills}",
+    (True, False): "{ours} loses to {theirs} at {skills}",
+    (True, None): "{ours} and {theirs} do not reliably differ at {skills}",
+    (False, True): "{ours} does better than {theirs} at {skills}, though that cannot be tested",
+    (False, False): "{ours} does worse than {theirs} at {skills}, though that cannot be tested",
+    (False, None): "{ours} ties with {theirs} at {skills}",
 }
-_TRIGRAM = "The trigram baseline only counts runs of three words in the same speech."
 
 
 class Summary:
-    """The headline measures, in groups that each get a paragraph and a panel of the figure."""
+    """The headline measures, in groups that each get a paragraph and a panel of the figure.
 
-    def __init__(
-        self, findings: Findings, conclusions: Sequence[str] = (), limits: Sequence[str] = ()
-    ) -> None:
-        self.findings, self._conclusions, self._limits = findings, conclusions, limits
+    `conclusions` are sentences for the top, and `subject` is what a run's sentences call its model.
+    """
+
+    def __init__(self, findings: Findings, conclusions: Sequence[str] = (), subject: str = "") -> None:
+        self.findings, self._conclusions, self._subject = findings, conclusions, subject
         self._own = [each for each in findings.measures if each.role == OWN]
-        self._is_study = len({each.model for each in self._own}) > 1
         self._contrasts = [each for each in findings.contrasts if each.headline]
-        self.groups = _groups(findings.measures)
+        self._groups = _groups(findings.measures)[:_MOST_GROUPS]
 
     @property
     def lead(self) -> str:
         """Which model beat which, at what."""
-        by_pair: dict[tuple[str, str], list[Contrast]] = {}
-        for each in self._contrasts:
-            by_pair.setdefault((each.ours.model, each.theirs.model), []).append(each)
-        if len(by_pair) <= _MOST_NAMED:
-            verdicts = [self._verdict_on_pair(contrasts) for contrasts in by_pair.values()]
+        by_pair = grouped(self._contrasts, lambda each: (each.ours.model, each.theirs.model))
+        if len(by_pair) > _MOST_NAMED and not self._subject:
+            verdicts = map(self._verdict_on_test, self._groups)
         else:
-            verdicts = [self._verdict_on_topic(group) for group in self.groups]
-        return joined([*verdicts, self._against_chance(), *self._conclusions])
+            verdicts = (self._verdict_on_pair(own, bool(place)) for place, own in enumerate(by_pair.values()))
+        # Where there is no baseline, chance takes its place.
+        has_baseline = any(each.role == TO_BEAT for each in self.findings.measures)
+        chances = (self._against_chance(each) for each in self._own if each.headline and self._subject)
+        return joined([*verdicts, *(() if has_baseline else chances), *self._conclusions])
 
     @property
     def points(self) -> list[Point]:
-        """A paragraph for each group: the scores, the differences and how sure they are, and the definition."""
+        """For each group: the scores, the differences and how sure they are, and what the measure means."""
         points, defined = [], set()
-        for group in self.groups[:_MOST_GROUPS]:
-            first, contrasts = group[0], self._contrasts_in(group)
-            if len(contrasts) > _MOST_NAMED:
-                contrasts = [each for each in contrasts if each.is_reliable][:_MOST_NAMED]
-            text = joined(
-                [self._scores(group), *(self._difference(each, len(contrasts) > 1) for each in contrasts)]
+        for group in self._groups:
+            first, tested = group[0], self._tested_in(group)
+            # The tables have every contrast.
+            shown = tested if len(tested) < _MOST_NAMED else [each for each in tested if each.is_reliable]
+            text = joined([self._scores(group), *map(self._difference, shown[:_MOST_NAMED] or tested[:1])])
+            points.append(
+                Point(as_sentence(first.topic), text, "" if first.meaning in defined else first.meaning)
             )
-            aside = "" if first.meaning in defined else first.meaning
-            points.append(Point(as_sentence(first.topic), text, aside))
             defined.add(first.meaning)
         return points
 
     @property
     def limits(self) -> str:
-        shown = [each for group in self.groups for each in group]
-        seeds = max((each.estimate.seeds for each in self._own), default=0)
-        if seeds == 1:
-            few = "One seed cannot show how much training varies, so nothing is tested. Train more with --seeds."
-        else:
-            few = (
-                f"With only {seeds} seeds, small differences can be missed." if 0 < seeds < _FEW_SEEDS else ""
-            )
-        faults: dict[str, dict[str, None]] = {}
-        for each in shown or self._own:
-            if each.faults:
-                faults.setdefault(fault_counts(each.faults), {})[self._named(each)] = None
-        of_seeds = (f"In {listed(models, 4)}, {counts}." for counts, models in faults.items())
-        return joined([few, *of_seeds, *(each.limit for each in shown), *self._limits])
+        shown, few = [each for group in self._groups for each in group], ""
+        if 0 < (seeds := max((each.estimate.seeds for each in self._own), default=0)) < _FEW_SEEDS:
+            few = _ONE_SEED if seeds == 1 else f"With only {seeds} seeds, small differences can be missed."
+        faulty = grouped(
+            (each for each in shown or self._own if each.faults), lambda each: fault_counts(each.faults)
+        )
+        faults = (
+            f"For {listed(dict.fromkeys(map(self._named, own)), 4)}, {counts}."
+            for counts, own in faulty.items()
+        )
+        return joined([few, *faults, *(each.limit for each in shown)])
 
     def opening(self, introduction: str, figure_name: str, synthetic: str) -> list[Block]:
         """The first screen of a page. `synthetic` says so of any data that is made up."""
-        has_baseline = any(each.role == TO_BEAT for group in self.groups for each in group)
-        panels = [(_title(group), _named_rows(group)) for group in self.groups[:_MOST_GROUPS]]
-        caption = "The main scores. A seed is one training run, from its own random start."
+        has_trigram = any(
+            each.role == TO_BEAT and "trigram" in each.model for own in self._groups for each in own
+        )
+        panels = [_panel(group) for group in self._groups]
+        caption = "A seed is one training run, from its own random start."
         return [
             Notice(synthetic) if synthetic else None,
-            joined([introduction, self.lead, _TRIGRAM if has_baseline else ""]),
+            joined([introduction, _TRIGRAM if has_trigram else ""]),
             Plot(figure_name, "main scores", caption, partial(draw_summary, groups=panels))
             if panels
             else None,
-            *self.points,
+            Lead(self.lead) if self.lead else None,
             Point("What limits this.", self.limits) if self.limits else None,
+            *self.points,
         ]
 
     def tables(self, detect: float | None = None) -> Iterator[Table]:
-        """Every score that has a name, and every contrast. `detect` adds the seeds that would find that much."""
-        main = {each.metric for group in self.groups for each in group}
+        """The scores that have names, and the contrasts. `detect` adds the seeds that would find so much."""
+        main = {each.metric for each in self._own if each.headline}
         named = [replace(each, part="") for each in self.findings.measures if each.metric]
         small = f" Scores on under {FEWEST_ITEMS} items are not among them."
         caption = "The main scores." + (small if any(each.is_small for each in named) else "")
-        replicates = {"replicates": lambda each: each.replicates} if self._is_study else {}
+        replicates = {} if self._subject else {"replicates": lambda each: each.replicates}
         yield score_table(caption, [each for each in named if each.metric in main], "measure", replicates)
         yield _contrast_table("The main contrasts.", self._contrasts, detect)
-        if self._is_study:
+        if not self._subject:
             others = [each for each in named if each.metric not in main]
             yield score_table("Every other score.", others, "measure", replicates, folded=True)
         other_contrasts = [each for each in self.findings.contrasts if not each.headline]
@@ -124,127 +125,107 @@ class Summary:
 
     def print(self, console: Console) -> None:
         """The same as the page's first screen, without the definitions."""
-        limits = [f"Limits. {self.limits}"] if self.limits else []
-        for text in filter(
-            None, [self.lead, *(f"{each.heading} {each.text}" for each in self.points), *limits]
-        ):
-            console.print(Text("\n" + textwrap.fill(text, 100)), soft_wrap=True)
+        points = (f"{each.heading} {each.text}" for each in self.points)
+        for text in filter(None, [self.lead, *points, self.limits and f"What limits this. {self.limits}"]):
+            console.print("\n" + textwrap.fill(text, 100, break_on_hyphens=False))
 
-    def _contrasts_in(self, group: Sequence[Measure]) -> list[Contrast]:
-        return [each for each in self._contrasts if each.ours in group]
+    def _tested_in(self, group: Sequence[Measure]) -> list[Contrast]:
+        return [each for each in self._contrasts if each.ours in group and each.p_holm is not None]
 
     def _named(self, measure: Measure) -> str:
-        if measure.role == OWN and not self._is_study:
-            return "the model"
-        return f"the {measure.model}" if measure.role in (TO_BEAT, BASELINE) else f"‘{measure.model}’"
+        if measure.role == TO_BEAT:
+            return "the " + measure.model.removeprefix("Kneser-Ney ").removesuffix(" baseline")
+        return self._subject if measure.role == OWN and self._subject else f"‘{measure.model}’"
 
     def _skill(self, measure: Measure) -> str:
         """Its topic, and which part of it if the topic has several measures."""
         metrics = {each.metric for each in self._own if each.headline and each.topic == measure.topic}
         return f"{measure.topic} ({measure.part or measure.label})" if len(metrics) > 1 else measure.topic
 
-    def _verdict_on_pair(self, contrasts: Sequence[Contrast]) -> str:
-        """Such as "The model beats the trigram at A, loses to it at B, and does not reliably differ at C"."""
-        skills: dict[str, list[str]] = {verdict: [] for verdict in _VERDICTS.values()}
-        for each in contrasts:
-            if each.p_holm is None:
-                outcome = ("untested", each.favours_ours if each.test.difference else None)
-            else:
-                outcome = ("tested", each.favours_ours if each.is_reliable else None)
-            skills[_VERDICTS[outcome]].append(self._skill(each.ours))
-        other, clauses = self._named(contrasts[0].theirs), list[str]()
-        for verdict, own in skills.items():
-            if own:
-                clauses.append(verdict.format(other="it" if clauses else other, skills=listed(own, 4)))
-        return as_sentence(f"{self._named(contrasts[0].ours)} {', and '.join(clauses)}")
+    def _verdict_on_pair(self, contrasts: Sequence[Contrast], is_brief: bool) -> str:
+        """Such as "The LSTM beats the trigram at A. The LSTM and the trigram do not reliably differ at B"."""
 
-    def _verdict_on_topic(self, group: Sequence[Measure]) -> str:
-        if not (tested := [each for each in self._contrasts_in(group) if each.p_holm is not None]):
+        def outcome(each: Contrast) -> tuple[bool, bool | None]:
+            is_tested = each.p_holm is not None
+            differs = each.is_reliable if is_tested else each.test.difference
+            return is_tested, each.favours_ours if differs else None
+
+        outcomes, sentences = grouped(contrasts, outcome), list[str]()
+        names = {"ours": self._named(contrasts[0].ours), "theirs": self._named(contrasts[0].theirs)}
+        for key in (key for key in _VERDICTS if key in outcomes):
+            # After the first pair, the differences are enough.
+            if key[1] is not None or not (is_brief and sentences):
+                skills = listed((self._skill(each.ours) for each in outcomes[key]), 4)
+                sentences.append(as_sentence(_VERDICTS[key].format(**names, skills=skills)))
+        return joined(sentences)
+
+    def _verdict_on_test(self, group: Sequence[Measure]) -> str:
+        tested, skill = self._tested_in(group), self._skill(group[0])
+        if not (reliable := sum(each.is_reliable for each in tested)):
+            return f"No contrast shows a reliable difference at {skill}." if tested else ""
+        best = self._named(_ranked(each for each in group if each.role == OWN)[0])
+        return f"At {skill}, {best} does best, and {reliable} of {len(tested)} contrasts are reliable."
+
+    def _against_chance(self, measure: Measure) -> str:
+        if measure.chance is None or measure.estimate.low is None:
             return ""
-        reliable, skill = sum(each.is_reliable for each in tested), self._skill(group[0])
-        if not reliable:
-            return f"No contrast shows a reliable difference at {skill}."
-        best = self._named(_ranked([each for each in group if each.role == OWN])[0])
-        return f"At {skill}, {best} does best, with a reliable difference in {reliable} of {len(tested)} contrasts."
-
-    def _against_chance(self) -> str:
-        """For a single model, the skills at which its whole interval lies above chance, and the others."""
-        skills: dict[bool, list[str]] = {True: [], False: []}
-        for each in () if self._is_study else self._own:
-            if each.headline and each.chance is not None and each.estimate.low is not None:
-                skills[each.estimate.low > each.chance].append(self._skill(each))
-        verdicts = {True: "above chance", False: "not reliably above chance"}
-        clauses = [f"{verdicts[is_above]} at {listed(own, 4)}" for is_above, own in skills.items() if own]
-        return f"The model is {', and '.join(clauses)}." if clauses else ""
+        verdict = "above" if measure.estimate.low > measure.chance else "not reliably above"
+        return as_sentence(f"{self._named(measure)} is {verdict} chance at {self._skill(measure)}")
 
     def _scores(self, group: Sequence[Measure]) -> str:
         first = group[0]
         if len({each.metric for each in group}) > 1:
             return as_sentence("; ".join(f"{each.part or each.label}: {_mean(each)}" for each in group))
-        scores = []
-        for is_baseline in (False, True):
-            ranked = _ranked([each for each in group if (each.role == TO_BEAT) == is_baseline])
-            texts = [f"{_mean(each)} for {self._named(each)}" for each in ranked]
-            if is_baseline and len(ranked) > 1:
-                texts = [f"{_mean(ranked[0])} to {_mean(ranked[-1])} for the trigrams of the same inputs"]
-            scores += [f"from {texts[0]} to {texts[-1]}"] if len(texts) > _MOST_NAMED + 1 else texts
-        chance = "" if first.chance is None else f" Chance is {_shown(first, first.chance)}."
-        return f"{capitalised(first.label)} is {listed(scores)}.{chance}"
+        models, trigrams = (
+            [each for each in group if (each.role == TO_BEAT) == is_it] for is_it in (False, True)
+        )
+        scores = [
+            f"{_mean(each)} for {self._named(each)}"
+            for each in (models if self._subject else _ranked(models))
+        ]
+        if len(scores) > _MOST_NAMED + 1 and not self._subject:
+            scores = [f"from {scores[0]} to {scores[-1]}"]
+        if ranked := _ranked(trigrams):
+            spread = " to ".join(dict.fromkeys((_mean(ranked[0]), _mean(ranked[-1]))))
+            scores.append(f"{spread} for {'their trigrams' if ranked[1:] else self._named(ranked[0])}")
+        text = f"{capitalised(first.label)} is {listed(scores)}."
+        if first.chance is None:
+            return text
+        lows = [each.estimate.low for each in group if each.role == OWN]
+        is_unclear = all(low is not None and low <= first.chance for low in lows)
+        subject = f"{self._subject} is not" if self._subject else "no condition is"
+        chance = f"Chance is {_shown(first, first.chance)}"
+        return f"{text} {chance}, and {subject} reliably above it." if is_unclear else f"{text} {chance}."
 
-    def _difference(self, contrast: Contrast, must_name: bool) -> str:
-        """Such as "The difference is +3.1 points (95% interval +1.0 to +5.2, p = 0.004)"."""
-        difference, ends = _difference_cells(contrast)
-        if contrast.p_holm is None:
-            return "" if contrast.ours.estimate.seeds == 1 else contrast.test.note
-        subject = "The difference"
-        if must_name or self._is_study:
-            subject = f"{capitalised(self._named(contrast.ours))} minus {self._named(contrast.theirs)}"
-        p, unit = p_value(contrast.p_holm), " points" if contrast.ours.scale == "share" else ""
-        sureness = ends if " to " not in ends else f"95% interval {ends}"
+    def _difference(self, contrast: Contrast) -> str:
+        """Such as "The LSTM is 3.1 points above the trigram (95% interval +1.0 to +5.2, p = 0.004)"."""
+        size, ends = _difference_cells(contrast)
+        size = size.lstrip("+-") + (" points" if contrast.ours.scale == "share" else "")
+        side, p = "above" if contrast.test.difference >= 0 else "below", p_value(contrast.p_holm)
+        sureness = f"95% interval {ends}" if " to " in ends else ends
         if contrast.test.low is None:
             sureness = contrast.caveat.partition(";")[0]
-        return f"{subject} is {difference}{unit} ({sureness}, p {p if p.startswith('<') else f'= {p}'})."
-
-
-def print_table(table: Table, console: Console) -> None:
-    if console.quiet or not table.rows:
-        return
-    shown = rich_table.Table(box=None, pad_edge=False)
-    for place, name in enumerate(table.header):
-        heading = textwrap.fill(name, _HEADING_WIDTH, break_long_words=False, break_on_hyphens=False)
-        shown.add_column(Text(heading), justify="left" if table.is_text(place) else "right")
-    for row in table.rows:
-        shown.add_row(*map(Text, row))
-    print(f"\n{table.caption}")
-    # Never narrower than the table, which would cut numbers short.
-    Console(width=1000).print(shown)
+        claim = f"{self._named(contrast.ours)} is {size} {side} {self._named(contrast.theirs)}"
+        return as_sentence(f"{claim} ({sureness}; corrected p {p if p.startswith('<') else f'= {p}'})")
 
 
 def _groups(measures: Sequence[Measure]) -> list[list[Measure]]:
     """The models that took one headline test. Tests that only one model took are grouped by topic."""
     main = {(each.metric, each.test) for each in measures if each.headline and each.role == OWN}
-    tests: dict[tuple[str, str], list[Measure]] = {}
-    for each in measures:
-        if (each.metric, each.test) in main and each.role != BASELINE:
-            tests.setdefault((each.metric, each.test), []).append(each)
-    is_compared = {metric for (metric, _), group in tests.items() if _own_count(group) > 1}
-    groups: dict[object, list[Measure]] = {}
-    for (metric, test), group in tests.items():
-        # Where some conditions share a test, another's own version of it compares nothing.
-        if _own_count(group) > 1 or metric not in is_compared:
-            groups.setdefault(
-                (metric, test) if len(group) > 1 else (group[0].model, group[0].topic), []
-            ).extend(group)
-    # A perplexity that each condition has for its own vocabulary says least.
-    is_study = len({each.model for each in measures if each.role == OWN}) > 1
-    return sorted(groups.values(), key=lambda group: is_study and _own_count(group) == 1)
+    shown = (each for each in measures if (each.metric, each.test) in main and each.role != BASELINE)
+    tests = grouped(shown, lambda each: (each.metric, each.test))
+    shared = {test for test, group in tests.items() if sum(each.role == OWN for each in group) > 1}
+    # Tests that conditions share come first. One condition's own version of such a test is left out.
+    kept = [test for test in tests if test in shared or all(test[0] != metric for metric, _ in shared)]
+    ordered = (each for test in sorted(kept, key=lambda test: test not in shared) for each in tests[test])
+
+    def group_of(each: Measure) -> tuple[str, str]:
+        return (each.metric, each.test) if tests[each.metric, each.test][1:] else (each.model, each.topic)
+
+    return list(grouped(ordered, group_of).values())
 
 
-def _own_count(group: Iterable[Measure]) -> int:
-    return len({each.model for each in group if each.role == OWN})
-
-
-def _ranked(measures: Sequence[Measure]) -> list[Measure]:
+def _ranked(measures: Iterable[Measure]) -> list[Measure]:
     """The best first."""
     return sorted(measures, key=lambda each: each.estimate.mean * (1 if each.scale == "perplexity" else -1))
 
@@ -257,15 +238,15 @@ def _mean(measure: Measure) -> str:
     return _shown(measure, measure.estimate.mean)
 
 
-def _title(group: Sequence[Measure]) -> str:
-    first = group[0]
-    name = first.topic if len({each.metric for each in group}) > 1 else first.label
-    return capitalised(name) + {"share": ", %", "perplexity": " (lower is better)"}.get(first.scale, "")
-
-
-def _named_rows(group: Sequence[Measure]) -> list[tuple[str, Measure]]:
-    has_parts = len({each.metric for each in group}) > 1
-    return [((each.part or each.label) if has_parts else each.model, each) for each in group]
+def _panel(group: Sequence[Measure]) -> tuple[str, list[tuple[str, Measure]]]:
+    """A group's title in the figure, and the name of each of its rows."""
+    first, has_parts = group[0], len({each.metric for each in group}) > 1
+    unit = {"share": ", %", "perplexity": " (lower is better)"}.get(first.scale, "")
+    rows = [
+        ((each.part or each.label) if has_parts else each.model.removeprefix("Kneser-Ney "), each)
+        for each in group
+    ]
+    return capitalised(first.topic if has_parts else first.label) + unit, rows
 
 
 def _difference_cells(contrast: Contrast) -> tuple[str, str]:
@@ -275,7 +256,7 @@ def _difference_cells(contrast: Contrast) -> tuple[str, str]:
     def signed(value: float | None) -> str:
         assert value is not None
         if scale == "perplexity":
-            return f"{math.expm1(value):+.1%}" if value < 5 else f"× {math.exp(min(value, 700)):.3g}"
+            return f"{100 * math.expm1(min(value, 500)):+.{'1f' if value < 9 else '1e'}}%"
         return f"{SCALES[scale].factor * value:+.{SCALES[scale].digits}f}"
 
     if low is None or high is None:
@@ -332,3 +313,17 @@ def _verdict(contrast: Contrast) -> str:
     else:
         verdict = "higher" if contrast.test.difference > 0 else "lower"
     return f"{verdict}; {contrast.caveat}" if contrast.caveat else verdict
+
+
+def print_table(table: Table, console: Console) -> None:
+    if console.quiet or not table.rows:
+        return
+    shown = rich_table.Table(box=None, pad_edge=False)
+    for place, name in enumerate(table.header):
+        heading = textwrap.fill(name, 12, break_long_words=False, break_on_hyphens=False)
+        shown.add_column(Text(heading), justify="left" if table.is_text(place) else "right")
+    for row in table.rows:
+        shown.add_row(*map(Text, row))
+    print(f"\n{table.caption}")
+    # Never narrower than the table, which would cut numbers short.
+    Console(width=1000).print(shown)

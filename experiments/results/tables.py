@@ -3,12 +3,12 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
 from itertools import islice, repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from jaxchild.files import replacing
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+_Item = TypeVar("_Item")
+_Key = TypeVar("_Key")
 Row = dict[str, Any]
 # For each table, each column's type. A column without any value has None.
 Types = dict[str, dict[str, str | None]]
@@ -60,8 +62,16 @@ def columns_of(records: Iterable[Any]) -> dict[str, list[Any]]:
     return {name: [row.get(name) for row in rows] for name in names}
 
 
+def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+    """The items by their keys, both in the order in which they come."""
+    groups: dict[_Key, list[_Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
 def free_names(names: Collection[str], taken: Container[str]) -> dict[str, str]:
-    """A name for each of these columns beside others: its own, or with `item_` in front if that is `taken`."""
+    """Each column's name beside other columns: its own, or with `item_` in front if that is `taken`."""
     free = {}
     for name in names:
         free[name] = name

@@ -7,14 +7,17 @@ import shutil
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from data_pipelines.demo import demo_corpus
-from experiments.analysis_tools.tidy import write_csv
-from experiments.evaluate import evaluate
+from experiments import api
+from experiments.evaluate import command as evaluate
+from experiments.results.tables import Rows, Tables, TableWriter
 from experiments.run import run
-from jaxchild import load_run
-from tests.toys import call, read_csv
+from jaxchild import InputError, load_run
+from tests.tiny_hf import tiny_hf_model
+from tests.toys import ROOT, call, read_csv
 
 
 def count(folder, *arguments):
@@ -69,7 +72,7 @@ def test_the_items_add_up_to_the_metrics(folder):
         if (row["model"], row["split"]) == ("bigram", "val")
     ]
     assert math.exp(sum(losses) / len(losses)) == pytest.approx(found["val_perplexity"])
-    assert f"{found['val_perplexity']:.2f}" in output and "SYNTHETIC" in output
+    assert f"{found['test_perplexity']:.2f}" in output and "SYNTHETIC" in output
     for path in (folder / "evaluation").glob("*.csv"):
         assert {row["corpus"] for row in table(folder, path.stem)} == {"demo (SYNTHETIC)"}
 
@@ -103,7 +106,10 @@ def test_bad_requests_end_with_one_message_and_change_nothing(folder, tmp_path):
         (("--compare", folder), "Name another run"),
         (("--animacy", tmp_path / "odd.txt"), "needs the columns 'Word' and 'AnimPhysical'"),
         (("--cloze-tolerance", "0.5"), "under 0.5"),
-        (("--wordbank", tmp_path / "ages.csv"), "has no word curves"),
+        (("--wordbank", tmp_path / "ages.csv"), "needs word curves"),
+        (("--first", "grammatical"), "--first applies to --pairs"),
+        (("--trials", tmp_path / "none"), "none"),
+        (("--follow", "cloze"), "needs weights from during training"),
         (("--skip", "close"), "Did you mean 'cloze'"),
     ]:
         result = call(evaluate, folder, *arguments)
@@ -122,7 +128,7 @@ def test_after_training_whatever_is_lacking_is_skipped_with_its_cure(folder, tmp
     ).save(tmp_path / "plain")
     other = count(tmp_path / "other", "--data", tmp_path / "plain")
     # The libraries are hidden from this process alone, so it must draw the figures itself.
-    monkeypatch.setattr("experiments.figures.helper.usable_cores", lambda: 1)
+    monkeypatch.setattr("experiments.results.helper.usable_cores", lambda: 1)
     for name in [*sys.modules, "matplotlib", "jinja2", "spacy"]:
         if name.partition(".")[0] in ("matplotlib", "jinja2", "spacy"):
             monkeypatch.setitem(sys.modules, name, None)
@@ -170,7 +176,90 @@ def test_a_newer_format_is_refused_by_name(folder):
 
 def test_text_stays_text_in_a_spreadsheet_and_can_be_restored(tmp_path):
     words = ["=1+1", "-", "+a", "@b", "'=c", "'s", "<unk>", 'a,"b"', "café"]
-    write_csv(tmp_path / "evaluation/words.csv", [{"word": word, "loss": -1.5} for word in words])
+    with TableWriter(tmp_path / "evaluation") as writer:
+        writer.append(Rows("words", word=words, loss=-1.5))
+    assert Tables(tmp_path / "evaluation", writer.types)["words"] == [
+        {"word": word, "loss": -1.5} for word in words
+    ]
     rows = table(tmp_path, "words")
     assert {row["loss"] for row in rows} == {"-1.5"} and not any(row["word"][0] in "=+-@" for row in rows)
     assert [re.sub(r"^'(?='*[=+\-@])", "", row["word"]) for row in rows] == words
+
+
+WRITTEN = [
+    ("The dog is big.", "The dog are big."),
+    ("The dogs are big.", "The dogs is big."),
+    ("The cat is big.", "Is the big cat."),
+]
+QUICK = ["figures", "cloze", "objection", "six_way"]
+
+
+@pytest.fixture
+def written(tmp_path):
+    (tmp_path / "mine.csv").write_text(
+        "\n".join(["grammatical,ungrammatical", *map(",".join, WRITTEN), "A zebra.,Zebra a."])
+    )
+    regions = [
+        "item,condition,1 subject,2 verb,prediction",
+        "1,good,The dog,is,(2;%good%) < (2;%bad%)",
+        "1,bad,The dog,are,",
+    ]
+    (tmp_path / "regions.csv").write_text("\n".join(regions))
+    return {"pairs": tmp_path / "mine.csv", "suites": tmp_path / "regions.csv", "skip": QUICK}
+
+
+def test_a_scoring_function_takes_the_same_items_as_they_were_written(folder, written):
+    def letters(sentences):
+        return [[len(word) for word in sentence.split()] for sentence in sentences]
+
+    tables = api.evaluate(
+        folder, compare=[letters, {"whole": lambda texts: list(map(len, texts))}], **written
+    )
+    items = tables.frame("pair_items").query("suite == 'mine' and model == 'letters'")
+    assert list(zip(items.grammatical, items.ungrammatical, strict=True)) == WRITTEN
+    assert items.margin.tolist() == [1, -1, 0] and tables.baselines["whole"][
+        "pairs/mine/accuracy"
+    ].values == [0.5]
+    verbs = tables.frame("region_surprisals").query("model == 'letters' and region == '2'")
+    assert verbs.surprisal_bits.tolist() == pytest.approx([2 / math.log(2), 3 / math.log(2)])
+    assert "whole" not in set(tables.frame("region_surprisals").model) and any(
+        "whole" in each for each in tables.skipped
+    )
+    contrasts = {row["metric"].split("/")[0] for row in tables["contrasts"] if row["reference"] == "letters"}
+    assert contrasts == {"pairs", "suites"} and "letters" not in set(tables.frame("perplexity").model)
+    assert "letters" not in api.evaluate(folder, skip=QUICK).baselines
+    with pytest.raises(InputError, match="Two models are called 'letters'"):
+        api.evaluate(folder, compare=[letters, letters])
+
+
+def test_a_hugging_face_models_accuracy_is_minicons_own(folder, written, tmp_path):
+    model = tiny_hf_model(tmp_path / "tiny")
+    from minicons.scorer import IncrementalLMScorer
+
+    refused = call(evaluate, folder, "--compare", f"hf:{tmp_path}")
+    assert (refused.exit_code, refused.stderr.count("\n")) == (2, 1) and not (folder / "evaluation").exists()
+    api.evaluate(folder, compare=f"hf:{model}", **written)
+    # The run remembers the model.
+    tables = api.evaluate(folder, skip=QUICK)
+    good, bad = (
+        np.array(
+            IncrementalLMScorer(str(model), "cpu").sequence_score(
+                list(side), lambda each: each.sum().item(), bos_token=True
+            )
+        )
+        for side in zip(*WRITTEN, strict=True)
+    )
+    items = tables.frame("pair_items").query("suite == 'mine' and model == 'tiny'")
+    assert items.margin.tolist() == pytest.approx(good - bad, abs=1e-4)
+    assert tables.baselines["tiny"]["pairs/mine/accuracy"].values == pytest.approx([np.mean(good > bad)])
+    assert "tiny" in set(tables.frame("region_verdicts").model) - set(tables.frame("perplexity").model)
+
+
+def test_an_analysis_and_its_option_are_named_in_one_file():
+    files = [
+        path.name
+        for path in (ROOT / "experiments").rglob("*.py")
+        if re.search("six.way", path.read_text("utf-8"))
+    ]
+    assert files == ["six_way.py"]
+    assert "--six-way" in call(run, "--help").output and "six_way:" in api.study.__doc__

@@ -6,9 +6,9 @@ from functools import partial
 
 import pytest
 
-from experiments.figures import helper
-from experiments.figures.canvas import save_figure
-from experiments.figures.helper import helper_for_figures, shared
+from experiments.results import helper
+from experiments.results.figures import save_figure
+from experiments.results.helper import helper_for_figures, shared
 
 
 @pytest.fixture(autouse=True)

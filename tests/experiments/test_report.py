@@ -13,9 +13,9 @@ import pytest
 from PIL import Image
 
 from data_pipelines.demo import demo_categories, demo_corpus
-from experiments.evaluate import evaluate
-from experiments.figures.canvas import save_figure
-from experiments.figures.embeddings import WordMap, draw_animacy, draw_clusters
+from experiments.analyses.embedding_figures import WordMap, draw_animacy, draw_clusters
+from experiments.api import evaluate
+from experiments.results.figures import save_figure
 from experiments.run import run
 from jaxchild import load_run
 from jaxchild.evaluation import cosine_similarities, sentence_scorer
@@ -81,7 +81,7 @@ def check_page(page):
         "Table 7",
     ):
         assert text in page.text
-    assert page.tags["img"] == 10
+    assert page.tags["img"] == 11
 
 
 def test_the_page_is_self_contained_and_words_stay_text(folder):
@@ -98,7 +98,7 @@ def test_the_page_opens_in_a_browser(folder, tmp_path):
     flags += [
         f"--user-data-dir={tmp_path}/profile",
         f"--screenshot={tmp_path}/page.png",
-        "--window-size=1000,5000",
+        "--window-size=1000,9000",
     ]
     # Moved away from the run, the page must still show its pictures.
     alone = shutil.copyfile(folder / "report.html", tmp_path / "alone.html")
@@ -113,7 +113,7 @@ def test_the_page_opens_in_a_browser(folder, tmp_path):
 
 def test_every_figure_is_saved_for_print(folder):
     pictures = list((folder / "evaluation/figures").glob("*.png"))
-    assert len(pictures) == 10
+    assert len(pictures) == 11
     for png in pictures:
         assert round(Image.open(png).info["dpi"][0]) == 300
         assert b"/Type3" not in png.with_suffix(".pdf").read_bytes()

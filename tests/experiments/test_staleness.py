@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from experiments.evaluate import evaluate
+from experiments.evaluate import command as evaluate
 from experiments.run import run
 from jaxchild import load_run
 from tests.toys import call, read_csv
@@ -31,9 +31,9 @@ def quick_figures(monkeypatch):
         png.parent.mkdir(exist_ok=True)
         return png.write_text(title) + pdf.write_text(title)
 
-    monkeypatch.setattr("experiments.report.plots.save_figure", save)
-    monkeypatch.setattr("experiments.evaluating.names_at_hand", lambda *_: [])
-    monkeypatch.setattr("experiments.analysis_tools.systems.BASELINES", ("kneser_ney",))
+    monkeypatch.setattr("experiments.results.page.save_figure", save)
+    monkeypatch.setattr("experiments.evaluate.names_at_hand", lambda *_: [])
+    monkeypatch.setattr("jaxchild.runs.run._BASELINES", ("kneser_ney",))
 
 
 def write_suite(path, noun):
@@ -88,7 +88,7 @@ def test_a_damaged_file_gives_the_same_results_or_one_true_message(tiny_lstm, ls
 
 
 def seeds_shown(folder):
-    table = (folder / "report.html").read_text("utf-8").partition("Each seed.")[2].partition("</table>")[0]
+    table = (folder / "report.html").read_text("utf-8").partition("Each seed. ")[2].partition("</table>")[0]
     rows = [re.findall(r"<td[^>]*>([^<]*)", row) for row in table.split("<tr>")[2:]]
     return {int(row[0]): row[3] for row in rows}
 
@@ -98,7 +98,7 @@ def assert_report_is_of_the_run(folder):
     shown = seeds_shown(folder)
     assert list(shown) == [each["seed"] for each in entries]
     for each in (each for each in entries if each["status"] != "training"):
-        assert shown[each["seed"]] == f"{each['metrics']['val_perplexity']:.2f}"
+        assert shown[each["seed"]] == f"{each['metrics']['test_perplexity']:.2f}"
 
 
 def test_seeds_added_without_evaluation_reach_the_report(tiny_lstm, lstm_run):
@@ -143,7 +143,7 @@ def test_the_report_matches_the_run_after_any_commands(tiny_lstm, lstm_run, tmp_
         if (folder / "report.html").exists():
             assert_report_is_of_the_run(folder)
         if not was_killed and "--no-evaluate" not in options:
-            remembered = list(json.loads((folder / "evaluation/request.json").read_text())["suites"])
+            remembered = list(json.loads((folder / "evaluation/request.json").read_text()).get("suites", ()))
             shown = re.findall(r"<h2>Minimal pairs: (\w+)", (folder / "report.html").read_text("utf-8"))
             assert shown == remembered and (not pairs or pairs[1].stem in shown)
             assert (folder / "evaluation/pair_items.csv").exists() == bool(shown)

@@ -10,8 +10,8 @@ import pytest
 
 from data_pipelines import open_corpus, open_features
 from experiments import api
-from experiments.evaluate import evaluate
-from experiments.study.command import study
+from experiments.evaluate import command as evaluate
+from experiments.study.__main__ import study
 from jaxchild import InputError, load_run
 from jaxchild.runs.experiment import Experiment
 from tests.toys import Recorder, assert_same_training, call, fit, read_csv
