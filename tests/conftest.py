@@ -67,5 +67,5 @@ def shared():
 def figures_in_this_process():
     """Commands that run in this process find Matplotlib imported, so helpers would only cost time."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("experiments.figures.helper._IMPORTS", ())
+        patch.setattr("experiments.results.helper._IMPORTS", ())
         yield
