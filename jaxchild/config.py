@@ -22,6 +22,7 @@ from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.files import read_versioned_json
 from jaxchild.models.contract import CausalModel, Model, Objective, Transducer, architectures, presets
+from jaxchild.models.counted import CountedModel
 from jaxchild.settings import DataSettings, GeneratedDataSettings, TrainSettings, build, flatten
 
 RUN_FORMAT = 1
@@ -98,7 +99,7 @@ class Config:
         return tuple(item for item in flatten(self.to_dict()).items() if item[0] not in per_seed)
 
     def controls(self) -> dict[str, "Config"]:
-        """The same recipe with each model that this one is read against."""
+        """Return this model's controls, each with the same recipe."""
         return {
             name: Config(
                 name, model, self.train and model.architecture.recipe_for(model, self.train), self.data
@@ -109,8 +110,8 @@ class Config:
     def for_data(self, corpus: Corpus, vocabulary: Vocabulary | None = None) -> tuple["Config", Vocabulary]:
         """Return the config with what depends on the data filled in, and the vocabulary."""
         config, limit = self, self.architecture.input_limit(self.model)
-        for each in (each for each in corpus.utterances if limit and len(each.tokens) > limit):
-            raise InputError(f"In the {each.split} split of '{corpus.name}', {too_long(each.tokens, limit)}")
+        if limit and (long := next((each for each in corpus.utterances if len(each.tokens) > limit), None)):
+            raise InputError(f"In the {long.split} split of '{corpus.name}', {too_long(long.tokens, limit)}")
         if self._joins(corpus):
             # An example that was cut, or a word that could not be written, would change the task.
             longest = max(len(each.tokens) + len(each.target or ()) + 2 for each in corpus.utterances)
@@ -124,11 +125,9 @@ class Config:
         from jaxchild.models.stock.checks import is_users
         from jaxchild.models.stock.fingerprint import fingerprint
 
-        return (
-            fingerprint(self.model, len(vocabulary), self.data.max_length, parts)
-            if is_users(self.model)
-            else None
-        )
+        if not is_users(self.model):
+            return None
+        return fingerprint(self.model, len(vocabulary), self.data.max_length, parts)
 
     def vocabulary_of(self, corpus: Corpus) -> Vocabulary:
         sentences = (utterance.tokens + (utterance.target or ()) for utterance in corpus.split("train"))
@@ -147,7 +146,7 @@ class Config:
 
 
 def _sections(architecture: type[Model]) -> dict[str, Any]:
-    trained = {} if architecture.is_baseline else {"train": TrainSettings}
+    trained = {} if architecture.is_a(CountedModel) else {"train": TrainSettings}
     return {"model": architecture.Settings, "data": architecture.Data} | trained
 
 
@@ -176,8 +175,8 @@ def load_config(source: str | os.PathLike[str], changes: Mapping[str, Any] | Non
         if key == "name" or key in SECTIONS:
             raise InputError(f"'{key}' is not a setting. Settings are named like train.max_epochs.")
     config = Config.from_dict(_changed(content, changes or {}))
-    for key in data_settings(config.architecture) & set(changes or {}):
-        raise InputError(f"{key} is filled in from the data. Leave it out.")
+    if filled_in := data_settings(config.architecture) & set(changes or {}):
+        raise InputError(f"{min(filled_in)} is filled in from the data. Leave it out.")
     return config
 
 
@@ -226,7 +225,7 @@ def _read_preset(name: str) -> dict[str, Any]:
 
 
 def _read_file(path: Path) -> dict[str, Any]:
-    """A file changes a preset, so that whatever it leaves out follows that model's recipe."""
+    """Read a file as changes to a preset, so that whatever it leaves out follows that preset."""
     if not path.is_file():
         raise InputError(f"{path} does not exist. Give a TOML file, or one of: {', '.join(preset_names())}.")
     changes = read_toml(path)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 from jaxchild.models.contract import SHUFFLED_FRAMES, TEXT_ONLY, ModelSettings, SeesImages, register
-from jaxchild.models.grounding import unit
+from jaxchild.models.contrastive import unit
 from jaxchild.models.lstm import LSTM, LSTMSettings
 from jaxchild.models.network import Batch, uniform_weight
 from jaxchild.ops.compute import Compute

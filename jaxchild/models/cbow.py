@@ -14,6 +14,7 @@ from jaxchild.models.contract import LanguageModel, ModelSettings, Objective, re
 from jaxchild.models.network import (
     Batch,
     Images,
+    Indices,
     Logits,
     OutputLayer,
     Predictions,
@@ -24,7 +25,6 @@ from jaxchild.models.network import (
     normal_embedding,
     uniform_weight,
 )
-from jaxchild.models.shortcuts import Indices
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows, drop_by_utterance
 from jaxchild.ops.lookup import look_up

@@ -1,4 +1,4 @@
-"""What a model declares about itself. Nothing outside a model's file asks which model it is."""
+"""The kinds of model, and what each declares. Other code asks what kind a model is, never which model."""
 
 import importlib
 import pkgutil
@@ -91,7 +91,7 @@ class Model:
     open_choices: ClassVar[tuple[tuple[str, str], ...]] = ()
     """What `paper` leaves open, each with what the presets chose."""
     dropout_settings: ClassVar[tuple[str, ...]] = ()
-    """The settings whose values reach it through `Dropout`, and so may differ from seed to seed."""
+    """The dropout rates that are passed in at each step, so that runs that train together may differ."""
 
     settings: Any
 
@@ -123,7 +123,7 @@ class Model:
 
     @classmethod
     def mixes_losses(cls, settings: Any) -> float:
-        """The weight, in its validation loss, of a loss other than its objective's."""
+        """The share of its validation loss that is not its objective's, such as a contrastive term."""
         return 0.0
 
     @classmethod
@@ -138,7 +138,7 @@ class Model:
 
     @classmethod
     def controls(cls, settings: Any) -> dict[str, ModelSettings]:
-        """The models that a run of this one is read against, by name."""
+        """The controls that a run of this model is compared with, by name."""
         return {}
 
     @classmethod

@@ -1,33 +1,57 @@
-"""CVCL, of Vong, Wang, Orhan & Lake (2024): utterances and what was in view, drawn together in one space.
+"""CVCL, of Vong, Wang, Orhan & Lake (2024), which embeds each utterance near the image that was in view.
 
 On SAYCam-S it picks the named Konkle object out of four in 34.7% of trials. docs/grounding.md has our scores.
 """
 
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxchild.data.vocabulary import PAD
 from jaxchild.errors import InputError
-from jaxchild.models.contract import Objective, register
-from jaxchild.models.grounding import Grounded, GroundingSettings, Vectors, last_states, unit
-from jaxchild.models.network import Batch, Images, States, Tokens, Total, normal_embedding, uniform_weight
-from jaxchild.ops.cells import CELLS
+from jaxchild.models.contract import SHUFFLED_FRAMES, Matcher, ModelSettings, Objective, register
+from jaxchild.models.lstm import WithLSTMLayer
+from jaxchild.models.network import (
+    Batch,
+    Images,
+    Network,
+    States,
+    Tokens,
+    Total,
+    in_rows_of,
+    normal_embedding,
+    uniform_weight,
+)
 from jaxchild.ops.compute import Compute
-from jaxchild.ops.dropout import Dropout, Rows, drop_by_utterance
+from jaxchild.ops.dropout import Dropout, Rows
 from jaxchild.ops.lookup import look_up
-from jaxchild.ops.matmul import dense
-from jaxchild.ops.packing import Packing
-from jaxchild.ops.recurrence import hidden_states
-from jaxchild.settings import DataSettings, TrainSettings, choice, share, whole
+from jaxchild.ops.matmul import affine, contract
+from jaxchild.ops.packing import Packing, pack
+from jaxchild.settings import DataSettings, TrainSettings, choice, real, share, whole
+
+Vectors = Float[Array, "batch width"]
+# PyTorch's `normalize` never divides by less.
+_SMALLEST_NORM = 1e-12
+# The loss grows with the batch, so validation keeps the authors' size whatever training uses.
+_VALIDATED_TOGETHER = 16
+
+
+@dataclass(frozen=True)
+class GroundingSettings(ModelSettings):
+    temperature: float = real(0.07, "a number above 0", lambda v: v > 0)
+    frames: str = choice("aligned", "shuffled", "shuffled_in_session")
+    image_network: str = choice("trained", "untrained")
+    # Filled in from the features.
+    feature_width: int | None = whole(None, optional=True)
 
 
 @dataclass(frozen=True)
 class ContrastiveSettings(GroundingSettings):
-    """Dropout reaches only the LSTM, as in the authors' code."""
+    """Dropout applies only to the LSTM encoder, as in the authors' code."""
 
     kind: str = "contrastive"
     encoder: str = choice("mean", "lstm")
@@ -35,8 +59,75 @@ class ContrastiveSettings(GroundingSettings):
     dropout: float = share(0.5)
 
 
+class Grounded(Network, Matcher):
+    """The image layer and the contrastive loss, which the joint model shares."""
+
+    paper = (
+        "Vong, Wang, Orhan and Lake (2024), Grounded Language Acquisition Through the Eyes and Ears of a "
+        "Single Child"
+    )
+    shuffled_splits = ("train",)
+
+    @classmethod
+    def check(cls, settings: Any, train: TrainSettings | None, data: Any) -> None:
+        if train and train.batch_size < 2:
+            raise InputError(
+                "A contrastive loss sets each pair against the others in its batch. "
+                "Raise train.batch_size to 2 or more."
+            )
+
+    @classmethod
+    def recipe_for(cls, settings: Any, train: TrainSettings) -> TrainSettings:
+        # With nothing to learn, the lowest validation loss would pick a model that has hardly trained.
+        return replace(train, keep="last") if settings.frames == "shuffled" else train
+
+    @classmethod
+    def wants_untrained_features(cls, settings: Any) -> bool:
+        return settings.image_network == "untrained"
+
+    @classmethod
+    def controls(cls, settings: Any) -> dict[str, ModelSettings]:
+        return {SHUFFLED_FRAMES: replace(settings, frames="shuffled")} if settings.frames == "aligned" else {}
+
+    @classmethod
+    def row_counts(cls, tokens: Int[Array | np.ndarray, "*batch time"]) -> Int[Array | np.ndarray, "*batch"]:
+        return (tokens != PAD).sum(-1)
+
+    @classmethod
+    def validation_batches(cls, ids: Int[np.ndarray, "row time"]) -> Int[np.ndarray, "batches rows"]:
+        # Shuffled, as neighbours in a corpus often share their scene. All seeds get the same batches.
+        return in_rows_of(np.random.RandomState(0).permutation(len(ids)), _VALIDATED_TOGETHER)
+
+    def add_image_layer(self, key: PRNGKeyArray) -> None:
+        features, width = self.settings.feature_width, self.settings.width
+        weight_key, bias_key = jax.random.split(jax.random.fold_in(key, 2**31))
+        self.project_weight = uniform_weight(weight_key, (width, features), features)
+        self.project_bias = uniform_weight(bias_key, (width,), features)
+
+    def image_vectors(self, images: Images, compute: Compute = Compute()) -> Vectors:  # noqa: B008
+        features = jnp.asarray(images, jnp.float32)
+        return unit(affine(features, self.project_weight[...], self.project_bias[...], compute))
+
+    def packed(self, batch: Batch, compute: Compute) -> Packing:
+        return pack(self.row_counts(batch.tokens), batch.tokens.shape[1], compute, batch.first_rows)
+
+    def contrastive_loss(self, texts: Vectors, batch: Batch, compute: Compute) -> Total:
+        """Each image picks its utterance out of the batch, and each utterance its image."""
+        assert batch.images is not None
+        is_pair = jnp.asarray(batch.tokens)[:, 0] != PAD
+        scores = contract("iw,tw->it", self.image_vectors(batch.images, compute), texts, Compute())
+        scores /= self.settings.temperature
+        of_images, of_texts = (
+            jax.nn.logsumexp(each, axis=1, where=is_pair[None]) for each in (scores, scores.T)
+        )
+        # Masked, since the gradient of `jnp.diagonal` is a scatter.
+        of_pairs = jnp.where(jnp.eye(len(scores), dtype=bool), scores, 0.0).sum(axis=1)
+        losses = (of_images + of_texts) / 2 - of_pairs
+        return Total(jnp.where(is_pair, losses, 0.0).sum(), is_pair.sum(dtype=jnp.float32))
+
+
 @register
-class Contrastive(Grounded):
+class Contrastive(Grounded, WithLSTMLayer):
     Settings = ContrastiveSettings
     presets = {
         "contrastive": {
@@ -67,17 +158,14 @@ class Contrastive(Grounded):
         self.settings = settings
         self.embedding = normal_embedding(keys[0], vocabulary_size, size)
         if settings.encoder == "lstm":
-            self.kernel_ih = uniform_weight(keys[1], (size, 4 * size), size)
-            self.kernel_hh = uniform_weight(keys[2], (size, 4 * size), size)
-            self.bias_ih = uniform_weight(keys[3], (4 * size,), size)
-            self.bias_hh = uniform_weight(keys[4], (4 * size,), size)
+            self.add_lstm_layer(keys[1:])
         self.add_image_layer(key)
 
     def hidden_states(self, tokens: Tokens, images: Images | None = None) -> States:
         if self.settings.encoder == "mean":
             return self._embedded(tokens, Compute())
         packing = self.packed(Batch(tokens), Compute())
-        return packing.spread(self._states(tokens, packing, Compute(), None))
+        return packing.spread(self.lstm_states(Batch(tokens), packing, Compute(), None))
 
     def text_vectors(self, tokens: Tokens) -> Vectors:
         return self._texts(Batch(tokens), Compute(), None)
@@ -90,17 +178,21 @@ class Contrastive(Grounded):
 
     def _texts(self, batch: Batch, compute: Compute, dropout: Dropout | None) -> Vectors:
         if self.settings.encoder == "mean":
-            # The mean and the sum have one direction.
+            # The sum points the same way as the mean.
             return unit(self._embedded(batch.embedding_ids, compute).sum(axis=1))
         packing = self.packed(batch, compute)
-        return unit(last_states(self._states(batch.embedding_ids, packing, compute, dropout), packing))
+        return unit(last_states(self.lstm_states(batch, packing, compute, dropout), packing))
 
     def _embedded(self, tokens: Tokens, compute: Compute) -> States:
         return jnp.where(tokens[..., None] != PAD, look_up(self.embedding[...], tokens, compute), 0.0)
 
-    def _states(self, tokens: Tokens, packing: Packing, compute: Compute, dropout: Dropout | None) -> Rows:
-        inputs = look_up(self.embedding[...], packing.gather(tokens), compute)
-        inputs = drop_by_utterance(inputs, packing, dropout if self.settings.dropout else None)
-        bias = self.bias_ih[...] + self.bias_hh[...]
-        projected = dense(inputs, self.kernel_ih[...], bias, packing.used_rows, compute)
-        return hidden_states(projected, self.kernel_hh[...], None, packing, CELLS["lstm"], compute)
+
+def unit(vectors: Vectors) -> Vectors:
+    return vectors / jnp.sqrt(jnp.maximum((vectors**2).sum(axis=1, keepdims=True), _SMALLEST_NORM**2))
+
+
+def last_states(rows: Rows, packing: Packing) -> Vectors:
+    """Return the state after each utterance's last token."""
+    last = jnp.maximum(packing.is_filled.sum(axis=1) - 1, 0)
+    is_filled = packing.is_filled[:, :1]
+    return jnp.where(is_filled, look_up(rows, packing.row[jnp.arange(len(last)), last], Compute()), 0.0)

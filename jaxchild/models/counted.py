@@ -26,7 +26,7 @@ class Counts(NamedTuple):
     def find(
         self, keys: Int[np.ndarray, "*shape"]
     ) -> tuple[Int[np.ndarray, "*shape"], Bool[np.ndarray, "*shape"]]:
-        # Down a column keys often repeat, which makes the search several times as fast.
+        # Keys often repeat down a column, so searching by columns is several times as fast.
         places = np.minimum(np.searchsorted(self.keys, keys.T).T, len(self.keys) - 1)
         return places, self.keys[places] == keys
 

@@ -61,7 +61,11 @@ _Written = tuple[Array, State, Array, Array]
 
 @dataclass(frozen=True)
 class EncoderDecoderSettings(ModelSettings):
-    """`final_marks` has the ids that end the targets, if all end so. `longest` covers inputs and targets."""
+    """The last two settings come from the data.
+
+    If every target ends in a full stop or a question mark, `final_marks` has those marks' ids. `longest` is
+    the most tokens in any input or target.
+    """
 
     kind: str = "encoder_decoder"
     width: int = whole(256, most=16_384)
@@ -119,7 +123,8 @@ class EncoderDecoder(Network, Transducer):
 
     @classmethod
     def variant(cls, settings: EncoderDecoderSettings) -> str:
-        return settings.cell.upper() + f", {settings.attention} attention" * bool(settings.attention)
+        cell = settings.cell.upper()
+        return f"{cell}, {settings.attention} attention" if settings.attention else cell
 
     @classmethod
     def input_limit(cls, settings: EncoderDecoderSettings) -> int | None:
@@ -157,7 +162,7 @@ class EncoderDecoder(Network, Transducer):
         if settings.attention == "location":
             layers["query"] = (2 * size, settings.positions, 2 * size)
         if settings.attention == "content":
-            # One layer reads an encoder output, the state and the word. Its first part is done once.
+            # One layer reads an encoder output, the state and the word. The first part is computed once.
             layers["query"] = (2 * size, size, 3 * size)
             self.key_kernel = uniform_weight(next(keys), (size, size), 3 * size)
             self.score_vector = uniform_weight(next(keys), (size,), 1)
@@ -172,9 +177,8 @@ class EncoderDecoder(Network, Transducer):
     def hidden_states(self, tokens: Tokens, images: Images | None = None) -> States:
         examples, time = _taken_apart(tokens), tokens.shape[1]
         _, decoded, encoded = self._forward(examples, Compute())
-        return _placed(encoded, jnp.ones_like(examples.separator), time) + _placed(
-            decoded, examples.separator, time
-        )
+        of_inputs = _placed(encoded, jnp.ones_like(examples.separator), time)
+        return of_inputs + _placed(decoded, examples.separator, time)
 
     def losses(self, batch: Batch, compute: Compute, dropout: Dropout | None = None) -> Losses:
         examples, time = _taken_apart(batch.tokens), batch.tokens.shape[1]
@@ -221,9 +225,8 @@ class EncoderDecoder(Network, Transducer):
             return (so_far[0] < longest) & ~jnp.isin(so_far[2], ends).all()
 
         nothing = jnp.full((longest, len(inputs)), EOS, jnp.int32)
-        return lax.while_loop(
-            is_unfinished, write, (jnp.int32(0), state, jnp.full_like(nothing[0], SOS), nothing)
-        )[3].T
+        start = (jnp.int32(0), state, jnp.full_like(nothing[0], SOS), nothing)
+        return lax.while_loop(is_unfinished, write, start)[3].T
 
     @property
     def _marks(self) -> list[int]:
@@ -245,7 +248,7 @@ class EncoderDecoder(Network, Transducer):
             is_forced = jax.random.bernoulli(coin, self.settings.teacher_forcing)
         logits = self._forward(examples, compute, key, is_forced)[0]
         likeliest, is_target = logits.argmax(axis=2), self._is_target(targets)
-        # Fed its own words, the whole batch stops once its first example has written an end.
+        # Without teacher forcing, the whole batch stops once its first example has written an end.
         ends = jnp.isin(likeliest[:, 0], jnp.array(self._marks or [EOS])).astype(jnp.int32)
         is_target &= (is_forced | (jnp.cumsum(ends) == ends))[:, None]
         values = target_losses(logits, targets)
@@ -279,10 +282,8 @@ class EncoderDecoder(Network, Transducer):
         cell, size, (steps, batch) = self.settings.cell, self.settings.width, inputs.shape
         is_read, biases = (inputs != PAD)[..., None], self._weights("bias", "encoder_ih", "encoder_hh")
         needed = is_read.any(axis=(1, 2)).sum()
-        words, kernel = (
-            look_up(self.embedding[...], inputs.ravel(), compute),
-            self._weights("kernel", "encoder_ih")["encoder_ih"],
-        )
+        words = look_up(self.embedding[...], inputs.ravel(), compute)
+        kernel = self._weights("kernel", "encoder_ih")["encoder_ih"]
         projected = dense(
             words, kernel, biases.pop("encoder_ih"), needed * batch, step_buckets(steps, batch, compute)
         )
@@ -293,12 +294,11 @@ class EncoderDecoder(Network, Transducer):
             after = _advance(
                 cell, from_input, times("encoder_hh", state.hidden) + biases["encoder_hh"][None], state
             )
-            return jax.tree.map(partial(jnp.where, is_read), after, state), jnp.where(
-                is_read, after.hidden, 0.0
-            )
+            kept = jax.tree.map(partial(jnp.where, is_read), after, state)
+            return kept, jnp.where(is_read, after.hidden, 0.0)
 
         zeros = jnp.zeros((batch, size), jnp.float32)
-        start = State(zeros, zeros[:, : size * (cell == "lstm")])
+        start = State(zeros, zeros if cell == "lstm" else zeros[:, :0])
         kernels, by_step = self._weights("kernel", "encoder_hh"), projected.reshape(steps, batch, -1)
         return fed_back_loop(step, compute, kernels, biases, start, by_step, is_read, needed)
 
@@ -328,10 +328,8 @@ class EncoderDecoder(Network, Transducer):
         rows = jnp.arange(batch, dtype=jnp.uint32)
         if key is None:
             powers = np.cumprod(np.full((len(inputs), 1), _HASH_BASE, np.uint32), axis=0, dtype=np.uint32)
-            key, rows = (
-                jax.random.key(0, impl="threefry2x32"),
-                (inputs.astype(jnp.uint32) * powers).sum(axis=0),
-            )
+            key = jax.random.key(0, impl="threefry2x32")
+            rows = (inputs.astype(jnp.uint32) * powers).sum(axis=0)
 
         def scale(time: Array, row: Array) -> Array:
             own = jax.random.fold_in(jax.random.fold_in(key, row), time)
@@ -359,7 +357,7 @@ def _decode(
     previous: Float[Array, "batch word"],
     dropout: Units,
 ) -> tuple[State, Float[Array, "batch word"]]:
-    """Take one step of the decoder. Attention is never masked, so padding takes its share."""
+    """Take one step of the decoder. Attention is never masked, so padding gets some weight."""
 
     def layer(name: str, *parts: Units) -> Array:
         return times(name, jnp.concatenate(parts, axis=1)) + shared[name][None]

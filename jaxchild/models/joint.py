@@ -10,7 +10,7 @@ from jaxtyping import PRNGKeyArray
 
 from jaxchild.data.vocabulary import PAD
 from jaxchild.models.contract import register
-from jaxchild.models.grounding import Grounded, GroundingSettings, Vectors, last_states, unit
+from jaxchild.models.contrastive import Grounded, GroundingSettings, Vectors, last_states, unit
 from jaxchild.models.lstm import LSTM, LSTMSettings
 from jaxchild.models.network import Batch, Losses, Predictions, Tokens, Total
 from jaxchild.ops.compute import Compute

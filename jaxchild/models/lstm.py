@@ -16,11 +16,11 @@ from jaxchild.models.network import (
     CausalNetwork,
     Network,
     OutputLayer,
+    Step,
     normal_embedding,
     single_tokens,
     uniform_weight,
 )
-from jaxchild.models.shortcuts import Step
 from jaxchild.ops.cells import CELLS
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows, drop_by_position, drop_by_utterance
@@ -40,10 +40,35 @@ class LSTMSettings(ModelSettings):
     embedding_init: str = choice("normal", "linear")
 
 
-@register
-class LSTM(CausalNetwork):
-    """The two kernels are the transposes of PyTorch's `weight_ih` and `weight_hh`."""
+class WithLSTMLayer(Network):
+    """The layer's two kernels are the transposes of PyTorch's `weight_ih` and `weight_hh`."""
 
+    def add_lstm_layer(self, keys: PRNGKeyArray) -> None:
+        size = self.settings.width
+        self.kernel_ih = uniform_weight(keys[0], (size, 4 * size), size)
+        self.kernel_hh = uniform_weight(keys[1], (size, 4 * size), size)
+        # One bias would give the same function, but Adam would move it half as fast as this pair.
+        self.bias_ih = uniform_weight(keys[2], (4 * size,), size)
+        self.bias_hh = uniform_weight(keys[3], (4 * size,), size)
+
+    def initial_state(self, batch: Batch, compute: Compute) -> State | None:
+        """Return the state before the first token, or None for zeros."""
+        return None
+
+    def lstm_states(self, batch: Batch, packing: Packing, compute: Compute, dropout: Dropout | None) -> Rows:
+        inputs = look_up(self.embedding[...], packing.gather(batch.embedding_ids), compute)
+        inputs = drop_by_utterance(inputs, packing, dropout if self.settings.dropout else None)
+        projected = self._projected(inputs, packing, compute)
+        initial = self.initial_state(batch, compute)
+        return hidden_states(projected, self.kernel_hh[...], initial, packing, CELLS["lstm"], compute)
+
+    def _projected(self, inputs: Rows, packing: Packing, compute: Compute) -> Rows:
+        bias = self.bias_ih[...] + self.bias_hh[...]
+        return dense(inputs, self.kernel_ih[...], bias, packing.used_rows, compute)
+
+
+@register
+class LSTM(WithLSTMLayer, CausalNetwork):
     Settings = LSTMSettings
     presets = {"lstm": {}}
     title = "LSTM"
@@ -60,23 +85,11 @@ class LSTM(CausalNetwork):
             self.embedding = normal_embedding(keys[0], vocabulary_size, size)
         else:
             self.embedding = uniform_weight(keys[0], (vocabulary_size, size), size)
-        self.kernel_ih = uniform_weight(keys[1], (size, 4 * size), size)
-        self.kernel_hh = uniform_weight(keys[2], (size, 4 * size), size)
-        # One bias would give the same function, but Adam would move it half as fast as this pair.
-        self.bias_ih = uniform_weight(keys[3], (4 * size,), size)
-        self.bias_hh = uniform_weight(keys[4], (4 * size,), size)
+        self.add_lstm_layer(keys[1:5])
         self.output_bias = uniform_weight(keys[5], (vocabulary_size,), size)
 
-    def initial_state(self, batch: Batch, compute: Compute) -> State | None:
-        """Return the state before the first token, or None for zeros."""
-        return None
-
     def states(self, batch: Batch, packing: Packing, compute: Compute, dropout: Dropout | None) -> Rows:
-        inputs = look_up(self.embedding[...], packing.gather(batch.tokens), compute)
-        inputs = drop_by_utterance(inputs, packing, dropout if self.settings.dropout else None)
-        projected = self._projected(inputs, packing, compute)
-        initial = self.initial_state(batch, compute)
-        hidden = hidden_states(projected, self.kernel_hh[...], initial, packing, CELLS["lstm"], compute)
+        hidden = self.lstm_states(batch, packing, compute, dropout)
         if dropout is None or not self.settings.output_dropout:
             return hidden
         return drop_by_position(hidden, packing, Dropout(dropout.split()[1].key, dropout.output_rate))
@@ -85,7 +98,7 @@ class LSTM(CausalNetwork):
         return OutputLayer(getattr(self, "output_weight", self.embedding)[...], self.output_bias[...])
 
     def with_operands(self, operands: dict[str, Array]) -> Network:
-        # Looking a word up is no product, so only the output layer reads the embeddings rounded.
+        # Only the output layer multiplies by the embeddings, so only it reads the rounded copy.
         renamed = {"embedding": "output_weight"}
         return super().with_operands({renamed.get(name, name): values for name, values in operands.items()})
 
@@ -106,7 +119,3 @@ class LSTM(CausalNetwork):
         return after.hidden, State(
             *(kept.at[step.slots].set(new) for kept, new in zip(memory, after, strict=True))
         )
-
-    def _projected(self, inputs: Rows, packing: Packing, compute: Compute) -> Rows:
-        bias = self.bias_ih[...] + self.bias_hh[...]
-        return dense(inputs, self.kernel_ih[...], bias, packing.used_rows, compute)

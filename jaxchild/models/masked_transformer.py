@@ -17,6 +17,7 @@ from jaxchild.models.contract import LanguageModel, Objective, register
 from jaxchild.models.network import (
     Batch,
     Images,
+    Indices,
     Logits,
     OutputLayer,
     Predictions,
@@ -26,7 +27,6 @@ from jaxchild.models.network import (
     every_token,
     single_tokens,
 )
-from jaxchild.models.shortcuts import Indices
 from jaxchild.models.transformer import TransformerStack
 from jaxchild.models.transformer_block import INITIAL_SD, Dense, LayerNorm, TransformerSettings, attend
 from jaxchild.ops.compute import Compute

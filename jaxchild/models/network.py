@@ -1,7 +1,7 @@
 """The contract between a neural model and the trainer, and what our own networks share."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,7 @@ Tokens = Int[Array | np.ndarray, "batch time"]
 Images = Float[Array | np.ndarray, "batch feature"]
 Logits = Float[Array, "batch time word"]
 States = Float[Array, "batch time hidden"]
+Indices = Int[Array | np.ndarray, " row"]
 
 
 class Batch(NamedTuple):
@@ -108,7 +109,7 @@ class Predictions(NamedTuple):
         return Losses(jnp.where(self.is_target, values, 0.0), self.is_target).shifted(self.ahead)
 
     def total(self, compute: Compute, target_share: float = 1.0) -> Total:
-        """`target_share` is the usual share of positions with a target. A CPU passes over the others."""
+        """`target_share` is the usual share of positions that have a target. A CPU skips the others."""
         packing, used_rows = self.packing, self.packing.used_rows
         by_row = (self.rows, packing.gather(self.targets), packing.gather(self.is_target) & packing.is_real)
         if compute.packed and target_share < 1:
@@ -127,7 +128,7 @@ class Network(Model, nnx.Module):
     kernel_share: ClassVar[float] = 1.0
     """The share of its kernels that a row passes through, from which a step's cost is estimated."""
     operands: ClassVar[tuple[str, ...]] = ()
-    """The parameters that products read. In bfloat16, the optimiser's pass leaves them rounded."""
+    """The parameters that matrix products read. In bfloat16, the optimiser also writes a rounded copy."""
 
     only_looks_up_words: ClassVar[bool] = False
     """Whether the loss reads `embedding` only at `Batch.embedding_ids`."""
@@ -153,7 +154,7 @@ class Network(Model, nnx.Module):
         return self.losses(batch, compute, dropout).total()
 
     def validation_totals(self, batch: Batch, compute: Compute) -> tuple[Total, ...]:
-        """Return the loss; then, if it predicts tokens, that of the words alone; then any exact matches."""
+        """Return the loss, then that of the words alone if it predicts any, then any exact matches."""
         losses = self.losses(batch, compute)
         return losses.total(), losses.of_words(batch.tokens).total()
 
@@ -240,7 +241,7 @@ def in_rows_of(order: Int[np.ndarray, " row"], size: int) -> Int[np.ndarray, "ba
 
 
 def single_tokens(rows: int) -> Packing:
-    """Lay out rows that have nothing to do with each other."""
+    """Lay out independent rows of one token each."""
     return pack(jnp.ones(rows, jnp.int32), 1, Compute())
 
 
@@ -280,3 +281,68 @@ def _name(path: jax.tree_util.KeyPath) -> str:
     # Checkpoints store these names, so they leave out how Flax wraps a parameter.
     parts = (jax.tree_util.keystr((part,), simple=True) for part in path)
     return "-".join(part for part in parts if part not in ("value", "raw_value", "_raw_value"))
+
+
+# Shortcuts. A model that has the methods of one of these protocols is scored with less work.
+
+
+class Step(NamedTuple):
+    """One more token for each row. What a row leaves for later tokens is kept in the memory, at its slot.
+
+    Rows may share a token or a past, so each has an index into those. For a recurrent model a past is the
+    slot of the token before. Otherwise it is the slots of the tokens at each time, up to the row's own.
+    Slot 0 holds zeros. `images` come only with first tokens.
+    """
+
+    slots: Indices
+    tokens: Int[Array | np.ndarray, " token"]
+    times: Int[Array | np.ndarray, " token"]
+    token_of: Indices
+    pasts: Int[Array | np.ndarray, "past time"]
+    past_of: Indices
+    images: Float[Array | np.ndarray, "past feature"] | None
+
+
+class Stepwise(Protocol):
+    """A causal network that continues from a prefix without reading it again. It has an `output_layer`.
+
+    A recurrent one whose memory is arrays of `[slot, width]` may also set `steps_by_slices`. It then takes
+    `slice(None)` for a step's indices, where each row has its own slot and one token or past may serve all.
+    """
+
+    is_recurrent: bool
+
+    def step_tables(self) -> Any:
+        """Return whatever can be worked out once for all steps."""
+
+    def empty_memory(self, slots: int) -> Any: ...
+
+    def step(self, tables: Any, memory: Any, step: Step) -> tuple[Float[Array, "row hidden"], Any]:
+        """Return what the output layer reads after each row's token, and the memory with those rows added."""
+
+
+class FromContext(Protocol):
+    """A network that predicts a token from those on both sides of it. It has an `output_layer` too."""
+
+    reach: int | None
+    """How far it looks to each side, or None for the whole sentence."""
+
+    def states_at(self, tokens: Int[Array, "row time"], positions: Indices) -> Float[Array, "row hidden"]:
+        """Return what the output layer reads to predict the token at each position, which is not seen."""
+
+
+class FillsBlanks(Protocol):
+    """A model that scores all the words for a blank at once. A network that does is `FromContext`."""
+
+    def blank_losses(self, tokens: Any, positions: Indices, words: Any) -> Float[Any, "row word"]:
+        """Return each row's loss with each word at its position, up to a constant for the row."""
+
+
+def offers(model: Model, method: str) -> bool:
+    """Whether the model has this shortcut. A subclass that changes the losses does not inherit it."""
+    for ancestor in type(model).__mro__:
+        if method in vars(ancestor):
+            return True
+        if vars(ancestor).keys() & {"losses", "predictions", "states", "step", "token_losses"}:
+            break
+    return False

@@ -47,7 +47,7 @@ _RECIPE = {
     "train.weight_decay": 0.0,
 }
 _UNCUT = {"data.min_count": 1, "data.max_length": 128}
-_NO_REVERSAL = "data.task=reversal goes neither with word prediction nor with data.withheld_share."
+_NO_REVERSAL = "data.task=reversal cannot be used with word prediction, or with data.withheld_share."
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class _LocalistNetwork(SoftmaxNetwork):
         self.embedding = small(units, gates)
         self.kernel_hh = small(size, gates)
         # A GRU has one more bias, inside its reset gate.
-        self.bias = small(gates + size * (settings.cell == "gru"))
+        self.bias = small(gates + size if settings.cell == "gru" else gates)
         self.output_weight = small(units, size)
         self.output_bias = small(units)
 
@@ -162,7 +162,7 @@ class SRN(_LocalistNetwork, Transducer):
         return Predictions(self.output_layer(), rows, packing, jnp.maximum(units, 0), is_target, ahead=3)
 
     def answers(self, inputs: Tokens, longest: int, compute: Compute) -> Int[Array, "batch longest"]:
-        """It is not shown what it has written."""
+        """Unlike a decoder, it is never shown the words that it has written."""
         shown, cues = jnp.pad(inputs[:, 1:], ((0, 0), (0, longest))), (inputs != PAD).sum(axis=1) - 2
         written = self.output_layer().logits(self._every_step(shown)).argmax(axis=2) + self.first_id
         return jnp.take_along_axis(written, cues[:, None] + jnp.arange(longest)[None], axis=1)

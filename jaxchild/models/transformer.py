@@ -19,13 +19,14 @@ from jaxchild.models.contract import CausalModel, register
 from jaxchild.models.network import (
     Batch,
     CausalNetwork,
+    Indices,
     Network,
     OutputLayer,
     SoftmaxNetwork,
+    Step,
     normal_embedding,
     single_tokens,
 )
-from jaxchild.models.shortcuts import Indices, Step
 from jaxchild.models.transformer_block import INITIAL_SD, Block, LayerNorm, TransformerSettings, attend
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows, drop_by_position
@@ -35,9 +36,9 @@ from jaxchild.settings import DataSettings, TrainSettings
 
 # For each layer, the keys and the values.
 KeysAndValues = list[list[Float[Array, "slot width"]]]
-# The keys and values that so few rows gather stay in a core's cache.
+# The keys and values of this many rows fit in a core's cache.
 _ROWS_IN_CACHE = 32
-# Each layer that is written out adds seconds of compiling.
+# Each layer that is unstacked adds seconds of compiling.
 _MOST_LAYERS_APART = 4
 
 
@@ -72,7 +73,7 @@ class TransformerStack(SoftmaxNetwork):
         return self.settings.positions
 
     def for_steps(self, compute: Compute) -> Network:
-        """A CPU would copy each layer out of the stack and back at every step, so a few layers lie apart."""
+        """Unstack a few layers on a CPU, which would copy each out of the stack and back at every step."""
         if not compute.packed or self.settings.layers > _MOST_LAYERS_APART:
             return self
         return self._with_blocks(nnx.List(self._each_block()))

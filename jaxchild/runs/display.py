@@ -84,7 +84,7 @@ class TrainingDisplay:
             losses = [loss for seed in seeds if (loss := seed.curve[-1].train_loss) is not None]
             if scores:
                 self._loss = sum(losses) / len(losses)
-                shown = " ".join(f"{score:.2f}" for score in scores[:8]) + " ..." * (len(scores) > 8)
+                shown = " ".join(f"{score:.2f}" for score in scores[:8]) + (" ..." if scores[8:] else "")
                 self._print(f"{self._status()}  validation {shown}")
         for seed in seeds:
             if seed.status == "diverged":

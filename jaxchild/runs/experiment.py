@@ -19,9 +19,8 @@ from jaxchild.models.network import Network
 from jaxchild.models.stock.checks import check_on_sentences, is_users
 from jaxchild.runs.folder import describe_origin, read_header
 from jaxchild.runs.perplexities import HELD_OUT
-from jaxchild.runs.results import describe_corpus
+from jaxchild.runs.results import describe_corpus, mean_by_word, write_word_losses
 from jaxchild.runs.run import scoring_hardware
-from jaxchild.runs.word_curves import mean_by_word, write_word_losses
 from jaxchild.scoring.ensemble import OurModels
 from jaxchild.scoring.loading import SeedNetworks
 from jaxchild.training.images import Images
@@ -29,7 +28,7 @@ from jaxchild.training.task import Task
 
 
 class Experiment:
-    """Making one checks the input, and writes nothing. A given `vocabulary` replaces the corpus's own."""
+    """Making one checks the input and writes nothing. A given `vocabulary` replaces the corpus's own."""
 
     def __init__(
         self,
@@ -74,7 +73,7 @@ class Experiment:
         self.task = None if config.train is None else Task.of(config, corpus, self.vocabulary, self.images)
         if self.task:
             _refuse_oversized(self.task)
-        # First, since it makes JAX forget what it compiled of a model that has changed in this process.
+        # This comes first: if the model's code changed in this process, it clears JAX's stale programs.
         self.code = config.code_fingerprint(self.vocabulary, ("scoring", "training", "initial"))
         config.architecture.examine(config.model, len(self.vocabulary), config.data.max_length)
         if self.task and is_users(config.model):
@@ -112,7 +111,7 @@ class Experiment:
 
 
 def _refuse_oversized(task: Task) -> None:
-    """Refuse a model whose one seed cannot fit on the host, where the system would kill without a word."""
+    """Refuse a model that is too large for even one seed. The system would kill it with no message."""
     # The weights, the best weights, and the optimiser's two moments.
     needed, present = 16 * task.parameters, host_bytes()
     if needed > present:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ def fit(
 ) -> None:
     """Train those of each run's `seeds` that have not finished, all on one seed axis.
 
-    The experiments must have one `program`. The folders' locks are left on `held`.
+    The experiments must have the same `program`. The folders stay locked until `held` is closed.
     """
     folders, experiments = list(runs), list(runs.values())
     assert all(each.program == experiments[0].program for each in experiments[1:])
@@ -43,14 +44,11 @@ def fit(
         for run in runs.items()
     ]
     tasks = [each.task for each in experiments if each.task]
-    unfinished = [
-        replace(progress, condition=index)
-        for seed in seeds
-        for index, task in enumerate(tasks)
-        if not (
-            progress := known[index].get(seed) or Progress(seed, Plateau(task.hyperparameters.rate))
-        ).finished
-    ]
+    unfinished = []
+    for seed, (index, task) in product(seeds, enumerate(tasks)):
+        progress = known[index].get(seed) or Progress(seed, Plateau(task.hyperparameters.rate))
+        if not progress.finished:
+            unfinished.append(replace(progress, condition=index))
     if not unfinished:
         return
     shared, choice = _covering(tasks), {}
@@ -79,7 +77,7 @@ def fit(
 
 
 def _tunings(runs: Mapping[Path, Experiment]) -> list[dict[str, Any]]:
-    """Return the earlier starts that had a tuning, oldest first. Those of a repeated run come before all."""
+    """Return the tunings of earlier starts, oldest first, after those of any run that is being repeated."""
     own = [
         start for folder in runs for start in run_folder.read_header(folder)["trainings"] if "tuning" in start
     ]

@@ -67,7 +67,7 @@ def describe_origin(config: str | os.PathLike[str] = "", call: str | None = None
     if is_settings_file(config):
         origin["settings_file"] = {"name": Path(config).name, "text": read_text(Path(config))}
     elif config and is_run(config):
-        # A repeat on the same devices then rounds as that run did.
+        # With the same tuning on the same devices, a repeat gives the same numbers as that run.
         tuned = [each for each in read_header(Path(config))["trainings"] if "tuning" in each]
         origin |= {"tunings": tuned} if tuned else {}
     return origin
@@ -142,7 +142,7 @@ def _refuse_changed_code(folder: Path, stored: Any, present: Any) -> None:
 
 def record_training(folder: Path, details: Mapping[str, Any]) -> None:
     """Note the software and hardware of this stretch of training: a resumed run may have had several."""
-    # From here on it would describe other weights, even if this training is killed.
+    # The report will no longer describe the weights, even if this training is killed.
     set_aside(folder, folder / REPORT)
     header = read_header(folder)
     started = datetime.now(UTC).isoformat(timespec="seconds")
@@ -151,7 +151,7 @@ def record_training(folder: Path, details: Mapping[str, Any]) -> None:
 
 
 def set_aside(folder: Path, outdated: Path) -> None:
-    """Move a file of the run's evaluation, if it exists, to where it misleads nobody."""
+    """Move an outdated file of the run's evaluation, if it exists, into `evaluation/earlier`."""
     if outdated.is_file():
         make_private_folder(folder / EVALUATION / EARLIER)
         outdated.replace(folder / EVALUATION / EARLIER / outdated.name)
@@ -179,15 +179,18 @@ def refuse_differences(folder: Path, config: Config, corpus: Mapping[str, Any]) 
     ]
     if header["corpus"]["fingerprint"] != corpus["fingerprint"]:
         differences.append(f"the corpus is {_named(header['corpus'])} there and {_named(corpus)} here")
-    elif header["corpus"].get("features", {}).get("fingerprint") != corpus.get("features", {}).get(
-        "fingerprint"
-    ):
+    elif features_fingerprint(header["corpus"]) != features_fingerprint(corpus):
         differences.append("the image features are not the same")
     if differences:
         raise InputError(
             f"{folder} holds a different run: {'; '.join(differences)}. "
             "Repeat its command to resume it, or choose another --out."
         )
+
+
+def features_fingerprint(corpus: Mapping[str, Any]) -> str | None:
+    """Return that of the image features in a run's description of its corpus, if it has any."""
+    return corpus.get("features", {}).get("fingerprint")
 
 
 def _named(corpus: Mapping[str, Any]) -> str:

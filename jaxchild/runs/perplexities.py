@@ -19,10 +19,10 @@ def learns_a_task(run: Run) -> bool:
 
 
 def record_perplexities(run: Run, splits: Sequence[str] = HELD_OUT) -> bool:
-    """Score the finished seeds that lack a perplexity on any of `splits`. Say whether there were any."""
+    """Score the finished seeds that lack a perplexity on any of `splits`. Return whether any did."""
     if not (run.is_a(LanguageModel) or run.is_a(Transducer)):
         return False
-    # A transformation's test split mixes sets that must be read apart.
+    # A task's test split mixes ordinary and withheld examples, so one perplexity would mean nothing.
     names = {split: f"{split}_perplexity" for split in splits if split == "val" or not run.is_a(Transducer)}
     seeds = [
         entry["seed"]

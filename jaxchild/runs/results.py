@@ -1,4 +1,4 @@
-"""`results.json` and `curves.csv`. Checkpoints are the record of training; these files are read off them."""
+"""What training measured: `results.json` and `curves.csv`, both derived from checkpoints, and word curves."""
 
 import csv
 import io
@@ -7,13 +7,23 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
 
 from jaxchild.config import RUN_FORMAT
 from jaxchild.data.corpus import SPLITS, SYNTHETIC_NOTICE, Corpus
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import DamagedFile, InputError
-from jaxchild.files import file_checksum, read_versioned_json, write_text, write_versioned_json
+from jaxchild.files import (
+    file_checksum,
+    read_array,
+    read_versioned_json,
+    write_array,
+    write_text,
+    write_versioned_json,
+)
 from jaxchild.training.progress import EpochRecord, Plateau, Progress
 
 COUNTED = Progress(0, Plateau(0.0), "counted")
@@ -132,3 +142,32 @@ def _summary(seeds: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         }
         for name, got in values.items()
     }
+
+
+class WordCurves(NamedTuple):
+    """`surprisals` are mean losses in nats, by id, and NaN for a word that the held-out splits lack."""
+
+    steps: Int[np.ndarray, " step"]
+    surprisals: Float[np.ndarray, "step word"]
+
+
+def mean_by_word(
+    losses: Float[np.ndarray, "sentence time"], ids: Int[np.ndarray, "sentence time"], words: int
+) -> Float[np.ndarray, " word"]:
+    totals, counts = (np.bincount(ids.ravel(), weights, words) for weights in (losses.ravel(), None))
+    return np.where(counts > 0, totals / np.maximum(counts, 1), np.nan)
+
+
+def write_word_losses(folder: Path, seed: int, step: int, surprisals: Float[np.ndarray, " word"]) -> None:
+    write_array(_probe_path(folder, seed, step), surprisals.astype(np.float32))
+
+
+def read_word_curves(folder: Path, seed: int, steps: Int[np.ndarray, " step"]) -> WordCurves:
+    cure = f"Restore it, or delete {folder / 'checkpoints' / f'seed-{seed}'} and train that seed again."
+    return WordCurves(
+        steps, np.array([read_array(_probe_path(folder, seed, step), cure) for step in steps], float)
+    )
+
+
+def _probe_path(folder: Path, seed: int, step: int) -> Path:
+    return folder / "probes" / f"seed-{seed}" / f"{step}.npy"

@@ -18,20 +18,21 @@ from jaxchild.errors import DamagedFile, InputError, unknown_name
 from jaxchild.files import json_checksum, read_array, run_lock
 from jaxchild.models.contract import Model, SeesImages
 from jaxchild.runs.checkpoints import Checkpoints
-from jaxchild.runs.folder import check_code, read_header, read_vocabulary
+from jaxchild.runs.folder import check_code, features_fingerprint, read_header, read_vocabulary
 from jaxchild.runs.results import (
     BLOWN_UP,
     COUNTED,
     LEFT_OUT,
     UNCONVERGED,
     UNFINISHED,
+    WordCurves,
     read_curves,
     read_results,
+    read_word_curves,
     write_progress,
     write_results,
 )
 from jaxchild.runs.trained import TrainedModel
-from jaxchild.runs.word_curves import WordCurves, read_word_curves
 from jaxchild.scoring.cache import ScoreCache
 from jaxchild.scoring.ensemble import OurModels
 from jaxchild.scoring.loading import OneModel, SeedNetworks
@@ -197,9 +198,9 @@ class Run:
             raise InputError(
                 f"{self.path} has no usable seed. If training diverged, lower train.learning_rate."
             )
-        # `seeds` has only usable ones, and each check reads the results.
-        for seed in () if seeds is None and step is None else chosen:
-            self._entry(seed, step)
+        if seeds is not None or step is not None:
+            for seed in chosen:
+                self._entry(seed, step)
         if not self.config.train:
             return self._counted(self.config.model, name or self.label, cache)
         faults = {} if step else self.faults
@@ -293,12 +294,13 @@ class Run:
     def _score_cache(self, folder: Path | None, settings: Any, step: int | None = None) -> ScoreCache | None:
         def identity(seed: int | None) -> list[Any]:
             corpus = self._header["corpus"]
-            data = corpus["fingerprint"], corpus.get("features", {}).get("fingerprint"), self.vocabulary.words
+            data = corpus["fingerprint"], features_fingerprint(corpus), self.vocabulary.words
             return [settings, self.config.data, data, None if seed is None else self.fingerprint(seed, step)]
 
         return None if folder is None else ScoreCache(Path(folder), identity)
 
     def _entry(self, seed: int | None, step: int | None = None) -> dict[str, Any]:
+        """Return the seed's entry in the results, or refuse a seed or step that has no weights."""
         entries = {entry["seed"]: entry for entry in self.results["seeds"]}
         usable = [number for number, entry in entries.items() if entry["status"] != "diverged"]
         if not usable or (seed is not None and seed not in usable):

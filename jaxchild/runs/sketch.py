@@ -1,15 +1,11 @@
-"""A few numbers from each of a run's frames, by which a user's other vectors show that they are alike."""
-
-from typing import TYPE_CHECKING
+"""A few numbers from each of a run's frames, to check that later vectors come from the same network."""
 
 import numpy as np
 from jaxtyping import Float
 
 from jaxchild.data.features import Features
 from jaxchild.files import read_array
-
-if TYPE_CHECKING:
-    from jaxchild.runs.run import Run
+from jaxchild.runs.run import Run
 
 Sketch = Float[np.ndarray, "utterance number"]
 _NUMBERS = 64
@@ -20,21 +16,18 @@ def sketched(vectors: Float[np.ndarray, "*frame feature"]) -> Float[np.ndarray, 
 
 
 def sketch_of(features: Features) -> Sketch:
-    """Return that of each utterance's first frame, in corpus order. It is NaN where there is no frame."""
+    """Return the sketch of each utterance's first frame, in corpus order, or NaN where it has none."""
     first, count = features.spans.T
     return np.where(count[:, None] > 0, sketched(features.vectors[:, 0])[first * (count > 0)], np.nan)
 
 
 def sketches_to_keep(features: Features) -> dict[str, Sketch]:
-    """Only a user's own arrays need one: our image networks are known by their checksums."""
-    return (
-        {}
-        if "sha256" in features.encoder or features.encoder.get("synthetic")
-        else {"sketch": sketch_of(features)}
-    )
+    """Only a user's own arrays need a sketch: our image networks are known by their checksums."""
+    is_known = "sha256" in features.encoder or features.encoder.get("synthetic")
+    return {} if is_known else {"sketch": sketch_of(features)}
 
 
-def stored_sketch(run: "Run") -> Sketch:
+def stored_sketch(run: Run) -> Sketch:
     """Return the run's sketch. Without its file, only the held-out frames are known."""
     if (path := run.path / "images" / "sketch.npy").exists():
         return read_array(path, "Repeat the run's command to make it again.")

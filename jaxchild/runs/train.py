@@ -88,7 +88,7 @@ def train(
 
 
 def with_controls(folder: Path, experiment: Experiment) -> dict[Path, Experiment]:
-    """Return the run, and after it the runs that it is read against."""
+    """Return the run, and after it its controls."""
     features = experiment.images.features if experiment.images else None
     return {folder: experiment} | {
         folder / CONTROLS / name: Experiment(config, experiment.corpus, features, origin=experiment.origin)

@@ -1,4 +1,4 @@
-"""One seed's trained model, as NumPy in and NumPy out."""
+"""One seed's trained model: a view of an ensemble with one row, which takes text and gives NumPy arrays."""
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -83,8 +83,8 @@ class TrainedModel:
     @property
     def embeddings(self) -> Float[np.ndarray, "word width"] | None:
         """The input embeddings, in the order of `vocabulary.words`, or None for a model that has none."""
-        vectors = self.network.word_vectors()
-        return None if vectors is None else np.array(vectors)
+        vectors = self._ensemble().embeddings()
+        return None if vectors is None else vectors[0]
 
     def token_losses(self, ids: Ids, images: Images | None = None) -> Float[np.ndarray, "sentence time"]:
         """Score rows of ids.
@@ -340,8 +340,9 @@ class TrainedModel:
             {word for words in tokenised for word in words if word not in self.vocabulary} - {"<unk>"}
         )
         if unknown:
+            more = ", ..." if len(unknown) > 10 else ""
             warnings.warn(
-                f"Scored as <unk>: {', '.join(map(repr, unknown[:10]))}{', ...' * (len(unknown) > 10)}.",
+                f"Scored as <unk>: {', '.join(map(repr, unknown[:10]))}{more}.",
                 stacklevel=3,
             )
         return self.vocabulary.encode(tokenised)

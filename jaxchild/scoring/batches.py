@@ -1,4 +1,4 @@
-"""Whole sentences through `Network.losses`, in batches of one shape. This serves every network."""
+"""Scoring whole sentences with `Network.losses`, in batches of one shape. Every network can do this."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from jaxchild.data.vocabulary import EOS, MAX_LENGTH, PAD, SOS
 from jaxchild.models.contract import Objective
 from jaxchild.models.network import Batch, Network
 from jaxchild.ops.compute import Compute
-from jaxchild.scoring.sentences import Images, Rows, Sentences, to_width
+from jaxchild.scoring.model_inputs import Images, Rows, Sentences, to_width
 from jaxchild.scoring.stacks import Stack
 
 _PACKED_SHAPE = (64, 480)  # sentences, and the token rows that they may fill
@@ -65,7 +65,7 @@ def plan_given_batches(
     packed: bool,
     images: Images | None = None,
 ) -> ScoringPlan:
-    """For a model that says which rows go together."""
+    """As `plan_scoring`, for a model that chooses its own batches, `members`."""
     tokens = np.where(members[..., None] >= 0, ids[members], PAD).astype(np.int32)
     capacity = int(np.max(network.row_counts(tokens).sum(axis=1))) + 1
     batches = Batch(tokens, images=None if images is None else images[members])
@@ -73,13 +73,13 @@ def plan_given_batches(
 
 
 def batch_width(network: Network, lengths: Rows, is_close: bool = False) -> Rows:
-    """Return the width to pad each length to. Each width compiles once, so close ones suit only much work."""
+    """Return the width to pad each length to. `is_close` wastes less padding, but compiles more widths."""
     widths = np.array([*(_CLOSE_WIDTHS if is_close else ()), *_WIDTHS])
     return np.minimum(widths[np.searchsorted(widths, lengths)], network.max_length or widths[-1])
 
 
 class Batches:
-    """Some sentences of one batch width. `rows` are their places among all."""
+    """Some sentences of one batch width. `rows` are their places among all the sentences."""
 
     def __init__(self, stack: Stack, sentences: Sentences, rows: Rows, width: int) -> None:
         self.rows, self._time = rows, sentences.ids.shape[1]

@@ -22,10 +22,10 @@ from jaxchild.evaluation.cloze import Cloze, ClozeSet, blanks_of, cloze_judge
 from jaxchild.evaluation.scoring import checked_losses, summed_losses
 from jaxchild.evaluation.spelling import tokens_in
 from jaxchild.models.contract import Model, Objective, SeesImages
-from jaxchild.scoring.blank_rows import BlankRows, search_counts
+from jaxchild.models.counted import CountedModel
 from jaxchild.scoring.cache import ScoreCache, digest
 from jaxchild.scoring.loading import Group, OneModel, SeedNetworks
-from jaxchild.scoring.model_inputs import Ids, Image, Images, checked_ids, checked_images
+from jaxchild.scoring.model_inputs import BlankRows, Found, Ids, Image, Images, checked_ids, checked_images
 
 Tokens = tuple[str, ...]
 Sentence = str | Sequence[str]
@@ -34,6 +34,7 @@ RegionLosses = list[list[list[Float[np.ndarray, " token"]]]]
 """For each row, sentence and region, the losses of the region's tokens."""
 
 _LIKELIEST_FILLERS = 5
+_BLANKS_COUNTED_AT_ONCE = 64
 
 
 class Ensemble:
@@ -109,9 +110,9 @@ class OurModels(Ensemble):
     """
 
     name: str
-    seeds: tuple[int, ...] = field()
-    models: OneModel | SeedNetworks = field()
-    vocabulary: Vocabulary = field()
+    seeds: tuple[int, ...] = field()  # so that it does not inherit a default
+    models: OneModel | SeedNetworks
+    vocabulary: Vocabulary
     default_image: Image | None = None
     tokenizer: Callable[[], Mapping[str, Any]] = dict
     on_task: bool = False
@@ -233,15 +234,12 @@ class OurModels(Ensemble):
         self, blanks: Sequence[Blank], words: Tokens, judge: Judge, images: Images | None = None
     ) -> list[list[Any]]:
         """Return, for each row, the judge's verdict on `words` in each blank. These are never cached."""
-        return [
-            own
-            for group in self.models.groups(self.rows)  # type: ignore[arg-type]
-            for own in self._verdicts(group, blanks, words, judge, self._seen(images))
-        ]
+        groups, seen = self.models.groups(self.rows), self._seen(images)
+        return [own for group in groups for own in self._verdicts(group, blanks, words, judge, seen)]
 
     def _scores(self, compute: Callable[..., Iterable[np.ndarray]], *arguments: Any) -> np.ndarray:
         """Return each row of `compute(group, *arguments)`, computing only the rows that the cache lacks."""
-        groups: Any = self.models.groups
+        groups = self.models.groups
         if self.cache is None:
             return np.stack([own for group in groups(self.rows) for own in compute(group, *arguments)])
         request = digest(compute.__name__, arguments)
@@ -301,7 +299,7 @@ class OurModels(Ensemble):
             yield np.zeros((0, 0)) if vectors is None else np.array(vectors)
 
     def _answers(self, group: Group, ids: Ids, max_words: int) -> Int[np.ndarray, "row input max_words"]:
-        from jaxchild.scoring.decoding import answers
+        from jaxchild.scoring.outputs import answers
 
         return answers(group.stacks, checked_ids(group.model, self.vocabulary, ids), max_words)
 
@@ -374,12 +372,18 @@ class OurModels(Ensemble):
 
             parts = search(group.stacks, rows, judge)
         else:
-            parts = search_counts(group.model, rows, judge)
+            parts = _search_counts(group.model, rows, judge)
         by_blank: dict[int, Sequence[Any]] = {}
         for numbers, by_seed in parts:
             by_blank.update(zip(numbers.tolist(), zip(*by_seed, strict=True), strict=True))
             advance(len(numbers))
         return [[by_blank[blank][row] for blank in range(len(blanks))] for row in range(len(group.rows))]
+
+
+def _search_counts(model: CountedModel, blanks: BlankRows, judge: Judge) -> Iterator[Found]:
+    for part in blanks.in_parts(np.arange(len(blanks.ids)), _BLANKS_COUNTED_AT_ONCE):
+        losses = model.blank_losses(part.ids, part.positions, part.words)
+        yield part.numbers, part.verdicts(judge, losses[None])
 
 
 @contextmanager

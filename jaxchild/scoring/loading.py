@@ -84,7 +84,7 @@ class SeedNetworks:
             other._spares, other._width = spares, len(groups[0])
             yield group, other
 
-    def groups(self, seeds: Sequence[int]) -> Iterator[Group]:
+    def groups(self, seeds: Sequence[Any]) -> Iterator[Group]:
         """Load these seeds, a group at a time."""
         groups = self._even_groups(seeds)
         for group in groups:

@@ -1,4 +1,7 @@
-"""Checks on the ids and images that a trained model is given."""
+"""What a trained model is given, as NumPy arrays: checked ids and images, distinct sentences, and blanks."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -6,15 +9,20 @@ from jaxtyping import Float, Int
 from jaxchild.data.encoding import too_long
 from jaxchild.data.vocabulary import EOS, PAD, SOS, Vocabulary
 from jaxchild.errors import InputError
+from jaxchild.evaluation.blanks import Judge, verdict_on
 from jaxchild.models.contract import Model, SeesImages
 
 Ids = Int[np.ndarray, "sentence time"]
 Images = Float[np.ndarray, "sentence feature"]
 Image = Float[np.ndarray, " feature"]
+Rows = Int[np.ndarray, " row"]
+# Some blanks' numbers, and for each seed the verdicts on them.
+Found = tuple[Int[np.ndarray, " blank"], list[list[Any]]]
 
 
 def checked_ids(model: Model, vocabulary: Vocabulary, ids: Ids, shortest: int = 1) -> Ids:
-    # JAX clamps an index that is out of range, which would score some other word without a sign.
+    """Return the ids, or refuse any that the model cannot take."""
+    # JAX clamps an index that is out of range, which would score some other word without any error.
     ids = np.asarray(ids)
     if ids.ndim != 2 or ids.shape[1] < shortest or not np.issubdtype(ids.dtype, np.integer):
         raise InputError(
@@ -31,7 +39,8 @@ def checked_ids(model: Model, vocabulary: Vocabulary, ids: Ids, shortest: int = 
         )
     if limit := model.input_limit(model.settings):
         lengths = (np.cumsum(np.isin(ids[:, 1:], (PAD, SOS, EOS)), axis=1) == 0).sum(axis=1)
-        for row in np.flatnonzero(lengths > limit):
+        if (lengths > limit).any():
+            row = int(np.argmax(lengths > limit))
             words = [vocabulary.words[word] for word in ids[row, 1 : 1 + lengths[row]]]
             raise InputError(f"In row {row + 1}, {too_long(words, limit)}")
     return ids
@@ -54,3 +63,106 @@ def checked_images(
             f"Expected finite image features of shape {[sentences, width]}, not {list(images.shape)}."
         )
     return images
+
+
+class Sentences(NamedTuple):
+    """Distinct sentences in sorted order, so that those with the same image and beginning are neighbours.
+
+    `image` is each sentence's row of `images`.
+    """
+
+    ids: Ids
+    image: Int[np.ndarray, " sentence"]
+    images: Images | None
+
+    @classmethod
+    def distinct(
+        cls, ids: Ids, images: Images | None, image: Int[np.ndarray, " sentence"] | None = None
+    ) -> tuple["Sentences", Int[np.ndarray, " sentence"]]:
+        """Return the distinct sentences, and the place of each given one among them."""
+        keys, places = distinct_rows(np.column_stack([image_numbers(images, len(ids), image), ids]))
+        return cls(keys[:, 1:], keys[:, 0], images), places
+
+    @property
+    def lengths(self) -> Int[np.ndarray, " sentence"]:
+        return (self.ids != PAD).sum(axis=1)
+
+    def images_of(self, rows: Rows) -> Float[np.ndarray, "row feature"] | None:
+        return None if self.images is None else self.images[self.image[rows]]
+
+
+def image_numbers(
+    images: Images | None, count: int, given: Int[np.ndarray, " sentence"] | None = None
+) -> Int[np.ndarray, " sentence"]:
+    """Each sentence has an image of its own, unless one image was broadcast to all."""
+    if images is None or not images.strides[0]:
+        return np.zeros(count, np.int32)
+    return np.arange(count, dtype=np.int32) if given is None else given
+
+
+def distinct_rows(
+    rows: Int[np.ndarray, "row column"],
+) -> tuple[Int[np.ndarray, "distinct column"], Int[np.ndarray, " row"]]:
+    """As `np.unique(rows, axis=0, return_inverse=True)`, which takes ten times as long."""
+    order = np.lexsort(rows.T[::-1])
+    rows = rows[order]
+    is_new = np.ones(len(rows), bool)
+    is_new[1:] = (rows[1:] != rows[:-1]).any(axis=1)
+    places = np.empty(len(rows), np.int64)
+    places[order] = is_new.cumsum() - 1
+    return rows[is_new].astype(np.int32), places
+
+
+def to_width(ids: Ids, width: int) -> Ids:
+    """Add or cut padding."""
+    return np.pad(ids[:, :width], ((0, 0), (0, max(0, width - ids.shape[1]))), constant_values=PAD)
+
+
+class BlankRows(NamedTuple):
+    """Sentences with blanks. Each row of `ids` has one at its entry of `positions`, for any of `words`."""
+
+    numbers: Int[np.ndarray, " blank"]
+    ids: Ids
+    positions: Int[np.ndarray, " blank"]
+    images: Images | None
+    words: Int[np.ndarray, " word"]
+
+    @property
+    def lengths(self) -> Int[np.ndarray, " blank"]:
+        return (self.ids != PAD).sum(axis=1)
+
+    @property
+    def image(self) -> Int[np.ndarray, " blank"]:
+        """Blanks with equal numbers here have the same image."""
+        return image_numbers(self.images, len(self.ids))
+
+    def only(self, rows: Int[np.ndarray, " row"]) -> "BlankRows":
+        images = self.images
+        if images is not None:
+            images = images[rows] if images.strides[0] else images[: len(rows)]
+        ids = self.ids[rows]
+        ids = ids[:, : (ids != PAD).sum(axis=1).max()]
+        return BlankRows(self.numbers[rows], ids, self.positions[rows], images, self.words)
+
+    def in_parts(self, order: Int[np.ndarray, " blank"], size: int) -> Iterator["BlankRows"]:
+        return (self.only(order[start : start + size]) for start in range(0, len(order), size))
+
+    def alike_together(self) -> Int[np.ndarray, " blank"]:
+        """Return an order that sorts the blanks by the words before them, and then by those after."""
+        blanked = np.where(np.arange(self.ids.shape[1]) == self.positions[:, None], PAD, self.ids)
+        return np.lexsort([*blanked.T[::-1], self.image, self.positions])
+
+    def filled(
+        self, blanks: Int[np.ndarray, " pair"], words: Int[np.ndarray, " pair"]
+    ) -> tuple[Sentences, Int[np.ndarray, " pair"]]:
+        """Return the sentences with these words in these blanks, as `Sentences.distinct` does."""
+        ids = self.ids[blanks]
+        ids[np.arange(len(ids)), self.positions[blanks]] = self.words[words]
+        return Sentences.distinct(ids, self.images, self.image[blanks])
+
+    def verdicts(self, judge: Judge, losses: Float[np.ndarray, "seed blank word"]) -> list[list[Any]]:
+        """Return each seed's verdicts on exact losses."""
+        return [
+            [verdict_on(judge, number, row) for number, row in zip(self.numbers, own, strict=True)]
+            for own in (each.astype(np.float64) for each in losses)
+        ]

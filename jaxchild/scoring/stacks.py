@@ -23,9 +23,9 @@ _Part = TypeVar("_Part")
 _Result = TypeVar("_Result")
 Load = Callable[[], Network]
 
-# More would only wait for Python's lock.
+# More threads would only wait for Python's global lock.
 _MOST_THREADS = 8
-# What one seed's batches, and the states that they leave, may take beside its weights.
+# The memory allowed for one seed's batches and stored states, besides its weights.
 WORKING_BYTES = 2**30
 
 
@@ -34,7 +34,7 @@ class Stack:
 
     Attributes:
         network: the weights, which also say what the model is and offers.
-        seeds: how many of the slots hold a seed. The others repeat one, so that all waves have one shape.
+        seeds: how many of the slots hold a seed. The others repeat one, so that all groups have one shape.
         spares: idle workspaces' arrays. Stacks of one shape on the same devices may share the list.
     """
 
@@ -52,7 +52,7 @@ class Stack:
         """One network, on the device that holds it."""
         network = jax.device_put(network)
         (device,) = jax.tree.leaves(network)[0].devices()
-        # Named, since other threads do not inherit `jax.default_device`.
+        # The device is named, since other threads do not inherit `jax.default_device`.
         return cls(jax.device_put(network, device), packed=device.platform == "cpu")
 
     @classmethod
@@ -82,7 +82,7 @@ class Stack:
         return self._run(program, self._weights, spent, own, shared)
 
     def once(self, function: Callable[[Network], Any]) -> Any:
-        """As `call`, for a result that is kept with the weights."""
+        """As `call`, but the result is computed once and kept."""
         if function not in self._kept:
             self._kept[function] = self.call(function)
         return self._kept[function]
@@ -155,10 +155,10 @@ def stack_of(loads: Sequence[Load], devices: Sequence[jax.Device], packed: bool,
 
 
 def seeds_that_fit(network: Network, devices: Sequence[jax.Device], packed: bool) -> int:
-    """The most seeds for one wave. `network` may be only shapes."""
+    """Return the most seeds to load at once. `network` may be only shapes."""
     memory = devices[0].memory_stats() or {}
     free = memory.get("bytes_limit", host_bytes() // (2 * len(devices))) - memory.get("bytes_in_use", 0)
-    # The weights and the tables made from them, for this wave and for the one that it replaces.
+    # The weights and the tables made from them, for this group and for the one that it replaces.
     weights = 6 * sum(4 * leaf.size for leaf in jax.tree.leaves(network))
     each = max(1, int(0.8 * free) // (weights + WORKING_BYTES))
     # More seeds than cores would not be faster, and would put off the first finished seed.

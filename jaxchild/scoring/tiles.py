@@ -14,13 +14,14 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxchild.data.vocabulary import PAD
-from jaxchild.models.shortcuts import Step, offers
+from jaxchild.models.network import Step, offers
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.matmul import contract
-from jaxchild.scoring.sentences import Ids, Rows, Sentences
+from jaxchild.scoring.model_inputs import Ids, Rows, Sentences
 from jaxchild.scoring.stacks import Stack
 from jaxchild.scoring.workspace import step_tables
 
+# How many earlier states a call can read on from.
 PASTS = 64
 _WIDEST = 128
 _ROWS_IN_A_TILE, _TILES_AT_ONCE = 64, 32
@@ -34,12 +35,12 @@ def reads_tiles(stack: Stack) -> bool:
 
 
 def padded_width(tokens: int) -> int:
-    """Each width compiles once and its padding is not read, so widths are far apart. All end in padding."""
+    """Return a width above `tokens`. Each width is compiled and padding is free, so they are far apart."""
     return _LEAST_WIDTH << (tokens // _LEAST_WIDTH).bit_length()
 
 
 class Tiles:
-    """Some sentences of much the same length. `rows` are their places among all."""
+    """Some sentences of much the same length. `rows` are their places among all the sentences."""
 
     def __init__(self, sentences: Sentences, rows: Rows) -> None:
         self.rows, self._ids = rows, sentences.ids[rows]
@@ -54,7 +55,7 @@ class Tiles:
 
 
 def losses_after(stack: Stack, memory: Any, pasts: Rows, ids: Ids) -> Float[np.ndarray, "row time"]:
-    """Read each row on from its slot among `PASTS`, and return the loss of each token after its first."""
+    """Start each row from its slot of `memory`, and return the loss of each token after its first."""
     losses, size = np.zeros(ids.shape), _ROWS_IN_A_TILE * _TILES_AT_ONCE
     for start in range(0, len(ids), size):
         own = ids[start : start + size]
@@ -104,7 +105,7 @@ def step_each(
     images: Array | None = None,
     are_alike: bool = False,
 ) -> tuple[Float[Array, "row hidden"], Any]:
-    """Step each slot of the memory from itself, on a token of its own or one for all."""
+    """Advance every slot of the memory by one token: its own, or one that all share."""
     each: Any = slice(None)
     pasts = np.arange(1 if are_alike else len(jax.tree.leaves(memory)[0]))[:, None]
     return network.step(tables, memory, Step(each, tokens, jnp.zeros_like(tokens), each, pasts, each, images))

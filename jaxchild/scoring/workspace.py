@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxchild.models.shortcuts import Step, offers
-from jaxchild.scoring.sentences import Ids, Images, Rows
+from jaxchild.models.network import Step, offers
+from jaxchild.scoring.model_inputs import Ids, Images, Rows
 from jaxchild.scoring.stacks import WORKING_BYTES, Stack
 
 Pending = Callable[[], Float[np.ndarray, "seed row"]]
@@ -22,7 +22,7 @@ Pending = Callable[[], Float[np.ndarray, "seed row"]]
 _PADDING_SLOT, FIRST_SLOT = 1, 2
 _MOST_SLOTS = 2**16
 _PACKED_SIZES, _PADDED_SIZES = (512, 64), (1024, 128)
-# A batch with no more than this share of distinct tokens, or pasts, computes their parts once.
+# If at most one in this many of a batch's tokens, or pasts, is distinct, each is computed only once.
 _FEW = 8
 _SHORTEST_PAST = 8
 _POSITIONS_AT_ONCE = {True: 512, False: 2048}
@@ -60,7 +60,7 @@ class Workspace:
     def read(
         self, paths: Int[np.ndarray, "row time"], tokens: Rows, times: Rows, images: Images | None = None
     ) -> None:
-        """Step from earlier slots. `paths` has each row's slot at every time, up to its own at `times`."""
+        """Read one more token for each row. `paths` has the row's slot at every time, up to `times`."""
         stack = self._stack
         tables = stack.once(step_tables)
         by_time = np.argsort(times, kind="stable")
@@ -78,7 +78,7 @@ class Workspace:
             self._arrays = self._stack.call(_predict, *given, spent=self._arrays)
 
     def log_totals(self, slots: Rows, first: int = 0, stop: int | None = None) -> Pending:
-        """The log of the softmax's denominator at each slot, or of its part from some run of ids."""
+        """Start the log of the softmax's denominator at each slot, over the ids from `first` to `stop`."""
         return self._for_rows(_log_totals, self._sizes, slots, first=first, stop=stop)
 
     def logits(self, slots: Rows, words: Rows) -> Pending:
@@ -123,7 +123,7 @@ class Workspace:
 
 
 def _few(keys: Rows) -> tuple[Rows, Rows]:
-    """Return the rows to compute, and which of those each row is like."""
+    """Return the rows to compute, and for each row which of those has the same key."""
     _, firsts, like = np.unique(keys, return_index=True, return_inverse=True)
     if len(firsts) > len(keys) // _FEW:
         return np.arange(len(keys)), np.arange(len(keys))

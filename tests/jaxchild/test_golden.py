@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from experiments.acceptance.parity import MODELS, Golden
+from jaxchild.models.contract import LanguageModel, Matcher, Transducer
 from jaxchild.models.network import Batch, named_arrays
 from jaxchild.ops.compute import Compute, Lanes
 from jaxchild.ops.lanes import place
@@ -28,10 +29,10 @@ def test_token_losses_and_gradients(golden, layout):
 
     def loss(network):
         found = {}
-        if network.objective.predicts_tokens:
+        if network.is_a(LanguageModel) or network.is_a(Transducer):
             losses = network.losses(batch, LAYOUTS[layout])
             found = {"token_loss": losses.values, "lm_loss": losses.mean()}
-        if network.matches_images:
+        if network.is_a(Matcher):
             texts = network.text_vectors(tokens)
             found["logits"] = network.image_vectors(images) @ texts.T / network.settings.temperature
             found["contrastive_loss"] = network.contrastive_loss(texts, batch, LAYOUTS[layout]).mean()
@@ -43,7 +44,7 @@ def test_token_losses_and_gradients(golden, layout):
         value = found[name][:, -arrays[name].shape[1] :] if name == "token_loss" else found[name]
         np.testing.assert_allclose(value, arrays[name], atol=3e-6, err_msg=name)
     # The temperature makes the contrastive gradients ten times as large.
-    tolerance = 2e-6 if golden.network.matches_images else 2e-7
+    tolerance = 2e-6 if golden.network.is_a(Matcher) else 2e-7
     assert named_arrays(gradient).keys() == golden.weights("gradient").keys()
     for name, value in named_arrays(gradient).items():
         np.testing.assert_allclose(

@@ -17,12 +17,12 @@ from jaxchild.models.network import Tokens, filled, named_arrays, new_network
 from jaxchild.models.stock.network import StockNetwork
 
 _ROWS = 3
-# Rounding differs between programs of different shapes. Within one program, there is none to allow for.
+# The tolerance between programs of different shapes, which round differently.
 _ROUNDING = 1e-3
-# A logit beyond this masks a word, and says nothing of the others' size.
+# A logit this large only masks a word, so it is ignored when judging how large the logits are.
 _MASKING = 1e3
 _LOGITS_AT_ONCE = 2**22
-# How many of the commonest words are each hidden from a sentence: once before training, and in other checks.
+# A sentence is cut before each of so many common words: many in the first check, and few in the others.
 _MANY_WORDS, _FEW_WORDS = 2048, 128
 # The weights that this process has checked.
 _passed: set[tuple[Any, ...]] = set()
@@ -37,7 +37,7 @@ class CheckedNetwork(StockNetwork):
 
 
 def is_users(settings: Any) -> bool:
-    """Whether the model's code is a user's. Tests hold those that we ship to their released functions."""
+    """Whether the model's code is a user's. Our own models of stock layers are checked by our tests."""
     architecture = settings.architecture
     return issubclass(architecture, CheckedNetwork) and not architecture.module.__module__.startswith(
         "jaxchild.models."
@@ -60,7 +60,7 @@ def check_trained(
         *(zlib.crc32(np.asarray(each).tobytes()) for each in jax.tree.leaves(network)),
     )
     if weights not in _passed:
-        # Large weights magnify the rounding of a convolution by FFT, which does reach back in time.
+        # The tolerance is wide: a convolution by FFT lets rounding errors reach earlier positions.
         _check_prefixes(network, vocabulary, ids(), _FEW_WORDS, 2e-3)
         _passed.add(weights)
 

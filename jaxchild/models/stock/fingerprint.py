@@ -1,4 +1,4 @@
-"""What a user's module computes under fixed weights and keys, by which a change to its code is noticed.
+"""What a user's module computes with fixed weights and keys. If that changes, its code has changed.
 
 Runs store these numbers, so the tokens, weights and sums here must never change.
 """
@@ -38,7 +38,7 @@ _latest: dict[tuple[Any, ...], str] = {}
 
 
 def fingerprint(settings: Any, vocabulary_size: int, max_length: int, parts: Iterable[str]) -> dict[str, Any]:
-    """Return the module's `file`, each part's `values`, and for hosts to compare a checksum, `program`."""
+    """Return the module's `file`, each part's `values`, and a checksum, `program`, for hosts to compare."""
     module = settings.architecture.module
     found: dict[str, Any] = {
         "file": getattr(sys.modules.get(module.__module__), "__file__", None),
@@ -55,7 +55,7 @@ def fingerprint(settings: Any, vocabulary_size: int, max_length: int, parts: Ite
 
 
 def difference(stored: dict[str, Any], present: dict[str, Any]) -> str | None:
-    """Say what the present code does otherwise than the stored, in the parts that both have."""
+    """Say how the present code differs from the stored, in the parts that both have, or return None."""
     for part, words in [
         ("outputs", "it gives other logits"),
         ("scoring", "it gives other logits"),
@@ -142,7 +142,7 @@ class _Probe:
         return {"values": np.concatenate(first), "slack": np.concatenate(slack)}
 
     def _weights(self) -> dict[str, Float[np.ndarray, "..."]]:
-        """Weights that owe nothing to Flax's initialisers, and are large enough to bend a tanh."""
+        """Weights that do not depend on Flax's initialisers, and are large enough to make tanh nonlinear."""
 
         def scale(name: str, shape: tuple[int, ...]) -> float:
             if name.endswith("embedding") or len(shape) < 2:

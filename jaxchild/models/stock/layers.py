@@ -56,7 +56,7 @@ def redirect_layers(
 ) -> list[Readout]:
     """Return a list that will get each call of a layer whose outputs are as many as the `words`.
 
-    With `packing`, products and recurrences over `[batch, time, ...]` pass over the padding.
+    With `packing`, products and recurrences over `[batch, time, ...]` skip the padding.
     """
     readouts = list[Readout]()
 

@@ -6,14 +6,17 @@ The compiler drops the initialisers, whose results go unused.
 """
 
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import cache
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
+from jax import lax
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxpr_as_fun
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxchild.data.vocabulary import MAX_LENGTH, PAD
@@ -32,7 +35,6 @@ from jaxchild.models.network import (
     abstract_network,
 )
 from jaxchild.models.stock.layers import Readout, redirect_layers
-from jaxchild.models.stock.precision import at_precision
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
 from jaxchild.ops.packing import Packing, pack
@@ -42,6 +44,8 @@ from jaxchild.ops.softmax import target_losses
 _LONGEST_TRIED = 128
 # The most that rounding moves a logit, as a share of the logits' spread.
 _ROUNDING = 1e-3
+_Result = TypeVar("_Result")
+_PRODUCTS = (lax.dot_general_p, lax.conv_general_dilated_p)
 
 
 class StockNetwork(Network, CausalModel):
@@ -66,7 +70,7 @@ class StockNetwork(Network, CausalModel):
     def training_loss(self, batch: Batch, compute: Compute, dropout: Dropout | None) -> Total:
         tokens, targets = jnp.asarray(batch.tokens)[:, :-1], jnp.asarray(batch.tokens)[:, 1:]
         packing = pack((targets != PAD).sum(-1), tokens.shape[1], compute)
-        # Buckets are smaller than the batch only where `trains_packed` found the padding safe to pass over.
+        # Buckets are smaller than the batch only if `trains_packed` found that padding can be skipped.
         skips_padding = compute.packed and compute.buckets[0] < tokens.size
         states, layer, logits = self._read_out(tokens, compute, dropout, packing if skips_padding else None)
         if layer is None:
@@ -78,14 +82,14 @@ class StockNetwork(Network, CausalModel):
         return _ignores_padding(self.settings, self.vocabulary_size, shape)
 
     def for_steps(self, compute: Compute) -> Network:
-        """Hold the output layer's kernel a word to a row, or a CPU would turn it twice in every step."""
+        """Store the output layer's kernel transposed, or a CPU would transpose it twice in every step."""
         name = _outline(self.settings, self.vocabulary_size).output_kernel
-        return self._turned(name, now_transposed=name) if compute.packed and name else self
+        return self._transposing(name, now_transposed=name) if compute.packed and name else self
 
     def as_stored(self) -> Network:
-        return self._turned(self.transposed, now_transposed=None) if self.transposed else self
+        return self._transposing(self.transposed, now_transposed=None) if self.transposed else self
 
-    def _turned(self, name: str, now_transposed: str | None) -> Network:
+    def _transposing(self, name: str, now_transposed: str | None) -> Network:
         network = jax.tree.map(lambda weight: weight, self)
         network.weights[name], network.transposed = nnx.Param(self.weights[name][...].T), now_transposed
         return network
@@ -179,7 +183,7 @@ def _built(settings: Any, vocabulary_size: int, key: PRNGKeyArray) -> Any:
 
 @cache
 def _ignores_padding(settings: Any, vocabulary_size: int, shape: tuple[int, int]) -> bool:
-    """Whether a batch's loss stays the same when the module's layers pass over the padding.
+    """Whether a batch's loss stays the same when the module's layers skip the padding.
 
     It does not if the module reorders tokens, or has another axis that happens to be as long as time.
     """
@@ -247,3 +251,48 @@ def _outline(settings: Any, vocabulary_size: int) -> _Outline:
     return _Outline(
         of_words[0] if len(of_words) == 1 else None, next(iter(outputs), None), min(limits, default=None)
     )
+
+
+def at_precision(function: Callable[[], _Result], precision: str) -> _Result:
+    """Call `function` with every product's operands rounded as `precision` says, forwards and backwards."""
+    if precision != "bfloat16":
+        with jax.default_matmul_precision(precision):
+            return function()
+    # No setting of JAX's rounds on every device, so the products are found in the traced program. The
+    # setting lets an accelerator multiply the rounded operands at full speed.
+    with jax.default_matmul_precision("BF16_BF16_F32"):
+        program, shapes = jax.make_jaxpr(function, return_shape=True)()
+    return jax.tree.unflatten(jax.tree.structure(shapes), jaxpr_as_fun(_rewritten(program))())
+
+
+def _rewritten(part: Any) -> Any:
+    """Return a program, or an operation's parameter, with its products rounded, in loops and calls too."""
+    if isinstance(part, Jaxpr):
+        return part.replace(eqns=[_rewritten_operation(each) for each in part.eqns])
+    if isinstance(part, ClosedJaxpr):
+        return part.replace(jaxpr=_rewritten(part.jaxpr))
+    return tuple(map(_rewritten, part)) if type(part) is tuple else part
+
+
+def _rewritten_operation(operation: JaxprEqn) -> JaxprEqn:
+    operands: list[Any] = [each.aval for each in operation.invars]
+    if operation.primitive not in _PRODUCTS or any(each.dtype != jnp.float32 for each in operands):
+        return operation.replace(params={name: _rewritten(each) for name, each in operation.params.items()})
+
+    @jax.jit
+    def product(*values: Array) -> Array:
+        return _with_rounded_gradient(operation.primitive.bind(*map(_rounded, values), **operation.params))
+
+    (call,) = jax.make_jaxpr(product)(*operands).eqns
+    return call.replace(invars=operation.invars, outvars=operation.outvars)
+
+
+def _to_bfloat16(values: Float[Array, "..."]) -> Float[Array, "..."]:
+    # XLA may drop a conversion to bfloat16 and back as needless, but never this.
+    return lax.reduce_precision(values, exponent_bits=8, mantissa_bits=7)
+
+
+_rounded = jax.custom_jvp(_to_bfloat16)
+_rounded.defjvp(lambda primals, tangents: (_rounded(*primals), tangents[0]))
+_with_rounded_gradient: Any = jax.custom_jvp(lambda values: values)
+_with_rounded_gradient.defjvp(lambda primals, tangents: (primals[0], _to_bfloat16(tangents[0])))

@@ -72,9 +72,8 @@ def _is_redefinition(earlier: type | None, module: type) -> bool:
     def home(each: type) -> str:
         return getattr(sys.modules.get(each.__module__), "__file__", each.__module__)
 
-    return earlier is not None and (earlier.__qualname__, home(earlier)) == (
-        module.__qualname__,
-        home(module),
+    return (
+        earlier is not None and earlier.__qualname__ == module.__qualname__ and home(earlier) == home(module)
     )
 
 
@@ -92,11 +91,8 @@ def _settings_of(name: str, module: type) -> type[ModelSettings]:
         for each in signature.parameters.values()
         if each.name not in given and isinstance(each.default, _PLAIN)
     ]
-    for each in own:
-        if each.name in ("kind", "architecture"):
-            raise InputError(
-                f"The model '{name}' has an argument '{each.name}', which is reserved. Rename it."
-            )
+    if reserved := [each.name for each in own if each.name in ("kind", "architecture")]:
+        raise InputError(f"The model '{name}' has an argument '{reserved[0]}', which is reserved. Rename it.")
     fields = [("kind", str, name), *((each.name, *_field(each)) for each in own)]
     return make_dataclass(f"{module.__name__}Settings", fields, bases=(ModelSettings,), frozen=True)
 

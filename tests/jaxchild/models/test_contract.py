@@ -12,7 +12,15 @@ from scipy.special import expit, log_softmax, softmax
 from jaxchild import InputError, TrainedModel, Vocabulary
 from jaxchild.config import load_config
 from jaxchild.data.vocabulary import EOS, PAD, SOS, SPECIAL_WORDS
-from jaxchild.models.contract import architectures
+from jaxchild.models.contract import (
+    CausalModel,
+    LanguageModel,
+    Matcher,
+    SeesImages,
+    Transducer,
+    architectures,
+)
+from jaxchild.models.counted import CountedModel
 from jaxchild.models.network import Batch, named_arrays, new_network
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
@@ -22,10 +30,10 @@ SENTENCES = ["a b c d e", "f a", "c c b a"]
 SMALL = {"width": 8, "heads": 2, "feed_forward": 12, "feature_width": 5, "init_range": 0.7, "mask_rate": 0.6}
 IMAGES = np.random.default_rng(0).normal(size=(3, 5)).astype(np.float32)
 KINDS = sorted(architectures())
-NETWORKS = [kind for kind in KINDS if not architectures()[kind].is_baseline]
-PREDICTING = [kind for kind in KINDS if architectures()[kind].objective.predicts_tokens]
-MATCHING = [kind for kind in KINDS if architectures()[kind].matches_images]
-CAUSAL = [kind for kind in KINDS if architectures()[kind].objective.predicts_next_word]
+NETWORKS = [kind for kind in KINDS if not architectures()[kind].is_a(CountedModel)]
+PREDICTING = [kind for kind in KINDS if issubclass(architectures()[kind], LanguageModel | Transducer)]
+MATCHING = [kind for kind in KINDS if architectures()[kind].is_a(Matcher)]
+CAUSAL = [kind for kind in KINDS if architectures()[kind].is_a(CausalModel)]
 pytestmark = pytest.mark.slow
 
 
@@ -42,7 +50,7 @@ def model_of(kind):
         f"model.{each.name}": SMALL[each.name] for each in fields(architecture.Settings) if each.name in SMALL
     }
     settings = load_config(next(iter(architecture.presets)), own).model
-    if architecture.is_baseline:
+    if architecture.is_a(CountedModel):
         heard = VOCABULARY.encode([text.split() for text in ("a b c", "a b d e", "f a b", "c c a")])
         return TrainedModel(architecture(settings, len(VOCABULARY), heard), VOCABULARY)
     initial = jax.jit(new_network, static_argnums=(0, 1))(settings, len(VOCABULARY), jax.random.key(0))
@@ -50,13 +58,15 @@ def model_of(kind):
     network = jax.tree.map(
         lambda each: each + random.normal(0, 0.3, each.shape).astype(np.float32), jax.device_get(initial)
     )
-    return TrainedModel(jax.device_put(network), VOCABULARY, IMAGES[0] if architecture.needs_images else None)
+    return TrainedModel(
+        jax.device_put(network), VOCABULARY, IMAGES[0] if architecture.is_a(SeesImages) else None
+    )
 
 
 def rows_for(model):
     """The ids, and where the targets are."""
     ids = VOCABULARY.encode([sentence.split() for sentence in SENTENCES])
-    if not model.objective.answers_cues:
+    if not model.network.is_a(Transducer):
         return ids, ~np.isin(ids, model.objective.unpredicted)
     separators = np.array([3, 2, 2])
     ids[np.arange(3), separators] = SOS
@@ -64,7 +74,7 @@ def rows_for(model):
 
 
 def images_for(model):
-    return IMAGES if model.network.needs_images else None
+    return IMAGES if model.network.is_a(SeesImages) else None
 
 
 @pytest.mark.parametrize("kind", PREDICTING)
@@ -73,7 +83,7 @@ def test_entry_t_of_the_logits_gives_the_loss_of_token_t_plus_one(kind):
     (ids, is_target), images = rows_for(model), images_for(model)
     logits, losses = model.logits(ids, images), model.token_losses(ids, images)
     assert logits.shape == (*ids.shape, len(VOCABULARY)) and not logits[ids == PAD].any()
-    scores = logits if model.network.is_baseline else log_softmax(logits, axis=-1)
+    scores = logits if model.network.is_a(CountedModel) else log_softmax(logits, axis=-1)
     expected = -np.take_along_axis(scores[:, :-1], ids[:, 1:, None], axis=2)[..., 0]
     np.testing.assert_allclose(losses[:, 1:], np.where(is_target[:, 1:], expected, 0), atol=2e-5)
     np.testing.assert_array_equal(losses > 0, is_target)
@@ -185,3 +195,11 @@ def test_the_table_of_scores_keeps_the_word_as_written():
         (1, 3, "<eos>", "<eos>", False),
     ]
     assert [row["loss"] for row in rows[2:]] == score.losses.tolist()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_model_has_a_kind_and_a_paper(kind):
+    architecture = architectures()[kind]
+    assert issubclass(architecture, LanguageModel | Transducer | Matcher) and architecture.paper
+    assert architecture.is_a(CausalModel) == (architecture.objective == "causal")
+    assert architecture.is_a(Transducer) == (architecture.objective == "transformation")

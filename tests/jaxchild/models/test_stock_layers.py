@@ -12,7 +12,7 @@ from jaxchild.config import load_config
 from jaxchild.models.contract import REGISTERED
 from jaxchild.models.network import Batch, abstract_network
 from jaxchild.models.stock import layers
-from jaxchild.models.stock.precision import at_precision
+from jaxchild.models.stock.network import at_precision
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
 

@@ -9,7 +9,7 @@ from jaxchild.data.vocabulary import EOS, PAD
 from jaxchild.evaluation import scoring
 from jaxchild.models.contract import CausalModel, LanguageModel, Matcher, SeesImages, Transducer
 from jaxchild.models.lstm import LSTM, LSTMSettings
-from jaxchild.models.shortcuts import offers
+from jaxchild.models.network import offers
 from jaxchild.runs import run as run_module
 from jaxchild.scoring import stacks, tiles, workspace
 from jaxchild.scoring.cache import ScoreCache
