@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from experiments.results.findings import Findings
 from experiments.results.folder import DerivedFolder
 from experiments.results.measures import Measure
 from experiments.results.notices import Notices
-from experiments.results.page import Section, Table, score_table
+from experiments.results.page import Block, Section, Table, score_table
 from experiments.results.tables import Rows
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 File = str | os.PathLike[str]
 # What the user asked for, as JSON. It holds the contents of their files, not paths, so that a run can move.
 Request = Mapping[str, Any]
+RunOrPlan: TypeAlias = "Run | Experiment"
 
 WANG = "Wang, Vong, Kim and Lake (2023), Finding Structure in One Child's Linguistic Experience"
 MCCOY = "McCoy, Frank and Linzen (2020), Does Syntax Need to Grow on Trees?"
@@ -176,6 +177,8 @@ class Analysis:
     sources: ClassVar[Sequence[str]] = ()
     """What a paper that reports it should cite."""
     needs_corpus: ClassVar[bool] = True
+    has_baselines: ClassVar[bool] = True
+    """Whether the n-grams take its test too."""
     is_slow: ClassVar[bool] = False
     """A slow analysis has learning curves only if `--follow` names it."""
     across_conditions: ClassVar[bool] = False
@@ -185,7 +188,7 @@ class Analysis:
         self.evaluation, self.run, self.notices = evaluation, evaluation.run, evaluation.notices
 
     @classmethod
-    def refusal(cls, model: "Run | Experiment") -> str:
+    def refusal(cls, model: RunOrPlan) -> str:
         """Why its options are of no use with this model, as in "--pairs is for language models", or ""."""
         return "" if model.is_a(cls.kind) else f"is for {_KINDS[cls.kind]}"
 
@@ -204,7 +207,7 @@ class Analysis:
     @property
     def models(self) -> Sequence[Any]:
         """The ensembles that it scores."""
-        return [self.evaluation.own, *self.evaluation.baselines]
+        return [self.evaluation.own, *(self.evaluation.baselines if self.has_baselines else ())]
 
     def score(self, ensemble: Any) -> Iterable[Any]:
         """Make every call to the model. The answers are stored, so `measure` can ask again at no cost."""
@@ -220,8 +223,13 @@ class Analysis:
 
     @classmethod
     def sections(cls, findings: Findings) -> Iterable[Section]:
-        """Its part of the report. By default, its method and a table of its measures."""
-        return [Section(cls.title, [cls.method, score_table("Scores.", findings.of(cls.name))])]
+        """Its part of the report. By default, one section with its `blocks`."""
+        return [Section(cls.title, list(cls.blocks(findings)))]
+
+    @classmethod
+    def blocks(cls, findings: Findings) -> Iterable[Block]:
+        """The text, tables and figures of its section. By default, its method and a table of its measures."""
+        return [cls.method, score_table("Scores.", findings.of(cls.name))]
 
     @classmethod
     def conclusion(cls, findings: Findings) -> str:

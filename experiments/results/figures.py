@@ -12,15 +12,19 @@ from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+from jaxtyping import Float
+
 from experiments.results.measures import OWN, SCALES, Measure
 from jaxchild.files import replacing
 
 if TYPE_CHECKING:
-    import numpy as np
-    from jaxtyping import Float
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
     from matplotlib.figure import Figure
+else:
+    # So that annotations can name them without loading Matplotlib.
+    Axes = Figure = Any
 
 WIDTH = 7.2
 GREY, BLUE, ORANGE = "#666666", "#0072B2", "#D55E00"
@@ -46,10 +50,10 @@ _STYLE: dict[Any, Any] = {
 Look = dict[str, Any]
 
 
-def looks(labels: Iterable[str]) -> dict[str, Look]:
-    """A colour and a marker for each distinct label."""
+def looks(labels: Iterable[str], **shared: Any) -> dict[str, Look]:
+    """A colour and a marker for each distinct label, with the `shared` style."""
     styles = zip(dict.fromkeys(labels), cycle(_COLOURS), cycle(_MARKERS))
-    return {label: {"color": colour, "marker": marker} for label, colour, marker in styles}
+    return {label: {"color": colour, "marker": marker, **shared} for label, colour, marker in styles}
 
 
 def add_legend(figure: Figure, styles: dict[str, Look]) -> None:
@@ -115,6 +119,12 @@ class Mark(NamedTuple):
         factor, estimate = SCALES[measure.scale].factor, measure.estimate
         low, high = (None if end is None else factor * end for end in (estimate.low, estimate.high))
         return cls(row, measure.model, factor * estimate.mean, low, high, (factor * measure.values).tolist())
+
+
+def bands(measures: Sequence[Measure]) -> Float[np.ndarray, "3 measure"]:
+    """The means, and their intervals' lower and upper ends, as a figure shows them. A missing end is NaN."""
+    marks = [Mark.of(each, "") for each in measures]
+    return np.array([(mark.mean, mark.low, mark.high) for mark in marks], float).T
 
 
 def draw_rows(

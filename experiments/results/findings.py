@@ -4,17 +4,14 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 from experiments.results.measures import SCALES, SEEDS_ONLY, Measure, fault_counts
-from experiments.results.tables import Row
+from experiments.results.tables import DataFrame, Row
 from experiments.results.wording import as_sentence, joined
 from jaxchild.evaluation import compare_scores, holm, seeds_needed
 from jaxchild.evaluation.statistics import Comparison
 from jaxchild.scoring.cache import digest
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 LEVEL = 0.05
 _AT_CHANCE = (
@@ -135,7 +132,7 @@ class Findings:
 
     all_measures: Sequence[Measure]
     pairings: Sequence[Pairing]
-    frame: Callable[[str], "DataFrame"] = field(init=False)
+    frame: Callable[[str], DataFrame] = field(init=False)
 
     @cached_property
     def measures(self) -> list[Measure]:
@@ -146,6 +143,16 @@ class Findings:
         """An analysis's measures whose key has these values."""
         own = (each for each in self.all_measures if each.analysis == analysis)
         return [each for each in own if key.items() <= each.key.items()]
+
+    def rows(self, table: str, /, **key: object) -> list[Any]:
+        """A table's rows that have these values, as named tuples. A missing table has none."""
+        rows = self.frame(table).itertuples(index=False)
+        return [row for row in rows if all(getattr(row, name) == value for name, value in key.items())]
+
+    def groups(self, table: str, by: str | list[str]) -> dict[Any, DataFrame]:
+        """A table's rows for each value of these columns, in their order. A missing table has none."""
+        frame = self.frame(table)
+        return {} if frame.empty else dict(list(frame.groupby(by, sort=False)))
 
     def contrasts_of(self, pairings: Iterable[Pairing]) -> list[Contrast]:
         """The uncorrected contrasts of these models, in the order of the measures."""

@@ -141,6 +141,14 @@ class Measure:
         }
         return cls(ensemble.name, scores=_without_gaps(inside), columns=arrays, **described)
 
+    def named(self, metric: str, label: str, part: str = "", /, **key: Any) -> "Measure":
+        """The measure under these names. `key` adds columns to its key."""
+        return replace(self, metric=metric, label=label, part=part, key={**self.key, **key})
+
+    def explained(self, topic: str, meaning: str, limit: str = "", *, headline: bool = True) -> "Measure":
+        """The measure with the words that the summary needs to speak of it."""
+        return replace(self, topic=topic, meaning=meaning, limit=limit, headline=headline)
+
     def among(self, chosen: ArrayLike, **described: Any) -> "Measure":
         """The measure on some of its items, given as their places or as a mask."""
         places = np.arange(self.scores.shape[1])[np.asarray(chosen)]

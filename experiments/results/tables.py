@@ -17,6 +17,9 @@ from jaxchild.files import replacing
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+else:
+    # So that annotations can name it without loading pandas.
+    DataFrame = Any
 
 _Item = TypeVar("_Item")
 _Key = TypeVar("_Key")
@@ -179,12 +182,15 @@ class Tables(Mapping[str, list[Row]]):
                     for (column, read), cell in zip(readers, line, strict=True)
                 }
 
-    def frame(self, name: str) -> "DataFrame":
+    def frame(self, name: str) -> DataFrame:
         """Return a table as a data frame, which is empty if there is no such table.
 
         A missing number is NaN. Missing text is "", so that grouping keeps its row.
         """
         from pandas import DataFrame
+else:
+    # So that annotations can name it without loading pandas.
+    DataFrame = Any
 
         frame = DataFrame(self.get(name, []))
         for column, kind in self.types.get(name.removesuffix(".csv"), {}).items():
