@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.errors import InputError
-from jaxchild.evaluation.mccoy_words import (
+from jaxchild.evaluation.transformations import (
     AUXILIARIES,
     DETERMINERS,
     INTRANSITIVE,

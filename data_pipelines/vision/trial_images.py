@@ -27,9 +27,9 @@ if TYPE_CHECKING:
 
     from jaxchild.vision.resnext import ResNeXt
 
-_ANOTHER = "Trial images must have their features from the run's own image network"
+_SAME_NETWORK = "Trial images must have their features from the run's own image network"
 _NOT_PICTURES = (".txt", ".md", ".csv", ".tsv", ".xlsx", ".json", ".db", ".ini", ".xmp", ".aae")
-# One network's vectors differ by this share of their length at most, between devices and precisions.
+# Between devices and precisions, one network's vectors differ by at most this share of their length.
 _ROUNDING = 0.02
 
 
@@ -38,8 +38,8 @@ class TrialSet:
     """`files` has the path and the checksum of each image that was found.
 
     `encoder` is the user's file of weights or of vectors, if one was given, with its checksum. `written` has
-    each word with its capitals, which a corpus may lower in its own way. `unread` are the files of a folder
-    that could not be opened as pictures.
+    each word as the user wrote it, since languages differ in how they lower-case. `unread` are the files of
+    a folder that could not be opened as pictures.
     """
 
     name: str
@@ -68,7 +68,7 @@ def open_trials(
 ) -> TrialSet:
     """Read a file of trials, or make them from a folder of folders that are named for words.
 
-    `words` has the word to ask for any category whose name is not it.
+    `words` maps a category to the word that is asked for it, where that is not the category's name.
     """
     path = Path(source).expanduser().resolve()
     unread: list[str] = []
@@ -101,8 +101,10 @@ def open_trials(
     ]
     found = {image: file for image in indexed(trials)[1] if (file := _located(image, places))}
     files = {image: [str(file), file_checksum(file)] for image, file in found.items()}
-    own = Path(encoder or "").expanduser().resolve()
-    given = [] if not encoder else [str(own), file_checksum(own)] if own.is_file() else [str(encoder), ""]
+    given = []
+    if encoder:
+        own = Path(encoder).expanduser().resolve()
+        given = [str(own), file_checksum(own)] if own.is_file() else [str(encoder), ""]
     opened = TrialSet(name, trials, files, shrink, given, written, unread)
     if not files and not opened.has_own_vectors:
         raise InputError(
@@ -143,16 +145,14 @@ def describe_unread(names: Sequence[str]) -> str:
 
 
 def _endings(name: str) -> list[str]:
-    """A path, and each end of it that still has the image's folder. Trial files name others' disks."""
-    parts = PureWindowsPath(name).parts
-    return [
-        name,
-        *("/".join(parts[start:]) for start in range(bool(PureWindowsPath(name).anchor), len(parts) - 1)),
-    ]
+    """The path, and its shorter endings down to folder/file. Trial files have paths from other computers."""
+    path = PureWindowsPath(name)
+    parts = path.parts[1:] if path.anchor else path.parts
+    return [name, *("/".join(parts[start:]) for start in range(len(parts) - 1))]
 
 
 def _located(name: str, places: Sequence[Path]) -> Path | None:
-    # A Mac stores a letter and its accent apart.
+    # A Mac stores an accented letter as two characters.
     spellings = dict.fromkeys([name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))])
     paths = (place / ending for each in spellings for ending in _endings(each) for place in places)
     return next((path.resolve() for path in paths if os.path.isfile(path)), None)  # noqa: PTH113
@@ -161,7 +161,7 @@ def _located(name: str, places: Sequence[Path]) -> Path | None:
 def check_encoder(trials: TrialSet, encoder: Mapping[str, Any], width: int) -> None:
     """Refuse trials that cannot be encoded by the image network that `encoder` describes."""
     if encoder.get("synthetic"):
-        raise InputError(f"{_ANOTHER}, and the demo's takes only drawn scenes. Leave --trials out.")
+        raise InputError(f"{_SAME_NETWORK}, and the demo's takes only drawn scenes. Leave --trials out.")
     if "sha256" in encoder:
         _network(trials, encoder)
     else:
@@ -172,11 +172,13 @@ def trial_features(
     trials: TrialSet, encoder: Mapping[str, Any], width: int
 ) -> Float16[np.ndarray, "image feature"]:
     """Return the features of `trials.images`, and NaN for one that is missing, changed or damaged."""
-    if "sha256" not in encoder:
-        return _own_vectors(trials, encoder, width)
-    from jaxchild.vision.encoding import encode
-
     features, rows = np.full((len(trials.images), width), np.nan, np.float16), []
+    if "sha256" not in encoder:
+        vectors, ids = _own_arrays(trials, encoder, width)
+        for place, row in _rows_of_trials(trials, ids).items():
+            features[place] = vectors[row, 0]
+        return features
+    from jaxchild.vision.encoding import encode
 
     def pixels() -> Any:
         for row, name in enumerate(trials.images):
@@ -190,18 +192,17 @@ def trial_features(
 
 
 def trial_picture(trials: TrialSet, name: str) -> "Image | None":
-    """Return the whole image as a square. Shrunk, it has half the side, at the centre of a white one."""
+    """Return the whole image as a square. With `shrink`, it is half as wide, with a white border."""
     from PIL import Image
 
-    from data_pipelines.vision.frames import read_still
-    from data_pipelines.vision.views import SIDE
+    from data_pipelines.vision.frames import SIDE, read_still
 
     file, checksum = trials.files.get(name, ("", ""))
     if not Path(file).is_file() or file_checksum(Path(file)) != checksum:
         return None
     if not isinstance(image := read_still(Path(file)), Image.Image):
         return None
-    side, picture = SIDE // (1 + trials.shrink), Image.new("RGB", (SIDE, SIDE), "white")
+    side, picture = SIDE // 2 if trials.shrink else SIDE, Image.new("RGB", (SIDE, SIDE), "white")
     picture.paste(image.resize((side, side), Image.Resampling.BICUBIC), ((SIDE - side) // 2,) * 2)
     return picture
 
@@ -209,10 +210,10 @@ def trial_picture(trials: TrialSet, name: str) -> "Image | None":
 def _network(trials: TrialSet, encoder: Mapping[str, Any]) -> "ResNeXt":
     if "untrained" in encoder:
         return _loaded(None, "", encoder["architecture"])[0]
-    start = f"{_ANOTHER}, {encoder['name']}"
+    start = f"{_SAME_NETWORK}, {encoder['name']}"
     if trials.has_own_vectors:
         raise InputError(
-            f"{start}, and nothing shows that {trials.encoder[0]} has. Leave --trial-encoder out."
+            f"{start}, and nothing shows that {trials.encoder[0]} came from it. Leave --trial-encoder out."
         )
     source, checksum = trials.encoder or (encoder["name"], "")
     try:
@@ -235,20 +236,10 @@ def _loaded(source: str | None, checksum: str, architecture: str | None) -> tupl
     return load_encoder(source) if source else untrained_encoder(architecture)
 
 
-def _own_vectors(
-    trials: TrialSet, encoder: Mapping[str, Any], width: int
-) -> Float16[np.ndarray, "image feature"]:
-    vectors, ids = _own_arrays(trials, encoder, width)
-    features = np.full((len(trials.images), width), np.nan, np.float16)
-    for place, row in _rows_of_trials(trials, ids).items():
-        features[place] = vectors[row, 0]
-    return features
-
-
 def _own_arrays(trials: TrialSet, encoder: Mapping[str, Any], width: int) -> tuple[np.ndarray, list[str]]:
     from data_pipelines.vision.own_arrays import read_arrays
 
-    start = f"{_ANOTHER}, which made your {encoder['name']}"
+    start = f"{_SAME_NETWORK}, which made your {encoder['name']}"
     if not trials.has_own_vectors:
         raise InputError(
             f"{start}. Give its vectors for them as `evaluate --trials PATH --trial-encoder FILE.npz`."
@@ -281,7 +272,7 @@ def compare_vectors(
     from data_pipelines.vision.own_arrays import _Index
 
     vectors, ids = _own_arrays(trials, encoder, width)
-    # A trial's ball/1.jpg is not the run's 1.jpg.
+    # Leave out the trials' own images, so that ball/1.jpg is not mistaken for the run's 1.jpg.
     names = {name for each in corpus.utterances for name in each.images or ()}
     apart = {row for row in _rows_of_trials(trials, ids).values() if ids[row] not in names}
     others = [row for row in range(len(ids)) if row not in apart]
@@ -296,15 +287,15 @@ def compare_vectors(
         rows = list(index.rows(utterance, recording)[0])
         is_same = (np.linalg.norm(given[rows] - own, axis=1) <= _ROUNDING * length).any()
         agrees |= bool(is_same)
-        # Of an utterance's several frames, the file may rightly hold others than the first.
+        # The run's sketch is of an utterance's first frame, so a mismatch is a fault only if it has just one.
         if rows and not is_same and len(utterance.images or ()) == 1 and "@" not in ids[others[rows[0]]]:
             raise InputError(
-                f"{_ANOTHER}, and {trials.encoder[0]} has another vector for '{wanted[-1]}' than the run "
-                f"has. Encode its images as you did for {encoder['name']}."
+                f"{_SAME_NETWORK}, and {trials.encoder[0]} has another vector for '{wanted[-1]}' than "
+                f"the run has. Encode its images as you did for {encoder['name']}."
             )
     if not agrees:
         raise InputError(
-            f"{_ANOTHER}, and nothing shows that {trials.encoder[0]} has: none of its vectors is one of the "
-            "run's. Encode a few of the run's own images with those of the trials, and include them under "
-            f"their ids in {encoder['name']}, such as {some_of(dict.fromkeys(wanted), 3)}."
+            f"{_SAME_NETWORK}, and nothing shows that {trials.encoder[0]} came from it: none of its vectors "
+            "is one of the run's. Encode a few of the run's own images with those of the trials, and include "
+            f"them under their ids in {encoder['name']}, such as {some_of(dict.fromkeys(wanted), 3)}."
         )

@@ -20,7 +20,6 @@ from jaxchild.evaluation.losses import (
     loss_differences,
     perplexity,
 )
-from jaxchild.evaluation.norms import animacy, read_acquisition_ages, read_animacy, read_categories
 from jaxchild.evaluation.objection import objection_pairs, score_objection
 from jaxchild.evaluation.pairs import score_pairs, select_pairs
 from jaxchild.evaluation.region_suites import read_region_suite
@@ -31,7 +30,13 @@ from jaxchild.evaluation.statistics import compare_scores, holm, mean_score, see
 from jaxchild.evaluation.suites import Suite, read_suite
 from jaxchild.evaluation.transformations import exact_match, judge_question, judge_tense
 from jaxchild.evaluation.trials import Trial, make_trials, read_trials, score_trials
-from jaxchild.evaluation.word_sets import choose_words
+from jaxchild.evaluation.word_sets import (
+    animacy,
+    choose_words,
+    read_acquisition_ages,
+    read_animacy,
+    read_categories,
+)
 
 __all__ = [
     "Suite",

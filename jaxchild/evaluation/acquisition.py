@@ -17,7 +17,7 @@ _LEAST_FIT = 0.5
 
 
 class AcquisitionAgreement(NamedTuple):
-    """Pearson's r between the model's log steps and children's ages, and the same beyond log frequency."""
+    """Pearson's r between the model's log steps and children's ages. `partial_r` controls log frequency."""
 
     words: int
     r: float
@@ -51,12 +51,9 @@ def acquisition_step(steps: ArrayLike, surprisals: ArrayLike, chance: float) -> 
     steps, values = np.asarray(steps, np.float64), np.asarray(surprisals, np.float64)
     if steps.ndim != 1 or steps.shape != values.shape or not (steps > 0).all():
         raise InputError("Give one surprisal for each step, and only steps above 0.")
-    if (
-        len(steps) < _FEWEST_PROBES
-        or not np.isfinite(values).all()
-        or values.min() >= chance
-        or not np.ptp(values)
-    ):
+    if len(steps) < _FEWEST_PROBES or not np.isfinite(values).all():
+        return None
+    if values.min() >= chance or not np.ptp(values):
         return None
 
     def sigmoid(log_steps: np.ndarray, early: float, late: float, middle: float, slope: float) -> np.ndarray:
@@ -131,15 +128,11 @@ def compare_acquisition(
     model, children, frequency = np.array(rows).T
     if np.linalg.matrix_rank(np.array(rows) - np.mean(rows, axis=0)) < 3:
         raise InputError(
-            "The ages and the frequencies do not vary apart from each other, so they have no correlation."
+            "The ages and the frequencies are constant or follow exactly from each other, so r is undefined."
         )
-    plain = pearsonr(model, children)
+    r, p = map(float, pearsonr(model, children))
     model_r, children_r = (float(pearsonr(ages, frequency).statistic) for ages in (model, children))
-    partial = float(
-        (plain.statistic - model_r * children_r) / math.sqrt((1 - model_r**2) * (1 - children_r**2))
-    )
+    partial = (r - model_r * children_r) / math.sqrt((1 - model_r**2) * (1 - children_r**2))
     freedom = len(rows) - 3
     partial_p = float(2 * t.sf(abs(partial) * math.sqrt(freedom / (1 - partial**2)), freedom))
-    return AcquisitionAgreement(
-        len(rows), float(plain.statistic), float(plain.pvalue), model_r, children_r, partial, partial_p
-    )
+    return AcquisitionAgreement(len(rows), r, p, model_r, children_r, partial, partial_p)

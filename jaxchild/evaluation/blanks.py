@@ -28,68 +28,18 @@ class Filling(NamedTuple):
 
 
 Judge = Callable[[int, Filling], Generator[Chosen, None, Any]]
-"""Is given a blank's number and its filling, yields the words to score further, and returns its verdict.
+"""Takes a blank's number and filling, yields the words to score further, and at last returns its verdict.
 
-A search tightens those words' bounds in place, or leaves some to be asked for again. Finitely many turns make
-them exact.
+After each yield, the search updates those words' entries in the filling. A loss may still be only a bound,
+but becomes exact if the judge keeps asking for it.
 """
 
 
 @runtime_checkable
 class BlankSearch(Protocol):
-    """A faster stand-in for a scorer, which knows the model's structure."""
+    """What `model.cloze_search()` gives. It is faster than a scorer, as it shares work between fillers."""
 
     def verdicts(self, blanks: Sequence[Blank], words: Sentence, judge: Judge) -> list[Any]: ...
-
-
-def verdicts(
-    score: Scorer | BlankSearch, blanks: Sequence[Blank], words: Sentence, judge: Judge
-) -> list[Any]:
-    if isinstance(score, BlankSearch):
-        return score.verdicts(blanks, words, judge)
-    return [
-        verdict_on(
-            judge, number, score_sentences(score, [(*tokens[:at], w, *tokens[at + 1 :]) for w in words])
-        )
-        for number, (tokens, at) in enumerate(blanks)
-    ]
-
-
-def verdict_on(judge: Judge, number: int, losses: Float[np.ndarray, " word"]) -> Any:
-    """Return the verdict on losses that are all exact."""
-    return judge_together([judge(number, Filling(losses, np.ones(len(losses), bool)))], lambda *_: None)[0]
-
-
-def judge_together(
-    judging: Sequence[Generator[Chosen, None, Any]], refine: Callable[[Chosen, Chosen], None]
-) -> list[Any]:
-    """Return each judge's verdict. `refine(judges, words)` does at once what they all ask in one turn."""
-    found: dict[int, Any] = {}
-    while True:
-        asked = {}
-        for index, judge in enumerate(judging):
-            if index not in found:
-                try:
-                    asked[index] = next(judge)
-                except StopIteration as end:
-                    found[index] = end.value
-        if not asked:
-            return [found[index] for index in range(len(judging))]
-        chosen = list(asked.values())
-        refine(np.repeat(list(asked), list(map(len, chosen))), np.concatenate(chosen))
-
-
-def finish(filling: Filling, chosen: Chosen) -> Iterator[Chosen]:
-    while len(chosen := chosen[~filling.exact[chosen]]):
-        yield chosen
-
-
-def weights(filling: Filling, among: Bool[np.ndarray, " word"]) -> Float[np.ndarray, " word"]:
-    """Probabilities, or upper bounds on them, scaled so that the best exact one `among` those is 1."""
-    if not np.isfinite(filling.losses).all():
-        raise InputError("The model gave a loss that is not finite. Its training diverged: lower the rate.")
-    # The cap only stops an overflow: in any ratio, a weight of e^500 is as good as infinite.
-    return np.exp(np.minimum(filling.losses[filling.exact & among].min() - filling.losses, 500))
 
 
 def top_fillers(
@@ -125,3 +75,50 @@ def ranking_judge(words: Sentence, count: int) -> Judge:
         return [(words[index], float(shares[index])) for index in np.argsort(-shares, kind="stable")[:count]]
 
     return judge
+
+
+def verdicts(
+    score: Scorer | BlankSearch, blanks: Sequence[Blank], words: Sentence, judge: Judge
+) -> list[Any]:
+    if isinstance(score, BlankSearch):
+        return score.verdicts(blanks, words, judge)
+    filled = ([(*tokens[:at], word, *tokens[at + 1 :]) for word in words] for tokens, at in blanks)
+    return [verdict_on(judge, number, score_sentences(score, each)) for number, each in enumerate(filled)]
+
+
+def verdict_on(judge: Judge, number: int, losses: Float[np.ndarray, " word"]) -> Any:
+    """Return the verdict on losses that are all exact."""
+    return judge_together([judge(number, Filling(losses, np.ones(len(losses), bool)))], lambda *_: None)[0]
+
+
+def judge_together(
+    judging: Sequence[Generator[Chosen, None, Any]], refine: Callable[[Chosen, Chosen], None]
+) -> list[Any]:
+    """Return each judge's verdict. In each turn, one call of `refine(judges, words)` serves them all."""
+    found: dict[int, Any] = {}
+    while True:
+        asked = {}
+        for index, judge in enumerate(judging):
+            if index not in found:
+                try:
+                    asked[index] = next(judge)
+                except StopIteration as end:
+                    found[index] = end.value
+        if not asked:
+            return [found[index] for index in range(len(judging))]
+        chosen = list(asked.values())
+        refine(np.repeat(list(asked), list(map(len, chosen))), np.concatenate(chosen))
+
+
+def finish(filling: Filling, chosen: Chosen) -> Iterator[Chosen]:
+    """Keep asking for the chosen words until their losses are all exact."""
+    while len(chosen := chosen[~filling.exact[chosen]]):
+        yield chosen
+
+
+def weights(filling: Filling, among: Bool[np.ndarray, " word"]) -> Float[np.ndarray, " word"]:
+    """Probabilities, or upper bounds on them, scaled so that the best exact one `among` those is 1."""
+    if not np.isfinite(filling.losses).all():
+        raise InputError("The model gave a loss that is not finite. Its training diverged: lower the rate.")
+    # The cap only stops an overflow: in any ratio, a weight of e^500 is as good as infinite.
+    return np.exp(np.minimum(filling.losses[filling.exact & among].min() - filling.losses, 500))

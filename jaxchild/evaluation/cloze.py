@@ -1,6 +1,6 @@
 """The cloze test: does a model expect a noun or a verb in each blank?
 
-Fillers that cannot change an answer are set aside. docs/evaluation.md derives the bounds.
+For speed, a filler is scored only until a bound shows that it cannot change the answer.
 """
 
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
@@ -13,18 +13,21 @@ from jaxtyping import Bool, Float, Int
 from jaxchild.data.corpus import WORD_CLASSES, Corpus
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError, unknown_name
+from jaxchild.evaluation import word_classes
 from jaxchild.evaluation.blanks import Blank, BlankSearch, Chosen, Filling, Judge, finish, verdicts, weights
 from jaxchild.evaluation.scoring import Scorer, Sentence
 from jaxchild.evaluation.statistics import mean_of_shares
-from jaxchild.evaluation.word_classes import (
-    ATYPICAL_IN_CLOZE,
-    commonest_class,
-    is_atypical,
-    is_unambiguous,
-    tag_counts,
-)
 
 CLOZE_CLASSES = ("noun", "verb")
+TOLERANCE = 0.05
+# So many of the likeliest fillers are scored in full first. The others' bounds are compared with them.
+_FIRST_FILLERS = 24
+# Skipped fillers may use only this share of the allowance. The slack saves many rounds of a few rows each.
+_SET_ASIDE = 0.97
+_FILLERS_PER_ROUND = 512
+
+# Which words count as nouns and which as verbs: among all fillers, and perhaps among the typical ones.
+Sides = Bool[np.ndarray, "question 2 word"]
 
 
 class Cloze(NamedTuple):
@@ -41,8 +44,8 @@ class Cloze(NamedTuple):
 
     @property
     def is_typical(self) -> bool:
-        """Whether the cloze belongs to the robustness set."""
-        return not is_atypical(self.word, ATYPICAL_IN_CLOZE)
+        """Whether the cloze also counts in the `robust` results, which leave out words such as "is"."""
+        return _is_typical(self.word)
 
     def __str__(self) -> str:
         return " ".join((*self.tokens[: self.position], "___", *self.tokens[self.position + 1 :]))
@@ -54,74 +57,6 @@ class ClozeSet:
 
     clozes: tuple[Cloze, ...] = field(repr=False)
     fillers: Mapping[str, str] = field(repr=False)
-
-
-def make_clozes(
-    corpus: Corpus,
-    vocabulary: Vocabulary,
-    split: str = "val",
-    share_of: Literal["nouns_and_verbs", "all"] = "nouns_and_verbs",
-) -> ClozeSet:
-    """Make Wang et al.'s noun-or-verb clozes.
-
-    Args:
-        corpus: a corpus with word classes.
-        vocabulary: the model's. Clozes and fillers hold only its words.
-        split: where the clozes come from.
-        share_of: a filler's commonest class must have 90% of its noun and verb tags, as in the authors'
-            code, or with "all" 90% of all its tags, as their appendix says.
-
-    Returns:
-        The `clozes`, and the `fillers` with their classes.
-
-    Example:
-        score_clozes(make_clozes(run.corpus, run.vocabulary), run.model(seed=0).cloze_search()).accuracy
-    """
-    among = {"nouns_and_verbs": CLOZE_CLASSES, "all": WORD_CLASSES}
-    if share_of not in among:
-        raise unknown_name("share_of", share_of, among)
-    counts = tag_counts(corpus.split("train"))
-    if not counts:
-        raise InputError(
-            f"The corpus '{corpus.name}' has no word classes, or too few. Prepare it from transcripts that "
-            "have tags, or with a tagger (see `jaxchild prepare --help`), and train again."
-        )
-    classes = {word: commonest_class(counts[word]) for word in vocabulary.words if word in counts}
-    fillers = {
-        word: name
-        for word, name in classes.items()
-        if name in CLOZE_CLASSES
-        and word in vocabulary
-        and is_unambiguous(counts[word], name, among[share_of])
-    }
-    heard = set(corpus.sentences("train"))
-    clozes = [
-        Cloze(index, utterance.tokens, position, tag)
-        for index, utterance in enumerate(corpus.split(split))
-        if utterance.tags
-        and sum(tag != "other" for tag in utterance.tags) >= 3
-        and all(token in vocabulary for token in utterance.tokens)
-        and utterance.tokens not in heard
-        for position, (token, tag) in enumerate(zip(utterance.tokens, utterance.tags, strict=True))
-        if tag in CLOZE_CLASSES and token in fillers
-    ]
-    if not clozes or set(fillers.values()) != set(CLOZE_CLASSES):
-        raise InputError(
-            f"The corpus '{corpus.name}' gives no clozes. They need nouns and verbs in training, and tagged "
-            f"'{split}' utterances of three or more known words that training lacks. Use more speech."
-        )
-    return ClozeSet(tuple(clozes), fillers)
-
-
-TOLERANCE = 0.05
-# Scored in full before any other filler, to give the bounds something to be measured against.
-_FIRST_FILLERS = 24
-# Fillers are set aside up to this part of the allowance. The slack saves many rounds of a few rows each.
-_SET_ASIDE = 0.97
-_FILLERS_PER_ROUND = 512
-
-# For each question, its nouns and its verbs.
-Sides = Bool[np.ndarray, "question 2 word"]
 
 
 class ClozeAnswer(NamedTuple):
@@ -160,6 +95,63 @@ class ClozeResults:
         return cls(*accuracy, max(nouns, 1 - nouns), tuple(answers), cls.of(robust) if robust else None)
 
 
+def make_clozes(
+    corpus: Corpus,
+    vocabulary: Vocabulary,
+    split: str = "val",
+    share_of: Literal["nouns_and_verbs", "all"] = "nouns_and_verbs",
+) -> ClozeSet:
+    """Make Wang et al.'s noun-or-verb clozes.
+
+    Args:
+        corpus: a corpus with word classes.
+        vocabulary: the model's. Clozes and fillers hold only its words.
+        split: where the clozes come from.
+        share_of: a filler's commonest class must have 90% of its noun and verb tags, as in the authors'
+            code, or with "all" 90% of all its tags, as their appendix says.
+
+    Returns:
+        The `clozes`, and the `fillers` with their classes.
+
+    Example:
+        score_clozes(make_clozes(run.corpus, run.vocabulary), run.model(seed=0).cloze_search()).accuracy
+    """
+    among = {"nouns_and_verbs": CLOZE_CLASSES, "all": WORD_CLASSES}
+    if share_of not in among:
+        raise unknown_name("share_of", share_of, among)
+    counts = word_classes.tag_counts(corpus.split("train"))
+    if not counts:
+        raise InputError(
+            f"The corpus '{corpus.name}' has no word classes, or too few. Prepare it from transcripts that "
+            "have tags, or with a tagger (see `jaxchild prepare --help`), and train again."
+        )
+    fillers = {
+        word: name
+        for word in vocabulary.words
+        if word in counts
+        and word in vocabulary
+        and (name := word_classes.commonest_class(counts[word])) in CLOZE_CLASSES
+        and word_classes.is_unambiguous(counts[word], name, among[share_of])
+    }
+    heard = set(corpus.sentences("train"))
+    clozes = [
+        Cloze(index, utterance.tokens, position, tag)
+        for index, utterance in enumerate(corpus.split(split))
+        if utterance.tags
+        and sum(tag != "other" for tag in utterance.tags) >= 3
+        and all(token in vocabulary for token in utterance.tokens)
+        and utterance.tokens not in heard
+        for position, (token, tag) in enumerate(zip(utterance.tokens, utterance.tags, strict=True))
+        if tag in CLOZE_CLASSES and token in fillers
+    ]
+    if not clozes or set(fillers.values()) != set(CLOZE_CLASSES):
+        raise InputError(
+            f"The corpus '{corpus.name}' gives no clozes. They need nouns and verbs in training, and tagged "
+            f"'{split}' utterances of three or more known words that training lacks. Use more speech."
+        )
+    return ClozeSet(tuple(clozes), fillers)
+
+
 def score_clozes(
     cloze_set: ClozeSet, score: Scorer | BlankSearch, tolerance: float = TOLERANCE
 ) -> ClozeResults:
@@ -190,12 +182,12 @@ def gather_answers(answers: Iterable[Sequence[ClozeAnswer]]) -> ClozeResults:
 
 
 def cloze_judge(cloze_set: ClozeSet, tolerance: float) -> Judge:
-    """A judge that answers a cloze and, if it is typical, answers it again for the robustness set."""
+    """A judge that answers a cloze and, if it is typical, answers it again with only the typical fillers."""
     check_tolerance(tolerance)
     words = tuple(cloze_set.fillers)
     places = {word: place for place, word in enumerate(words)}
     usually_noun = np.array([cloze_set.fillers[word] == "noun" for word in words])
-    typical = np.array([not is_atypical(word, ATYPICAL_IN_CLOZE) for word in words])
+    typical = np.array([_is_typical(word) for word in words])
 
     def judge(number: int, filling: Filling) -> Generator[Chosen, None, list[ClozeAnswer]]:
         cloze = cloze_set.clozes[number]
@@ -218,13 +210,17 @@ def check_tolerance(tolerance: float) -> None:
         raise InputError(f"The cloze tolerance must be at least 0 and under 0.5, not {tolerance}.")
 
 
+def _is_typical(word: str) -> bool:
+    return not word_classes.is_atypical(word, word_classes.ATYPICAL_IN_CLOZE)
+
+
 def _weigh(filling: Filling, sides: Sides) -> Float[np.ndarray, "question 2 word"]:
     """Return each class's weights, with 0 for the words outside it."""
     return np.array([own * weights(filling, among=own[0] | own[1]) for own in sides])
 
 
 def _unsettled(filling: Filling, sides: Sides, tolerance: float) -> Int[np.ndarray, " chosen"]:
-    """The fillers to score further: none once every question is settled."""
+    """Return the fillers to score further: none once they can change no answer by `tolerance`."""
     weight, pending = _weigh(filling, sides), np.flatnonzero(~filling.exact)
     allowances = np.array(
         [
@@ -235,12 +231,15 @@ def _unsettled(filling: Filling, sides: Sides, tolerance: float) -> Int[np.ndarr
     pending = pending[np.argsort(-filling.losses[pending])]
     set_aside = weight.take(pending, axis=2).cumsum(axis=2)
     is_wanted = (set_aside[..., -1:] >= allowances) & (set_aside >= _SET_ASIDE * allowances)
-    # The likeliest go first: what they turn out to be worth may spare the others.
+    # Score the likeliest first: once their weights are known, the others may not matter.
     return pending[(is_wanted & sides.take(pending, axis=2)).any(axis=(0, 1))][::-1][:_FILLERS_PER_ROUND]
 
 
 def _allowance(own: float, other: float, tolerance: float) -> float:
-    """The unfinished weight below which a class can neither gain `tolerance` of the share, nor overtake."""
+    """The most weight that a class's unscored fillers may have.
+
+    With less, its share of the probability cannot rise by `tolerance`, nor can it overtake the other class.
+    """
     total = own + other
     excess = other / total - tolerance
     within_tolerance = total * tolerance / excess if excess > 0 else np.inf
@@ -248,6 +247,7 @@ def _allowance(own: float, other: float, tolerance: float) -> float:
 
 
 def _noun_shares(filling: Filling, sides: Sides) -> Iterator[tuple[float, float]]:
+    """The nouns' share among the fillers scored in full, and how far the others could move it."""
     weight = _weigh(filling, sides)
     for (nouns, verbs), (more_nouns, more_verbs) in zip(
         (weight @ filling.exact).tolist(), (weight @ ~filling.exact).tolist(), strict=True

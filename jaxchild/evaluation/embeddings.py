@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from jaxchild.data.vocabulary import SPECIAL_WORDS
 from jaxchild.errors import InputError, unknown_name
@@ -26,7 +26,7 @@ class ClusterScore(NamedTuple):
 
 
 class Agreement(NamedTuple):
-    """Mean RSA between two models' seeds, and among each one's own. What needs more seeds is None."""
+    """Mean RSA between two models' seeds, and among each one's own. With one seed, the latter is None."""
 
     between: float
     within_first: float | None
@@ -128,7 +128,7 @@ def cluster_score(vectors: Vectors, labels: Sequence[str], shuffles: int = 999) 
     Args:
         vectors: a row for each word.
         labels: each word's kind. There must be two kinds or more, each with two words or more.
-        shuffles: how often to deal the same labels out at random.
+        shuffles: how often to shuffle the labels among the words.
 
     Returns:
         The mean silhouette, from -1 to 1, and how it stands among those of the shuffles.
@@ -140,18 +140,14 @@ def cluster_score(vectors: Vectors, labels: Sequence[str], shuffles: int = 999) 
     """
     if shuffles < 1:
         raise InputError("A cluster score needs a shuffle or more.")
-    distances, codes = _distances_and_codes(vectors, labels)
-    random = np.random.default_rng(0)
-    observed = float(_silhouettes(distances, codes[None])[0])
-    shuffled = _silhouettes(distances, np.array([random.permutation(codes) for _ in range(shuffles)]))
+    observed, shuffled = _silhouettes(vectors, labels, shuffles)
     p = (1 + np.sum(shuffled >= observed - 1e-12)) / (1 + shuffles)
     return ClusterScore(observed, float(shuffled.mean()), float(np.quantile(shuffled, 0.95)), float(p))
 
 
 def silhouette(vectors: Vectors, labels: Sequence[str]) -> float:
     """`cluster_score` without its shuffles."""
-    distances, codes = _distances_and_codes(vectors, labels)
-    return float(_silhouettes(distances, codes[None])[0])
+    return _silhouettes(vectors, labels, shuffles=0)[0]
 
 
 def rsa(first: Vectors, second: Vectors) -> float:
@@ -194,9 +190,9 @@ def _correlations(
 
 def seed_agreement(seeds: Mapping[int, Vectors]) -> float | None:
     """The mean RSA between different seeds, or None for one seed."""
-    return (
-        float(_correlations(seeds, seeds)[np.triu_indices(len(seeds), 1)].mean()) if len(seeds) > 1 else None
-    )
+    if len(seeds) < 2:
+        return None
+    return float(_correlations(seeds, seeds)[np.triu_indices(len(seeds), 1)].mean())
 
 
 def rsa_between(first: Mapping[int, Vectors], second: Mapping[int, Vectors]) -> Agreement:
@@ -207,7 +203,8 @@ def rsa_between(first: Mapping[int, Vectors], second: Mapping[int, Vectors]) -> 
 
     Returns:
         The mean RSA `between` the models and within each, and the `ceiling`: the geometric mean of the last
-        two. Runs can share a seed's initial weights, so pairs of one seed count only if there is no other.
+        two. A seed may give both models the same initial weights, so `between` compares different seeds
+        wherever there are any.
 
     Example:
         rsa_between(*({seed: run.model(seed).embeddings[4:52] for seed in run.seeds} for run in (lstm, cbow)))
@@ -250,27 +247,27 @@ def _units(vectors: Vectors) -> Vectors:
     vectors = np.asarray(vectors, np.float64)
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     if not (np.isfinite(lengths) & (lengths > 0)).all():
-        raise InputError("A vector is zero or not finite, so it has no cosine. Leave out <pad> and its like.")
+        raise InputError(
+            "A vector is zero or not finite, so it has no cosine. Leave out special words such as <pad>."
+        )
     return vectors / lengths
 
 
-def _distances_and_codes(
-    vectors: Vectors, labels: Sequence[str]
-) -> tuple[Float[np.ndarray, "word word"], Int[np.ndarray, " word"]]:
+def _silhouettes(
+    vectors: Vectors, labels: Sequence[str], shuffles: int
+) -> tuple[float, Float[np.ndarray, " shuffle"]]:
+    """The mean silhouette of the labels, and of each shuffle of them."""
     _check_rows(vectors, labels)
     _, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     if len(sizes) < 2 or sizes.min() < 2:
         raise InputError("A cluster score needs two or more labels, each with two or more words.")
     distances = 1 - cosine_similarities(vectors)
     np.fill_diagonal(distances, 0)
-    return distances, codes
-
-
-def _silhouettes(
-    distances: Float[np.ndarray, "word word"], codes: Int[np.ndarray, "labelling word"]
-) -> Float[np.ndarray, " labelling"]:
-    # scikit-learn, which a test holds this to, takes one labelling a call: seconds a seed for the shuffles.
+    random = np.random.default_rng(0)
+    codes = np.array([codes, *(random.permutation(codes) for _ in range(shuffles))])
+    # A test checks this against scikit-learn, which would take seconds to do the shuffles one by one.
     members = codes[..., None] == np.arange(codes.max() + 1)
     means = distances @ members / (members.sum(1, keepdims=True) - members)
     own, nearest = (means * members).sum(2), np.where(members, np.inf, means).min(2)
-    return np.mean((nearest - own) / np.maximum(np.maximum(nearest, own), 1e-12), axis=1)
+    scores = np.mean((nearest - own) / np.maximum(np.maximum(nearest, own), 1e-12), axis=1)
+    return float(scores[0]), scores[1:]

@@ -11,7 +11,7 @@ from jaxchild.errors import InputError
 
 MAX_NESTING = 50
 MAX_CHARACTERS = 10_000
-# Surprisals that differ by fewer bits differ by rounding, which must not decide a tie.
+# Surprisals closer than this many bits are a tie: they differ only by rounding.
 _TIE = 1e-5
 
 _OPERATIONS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
@@ -23,7 +23,7 @@ _OPERATIONS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "&": np.logical_and,
     "|": np.logical_or,
 }
-# From the loosest. Operators of one level go from left to right, so & does not outrank |.
+# Precedence, loosest first. Within a level operators go from left to right: & binds no tighter than |.
 _LEVELS = ("&|", "<>=", "+-")
 _CLOSING = {"(": ")", "[": "]"}
 _TOKEN = re.compile(

@@ -114,7 +114,7 @@ def loss_by_class(
 def type_differences(model: Sequence[WordLoss], reference: Sequence[WordLoss]) -> list[WordLoss]:
     """`model` minus `reference`, for each word that both score and that occurs at least twice."""
     others = {entry.word: entry for entry in reference}
-    # <unk> stands for other words under another vocabulary; any other word must have the same occurrences.
+    # <unk> stands for different words in different vocabularies, so it is compared only if they are the same.
     same_words = others.keys() == {entry.word for entry in model}
     shared = [entry for entry in model if entry.word in others and (same_words or entry.word != "<unk>")]
     for entry in shared:
@@ -123,11 +123,8 @@ def type_differences(model: Sequence[WordLoss], reference: Sequence[WordLoss]) -
                 f"'{entry.word}' occurs {entry.occurrences} times for one model and "
                 f"{others[entry.word].occurrences} for the other. Score both on the same utterances."
             )
-    return [
-        entry._replace(loss=entry.loss - others[entry.word].loss)
-        for entry in shared
-        if entry.occurrences >= 2
-    ]
+    repeated = (entry for entry in shared if entry.occurrences >= 2)
+    return [entry._replace(loss=entry.loss - others[entry.word].loss) for entry in repeated]
 
 
 def loss_differences(model: Sequence[WordLoss], reference: Sequence[WordLoss]) -> list[LossDifference]:
@@ -138,7 +135,7 @@ def loss_differences(model: Sequence[WordLoss], reference: Sequence[WordLoss]) -
 
     Returns:
         A row for all word types that occur twice or more, and one for each class. Below zero, `model`
-        predicts better. The t-test is the paper's: it covers types and not seeds, as `compare_scores` can.
+        predicts better. The paper's t-test is over word types only; `compare_scores` also covers seeds.
 
     Example:
         >>> ours = [WordLoss("dog", "noun", 2, 3.0), WordLoss("cat", "noun", 5, 4.0)]
@@ -154,15 +151,9 @@ def loss_differences(model: Sequence[WordLoss], reference: Sequence[WordLoss]) -
     rows = []
     for name in ("all", *WORD_CLASSES):
         values = np.array([entry.loss for entry in differences if name in ("all", entry.word_class)])
-        if len(values) and np.ptp(values) > 1e-9:
-            test = ttest_1samp(values, 0.0)
-            rows.append(
-                LossDifference(
-                    name, len(values), float(values.mean()), float(test.statistic), float(test.pvalue)
-                )
-            )
-        elif len(values):
-            rows.append(LossDifference(name, len(values), float(values.mean()), None, None))
+        if len(values):
+            t, p = map(float, ttest_1samp(values, 0.0)) if np.ptp(values) > 1e-9 else (None, None)
+            rows.append(LossDifference(name, len(values), float(values.mean()), t, p))
     return rows
 
 
@@ -187,9 +178,8 @@ def check_comparable(
             f"The vocabularies differ ({len(vocabulary):,} and {len(other_vocabulary):,} words), so the "
             "perplexities are not comparable: fewer words, and more <unk>, are easier to predict."
         )
-    if any(
-        sorted(corpus.sentences(name)) != sorted(other_corpus.sentences(name)) for name in ("val", "test")
-    ):
+    held_out = ("val", "test")
+    if any(sorted(corpus.sentences(name)) != sorted(other_corpus.sentences(name)) for name in held_out):
         reasons.append(
             "The validation or test splits differ, so the perplexities are not comparable: "
             "they were measured on different utterances."
@@ -221,7 +211,6 @@ def _scored_tokens(
     scored, has_classes = [], is_tagged(utterances)
     for row, column in zip(*np.nonzero(words), strict=True):
         tags = utterances[row].tags if has_classes else None
-        scored.append(
-            (vocabulary.words[ids[row, column]], tags[column - 1] if tags else UNTAGGED, losses[row, column])
-        )
+        tag = tags[column - 1] if tags else UNTAGGED
+        scored.append((vocabulary.words[ids[row, column]], tag, losses[row, column]))
     return scored

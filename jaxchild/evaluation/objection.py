@@ -1,4 +1,4 @@
-"""The bigram objection: does a model prefer the right question, and on account of which two words?"""
+"""The bigram objection: does a model prefer the grammatical question, and which word's loss decides that?"""
 
 import random
 from collections.abc import Container, Sequence
@@ -23,7 +23,7 @@ _WORDS = {
     "MODAL": "can will should",
     "VERB": "cough laugh trip sing jump",
 }
-# The grammatical question. The other one swaps the third and second slots from the end.
+# The grammatical questions. In the ungrammatical one, the auxiliary and the verb after it change places.
 TEMPLATES = {
     "subject_relative": "is the PERSON who is V-ing MOOD",
     "object_relative": "is the THING your RELATIVE is Vt-ing LOOK",
@@ -45,7 +45,7 @@ class ObjectionPair(NamedTuple):
 class ObjectionVerdict(NamedTuple):
     """`margin` is the ungrammatical loss minus the grammatical. `margins` split it by the word predicted.
 
-    `deciding` is the part that pushes hardest towards the outcome, or None in a tie.
+    `deciding` is the part that contributes most to the outcome, or None in a tie.
     """
 
     pair: ObjectionPair
@@ -74,19 +74,14 @@ def objection_pairs(vocabulary: Container[str]) -> list[ObjectionPair]:
     """
     pairs = []
     for kind, template in TEMPLATES.items():
-        slots = [
-            [word for word in _WORDS.get(slot, slot).split() if word in vocabulary]
-            for slot in template.split()
-        ]
+        choices = (_WORDS.get(slot, slot).split() for slot in template.split())
+        slots = [[word for word in words if word in vocabulary] for words in choices]
         fillings = [words for words in product(*slots) if words[-1] != words[-2]]
         for words in sorted(random.Random(0).sample(fillings, min(len(fillings), _PAIRS_PER_KIND))):
             *start, auxiliary, verb, predicate = words
             end = (predicate, "?") if "?" in vocabulary else (predicate,)
-            pairs.append(
-                ObjectionPair(
-                    kind, (*start, auxiliary, verb, *end), (*start, verb, auxiliary, *end), len(start)
-                )
-            )
+            good, bad = (*start, auxiliary, verb, *end), (*start, verb, auxiliary, *end)
+            pairs.append(ObjectionPair(kind, good, bad, len(start)))
     if not pairs:
         raise InputError(
             "The vocabulary lacks the words for questions such as 'is the boy who is crying sick'."
@@ -95,7 +90,7 @@ def objection_pairs(vocabulary: Container[str]) -> list[ObjectionPair]:
 
 
 def score_objection(pairs: Sequence[ObjectionPair], model: TokenModel) -> list[ObjectionVerdict]:
-    """Find which question of each pair a model prefers, and on account of which word.
+    """Find which question of each pair a model prefers, and which word decides that.
 
     Args:
         pairs: from `objection_pairs`.
@@ -128,15 +123,14 @@ def judge_objection(
     verdicts = []
     for pair, good, bad in zip(pairs, losses[::2], losses[1::2], strict=True):
         column = pair.place + 1
-        # Each word is set against itself, wherever it stands.
+        # Undo the swap, so that each word's loss is compared with that of the same word.
         bad[[column, column + 1]] = bad[[column + 1, column]]
         gaps = bad - good
         margin, own = float(gaps.sum()), gaps[column : column + 3].tolist()
         margins = dict(zip(PARTS, [*own, margin - sum(own)], strict=True))
         strongest = max(PARTS, key=lambda part: margins[part] * margin)
-        verdicts.append(
-            ObjectionVerdict(pair, margin, margins, strongest if abs(margin) > TIE_TOLERANCE else None)
-        )
+        deciding = strongest if abs(margin) > TIE_TOLERANCE else None
+        verdicts.append(ObjectionVerdict(pair, margin, margins, deciding))
     return verdicts
 
 

@@ -1,18 +1,16 @@
-"""Which layout a file of minimal pairs has, and the readers of those without a header."""
+"""A minimal pair, the marks that linguists put on it, and the readers of files that have no header."""
 
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import dropwhile
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from jaxchild.data.table_file import TableFile, refuse
 from jaxchild.data.tables import Header, Row, split_rows
 from jaxchild.data.text import numbered_lines, tidy_text
 from jaxchild.errors import InputError
-from jaxchild.evaluation.pair_tables import columns_of, read_json_pairs, read_pair_table
-from jaxchild.evaluation.pair_text import Pair, PairRecord, is_marked, phenomenon_of, unmarked
 
 First = Literal["grammatical", "ungrammatical"]
 # A file's name and line, and two sentences in the order written.
@@ -33,39 +31,16 @@ _UNGRAMMATICAL_FIRST = (
     "6b36a6577e74 4287a8f3c3b3 79b5b66c012f a792697729bf 9ab57056bf70 eb58ffd1efc4 1beb39a65769 dfbf3dbf9c10 "
     "8c15093be850 "
 )
-
-
-def is_published(lines: Iterable[str]) -> bool:
-    """Whether these are the sentences of a file that is known to have the ungrammatical one first."""
-    return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:12] in _UNGRAMMATICAL_FIRST.split()
-
-
-def in_order(written: Sequence[Written], first: First | None) -> list[tuple[str, str]]:
-    """Return one file's pairs, grammatical first. A checksum or a star says more than `first` does."""
-    if is_published(sentence for pair in written for sentence in pair[1:]):
-        return [(good, bad) for _, bad, good in written]
-    pairs = []
-    for place, one, other in written:
-        marks = is_marked(one), is_marked(other)
-        if marks[0] == marks[1] and first is None:
-            raise InputError(
-                f"{place}: nothing says which sentence of a pair is the grammatical one. Here '{one}' comes "
-                f"first, and '{other}' second. Say which comes first with --first grammatical or "
-                '--first ungrammatical (in Python or a study\'s file, first="...").'
-            )
-        is_bad_first = first == "ungrammatical" if marks[0] == marks[1] else marks[0]
-        pairs.append(unmarked(other, one, place) if is_bad_first else unmarked(one, other, place))
-    return pairs
-
-
-_CLAMS_LINE = re.compile(r'(?im)^ *"?(?:true|false)"? *[\t,;]|[\t,;] *"?(?:true|false)"? *$')
-_HEAD, _COMPARED, _HEADER_WORDS = 20_000, 40, 3
+_EMPHASIS = re.compile(r"\*\*([^*]+)\*\*")
+# A linguist's judgement: "*He go.", "??He go." or "He *go."
+_JUDGEMENT = re.compile(r"^[*∗＊?#]+\s*|(?<= )[*∗＊](?=\w)")
+_ROWS_COMPARED, _MOST_HEADER_WORDS = 40, 3
 _ADD_HEADER = "Add a header row with the columns 'grammatical' and 'ungrammatical'."
 _HEADER_WORD = re.compile(
     r"(?i)(?:un|in)?(?:gramm|accept|correct)\w*|sent\w*|good|bad|wrong|source|target|foil|item|\w|"
     r"satz|sätze|phrases?|frases?|frasi|oraci[oó]n\w*|zin|zinnen|zdani\w|предложени\w|cümle"
 )
-# Grammatical, acceptable and correct, as many languages spell them.
+# The words "grammatical", "acceptable" and "correct" in many languages.
 _VERDICT_WORD = re.compile(
     r"(?i)gramm?[aá]ti|a[ck][cz]?epta|[ck]orr?e(?:[ck]t|tt|t[ao]\b)|граммати|правильн|poprawn|"
     r"richtige|falsche|^(?:正确|正確|错误|錯誤|不?合语法|不?合語法|正|非|誤)的?(?:句子?|文)$"
@@ -81,35 +56,40 @@ _VERDICTS = (
 _ONE_HEADER = re.compile(r"(?i)sentences?|text|stimul(?:us|i)|0")
 
 
-def layout_of(file: TableFile) -> str:
-    suffix = file.path.suffix.lower()
-    if suffix in (".jsonl", ".json"):
-        return "blimp"
-    lines = [line.strip() for line in file.text[:_HEAD].split("\n") if line.strip("\t,; ")]
-    is_clams = 2 * sum(_CLAMS_LINE.search(line) is not None for line in lines) > len(lines)
-    # A header of two columns, above True and False, adds nothing to CLAMS's layout.
-    if columns_of(file) and not (is_clams and len(re.split("[\t,;]", lines[0])) == 2):
-        return "table"
-    if is_clams:
-        return "clams"
-    # Excel saves tab-separated tables as .txt.
-    return "table" if suffix != ".txt" or 2 * sum("\t" in line for line in lines) > len(lines) else "zorro"
+class Pair(NamedTuple):
+    phenomenon: str
+    paradigm: str
+    grammatical: str
+    ungrammatical: str
 
 
-def read_pairs(file: TableFile, layout: str, first: First | None, is_alone: bool) -> Iterator[PairRecord]:
-    """`is_alone` is false for one of a folder's several files, each of which is then a paradigm."""
-    if layout == "zorro":
-        return map(PairRecord, _read_lines(file, first))
-    if layout == "clams":
-        return map(PairRecord, _read_clams(file))
-    if layout == "blimp":
-        return read_json_pairs(file, is_alone)
-    return (
-        read_pair_table(file, is_alone) if columns_of(file) else map(PairRecord, _read_columns(file, first))
-    )
+def phenomenon_of(paradigm: str) -> str:
+    # Split at the last hyphen, because Zorro has names such as "filler-gap-wh_question_object".
+    return paradigm.rpartition("-")[0] or paradigm
 
 
-def _read_lines(file: TableFile, first: First | None) -> Iterator[Pair]:
+def unmarked(good: str, bad: str, place: str) -> tuple[str, str]:
+    """Return a pair without its marks. Refuse it if only the grammatical sentence is marked as bad."""
+    if good[:1].isalpha() and bad[:1].isalpha() and "*" not in good + bad and (good + bad).isascii():
+        return good, bad  # a short cut that nearly every pair takes
+    pair = _without_marks(good), _without_marks(bad)
+    if not all(pair):
+        raise InputError(f"{place}: a sentence is missing. Fill it in, or delete the pair.")
+    if _is_marked(good) and not _is_marked(bad):
+        raise InputError(f"{place}: the grammatical sentence is marked as bad: '{good}'. Swap the two.")
+    return pair
+
+
+def _is_marked(sentence: str) -> bool:
+    return bool(_JUDGEMENT.search(_EMPHASIS.sub(r"\1", sentence)))
+
+
+def _without_marks(sentence: str) -> str:
+    return _JUDGEMENT.sub("", _EMPHASIS.sub(r"\1", sentence))
+
+
+def read_zorro(file: TableFile, first: First | None) -> Iterator[Pair]:
+    """Read lines of text, with each pair on two lines in a row."""
     name, paradigm, lines = str(file.path), file.path.stem, []
     for number, line in numbered_lines(file.text.rstrip(), name):
         if "\t" in line.strip() or line.startswith("#"):
@@ -124,24 +104,36 @@ def _read_lines(file: TableFile, first: First | None) -> Iterator[Pair]:
                 f"{name}:{number}: a blank line splits a pair. Write each pair on two lines in a row."
             )
     phenomenon = phenomenon_of(paradigm)
-    return (Pair(phenomenon, paradigm, *pair) for pair in in_order(_in_twos(name, lines), first))
+    return (Pair(phenomenon, paradigm, *pair) for pair in _grammatical_first(_in_twos(name, lines), first))
 
 
-def _in_twos(name: str, lines: Sequence[tuple[int, str]]) -> list[Written]:
-    lines = list(dropwhile(lambda line: _EXPORT_DETAIL.match(line[1]), lines))
-    if len(lines) % 2 and _ONE_HEADER.fullmatch(lines[0][1]):
-        lines = lines[1:]
-    if len(lines) % 2:
-        raise InputError(
-            f"{name}:{lines[-1][0]}: an odd number of sentences, so one has no partner. "
-            "Write each pair on two lines in a row, and delete any title."
-        )
-    twos = zip(lines[::2], lines[1::2], strict=True)
-    return [(f"{name}:{number}", one, other) for (number, one), (_, other) in twos]
+def read_clams(file: TableFile) -> Iterator[Pair]:
+    """Read lines labelled True and False. Each false sentence is paired with the true one above it."""
+    name, paradigm = str(file.path), file.path.stem
+    rule = "In CLAMS's layout, 'True', a tab and a sentence come before one or more lines with 'False'."
+    good, unpaired = "", 0  # the last true sentence, and its line until a false one follows
+    for number, cells, _ in dropwhile(lambda row: not _verdict(row.cells), _headerless_rows(file)[""]):
+        verdict = _verdict(cells)
+        is_good, others = verdict == "true", [cell for cell in cells if cell.lower() != verdict]
+        if not verdict or not others or (unpaired if is_good else not good):
+            raise InputError(f"{name}:{number}: this line has no partner. {rule}")
+        if others[1:] and "\t" not in file.text:
+            raise InputError(f"{name}:{number}: the row has too many cells. Put quotes around the sentence.")
+        if is_good:
+            good, unpaired = others[0], number
+        else:
+            yield Pair(paradigm, paradigm, *unmarked(good, others[0], f"{name}:{number}"))
+            unpaired = 0
+    if unpaired:
+        raise InputError(f"{name}:{unpaired}: this line has no partner. {rule}")
 
 
-def _read_columns(file: TableFile, first: First | None) -> Iterator[Pair]:
-    """A table without a header: a pair to a row, or one column with a pair to every two rows."""
+def _verdict(cells: Sequence[str]) -> str:
+    return next((cell.lower() for cell in cells if cell.lower() in ("true", "false")), "")
+
+
+def read_without_header(file: TableFile, first: First | None) -> Iterator[Pair]:
+    """Read a table with a pair in each row, or with one column and a pair in every two rows."""
     name, sheets = str(file.path), _headerless_rows(file)
     for title, rows in sheets.items():
         paradigm, place = (title, f"{name}[{title}]") if len(sheets) > 1 else (file.path.stem, name)
@@ -158,11 +150,48 @@ def _read_columns(file: TableFile, first: First | None) -> Iterator[Pair]:
             if odd := next((row for row in rows if len(row.cells) != 2), None):
                 raise InputError(f"{place}:{odd.line}: this row is not two sentences. {_ADD_HEADER}")
             written = [(f"{place}:{row.line}", row.cells[0], row.cells[1]) for row in rows]
-        yield from (Pair(paradigm, paradigm, *pair) for pair in in_order(written, first))
+        yield from (Pair(paradigm, paradigm, *pair) for pair in _grammatical_first(written, first))
+
+
+def is_published(lines: Iterable[str]) -> bool:
+    """Whether these are the sentences of a file that is known to have the ungrammatical one first."""
+    return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:12] in _UNGRAMMATICAL_FIRST.split()
+
+
+def _grammatical_first(written: Sequence[Written], first: First | None) -> list[tuple[str, str]]:
+    """Return one file's pairs, grammatical first. A known checksum or a star overrules `first`."""
+    if is_published(sentence for pair in written for sentence in pair[1:]):
+        return [(good, bad) for _, bad, good in written]
+    pairs = []
+    for place, one, other in written:
+        marks = _is_marked(one), _is_marked(other)
+        if marks[0] == marks[1] and first is None:
+            raise InputError(
+                f"{place}: nothing says which sentence of a pair is the grammatical one. Here '{one}' comes "
+                f"first, and '{other}' second. Say which comes first with --first grammatical or "
+                '--first ungrammatical (in Python or a study\'s file, first="...").'
+            )
+        is_bad_first = first == "ungrammatical" if marks[0] == marks[1] else marks[0]
+        pairs.append(unmarked(other, one, place) if is_bad_first else unmarked(one, other, place))
+    return pairs
+
+
+def _in_twos(name: str, lines: Sequence[tuple[int, str]]) -> list[Written]:
+    """Pair the numbered sentences, after any title or export details above them."""
+    lines = list(dropwhile(lambda line: _EXPORT_DETAIL.match(line[1]), lines))
+    if len(lines) % 2 and _ONE_HEADER.fullmatch(lines[0][1]):
+        lines = lines[1:]
+    if len(lines) % 2:
+        raise InputError(
+            f"{name}:{lines[-1][0]}: an odd number of sentences, so one has no partner. "
+            "Write each pair on two lines in a row, and delete any title."
+        )
+    twos = zip(lines[::2], lines[1::2], strict=True)
+    return [(f"{name}:{number}", one, other) for (number, one), (_, other) in twos]
 
 
 def _refuse_labels(place: str, rows: Sequence[Row]) -> None:
-    """A first or last column of labels is neither a sentence nor a remark, and overrules any order."""
+    """Refuse a first or last column of labels. Dropped as remarks, they might leave pairs in reverse."""
     full = [row for row in rows if len(row.cells) > 1]
     for end in (0, -1):
         values = {row.cells[end].lower() for row in full}
@@ -175,13 +204,13 @@ def _refuse_labels(place: str, rows: Sequence[Row]) -> None:
 
 
 def _without_remarks(rows: list[Row]) -> list[Row]:
-    """Drop a last column whose cells are unlike the sentences, where the rest are pairs that are alike."""
+    """Drop the last column if it looks like remarks: unlike the sentences, which are alike two by two."""
     width = max((len(row.cells) for row in rows), default=0)
     if width not in (2, 3) or any(len(row.cells) < width - 1 for row in rows):
         return rows
     rest = [row._replace(cells=row.cells[: width - 1]) for row in rows]
-    sentences = [cell for row in rest[:_COMPARED] for cell in row.cells]
-    with_last = [(row.cells[-2], row.cells[-1]) for row in rows if len(row.cells) == width][:_COMPARED]
+    sentences = [cell for row in rest[:_ROWS_COMPARED] for cell in row.cells]
+    with_last = [(row.cells[-2], row.cells[-1]) for row in rows if len(row.cells) == width][:_ROWS_COMPARED]
     are_pairs = _likeness(list(zip(sentences[::2], sentences[1::2], strict=False))) > 0.6
     return rest if are_pairs and _likeness(with_last) < 0.4 else rows
 
@@ -191,38 +220,12 @@ def _likeness(pairs: Sequence[tuple[str, str]]) -> float:
     return sum(SequenceMatcher(None, *pair).ratio() for pair in pairs) / max(len(pairs), 1)
 
 
-def _read_clams(file: TableFile) -> Iterator[Pair]:
-    name, paradigm = str(file.path), file.path.stem
-    rule = "In CLAMS's layout, 'True', a tab and a sentence come before one or more lines with 'False'."
-    good, unpaired = "", 0
-    rows = dropwhile(lambda row: not _verdict(row), _headerless_rows(file)[""])
-    for number, cells, _ in rows:
-        verdict = _verdict(Row(number, cells))
-        is_good, others = verdict == "true", [cell for cell in cells if cell.lower() != verdict]
-        if not verdict or not others or (unpaired if is_good else not good):
-            raise InputError(f"{name}:{number}: this line has no partner. {rule}")
-        if others[1:] and "\t" not in file.text:
-            raise InputError(f"{name}:{number}: the row has too many cells. Put quotes around the sentence.")
-        sentence = others[0]
-        if is_good:
-            good, unpaired = sentence, number
-        else:
-            yield Pair(paradigm, paradigm, *unmarked(good, sentence, f"{name}:{number}"))
-            unpaired = 0
-    if unpaired:
-        raise InputError(f"{name}:{unpaired}: this line has no partner. {rule}")
-
-
-def _verdict(row: Row) -> str:
-    return next((cell.lower() for cell in row.cells if cell.lower() in ("true", "false")), "")
-
-
 def _headerless_rows(file: TableFile) -> dict[str, list[Row]]:
     """Return each sheet's rows, without empty cells. Text is split by whichever delimiter most lines hold."""
     text = file.text
     lines = [line.rstrip(", ") for line in text.split("\n") if line.strip()]
     delimiter = next((mark for mark in "\t;|" if 2 * sum(mark in line for line in lines) > len(lines)), ",")
-    # In one column of sentences, a comma is followed by a space, and has other words on either side.
+    # If no line looks like two sentences, there is one column, and commas belong to its sentences.
     if delimiter == "," and not any(map(_could_be_a_pair, lines)):
         delimiter, text = "\x1f", re.sub(r"(?m),+ *$", "", text)
     sheets = file.sheets or {"": list(split_rows(text, str(file.path), Header(delimiter, 0, 2), refuse))}
@@ -235,6 +238,7 @@ def _headerless_rows(file: TableFile) -> dict[str, list[Row]]:
 
 
 def _could_be_a_pair(line: str) -> bool:
+    """Whether a comma has no space after it, follows a quote, or has the same word on both sides."""
     before, _, after = line.lower().partition(",")
     return bool(re.search(r',\S|", ', line.rstrip()) or set(before.split()) & set(after.split()))
 
@@ -242,13 +246,13 @@ def _could_be_a_pair(line: str) -> bool:
 def _starts_with_header(rows: Sequence[Row]) -> bool:
     """Whether the first row names its columns in words that we do not know, as "Sentence A" does."""
     cells = [re.findall(r"[^\W_]+", cell) for cell in rows[0].cells]
-    if max(map(len, cells)) <= _HEADER_WORDS:
-        # A pair's two sentences share most words, so both would have the same such word.
+    if max(map(len, cells)) <= _MOST_HEADER_WORDS:
+        # Headers differ in such words, whereas two sentences that say "correct" would share it.
         verdicts = [tuple(filter(_VERDICT_WORD.search, words)) for words in cells]
         is_ended = [[cell.endswith(tuple(".?!。？！")) for cell in row.cells] for row in rows]
         is_only_unended = len(rows) > 3 and not any(is_ended[0]) and all(map(all, is_ended[1:]))
         if not any(is_ended[0]) and (is_only_unended or (all(verdicts) and len(set(verdicts)) > 1)):
             return True
     if not "".join(rows[0].cells).isascii() and not any(" " in "".join(row.cells) for row in rows):
-        return False  # a script without spaces
+        return False  # in a script without spaces, a whole sentence looks like one word
     return all(len(words) < 2 or all(map(_HEADER_WORD.fullmatch, words)) for words in cells)

@@ -18,12 +18,12 @@ from jaxchild.evaluation.statistics import mean_of_shares
 from jaxchild.evaluation.suites import Suite
 
 Ties = Literal["half", "wrong"]
-# Equal products of different probabilities can differ in their logarithms' last bits.
+# Losses this close are a tie: equal probabilities can give sums that differ by rounding.
 TIE_TOLERANCE = 1e-9
 
 
 class Coverage(NamedTuple):
-    """A row of the paper's Table 6."""
+    """How many of a paradigm's pairs were kept, as in the paper's Table 6."""
 
     phenomenon: str
     paradigm: str
@@ -66,7 +66,7 @@ class PairSelection:
 
     @cached_property
     def distinct_shares(self) -> dict[str | None, float]:
-        """The share of pairs that no earlier paradigm has: in each phenomenon, and under None in all."""
+        """The share of distinct pairs, since paradigms may repeat one: by phenomenon, and overall at None."""
         groups: dict[str | None, list[tuple[Sentence, Sentence]]] = defaultdict(list)
         for pair in self.pairs:
             for name in (None, pair.phenomenon):
@@ -88,7 +88,7 @@ class Accuracy(NamedTuple):
 
 @dataclass(frozen=True)
 class PairResults:
-    """`losses` and `outcomes` follow `pairs`. An outcome is a credit: 1 if right, 0 if wrong, or a tie's."""
+    """`losses` and `outcomes` follow `pairs`. An outcome is 1 if right, 0 if wrong, and 0.5 or 0 if tied."""
 
     total: Accuracy
     phenomena: Mapping[str, Accuracy] = field(repr=False)
@@ -212,7 +212,7 @@ def score_pairs(selection: PairSelection, score: Scorer, ties: Ties = "half") ->
     """
     if isinstance(score, ModelScorer):
         selection = _for_model(selection, score)
-    # A function of the user's may call one of our models, whose vocabulary cannot be seen from here.
+    # The user's function may wrap one of our models. Only its warning then shows that it lacks some words.
     with warnings.catch_warnings():
         warnings.filterwarnings("error", SCORED_AS_UNKNOWN)
         try:
@@ -228,6 +228,7 @@ def score_pairs(selection: PairSelection, score: Scorer, ties: Ties = "half") ->
 
 
 def _for_model(selection: PairSelection, score: ModelScorer) -> PairSelection:
+    """Put the pairs into the model's own tokens, and warn of any that it cannot score."""
     tokens = score.respelled(pair_sentences(selection))
     pairs = {
         place: pair._replace(grammatical=good, ungrammatical=bad)
@@ -261,22 +262,17 @@ def judge_pairs(selection: PairSelection, losses: Float[np.ndarray, " sentence"]
     by_phenomenon = defaultdict(list)
     for (phenomenon, _), tally in tallies.items():
         by_phenomenon[phenomenon].append(tally)
-    return PairResults(
-        _accuracy(list(tallies.values()), ties, selection.distinct_shares.get(None, 1)),
-        {
-            name: _accuracy(group, ties, selection.distinct_shares.get(name, 1))
-            for name, group in by_phenomenon.items()
-        },
-        {key: _accuracy([tally], ties) for key, tally in tallies.items()},
-        losses,
-        credits_of(losses, ties),
-        selection.pairs,
-    )
+    shares = selection.distinct_shares
+    total = _accuracy(list(tallies.values()), ties, shares.get(None, 1))
+    phenomena = {name: _accuracy(group, ties, shares.get(name, 1)) for name, group in by_phenomenon.items()}
+    paradigms = {key: _accuracy([tally], ties) for key, tally in tallies.items()}
+    return PairResults(total, phenomena, paradigms, losses, credits_of(losses, ties), selection.pairs)
 
 
 def credits_of(losses: Float[np.ndarray, "*pair 2"], ties: Ties) -> Float[np.ndarray, "*pair"]:
     """Each pair's credit, from 0 to 1."""
-    return np.array([0.0, 0.5 if ties == "half" else 0.0, 1.0])[outcomes_of(losses) + 1]
+    outcomes = outcomes_of(losses)
+    return np.where(outcomes == 0, 0.5 if ties == "half" else 0.0, outcomes > 0)
 
 
 def outcomes_of(losses: Float[np.ndarray, "*pair 2"]) -> Int[np.ndarray, "*pair"]:
@@ -292,6 +288,6 @@ def _accuracy(tallies: Sequence[Counter[int]], ties: Ties, distinct_share: float
     sizes = [tally.total() for tally in tallies]
     credit = [tally[1] + (tally[0] / 2 if ties == "half" else 0) for tally in tallies]
     right, tied = (sum(tally[outcome] for tally in tallies) for outcome in (1, 0))
-    # A pair that is in several paradigms is one piece of evidence.
+    # A pair that is in several paradigms must not narrow the interval several times.
     estimate = mean_of_shares(*(distinct_share * np.array([credit, sizes])).tolist())
     return Accuracy(len(tallies), sum(sizes), right, tied, *estimate)

@@ -17,8 +17,7 @@ from jaxchild.data.tables import column_key
 from jaxchild.data.text import read_json, tidy_text
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.evaluation.formulas import Formula, parse_formula
-from jaxchild.evaluation.pair_tables import other_columns
-from jaxchild.evaluation.pair_text import NO_VALUE
+from jaxchild.evaluation.suites import NO_VALUE, other_columns
 
 METRICS = ("sum", "mean", "median", "min", "max", "range")
 WHOLE_SENTENCE = "*"
@@ -27,7 +26,7 @@ _NUMBERED_COLUMN = re.compile(
     r"(?:region|reg|r)?[\W_]*(\d{1,3}[a-z]?)(?![/-]\d)(?:[\W_]+|$)(.*)", re.IGNORECASE
 )
 _BOUNDARY = re.compile(r"[|｜]|(?<!\S)/(?!\S)")
-# Lists for self-paced reading use these too. Only where every sentence has one is it a boundary.
+# Lists for self-paced reading also use these. One counts as a boundary only if every sentence has it.
 _OTHER_BOUNDARIES = "*/~#@^＊／"
 # Bold type, or a linguist's judgement.
 _STAR = re.compile(r"\*\*([^*]+)\*\*|(?<!\S)\*(?=\w)")
@@ -37,15 +36,16 @@ _GAP = re.compile(r"[-–—_∅]+")
 _NUMBER = re.compile(r"(?i)[-+]?\d[\d.,:/%e -]*|true|false")
 # A word in the header of a column that describes a sentence, and is no part of it.
 _NOTE = re.compile(r"(?:note|comment|remark)s?")
-# These may also name a part of a sentence, so they are trusted only before or after the regions' columns.
+# More such words. They can also name a region, so they count only before or after the regions' columns.
 _ABOUT = re.compile(
     r"(?:question|answer|correct|response|list|group|block|type|id|index|rating|norm|"
     r"frequency|freq|length|source|author|date|checked|status|experiment|label|gloss|translation|"
     r"description|grammatical|grammaticality|plausibility|option|choice)s?\d*"
 )
 _YES_OR_NO = re.compile(r"(?i)(?:yes|no|true|false|\w)\.?")
-# A header that ends so names a part of a sentence, as "question word" does.
+# A header that ends in one of these names a part of a sentence, as "question word" does.
 _PART = re.compile(r"(?:word|phrase|tag|particle|marker|verb|noun|region)s?")
+# The header of words that are read just before or after the sentence.
 _BESIDE = re.compile(r"spill|continu|wrap|preamble|prefix|suffix|ending|^(?:context|answer|response)$")
 _NOT_AN_ITEM = re.compile(
     r"(?i)(?!.*gap)(?:filler|fill|practi[cs]e|training|warm.?up|catch|distractor)s?(?:[\W_].*|\d+)?"
@@ -126,18 +126,16 @@ def _read_syntaxgym(path: Path) -> RegionSuite:
     content = read_json(path)
     cells = []
     for place, item in enumerate(_member(content, "items", list, f"{path}: the suite"), 1):
-        number = plain_key(
-            _member(item, "item_number", int | float | str, f"{path}: entry {place} of 'items'")
-        )
+        entry = f"{path}: entry {place} of 'items'"
+        number = plain_key(_member(item, "item_number", int | float | str, entry))
         owner = f"{path}: item {number}"
         for condition in _member(item, "conditions", list, owner):
             name = tidy_text(_member(condition, "condition_name", str, f"{owner}: a condition"))
             for region in _member(condition, "regions", list, f"{owner}: the condition '{name}'"):
                 part = f"{owner}: a region of '{name}'"
                 key = plain_key(_member(region, "region_number", int | float | str, part))
-                cells.append(
-                    _Cell(str(path), number, name, key, tidy_text(_member(region, "content", str, part)))
-                )
+                text = tidy_text(_member(region, "content", str, part))
+                cells.append(_Cell(str(path), number, name, key, text))
     optional: dict[str, Any] = {"meta": {}, "region_meta": {}, "predictions": []}
     meta, names, predictions = (
         _member(optional | content, key, type(empty), f"{path}: the suite", may_be_empty=True)
@@ -171,7 +169,7 @@ def _read_typed_table(path: Path) -> RegionSuite:
             formulas.append((source, formula))
         if any(row.values()):
             # People write a label once, above the rows that it covers.
-            row["condition"] = written["condition"]  # "NA" and "-" may name one
+            row["condition"] = written["condition"]  # a condition may be called "NA" or "-"
             labels = {key: plain_key(row[key]) or above for key, above in labels.items()}
             rows.append((source, row | labels))
     rows = _experimental(path, rows)
@@ -182,13 +180,12 @@ def _read_typed_table(path: Path) -> RegionSuite:
         if missing := [key for key in labels if not row[key]]:
             raise InputError(f"{source}: '{missing[0]}' is missing. Fill it in.")
         regions = tuple(_regions_of_row(source, row, numbered, boundary))
-        # An experiment's lists may each have the same row.
-        if (row["item"], row["condition"], regions) not in seen:
-            seen.add((row["item"], row["condition"], regions))
+        # The same row may stand in several of an experiment's lists.
+        item, condition = row["item"], row["condition"]
+        if (item, condition, regions) not in seen:
+            seen.add((item, condition, regions))
             for region, name, text in regions:
-                cells.append(
-                    _Cell(source, row["item"], row["condition"], region, _checked_text(text, source))
-                )
+                cells.append(_Cell(source, item, condition, region, _checked_text(text, source)))
                 names.setdefault(region, name)
     suite = _suite(path, cells, names, formulas, "sum")
     return replace(suite, columns=_own_columns(suite, [(row, own[source]) for source, row in rows], numbered))
@@ -237,7 +234,7 @@ def _experimental(path: Path, rows: Sequence[_Row]) -> list[_Row]:
         if row["item"] in tested
         and not any(_NOT_AN_ITEM.fullmatch(row.get(key, "")) for key in ("type", "item"))
     ]
-    # With nothing else, names such as "distractor_singular" are the experiment's own conditions.
+    # If that leaves nothing, names such as "distractor_singular" are the experiment's own conditions.
     kept = kept or list(rows)
     if len(kept) < len(rows):
         warnings.warn(
@@ -261,13 +258,15 @@ def _region_columns(path: Path, rows: Sequence[Mapping[str, str]]) -> dict[str, 
         has_words = not all(map(_NUMBER.fullmatch, texts))
         is_about = any(map(_ABOUT.fullmatch, header)) and not places[0] < place < places[-1]
         is_about = is_about and not (has_words and _PART.fullmatch(header[-1]))
-        # With no question to answer, it may be the last turn of a dialogue.
+        # Without a column of questions, an "answer" of several words may be the last turn of a dialogue.
         if header in (["answer"], ["response"]) and not has_question:
             is_about = is_about and all(map(_YES_OR_NO.fullmatch, texts))
         if found and (has_words or not texts or not is_about):
             numbered[column] = (plain_key(found[1]).lower(), found[2])
-            figures += [] if has_words or not texts else [column]
-            described += [column] if has_words and (is_about or is_note) else []
+            if texts and not has_words:
+                figures.append(column)
+            elif has_words and (is_about or is_note):
+                described.append(column)
         elif has_words and not is_about and column not in (*ITEM_COLUMNS, "region", "region_name"):
             unclear.append(column)
     if not any(_letters(row.get(column, "")) for row in rows for column in numbered):
@@ -302,7 +301,7 @@ def _region_columns(path: Path, rows: Sequence[Mapping[str, str]]) -> dict[str, 
 
 
 def _refuse_other_parts(path: Path, rows: Sequence[Mapping[str, str]], columns: Sequence[str]) -> None:
-    """Refuse a column of words that the sentence lacks, unless they only follow from the condition."""
+    """Refuse a column of words that the sentence lacks, unless it is a factor: one value a condition."""
     for column in columns:
         if all(_letters(row.get(column, "")) in _letters(row.get("text", "")) for row in rows):
             continue
@@ -320,7 +319,7 @@ def _letters(text: str) -> str:
 
 
 def _number_of(key: str) -> tuple[float, str]:
-    """Where a region such as 2 or 2a is spoken. It is NaN for one that has only a name."""
+    """The sort key of a region such as 2 or 2a. Its number is NaN for a region that has only a name."""
     found = re.fullmatch(r"(\d+)([a-z]?)", key)
     return (int(found[1]), found[2]) if found else (math.nan, "")
 
@@ -392,9 +391,10 @@ def _suite(
                     "Add it, or mend its spelling."
                 )
             texts, start = sentences[item, condition], f"{sources[item, condition]}: item {item}"
-            for key in (key for key in keys if key not in texts):
+            if missing := [key for key in keys if key not in texts]:
                 raise InputError(
-                    f"{start} has no region {key} in the condition '{condition}'. Add it: it may be empty."
+                    f"{start} has no region {missing[0]} in the condition '{condition}'. Add it: it may be "
+                    "empty."
                 )
             if not any(texts.values()):
                 raise InputError(f"{start} has no words in the condition '{condition}'. Fill them in.")

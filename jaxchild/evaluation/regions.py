@@ -190,17 +190,7 @@ def judge_region_losses(
         key: {region: tuple(tokens[text]) for region, text in texts.items()}
         for key, texts in suite.sentences.items()
     }
-    return replace(results, unknown_words=unknown, left_out=_idle_items(suite, tokenised))
-
-
-def _idle_items(suite: RegionSuite, sentences: Mapping[tuple[str, str], Mapping[str, Any]]) -> frozenset[str]:
-    """The items that add no evidence: they repeat an earlier one, or their conditions do not differ."""
-    firsts: dict[tuple[Any, ...], str] = {}
-    for item in suite.items:
-        conditions = tuple(tuple(sentences[item, condition].items()) for condition in suite.conditions)
-        if len(conditions) == 1 or len(set(conditions)) > 1:
-            firsts.setdefault(conditions, item)
-    return frozenset(suite.items) - set(firsts.values())
+    return replace(results, unknown_words=unknown, left_out=_uninformative(suite, tokenised))
 
 
 def judge_regions(suite: RegionSuite, surprisals: ArrayLike | str | os.PathLike[str]) -> RegionResults:
@@ -230,9 +220,20 @@ def judge_regions(suite: RegionSuite, surprisals: ArrayLike | str | os.PathLike[
         return regions.sum(1) if is_whole else regions[:, suite.region_place(reference.region)]
 
     correct = np.array([formula.holds(surprisal) for formula in suite.predictions], bool)
-    return RegionResults(
-        suite, bits, correct.reshape(-1, len(suite.items)), left_out=_idle_items(suite, suite.sentences)
-    )
+    left_out = _uninformative(suite, suite.sentences)
+    return RegionResults(suite, bits, correct.reshape(-1, len(suite.items)), left_out=left_out)
+
+
+def _uninformative(
+    suite: RegionSuite, sentences: Mapping[tuple[str, str], Mapping[str, Any]]
+) -> frozenset[str]:
+    """The items that repeat an earlier one, or whose conditions all have the same words."""
+    firsts: dict[tuple[Any, ...], str] = {}
+    for item in suite.items:
+        conditions = tuple(tuple(sentences[item, condition].items()) for condition in suite.conditions)
+        if len(conditions) == 1 or len(set(conditions)) > 1:
+            firsts.setdefault(conditions, item)
+    return frozenset(suite.items) - set(firsts.values())
 
 
 def _shape(suite: RegionSuite) -> tuple[int, int, int]:
@@ -267,9 +268,8 @@ def _checked_losses(score: TokenScorer, sentences: list[Sentence]) -> dict[Sente
 
 def _read_surprisals(path: Path, suite: RegionSuite) -> Float[np.ndarray, "item condition region"]:
     found: dict[tuple[str, ...], float] = {}
-    for place, _, _, row in TableFile(path).entries(
-        ITEM_COLUMNS | {"region": REGION_COLUMNS["region"]} | SURPRISAL_COLUMNS, {"suite": ("suite",)}
-    ):
+    needed = ITEM_COLUMNS | {"region": REGION_COLUMNS["region"]} | SURPRISAL_COLUMNS
+    for place, _, _, row in TableFile(path).entries(needed, {"suite": ("suite",)}):
         if row.get("suite", suite.name).casefold() != suite.name.casefold():
             continue
         key = tuple(plain_key(row[name]).casefold() for name in ("item", "condition", "region"))

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
-from jaxchild.data.vocabulary import Vocabulary
+from jaxchild.data.vocabulary import EOS, PAD, SOS, Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.evaluation.spelling import Sentence, tokens_for
 
@@ -54,9 +54,7 @@ class ModelScorer:
 
     def __call__(self, sentences: Sequence[Sentence]) -> Float[np.ndarray, " sentence"]:
         vocabulary, sentences = self.model.vocabulary, self.respelled(sentences)
-        if unknown := sorted(
-            {word for each in sentences for word in each if word not in vocabulary} - {"<unk>"}
-        ):
+        if unknown := [word for word in unknown_words(sentences, vocabulary) if word != "<unk>"]:
             more = ", ..." if unknown[10:] else ""
             warnings.warn(f"{SCORED_AS_UNKNOWN}: {', '.join(map(repr, unknown[:10]))}{more}.", stacklevel=2)
         return summed_losses(
@@ -66,10 +64,14 @@ class ModelScorer:
     def respelled(self, sentences: Sequence[Sentence]) -> list[Sentence]:
         """Return the sentences in the model's own tokens."""
         _refuse_text(sentences)
-        unknown = {word for word in set(chain.from_iterable(sentences)) if word not in self.model.vocabulary}
+        unknown = set(unknown_words(sentences, self.model.vocabulary))
         texts = {tuple(each): " ".join(each) for each in sentences if not unknown.isdisjoint(each)}
         found = tokens_for(self.model, texts.values())
         return [found[texts[each]] if each in texts else each for each in map(tuple, sentences)]
+
+
+def unknown_words(sentences: Sequence[Sentence], vocabulary: Vocabulary) -> list[str]:
+    return sorted(word for word in set(chain.from_iterable(sentences)) if word not in vocabulary)
 
 
 def _refuse_text(sentences: Sequence[Sentence]) -> None:
@@ -83,10 +85,10 @@ def summed_losses(
     sentences: Sequence[Sentence],
     seeds: int,
 ) -> Float[np.ndarray, "seed sentence"]:
-    """Score the distinct sentences a part at a time. Those that begin alike go together, to share work."""
+    """Score each distinct sentence once, in batches. Sorting lets a model share work on common prefixes."""
     _refuse_text(sentences)
     encoded = [tuple(map(vocabulary.id, sentence)) for sentence in sentences]
-    # One very long sentence must not pad all the others.
+    # Sentences are grouped by length, so that one long sentence adds no padding to the short ones.
     distinct = sorted(set(encoded), key=lambda ids: (len(ids) // 32, ids))
     totals = [np.zeros((seeds, 0))]
     for band, group in groupby(distinct, key=lambda ids: len(ids) // 32):
@@ -94,16 +96,18 @@ def summed_losses(
         parts = math.ceil(len(members) * (band + 1) * math.ceil(seeds / 8) / _ROWS_AT_ONCE)
         size = math.ceil(len(members) / parts)
         for start in range(0, len(members), size):
-            part = [[vocabulary.words[word] for word in ids] for ids in members[start : start + size]]
-            # Added one by one from the smallest, so that neither word order nor padding breaks a true tie.
-            losses = np.sort(token_losses(vocabulary.encode(part)), axis=-1)
+            part = members[start : start + size]
+            longest = max(map(len, part))
+            rows = np.array([(SOS, *ids, EOS, *[PAD] * (longest - len(ids))) for ids in part], np.int32)
+            # Add in order of size: then neither word order nor padding changes the rounding and breaks a tie.
+            losses = np.sort(token_losses(rows), axis=-1)
             totals.append(losses.cumsum(axis=-1, dtype=np.float64)[..., -1].copy())
     places = {ids: place for place, ids in enumerate(distinct)}
     return np.concatenate(totals, axis=1)[:, [places[ids] for ids in encoded]]
 
 
 def score_sentences(score: Scorer, sentences: Sequence[Sentence]) -> Float[np.ndarray, " sentence"]:
-    """Call `score` once for each distinct sentence, and refuse an answer that cannot be right."""
+    """Call `score` once for each distinct sentence, and check the losses that it returns."""
     distinct = list(dict.fromkeys(sentences))
     by_sentence = dict(zip(distinct, checked_losses(score(list(distinct)), distinct), strict=True))
     return np.array([by_sentence[sentence] for sentence in sentences])

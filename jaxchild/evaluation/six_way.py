@@ -12,9 +12,9 @@ from jaxtyping import Float
 from jaxchild.data.table_file import TableFile
 from jaxchild.errors import InputError
 from jaxchild.evaluation.pairs import TIE_TOLERANCE
-from jaxchild.evaluation.scoring import ModelScorer, Sentence, TokenModel
+from jaxchild.evaluation.scoring import ModelScorer, Sentence, TokenModel, unknown_words
 
-# The auxiliary that is put in front, and the one that is deleted. Main and main is grammatical.
+# The auxiliary that is put in front, and the one that is deleted. Only ("main", "main") is grammatical.
 TYPES = tuple(product(("first", "main"), ("first", "main", "none")))
 NAMES = tuple(f"prepose_{preposed}_delete_{deleted}" for preposed, deleted in TYPES)
 Item = tuple[Sentence, ...]
@@ -60,17 +60,15 @@ def six_way_items(vocabulary: Container[str]) -> list[Item]:
         'is the boy who can play sleeping ?'
     """
     uniform, sentences = random.Random(0).random, dict[frozenset[Item], list[Item]]()
-    end = ("?",) * ("?" in vocabulary)
+    end = ["?"] if "?" in vocabulary else []
 
     def pick(options: Sequence[str]) -> str:
         known = [each for each in options if each in vocabulary]
         return known[int(uniform() * len(known))] if known else ""
 
     def phrase(number: int) -> list[str]:
-        return [
-            pick(_DETERMINERS[number].split()),
-            pick([each.split("/")[number] for each in _NOUNS.split()]),
-        ]
+        nouns = [each.split("/")[number] for each in _NOUNS.split()]
+        return [pick(_DETERMINERS[number].split()), pick(nouns)]
 
     def verbs(is_transitive: bool, forms: Sequence[int]) -> list[str]:
         every = [each.split("/") for each in (_TRANSITIVE if is_transitive else _INTRANSITIVE).split()]
@@ -85,12 +83,16 @@ def six_way_items(vocabulary: Container[str]) -> list[Item]:
             continue
         inner, outer = (verbs(bool(kind), (forms[one], forms[other])) for kind in (clause, has_object))
         # The clause has an intransitive verb, a verb and its object, or a subject and its verb.
-        start = [*phrase(number), pick(("who", "that")), *phrase(number) * (clause == 2)]
-        middle, last = phrase(int(uniform() * 2)) * (clause == 1), phrase(int(uniform() * 2)) * has_object
+        # Every phrase is drawn even if it is not used, so that the items stay those of earlier versions.
+        head, pronoun, subject = phrase(number), pick(("who", "that")), phrase(number)
+        inner_object, outer_object = phrase(int(uniform() * 2)), phrase(int(uniform() * 2))
+        start = [*head, pronoun, *subject] if clause == 2 else [*head, pronoun]
+        middle, last = inner_object if clause == 1 else [], outer_object if has_object else []
         both = [
             _questions(start, first, [inner[forms[first]], *middle], main, [outer[forms[main]], *last, *end])
             for first, main in ((one, other), (other, one))
         ]
+        # An empty word means that the vocabulary had none for its slot.
         if inner != outer and all(both[0][-1] + both[1][-1]):
             sentences.setdefault(frozenset(both), both)
         if len(sentences) == _SENTENCES:
@@ -103,17 +105,13 @@ def six_way_items(vocabulary: Container[str]) -> list[Item]:
 
 
 def _questions(start: list[str], first: str, clause: list[str], main: str, rest: list[str]) -> Item:
-    return tuple(
-        (
-            {"first": first, "main": main}[preposed],
-            *start,
-            *[first] * (deleted != "first"),
-            *clause,
-            *[main] * (deleted != "main"),
-            *rest,
-        )
-        for preposed, deleted in TYPES
-    )
+    auxiliaries = {"first": first, "main": main}
+    without = {
+        "first": (*start, *clause, main, *rest),
+        "main": (*start, first, *clause, *rest),
+        "none": (*start, first, *clause, main, *rest),
+    }
+    return tuple((auxiliaries[preposed], *without[deleted]) for preposed, deleted in TYPES)
 
 
 def read_six_way(
@@ -155,9 +153,7 @@ def score_six_way(items: Sequence[Item], model: TokenModel) -> Float[np.ndarray,
     """
     questions = ModelScorer(model).respelled([question for item in items for question in item])
     items = [tuple(questions[start : start + len(TYPES)]) for start in range(0, len(questions), len(TYPES))]
-    if unknown := sorted(
-        {word for question in questions for word in question if word not in model.vocabulary}
-    ):
+    if unknown := unknown_words(questions, model.vocabulary):
         raise InputError(
             f"The vocabulary lacks {', '.join(unknown[:10])}. Leave out the items that hold those."
         )
@@ -168,15 +164,12 @@ def judge_six_way(
     items: Sequence[Item], token_losses: Float[np.ndarray, "sentence time"]
 ) -> Float[np.ndarray, "item 6"]:
     """The choices, given the losses of every item's questions, encoded."""
-    lengths, losses = (
-        np.array([len(question) for item in items for question in item]),
-        np.asarray(token_losses, float),
-    )
+    lengths = np.array([len(question) for item in items for question in item])
+    losses = np.asarray(token_losses, float)
     if not items or losses.shape != (len(lengths), lengths.max() + 2) or not np.isfinite(losses).all():
         raise InputError("There must be items, and the model must give finite losses, one for each id.")
     places = np.arange(losses.shape[1])[None]
-    means = ((losses * ((places > 1) & (places <= lengths[:, None]))).sum(axis=1) / (lengths - 1)).reshape(
-        -1, len(TYPES)
-    )
+    is_scored = (places > 1) & (places <= lengths[:, None])
+    means = ((losses * is_scored).sum(axis=1) / (lengths - 1)).reshape(-1, len(TYPES))
     is_chosen = means <= means.min(axis=1, keepdims=True) + TIE_TOLERANCE
     return is_chosen / is_chosen.sum(axis=1, keepdims=True)

@@ -1,4 +1,4 @@
-"""Test sentences and words, from how people write them to how a corpus spells them."""
+"""Turns test sentences and words, as people write them, into a corpus's own tokens."""
 
 import math
 import re
@@ -13,7 +13,7 @@ from jaxchild.data.tokenizer import CLITICS, TYPOGRAPHY, tokenizer_for
 Sentence = tuple[str, ...]
 Tokenize = Callable[[str], Sequence[str]]
 
-# CHAT has one full stop for every language, where other texts have their script's own.
+# Marks that mean the same. CHAT transcripts use ASCII ones in any language, and other texts their own.
 _SAME_MARKS = {mark: marks for marks in (".。．｡।۔॥։።", "?？؟፧", "!！", ",，、،") for mark in marks}
 _OPENING_MARKS = ("¿", "¡")
 _OTHER_MARK = re.compile(f"([{''.join(mark for mark in _SAME_MARKS if not mark.isascii())}¿¡])")
@@ -28,12 +28,12 @@ _LONGEST_WORD = 20
 
 
 def lower_case(word: str) -> str:
-    """Python alone would leave the dot of İ behind, as a character of its own."""
+    """Lower case with plain quotes. `str.lower` alone would turn İ into two characters, i and a dot."""
     return unicodedata.normalize("NFC", word).translate(TYPOGRAPHY).replace("İ", "i").lower()
 
 
 def word_in(tokenize: Tokenize, entry: str) -> str:
-    """Return a list's entry as the corpus spells it. One of several words is only put in lower case."""
+    """Return a list's entry as the corpus spells it. An entry of several words is only lower-cased."""
     tokens = [token for token in tokenize(entry) if any(map(str.isalnum, token))]
     return tokens[0] if len(tokens) == 1 else lower_case(entry)
 
@@ -52,7 +52,7 @@ def tokens_in(
 ) -> dict[str, Sentence]:
     """Tokenise each text, and respell the tokens that the vocabulary lacks. A known word is never changed.
 
-    With the default `tokenize`, those go through the tokenizer that is `described`, or into lower case.
+    With the default `tokenize`, unknown tokens go through the `described` tokenizer, or else are lower-cased.
     """
     tokens = {text: tuple(tokenize(text)) for text in dict.fromkeys(texts)}
     if vocabulary is None:
@@ -67,6 +67,7 @@ def tokens_in(
     retokenize: Tokenize | None = None
     if tokenize is str.split:
         retokenize = tokenizer_for(described) if described else lambda word: [lower_case(word)]
+    # Whether the tokenizer leaves punctuation attached to words, as splitting at spaces does.
     leaves_marks = len((retokenize or tokenize)("so?")) == 1
 
     @cache

@@ -1,19 +1,42 @@
-"""Suites of minimal pairs, from a file, a folder or Python."""
+"""Suites of minimal pairs, from a file, a folder or Python. A table and JSON use the same column names."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import chain
-from operator import itemgetter
+from operator import eq, itemgetter
 from pathlib import Path
-from typing import get_args
+from typing import Any, NamedTuple, get_args
 
-from jaxchild.data.table_file import TableFile
+from jaxchild.data.column_names import PAIR_TABLES
+from jaxchild.data.table_file import Columns, TableFile
+from jaxchild.data.tables import column_key
+from jaxchild.data.text import numbered_lines, parse_json, tidy_text
 from jaxchild.errors import InputError, unknown_name
-from jaxchild.evaluation.pair_files import First, layout_of, read_pairs
-from jaxchild.evaluation.pair_text import Pair, PairRecord, phenomenon_of, unmarked
+from jaxchild.evaluation import pair_files
+from jaxchild.evaluation.pair_files import First, Pair, phenomenon_of, unmarked
 
+# What R, pandas and spreadsheets write in an empty cell. In lower case, "na" and "nan" are words.
+NO_VALUE = frozenset(("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "NULL"))
 _SUFFIXES = (".txt", ".jsonl", ".csv", ".tsv", ".xlsx")
+_CLAMS_LINE = re.compile(r'(?im)^ *"?(?:true|false)"? *[\t,;]|[\t,;] *"?(?:true|false)"? *$')
+_CHARACTERS_SAMPLED = 20_000
+# The columns that a `Pair` is made of. Every other one is kept as the user's own.
+_PARTS = ("phenomenon", "paradigm", "grammatical", "ungrammatical", "ending", "sentence", "label")
+# The columns that name a pair's phenomenon and paradigm, and those that stand in where they are lacking.
+_NAMES, _OTHER_NAMES = ("phenomenon", "paradigm", "uid"), ("category", "subtype")
+# BLiMP's own fields, which number and classify its pairs, and repeat the sentences in pieces.
+_BLIMP_BOOKKEEPING = re.compile(
+    r"UID|pairID|field|simple_LM_method|lexically_identical|dependency_length|crucial_item"
+    r"|(?:one|two)_prefix_.+"
+)
+_IS_GRAMMATICAL = dict.fromkeys(("1", "1.0", "true", "yes", "good", "grammatical", "acceptable"), True) | (
+    dict.fromkeys(("0", "0.0", "false", "no", "bad", "ungrammatical", "unacceptable"), False)
+)
 
 
 @dataclass(frozen=True)
@@ -23,7 +46,7 @@ class Suite:
     Attributes:
         name: What tables and figures call the suite.
         pairs: Each has a `phenomenon`, a `paradigm`, and its `grammatical` and `ungrammatical` sentence.
-        layout: That of its files: `zorro`, `blimp`, `clams` or `table`.
+        layout: How its files are laid out: `zorro`, `blimp`, `clams` or `table`.
         columns: The other columns of its table, or fields of its JSON, by header, with a value for each pair.
             A column in which a pair's two rows differ becomes NAME_grammatical and NAME_ungrammatical.
     """
@@ -54,6 +77,23 @@ class Suite:
             for good, bad in items
         )
         return cls(name, tuple(pairs))
+
+
+class _Row(NamedTuple):
+    """`place` is the file and line. `cells` go by what they hold, and the user's `own` columns by header."""
+
+    place: str
+    sheet: str
+    cells: dict[str, str]
+    own: dict[str, str]
+
+
+class _PairRows(NamedTuple):
+    """For each pair, its first row, which names its paradigm, and the row of each of its sentences."""
+
+    first: Sequence[_Row]
+    good: Sequence[_Row]
+    bad: Sequence[_Row]
 
 
 def read_suite(path: str | os.PathLike[str], first: First | None = None) -> Suite:
@@ -89,29 +129,252 @@ def read_suite(path: str | os.PathLike[str], first: First | None = None) -> Suit
             "table (.csv, .tsv, .xlsx) with the columns 'grammatical' and 'ungrammatical'."
         )
     opened = list(map(TableFile, files))
-    layouts = {layout_of(file): file.path.name for file in opened}
+    layouts = {_layout_of(file): file.path.name for file in opened}
     if len(layouts) > 1:
         mixed = " and ".join(layouts.values())
         raise InputError(f"{path} mixes layouts ({mixed}). Keep each suite in a folder of its own.")
     (layout,) = layouts
-    records: list[PairRecord] = []
+    pairs: list[Pair] = []
+    # For each pair, the user's own cells in the row of its grammatical sentence, and in that of the other.
+    own_good: list[dict[str, str]] = []
+    own_bad: list[dict[str, str]] = []
     while opened:
-        file = opened.pop(0)
-        if not (found := list(read_pairs(file, layout, first, is_alone=len(files) == 1))):
+        file, start = opened.pop(0), len(pairs)
+        if layout == "zorro":
+            pairs += pair_files.read_zorro(file, first)
+        elif layout == "clams":
+            pairs += pair_files.read_clams(file)
+        elif layout == "table" and not _columns_of(file):
+            pairs += pair_files.read_without_header(file, first)
+        else:
+            rows = _paired(list(_json_rows(file) if layout == "blimp" else _table_rows(file)))
+            pairs += _pairs(rows, file.path.stem, is_alone=len(files) == 1)
+            own_good += [row.own for row in rows.good]
+            own_bad += [row.own for row in rows.bad]
+        for side in (own_good, own_bad):
+            side += [{}] * (len(pairs) - len(side))  # a file without a header has none
+        if len(pairs) == start:
             raise InputError(f"{file.path} is empty. Restore it, or delete it.")
-        records += found
     name = path.resolve().name if path.is_dir() else path.stem
-    return Suite(name, tuple(record.pair for record in records), layout, _own_columns(records))
+    return Suite(name, tuple(pairs), layout, _own_columns(pairs, own_good, own_bad))
 
 
-def _own_columns(records: Sequence[PairRecord]) -> dict[str, tuple[str, ...]]:
-    pairs, good_rows, bad_rows = zip(*records, strict=True)
-    columns = {}
-    for name in dict.fromkeys(chain.from_iterable(good_rows + bad_rows)):
-        good, bad = (tuple([row.get(name, "") for row in rows]) for rows in (good_rows, bad_rows))
-        columns |= (
-            {name: good} if good == bad else {f"{name}_grammatical": good, f"{name}_ungrammatical": bad}
+def _layout_of(file: TableFile) -> str:
+    suffix = file.path.suffix.lower()
+    if suffix in (".jsonl", ".json"):
+        return "blimp"
+    lines = [line.strip() for line in file.text[:_CHARACTERS_SAMPLED].split("\n") if line.strip("\t,; ")]
+    is_clams = 2 * sum(_CLAMS_LINE.search(line) is not None for line in lines) > len(lines)
+    # A file of True and False lines is in CLAMS's layout even under a header of two columns.
+    if _columns_of(file) and not (is_clams and len(re.split("[\t,;]", lines[0])) == 2):
+        return "table"
+    if is_clams:
+        return "clams"
+    # Excel saves tab-separated tables as .txt.
+    return "table" if suffix != ".txt" or 2 * sum("\t" in line for line in lines) > len(lines) else "zorro"
+
+
+def _columns_of(file: TableFile) -> tuple[Columns, Columns] | None:
+    """The needed and the optional columns of the first kind of table that the file's header fits."""
+    # One search for any known name quickly rules out most files that have no header.
+    known = [name for needed, _ in PAIR_TABLES for names in needed.values() for name in names]
+    if not file.has_header({"any": known}):
+        return None
+    return next((columns for columns in PAIR_TABLES if file.has_header(columns[0])), None)
+
+
+def _table_rows(file: TableFile) -> Iterator[_Row]:
+    columns = _columns_of(file)
+    assert columns is not None
+    for entry, own in zip(file.entries(*columns), other_columns(file, *columns, used=_PARTS), strict=True):
+        yield _Row(entry.place, entry.sheet, entry.cells, own)
+
+
+def other_columns(
+    file: TableFile, needed: Columns, optional: Columns, used: Container[str]
+) -> Iterator[dict[str, str]]:
+    """For each of `file.entries`, its cells by header, without the columns that stand for a `used` key."""
+    for table in file.tables(needed, optional)[0]:
+        titles = list(map(tidy_text, table.titles))
+        taken = {title for key, title in _headers_for({**needed, **optional}, titles).items() if key in used}
+        places = {}
+        for place, title in enumerate(titles):
+            if title and title not in taken:
+                earlier = titles[:place].count(title)
+                places[f"{title}.{earlier}" if earlier else title] = place  # as R names a second one
+        for row in table.rows:
+            cells = row.cells + [""] * (len(titles) - len(row.cells))
+            yield {title: tidy_text(cells[place]) for title, place in places.items()}
+
+
+def _headers_for(columns: Columns, headers: Iterable[str]) -> dict[str, str]:
+    """For each key of `columns` that one of the headers stands for, that header."""
+    written = {column_key(header).replace("_", ""): header for header in headers}
+    found = {key: [written.get(name.replace("_", "")) for name in names] for key, names in columns.items()}
+    return {key: next(filter(None, each)) for key, each in found.items() if any(each)}
+
+
+def _json_rows(file: TableFile) -> Iterator[_Row]:
+    name = str(file.path)
+    records: Iterable[tuple[str, Any]]
+    if file.path.suffix.lower() == ".json" and file.text.lstrip().startswith("["):
+        entries = enumerate(parse_json(file.text, name), 1)
+        records = ((f"{name}: entry {number}", record) for number, record in entries)
+    else:
+        lines = ((number, line) for number, line in numbered_lines(file.text, name) if line.strip())
+        records = ((f"{name}:{number}", parse_json(line, name, number)) for number, line in lines)
+    for place, record in records:
+        known, own = _fields_among(tuple(record)) if isinstance(record, dict) else ({}, {})
+        cells = _single_values(record, known)
+        if not known or len(cells) < len(known):
+            raise InputError(
+                f"{place}: each line must be one JSON object, with text under 'sentence_good' and "
+                "'sentence_bad', and any 'paradigm' or 'phenomenon'. Mend or delete the line."
+            )
+        yield _Row(place, "", cells, _single_values(record, own) if own else {})
+
+
+def _single_values(record: Any, fields: Mapping[str, str]) -> dict[str, str]:
+    """The text of each field, under its key. A field that holds a list or an object is left out."""
+    return {
+        key: "" if value is None else tidy_text(str(value))
+        for key, name in fields.items()
+        if type(value := record[name]) not in (list, dict)
+    }
+
+
+@cache
+def _fields_among(fields: tuple[str, ...]) -> tuple[dict[str, str], dict[str, str]]:
+    """The fields that the reader knows, by what they hold, and the user's own, by name."""
+    for needed, optional in PAIR_TABLES:
+        found = _headers_for(needed | optional, fields)
+        if found.keys() >= needed.keys():
+            taken = {name for key, name in found.items() if key in _PARTS}
+            if "simple_LM_method" in fields:
+                taken.update(filter(_BLIMP_BOOKKEEPING.fullmatch, fields))
+            return found, {name: name for name in fields if name not in taken}
+    return {}, {}
+
+
+def _paired(rows: Sequence[_Row]) -> _PairRows:
+    """Join, two by two, the rows that hold one labelled sentence each."""
+    if not any("label" in row.cells for row in rows):
+        return _PairRows(rows, rows, rows)
+    # The rows of one item belong together, wherever they stand.
+    items: dict[object, list[_Row]] = defaultdict(list)
+    for number, row in enumerate(rows):
+        item, *groups = map(row.cells.get, ("item", *_NAMES))
+        items[number if (item or "") in NO_VALUE else (row.sheet, item, *groups)].append(row)
+    remaining, paired = chain.from_iterable(items.values()), []
+    for row in remaining:
+        if "label" not in row.cells:
+            paired.append((row, row, row))
+            continue
+        is_good, partner = _is_grammatical(row), next(remaining, None)
+        if partner is None or _is_grammatical(partner) == is_good:
+            raise InputError(
+                f"{row.place}: this line has no partner. Give each pair two rows in a row, labelled 1 and 0."
+            )
+        paired.append((row, row, partner) if is_good else (row, partner, row))
+    return _PairRows(*zip(*paired, strict=True))
+
+
+def _is_grammatical(row: _Row) -> bool:
+    if (label := row.cells.get("label", "").lower()) not in _IS_GRAMMATICAL:
+        raise InputError(
+            f"{row.place}: the label is '{label}'. Write 1 for a grammatical sentence, and 0 for the other."
         )
-    # A column that only repeats the phenomenon, the paradigm or a sentence adds nothing.
-    known = [tuple(map(itemgetter(place), pairs)) for place in range(len(Pair._fields))]
-    return {name: values for name, values in columns.items() if values not in known}
+    return _IS_GRAMMATICAL[label]
+
+
+def _pairs(rows: _PairRows, stem: str, is_alone: bool) -> Iterator[Pair]:
+    """`is_alone` is false for one of a folder's several files, each of which is then a paradigm."""
+    keys = _grouping_columns(rows)
+    groups = [(row.sheet, *map(row.cells.get, keys)) for row in rows.first]
+    # A large file has few groups, so each is named and checked only once.
+    examples: dict[tuple[str | None, ...], _Row] = {}
+    for group, row in zip(groups, rows.first, strict=True):
+        examples.setdefault(group, row)
+    names = dict(zip(examples, _group_names(list(examples.values()), keys, stem, is_alone), strict=True))
+    for group, good, bad in zip(groups, rows.good, rows.bad, strict=True):
+        sentences = _sentence(good, "grammatical"), _sentence(bad, "ungrammatical")
+        yield Pair(*names[group], *unmarked(*sentences, good.place))
+
+
+def _sentence(row: _Row, key: str) -> str:
+    cells = row.cells
+    text = _required(cells[key] if key in cells else cells["sentence"], key, row.place)
+    return f"{text} {_required(cells['ending'], 'ending', row.place)}" if "ending" in cells else text
+
+
+def _required(cell: str, key: str, place: str) -> str:
+    if cell in NO_VALUE:
+        raise InputError(f"{place}: '{key}' is missing. Fill it in, or delete the row.")
+    return cell
+
+
+def _grouping_columns(rows: _PairRows) -> list[str]:
+    """The columns that name phenomena or paradigms in this file."""
+    ignored = set()
+    # BLiMP's UID and RuBLiMP's PID name a paradigm. In other files such a column numbers the pairs.
+    ids = [row.cells.get("uid", "") for row in rows.first]
+    if len(set(ids)) == len(ids) > 1 and all(each[-1:].isdigit() for each in ids):
+        ignored.add("uid")
+    for key in _OTHER_NAMES:
+        # Such a column may be empty, or be a condition that tells a pair's two sentences apart.
+        values = [row.cells.get(key, "") for row in rows.good]
+        if NO_VALUE.issuperset(values) or values != [row.cells.get(key, "") for row in rows.bad]:
+            ignored.add(key)
+    return [key for key in _NAMES + _OTHER_NAMES if key not in ignored]
+
+
+def _group_names(
+    rows: Sequence[_Row], keys: Sequence[str], stem: str, is_alone: bool
+) -> Iterator[tuple[str, str]]:
+    """Each row's phenomenon and paradigm. Where `keys` do not give one, the sheet or the file names it."""
+    labels = [{key: row.cells[key] for key in keys if key in row.cells} for row in rows]
+    phenomena_of: dict[str, set[str | None]] = defaultdict(set)
+    for label in labels:
+        phenomena_of[label.get("subtype", "")].add(label.get("phenomenon", label.get("category")))
+    spellings: dict[tuple[str, str], str] = {}
+    for row, label in zip(rows, labels, strict=True):
+        phenomenon = label.get("phenomenon", label.get("category"))
+        paradigm = label.get("paradigm", label.get("uid"))
+        if paradigm is None and (subtype := label.get("subtype")) is not None:
+            # A name such as "short" may serve in several files, sheets or phenomena, so put theirs before it.
+            source = row.sheet or ("" if is_alone else stem)
+            parts = [source, phenomenon if len(phenomena_of[subtype]) > 1 else ""]
+            paradigm = "-".join(filter(None, [*parts, _required(subtype, "paradigm", row.place)]))
+        for key, name in (("paradigm", paradigm), ("phenomenon", phenomenon)):
+            if name is not None:
+                # A typing slip would make a new paradigm, which would weigh as much as any other.
+                plain = unicodedata.normalize("NFKC", _required(name, key, row.place)).casefold()
+                if (
+                    first := spellings.setdefault((key, re.sub(r"[\s_]", "", plain).rstrip(".")), name)
+                ) != name:
+                    raise InputError(
+                        f"{row.place}: the {key} '{name}' was '{first}' above. Use one spelling."
+                    )
+        # BLiMP's twelve phenomena count this label's two paradigms under argument structure.
+        phenomenon = "argument_structure" if phenomenon == "s-selection" else phenomenon
+        paradigm = paradigm or row.sheet or (phenomenon if is_alone and phenomenon else stem)
+        yield phenomenon or paradigm, paradigm
+
+
+def _own_columns(
+    pairs: Sequence[Pair], good: Sequence[dict[str, str]], bad: Sequence[dict[str, str]]
+) -> dict[str, tuple[str, ...]]:
+    """Turn the user's own cells into columns. One that only repeats a part of the pairs is left out."""
+    columns: dict[str, tuple[str, ...]] = {}
+    are_same = good == bad
+    for name in dict.fromkeys(chain.from_iterable(good if are_same else chain(good, bad))):
+        one = tuple([cells.get(name, "") for cells in good])
+        other = one if are_same else tuple([cells.get(name, "") for cells in bad])
+        columns |= (
+            {name: one} if one == other else {f"{name}_grammatical": one, f"{name}_ungrammatical": other}
+        )
+    return {
+        name: values
+        for name, values in columns.items()
+        if not any(all(map(eq, values, map(itemgetter(part), pairs))) for part in range(len(Pair._fields)))
+    }

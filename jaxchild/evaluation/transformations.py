@@ -1,15 +1,56 @@
-"""Exact match, and what a model did to a sentence when it was asked for its question."""
+"""Judging a model's outputs: exact match, and which rule it followed to form a question or a tense."""
 
 from collections import defaultdict
 from collections.abc import Container, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from jaxchild.errors import InputError
-from jaxchild.evaluation import mccoy_words
 from jaxchild.evaluation.statistics import mean_of_shares
 
 Words = Sequence[str]
 _FINAL_MARKS = (".", "?")
+
+
+class Verb(NamedTuple):
+    singular: str
+    plural: str
+    past: str
+
+
+def _with_s(word: str) -> str:
+    return word + ("es" if word.endswith("s") else "s")
+
+
+def _verbs(*stems: str) -> tuple[Verb, ...]:
+    irregular = {"sleep": "slept", "swim": "swam", "eat": "ate", "read": "read"}
+    return tuple(
+        Verb(_with_s(stem), stem, irregular.get(stem, stem.removesuffix("e") + "ed")) for stem in stems
+    )
+
+
+# The words of the two tasks of McCoy, Frank & Linzen (2020).
+_SINGULARS = (
+    "newt orangutan peacock quail raven salamander tyrannosaurus unicorn vulture walrus xylophone yak zebra"
+)
+NOUNS = tuple((noun, _with_s(noun)) for noun in _SINGULARS.split())
+DETERMINERS = ("her", "my", "our", "some", "the", "your")
+PREPOSITIONS = ("above", "around", "behind", "below", "by", "near", "upon", "with")
+PRONOUNS = ("that", "who")
+AUXILIARIES = (("does", "doesn't"), ("do", "don't"))
+INTRANSITIVE = _verbs("change", "eat", "giggle", "move", "read", "sleep", "smile", "swim", "wait")
+TRANSITIVE = _verbs(
+    "accept", "admire", "amuse", "applaud", "comfort", "confuse", "entertain", "high_five", "remember"
+)
+_VERBS = (*INTRANSITIVE, *TRANSITIVE)
+_CLASSES = {
+    **dict.fromkeys(DETERMINERS, "determiner"),
+    **dict.fromkeys(PREPOSITIONS, "preposition"),
+    **dict.fromkeys(PRONOUNS, "pronoun"),
+    **{form: "noun" for forms in NOUNS for form in forms},
+    **{form: "verb" for forms in _VERBS for form in forms},
+    ".": "stop",
+}
+_OTHER_NUMBER = {verb[number]: verb[1 - number] for verb in _VERBS for number in (0, 1)}
 
 
 class ExactMatch(NamedTuple):
@@ -23,7 +64,7 @@ class ExactMatch(NamedTuple):
 
 
 class QuestionOutcome(NamedTuple):
-    """`fronted` and `deleted` tell the two rules apart only where `auxiliaries_differ`."""
+    """`fronted` and `deleted` tell "move main" from "move first" only where `auxiliaries_differ`."""
 
     exact: bool
     auxiliaries_differ: bool
@@ -95,51 +136,13 @@ def judge_question(
     first = None if place is None else source[place]
     opening = written[0] if written and written[0] in auxiliaries else None
     fronted = {first: "first", target[0]: "main", None: "no auxiliary"}.get(opening, "another auxiliary")
-    rest = written[opening is not None :]
+    rest = written if opening is None else written[1:]
     without_first = source if place is None else source[:place] + source[place + 1 :]
-    # Later entries win. With "do", the right remainder is the declarative itself.
+    # If two keys are equal the later wins: a question with "do" rightly deletes nothing, and is "main".
     deleted = {without_first: "first", source: "none", target[1:]: "main"}.get(rest, "other")
     keeps_subsequence = bool(rest) and any(_is_subsequence(rest, whole) for whole in (source, target[1:]))
-    return QuestionOutcome(
-        exact,
-        first not in (None, target[0]),
-        fronted,
-        deleted,
-        len(written) == len(target),
-        keeps_subsequence,
-    )
-
-
-def _words(sentence: Words) -> tuple[str, ...]:
-    return tuple(sentence.split() if isinstance(sentence, str) else sentence)
-
-
-def _unpunctuated(words: tuple[str, ...]) -> tuple[str, ...]:
-    return words[:-1] if words and words[-1] in _FINAL_MARKS else words
-
-
-def _is_subsequence(part: Words, whole: Words) -> bool:
-    remaining = iter(whole)
-    return all(word in remaining for word in part)
-
-
-_VERBS = (*mccoy_words.INTRANSITIVE, *mccoy_words.TRANSITIVE)
-_CLASSES = {
-    **dict.fromkeys(mccoy_words.DETERMINERS, "determiner"),
-    **dict.fromkeys(mccoy_words.PREPOSITIONS, "preposition"),
-    **dict.fromkeys(mccoy_words.PRONOUNS, "pronoun"),
-    **{form: "noun" for forms in mccoy_words.NOUNS for form in forms},
-    **{form: "verb" for forms in _VERBS for form in forms},
-    ".": "stop",
-}
-_OTHER_NUMBER = {verb[number]: verb[1 - number] for verb in _VERBS for number in (0, 1)}
-
-
-def main_verb_place(target: Sequence[str]) -> int | None:
-    """Return where a present-tense sentence of the task has its main verb, or None for any other sentence."""
-    classes = [_CLASSES.get(word) for word in target]
-    verbs = [place for place, name in enumerate(classes) if name == "verb"][classes[2:3] == ["pronoun"] :]
-    return verbs[0] if verbs and all(classes) and target[verbs[0]] in _OTHER_NUMBER else None
+    differ, keeps_length = first not in (None, target[0]), len(written) == len(target)
+    return QuestionOutcome(exact, differ, fronted, deleted, keeps_length, keeps_subsequence)
 
 
 def judge_tense(target: Sequence[str], output: Sequence[str]) -> str:
@@ -157,9 +160,31 @@ def judge_tense(target: Sequence[str], output: Sequence[str]) -> str:
         >>> judge_tense("my yak by the newts swims .", "my yak by the ravens swim .")
         'nearest'
     """
-    wanted, written = (each.split() if isinstance(each, str) else each for each in (target, output))
+    wanted, written = _words(target), _words(output)
     if (place := main_verb_place(wanted)) is None:
         raise InputError(f"'{' '.join(wanted)}' is not a present-tense sentence in McCoy et al.'s words.")
     if list(map(_CLASSES.get, written)) != list(map(_CLASSES.get, wanted)):
         return "other"
     return {wanted[place]: "subject", _OTHER_NUMBER[wanted[place]]: "nearest"}.get(written[place], "other")
+
+
+def main_verb_place(target: Sequence[str]) -> int | None:
+    """Return where a present-tense sentence of the task has its main verb, or None for any other sentence."""
+    classes = [_CLASSES.get(word) for word in target]
+    verbs = [place for place, name in enumerate(classes) if name == "verb"]
+    if classes[2:3] == ["pronoun"]:
+        verbs = verbs[1:]  # the first is that of the subject's relative clause
+    return verbs[0] if verbs and all(classes) and target[verbs[0]] in _OTHER_NUMBER else None
+
+
+def _words(sentence: Words) -> tuple[str, ...]:
+    return tuple(sentence.split() if isinstance(sentence, str) else sentence)
+
+
+def _unpunctuated(words: tuple[str, ...]) -> tuple[str, ...]:
+    return words[:-1] if words and words[-1] in _FINAL_MARKS else words
+
+
+def _is_subsequence(part: Words, whole: Words) -> bool:
+    remaining = iter(whole)
+    return all(word in remaining for word in part)

@@ -18,6 +18,11 @@ CHOICES = 4
 # Cosines this close are equal within float32's rounding.
 _TIE = 1e-6
 _MOST_NAMED = 8
+# The linear probe's training, with PyTorch's defaults for Adam.
+_RATE, _BATCH, _EPOCHS = 5e-4, 64, 100
+_B1, _B2, _EPSILON = 0.9, 0.999, 1e-8
+
+Features = Float[np.ndarray, "image feature"]
 
 
 class Trial(NamedTuple):
@@ -35,7 +40,7 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TrialResults:
-    """How a model did.
+    """A model's results on four-way trials.
 
     Attributes:
         trials: those that were scored.
@@ -80,17 +85,17 @@ def read_trials(path: str | os.PathLike[str]) -> list[Trial]:
 
 def _trial(entry: Any, place: str) -> Trial:
     keys = ("target_category", "target_img_filename", "foil_img_filenames", "foil_categories")
-    for key in (key for key in keys if not isinstance(entry, Mapping) or key not in entry):
-        raise InputError(f"{place} has no '{key}'. Add it.")
-    word, target, *lists = (entry[key] for key in keys)
-    if not all(isinstance(each, list) and len(each) == CHOICES - 1 for each in lists):
+    if missing := [key for key in keys if not isinstance(entry, Mapping) or key not in entry]:
+        raise InputError(f"{place} has no '{missing[0]}'. Add it.")
+    word, target, foils, foil_words = (entry[key] for key in keys)
+    if not all(isinstance(each, list) and len(each) == CHOICES - 1 for each in (foils, foil_words)):
         raise InputError(f"{place} must have {CHOICES - 1} foil images and {CHOICES - 1} foil categories.")
-    if not all(isinstance(each, str) and each for each in (word, target, *lists[0], *lists[1])):
+    if not all(isinstance(each, str) and each for each in (word, target, *foils, *foil_words)):
         raise InputError(f"{place} has a category or a file name that is not text. Mend it.")
-    word, lists[1] = tidy_text(word), list(map(tidy_text, lists[1]))
-    if word in lists[1] or target in lists[0]:
+    word, foil_words = tidy_text(word), tuple(map(tidy_text, foil_words))
+    if word in foil_words or target in foils:
         raise InputError(f"{place} has its target, '{word}', among its foils. Mend or delete it.")
-    return Trial(word, target, tuple(lists[0]), tuple(lists[1]))
+    return Trial(word, target, tuple(foils), foil_words)
 
 
 def make_trials(
@@ -134,10 +139,40 @@ def make_trials(
     return trials
 
 
+def score_trials(
+    trials: Sequence[Trial], word_vectors: Mapping[str, ArrayLike], image_vectors: Mapping[str, ArrayLike]
+) -> TrialResults:
+    """Score anyone's vectors: in each trial, the image with the highest cosine to the word is chosen.
+
+    A trial whose word or image has no vector is left out, not counted as wrong.
+
+    Args:
+        trials: from `read_trials` or `make_trials`.
+        word_vectors, image_vectors: by word, and by the image's name, in one space.
+
+    Example:
+        >>> trial = Trial("cat", "a", ("b", "c", "d"), ("car", "cup", "dog"))
+        >>> images = {"a": [2, 0], "b": [1, 0], "c": [0, 1], "d": [1, 1]}
+        >>> score_trials([trial], {"cat": [1, 0]}, images).accuracy
+        0.5
+    """
+    kept, unknown, missing = scorable(trials, word_vectors, image_vectors)
+    words, images, places = indexed(kept)
+    try:
+        vectors = np.array([*map(word_vectors.get, words), *map(image_vectors.get, images)], np.float64)
+    except (ValueError, TypeError):
+        vectors = np.empty(0)
+    if vectors.ndim != 2 or not np.isfinite(vectors).all():
+        raise InputError("Every word and image needs one vector of finite numbers, all of the same length.")
+    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+    cosines = vectors[: len(words)] @ vectors[len(words) :].T
+    return TrialResults(kept, credits(cosines, places), unknown, missing)
+
+
 def scorable(
     trials: Sequence[Trial], words: Container[str], images: Container[str]
 ) -> tuple[list[Trial], dict[str, int], dict[str, int]]:
-    """Return the trials that can be scored, and how many each unknown word and each missing image cost."""
+    """Return the trials that can be scored, and the number lost to each unknown word and missing image."""
     kept, unknown, missing = [], Counter[str](), Counter[str]()
     for trial in trials:
         if trial.word not in words:
@@ -161,73 +196,32 @@ def describe_losses(unknown_words: Mapping[str, int], missing_images: Mapping[st
 
 
 def _named(names: Mapping[str, Any]) -> str:
-    return ", ".join(list(names)[:_MOST_NAMED]) + " and others" * (len(names) > _MOST_NAMED)
-
-
-def score_trials(
-    trials: Sequence[Trial], word_vectors: Mapping[str, ArrayLike], image_vectors: Mapping[str, ArrayLike]
-) -> TrialResults:
-    """Score anyone's vectors: in each trial, the image with the highest cosine to the word is chosen.
-
-    A trial whose word or image has no vector is counted apart, and never as wrong.
-
-    Args:
-        trials: from `read_trials` or `make_trials`.
-        word_vectors, image_vectors: by word, and by the image's name, in one space.
-
-    Example:
-        >>> trial = Trial("cat", "a", ("b", "c", "d"), ("car", "cup", "dog"))
-        >>> images = {"a": [2, 0], "b": [1, 0], "c": [0, 1], "d": [1, 1]}
-        >>> score_trials([trial], {"cat": [1, 0]}, images).accuracy
-        0.5
-    """
-    kept, unknown, missing = scorable(trials, word_vectors, image_vectors)
-    words, images, places = indexed(kept)
-    try:
-        vectors = np.array([*map(word_vectors.get, words), *map(image_vectors.get, images)], np.float64)
-    except (ValueError, TypeError):
-        vectors = np.empty(0)
-    if vectors.ndim != 2 or not np.isfinite(vectors).all():
-        raise InputError("Every word and image needs one vector of finite numbers, all of the same length.")
-    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-    return TrialResults(
-        kept, credits(vectors[: len(words)] @ vectors[len(words) :].T, places), unknown, missing
-    )
+    listed = ", ".join(list(names)[:_MOST_NAMED])
+    return f"{listed} and others" if len(names) > _MOST_NAMED else listed
 
 
 def indexed(trials: Sequence[Trial]) -> tuple[list[str], list[str], Int[np.ndarray, "trial 5"]]:
     """Return the words and the images, and the places among them of each trial's word and images."""
-    words: dict[str, int] = {}
-    images: dict[str, int] = {}
-    places = [
-        [
-            words.setdefault(trial.word, len(words)),
-            *(images.setdefault(name, len(images)) for name in trial.images),
-        ]
-        for trial in trials
-    ]
+    words = {word: place for place, word in enumerate(dict.fromkeys(trial.word for trial in trials))}
+    names = dict.fromkeys(name for trial in trials for name in trial.images)
+    images = {name: place for place, name in enumerate(names)}
+    places = [[words[trial.word], *map(images.get, trial.images)] for trial in trials]
     return list(words), list(images), np.array(places)
 
 
 def credits(
     scores: Float[np.ndarray, "word image"], places: Int[np.ndarray, "trial 5"]
 ) -> Float[np.ndarray, " trial"]:
-    """The authors take the first of equal scores, which is the target's. Here a tie is shared."""
+    """Each trial's credit. A tie is shared here, whereas the authors' code gives it to the target."""
     shown = scores[places[:, :1], places[:, 1:]]
     is_chosen = shown >= shown.max(axis=1, keepdims=True) - _TIE
     return is_chosen[:, 0] / is_chosen.sum(axis=1)
 
 
-_RATE, _BATCH, _EPOCHS = 5e-4, 64, 100
-# PyTorch's defaults for Adam.
-_B1, _B2, _EPSILON = 0.9, 0.999, 1e-8
-Features = Float[np.ndarray, "image feature"]
-
-
 def probe_scores(
     trials: Sequence[Trial], features: Features, share: float = 1.0
 ) -> Float[np.ndarray, "word image"]:
-    """Return each word's logit for each image, both in the order of `indexed(trials)`.
+    """Return a linear probe's logit for each word and image, both in the order of `indexed(trials)`.
 
     The trials say what each image shows. The images are cut into halves, and each half is scored by a layer
     that was trained on `share` of each category's images in the other.

@@ -6,7 +6,7 @@ from itertools import islice
 
 from jaxchild.data.corpus import WORD_CLASSES, Utterance
 
-# Each clitic is listed as spaCy splits it both with and without its apostrophe.
+# The words that Wang et al. set aside. spaCy also splits off clitics that lack their apostrophe.
 ATYPICAL = frozenset(
     [
         *("'s", "s", "'", "n't", "nt"),
@@ -16,21 +16,9 @@ ATYPICAL = frozenset(
         *("lot", "lots", "bit", "one", "help", "looking", "rub", "boop", "bye", "love", "<unk>"),
     ]
 )
-ATYPICAL_IN_CLOZE = ATYPICAL | {
-    "do",
-    "does",
-    "did",
-    "done",
-    "doing",
-    "have",
-    "'ve",
-    "ve",
-    "will",
-    "'ll",
-    "ll",
-}
-# What tokenising leaves of gonna, wanna, gotta, lemme, gimme, can't, won't and shan't.
-FRAGMENTS = frozenset(["gon", "wan", "na", "ta", "lem", "gim", "ca", "wo", "sha", "'d"])
+ATYPICAL_IN_CLOZE = ATYPICAL.union(
+    ("do", "does", "did", "done", "doing"), ("have", "'ve", "ve"), ("will", "'ll", "ll")
+)
 _COMMON_IN_ENGLISH = frozenset(
     [
         *("the", "a", "an", "and", "to", "of", "in", "on", "with", "for", "at", "by", "not", "some"),
@@ -49,14 +37,14 @@ def is_atypical(word: str, words: frozenset[str] = ATYPICAL) -> bool:
 def is_english(words_by_frequency: Iterable[str]) -> bool:
     """Whether over a third of the 20 commonest words are English function words, as most are in English.
 
-    The words decide, for transcripts often declare no language, and those of others hold a little English.
+    It goes by the words, as transcripts often declare no language, or mix a little English into another.
     """
     commonest = list(islice((word for word in words_by_frequency if word[:1].isalpha()), 20))
     return 3 * sum(word.lower() in _COMMON_IN_ENGLISH for word in commonest) > len(commonest)
 
 
 def is_tagged(utterances: Sequence[Utterance]) -> bool:
-    """Whether a third of the words have a class. Fewer, such as the few in another language, mislead."""
+    """Whether at least a third of the words have a class. With fewer, results by class would mislead."""
     classed = sum(len(each.tags) - each.tags.count("other") for each in utterances if each.tags)
     words = sum(token[-1:].isalnum() for each in utterances for token in each.tokens)
     return classed > 0 and 3 * classed >= words

@@ -1,17 +1,23 @@
-"""The sets of words whose embeddings are plotted and scored, chosen by the corpus's own frequencies."""
+"""The words to test: chosen from a corpus, or read with their category, age or animacy from a file."""
 
-from collections.abc import Callable, Collection, Mapping
+import os
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from itertools import chain
+from pathlib import Path
 
+import numpy as np
+
+from jaxchild.data.column_names import ANIMACY_COLUMNS, CATEGORY_COLUMNS, WORD_COLUMNS, WORDBANK_COLUMNS
 from jaxchild.data.corpus import Corpus
+from jaxchild.data.table_file import TableFile
 from jaxchild.data.vocabulary import Vocabulary
-from jaxchild.evaluation.word_classes import (
-    ATYPICAL_IN_CLOZE,
-    FRAGMENTS,
-    commonest_class,
-    is_atypical,
-    is_unambiguous,
-    tag_counts,
-)
+from jaxchild.errors import InputError
+from jaxchild.evaluation import word_classes
+from jaxchild.evaluation.acquisition import acquisition_month
+from jaxchild.evaluation.spelling import lower_case
 
 Categories = Mapping[str, Collection[str]]
 VERB_CATEGORIES = ("transitive", "intransitive")
@@ -30,8 +36,32 @@ PAPER_CATEGORIES: Categories = {
         "places": "beach farm library store playground park",
     }.items()
 }
-# Tags call these verbs, but they stand for no class. A list, such as the paper's, may still name them.
-_UNTYPICAL_OF_CLASS = ATYPICAL_IN_CLOZE | FRAGMENTS
+# What tokenising leaves of gonna, wanna, gotta, lemme, gimme, can't, won't and shan't.
+_FRAGMENTS = frozenset(["gon", "wan", "na", "ta", "lem", "gim", "ca", "wo", "sha", "'d"])
+# These are tagged as verbs but are poor examples of them, so they are chosen only if a list names them.
+_UNTYPICAL_OF_CLASS = word_classes.ATYPICAL_IN_CLOZE | _FRAGMENTS
+_WORDBANK_CATEGORIES = {
+    "animals": "animals",
+    "vehicles": "vehicles",
+    "toys": "toys",
+    "food_drink": "food and drink",
+    "clothing": "clothing",
+    "body_parts": "body parts",
+    "household": "household",
+    "places": "places",
+}
+_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", ".")
+_GLOSS = re.compile(r"[(（\[［【〔].*?[)）\]］】〕]|[*＊]")
+# What may follow a slash in place of a word's end, as in "mignon/ne", "bonito/a" and "большой/ая".
+_ENDING = re.compile(
+    r"[aeiouy\u00e0-\u05ff]|[aeiou\u00e0-\u05ff][smnrt]|[stnrm\u0629]|[aeiouéаяоеыи][aeiouяей]|[αεοη]ς|ות|ים|ית"
+    r"|(?:ss|ch|gu|qu|i?è[a-z]{1,2}|aîch|iv|t?ric|eus|ett|ess|[eo]nn|ell|al)es?|aux|innen"
+)
+# Two letters are a word in "hello/hi", but an ending if they fit the first word's end, as in "bonito/ta".
+_LAST_SYLLABLE = re.compile(r".*(?:(\w)[oоe]?/\1[aeаоыi]|x/[sc]e|f/ve|s/te|c/he)")
+# A middle dot separates words, except inside a name in katakana, such as テディ・ベア.
+_BETWEEN_WORDS = re.compile(r"[/／、，]|, |(?<![ァ-ヺーｦ-ﾟ])[・･]|[・･](?![ァ-ヺーｦ-ﾟ])")
+Spell = Callable[[str], str]
 
 
 def choose_words(
@@ -42,8 +72,8 @@ def choose_words(
     Args:
         corpus: its training split's tags give each word's class.
         vocabulary: the model's.
-        categories: nouns by meaning, and verbs under `transitive` and `intransitive`. The paper's lists stand
-            in for either kind if it has none.
+        categories: nouns by meaning, and verbs under `transitive` and `intransitive`. If it lacks nouns or
+            verbs, the paper's lists are used for them.
 
     Returns:
         Up to three sets, each `{word: label}`: `nouns_and_verbs`, `word_classes` and `semantic`. A label
@@ -52,52 +82,44 @@ def choose_words(
     Example:
         labels = choose_words(run.corpus, run.vocabulary)["word_classes"]
     """
-    counts = tag_counts(corpus.split("train"))
+    counts = word_classes.tag_counts(corpus.split("train"))
     # The vocabulary is in order of falling frequency in training.
-    words = [word for word in vocabulary.words if word in vocabulary and not is_atypical(word)]
+    words = [word for word in vocabulary.words if word in vocabulary and not word_classes.is_atypical(word)]
 
-    def commonest(size: int, belongs: Callable[[str], bool]) -> list[str]:
-        return [word for word in words if belongs(word)][:size]
+    def tagged(name: str) -> list[str]:
+        return [
+            word
+            for word in words
+            if word in counts
+            and word_classes.is_unambiguous(counts[word], name)
+            and not word_classes.is_atypical(word, _UNTYPICAL_OF_CLASS)
+        ]
 
-    def tagged(size: int, name: str) -> list[str]:
-        return commonest(
-            size,
-            lambda word: (
-                word in counts
-                and is_unambiguous(counts[word], name)
-                and not is_atypical(word, _UNTYPICAL_OF_CLASS)
-            ),
-        )
-
-    def listed(size: int, members: Collection[str], name: str) -> list[str]:
-        return commonest(
-            size,
-            lambda word: word in members and (word not in counts or commonest_class(counts[word]) == name),
-        )
+    def listed(members: Collection[str], name: str) -> list[str]:
+        found = (word for word in words if word in members)
+        return [
+            word for word in found if word not in counts or word_classes.commonest_class(counts[word]) == name
+        ]
 
     verbs, meanings = (
         _lists(categories, are_verbs) or _lists(PAPER_CATEGORIES, are_verbs) for are_verbs in (True, False)
     )
-    nouns = tagged(24, "noun") if counts else listed(24, set().union(*meanings.values()), "noun")
+    nouns = tagged("noun") if counts else listed(set().union(*meanings.values()), "noun")
     groups = {
-        "nouns_and_verbs": {"noun": nouns}
-        | {f"{name} verb": listed(12, verbs[name], "verb") for name in verbs},
-        "word_classes": {name: tagged(12, name) for name in ("noun", "verb", "adjective", "adverb")},
-        "semantic": {name: listed(6, members, "noun") for name, members in meanings.items()},
+        "nouns_and_verbs": {"noun": nouns[:24]}
+        | {f"{name} verb": listed(verbs[name], "verb")[:12] for name in verbs},
+        "word_classes": {name: tagged(name)[:12] for name in ("noun", "verb", "adjective", "adverb")},
+        "semantic": {name: listed(members, "noun")[:6] for name, members in meanings.items()},
     }
     sets = {name: _labelled(group) for name, group in groups.items()}
     return {name: labels for name, labels in sets.items() if len(set(labels.values())) >= 2}
 
 
 def _lists(categories: Categories, are_verbs: bool) -> dict[str, set[str]]:
-    """The verbs' lists or the nouns', without a word that is on two of them or names its own."""
+    """The lists of verbs or of nouns, without words that are on two lists or are their list's name."""
     lists = {name: set(words) for name, words in categories.items() if (name in VERB_CATEGORIES) == are_verbs}
-    return {
-        name: words.difference(
-            [name, name.removesuffix("s")], *(lists[other] for other in lists if other != name)
-        )
-        for name, words in lists.items()
-    }
+    shared = {word for word, count in Counter(chain(*lists.values())).items() if count > 1}
+    return {name: words - shared - {name, name.removesuffix("s")} for name, words in lists.items()}
 
 
 def _labelled(groups: Mapping[str, list[str]]) -> dict[str, str]:
@@ -106,3 +128,156 @@ def _labelled(groups: Mapping[str, list[str]]) -> dict[str, str]:
         if len(fresh := [word for word in words if word not in labels]) >= 2:
             labels |= dict.fromkeys(fresh, label)
     return labels
+
+
+def read_categories(path: str | os.PathLike[str], spell: Spell = lower_case) -> dict[str, list[str]]:
+    """Read semantic categories. A word that is in two of them is left out, as in the paper.
+
+    Args:
+        path: A Wordbank export, which gives the paper's eight categories, or a `word,category` table.
+        spell: From a word as the file has it to the word as the corpus has it. By default, its lower case.
+
+    Returns:
+        Each category's words.
+
+    Example:
+        >>> read_categories("wordbank.csv")["vehicles"][:2]
+        ['airplane', 'bicycle']
+    """
+    file = TableFile(Path(path))
+    is_plain = file.has_header({"word": ("word",)} | CATEGORY_COLUMNS)
+    is_wordbank = not is_plain and file.has_header(WORDBANK_COLUMNS | CATEGORY_COLUMNS)
+    columns = (WORDBANK_COLUMNS if is_wordbank else WORD_COLUMNS) | CATEGORY_COLUMNS
+    senses: dict[str, set[str]] = defaultdict(set)
+    for place, _, _, cells in file.entries(columns):
+        entry, category = cells["word"], unicodedata.normalize("NFKC", cells["category"]).lower().rstrip(".")
+        if not entry:
+            raise InputError(f"{place}: the word is missing. Fill it in, or delete the row.")
+        if category not in _MISSING:
+            for word in _words(entry, spell):
+                senses[word].add(category)
+    categories = defaultdict(list)
+    for word, (category, *others) in senses.items():
+        if not others and (not is_wordbank or category in _WORDBANK_CATEGORIES):
+            categories[_WORDBANK_CATEGORIES[category] if is_wordbank else category].append(word)
+    if len(categories) < 2:
+        wanted = f" among {', '.join(_WORDBANK_CATEGORIES)}" if is_wordbank else ""
+        raise InputError(
+            f"{path} needs words in two or more categories{wanted}. Check its 'category' column."
+        )
+    return dict(categories)
+
+
+def read_acquisition_ages(path: str | os.PathLike[str], spell: Spell = lower_case) -> dict[str, float]:
+    """Read the ages at which children acquire words.
+
+    Args:
+        path: A Wordbank export, with a column for each month of the shares of children who say each word.
+        spell: As for `read_categories`.
+
+    Returns:
+        Each word's age in months. A word with two entries, or no age (see `acquisition_month`), is left out.
+
+    Example:
+        >>> ages = read_acquisition_ages("wordbank.csv")
+        >>> ages["spoon"] < ages["fork"]
+        True
+    """
+    months = {str(month): (str(month), f"X{month}") for month in range(1, 73)}
+    ages: dict[str, list[float | None]] = defaultdict(list)
+    needed = {"word": WORDBANK_COLUMNS["word"] + WORD_COLUMNS["word"]}
+    for place, _, _, cells in TableFile(Path(path)).entries(needed, months):
+        entry, shares = cells.pop("word"), {}
+        for month, text in cells.items():
+            if text.lower() in _MISSING:
+                continue
+            if not entry or not re.fullmatch(r"0?[.,]\d+|0|1([.,]0*)?|\d([.,]\d+)?[eE]-0?[1-9]", text):
+                raise InputError(
+                    f"{place}: expected a word and shares from 0 to 1, not '{entry}' and '{text}'."
+                )
+            shares[int(month)] = float(text.replace(",", "."))
+        age = acquisition_month(np.array(list(shares)), np.array(list(shares.values())))
+        for word in _words(entry, spell):
+            ages[word].append(age)
+    found = {word: age for word, (age, *others) in ages.items() if age is not None and not others}
+    if not found:
+        raise InputError(
+            f"{path} gives no ages. It needs three or more columns named by month, such as 16, 17 and 18."
+        )
+    return found
+
+
+def read_animacy(path: str | os.PathLike[str], spell: Spell = lower_case) -> dict[str, float]:
+    """Read ratings of animacy.
+
+    Args:
+        path: A table with the columns `Word` and `AnimPhysical` (or `animacy`).
+        spell: As for `read_categories`.
+
+    Returns:
+        Each word's rating.
+
+    Example:
+        >>> read_animacy("animacy.csv")["acrobat"]
+        648.0
+    """
+    columns = {"word": ("Word", *WORD_COLUMNS["word"])} | ANIMACY_COLUMNS
+    ratings: dict[str, float] = {}
+    for place, _, _, cells in TableFile(Path(path)).entries(columns):
+        word, text = spell(cells["word"]), cells["rating"].replace("\u2212", "-")
+        if text.lower() in _MISSING:
+            continue
+        # A number such as 1,234 is refused: its comma may mark thousands or decimals.
+        is_number = re.fullmatch(r"[-+]?\d*[.,]?\d+([eE][-+]?\d\d?)?", text)
+        if not word or not is_number or re.search(r",\d{3}$", text):
+            raise InputError(
+                f"{place}: expected a word and a plain number such as 412.5, not '{word}' and '{text}'."
+            )
+        rating = float(text.replace(",", "."))
+        if word in ("total", "sum") and np.isclose(rating, sum(ratings.values())):
+            continue  # a spreadsheet's row of totals
+        if ratings.setdefault(word, rating) != rating:
+            raise InputError(f"{place}: '{word}' was already rated {ratings[word]:g}. Keep one row for it.")
+    if not ratings:
+        raise InputError(f"{path} has no ratings. Fill in its 'AnimPhysical' column.")
+    return ratings
+
+
+def animacy(words: Iterable[str], ratings: Mapping[str, float]) -> dict[str, float | None]:
+    """Look up the animacy of nouns by their lemmas, which NLTK's WordNet lemmatizer finds.
+
+    Args:
+        words: Nouns in any form.
+        ratings: From `read_animacy`.
+
+    Returns:
+        Each word's rating, or None if its lemma has none.
+
+    Example:
+        >>> animacy(["dogs", "blicket"], {"dog": 612.5})
+        {'dogs': 612.5, 'blicket': None}
+    """
+    from nltk.stem import WordNetLemmatizer
+
+    lemmatize = WordNetLemmatizer().lemmatize
+    try:
+        return {word: ratings.get(lemmatize(word)) for word in words}
+    except LookupError:
+        raise InputError("NLTK's lemmatizer needs WordNet. Run: python -m nltk.downloader wordnet") from None
+
+
+def _words(entry: str, spell: Spell) -> list[str]:
+    """The words of an entry such as "chicken (food)", "soda/pop", "church*" or "mignon/ne"."""
+    first, *others = (part.strip() for part in _BETWEEN_WORDS.split(_GLOSS.sub("", entry)))
+    words = [first, *(part for part in others if not _is_ending(part.lower(), first.lower()))]
+    return list(dict.fromkeys(spell(word) for word in words if word))
+
+
+def _is_ending(part: str, word: str) -> bool:
+    if part.startswith("-") or re.fullmatch("è[a-z]{1,2}es?", part):
+        return True
+    # "inside/in" shortens a word, and short words such as "mon/ma" are written whole.
+    is_long = len(word) > len(part) and (len(word) > 3 or len(part) == 1 or part == f"{word[-1]}e")
+    is_short_form = len(part) > 1 and word.startswith(part)
+    is_ending = _ENDING.fullmatch(part) or _LAST_SYLLABLE.fullmatch(f"{word}/{part}")
+    return is_long and not is_short_form and bool(is_ending)

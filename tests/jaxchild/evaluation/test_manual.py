@@ -39,7 +39,6 @@ def test_the_hugging_face_example_runs_and_scores_the_first_word(tmp_path, monke
         "losses",
         "objection",
         "pairs",
-        "reinflection",
         "six_way",
         "transformations",
         "trials",

@@ -142,6 +142,6 @@ def test_a_column_in_which_a_pairs_two_rows_differ_becomes_two(tmp_path):
 def test_json_keeps_single_values_but_not_blimps_bookkeeping(tmp_path):
     own = {"good": "a b", "bad": "b a", "pairID": 3, "rating": None, "tags": ["x"], "by": {"a": 1}}
     blimp = {"UID": "one", "field": "syntax", "simple_LM_method": True, "one_prefix_prefix": "a"}
-    for record, columns in ((own, {"pairID": ("3",)}), (own | blimp, {"field": ("syntax",)})):
+    for record, columns in ((own, {"pairID": ("3",)}), (own | blimp, {})):
         (tmp_path / "a.jsonl").write_text(json.dumps(record))
         assert read_suite(tmp_path / "a.jsonl").columns == {"rating": ("",), **columns}
