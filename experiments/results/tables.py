@@ -188,9 +188,6 @@ class Tables(Mapping[str, list[Row]]):
         A missing number is NaN. Missing text is "", so that grouping keeps its row.
         """
         from pandas import DataFrame
-else:
-    # So that annotations can name it without loading pandas.
-    DataFrame = Any
 
         frame = DataFrame(self.get(name, []))
         for column, kind in self.types.get(name.removesuffix(".csv"), {}).items():
