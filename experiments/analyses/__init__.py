@@ -1,11 +1,81 @@
-"""One file an analysis. Every subclass of `Analysis` in this folder is found, with no list to join."""
+"""Find every subclass of `Analysis` in this folder, and make the analyses that apply to a run."""
 
 import pkgutil
+from collections import defaultdict
+from dataclasses import replace
 from importlib import import_module
+from itertools import chain, repeat
 
-from experiments.analyses.contract import analyses_defined
+from experiments.analyses.contract import Analysis, Evaluation, Metric, analyses_defined
+from experiments.results.measures import BASELINE, COMPARED, OWN, TO_BEAT, Measure
+from experiments.results.tables import TableWriter
 
 for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
     import_module(_module.name)
 
 ANALYSES = analyses_defined()
+Metrics = dict[int, dict[str, float | None]]
+
+
+def analyse(evaluation: Evaluation, corpus: str) -> Metrics:
+    """Write the analyses' tables, add their measures to the evaluation, and return each seed's metrics."""
+    _choose_items(evaluation)
+    for ensemble in (evaluation.own, *evaluation.baselines, *evaluation.compared, *evaluation.outsiders):
+        evaluation.score(ensemble, [each for each in evaluation.analyses if ensemble in each.models])
+    metrics: Metrics = defaultdict(dict)
+    for analysis in list(evaluation.analyses):
+        evaluation.analyses.remove(analysis)
+        with evaluation.notices.attempt(analysis.title), evaluation.folder.tables(corpus=corpus) as writer:
+            # One with nothing to do, such as minimal pairs without a suite, has no place in the methods.
+            if _make(analysis, writer, metrics):
+                evaluation.analyses.append(analysis)
+    for entry in evaluation.run.results["seeds"]:
+        if own := metrics.get(entry["seed"]):
+            # A suite that has taken an earlier one's name clears the metrics that only the earlier one had.
+            suites = {tuple(name.split("/")[:2]) for name in own if name.count("/") > 1}
+            own |= {name: own.get(name) for name in entry["metrics"] if tuple(name.split("/")[:2]) in suites}
+    return metrics
+
+
+def _choose_items(evaluation: Evaluation) -> None:
+    notices, needing_corpus = evaluation.notices, []
+    for part in evaluation.skip:
+        notices.skip(part.capitalize(), f"Left out by `--skip {part}`.")
+    for kind in (each for each in ANALYSES if each.name not in evaluation.skip and each.applies(evaluation)):
+        if kind.needs_corpus and not evaluation.run.has_corpus:
+            needing_corpus.append(kind.title.lower())
+            continue
+        with notices.attempt(kind.title):
+            evaluation.analyses.append(kind(evaluation))
+    if not evaluation.run.has_corpus:
+        lost = "; ".join(
+            ["The baselines", "the check that every word was heard in training", *needing_corpus]
+        )
+        notices.skip(lost, "They need the run's corpus/ folder, which this copy lacks.")
+
+
+def _make(analysis: Analysis, writer: TableWriter, metrics: Metrics) -> bool:
+    """Write an analysis's tables, add its measures and metrics, and say whether it made anything."""
+    evaluation, own = analysis.evaluation, analysis.evaluation.own
+    roles = {each.name: COMPARED for each in (*evaluation.compared, *evaluation.outsiders)}
+    roles |= {own.name: OWN} | {each.name: TO_BEAT for each in evaluation.baselines[:1]}
+    # An n-gram has no seeds, but its run has one entry in `results.json`.
+    first_seed, measures, recorded = evaluation.run.seeds[0], list[Measure](), list[Metric]()
+    for each in chain(*map(analysis.measure, analysis.models), analysis.describe()):
+        if isinstance(each, Metric):
+            recorded.append(each)
+        elif isinstance(each, Measure):
+            role = roles.get(each.model, BASELINE)
+            measures.append(replace(each, analysis=analysis.name, role=role, columns={}))
+            if role == OWN and each.metric and each.is_recorded and each.step is None:
+                recorded += map(Metric, each.row_seeds, repeat(each.metric), each.values.tolist())
+        elif each.table not in analysis.tables:
+            raise TypeError(f"{type(analysis).__name__}.tables lacks '{each.table}'.")
+        else:
+            if not own.seeds and "seed" in each.columns and each.columns.get("model") == own.name:
+                each.columns["seed"] = first_seed
+            writer.append(each)
+    evaluation.measures += measures
+    for seed, name, value in recorded:
+        metrics[first_seed if seed is None else seed][name] = value
+    return bool(measures or writer.types)
