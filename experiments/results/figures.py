@@ -200,8 +200,10 @@ def save_figure(draw: Callable[[Figure], None], title: str, png: Path, pdf: Path
         warnings.simplefilter("always")
         figure = Figure((WIDTH, 3), layout="constrained")
         canvas = FigureCanvasAgg(figure)
-        figure.suptitle(title, fontsize=9, wrap=True)
+        heading = figure.suptitle(textwrap.fill(title, 95), fontsize=9)
         draw(figure)
+        # Matplotlib's own wrapping would read dollar signs as mathematics.
+        heading.set_text(textwrap.fill(title, min(95, round(13.2 * figure.get_figwidth()))))
         freeze_layout(figure)
         canvas.draw()
         with replacing(png) as scratch:

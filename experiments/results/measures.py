@@ -314,7 +314,8 @@ def pooled(samples: Sequence[Measure], draws: Sequence[int]) -> Measure:
     rows, count = [each.scores.mean(0) for each in samples], smallest.count
     # Samples share their held-out utterances, whatever their vocabularies.
     has_same_utterances = smallest.scale == "perplexity" and all(
-        np.array_equal(np.asarray(each.weights), np.asarray(smallest.weights)) for each in samples
+        each.weights is not None and np.array_equal(each.weights, np.asarray(smallest.weights))
+        for each in samples
     )
     if not (is_one_test or has_same_utterances):
         # Their items overlap, so averaging the samples does not average the items' error away.

@@ -241,12 +241,10 @@ def test_a_hugging_face_models_accuracy_is_minicons_own(folder, written, tmp_pat
     api.evaluate(folder, compare=f"hf:{model}", **written)
     # The run remembers the model.
     tables = api.evaluate(folder, skip=QUICK)
+    scorer = IncrementalLMScorer(str(model), "cpu")
+    scorer.tokenizer.bos_token = scorer.tokenizer.eos_token
     good, bad = (
-        np.array(
-            IncrementalLMScorer(str(model), "cpu").sequence_score(
-                list(side), lambda each: each.sum().item(), bos_token=True
-            )
-        )
+        np.array(scorer.sequence_score(list(side), lambda each: each.sum().item(), bos_token=True))
         for side in zip(*WRITTEN, strict=True)
     )
     items = tables.frame("pair_items").query("suite == 'mine' and model == 'tiny'")

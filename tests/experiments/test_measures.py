@@ -198,6 +198,9 @@ def test_a_lower_perplexity_wins_and_one_seed_is_not_called_a_win():
         Summary(Findings([each, trigram], [Pairing("lstm", TRIGRAM)]), subject="it")
         for each in (own, own.of_seeds([0]))
     )
-    assert three.lead == "It beats the trigram at prediction." and "9.5% below" in three.points[0].text
+    assert (
+        three.lead == "It beats the trigram at prediction."
+        and f"{1 - np.exp(noise.mean() - 0.1):.1%} below" in three.points[0].text
+    )
     assert three.findings.contrasts[0].row["difference"] == pytest.approx(-0.1, abs=1e-3)
     assert "cannot be tested" in one.lead and "One seed" in one.limits
