@@ -33,8 +33,18 @@ def commands(page):
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("jaxchild ")]
 
 
+def save_files(page):
+    """Write each block that the page tells its reader to save, under the name that it gives."""
+    for name, text in re.findall(
+        r"Save this [\w ]*as `([\w.]+)`:\s+```\w+\n(.*?)```", PAGES[page], re.DOTALL
+    ):
+        Path(name).write_text(text)
+
+
 @pytest.mark.parametrize("page", PAGES)
-def test_commands_parse_files_load_and_links_lead_somewhere(page, tmp_path):
+def test_commands_parse_files_load_and_links_lead_somewhere(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_files(page)
     for name, *arguments in commands(page):
         options = COMMANDS[name].make_context(name, arguments).params
         if name == "run" and not options["plugins"] and not options["config"].startswith("runs/"):
@@ -59,14 +69,18 @@ def test_the_tutorial_and_the_python_examples(shared, tmp_path, monkeypatch, cap
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("JAXCHILD_DATA", str(shared / "data"))
     monkeypatch.setattr("jaxchild.training.hardware.Hardware.choose", lambda *_: hardware())
-    (tmp_path / "my_pairs.csv").write_text(blocks("tutorial.md", "csv")[0])
-    (tmp_path / "dropout.toml").write_text(blocks("tutorial.md", "toml")[0])
-    # As written, but with a tiny network, and without what is slow and tested elsewhere.
+    save_files("tutorial.md")
+    # As written, but on one child with a tiny network, and without what is slow and tested elsewhere.
     quick = ["--skip", "figures", "--skip", "cloze"]
     tiny = [*settings_flags("model.width=16", "train.max_steps=20"), "--seeds", "1", *quick]
+    extra = {
+        "prepare": ["--child", "Thomas"],
+        "run": tiny,
+        "evaluate": quick,
+        "study": [*tiny, "--samples", "1"],
+    }
     for arguments in commands("tutorial.md"):
-        extra = {"run": tiny, "study": tiny, "evaluate": quick}.get(arguments[0], [])
-        result = CliRunner().invoke(app(), [*arguments, *extra], catch_exceptions=False)
+        result = CliRunner().invoke(app(), [*arguments, *extra[arguments[0]]], catch_exceptions=False)
         assert result.exit_code == 0, result.output
     made = re.findall(r"`((?:runs|studies)/[^`]+)`", PAGES["tutorial.md"])
     assert len(made) >= 4 and all(Path(path).exists() for path in made)
