@@ -80,6 +80,8 @@ def test_the_tutorial_and_the_python_examples(shared, tmp_path, monkeypatch, cap
         "study": [*tiny, "--samples", "1"],
     }
     for arguments in commands("tutorial.md"):
+        if arguments[0] == "study":
+            arguments[arguments.index("zorro")] = "my_pairs.csv"
         result = CliRunner().invoke(app(), [*arguments, *extra[arguments[0]]], catch_exceptions=False)
         assert result.exit_code == 0, result.output
     made = re.findall(r"`((?:runs|studies)/[^`]+)`", PAGES["tutorial.md"])
