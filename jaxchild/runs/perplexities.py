@@ -13,11 +13,6 @@ from jaxchild.runs.run import Run
 HELD_OUT = SPLITS[1:]
 
 
-def learns_a_task(run: Run) -> bool:
-    """Whether the run was trained on inputs and targets, as any model that answers cues is."""
-    return run.is_a(Transducer)
-
-
 def record_perplexities(run: Run, splits: Sequence[str] = HELD_OUT) -> bool:
     """Score the finished seeds that lack a perplexity on any of `splits`. Return whether any did."""
     if not (run.is_a(LanguageModel) or run.is_a(Transducer)):

@@ -1,9 +1,8 @@
 """One seed's trained model: a view of an ensemble with one row, which takes text and gives NumPy arrays."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,18 +14,12 @@ from jaxchild.errors import InputError
 from jaxchild.evaluation.blanks import Blank, BlankSearch, Judge
 from jaxchild.evaluation.spelling import tokens_for
 from jaxchild.models.contract import (
-    CausalModel,
-    LanguageModel,
-    Matcher,
-    Model,
     Objective,
     SeesImages,
-    Transducer,
 )
-from jaxchild.models.counted import CountedModel
 from jaxchild.scoring.ensemble import OurModels, Sentence, refuse_one_text
 from jaxchild.scoring.loading import OneModel
-from jaxchild.scoring.model_inputs import Ids, Image, Images, checked_ids, checked_images
+from jaxchild.scoring.model_inputs import Ids, Image, Images, checked_images
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,9 +89,7 @@ class TrainedModel:
         Returns:
             Each id's loss in nats, and 0 where the model predicts nothing.
         """
-        self._check_predicts_tokens()
-        self._refuse_unseen(images)
-        return self._ensemble().token_losses(ids, images)[0]
+        return self._ensemble(images).token_losses(ids, images)[0]
 
     def score(self, sentences: Sequence[Sentence], images: Images | None = None) -> list[SentenceScore]:
         """Score whole sentences, with a warning that names any word outside the vocabulary.
@@ -153,9 +144,7 @@ class TrainedModel:
         Example:
             >>> model.logits(model.vocabulary.encode([["where", "is", "the"]]))[0, 3].argmax()
         """
-        self._check_predicts_tokens()
-        self._refuse_unseen(images)
-        return self._ensemble().logits(ids, images)[0]
+        return self._ensemble(images).logits(ids, images)[0]
 
     def hidden_states(
         self, sentences: Sequence[Sentence], images: Images | None = None
@@ -168,10 +157,8 @@ class TrainedModel:
             >>> model.hidden_states(["where is the ball ?"])[0].shape
             (5, 512)
         """
-        if self._is_a(CountedModel):
-            raise InputError("An n-gram has no hidden states. Use a run of a network, such as lstm.")
-        ids = self._checked(self._encoded(sentences))
-        states = chain.from_iterable(self._in_batches("hidden_states", ids, images)) if len(ids) else ()
+        ids = self._encoded(sentences)
+        states = self._ensemble(images).hidden_states(ids, images)[0] if len(ids) else ()
         return [own[1 : np.count_nonzero(row) - 1] for row, own in zip(ids, states, strict=True)]
 
     def next_words(
@@ -232,9 +219,11 @@ class TrainedModel:
 
     def cloze_search(self, image: Image | None = None) -> BlankSearch:
         """Return what `score_clozes` and `top_fillers` take in place of a scorer. It is far faster."""
-        self._check_scores_sentences()
-        seen = None if image is None else self._checked_images(np.asarray(image)[None], 1)
-        return _ClozeSearch(self._ensemble(None if seen is None else seen[0]))
+        ensemble = self._ensemble(image)
+        ensemble.check_scores_sentences()
+        if image is not None:
+            ensemble.default_image = checked_images([image], 1, self.network.settings.feature_width)[0]
+        return _ClozeSearch(ensemble)
 
     def transform(self, inputs: Sequence[Sentence], max_words: int | None = None) -> list[tuple[str, ...]]:
         """Return the answer to each input, whose last token is the cue.
@@ -245,8 +234,6 @@ class TrainedModel:
         Example:
             >>> model.transform(["my yak does giggle . quest"])
         """
-        if not (self._is_a(Transducer) or self._is_a(CausalModel)) or self._is_a(CountedModel):
-            raise InputError("Only an SRN, an encoder-decoder or a causal network can answer cues.")
         marked = with_mark(self._tokens(inputs), self.vocabulary)
         ids = self._encoded(marked)
         if (ids[:, 1] == EOS).any():
@@ -259,7 +246,7 @@ class TrainedModel:
         Example:
             >>> model.text_vectors(["look at the ball !"]) @ model.image_vectors(features).T
         """
-        return self._vectors(self._encoded(sentences))
+        return self._ensemble().text_vectors(self._encoded(sentences))[0]
 
     def word_vectors(self, words: Sequence[str]) -> Float[np.ndarray, "word width"]:
         """Return each word's unit vector. As in a trial, it goes in alone, without SOS or EOS.
@@ -272,7 +259,8 @@ class TrainedModel:
             raise InputError(f"Give a list of words, such as [{words!r}].")
         if unknown := [word for word in words if word not in self.vocabulary]:
             raise InputError(f"The vocabulary lacks {', '.join(map(repr, unknown[:10]))}. Leave those out.")
-        return self._vectors(np.array([self.vocabulary.id(word) for word in words], np.int32)[:, None])
+        ids = np.array([self.vocabulary.id(word) for word in words], np.int32)
+        return self._ensemble().text_vectors(ids[:, None])[0]
 
     def image_vectors(self, images: Images) -> Float[np.ndarray, "image width"]:
         """Return each image's unit vector, given its features from the run's own image network.
@@ -281,7 +269,6 @@ class TrainedModel:
             >>> model.image_vectors(run.images("test")).shape
             (170, 512)
         """
-        self._check_matches_images()
         return self._ensemble().image_vectors(images)[0]
 
     def similarities(self, words: Sequence[str], images: Images) -> Float[np.ndarray, "word image"]:
@@ -292,42 +279,14 @@ class TrainedModel:
         """
         return self.word_vectors(words) @ self.image_vectors(images).T
 
-    def _vectors(self, ids: Ids) -> Float[np.ndarray, "sentence width"]:
-        self._check_matches_images()
-        return self._ensemble().text_vectors(ids)[0]
-
-    def _check_matches_images(self) -> None:
-        if not self._is_a(Matcher):
-            raise InputError("This model has no vectors for images. Use a run of contrastive or joint.")
-
-    def _check_scores_sentences(self) -> None:
-        if self._is_a(Transducer):
-            raise InputError("This model answers cues, and does not score sentences. Use `transform`.")
-        self._check_predicts_tokens()
-
-    def _check_predicts_tokens(self) -> None:
-        if not (self._is_a(LanguageModel) or self._is_a(Transducer)):
-            raise InputError("This model predicts no words. Use `similarities`, or a run of joint.")
-
     def _sentence_losses(self, ids: Ids, images: Images | None) -> tuple[np.ndarray, np.ndarray]:
-        """Each token's loss, and whether the model predicts it."""
-        self._check_scores_sentences()
+        """Return each token's loss, and whether the model predicts it."""
+        self._ensemble().check_scores_sentences()
         return self.token_losses(ids, images), ~np.isin(ids, self.objective.unpredicted)
 
-    def _in_batches(self, method: str, ids: Ids, images: Images | None) -> Iterator[np.ndarray]:
-        from jaxchild.scoring.outputs import in_batches
-
-        return in_batches(self.network, method, ids, self._checked_images(images, len(ids)))
-
     def _next_logits(self, prefixes: Ids, image: Image | None) -> Float[np.ndarray, "sentence word"]:
-        if not self._is_a(CausalModel):
-            raise InputError(f"A {self.objective} model does not predict the next word. Use a causal one.")
         images = None if image is None else np.tile(image, (len(prefixes), 1))
-        self._refuse_unseen(images)
-        if self._is_a(CountedModel):
-            return self.network.next_logits(self._checked(prefixes)).astype(np.float64)
-        batches = self._in_batches("__call__", self._checked(prefixes), images)
-        return np.concatenate([logits[:, -1].astype(np.float64) for logits in batches])
+        return self._ensemble(images).next_logits(prefixes, images)[0].astype(np.float64)
 
     def _tokens(self, sentences: Sequence[Sentence]) -> list[Sequence[str]]:
         refuse_one_text(sentences)
@@ -341,29 +300,16 @@ class TrainedModel:
         )
         if unknown:
             more = ", ..." if len(unknown) > 10 else ""
-            warnings.warn(
-                f"Scored as <unk>: {', '.join(map(repr, unknown[:10]))}{more}.",
-                stacklevel=3,
-            )
+            warnings.warn(f"Scored as <unk>: {', '.join(map(repr, unknown[:10]))}{more}.", stacklevel=3)
         return self.vocabulary.encode(tokenised)
 
-    def _is_a(self, kind: type[Model]) -> bool:
-        return self.network.is_a(kind)
-
-    def _ensemble(self, image: Image | None = None) -> OurModels:
+    def _ensemble(self, images: Any = None) -> OurModels:
         """Made anew for each call, so that a user who changes `network` is scored with the change."""
+        # An ensemble would ignore them.
+        if images is not None and not self.network.is_a(SeesImages):
+            raise InputError("This model sees no images. Leave them out, or use a captioning_lstm run.")
         model = OneModel(self.network.settings, lambda: self.network)
-        return OurModels("", (), model, self.vocabulary, self.default_image if image is None else image)
-
-    def _refuse_unseen(self, images: Images | None) -> None:
-        if not self._is_a(SeesImages):
-            self._checked_images(images, 0)
-
-    def _checked_images(self, images: Images | None, sentences: int) -> Images | None:
-        return checked_images(self.network, self.default_image, images, sentences)
-
-    def _checked(self, ids: Ids) -> Ids:
-        return checked_ids(self.network, self.vocabulary, ids)
+        return OurModels("", (), model, self.vocabulary, self.default_image)
 
 
 def _check_count(name: str, value: int, least: int = 1) -> None:

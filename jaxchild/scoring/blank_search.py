@@ -5,6 +5,7 @@ seed. An accelerator instead scores every filled sentence, in large batches that
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -63,11 +64,12 @@ def search(stacks: Sequence[Stack], blanks: BlankRows, judge: Judge) -> Iterator
         work, parts = partial(_by_the_model, judge, size), blanks.in_parts(by_length, size)
     elif reads_tiles(first):
         by_rest = np.argsort(blanks.lengths - blanks.positions, kind="stable")
-        work, parts = partial(_by_tangents, judge), blanks.in_parts(by_rest[::-1], PASTS)
+        work, parts = partial(_pruned, judge, _Tangents), blanks.in_parts(by_rest[::-1], PASTS)
     elif can_prune and offers(first.network, "step"):
-        work, parts = partial(_by_branches, judge), _groups_that_fit(first, blanks)
+        work, parts = partial(_pruned, judge, _Branches), _groups_that_fit(first, blanks)
     elif can_prune:
-        work, parts = partial(_by_sentences, judge, large), blanks.in_parts(by_length, _PRUNED_AT_ONCE)
+        whole = partial(_WholeSentences, large=large)
+        work, parts = partial(_pruned, judge, whole), blanks.in_parts(by_length, _PRUNED_AT_ONCE)
     else:
         size = max(1, _SENTENCES_AT_ONCE // len(blanks.words) // -(-first.seeds // 64))
         work, parts = partial(_in_full, judge, large), blanks.in_parts(blanks.alike_together(), size)
@@ -101,25 +103,12 @@ def _in_full(judge: Judge, large: bool, stack: Stack, blanks: BlankRows) -> list
     return blanks.verdicts(judge, totals[:, places.reshape(shape)])
 
 
-def _by_branches(judge: Judge, stack: Stack, blanks: BlankRows) -> list[list[Any]]:
-    branches = _Branches(stack, blanks)
-    with branches.workspace:
-        return _pruned(judge, blanks, branches)
-
-
-def _by_tangents(judge: Judge, stack: Stack, blanks: BlankRows) -> list[list[Any]]:
-    return _pruned(judge, blanks, _Tangents(stack, blanks))
-
-
-def _by_sentences(judge: Judge, large: bool, stack: Stack, blanks: BlankRows) -> list[list[Any]]:
-    return _pruned(judge, blanks, _WholeSentences(stack, blanks, large))
-
-
-def _pruned(
-    judge: Judge, blanks: BlankRows, scored: "_Branches | _Tangents | _WholeSentences"
-) -> list[list[Any]]:
-    fillings = map(Filling, scored.losses, scored.exact)
-    return [judge_together(list(map(judge, blanks.numbers, fillings)), scored.refine)]
+def _pruned(judge: Judge, way: Callable[..., Any], stack: Stack, blanks: BlankRows) -> list[list[Any]]:
+    """`way` makes what holds the fillers' bounds, and tightens those that the judges ask for."""
+    scored = way(stack, blanks)
+    with getattr(scored, "workspace", nullcontext()):
+        fillings = map(Filling, scored.losses, scored.exact)
+        return [judge_together(list(map(judge, blanks.numbers, fillings)), scored.refine)]
 
 
 class _WholeSentences:

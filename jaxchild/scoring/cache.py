@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from dataclasses import fields, is_dataclass
 from functools import cache
+from glob import glob
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +29,10 @@ class ScoreCache:
         requests: those that have been looked up so far.
     """
 
-    def __init__(self, folder: Path, identity: Callable[[int | None], Any]) -> None:
-        """`identity(seed)` gives everything about the seed's model that its scores depend on."""
+    def __init__(self, folder: Path, identity: Callable[[int | None], Any] | None = None) -> None:
+        """`identity(seed)` gives all that the seed's scores depend on. Without it, the request says all."""
         self._folder = folder
-        self._prefix = cache(lambda seed: digest(CACHE_FORMAT, identity(seed)))
+        self._prefix = cache(lambda seed: f"{digest(CACHE_FORMAT, identity(seed))}-" if identity else "")
         self.requests: set[str] = set()
 
     def load(self, seed: int | None, request: str) -> np.ndarray | None:
@@ -39,7 +41,8 @@ class ScoreCache:
         path = self._path(seed, request)
         if path.name in _unwritten.get(self._folder, ()):
             return _unwritten[self._folder][path.name].copy()
-        if self.has(seed, [request]):
+        # Here and below, the methods of `Path` would raise in a folder that cannot be read.
+        if os.path.exists(path):  # noqa: PTH110
             try:
                 return read_array(path, "Its scores are computed again.")
             except DamagedFile as error:
@@ -57,21 +60,15 @@ class ScoreCache:
                 )
             _unwritten.setdefault(self._folder, {})[path.name] = scores
 
-    def has(self, seed: int | None, requests: Iterable[str]) -> bool:
-        """Whether the folder has the seed's scores for all of these requests."""
-        try:
-            return all(self._path(seed, request).exists() for request in requests)
-        except PermissionError:
-            return False
-
     def has_any(self, seed: int) -> bool:
-        try:
-            return any(self._folder.glob(self._path(seed, "*").name))
-        except PermissionError:
-            return False
+        return bool(glob(self._path(seed, "*").name, root_dir=self._folder))  # noqa: PTH207
+
+    def has_all_requested(self, seed: int) -> bool:
+        paths = [self._path(seed, request) for request in self.requests]
+        return bool(paths) and all(map(os.path.exists, paths))
 
     def _path(self, seed: int | None, request: str) -> Path:
-        return self._folder / f"{self._prefix(seed)}-{request}.npy"
+        return self._folder / f"{self._prefix(seed)}{request}.npy"
 
 
 def digest(*parts: Any) -> str:
@@ -80,7 +77,8 @@ def digest(*parts: Any) -> str:
 
 
 def _as_json(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
+    if hasattr(value, "__array__"):
+        value = np.asarray(value)
         return str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).hexdigest()
     if is_dataclass(value):
         return type(value).__name__, [getattr(value, field.name) for field in fields(value)]

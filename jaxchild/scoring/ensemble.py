@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, wraps
 from itertools import chain, pairwise, takewhile
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -21,10 +21,18 @@ from jaxchild.evaluation.blanks import Blank, Judge, ranking_judge
 from jaxchild.evaluation.cloze import Cloze, ClozeSet, blanks_of, cloze_judge
 from jaxchild.evaluation.scoring import checked_losses, summed_losses
 from jaxchild.evaluation.spelling import tokens_in
-from jaxchild.models.contract import Model, Objective, SeesImages
+from jaxchild.models.contract import (
+    CausalModel,
+    LanguageModel,
+    Matcher,
+    Model,
+    Objective,
+    SeesImages,
+    Transducer,
+)
 from jaxchild.models.counted import CountedModel
 from jaxchild.scoring.cache import ScoreCache, digest
-from jaxchild.scoring.loading import Group, OneModel, SeedNetworks
+from jaxchild.scoring.loading import OneModel, SeedNetworks
 from jaxchild.scoring.model_inputs import BlankRows, Found, Ids, Image, Images, checked_ids, checked_images
 
 Tokens = tuple[str, ...]
@@ -35,6 +43,7 @@ RegionLosses = list[list[list[Float[np.ndarray, " token"]]]]
 
 _LIKELIEST_FILLERS = 5
 _BLANKS_COUNTED_AT_ONCE = 64
+_Method = TypeVar("_Method", bound=Callable[..., np.ndarray])
 
 
 class Ensemble:
@@ -46,6 +55,7 @@ class Ensemble:
         seeds: empty for an n-gram or someone else's model, which has one row.
         faults: what went wrong in training, for each seed where something did.
         step: the step of training that the weights are from, or None for the run's final choice.
+        fingerprint: for a Hugging Face model, a checksum of its files.
     """
 
     name: str
@@ -53,6 +63,7 @@ class Ensemble:
     seeds: tuple[int, ...] = ()
     faults: Mapping[int, str] = {}
     step: int | None = None
+    fingerprint = ""
 
     @property
     def rows(self) -> tuple[int | None, ...]:
@@ -94,12 +105,38 @@ class Ensemble:
         raise NotImplementedError
 
 
+def _by_groups(method: _Method) -> _Method:
+    """Call a method of `OurModels` once for each group of loaded seeds, which it finds in `_group`.
+
+    Rows that the cache has are not computed. The others are stored as soon as their group is done.
+    """
+
+    @wraps(method)
+    def all_rows(self: "OurModels", *arguments: Any, **named: Any) -> np.ndarray:
+        if self._group is not None:  # called by another such method
+            return method(self, *arguments, **named)
+        if self.cache is None:
+            return np.concatenate([method(part, *arguments, **named) for part in self._loaded(self.rows)])
+        request = digest(method.__name__, arguments, named)
+        found: dict[int | None, Any] = {row: self.cache.load(row, request) for row in self.rows}
+        if lacking := [row for row in self.rows if found[row] is None]:
+            with Console(stderr=True).status(self._status(lacking[0])) as status:
+                for part in self._loaded(lacking):
+                    status.update(self._status(part.rows[0]))
+                    for row, scores in zip(part.rows, method(part, *arguments, **named), strict=True):
+                        self.cache.store(row, request, scores)
+                        found[row] = scores
+        return np.stack(list(found.values()))
+
+    return cast(_Method, all_rows)
+
+
 @dataclass(eq=False, repr=False)
 class OurModels(Ensemble):
     """A run's seeds, or an n-gram of its corpus. `Run.ensemble` and `Run.baselines` make them.
 
     Wherever a method takes `images`, a model that sees nothing ignores them, and one that sees gets
-    `default_image` if there are none.
+    `default_image` if there are none. The methods import JAX only when they score a network.
 
     Attributes:
         models: loads the models.
@@ -122,6 +159,7 @@ class OurModels(Ensemble):
     # Parts and views share these with the whole ensemble.
     _all_rows: tuple[int | None, ...] = ()
     _tokens: dict[str, Tokens] = field(default_factory=dict)
+    _group: Any = None
 
     def __post_init__(self) -> None:
         self.objective = self.models.settings.architecture.objective
@@ -140,16 +178,11 @@ class OurModels(Ensemble):
             # seed goes first, to show what will be asked. The seeds that have all of that stored follow.
             cache.requests.clear()
             yield replace(self, seeds=left[:1], models=self.models.apart())
-            stored = tuple(
-                takewhile(lambda seed: cache.requests and cache.has(seed, cache.requests), left[1:])
-            )
-            if stored:
+            if stored := tuple(takewhile(cache.has_all_requested, left[1:])):
                 yield replace(self, seeds=stored, models=self.models.apart())
             left = left[1 + len(stored) :]
-        if left:
-            yield from (
-                replace(self, seeds=seeds, models=models) for seeds, models in self.models.split(left)
-            )
+        for seeds, models in self.models.split(left):
+            yield replace(self, seeds=seeds, models=models)
 
     def each(self) -> Iterator[Self]:
         """Yield a view of each row, so that a caller can hold one seed's large answer at a time."""
@@ -163,12 +196,15 @@ class OurModels(Ensemble):
         return {text: self._tokens[text] for text in distinct}
 
     def sentence_losses(self, sentences: Sequence[Sentence]) -> Float[np.ndarray, "row sentence"]:
+        self.check_scores_sentences()
         refuse_one_text(sentences)
         tokens = self.tokens(each for each in sentences if isinstance(each, str))
-        tokenised = [tokens[each] if isinstance(each, str) else tuple(each) for each in sentences]
-        return self._scores(self._sentence_losses, tokenised)
+        return self._summed_losses(
+            [tokens[each] if isinstance(each, str) else tuple(each) for each in sentences]
+        )
 
     def region_losses(self, sentences: Sequence[Sequence[str]]) -> RegionLosses:
+        self.check_scores_sentences()
         tokens = self.tokens(chain.from_iterable(sentences))
         regions = [[tokens[text] for text in texts] for texts in sentences]
         losses = self.token_losses(self.vocabulary.encode([sum(each, ()) for each in regions]))
@@ -179,42 +215,84 @@ class OurModels(Ensemble):
             for rows in losses.astype(np.float64)
         ]
 
+    @_by_groups
     def token_losses(self, ids: Ids, images: Images | None = None) -> Float[np.ndarray, "row sentence time"]:
         """Return each id's loss in nats, and 0 where the model predicts nothing."""
-        return self._scores(self._token_losses, np.asarray(ids), self._seen(images))
+        self._check_predicts_tokens()
+        ids = self._checked(ids, shortest=2)
+        if self.is_a(CountedModel):
+            return self._group.model.token_losses(ids)[None]
+        from jaxchild.scoring.losses import token_losses
 
+        return token_losses(self._group.stacks, ids, self._seen(images, len(ids)))
+
+    @_by_groups
     def logits(self, ids: Ids, images: Images | None = None) -> Float[np.ndarray, "row sentence time word"]:
         """Return the scores before the softmax, whose entry t predicts token t + 1. They are 0 at padding."""
-        return self._scores(self._logits, np.asarray(ids), self._seen(images))
+        self._check_predicts_tokens()
+        ids = self._checked(ids)
+        if not len(ids):
+            return np.zeros((len(self.rows), *ids.shape, len(self.vocabulary)), np.float32)
+        is_counted = self.is_a(CountedModel)
+        logits = self._group.model(ids)[None] if is_counted else self._outputs("__call__", ids, images)
+        logits[:, ids == PAD] = 0
+        return logits
+
+    @_by_groups
+    def next_logits(
+        self, prefixes: Ids, images: Images | None = None
+    ) -> Float[np.ndarray, "row sentence word"]:
+        """Return the scores of the token that follows each row of ids."""
+        self._require(
+            f"A {self.objective} model does not predict the next word. Use a causal one.", CausalModel
+        )
+        if self.is_a(CountedModel):
+            return self._group.model.next_logits(self._checked(prefixes))[None]
+        return self._outputs("__call__", self._checked(prefixes), images, times=-1)
+
+    @_by_groups
+    def hidden_states(
+        self, ids: Ids, images: Images | None = None
+    ) -> Float[np.ndarray, "row sentence time width"]:
+        """Return what the output layer reads at each token."""
+        if self.is_a(CountedModel):
+            raise InputError("An n-gram has no hidden states. Use a run of a network, such as lstm.")
+        return self._outputs("hidden_states", self._checked(ids), images)
 
     def embeddings(self) -> Float[np.ndarray, "row word width"] | None:
         """Return the input embeddings in the vocabulary's order, or None for a model that has none."""
-        vectors = self._scores(self._embeddings)
+        vectors = self._embeddings()
         return vectors if vectors.size else None
 
     def answers(self, inputs: Sequence[Sequence[str]], max_words: int) -> list[list[Tokens]]:
         """Return what each row writes after each input, up to the end mark or `max_words` words."""
+        if self.is_a(CountedModel) or not (self.is_a(Transducer) or self.is_a(CausalModel)):
+            raise InputError("Only an SRN, an encoder-decoder or a causal network can answer cues.")
         if not len(inputs):
             return [[] for _ in self.rows]
-        written = self._scores(self._answers, self.vocabulary.encode(inputs), max_words)
+        written = self._answers(self.vocabulary.encode(inputs), max_words)
         lengths = (np.cumsum(written == EOS, axis=2) == 0).sum(axis=2).tolist()
         return [
             [tuple(words[:length]) for words, length in zip(own.tolist(), counts, strict=True)]
             for own, counts in zip(np.array(self.vocabulary.words, object)[written], lengths, strict=True)
         ]
 
+    @_by_groups
     def text_vectors(self, ids: Ids) -> Float[np.ndarray, "row sentence width"]:
         """Return a matcher's unit vector for each row of ids, which need not have SOS or EOS."""
-        return self._scores(self._text_vectors, ids)
+        return self._vectors("text_vectors", ids)
 
+    @_by_groups
     def image_vectors(self, images: Images) -> Float[np.ndarray, "row image width"]:
-        return self._scores(self._image_vectors, images)
+        return self._vectors("image_vectors", self._seen(images, len(images)))
 
+    @_by_groups
     def similarities(self, words: Sequence[str], images: Images) -> Float[np.ndarray, "row word image"]:
         """Return the cosine of each word, alone, with each image."""
         ids = np.array([self.vocabulary.id(word) for word in words], np.int32)[:, None]
-        return self._scores(self._similarities, ids, np.asarray(images))
+        return self.text_vectors(ids) @ self.image_vectors(images).swapaxes(1, 2)
 
+    @_by_groups
     def noun_shares(
         self, cloze_set: ClozeSet, tolerance: float, images: Images | None = None
     ) -> Float[np.ndarray, "row answer 2"]:
@@ -222,162 +300,127 @@ class OurModels(Ensemble):
 
         A typical cloze has a second answer, for robustness. `images` has one for each utterance of the split.
         """
-        return self._scores(self._noun_shares, cloze_set, tolerance, self._seen(images))
+        judge, words = cloze_judge(cloze_set, tolerance), tuple(cloze_set.fillers)
+        rows = self._cloze_verdicts(cloze_set.clozes, words, judge, images, "Cloze")
+        return np.array([[(each.noun_probability, each.error_bound) for each in chain(*row)] for row in rows])
 
+    @_by_groups
     def likeliest_fillers(
         self, clozes: Sequence[Cloze], words: Sequence[str], images: Images | None = None
     ) -> Float[np.ndarray, "row cloze rank 2"]:
         """Return, for each blank and rank, a place in `words` and that word's probability."""
-        return self._scores(self._likeliest_fillers, clozes, tuple(words), self._seen(images))
+        words = tuple(words)
+        judge = ranking_judge(words, _LIKELIEST_FILLERS)
+        rows = self._cloze_verdicts(clozes, words, judge, images, "Likeliest fillers")
+        return np.array(
+            [[[(words.index(word), chance) for word, chance in top] for top in row] for row in rows]
+        )
 
     def verdicts(
-        self, blanks: Sequence[Blank], words: Tokens, judge: Judge, images: Images | None = None
-    ) -> list[list[Any]]:
-        """Return, for each row, the judge's verdict on `words` in each blank. These are never cached."""
-        groups, seen = self.models.groups(self.rows), self._seen(images)
-        return [own for group in groups for own in self._verdicts(group, blanks, words, judge, seen)]
-
-    def _scores(self, compute: Callable[..., Iterable[np.ndarray]], *arguments: Any) -> np.ndarray:
-        """Return each row of `compute(group, *arguments)`, computing only the rows that the cache lacks."""
-        groups = self.models.groups
-        if self.cache is None:
-            return np.stack([own for group in groups(self.rows) for own in compute(group, *arguments)])
-        request = digest(compute.__name__, arguments)
-        found: dict[int | None, Any] = {row: self.cache.load(row, request) for row in self.rows}
-        if lacking := [row for row in self.rows if found[row] is None]:
-            with Console(stderr=True).status(self._progress(lacking[0])) as status:
-                for group in groups(lacking):
-                    for row, scores in zip(group.rows, compute(group, *arguments), strict=True):
-                        self.cache.store(row, request, scores)
-                        found[row] = scores
-                        status.update(self._progress(row))
-        return np.stack(list(found.values()))
-
-    def _progress(self, row: int | None) -> Text:
-        at_step = f" at step {self.step:,}" if self.step else ""
-        return Text(f"Scoring {self.name}{at_step}, {self._all_rows.index(row) + 1} of {len(self._all_rows)}")
-
-    def _seen(self, images: Images | None) -> Images | None:
-        return np.asarray(images) if images is not None and self.is_a(SeesImages) else None
-
-    # The methods below compute the rows of one group. They import JAX only when a network is scored.
-
-    def _token_losses(self, group: Group, ids: Ids, images: Images | None = None) -> np.ndarray:
-        ids = checked_ids(group.model, self.vocabulary, ids, shortest=2)
-        if not group.stacks:
-            return group.model.token_losses(ids)[None]
-        from jaxchild.scoring.losses import token_losses
-
-        return token_losses(
-            group.stacks, ids, checked_images(group.model, self.default_image, images, len(ids))
-        )
-
-    def _sentence_losses(self, group: Group, sentences: Sequence[Tokens]) -> Iterator[np.ndarray]:
-        losses = summed_losses(
-            partial(self._token_losses, group), self.vocabulary, sentences, len(group.rows)
-        )
-        return (checked_losses(own, sentences) for own in losses)
-
-    def _logits(self, group: Group, ids: Ids, images: Images | None) -> Iterator[np.ndarray]:
-        ids = checked_ids(group.model, self.vocabulary, ids)
-        images = checked_images(group.model, self.default_image, images, len(ids))
-        for model in group.networks():
-            if not len(ids):
-                logits = np.zeros((*ids.shape, len(self.vocabulary)), np.float32)
-            elif group.stacks:
-                from jaxchild.scoring.outputs import in_batches
-
-                logits = np.concatenate(list(in_batches(model, "__call__", ids, images)))
-            else:
-                logits = model(ids)
-            logits[ids == PAD] = 0
-            yield logits
-
-    def _embeddings(self, group: Group) -> Iterator[np.ndarray]:
-        for model in group.networks():
-            vectors = model.word_vectors()
-            yield np.zeros((0, 0)) if vectors is None else np.array(vectors)
-
-    def _answers(self, group: Group, ids: Ids, max_words: int) -> Int[np.ndarray, "row input max_words"]:
-        from jaxchild.scoring.outputs import answers
-
-        return answers(group.stacks, checked_ids(group.model, self.vocabulary, ids), max_words)
-
-    def _text_vectors(self, group: Group, ids: Ids) -> np.ndarray:
-        from jaxchild.scoring.outputs import vectors
-
-        return vectors(group.stacks, "text_vectors", ids)
-
-    def _image_vectors(self, group: Group, images: Images) -> np.ndarray:
-        from jaxchild.scoring.outputs import vectors
-
-        checked = checked_images(group.model, None, images, len(images))
-        assert checked is not None
-        return vectors(group.stacks, "image_vectors", checked)
-
-    def _similarities(self, group: Group, ids: Ids, images: Images) -> np.ndarray:
-        return self._text_vectors(group, ids) @ self._image_vectors(group, images).swapaxes(1, 2)
-
-    def _noun_shares(
-        self, group: Group, cloze_set: ClozeSet, tolerance: float, images: Images | None
-    ) -> Iterator[np.ndarray]:
-        judge, words = cloze_judge(cloze_set, tolerance), tuple(cloze_set.fillers)
-        for own in self._cloze_verdicts(group, cloze_set.clozes, words, judge, images, "Cloze"):
-            yield np.array([(each.noun_probability, each.error_bound) for found in own for each in found])
-
-    def _likeliest_fillers(
-        self, group: Group, clozes: Sequence[Cloze], words: Tokens, images: Images | None
-    ) -> Iterator[np.ndarray]:
-        judge = ranking_judge(words, _LIKELIEST_FILLERS)
-        for own in self._cloze_verdicts(group, clozes, words, judge, images, "Likeliest fillers"):
-            yield np.array([[(words.index(word), chance) for word, chance in ranked] for ranked in own])
-
-    def _cloze_verdicts(
         self,
-        group: Group,
-        clozes: Sequence[Cloze],
-        words: Tokens,
-        judge: Judge,
-        images: Images | None,
-        title: str,
-    ) -> list[list[Any]]:
-        if images is not None:
-            # A blank that the user wrote belongs to no utterance, and so has no frame.
-            images = np.array(
-                [self.default_image if each.utterance < 0 else images[each.utterance] for each in clozes]
-            )
-        with progress_bar(title, len(clozes)) as advance:
-            return self._verdicts(group, blanks_of(clozes), words, judge, images, advance)
-
-    def _verdicts(
-        self,
-        group: Group,
         blanks: Sequence[Blank],
         words: Tokens,
         judge: Judge,
-        images: Images | None,
+        images: Images | None = None,
         advance: Callable[[int], None] = lambda _: None,
     ) -> list[list[Any]]:
+        """Return, for each row, the judge's verdict on `words` in each blank. These are never cached.
+
+        `advance` is told how many more blanks are done.
+        """
+        if self._group is None:
+            parts = self._loaded(self.rows)
+            return [row for part in parts for row in part.verdicts(blanks, words, judge, images, advance)]
         rows = BlankRows(
             np.arange(len(blanks)),
-            checked_ids(
-                group.model, self.vocabulary, self.vocabulary.encode([each.tokens for each in blanks])
-            ),
+            self._checked(self.vocabulary.encode([each.tokens for each in blanks])),
             np.array([each.position + 1 for each in blanks], np.int32),
-            checked_images(group.model, self.default_image, images, len(blanks)),
+            self._seen(images, len(blanks)),
             np.array([self.vocabulary.id(word) for word in words], np.int32),
         )
-        if group.stacks:
+        if self.is_a(CountedModel):
+            found = _search_counts(self._group.model, rows, judge)
+        else:
             from jaxchild.scoring.blank_search import search
 
-            parts = search(group.stacks, rows, judge)
-        else:
-            parts = _search_counts(group.model, rows, judge)
+            found = search(self._group.stacks, rows, judge)
         by_blank: dict[int, Sequence[Any]] = {}
-        for numbers, by_seed in parts:
+        for numbers, by_seed in found:
             by_blank.update(zip(numbers.tolist(), zip(*by_seed, strict=True), strict=True))
             advance(len(numbers))
-        return [[by_blank[blank][row] for blank in range(len(blanks))] for row in range(len(group.rows))]
+        return [[by_blank[blank][row] for blank in range(len(blanks))] for row in range(len(self.rows))]
+
+    def check_scores_sentences(self) -> None:
+        if self.models.settings.architecture.is_a(Transducer):
+            raise InputError("This model answers cues, and does not score sentences. Use `transform`.")
+        self._check_predicts_tokens()
+
+    def _check_predicts_tokens(self) -> None:
+        self._require(
+            "This model predicts no words. Use `similarities`, or a run of joint.", LanguageModel, Transducer
+        )
+
+    def _require(self, refusal: str, *kinds: type[Model]) -> None:
+        if not issubclass(self.models.settings.architecture, kinds):
+            raise InputError(refusal)
+
+    def _loaded(self, rows: Sequence[Any]) -> Iterator[Self]:
+        for group in self.models.groups(rows):
+            yield replace(self, seeds=group.rows if self.seeds else (), _group=group)
+
+    def _status(self, row: int | None) -> Text:
+        at_step = f" at step {self.step:,}" if self.step else ""
+        return Text(f"Scoring {self.name}{at_step}, {self._all_rows.index(row) + 1} of {len(self._all_rows)}")
+
+    def _checked(self, ids: Ids, shortest: int = 1) -> Ids:
+        return checked_ids(self._group.model, self.vocabulary, ids, shortest)
+
+    def _seen(self, images: Images | None, count: int) -> Any:
+        """Return an image for each of `count` sentences, or None for a model that sees none."""
+        if not self.is_a(SeesImages):
+            return None
+        width = self.models.settings.feature_width
+        if images is None and self.default_image is not None:
+            return np.broadcast_to(self.default_image, (count, width))
+        return checked_images(images, count, width)
+
+    @_by_groups
+    def _summed_losses(self, sentences: Sequence[Tokens]) -> np.ndarray:
+        losses = summed_losses(self.token_losses, self.vocabulary, sentences, len(self.rows))
+        return np.array([checked_losses(row, sentences) for row in losses])
+
+    @_by_groups
+    def _embeddings(self) -> np.ndarray:
+        tables = [model.word_vectors() for model in self._group.networks()]
+        return np.zeros((len(tables), 0, 0)) if tables[0] is None else np.array(tables)
+
+    @_by_groups
+    def _answers(self, ids: Ids, max_words: int) -> Int[np.ndarray, "row input max_words"]:
+        from jaxchild.scoring.outputs import answers
+
+        return answers(self._group.stacks, self._checked(ids), max_words)
+
+    def _outputs(self, method: str, ids: Ids, images: Images | None, times: Any = slice(None)) -> np.ndarray:
+        from jaxchild.scoring.outputs import outputs
+
+        seen = self._seen(images, len(ids))
+        return np.stack([outputs(network, method, ids, seen, times) for network in self._group.networks()])
+
+    def _vectors(self, method: str, rows: np.ndarray) -> np.ndarray:
+        self._require("This model has no vectors for images. Use a run of contrastive or joint.", Matcher)
+        from jaxchild.scoring.outputs import vectors
+
+        return vectors(self._group.stacks, method, rows)
+
+    def _cloze_verdicts(
+        self, clozes: Sequence[Cloze], words: Tokens, judge: Judge, images: Images | None, title: str
+    ) -> list[list[Any]]:
+        if images is not None and self.is_a(SeesImages):
+            # A blank that the user wrote belongs to no utterance, and so has no frame.
+            frames = [self.default_image if each.utterance < 0 else images[each.utterance] for each in clozes]
+            images = np.array(frames)
+        with progress_bar(title, len(clozes)) as advance:
+            return self.verdicts(blanks_of(clozes), words, judge, images, advance)
 
 
 def _search_counts(model: CountedModel, blanks: BlankRows, judge: Judge) -> Iterator[Found]:

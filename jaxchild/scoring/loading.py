@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from functools import cached_property, partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jaxchild.models.counted import CountedModel
@@ -78,7 +79,7 @@ class SeedNetworks:
 
     def split(self, seeds: Sequence[int]) -> Iterator[tuple[tuple[int, ...], "SeedNetworks"]]:
         """Yield groups of seeds that fit the memory, each with a copy to hold its weights."""
-        groups, spares = self._even_groups(seeds), defaultdict[int, list[Any]](list)
+        groups, spares = self._even_groups(seeds) if seeds else [], defaultdict[int, list[Any]](list)
         for group in groups:
             other = self.apart()
             other._spares, other._width = spares, len(groups[0])
@@ -86,37 +87,28 @@ class SeedNetworks:
 
     def groups(self, seeds: Sequence[Any]) -> Iterator[Group]:
         """Load these seeds, a group at a time."""
-        groups = self._even_groups(seeds)
-        for group in groups:
-            if self._hardware.packed:
-                stacks = self._packed(group)
-            else:
-                stacks = [self._padded(group, max(self._width, len(groups[0])))]
+        for group in self._even_groups(seeds):
+            # In the packed layout each seed is a stack of its own.
+            wanted = [(seed,) for seed in group] if self._hardware.packed else [group]
+            if len(set(chain(*self._held, group))) > self._most_seeds:
+                self._held = {key: stack for key, stack in self._held.items() if key in wanted}
+            stacks = list(map(self._stack, wanted))
             yield Group(group, stacks[0].network, stacks)
 
-    def _packed(self, seeds: tuple[int, ...]) -> list["Stack"]:
-        wanted = [(seed,) for seed in seeds]
-        if len({*self._held, *wanted}) > self._most_seeds:
-            self._held = {key: stack for key, stack in self._held.items() if key in wanted}
-        self._held |= {key: self._stack(key, 1) for key in wanted if key not in self._held}
-        return [self._held[key] for key in wanted]
-
-    def _padded(self, seeds: tuple[int, ...], width: int) -> "Stack":
-        from jaxchild.scoring.stacks import Stack
+    def _stack(self, seeds: tuple[int, ...]) -> "Stack":
+        from jaxchild.scoring.stacks import Stack, stack_of
 
         for held, stack in self._held.items():
             if seeds == held:
                 return stack
             if len(seeds) == 1 and seeds[0] in held:
                 return Stack.alone(stack.network_at(held.index(seeds[0])))
-        self._held = {seeds: self._stack(seeds, width if len(seeds) > 1 else 1)}
-        return self._held[seeds]
-
-    def _stack(self, seeds: tuple[int, ...], width: int) -> "Stack":
-        from jaxchild.scoring.stacks import stack_of
-
-        loads = [partial(self._load, seed) for seed in seeds]
-        stack = stack_of(loads, self._hardware.devices, self._hardware.packed, width)
+        # Groups are padded to the widest so far, so that they share their programs.
+        self._width = max(self._width, len(seeds))
+        width, loads = self._width if len(seeds) > 1 else 1, [partial(self._load, seed) for seed in seeds]
+        # A padded stack takes the memory of a whole group, so it replaces any other.
+        self._held = {} if width > 1 else self._held
+        stack = self._held[seeds] = stack_of(loads, self._hardware.devices, self._hardware.packed, width)
         stack.spares = self._spares[width]
         return stack
 

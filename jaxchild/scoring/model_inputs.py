@@ -10,7 +10,7 @@ from jaxchild.data.encoding import too_long
 from jaxchild.data.vocabulary import EOS, PAD, SOS, Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.evaluation.blanks import Judge, verdict_on
-from jaxchild.models.contract import Model, SeesImages
+from jaxchild.models.contract import Model
 
 Ids = Int[np.ndarray, "sentence time"]
 Images = Float[np.ndarray, "sentence feature"]
@@ -46,21 +46,11 @@ def checked_ids(model: Model, vocabulary: Vocabulary, ids: Ids, shortest: int = 
     return ids
 
 
-def checked_images(
-    model: Model, default_image: Image | None, images: Images | None, sentences: int
-) -> Images | None:
-    """Return an image for each sentence, or None for a model that sees none."""
-    if not model.is_a(SeesImages):
-        if images is not None:
-            raise InputError("This model sees no images. Leave them out, or use a captioning_lstm run.")
-        return None
-    width = model.settings.feature_width
-    if images is None and default_image is not None:
-        return np.broadcast_to(default_image, (sentences, width))
+def checked_images(images: Any, count: int, width: int) -> Images:
     images = np.asarray(images, np.float32)
-    if images.shape != (sentences, width) or not np.isfinite(images).all():
+    if images.shape != (count, width) or not np.isfinite(images).all():
         raise InputError(
-            f"Expected finite image features of shape {[sentences, width]}, not {list(images.shape)}."
+            f"Expected finite image features of shape {[count, width]}, not {list(images.shape)}."
         )
     return images
 

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from jaxchild.scoring.cache import ScoreCache, digest
 from jaxchild.scoring.ensemble import Ensemble, RegionLosses, Sentence, progress_bar, refuse_one_text
 
 HF_PREFIX = "hf:"
+_EXAMPLE = "hf:distilbert/distilgpt2"
 # A model's settings, tokenizer and weights. Code and pickles are never downloaded.
 _FILES = ("*.json", "*.txt", "*.model", "*.codes", "model*.safetensors")
 _LOGITS_AT_ONCE = 2**25
@@ -31,7 +32,7 @@ Losses = Float[np.ndarray, " token"]
 
 def open_model(
     given: str | Callable[[list[str]], Any], name: str | None = None, cache: Path | None = None
-) -> "HuggingFaceModel | ScoringFunction":
+) -> Ensemble:
     """Open someone else's language model, to be scored on the same sentences as ours.
 
     Args:
@@ -47,17 +48,11 @@ def open_model(
     if callable(given):
         return ScoringFunction(given, name)
     if not isinstance(given, str) or not given.startswith(HF_PREFIX) or given == HF_PREFIX:
-        raise InputError(
-            f"{given!r} names no model. Give a function, or text such as hf:distilbert/distilgpt2."
-        )
+        raise InputError(f"{given!r} names no model. Give a function, or text such as {_EXAMPLE}.")
     return HuggingFaceModel(given.removeprefix(HF_PREFIX), name, cache)
 
 
 class _OtherModel(Ensemble):
-    """`fingerprint` changes whenever the model's files do. A function has none."""
-
-    fingerprint = ""
-
     def is_a(self, kind: type[Model]) -> bool:
         return issubclass(CausalModel if self.objective is Objective.CAUSAL else LanguageModel, kind)
 
@@ -132,9 +127,7 @@ class HuggingFaceModel(_OtherModel):
     def __init__(self, source: str, name: str | None, cache: Path | None) -> None:
         self._source = HF_PREFIX + source
         if not all(map(find_spec, ("torch", "transformers", "minicons"))):
-            raise InputError(
-                f"{self._source} needs the hf extra. In the jaxchild folder, run: pip install '.[hf]'"
-            )
+            raise self._refusal("needs the hf extra. In the jaxchild folder, run: pip install '.[hf]'")
         folder = Path(source).expanduser()
         self.name = name or (folder.resolve().name if folder.is_dir() else source)
         folder = folder if folder.is_dir() else self._download(source)
@@ -143,9 +136,9 @@ class HuggingFaceModel(_OtherModel):
         except InputError:
             raise
         except Exception as error:  # Transformers and its tokenizers raise many kinds, and bare ones.
-            raise InputError(
-                f"{self._source} could not be loaded ({first_line(error)}). Check that its files are whole, "
-                "or update Transformers: pip install -U transformers"
+            raise self._refusal(
+                f"could not be loaded ({first_line(error)}). Check that its files are whole, or "
+                "update Transformers: pip install -U transformers"
             ) from None
         files = sorted({path for pattern in _FILES for path in folder.glob(pattern) if path.is_file()})
         self.fingerprint = digest({path.name: file_checksum(path) for path in files})
@@ -153,11 +146,9 @@ class HuggingFaceModel(_OtherModel):
 
     def region_losses(self, sentences: Sequence[Sequence[str]]) -> RegionLosses:
         joined = [_joined(regions) for regions in sentences]
-        texts = [text for text, _ in joined]
-        found = []
-        for (text, ends), tokens, losses in zip(
-            joined, self._tokenised(texts), self._losses(texts), strict=True
-        ):
+        texts, found = [text for text, _ in joined], []
+        tokenised = self._tokenised(texts)
+        for (text, ends), tokens, losses in zip(joined, tokenised, self._losses(texts), strict=True):
             # A token belongs to the region of its first character that is not a space.
             starts = [
                 len(text) - len(text[start:].lstrip())
@@ -193,18 +184,14 @@ class HuggingFaceModel(_OtherModel):
         tokenizer, config = self._scorer.tokenizer, self._scorer.model.config
         positions = getattr(config, "max_position_embeddings", None) or math.inf
         longest = min(positions, tokenizer.model_max_length) - (self.objective is Objective.CAUSAL)
-        unknown = []
-        for text, tokens in zip(texts, tokenised, strict=True):
-            if len(tokens) > longest:
-                raise InputError(
-                    f"'{text[:60]}...' has {len(tokens):,} tokens, and {self._source} takes {longest:,}. "
-                    "Shorten it, or leave it out."
-                )
-            if tokenizer.unk_token_id in tokens.ids:
-                unknown.append(text)
-        if unknown:
+        ids = {text: tokens.ids for text, tokens in zip(texts, tokenised, strict=True)}
+        if long := next((text for text in ids if len(ids[text]) > longest), None):
+            raise self._refusal(
+                f"takes {longest} tokens, and '{long:.60}...' has {len(ids[long])}. Shorten it."
+            )
+        if unknown := [text for text in ids if tokenizer.unk_token_id in ids[text]]:
             warnings.warn(
-                f"{self.name} has no token for some of the text in {len(unknown):,} of {len(texts):,} "
+                f"{self.name} has no token for some of the text in {len(unknown):,} of {len(ids):,} "
                 f"sentences, such as '{unknown[0]}'. It scores {tokenizer.unk_token} there.",
                 stacklevel=2,
             )
@@ -221,7 +208,7 @@ class HuggingFaceModel(_OtherModel):
                     scores += score(alike[start : start + size], size)
                     advance(len(alike[start : start + size]))
         if not np.isfinite(scores).all():
-            raise InputError(f"{self._source} gave a loss that is not finite. Check its weights.")
+            raise self._refusal("gave a loss that is not finite. Check its weights.")
         return -np.array(scores, np.float64)
 
     def _causal_scores(self, sentences: list[Any], _: int) -> Iterator[float]:
@@ -230,17 +217,14 @@ class HuggingFaceModel(_OtherModel):
 
         ids = torch.tensor([[self._scorer.tokenizer.bos_token_id, *each.ids] for each in sentences])
         batch = BatchEncoding({"input_ids": ids, "attention_mask": torch.ones_like(ids)})
-        for scores in self._scorer.compute_stats(self._scorer.prepare_text(batch)):
-            yield from scores
+        return chain(*self._scorer.compute_stats(self._scorer.prepare_text(batch)))
 
     def _masked_scores(self, sentences: list[Any], rows_at_once: int) -> Iterator[float]:
         from transformers import BatchEncoding
 
-        given = {
-            "input_ids": [each.ids for each in sentences],
-            "attention_mask": [each.attention_mask for each in sentences],
-        }
-        prepared = self._scorer.prepare_text(BatchEncoding(given, sentences), PLL_metric="within_word_l2r")
+        ids = np.array([each.ids for each in sentences])
+        batch = BatchEncoding({"input_ids": ids, "attention_mask": np.ones_like(ids)}, sentences)
+        prepared = self._scorer.prepare_text(batch, PLL_metric="within_word_l2r")
         # minicons copies a sentence once for each token, and a long one's copies would not fit at once.
         copies = [
             [tensor[row : row + 1] for tensor in tensors]
@@ -249,9 +233,7 @@ class HuggingFaceModel(_OtherModel):
             if not sentence.special_tokens_mask[position]
         ]
         for start in range(0, len(copies), rows_at_once):
-            yield from (
-                score for (score,) in self._scorer.compute_stats(copies[start : start + rows_at_once])
-            )
+            yield from chain(*self._scorer.compute_stats(copies[start : start + rows_at_once]))
 
     def _download(self, name: str) -> Path:
         from huggingface_hub import snapshot_download
@@ -259,73 +241,58 @@ class HuggingFaceModel(_OtherModel):
         try:
             return Path(snapshot_download(name, allow_patterns=list(_FILES), ignore_patterns=["*/*"]))
         except Exception as error:  # The hub's errors share no base class with its HTTP client's.
-            raise InputError(
-                f"{self._source} is no folder, and could not be fetched from Hugging Face "
-                f"({first_line(error)}). Check the name, such as hf:distilbert/distilgpt2, and the "
-                "connection. A gated model needs `hf auth login`."
+            raise self._refusal(
+                f"is no folder, and could not be fetched from Hugging Face ({first_line(error)}). Check the "
+                f"name, such as {_EXAMPLE}, and the connection. A gated model needs `hf auth login`."
             ) from None
 
     def _load(self, folder: Path) -> Any:
         import torch
-        import transformers
-        from minicons import scorer
+        import transformers as hf
+        from minicons.scorer import IncrementalLMScorer, MaskedLMScorer
 
+        if not (folder / "config.json").is_file():
+            raise self._refusal("has no config.json. Give a folder that `save_pretrained` wrote.")
+        described = hf.PretrainedConfig.get_config_dict(folder)[0]
+        if "auto_map" in described and described.get("model_type") not in hf.CONFIG_MAPPING:
+            raise self._refusal(
+                "needs code of its own, which jaxchild never runs. If you trust it, load it in Python and "
+                "compare it as a scoring function."
+            )
+        if not any(folder.glob("model*.safetensors")):
+            raise self._refusal(
+                "has no model.safetensors. Pickled weights can run code, so jaxchild does not read them. If "
+                "you trust them, load the model in Python, `save_pretrained` it, and give that folder."
+            )
         safe = {"trust_remote_code": False, "local_files_only": True}
-        config = self._read_config(folder)
-        is_masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(
-            config, "is_decoder", False
+        config, cure = (
+            hf.AutoConfig.from_pretrained(folder, **safe),
+            "Give a causal or a masked language model.",
         )
-        if config.is_encoder_decoder or not (
-            is_masked or type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
-        ):
-            raise self._no_language_model(f"is a {config.model_type} model")
-        loader = transformers.AutoModelForMaskedLM if is_masked else transformers.AutoModelForCausalLM
-        model, loading = loader.from_pretrained(
+        is_masked = type(config) in hf.MODEL_FOR_MASKED_LM_MAPPING and not described.get("is_decoder")
+        if config.is_encoder_decoder or not (is_masked or type(config) in hf.MODEL_FOR_CAUSAL_LM_MAPPING):
+            raise self._refusal(f"is a {config.model_type} model. {cure}")
+        model, loading = (hf.AutoModelForMaskedLM if is_masked else hf.AutoModelForCausalLM).from_pretrained(
             folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **safe
         )
         # Transformers would fill in whatever is missing at random.
-        if missing := sorted(loading["missing_keys"]):
-            raise self._no_language_model(
-                f"lacks weights that it needs to predict words, such as {missing[0]}"
-            )
+        if missing := loading["missing_keys"]:
+            raise self._refusal(f"lacks weights that it needs, such as {min(missing)}. {cure}")
         # Some models that Transformers lists as causal, such as XLNet, read both ways, and the reverse.
         with torch.no_grad():
             first, second = model.eval()(torch.tensor([[4, 5, 6], [4, 5, 7]])).logits[:, 1].log_softmax(-1)
         change = (first - second).abs().max()
         if (change == 0) if is_masked else (change > 1e-3):
-            raise self._no_language_model("does not read its sentences as its type of model does")
+            raise self._refusal(f"does not read in the direction that its type declares. {cure}")
         self.objective = Objective.MASKED if is_masked else Objective.CAUSAL
-        tokenizer = self._prepared(transformers.AutoTokenizer.from_pretrained(folder, **safe))
-        return (scorer.MaskedLMScorer if is_masked else scorer.IncrementalLMScorer)(
-            model, tokenizer=tokenizer
-        )
-
-    def _read_config(self, folder: Path) -> Any:
-        import transformers
-
-        if not (folder / "config.json").is_file():
-            raise InputError(
-                f"{self._source} has no config.json. Give a folder that `save_pretrained` wrote."
-            )
-        described = transformers.PretrainedConfig.get_config_dict(folder)[0]
-        if "auto_map" in described and described.get("model_type") not in transformers.CONFIG_MAPPING:
-            raise InputError(
-                f"{self._source} needs code of its own, which jaxchild never runs. If you trust it, load it "
-                "in Python and compare it as a scoring function."
-            )
-        if not any(folder.glob("model*.safetensors")):
-            raise InputError(
-                f"{self._source} has no model.safetensors. Pickled weights can run code, so jaxchild does "
-                "not read them. If you trust them, load the model in Python, `save_pretrained` it, and give "
-                "that folder."
-            )
-        return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        tokenizer = self._prepared(hf.AutoTokenizer.from_pretrained(folder, **safe))
+        return (MaskedLMScorer if is_masked else IncrementalLMScorer)(model, tokenizer=tokenizer)
 
     def _prepared(self, tokenizer: Any) -> Any:
         """Check the tokenizer, and give it the marks that minicons needs."""
         # Without its files, Transformers makes a tokenizer that has only the marks.
         if not tokenizer.is_fast or len(tokenizer) <= len(tokenizer.all_special_ids):
-            raise InputError(f"{self._source} has no tokenizer that gives offsets. Add its tokenizer.json.")
+            raise self._refusal("has no tokenizer that gives offsets. Add its tokenizer.json.")
         if self.objective is Objective.CAUSAL:
             # Models without a start mark were trained on texts with an end mark between them.
             tokenizer.bos_token = tokenizer.bos_token or tokenizer.cls_token or tokenizer.eos_token
@@ -333,14 +300,11 @@ class HuggingFaceModel(_OtherModel):
             tokenizer.pad_token = tokenizer.pad_token or tokenizer.bos_token
         needed = "mask_token" if self.objective is Objective.MASKED else "bos_token"
         if getattr(tokenizer, needed) is None:
-            raise InputError(f"{self._source} has no {needed}. Name one in its tokenizer_config.json.")
+            raise self._refusal(f"has no {needed}. Name one in its tokenizer_config.json.")
         return tokenizer
 
-    def _no_language_model(self, reason: str) -> InputError:
-        return InputError(
-            f"{self._source} {reason}. Give a causal or a masked language model, such as "
-            "hf:distilbert/distilgpt2 or hf:FacebookAI/roberta-base."
-        )
+    def _refusal(self, reason: str) -> InputError:
+        return InputError(f"{self._source} {reason}")
 
 
 def _joined(regions: Sequence[str]) -> tuple[str, list[int]]:

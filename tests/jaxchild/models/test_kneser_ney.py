@@ -9,7 +9,7 @@ from data_pipelines import open_corpus
 from jaxchild import Vocabulary
 from jaxchild.data.vocabulary import PAD, SPECIAL_WORDS
 from jaxchild.evaluation import perplexity
-from jaxchild.models.kneser_ney import KneserNey
+from jaxchild.models.ngram import KneserNey
 
 VOCABULARY = Vocabulary([*SPECIAL_WORDS, *"abcd"])
 sentences = st.lists(st.lists(st.sampled_from("abcdx"), min_size=1, max_size=6), min_size=1, max_size=8)

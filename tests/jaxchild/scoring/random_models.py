@@ -9,11 +9,10 @@ from jaxchild import TrainedModel, Vocabulary
 from jaxchild.config import load_config
 from jaxchild.models.captioning import CaptioningSettings
 from jaxchild.models.cbow import CBOWSettings
-from jaxchild.models.kneser_ney import KneserNey
 from jaxchild.models.lstm import LSTMSettings
 from jaxchild.models.masked_transformer import MaskedTransformerSettings
 from jaxchild.models.network import abstract_network
-from jaxchild.models.ngram import NGram
+from jaxchild.models.ngram import KneserNey, NGram
 from jaxchild.models.transformer_block import TransformerSettings
 from jaxchild.runs.run import scoring_hardware
 from jaxchild.scoring.ensemble import OurModels

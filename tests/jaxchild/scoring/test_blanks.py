@@ -7,6 +7,7 @@ from jaxchild.evaluation import score_clozes, sentence_scorer, top_fillers
 from jaxchild.evaluation.blanks import Blank, finish
 from jaxchild.evaluation.cloze import Cloze, ClozeSet
 from jaxchild.scoring import blank_search, tiles
+from jaxchild.scoring.cache import ScoreCache
 from tests.jaxchild.scoring.random_models import (
     COUNTED,
     VOCABULARY,
@@ -64,8 +65,7 @@ def test_an_ensemble_searches_for_all_its_seeds(name, packed, take_shortcuts):
     expected = [by_brute_force(name, seed, images) for seed in range(3)]
     take_shortcuts()
     ensemble, done = random_ensemble(name, range(3), hardware(2, packed, seeds_at_once=3)), []
-    [group] = ensemble.models.groups(ensemble.seeds)
-    found = ensemble._verdicts(group, BLANKS, FILLERS, log_shares, images, done.append)
+    found = ensemble.verdicts(BLANKS, FILLERS, log_shares, images, done.append)
     np.testing.assert_allclose(found, expected, atol=3e-4)
     assert sum(done) == len(BLANKS)
 
@@ -130,3 +130,22 @@ def test_a_blank_may_outgrow_a_workspace_but_not_a_model(monkeypatch):
     assert dict(top_fillers(own.cloze_search(), tokens, 1, WORDS)) == pytest.approx(dict(slow), rel=1e-3)
     with pytest.raises(InputError, match=r"model\.positions=32"):
         top_fillers(model("masked").cloze_search(), SENTENCE * 5, 2, WORDS)
+
+
+@pytest.mark.parametrize("name", ["kneser_ney", "captioning"])
+def test_an_ensembles_clozes_are_those_of_its_model_with_each_utterances_image(name, tmp_path):
+    fillers = {word: ("noun", "verb")[number % 2] for number, word in enumerate(WORDS)}
+    clozes = (Cloze(1, WORDS[:3], 0, "noun"), Cloze(-1, WORDS[4:7], 2, "noun"))
+    own, images = model(name), np.random.default_rng(0).normal(size=(2, 5))
+    ensemble = own._ensemble()
+    ensemble.cache = ScoreCache(tmp_path)
+    shares = ensemble.noun_shares(ClozeSet(clozes, fillers), 0.0, images)[0]
+    likeliest = ensemble.likeliest_fillers(clozes, WORDS, images)[0]
+    for place, image in enumerate([images[1] if name == "captioning" else None, None]):
+        search, cloze = own.cloze_search(image), clozes[place]
+        [answer] = score_clozes(ClozeSet((cloze,), fillers), search, tolerance=0.0).answers
+        np.testing.assert_allclose(shares[2 * place], [answer.noun_probability, 0], atol=1e-5)
+        expected = [
+            (WORDS.index(word), p) for word, p in top_fillers(search, cloze.tokens, cloze.position, WORDS)
+        ]
+        np.testing.assert_allclose(likeliest[place], expected, atol=1e-5)

@@ -119,6 +119,16 @@ def test_a_model_that_cannot_be_scored_is_one_message(spoil, message, folders, t
         open_model(f"hf:{folder}")
 
 
+def test_a_model_that_is_listed_as_causal_but_reads_both_ways_is_refused(folders, tmp_path):
+    import transformers
+
+    folder = shutil.copytree(folders["causal"], tmp_path / "xlnet")
+    config = transformers.XLNetConfig(vocab_size=259, d_model=8, n_layer=1, n_head=2, initializer_range=0.5)
+    transformers.XLNetLMHeadModel(config).save_pretrained(folder)
+    with pytest.raises(InputError, match="does not read in the direction"):
+        open_model(f"hf:{folder}")
+
+
 def test_a_missing_extra_or_prefix_is_named(monkeypatch):
     monkeypatch.setattr(other_models, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"pip install '.\[hf\]'"):
