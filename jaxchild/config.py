@@ -21,7 +21,15 @@ from jaxchild.data.text import read_toml
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.files import read_versioned_json
-from jaxchild.models.contract import CausalModel, Model, Objective, Transducer, architectures, presets
+from jaxchild.models.contract import (
+    CausalModel,
+    LanguageModel,
+    Model,
+    Objective,
+    Transducer,
+    architectures,
+    presets,
+)
 from jaxchild.models.counted import CountedModel
 from jaxchild.settings import DataSettings, GeneratedDataSettings, TrainSettings, build, flatten
 
@@ -60,6 +68,10 @@ class Config:
         if train and train.criterion == "exact" and not architecture.validates_exact:
             raise InputError(
                 f"train.criterion=exact needs a model that validates by exact match, not {kind}."
+            )
+        if train and train.probes_per_decade and not architecture.is_a(LanguageModel):
+            raise InputError(
+                f"train.probes_per_decade needs a model that predicts words, such as lstm, not {kind}."
             )
         architecture.check(built["model"], train, built["data"])
         train = train and architecture.recipe_for(built["model"], train)

@@ -11,7 +11,6 @@ from typing import Any, ClassVar, TypeVar
 from jaxchild import models
 from jaxchild.data.corpus import SPLITS, Corpus
 from jaxchild.data.vocabulary import EOS, PAD, SOS, Vocabulary
-from jaxchild.errors import InputError
 from jaxchild.settings import DataSettings, TrainSettings
 
 # The names of controls, and of their folders in a run.
@@ -165,13 +164,6 @@ class Transducer(Model):
     """It reads an input that ends in a cue, and writes an answer."""
 
     objective = Objective.TRANSFORMATION
-
-    @classmethod
-    def check(cls, settings: Any, train: TrainSettings | None, data: Any) -> None:
-        if train and train.probes_per_decade:
-            raise InputError(
-                "train.probes_per_decade needs a model that predicts words, and this one answers cues."
-            )
 
     def answers(self, inputs: Any, longest: int, compute: Any) -> Any:
         """Return the ids `[batch, longest]` that it writes greedily after each input. EOS ends them."""

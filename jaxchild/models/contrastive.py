@@ -31,7 +31,7 @@ from jaxchild.ops.dropout import Dropout, Rows
 from jaxchild.ops.lookup import look_up
 from jaxchild.ops.matmul import affine, contract
 from jaxchild.ops.packing import Packing, pack
-from jaxchild.settings import DataSettings, TrainSettings, choice, real, share, whole
+from jaxchild.settings import TrainSettings, choice, real, share, whole
 
 Vectors = Float[Array, "batch width"]
 # PyTorch's `normalize` never divides by less.
@@ -144,14 +144,6 @@ class Contrastive(Grounded, WithLSTMLayer):
     packs_rows = True
     only_looks_up_words = True
     operands: ClassVar[tuple[str, ...]] = ("project_weight",)
-
-    @classmethod
-    def check(cls, settings: ContrastiveSettings, train: TrainSettings | None, data: DataSettings) -> None:
-        super().check(settings, train, data)
-        if train and train.probes_per_decade:
-            raise InputError(
-                "train.probes_per_decade needs a model that predicts words. Use joint, or leave it out."
-            )
 
     def __init__(self, settings: ContrastiveSettings, vocabulary_size: int, key: PRNGKeyArray) -> None:
         size, keys = settings.width, jax.random.split(key, 5)

@@ -136,7 +136,6 @@ class SRN(_LocalistNetwork, Transducer):
 
     @classmethod
     def check(cls, settings: SRNSettings, train: TrainSettings | None, data: GeneratedDataSettings) -> None:
-        super().check(settings, train, data)
         if data.task == "reversal" and data.withheld_share:
             raise InputError(_NO_REVERSAL)
 

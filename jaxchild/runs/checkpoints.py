@@ -96,11 +96,10 @@ class Checkpoints:
                 scratch.rename(folder)
         except (OSError, ValueError) as error:
             # TensorStore puts the cause after several long paths.
-            cause = re.search("No space left on device|Disk quota exceeded", str(error)) or [
-                first_line(error)
-            ]
+            no_space = re.search("No space left on device|Disk quota exceeded", str(error))
+            cause = no_space[0] if no_space else first_line(error)
             raise InputError(
-                f"Could not save a checkpoint in {folder.parent} ({cause[0]}). Any earlier one is "
+                f"Could not save a checkpoint in {folder.parent} ({cause}). Any earlier one is "
                 "whole. Free some space or make the folder writable, and run the same command again."
             ) from None
 
@@ -154,7 +153,7 @@ def _checksums(folder: Path) -> dict[str, str]:
 
 
 def _damage(folder: Path, prefix: str) -> str | None:
-    """Say what is shown to be wrong with the files whose names start with `prefix`, if anything is."""
+    """Say what is wrong with the files whose names start with `prefix`, or return None."""
     if not (folder / prefix).is_dir():
         return f"{prefix} is missing"
     if not (folder / _CHECKSUMS).exists():

@@ -128,8 +128,8 @@ class TrainingDisplay:
 def introduce(
     experiment: Experiment, seeds: Sequence[int], hardware: Hardware, folder: Path, console: Console
 ) -> None:
-    corpus, task = experiment.corpus, experiment.task
-    sizes = " / ".join(f"{len(corpus.split(name)):,}" for name in SPLITS)
+    corpus, task, name = experiment.corpus, experiment.task, experiment.config.name
+    sizes = " / ".join(f"{len(corpus.split(split)):,}" for split in SPLITS)
     words = len(experiment.vocabulary)
     console.print(f"Corpus: {corpus.name}, {sizes} utterances (train / val / test), vocabulary {words:,}")
     if corpus.synthetic:
@@ -141,11 +141,9 @@ def introduce(
             "have none"
         )
     if task is None:
-        console.print(f"Model:  {experiment.config.name}, which is counted once and has no seeds")
+        console.print(f"Model:  {name}, which is counted once and has no seeds")
     else:
-        console.print(
-            f"Model:  {experiment.config.name}, {task.parameters:,} parameters, {_seeds_text(seeds)}"
-        )
+        console.print(f"Model:  {name}, {task.parameters:,} parameters, {_seeds_text(seeds)}")
         console.print(f"Device: {hardware.description}, {task.settings.precision}, {hardware.layout} layout")
     host = f", on the host {platform.node()}" if jax.process_count() > 1 else ""
     console.print(f"Folder: {folder}{host}")

@@ -73,9 +73,8 @@ class Run:
             return Config.from_dict(self._header["config"])
         except InputError as error:
             file = self._header.get("code", {}).get("file")
-            raise InputError(
-                f"{self.path}: {error}" + (f" It was defined in {file}." if file else "")
-            ) from None
+            origin = f" It was defined in {file}." if file else ""
+            raise InputError(f"{self.path}: {error}{origin}") from None
 
     @property
     def label(self) -> str:
@@ -205,12 +204,11 @@ class Run:
             return self._counted(self.config.model, name or self.label, cache)
         faults = {} if step else self.faults
         hardware = partial(scoring_hardware, keep_compiled=cache is not None)
+        load = partial(self._network, step=step)
         return OurModels(
             name or self.label,
             chosen,
-            SeedNetworks(
-                self.config.model, len(self.vocabulary), partial(self._network, step=step), hardware
-            ),
+            SeedNetworks(self.config.model, len(self.vocabulary), load, hardware),
             self.vocabulary,
             self._stored_images("mean"),
             lambda: self.tokenizer,
@@ -285,11 +283,12 @@ class Run:
         return "joins_targets" in self._header["corpus"]
 
     def _counted(self, settings: Any, name: str, cache: Path | None) -> OurModels:
-        counts = OneModel(
-            settings, lambda: settings.architecture(settings, len(self.vocabulary), self.ids("train"))
-        )
+        counts = OneModel(settings, partial(self._counts, settings))
         scores = self._score_cache(cache, settings)
         return OurModels(name, (), counts, self.vocabulary, tokenizer=lambda: self.tokenizer, cache=scores)
+
+    def _counts(self, settings: Any) -> Any:
+        return settings.architecture(settings, len(self.vocabulary), self.ids("train"))
 
     def _score_cache(self, folder: Path | None, settings: Any, step: int | None = None) -> ScoreCache | None:
         def identity(seed: int | None) -> list[Any]:
@@ -331,7 +330,7 @@ class Run:
     def _network(self, seed: int, step: int | None = None) -> Any:
         settings, words = self.config.model, len(self.vocabulary)
         if not self.config.train:
-            return settings.architecture(settings, words, self.ids("train"))
+            return self._counts(settings)
         import jax
 
         from jaxchild.models.network import abstract_network

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import warnings
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import fields, is_dataclass
 from functools import cache
 from glob import glob
@@ -63,8 +63,9 @@ class ScoreCache:
     def has_any(self, seed: int) -> bool:
         return bool(glob(self._path(seed, "*").name, root_dir=self._folder))  # noqa: PTH207
 
-    def has_all_requested(self, seed: int) -> bool:
-        paths = [self._path(seed, request) for request in self.requests]
+    def has(self, seed: int | None, requests: Iterable[str]) -> bool:
+        """Whether there are some requests, and the folder has the seed's scores for them all."""
+        paths = [self._path(seed, request) for request in requests]
         return bool(paths) and all(map(os.path.exists, paths))
 
     def _path(self, seed: int | None, request: str) -> Path:

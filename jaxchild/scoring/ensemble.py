@@ -178,7 +178,7 @@ class OurModels(Ensemble):
             # seed goes first, to show what will be asked. The seeds that have all of that stored follow.
             cache.requests.clear()
             yield replace(self, seeds=left[:1], models=self.models.apart())
-            if stored := tuple(takewhile(cache.has_all_requested, left[1:])):
+            if stored := tuple(takewhile(lambda seed: cache.has(seed, cache.requests), left[1:])):
                 yield replace(self, seeds=stored, models=self.models.apart())
             left = left[1 + len(stored) :]
         for seeds, models in self.models.split(left):

@@ -29,7 +29,7 @@ class Group(NamedTuple):
         if not self.stacks:
             yield self.model
         for stack in self.stacks:
-            yield from stack.each_network()
+            yield from map(stack.network_at, range(stack.seeds))
 
 
 class OneModel:

@@ -96,10 +96,6 @@ class Stack:
             self._kept[key] = sum(4 * leaf.size for leaf in jax.tree.leaves(shapes)) // self._slots
         return self._kept[key]
 
-    def each_network(self) -> Iterator[Network]:
-        """Yield the seeds' networks one at a time, all on one device."""
-        return map(self.network_at, range(self.seeds))
-
     def network_at(self, place: int) -> Network:
         """Return the network of the seed at this place, on the first device."""
         if self.mesh is None:
