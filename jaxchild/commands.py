@@ -14,6 +14,7 @@ import threading
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, Any, NoReturn, ParamSpec, get_args, get_origin
 
 import typer
@@ -23,7 +24,7 @@ from jaxchild.errors import InputError, Terminated, out_of_memory_explained
 Arguments = ParamSpec("Arguments")
 _TERMINATED_STATUS = 128 + signal.SIGTERM
 _TERMINATED = "Stopped by SIGTERM. The same command goes on from what was saved."
-# SLURM and spot machines wait 30 seconds before they kill.
+# SLURM and spot machines kill a process 30 seconds after SIGTERM.
 _GRACE_SECONDS = 10
 
 
@@ -77,7 +78,7 @@ def as_command(
         flags = [f"--{name.replace('_', '-')}"] if parameter.default is False else []  # no --no-FLAG
         declare: Callable[..., Any] = typer.Option if parameters else typer.Argument
         annotation = Annotated[  # type: ignore[valid-type]
-            list[str] if Sequence in map(get_origin, types) else types[0],
+            list[str] if any(get_origin(each) is Sequence for each in types) else types[0],
             declare(*flags, metavar=metavars.get(name), help=helps.get(name)),
         ]
         default = parameter.empty if name in required else parameter.default
@@ -90,6 +91,12 @@ def as_command(
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return command
+
+
+def check_output_file(option: str, path: Path | None) -> None:
+    """Refuse a path that cannot be written, before the long work whose results go there."""
+    if path and (path.is_dir() or not path.parent.is_dir()):
+        raise InputError(f"{option} needs a file in a folder that exists, not {path}.")
 
 
 def run_command(command: Callable[..., None]) -> None:
@@ -121,7 +128,7 @@ def _stopping_on_sigterm() -> Iterator[None]:
         raise Terminated
 
     def end_if_stuck() -> None:
-        # Python runs no handler while XLA compiles. Every write is atomic, so leaving at once is safe.
+        # Python runs no signal handler while XLA compiles. Writes are atomic, so exiting is safe.
         with signals:
             while number := signals.recv(1):
                 if number[0] == signal.SIGTERM and not ended.wait(_GRACE_SECONDS):

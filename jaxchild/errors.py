@@ -16,11 +16,11 @@ class InputError(ValueError):
 
 
 class DamagedFile(InputError):
-    """A stored file is shown not to be what was written. One that is derived can be made again."""
+    """A stored file differs from what was written. A caller that can make the file again may catch this."""
 
 
 class Terminated(BaseException):
-    """SIGTERM was received. Like `KeyboardInterrupt`, it passes every handler of faults."""
+    """SIGTERM was received. Like `KeyboardInterrupt`, it is not caught by `except Exception`."""
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
@@ -37,15 +37,12 @@ def first_line(error: BaseException) -> str:
 
 def is_library_file(name: str) -> bool:
     """Whether code comes from Python, an installed package or jaxchild, and so is not the user's."""
-    return (
-        any(map(Path(name).is_relative_to, _LIBRARY_FOLDERS))
-        or "site-packages" in name
-        or "dist-packages" in name
-    )
+    is_installed = "site-packages" in name or "dist-packages" in name
+    return is_installed or any(map(Path(name).is_relative_to, _LIBRARY_FOLDERS))
 
 
 def describe_failure(error: Exception) -> str:
-    """Return an exception in a user's code as one line, with the last of their lines that it passed."""
+    """Return an exception in a user's code as one line, with its innermost place in their own files."""
     own = [each for each in traceback.extract_tb(error.__traceback__) if not is_library_file(each.filename)]
     place = f"{own[-1].filename}:{own[-1].lineno}: " if own else ""
     kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "

@@ -1,6 +1,7 @@
-"""Atomic and private writes, checksums and versioned JSON, for everything that jaxchild stores."""
+"""Atomic and private writes, checksums, versioned JSON and locks, for everything that jaxchild stores."""
 
 import errno
+import fnmatch
 import glob
 import hashlib
 import io
@@ -22,7 +23,10 @@ from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 from jaxchild.errors import DamagedFile, InputError
 
 PARTIAL = ".partial-"
-# The folders whose lock this process holds. They were cleared of leftovers when it was taken.
+LOCK_NAME, _MARKER_NAME = LOCK_FILES = (".lock", ".lock.owner")
+# What `flock` answers on Lustre without its mount option, on some NFS servers, and on Cray's DVS.
+_NO_FLOCK = (errno.ENOSYS, errno.ENOTSUP, errno.ENOLCK, 524)
+# The folders that this process has locked. Locking removed the partial files of killed writers from them.
 held_folders: set[Path] = set()
 
 
@@ -43,7 +47,11 @@ def keep_private(*paths: Path) -> None:
 
 
 def _withheld(folder: Path) -> int:
-    """On many clusters all users have one group. A setgid folder is one that a lab chose to share."""
+    """Return the permissions to remove from what is stored in `folder`.
+
+    On many clusters all users have one group, so the group keeps access only in a setgid folder, which a lab
+    chose to share.
+    """
     return stat.S_IRWXO if folder.stat().st_mode & stat.S_ISGID else stat.S_IRWXO | stat.S_IRWXG
 
 
@@ -56,7 +64,7 @@ def remove(path: Path) -> None:
 
 @contextmanager
 def scratch_beside(path: Path) -> Iterator[Path]:
-    """Yield an unused path, and remove it afterwards. What a killed writer of `path` left is removed too."""
+    """Yield an unused path, and remove it afterwards. Partial files of killed writers are removed too."""
     if held_folders.isdisjoint(path.resolve().parents):
         for leftover in path.parent.glob(f"{PARTIAL}{'[0-9a-f]' * 8}-{glob.escape(path.name)}"):
             remove(leftover)
@@ -112,7 +120,7 @@ def write_array(path: Path, array: np.ndarray) -> None:
 
 
 def read_array(path: Path, cure: str) -> np.ndarray:
-    """Read a .npy file. One without a checksum is taken on trust."""
+    """Read a .npy file, and verify its checksum if it has one."""
     try:
         content = io.BytesIO(path.read_bytes())
         array = np.load(content, allow_pickle=False)
@@ -136,7 +144,7 @@ def file_checksum(path: Path) -> str:
 
 
 def read_versioned_json(path: Path, kind: str, version: int) -> dict[str, Any]:
-    """Read a JSON object whose `format` is at most `version`. One without a checksum is taken on trust."""
+    """Read a JSON object whose `format` is at most `version`, and verify its checksum if it has one."""
     cure = f"Restore it, or make the {kind} again."
     try:
         content = json.loads(path.read_text(encoding="utf-8-sig"))
@@ -159,16 +167,11 @@ def read_versioned_json(path: Path, kind: str, version: int) -> dict[str, Any]:
     return content
 
 
-LOCK_NAME, _MARKER_NAME = LOCK_FILES = (".lock", ".lock.owner")
-# What `flock` answers on Lustre without its mount option, on some NFS servers, and on Cray's DVS.
-_NO_FLOCK = (errno.ENOSYS, errno.ENOTSUP, errno.ENOLCK, 524)
-
-
 @contextmanager
 def run_lock(folder: str | os.PathLike[str]) -> Iterator[None]:
-    """Hold the folder, or refuse at once if another process does. A process may take it again.
+    """Lock the folder, or refuse at once if another process has. Locks may nest within one process.
 
-    Taking it closes the folder to other users, and removes what killed writers left in it.
+    Locking closes the folder to other users, and removes the partial files of killed writers.
     """
     place = Path(folder).resolve(strict=True)
     if place in held_folders:
@@ -194,17 +197,17 @@ def run_lock(folder: str | os.PathLike[str]) -> Iterator[None]:
 def _remove_leftovers(place: Path) -> None:
     for parent, folders, files in os.walk(place):
         if Path(parent) != place and {*LOCK_FILES} & {*files}:
-            # A study's run, or a run's control, may have a writer of its own.
+            # Another process may be writing a study's run or a run's control, so clean it under its own lock.
             folders.clear()
             with suppress(InputError, OSError), run_lock(parent):
                 pass
         else:
-            for name in (name for name in (*folders, *files) if name.startswith(PARTIAL)):
+            for name in fnmatch.filter(folders + files, f"{PARTIAL}*"):
                 remove(Path(parent, name))
 
 
 def _acquired(path: Path) -> BaseFileLock:
-    """The system's lock ends with its process. A marker file, which a kill may leave, is second best."""
+    """Prefer the system's lock, which ends with its process, to a marker file, which outlives a kill."""
     lock: BaseFileLock = FileLock(path, blocking=False, fallback_to_soft=False)
     try:
         lock.acquire()

@@ -19,6 +19,7 @@ from jaxchild import load_run
 from jaxchild.commands import new_app, reporting_errors
 from jaxchild.config import load_config, parse_assignments
 from jaxchild.data.features import Features
+from jaxchild.models.contract import SeesImages, Transducer
 from jaxchild.models.network import named_arrays
 from jaxchild.runs import fit as fitting
 from jaxchild.runs.experiment import Experiment
@@ -38,9 +39,9 @@ def small_corpus(utterances=500):
 
 def experiment(preset="lstm", *assignments, corpus=None):
     config, corpus = load_config(preset, parse_assignments(assignments)), corpus or small_corpus()
-    if config.objective.answers_cues:
+    if config.is_a(Transducer):
         return Experiment(config, srn_corpus(config, None))
-    return Experiment(config, corpus, random_features(corpus) if config.architecture.needs_images else None)
+    return Experiment(config, corpus, random_features(corpus) if config.is_a(SeesImages) else None)
 
 
 def random_features(corpus, views=3, width=6):

@@ -44,13 +44,17 @@ def isolated(
     return anonymous({"status": status, **findings, "elapsed_seconds": time.monotonic() - started})
 
 
-def run_check(*arguments: Any) -> dict[str, Any]:
-    """Call `checks.run`. Only the check's own process imports it, and with it JAX."""
-    from experiments.acceptance.checks import run
-    from jaxchild.training.hardware import cache_compilations
+def run_check(name: str, device: str, layout: str, *arguments: Any) -> dict[str, Any]:
+    """Call a function of `checks`. Only the check's own process imports that module, and with it JAX."""
+    import jax
+
+    from experiments.acceptance import checks
+    from jaxchild.training.hardware import Hardware, cache_compilations
 
     cache_compilations()
-    return run(*arguments)
+    hardware = Hardware.choose(device, layout)
+    with jax.default_device(hardware.local_device):
+        return getattr(checks, name)(hardware, *arguments)
 
 
 def _report(check: Callable[..., dict[str, Any]], arguments: tuple[Any, ...], sender: Connection) -> None:
@@ -69,9 +73,8 @@ def anonymous(findings: dict[str, Any]) -> dict[str, Any]:
     names = {platform.node(), platform.node().partition(".")[0]}
     with suppress(KeyError, OSError):  # A container's user may have no name.
         names.add(getpass.getuser())
-    private = re.compile(
-        "|".join(rf"\b{re.escape(name)}\b" for name in sorted(names, reverse=True) if name) or "$^"
-    )
+    patterns = [rf"\b{re.escape(name)}\b" for name in sorted(names, reverse=True) if name]
+    private = re.compile("|".join(patterns) or "$^")
 
     def cleaned(value: Any) -> Any:
         if isinstance(value, dict):

@@ -11,54 +11,49 @@ import typer
 
 from experiments import options
 from experiments.acceptance import isolated, run_check
-from experiments.benchmark.usage import share_gpu_memory
-from jaxchild.commands import run_command
+from experiments.benchmark.baselines import share_gpu_memory
+from jaxchild.commands import check_output_file, run_command
 from jaxchild.errors import InputError
 from jaxchild.files import write_json
 from jaxchild.runs.folder import package_versions
 
 _FORMAT = 1
+_OUT = Path("acceptance.json")
 _SEEDS, _SEEDS_ON_CPU = 100, 12
-# A part may use all the time that is left, but for this share of the whole for each required part after it.
+# This share of --minutes is kept back for each required part that is still to come.
 _RESERVED_SHARE = 0.15
 _LEAST_SECONDS_FOR_AN_EXTRA = 60
 _CPU_NOTE = "This is a CPU, so the sizes are small, and the speeds say nothing of a GPU or TPU."
 
 
 def accept(
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the findings.")] = Path(
-        "acceptance.json"
-    ),
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the findings.")] = _OUT,
     seeds: Annotated[
-        int | None, typer.Option(min=2, help="Seeds to take to a report. [default: 100, or 12 on a CPU]")
+        int | None, typer.Option(min=2, help="Seeds of the run with a report. [default: 100, or 12 on a CPU]")
     ] = None,
     minutes: Annotated[float, typer.Option(min=0.1, max=600, help="Stop within this time.")] = 20,
     device: options.Device = "auto",
     layout: options.Layout = "padded",
 ) -> None:
-    """Check that this machine trains rightly, time it beside PyTorch, and write one file to send us."""
-    if out.is_dir() or not out.parent.is_dir():
-        raise InputError(f"--out needs a file in a folder that exists, not {out}.")
+    """Check that this machine trains correctly, time it beside PyTorch, and write one file to send us."""
+    check_output_file("--out", out)
     share_gpu_memory()
     end = time.monotonic() + 60 * minutes
-    machine = isolated(run_check, ("machine", device, layout, ()), 60 * minutes)
+    machine = isolated(run_check, ("machine", device, layout), 60 * minutes)
     if machine.get("is_bad_input"):
         raise InputError(machine["problems"][0])
     on_cpu = machine.get("platform") == "cpu"
     print(machine.get("devices") or f"The devices did not start: {machine['problems'][0]}")
     print(_CPU_NOTE + "\n" if on_cpu else "", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        required = {
-            "parity": ("parity", ()),
-            "repeat": ("repeat", ()),
-            "speed in float32": ("speed", ("float32",)),
-            "end to end": (
-                "end_to_end",
-                (seeds or (_SEEDS_ON_CPU if on_cpu else _SEEDS), Path(folder) / "run"),
-            ),
+        required: dict[str, tuple[Any, ...]] = {
+            "parity": ("parity",),
+            "repeat": ("repeat",),
+            "speed in float32": ("speed", "float32"),
+            "end to end": ("end_to_end", seeds or (_SEEDS_ON_CPU if on_cpu else _SEEDS), Path(folder, "run")),
         }
-        rounded = () if on_cpu else ("bfloat16", "tensorfloat32")
-        planned = required | {f"speed in {precision}": ("speed", (precision,)) for precision in rounded}
+        precisions = () if on_cpu else ("bfloat16", "tensorfloat32")
+        planned = required | {f"speed in {precision}": ("speed", precision) for precision in precisions}
         parts: dict[str, Any] = {name: {"status": "not run", "problems": []} for name in planned}
         findings = {
             "format": _FORMAT,
@@ -70,12 +65,11 @@ def accept(
             "parts": parts,
         }
         write_json(out, findings)
-        for place, (name, (check, arguments)) in enumerate(planned.items()):
-            seconds = (
-                end - time.monotonic() - max(len(required) - 1 - place, 0) * _RESERVED_SHARE * 60 * minutes
-            )
+        for place, (name, (check, *arguments)) in enumerate(planned.items()):
+            reserved = max(len(required) - 1 - place, 0) * _RESERVED_SHARE * 60 * minutes
+            seconds = end - time.monotonic() - reserved
             if name in required or seconds >= _LEAST_SECONDS_FOR_AN_EXTRA:
-                parts[name] = isolated(run_check, (check, device, layout, arguments), max(seconds, 1))
+                parts[name] = isolated(run_check, (check, device, layout, *arguments), max(seconds, 1))
             if name not in required and parts[name].get("ran_out_of_time"):
                 parts[name]["status"] = "not run"
             statuses = [part["status"] for part in parts.values()]
@@ -95,10 +89,9 @@ def _summary(part: Mapping[str, Any]) -> Iterator[str]:
     for label, errors in part.get("errors", {}).items():
         yield f"{label}: losses within {errors['loss_error']:.0e}, weights {errors['weight_error']:.0e}"
     for each in part.get("candidates", ()):
-        outcome = (
-            each["problem"] or f"{1000 * each['seconds_per_step']:.3g} ms a step of {part['seeds']} seeds"
-        )
-        yield f"{each['name']}: {outcome}" + " (chosen)" * each["is_chosen"]
+        seconds, chosen = each["seconds_per_step"], " (chosen)" if each["is_chosen"] else ""
+        outcome = each["problem"] or f"{1000 * seconds:.3g} ms a step of {part['seeds']} seeds"
+        yield f"{each['name']}: {outcome}{chosen}"
     for name, speed in part.get("seed_steps_per_second", {}).items():
         yield f"{name}: " + (f"{speed:,.0f} seed-steps/s" if speed else part["not_measured"][name])
     if "parts" in part:

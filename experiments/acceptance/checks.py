@@ -1,32 +1,53 @@
-"""The parts of the acceptance test. Each runs in a process of its own, and lists its `problems`."""
+"""The checks of the acceptance test. Each returns its findings, with a list of `problems`."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from data_pipelines.demo import demo_corpus
-from experiments.acceptance.parity import MODELS, Golden
-from experiments.benchmark.contest import contest
-from experiments.benchmark.usage import peak_device_bytes
+from experiments.benchmark.contest import contest, peak_device_bytes
 from experiments.benchmark.whole_job import whole_job
 from experiments.benchmark.workload import workload
 from jaxchild.config import load_config
+from jaxchild.models.captioning import CaptioningSettings
+from jaxchild.models.cbow import CBOWSettings
+from jaxchild.models.contrastive import ContrastiveSettings
+from jaxchild.models.joint import JointSettings
+from jaxchild.models.lstm import LSTMSettings
+from jaxchild.models.network import Network, filled, named_arrays
+from jaxchild.ops.compute import Lanes
 from jaxchild.runs.experiment import Experiment
+from jaxchild.settings import TrainSettings
 from jaxchild.training import tuner
 from jaxchild.training.hardware import Hardware
-from jaxchild.training.mesh_plan import trial_batches
+from jaxchild.training.images import Images
+from jaxchild.training.seed_axis import trial_batches, try_steps
+from jaxchild.training.task import Task
 
 Findings = dict[str, Any]
-# The largest errors allowed in a loss and in a weight. Float32 rounded unasked to TF32 would exceed its own.
+# The largest errors allowed in a loss and in a weight. A device that rounds float32 to TF32 would fail.
 _TOLERANCES = {"float32": (5e-5, 2e-4), "bfloat16": (5e-3, 5e-2)}
-# What a TPU may add: JAX allows a v5e errors of 4,030 ULP in log, 1,365 in tanh and 116 in exp. These are
-# over twice what such errors gave on a CPU. Adam magnifies them in the joint model's smallest gradients.
+# The further errors allowed on a TPU. JAX allows a v5e errors of 4,030 ULP in log, 1,365 in tanh and 116 in
+# exp, and these bounds are over twice the effect of such errors when simulated on a CPU. The joint model's is
+# larger because Adam magnifies errors in its smallest gradients.
 _TPU_LOSS, _TPU_WEIGHT, _TPU_JOINT_WEIGHT = 3e-3, 3e-4, 3e-2
 # The share by which PyTorch's first loss may differ from ours, which is always in float32.
 _FIRST_LOSS_TOLERANCES = {"float32": 1e-4, "tensorfloat32": 2e-3, "bfloat16": 2e-2}
+_SMALL: dict[str, Any] = {"width": 16, "dropout": 0.0}
+# The settings, learning rate and weight decay of each model in golden/, by "file" or "file/part".
+MODELS = {
+    "lstm": (LSTMSettings(**_SMALL), 6e-3, 0.04),
+    "cbow": (CBOWSettings(**_SMALL), 3e-3, 0.04),
+    "captioning": (CaptioningSettings(**_SMALL, feature_width=24), 6e-3, 0.04),
+    "contrastive/mean": (ContrastiveSettings(**_SMALL, feature_width=24), 1e-4, 0.1),
+    "contrastive/lstm": (ContrastiveSettings(**_SMALL, feature_width=24, encoder="lstm"), 1e-4, 0.1),
+    "contrastive/joint": (JointSettings(**_SMALL, feature_width=24), 6e-3, 0.04),
+}
+_WORDS = 40
 
 
 class Sizes(NamedTuple):
@@ -36,13 +57,13 @@ class Sizes(NamedTuple):
     epochs: int
 
 
-_FULL, _SMALL = Sizes(512, 64, 1.5, 5), Sizes(32, 4, 0.2, 2)
+_FULL_SIZES, _CPU_SIZES = Sizes(512, 64, 1.5, 5), Sizes(32, 4, 0.2, 2)
 _ROUNDS = 3
 _REPEATED_SEEDS, _REPEATED_STEPS = 4, 40
 
 
 def _sizes(hardware: Hardware) -> Sizes:
-    return _SMALL if hardware.local_device.platform == "cpu" else _FULL
+    return _CPU_SIZES if hardware.local_device.platform == "cpu" else _FULL_SIZES
 
 
 def machine(hardware: Hardware) -> Findings:
@@ -79,32 +100,30 @@ def repeat(hardware: Hardware) -> Findings:
     task = Experiment(load_config("lstm", {"model.width": _sizes(hardware).hidden_size}), demo_corpus()).task
     assert task is not None
     seeds, ends = range(_REPEATED_SEEDS), []
+    all_orders, _ = trial_batches(task, seeds, _REPEATED_STEPS)
     for parts in (1, 2):
         jax.clear_caches()
         states = list(map(task.initial, seeds))
-        for part, orders in enumerate(
-            np.split(trial_batches(task, seeds, _REPEATED_STEPS)[0], parts, axis=1)
-        ):
+        for part, orders in enumerate(np.split(all_orders, parts, axis=1)):
             axis, keys = hardware.seed_axis(task, len(seeds)), seeds[::-1] if part else seeds
             axis.arrange(keys, dict(zip(keys, states, strict=True)).__getitem__)
-            axis.train(orders, [task.hyperparameters] * len(seeds), lambda *_: None)
+            try_steps(axis, task, orders, None)
             states = list(map(axis.snapshot, keys))
         ends.append([leaf.tobytes() for leaf in jax.tree.leaves((states, axis.validate()))])
-    return {"problems": ["The same seeds gave other bits the second time"] * (ends[0] != ends[1])}
+    return {
+        "problems": [] if ends[0] == ends[1] else ["The same seeds gave different results the second time"]
+    }
 
 
 def speed(hardware: Hardware, precision: str) -> Findings:
     """The paper's LSTM on one device in that device's usual layout, beside PyTorch at the same precision.
 
-    Every tuning is timed first, and the fastest is used. A CPU's layout has none, so there they only show.
+    Every tuning is timed first, and the fastest is used. On a CPU they are only reported.
     """
-    sizes, one = (
-        _sizes(hardware),
-        Hardware((hardware.local_device,), packed=hardware.local_device.platform == "cpu"),
-    )
-    task = workload(
-        load_config("lstm", {"model.width": sizes.hidden_size, "train.precision": precision}), None
-    ).task
+    sizes = _sizes(hardware)
+    one = Hardware((hardware.local_device,), packed=hardware.local_device.platform == "cpu")
+    config = load_config("lstm", {"model.width": sizes.hidden_size, "train.precision": precision})
+    task = workload(config, None).task
     assert task is not None
     seeds = min(sizes.timed_seeds, one.slots(task))
     trials = tuner.tune(task, one, seeds, sizes.seconds_per_round)
@@ -140,8 +159,63 @@ def end_to_end(hardware: Hardware, seeds: int, folder: Path) -> Findings:
     return figures | {"problems": [f"Seeds that {what}: {count}" for what, count in counts.items() if count]}
 
 
-def run(name: str, device: str, layout: str, arguments: tuple[Any, ...]) -> Findings:
-    hardware = Hardware.choose(device, layout)
-    with jax.default_device(hardware.local_device):
-        check: Any = {each.__name__: each for each in (machine, parity, repeat, speed, end_to_end)}[name]
-        return check(hardware, *arguments)
+class _InTwoLanes(Task):
+    """One of the twenty batches does not fit, so the padded step is checked too."""
+
+    @property
+    def lanes(self) -> Lanes:  # type: ignore[override]
+        return Lanes(2, int(self.row_counts.max()))
+
+
+@dataclass(frozen=True)
+class Golden:
+    """The outputs of the authors' own PyTorch classes, from a file in `golden/`, and the same task for us."""
+
+    arrays: dict[str, np.ndarray]
+    task: Task
+
+    @classmethod
+    def load(cls, name: str, precision: str = "float32") -> "Golden":
+        stem, _, part = name.partition("/")
+        with np.load(Path(__file__).with_name("golden") / f"{stem}.npz") as file:
+            arrays = {key.removeprefix(f"{part}/"): value for key, value in file.items()}
+        (model, rate, decay), (_, batch, time) = MODELS[name], arrays["tokens"].shape
+        ids, images = arrays["tokens"].reshape(-1, time), None
+        if "features" in arrays:
+            # Not through `Features`, which holds only float16.
+            vectors = arrays["features"].reshape(len(ids), 1, -1).astype(np.float32)
+            spans = np.column_stack([np.arange(len(ids)), np.ones(len(ids), int)])
+            features: Any = SimpleNamespace(vectors=vectors, mean=vectors[0, 0])
+            images = Images(features, {"train": spans, "val": spans})
+        settings = TrainSettings(
+            batch_size=batch, learning_rate=rate, weight_decay=decay, precision=precision
+        )
+        return cls(arrays, _InTwoLanes(model, settings, _WORDS, ids, ids, images))
+
+    def weights(self, stage: str) -> dict[str, np.ndarray]:
+        """Return the `initial` or `final` weights, or the first `gradient`, under our names."""
+        weights = {}
+        for key, value in self.arrays.items():
+            if key.startswith(f"{stage}/"):
+                name = key.partition("/")[2].replace("weight_", "kernel_")
+                weights[name] = (value.T if "weight_" in key else value).astype(np.float32)
+        return weights
+
+    @property
+    def network(self) -> Network:
+        return filled(self.task.template.best, self.weights("initial"))
+
+    def errors(self, hardware: Hardware, seeds: int) -> dict[str, float]:
+        """Train copies of the file's seed. Return the largest errors in a loss and in a final weight."""
+        task, start = self.task, self.task.initial(0)
+        axis = hardware.seed_axis(task, seeds)
+        axis.arrange(range(seeds), lambda _: start._replace(state=start.state._replace(network=self.network)))
+        order = np.arange(len(task.train_ids), dtype=np.int32).reshape(-1, task.settings.batch_size)
+        orders = np.stack([order] * seeds)
+        losses, _ = try_steps(axis, task, orders, task.frame_indices([0] * seeds, orders))
+        finals = [named_arrays(axis.snapshot(seed).state.network) for seed in range(seeds)]
+        misses = jax.tree.map(np.subtract, finals, [self.weights("final")] * seeds)
+        return {
+            "loss_error": float(np.abs(losses - self.arrays["step_loss"][None]).max()),
+            "weight_error": float(np.max([np.abs(miss).max() for miss in jax.tree.leaves(misses)])),
+        }

@@ -11,20 +11,20 @@ import typer
 
 from experiments import options
 from experiments.analyses.pairs import open_suite
-from experiments.benchmark.tables import print_contest, print_epochs, print_scaling, print_whole_job
-from experiments.benchmark.usage import share_gpu_memory
-from experiments.benchmark.workload import reversed_pairs, workload
+from experiments.benchmark import tables
+from experiments.benchmark.baselines import share_gpu_memory
 from experiments.inputs import with_feed
 from jaxchild import InputError
-from jaxchild.commands import run_command
+from jaxchild.commands import check_output_file, run_command
 from jaxchild.config import Config, load_config, parse_assignments
 from jaxchild.files import write_json
+from jaxchild.models.contract import LanguageModel
 from jaxchild.runs.folder import package_versions
 from jaxchild.runs.plugins import load_plugins
 
 _FORMAT = 1
 _SEED_COUNTS = (1, 4, 16, 32, 64, 128)
-# The seeds at which the contenders meet, and the whole epochs to time.
+# The number of seeds at which the contenders are compared, and the number of whole epochs to time.
 _CPU_DEFAULTS = (4, 1)
 _ACCELERATOR_DEFAULTS = (32, 50)
 _PAPER_SEEDS = 3
@@ -39,7 +39,7 @@ def benchmark(
     data: options.Data = None,
     assignments: options.Assignments = None,
     rounds: Annotated[int, typer.Option(min=1, help="Timed rounds per contender.")] = 5,
-    seconds: Annotated[float, typer.Option(min=0.001, max=3600, help="Our least time per round.")] = 3.0,
+    seconds: Annotated[float, typer.Option(min=0.001, max=3600, help="Shortest time of a round.")] = 3.0,
     epochs: Annotated[
         int | None, typer.Option(min=0, help="Whole epochs to time. [default: 1 on a CPU, else 50]")
     ] = None,
@@ -60,92 +60,82 @@ def benchmark(
     settings = load_config(config, parse_assignments(assignments))
     if settings.train is None:
         raise InputError(f"{settings.name} is counted, not trained. Benchmark a neural model, such as lstm.")
-    if pairs and not (whole_job and settings.objective.scores_sentences):
+    if pairs and not (whole_job and settings.is_a(LanguageModel)):
         raise InputError("--pairs needs --whole-job and a language model. Leave it out.")
     if whole_job and (plot or epochs is not None):
         raise InputError("--whole-job takes no --plot or --epochs. Shorten it with --set train.max_epochs=1.")
-    for option, path in (("--json", json), ("--plot", plot)):
-        if path and (path.is_dir() or not path.parent.is_dir()):
-            raise InputError(f"{option} needs a file in a folder that exists, not {path}.")
+    check_output_file("--json", json)
+    check_output_file("--plot", plot)
     if plot and find_spec("matplotlib") is None:
         raise InputError("--plot needs matplotlib: pip install matplotlib.")
 
     # Imported late, so that --help answers at once, and the PyTorch processes never load JAX.
     import jax
 
-    from experiments.benchmark.contest import alone, contest, tokens_per_step
-    from experiments.benchmark.ours import whole_epochs
+    from experiments.benchmark.contest import alone, contest, tokens_per_step, whole_epochs
+    from experiments.benchmark.workload import workload
     from jaxchild.runs.display import plain_console
     from jaxchild.training.hardware import Hardware, cache_compilations
 
     cache_compilations()
+    hardware, console = Hardware.choose(device, layout), plain_console()
+    figures: dict[str, Any] = {
+        "format": _FORMAT,
+        "devices": hardware.description,
+        "layout": hardware.layout,
+        "versions": package_versions(),
+    }
     if whole_job:
-        job = _whole_job(settings, data, pairs or (), Hardware.choose(device, layout), seeds, feed or "auto")
-        print_whole_job(job["whole_job"], plain_console())
+        figures["whole_job"] = _whole_job(settings, data, pairs or (), hardware, seeds, feed or "auto")
+        tables.print_whole_job(figures["whole_job"], console)
         if json:
-            write_json(json, job)
+            write_json(json, figures)
         return
-    experiment, console = workload(settings, data), plain_console()
-    hardware = with_feed(
-        Hardware.choose(device, layout),
-        feed or ("tf.data" if find_spec("tensorflow") else "auto"),
-        [experiment],
-    )
-    task, corpus = experiment.task, experiment.corpus
+    experiment = workload(settings, data)
+    hardware = with_feed(hardware, feed or ("tf.data" if find_spec("tensorflow") else "auto"), [experiment])
+    task, on_cpu = experiment.task, hardware.local_device.platform == "cpu"
     assert task is not None
-    usual_seeds, usual_epochs = (
-        _CPU_DEFAULTS if hardware.local_device.platform == "cpu" else _ACCELERATOR_DEFAULTS
-    )
+    usual_seeds, usual_epochs = _CPU_DEFAULTS if on_cpu else _ACCELERATOR_DEFAULTS
     console.print(
-        f"{settings.name} on {corpus.name}{' (SYNTHETIC)' * corpus.synthetic}: {task.words:,} words, "
+        f"{settings.name} on {tables.corpus_label(experiment.described)}: {task.words:,} words, "
         f"batch {task.settings.batch_size}, {tokens_per_step(task):.1f} real tokens a step\n"
         f"{hardware.description}, {task.settings.precision}, {hardware.layout} layout"
     )
-    figures: dict[str, Any] = {
-        "format": _FORMAT,
-        "config": settings.to_dict(),
-        "corpus": experiment.described,
-        "devices": hardware.description,
-        "layout": hardware.layout,
-        "feed": getattr(hardware.stream, "__name__", "device") if task.images else None,
-        "versions": package_versions(),
-    }
+    figures |= {"config": settings.to_dict(), "corpus": experiment.described}
+    figures["feed"] = getattr(hardware.stream, "__name__", "device") if task.images else None
     with jax.default_device(hardware.local_device):
         # First and in rising order, because a memory peak only ever rises.
         counts = (seeds,) if seeds else _SEED_COUNTS
         figures["scaling"] = [alone(task, hardware, count, min(rounds, 3), seconds / 2) for count in counts]
-        print_scaling(figures["scaling"], console)
+        tables.print_scaling(figures["scaling"], console)
         figures |= contest(task, hardware, seeds or usual_seeds, rounds, seconds)
-        print_contest(figures, console)
+        tables.print_contest(figures, console)
         if epochs != 0:
             together = min(seeds or _PAPER_SEEDS, _PAPER_SEEDS)
             figures["whole_epochs"] = whole_epochs(task, hardware, together, epochs or usual_epochs)
-            print_epochs(figures["whole_epochs"], console)
+            tables.print_epochs(figures["whole_epochs"], console)
     if figures["baselines"]:
         figures["versions"]["torch"] = metadata.version("torch")
     if json:
         write_json(json, figures)
     if plot:
-        from experiments.benchmark.plot import save_plot
-
-        save_plot(figures, plot)
+        tables.save_plot(figures, plot)
 
 
 def _whole_job(
     settings: Config, data: str | None, pairs: Sequence[str], hardware: Any, seeds: int | None, feed: str
 ) -> dict[str, Any]:
     from experiments.benchmark.whole_job import whole_job
+    from experiments.benchmark.workload import reversed_pairs, workload
 
     def prepare() -> tuple[Any, list[Any]]:
         suites, experiment = list(map(open_suite, pairs)), workload(settings, data)
-        needs_pairs = data is None and not suites and not settings.architecture.generates_data
-        needs_pairs &= settings.objective.scores_sentences
+        needs_pairs = data is None and not suites and not settings.is_generated
+        needs_pairs &= settings.is_a(LanguageModel)
         return experiment, [reversed_pairs(experiment.corpus)] if needs_pairs else suites
 
     with tempfile.TemporaryDirectory() as folder:
-        job = whole_job(prepare, hardware, seeds or _JOB_SEEDS, Path(folder) / "run", feed)
-    machine = {"devices": hardware.description, "layout": hardware.layout, "versions": package_versions()}
-    return {"format": _FORMAT, **machine, "whole_job": job}
+        return whole_job(prepare, hardware, seeds or _JOB_SEEDS, Path(folder) / "run", feed)
 
 
 if __name__ == "__main__":

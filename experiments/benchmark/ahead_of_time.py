@@ -16,15 +16,15 @@ from jax.experimental import topologies
 
 from experiments import options
 from experiments.benchmark.workload import workload
-from jaxchild.commands import run_command
+from jaxchild.commands import check_output_file, run_command
 from jaxchild.config import load_config, parse_assignments
 from jaxchild.errors import InputError, unknown_name
-from jaxchild.files import replacing
+from jaxchild.files import write_text
 from jaxchild.ops.lanes import place
 from jaxchild.ops.mesh import seed_mesh
 from jaxchild.training.hardware import bytes_per_seed
+from jaxchild.training.mesh import traced_step
 from jaxchild.training.mesh_plan import Tuning
-from jaxchild.training.mesh_programs import traced_step
 from jaxchild.training.plan import epoch_order
 from jaxchild.training.task import Task
 
@@ -101,8 +101,7 @@ def ahead_of_time(
     """Compile the training step for a GPU or TPU, and report its layout, collectives and memory."""
     if target not in _PLATFORMS:
         raise unknown_name("target", target, _PLATFORMS)
-    if hlo and (hlo.is_dir() or not hlo.parent.is_dir()):
-        raise InputError(f"--hlo needs a file in a folder that exists, not {hlo}.")
+    check_output_file("--hlo", hlo)
     task = workload(load_config(config, parse_assignments(assignments)), None).task
     if task is None:
         raise InputError(f"{config} is counted, not trained. Choose a neural model, such as lstm.")
@@ -111,18 +110,14 @@ def ahead_of_time(
     compiled = traced_step(task, seed_mesh(devices), tuning).lower().compile()
     text, memory = compiled.as_text(), compiled.memory_analysis()
     needed = (memory.argument_size_in_bytes + memory.temp_size_in_bytes) / tuning.group
-    print(
-        f"Compiled for {len(devices)} x {target} in {time.perf_counter() - started:.0f} s. Nothing was run."
-    )
+    seconds, turns = time.perf_counter() - started, tuning.turns(task)
+    print(f"Compiled for {len(devices)} x {target} in {seconds:.0f} s. Nothing was run.")
     print(f"Layout: {_layout(task)}")
-    print(
-        f"A call takes {tuning.turns(task)} turns of the program's loop, each a step of {tuning.group} seeds."
-    )
+    print(f"A call takes {turns} turns of the program's loop, each a step of {tuning.group} seeds.")
     print(f"Collectives: {len(collectives(text))}")
     print(f"Memory per seed: {needed / 1e6:.0f} MB, of {bytes_per_seed(task) / 1e6:.0f} MB set aside")
     if hlo:
-        with replacing(hlo) as scratch:
-            scratch.write_text(text, "utf-8")
+        write_text(hlo, text)
     if collectives(text):
         raise typer.Exit(1)
 

@@ -1,16 +1,59 @@
-"""The PyTorch baselines, seen from outside: processes that train when asked, and idle in between."""
+"""Which models have a baseline in PyTorch, and the processes that train one when asked."""
 
 import multiprocessing
+import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
 from jaxtyping import Int
 
-from experiments.benchmark.peers import Job
+from jaxchild.settings import TrainSettings
+
+_DECODER_SETTINGS = ("cell", "attention", "positions", "teacher_forcing", "final_marks")
+# For each `model.kind`: its class in `pytorch_models`, the settings fixed in that class, and those it takes.
+_PEERS: dict[str, tuple[str, dict[str, Any], tuple[str, ...]]] = {
+    "lstm": ("LSTM", {"output_dropout": 0}, ()),
+    "captioning_lstm": ("CaptioningLSTM", {"output_dropout": 0}, ()),
+    "gru": ("GRU", {}, ()),
+    "transformer": ("Transformer", {}, ("heads",)),
+    "masked_transformer": ("MaskedTransformer", {}, ("heads", "mask_rate")),
+    "cbow": ("CBOW", {}, ()),
+    "srn": ("SRN", {"cell": "tanh"}, ()),
+    "contrastive": ("Contrastive", {}, ("temperature",)),
+    "encoder_decoder": ("EncoderDecoder", {}, _DECODER_SETTINGS),
+}
+
+
+def peer_of(model: Any) -> str | None:
+    """Return the name of the PyTorch class that computes the same as a model with these settings."""
+    name, fixed, _ = _PEERS.get(model.kind, (None, {}, ()))
+    return name if all(getattr(model, key) == value for key, value in fixed.items()) else None
+
+
+def peer_options(model: Any) -> dict[str, Any]:
+    return {name: getattr(model, name) for name in _PEERS[model.kind][2]}
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a PyTorch process is to train. No field's class may make that process import JAX."""
+
+    peer: str
+    dropout: float
+    settings: TrainSettings
+    weights: Mapping[str, np.ndarray]
+    tuned: bool
+    options: Mapping[str, Any] = field(default_factory=dict)
+    features: np.ndarray | None = None
+    """The stored image features, and then their mean. A batch's last column indexes them."""
+    device: str = "cpu"
+    threads: int = 1
+    seeds: int = 1
 
 
 def _serve(job: Job, example: np.ndarray, connection: Connection) -> None:
@@ -31,10 +74,11 @@ class Baseline:
             theirs.close()
             self._connections.append(ours)
         try:
-            self.details = {**self._replies()[0], "processes": processes, "threads_each": job.threads}
+            replies = [_reply(connection) for connection in self._connections]
         except RuntimeError:
             self.close()
             raise
+        self.details = {**replies[0], "processes": processes, "threads_each": job.threads}
 
     def measure(self, batches: Sequence[Int[np.ndarray, "step batch time"]]) -> float:
         """Return the seed-steps per second, given one array of batches for each process."""
@@ -55,9 +99,6 @@ class Baseline:
                 connection.send(None)
             worker.join()
 
-    def _replies(self) -> list[Any]:
-        return [_reply(connection) for connection in self._connections]
-
 
 def _reply(connection: Any) -> Any:
     try:
@@ -67,3 +108,8 @@ def _reply(connection: Any) -> Any:
     if isinstance(reply, Exception):
         raise reply
     return reply
+
+
+def share_gpu_memory() -> None:
+    """Before JAX starts a GPU, stop it from taking three quarters of the memory, since PyTorch needs some."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

@@ -1,31 +1,42 @@
-"""Time every contender in turn, round after round, so that a machine's drift falls on all alike."""
+"""Time our trainer, through the seed axis and epoch loop that `run` uses, beside the baselines and the limit.
 
+The contenders take turns, round after round, so that a change in the machine's speed affects them all alike.
+"""
+
+import math
 import statistics
+import sys
+import tempfile
+import time
 from collections import defaultdict
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Int
 
-from experiments.benchmark.baselines import Baseline
+from experiments.benchmark.baselines import Baseline, Job, peer_of, peer_options
 from experiments.benchmark.limit import Limit, needed_bytes, needed_flops
-from experiments.benchmark.ours import Ours, batches
-from experiments.benchmark.peers import Job, peer_of, peer_options
-from experiments.benchmark.usage import peak_device_bytes, peak_host_bytes
 from jaxchild.machine import usable_cores
 from jaxchild.models.contract import TEXT_ONLY, Objective
 from jaxchild.models.network import Batch, Network, Total, named_arrays
 from jaxchild.ops.compute import Compute
+from jaxchild.runs.checkpoints import Checkpoints
 from jaxchild.scoring.stacks import Stack
 from jaxchild.training.hardware import Hardware
+from jaxchild.training.loop import Condition, Trainer, Watcher
+from jaxchild.training.progress import Plateau, Progress
+from jaxchild.training.seed_axis import trial_batches, try_steps
 from jaxchild.training.task import Task
 
 CONTENDERS = ("jaxchild", "pytorch_recipe", "pytorch_tuned", "limit")
 _BASELINES = CONTENDERS[1:3]
+_FEWEST_STEPS_PER_WAVE = 8
+_MOST_SECONDS_OF_EPOCHS = 120
 
 
 def tokens_per_step(task: Task) -> float:
@@ -33,6 +44,7 @@ def tokens_per_step(task: Task) -> float:
 
 
 def alone(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: float) -> dict[str, Any]:
+    """Time our trainer alone."""
     ours = Ours(task, hardware, seeds, seconds)
     # Each wave is already a repeat of the measurement.
     speed = statistics.median(ours.measure(number) for number in range(1 if ours.waves > 1 else rounds))
@@ -48,7 +60,8 @@ def alone(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: floa
 
 def contest(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: float) -> dict[str, Any]:
     ours, limit = Ours(task, hardware, seeds, seconds), Limit(task, hardware, seeds)
-    text = (text_task := _without_images(task)) and Ours(text_task, hardware, seeds, seconds)
+    text_task = _without_images(task)
+    text = Ours(text_task, hardware, seeds, seconds) if text_task else None
     speeds, rates = defaultdict[str, list[float]](list), []
     with ExitStack() as stack:
         baselines, missing = _start_baselines(task, hardware, seeds, stack)
@@ -61,15 +74,12 @@ def contest(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: fl
                 speeds[name].append(baseline.measure(work))
             rates.append(limit.measure())
             speeds["limit"].append(rates[-1].pop("seed_steps_per_second"))
-    medians = {
-        name: statistics.median(speeds[name]) if name in speeds else None for name in (*CONTENDERS, *speeds)
-    }
+    medians = dict.fromkeys(CONTENDERS) | {name: statistics.median(own) for name, own in speeds.items()}
+    tokens = tokens_per_step(task)
     return {
         "seeds": seeds,
         "seed_steps_per_second": medians,
-        "tokens_per_second": {
-            name: speed and speed * tokens_per_step(task) for name, speed in medians.items()
-        },
+        "tokens_per_second": {name: speed and speed * tokens for name, speed in medians.items()},
         "rounds": dict(speeds),
         "compile_seconds": ours.compile_seconds,
         "steps_per_round": ours.steps,
@@ -88,11 +98,9 @@ def _without_images(task: Task) -> Task | None:
 
 def first_loss(task: Task) -> float:
     """Return seed 0's first loss without dropout, which each baseline must match from the same weights."""
-    rows, network = batches(task, 0, 0, 1)[0], task.initial(0).state.network
     if getattr(task.model, "dropout_in_evaluation", False):
-        network = (
-            replace(task, model=replace(task.model, dropout_in_evaluation=False)).initial(0).state.network
-        )
+        task = replace(task, model=replace(task.model, dropout_in_evaluation=False))
+    rows, network = task.pass_order(0, 0)[0], task.initial(0).state.network
     images = task.images.gather(task.images.frame_indices(0, 0)[rows]) if task.images else None
     totals = Stack.alone(network).call(_validation_totals, Batch(task.train_ids[rows], images=images))
     return float(totals[0].mean())
@@ -105,10 +113,10 @@ def _validation_totals(network: Network, batch: Batch) -> tuple[Total, ...]:
 
 
 def peer_batches(task: Task, seed: int, round_number: int, steps: int) -> Int[np.ndarray, "step batch time"]:
-    """Return a round's batches as a baseline takes them, with each frame's row after the tokens."""
-    order = batches(task, seed, round_number, steps)
-    frames = [task.images.frame_indices(seed, round_number)[order][..., None]] if task.images else []
-    return np.concatenate([task.train_ids[order], *frames], axis=2)
+    """Return a round's batches as a baseline takes them, with any frame's index after the tokens."""
+    orders, frames = trial_batches(task, [seed], steps, round_number)
+    tokens = task.train_ids[orders[0]]
+    return tokens if frames is None else np.dstack([tokens, frames[0]])
 
 
 def peer_job(task: Task, tuned: bool) -> Job:
@@ -116,23 +124,22 @@ def peer_job(task: Task, tuned: bool) -> Job:
     peer, dropout = peer_of(task.model), getattr(task.model, "dropout", 0.0)
     assert peer is not None
     weights = jax.device_get(named_arrays(task.initial(0).state.network))
-    # The mean comes last, where the index of no frame finds it.
+    # The mean comes last, because NO_FRAME is -1.
     features = np.vstack([task.images.table, task.images.features.mean]) if task.images else None
-    return Job(
-        peer, dropout, task.settings, weights, tuned, options=peer_options(task.model), features=features
-    )
+    return Job(peer, dropout, task.settings, weights, tuned, peer_options(task.model), features)
 
 
 def _start_baselines(
     task: Task, hardware: Hardware, seeds: int, stack: ExitStack
 ) -> tuple[dict[str, Baseline], dict[str, str]]:
     platform, peer = hardware.local_device.platform, peer_of(task.model)
+    optimizer, decay = task.settings.optimizer, task.settings.weight_decay
+    has_optimizer = optimizer == "adamw" or (optimizer == "sgd" and not decay)
+    has_device = platform == "cpu" or (platform == "gpu" and len(hardware.devices) == 1)
     obstacles = {
         "this model, with these settings, has no baseline": peer is None,
-        "the baselines cover only AdamW, and SGD without decay": task.settings.optimizer == "muon"
-        or (task.settings.optimizer == "sgd" and task.settings.weight_decay > 0),
-        "the baselines run only on a CPU or one GPU": platform != "cpu"
-        and (platform != "gpu" or len(hardware.devices) > 1),
+        "the baselines cover only AdamW, and SGD without decay": not has_optimizer,
+        "the baselines run only on a CPU or one GPU": not has_device,
         'PyTorch is not installed: pip install ".[torch]" in the jaxchild folder': find_spec("torch") is None,
     }
     if reasons := [reason for reason, holds in obstacles.items() if holds]:
@@ -148,3 +155,92 @@ def _start_baselines(
         except RuntimeError as error:
             missing[name] = str(error)
     return started, missing
+
+
+class Ours:
+    """Seeds that do not fit at once train in waves. A round is `steps` steps of every seed."""
+
+    def __init__(self, task: Task, hardware: Hardware, seeds: int, seconds_per_round: float) -> None:
+        self._task, started = task, time.perf_counter()
+        self._axis = hardware.seed_axis(task, hardware.slots(task))
+        slots = self._axis.slots
+        self._waves = [range(seeds)[first : first + slots] for first in range(0, seeds, slots)]
+        self.waves = len(self._waves)
+        # An accelerator is timed on whole calls, as it trains.
+        on_cpu = hardware.local_device.platform == "cpu"
+        unit = _FEWEST_STEPS_PER_WAVE if on_cpu else self._axis.steps_per_call
+        self._seconds(self._waves[0], 0, unit)
+        first, second = time.perf_counter() - started, self._seconds(self._waves[0], 0, unit)
+        self.compile_seconds = max(first - second, 0.0)
+        self.steps = unit * math.ceil(seconds_per_round / (second * self.waves))
+        if self.steps > unit:
+            # A short call mostly measures the start of the image feed, so measure again at full length.
+            per_unit = self._seconds(self._waves[0], 0, self.steps) * unit / self.steps
+            self.steps = unit * math.ceil(seconds_per_round / (per_unit * self.waves))
+
+    def measure(self, round_number: int) -> float:
+        """Return the seed-steps per second."""
+        seconds = 0.0
+        for wave in self._waves:
+            if len(wave) != len(self._waves[0]):
+                # A short last wave may need a program of its own.
+                self._seconds(wave, round_number, 1)
+            seconds += self._seconds(wave, round_number, self.steps)
+        return sum(map(len, self._waves)) * self.steps / seconds
+
+    def _seconds(self, wave: range, round_number: int, steps: int) -> float:
+        self._axis.arrange(wave, self._task.initial)
+        # Reading a seed back waits for the device to finish arranging.
+        self._axis.snapshot(wave[-1])
+        return try_steps(self._axis, self._task, *trial_batches(self._task, wave, steps, round_number))[1]
+
+
+class _Unwatched(Watcher):
+    """Shows nothing."""
+
+
+def whole_epochs(task: Task, hardware: Hardware, seeds: int, epochs: int) -> dict[str, Any]:
+    """Time real epochs, with planning, validation and checkpoints, after a step that compiles everything."""
+    fresh = [Progress(seed, Plateau(task.settings.learning_rate)) for seed in range(seeds)]
+    # One epoch more than is timed, so that the last timed one saves a full checkpoint, as mid-run ones do.
+    limits = replace(task.settings, max_epochs=epochs + 1, max_steps=None, max_cuts=None, probes_per_decade=0)
+    axis = hardware.seed_axis(task, seeds)
+    started = time.perf_counter()
+    axis.arrange(range(seeds), task.initial)
+    try_steps(axis, task, *trial_batches(task, range(seeds), 1))
+    axis.validate()
+    axis.keep_best([0])
+    axis.snapshot(0)
+    axis.arrange([], task.initial)
+    warm_up_seconds, done = time.perf_counter() - started, 0
+    with tempfile.TemporaryDirectory() as folder:
+        condition = Condition(Checkpoints(Path(folder)), task.hyperparameters)
+        trainer = Trainer(replace(task, settings=limits), axis, [condition], _Unwatched())
+        started = time.perf_counter()
+        for done, _ in enumerate(trainer.run(fresh), 1):
+            if done == epochs or time.perf_counter() - started > _MOST_SECONDS_OF_EPOCHS:
+                break
+        seconds = time.perf_counter() - started
+    return {
+        "seeds": seeds,
+        "epochs": done,
+        "seconds": seconds,
+        "compile_seconds": warm_up_seconds,
+        "seconds_by_phase": dict(trainer.seconds),
+        "share_not_training": 1 - trainer.seconds["training"] / seconds,
+    }
+
+
+def peak_host_bytes() -> int:
+    if sys.platform == "win32":
+        import psutil  # installed with Orbax
+
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def peak_device_bytes(device: Any) -> int | None:
+    """Return None for a CPU."""
+    return (device.memory_stats() or {}).get("peak_bytes_in_use")

@@ -7,20 +7,24 @@ from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from time import perf_counter, process_time
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
+import jax
 import numpy as np
+from PIL import Image
 from typer import Option
 
+from data_pipelines.vision.clips import Clip
+from data_pipelines.vision.extraction import Viewing, encode_clips
+from data_pipelines.vision.frames import read_frames
 from jaxchild.commands import run_command
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.files import write_json
 from jaxchild.machine import usable_cores
+from jaxchild.vision.conversion import convert
+from jaxchild.vision.resnext import PIXEL_MEAN, PIXEL_SD
 
-if TYPE_CHECKING:
-    from data_pipelines.vision.clips import Clip
-
-Contender = Callable[[Sequence["Clip"]], np.ndarray]
+Contender = Callable[[Sequence[Clip]], np.ndarray]
 _NETWORKS = ("resnext50_32x4d", "resnet50")
 _WARM_UP = 4
 _IDLE_MACHINE_SHARE = 0.85
@@ -31,7 +35,7 @@ def extraction(
     images: Annotated[int, Option(min=_WARM_UP, help="Images in a round.")] = 32,
     rounds: Annotated[int, Option(min=1)] = 5,
     batch: Annotated[
-        list[int] | None, Option(min=1, help="torchvision's batches. Default: 1, 8, 32.")
+        list[int] | None, Option(min=1, help="torchvision's batches. [default: 1, 8, 32]")
     ] = None,
     cpu_time: Annotated[
         bool, Option("--cpu-time", help="Count CPU time: for one core of a busy machine, under taskset.")
@@ -48,11 +52,9 @@ def extraction(
     with tempfile.TemporaryDirectory() as folder:
         contenders, clips = _contenders(network, batch or [1, 8, 32]), _clips(Path(folder), images)
         result = compare(contenders, clips, rounds, process_time if cpu_time else perf_counter)
-    if result["core_share"] < _IDLE_MACHINE_SHARE:
-        # PyTorch's threads wait for each other, so a busy machine flatters jaxchild.
-        message = (
-            f"The rounds had only {result['core_share']:.0%} of the cores. Repeat them on an idle machine."
-        )
+    if (share := result["core_share"]) < _IDLE_MACHINE_SHARE:
+        # PyTorch's threads wait for each other, so a busy machine slows it more than jaxchild.
+        message = f"The rounds had only {share:.0%} of the cores. Repeat them on an idle machine."
         warnings.warn(message, stacklevel=1)
     print(f"{network} in {rounds} rounds of {images} images; cores: {usable_cores()}")
     for name, speed in result["images_per_second"].items():
@@ -68,9 +70,9 @@ def extraction(
 
 
 def compare(
-    contenders: dict[str, Contender], clips: Sequence["Clip"], rounds: int, clock: Callable[[], float]
+    contenders: dict[str, Contender], clips: Sequence[Clip], rounds: int, clock: Callable[[], float]
 ) -> dict[str, Any]:
-    """The first contender against the fastest of the others."""
+    """Compare the first contender's speed with that of the fastest other one."""
     ours, *baselines = contenders
     outputs = {name: run(clips[:_WARM_UP]) for name, run in contenders.items()}
     difference = max(np.abs(outputs[name] - outputs[ours]).max() for name in baselines)
@@ -92,10 +94,7 @@ def compare(
     }
 
 
-def _clips(folder: Path, count: int) -> list["Clip"]:
-    from PIL import Image
-
-    from data_pipelines.vision.clips import Clip
+def _clips(folder: Path, count: int) -> list[Clip]:
 
     random = np.random.default_rng(0)
     paths = [folder / f"{number}.jpg" for number in range(count)]
@@ -105,14 +104,8 @@ def _clips(folder: Path, count: int) -> list["Clip"]:
 
 
 def _contenders(name: str, batches: Sequence[int]) -> dict[str, Contender]:
-    import jax
     import torch
     import torchvision
-
-    from data_pipelines.vision.extraction import Viewing, encode_clips
-    from data_pipelines.vision.frames import read_frames
-    from jaxchild.vision.conversion import convert
-    from jaxchild.vision.resnext import PIXEL_MEAN, PIXEL_SD
 
     jax.config.update("jax_platforms", "cpu")
     torch.set_num_threads(usable_cores())
@@ -122,11 +115,11 @@ def _contenders(name: str, batches: Sequence[int]) -> dict[str, Contender]:
     steps = torchvision.transforms
     to_tensor = steps.Compose([steps.ToTensor(), steps.Normalize(PIXEL_MEAN, PIXEL_SD)])
 
-    def ours(clips: Sequence["Clip"]) -> np.ndarray:
+    def ours(clips: Sequence[Clip]) -> np.ndarray:
         return np.concatenate([vectors[:, 0] for _, vectors in encode_clips(network, clips, Viewing(0))])
 
     def eager(size: int) -> Contender:
-        def run(clips: Sequence["Clip"]) -> np.ndarray:
+        def run(clips: Sequence[Clip]) -> np.ndarray:
             images = torch.stack([to_tensor(read_frames(clip, 0)[0][0].image) for clip in clips])
             with torch.inference_mode():
                 return torch.cat([model(batch) for batch in images.split(size)]).numpy()

@@ -22,7 +22,7 @@ from jaxchild.training.task import Task
 # AdamW reads a weight, its gradient and two moments, and writes the weight and the moments.
 _BYTES_PER_PARAMETER = 7 * 4
 _PLAIN_SGD_BYTES = 3 * 4
-# The side of a square product, and the floats in an array that no cache holds.
+# The sizes to measure with: the side of a square matrix, and the floats of an array too large for any cache.
 _CPU_PROBES = (1024, 2**25)
 _ACCELERATOR_PROBES = (8192, 2**28)
 _REPEATS, _KERNEL_READS = 16, 256
@@ -39,25 +39,23 @@ def needed_flops(task: Task) -> float:
         per_row += output.size * getattr(task.model, "mask_rate", 1.0)
     if task.images:
         # The features themselves need no gradient.
-        return float(
-            6 * (rows * per_row + batch * sizes.get("state_weight", 0)) + 4 * batch * sizes["project_weight"]
-        )
+        per_utterance = 6 * sizes.get("state_weight", 0) + 4 * sizes["project_weight"]
+        return float(6 * rows * per_row + batch * per_utterance)
     # A first step that follows a zero state needs no recurrent product.
     return float(6 * (rows * per_row - batch * math.prod(_recurrent_kernel(task))))
 
 
 def _recurrent_kernel(task: Task) -> tuple[int, ...]:
-    """Return the shape of the kernel that the loop reads, which is empty if there is no loop."""
-    arrays = named_arrays(task.template.best)
-    return next(
-        (arrays[name].shape for name in arrays if name.endswith(("kernel_hh", "dense_h-kernel"))), (0, 0)
-    )
+    """Return the shape of the recurrent weight matrix, or (0, 0) if the model has none."""
+    arrays, endings = named_arrays(task.template.best), ("kernel_hh", "dense_h-kernel")
+    return next((arrays[name].shape for name in arrays if name.endswith(endings)), (0, 0))
 
 
 def loop_waiting_seconds(task: Task, flops_per_second: float, kernel_bytes_per_second: float) -> float:
-    """Return how much longer an average step's loop takes to read its kernel than to multiply by it.
+    """Return the time that an average step waits for its recurrent weights to be read from memory.
 
-    It reads all of the kernel at each position, forwards and backwards, however few utterances are left.
+    They are all read at each position, forwards and backwards. Where few utterances reach a position, that
+    takes longer than multiplying by them.
     """
     weights, lengths = math.prod(_recurrent_kernel(task)), task.row_counts[task.pass_order(0, 0)]
     rows = (lengths[..., None] > np.arange(0 if task.images else 1, lengths.max())).sum(axis=1)
@@ -87,7 +85,7 @@ def _stream(values: Float[Array, " floats"]) -> Array:
 
 @partial(jax.jit, donate_argnames="kernel")
 def _reads(kernel: Float[Array, "hidden gates"]) -> Array:
-    """Multiply by one row, again and again, which is all reading."""
+    """Multiply the matrix by one vector many times. Nearly all the time goes to reading the matrix."""
     row = lax.fori_loop(
         0, _KERNEL_READS, lambda _, row: row.at[: len(kernel)].set(jnp.tanh(kernel @ row)), kernel[0]
     )
@@ -131,7 +129,7 @@ class Limit:
                 values = function(values)
             return values.block_until_ready()
 
-        # `jax.default_device` holds in one thread only, but a placed array takes its computations with it.
+        # `jax.default_device` affects one thread only, so the array is put on the device explicitly.
         placed = jax.device_put(start, self._device)
         with ThreadPoolExecutor(self._workers) as pool:
             warm = list(pool.map(repeat, [jnp.copy(placed) for _ in range(self._workers)]))

@@ -8,28 +8,12 @@ import numpy as np
 import torch
 from jaxtyping import Int
 
-from experiments.benchmark.peers import Job
-from experiments.benchmark.pytorch_encoder_decoder import EncoderDecoder
-from experiments.benchmark.pytorch_models import CBOW, GRU, LSTM, SRN, CaptioningLSTM, Contrastive
-from experiments.benchmark.pytorch_transformer import MaskedTransformer, Transformer
+from experiments.benchmark import pytorch_models
+from experiments.benchmark.baselines import Job
 from jaxchild.data.vocabulary import PAD
 
-_PEERS = {
-    each.__name__: each
-    for each in (
-        LSTM,
-        CaptioningLSTM,
-        GRU,
-        Transformer,
-        MaskedTransformer,
-        CBOW,
-        SRN,
-        Contrastive,
-        EncoderDecoder,
-    )
-}
 _TRIAL_STEPS = 8
-# Seeds whose graphs replay side by side, to fill a GPU that one small model leaves mostly idle.
+# One small model leaves a GPU mostly idle, so this many seeds run side by side.
 _MOST_STREAMS = 8
 
 Batches = Int[np.ndarray, "step batch time"]
@@ -41,7 +25,8 @@ class Learner:
     def __init__(self, job: Job, form: str) -> None:
         self.job = job
         self.form = form
-        self.model = _PEERS[job.peer](job.weights, job.dropout, **job.options).to(job.device)
+        model_class = getattr(pytorch_models, job.peer)
+        self.model = model_class(job.weights, job.dropout, **job.options).to(job.device)
         self.features = None if job.features is None else torch.from_numpy(job.features).to(job.device)
         settings, weights = job.settings, self.model.parameters()
         if settings.optimizer == "sgd":
@@ -49,14 +34,13 @@ class Learner:
                 weights, settings.learning_rate, settings.momentum, fused=job.tuned or None
             )
         else:
-            tuning = (
-                {"fused": True, "capturable": job.device != "cpu" and form == "static"} if job.tuned else {}
-            )
+            is_graphed = job.device != "cpu" and form == "static"
+            tuning = {"fused": True, "capturable": is_graphed} if job.tuned else {}
             self.optimizer = torch.optim.AdamW(
                 weights, settings.learning_rate, weight_decay=settings.weight_decay, **tuning
             )
 
-    def loss(self, tokens: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
+    def loss(self, tokens: torch.Tensor, lengths: torch.Tensor) -> pytorch_models.Loss:
         halved = self.job.settings.precision == "bfloat16"
         with torch.autocast(tokens.device.type, torch.bfloat16, enabled=halved, cache_enabled=False):
             if self.features is None:
@@ -65,11 +49,11 @@ class Learner:
 
     def step(self, tokens: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
         self.optimizer.zero_grad(set_to_none=True)
-        loss, per = self.loss(tokens, lengths), self.job.settings.loss_per
+        (loss, targets), per = self.loss(tokens, lengths), self.job.settings.loss_per
         if per == "token":
             loss.backward()
         else:
-            (loss * self.model.target_count(tokens) / (len(tokens) if per == "sentence" else 1)).backward()
+            (loss * (targets != PAD).sum() / (len(tokens) if per == "sentence" else 1)).backward()
         if self.job.settings.clip_norm:
             torch.nn.utils.clip_grad_norm_(
                 self.model.parameters(), self.job.settings.clip_norm, foreach=self.job.tuned or None
@@ -81,7 +65,7 @@ class Learner:
         return [self.step(*self.on_device(batch)) for batch in batches]
 
     def on_device(self, batch: Int[np.ndarray, "batch time"]) -> tuple[torch.Tensor, torch.Tensor]:
-        """The tokens, padded only to the longest utterance as a collate function does, and their lengths."""
+        """Return the tokens and their lengths. Like a collate function, pad only to the longest utterance."""
         words, frames = np.split(batch, [batch.shape[1] - (self.features is not None)], axis=1)
         lengths = (words != PAD).sum(axis=1)
         tokens = batch if self.form == "static" else np.hstack([words[:, : lengths.max()], frames])
@@ -119,7 +103,7 @@ class _GraphedLearners:
 
 
 def serve(job: Job, example: Batches, connection: Connection) -> None:
-    """Answer with the form chosen and a first loss, and then with the seed-steps done for each request."""
+    """Send the chosen form and a first loss. Then train on each array received, and send the steps taken."""
     try:
         _configure(job)
         form, seeds, train = _fastest(job, example)
@@ -127,7 +111,7 @@ def serve(job: Job, example: Batches, connection: Connection) -> None:
         fresh.model.eval()
         recurrence_types = _watch_recurrences(fresh.model)
         with torch.no_grad():
-            first_loss = float(fresh.loss(*fresh.on_device(example[0])))
+            first_loss = float(fresh.loss(*fresh.on_device(example[0]))[0])
         versions = {"torch": str(torch.__version__), "cudnn": torch.backends.cudnn.version()}
         details = {"form": form, "first_loss": first_loss, "seeds_each": seeds, **versions}
         connection.send(details | {"recurrence_types": sorted(recurrence_types)})
@@ -153,7 +137,7 @@ def _configure(job: Job) -> None:
     if job.device != "cpu" and not torch.cuda.is_available():
         raise RuntimeError("this PyTorch build cannot use the GPU")
     torch.set_num_threads(job.threads)
-    # Unasked, cuDNN rounds float32 to TF32 and other products do not.
+    # By default, cuDNN rounds float32 to TF32 and PyTorch's other products do not.
     in_tf32 = job.settings.precision == "tensorfloat32"
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = in_tf32
     if job.tuned:

@@ -1,11 +1,21 @@
-"""The benchmark's figures, for reading."""
+"""The benchmark's figures, as tables for the terminal and as a plot."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
+
+from jaxchild.files import replacing
+
+_OURS, _OTHERS = "#0072B2", "#AAAAAA"
+_UNIT = "seed-steps per second"
+
+
+def corpus_label(corpus: Mapping[str, Any]) -> str:
+    return f"{corpus['name']} (SYNTHETIC)" if corpus["synthetic"] else corpus["name"]
 
 
 def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], console: Console) -> None:
@@ -54,16 +64,14 @@ def print_contest(figures: Mapping[str, Any], console: Console) -> None:
     console.print(
         f"limit: {giga['flops_per_step']:.2f} GFLOP at {giga['flops_per_second']:,.0f} GFLOP/s, "
         f"plus {giga['bytes_per_step']:.3f} GB at {giga['bytes_per_second']:,.0f} GB/s, "
-        f"plus {1e3 * figures['limit']['loop_waiting_seconds']:.2f} ms that the loop waits for its kernel"
+        f"plus {1e3 * figures['limit']['loop_waiting_seconds']:.2f} ms of waiting for the recurrent weights"
     )
     precision = figures["config"]["train"]["precision"]
     for name, details in figures["baselines"].items():
         if other := set(details["recurrence_types"]) - {precision.replace("tensorfloat32", "float32")}:
             console.print(f"{name} ran its recurrence in {' and '.join(sorted(other))}, not in {precision}.")
-    if figures["baselines"]:
-        theirs = ", ".join(
-            f"{name} {details['first_loss']:.5f}" for name, details in figures["baselines"].items()
-        )
+    if baselines := figures["baselines"]:
+        theirs = ", ".join(f"{name} {details['first_loss']:.5f}" for name, details in baselines.items())
         console.print(f"First loss from the same weights: jaxchild {figures['first_loss']:.5f}, {theirs}")
 
 
@@ -76,10 +84,8 @@ def print_epochs(epochs: Mapping[str, Any], console: Console) -> None:
 
 
 def print_whole_job(job: Mapping[str, Any], console: Console) -> None:
-    corpus = job["corpus"]["name"] + " (SYNTHETIC)" * job["corpus"]["synthetic"]
-    console.print(
-        f"{job['seeds']} seeds of {job['config']['name']} on {corpus}, {job['seed_steps']:,} seed-steps"
-    )
+    model, corpus = job["config"]["name"], corpus_label(job["corpus"])
+    console.print(f"{job['seeds']} seeds of {model} on {corpus}, {job['seed_steps']:,} seed-steps")
     rows = (
         (
             name,
@@ -92,8 +98,36 @@ def print_whole_job(job: Mapping[str, Any], console: Console) -> None:
     )
     _print_table(("", "seconds", "share", "s per seed", "host's s per seed"), rows, console)
     peaks = {"host": job["peak_host_bytes"], "device": job["peak_device_bytes"]}
-    console.print(
-        "Peak memory: " + ", ".join(f"{size / 1e9:.2f} GB on the {at}" for at, size in peaks.items() if size)
-    )
+    sizes = ", ".join(f"{size / 1e9:.2f} GB on the {place}" for place, size in peaks.items() if size)
+    console.print(f"Peak memory: {sizes}")
     for notice in job["skipped"]:
         console.print(f"Skipped. {notice}")
+
+
+def save_plot(figures: Mapping[str, Any], path: Path) -> None:
+    from matplotlib.figure import Figure  # Accelerator hosts often lack it.
+
+    figure = Figure(figsize=(9, 3.2), layout="constrained")
+    contest, scaling = figure.subplots(1, 2)
+    config, corpus = figures["config"], corpus_label(figures["corpus"])
+    title = f"{config['name']} on {corpus}: {figures['devices']}, {config['train']['precision']}"
+    figure.suptitle(title, parse_math=False)
+
+    speeds = {name: speed for name, speed in figures["seed_steps_per_second"].items() if speed}
+    contest.barh(list(speeds), list(speeds.values()), color=[_OURS] + [_OTHERS] * (len(speeds) - 1))
+    for row, name in enumerate(speeds):
+        contest.plot(figures["rounds"][name], [row] * len(figures["rounds"][name]), "k.", markersize=4)
+    contest.invert_yaxis()
+    contest.set(xlabel=_UNIT, title=f"At {figures['seeds']} seeds (median, and each round)")
+
+    seeds = [row["seeds"] for row in figures["scaling"]]
+    heights = [row["seed_steps_per_second"] for row in figures["scaling"]]
+    scaling.semilogx(seeds, heights, "o-", color=_OURS, base=2)
+    scaling.set_xticks(seeds, map(str, seeds))
+    scaling.set(
+        xlabel="seeds", ylabel=_UNIT, ylim=(0, 1.15 * max(heights)), title="jaxchild by number of seeds"
+    )
+    for axes in (contest, scaling):
+        axes.spines[["top", "right"]].set_visible(False)
+    with replacing(path) as scratch:
+        figure.savefig(scratch, format="png", dpi=130)

@@ -1,15 +1,16 @@
-"""The whole job under the stopwatch: prepare, train, evaluate and report, for many seeds."""
+"""Time a whole job: prepare, train, evaluate and report, for many seeds."""
 
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import jax
 
 from experiments.analyses.contract import File
-from experiments.benchmark.usage import host_seconds, peak_device_bytes, peak_host_bytes
+from experiments.benchmark.contest import peak_device_bytes, peak_host_bytes
 from experiments.evaluate import evaluate
 from experiments.inputs import with_feed
 from experiments.report import write_report
@@ -21,7 +22,9 @@ from jaxchild.runs.experiment import Experiment
 from jaxchild.runs.train import train_runs
 from jaxchild.training.hardware import Hardware
 
-# It gives the experiment, and the minimal pairs to evaluate it on.
+_THREADS = Path("/proc/self/task")
+_XLA_THREAD = "tf_XLA"
+# Returns the experiment, and the minimal pairs to evaluate it on.
 Prepare = Callable[[], tuple[Experiment, Sequence[File | Suite]]]
 
 
@@ -33,9 +36,9 @@ def whole_job(
 
     @contextmanager
     def timed(name: str) -> Iterator[None]:
-        started, before = time.perf_counter(), host_seconds()
+        started, before = time.perf_counter(), _host_seconds()
         yield
-        after = host_seconds()
+        after = _host_seconds()
         on_host = None if before is None or after is None else (after - before) / seeds
         parts[name] = {"seconds": time.perf_counter() - started, "host_seconds_per_seed": on_host}
 
@@ -53,6 +56,7 @@ def whole_job(
     total = sum(part["seconds"] for part in parts.values())
     on_host = [part["host_seconds_per_seed"] for part in parts.values()]
     entries = results.run.results["seeds"]
+    skipped = dict.fromkeys(results.skipped + notices.skipped)
     return {
         "config": experiment.config.to_dict(),
         "corpus": experiment.described,
@@ -71,7 +75,19 @@ def whole_job(
             label: {metric: float(each.values[0]) for metric, each in measures.items() if each.headline}
             for label, measures in results.baselines.items()
         },
-        "skipped": [
-            notice for notice in dict.fromkeys(results.skipped + notices.skipped) if "--skip" not in notice
-        ],
+        "skipped": [notice for notice in skipped if "--skip" not in notice],
     }
+
+
+def _host_seconds() -> float | None:
+    """Return the CPU time so far of all threads but those that run XLA's programs. It is None off Linux."""
+    if not _THREADS.is_dir():
+        return None
+    ticks = 0
+    for thread in _THREADS.iterdir():
+        with suppress(OSError):  # The thread has just ended.
+            name, _, fields = (thread / "stat").read_text(errors="replace").rpartition(")")
+            if _XLA_THREAD in name:
+                user, system = fields.split()[11:13]
+                ticks += int(user) + int(system)
+    return time.process_time() - ticks / os.sysconf("SC_CLK_TCK")

@@ -1,6 +1,4 @@
-"""SYNTHETIC work of SAYCam-S's size: random words, with that corpus's counts and mean length."""
-
-from typing import TYPE_CHECKING
+"""A SYNTHETIC corpus of SAYCam-S's size: random words, with that corpus's counts and mean length."""
 
 import numpy as np
 
@@ -10,9 +8,8 @@ from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.data.features import Features
 from jaxchild.data.vocabulary import MIN_COUNT, SPECIAL_WORDS
 from jaxchild.evaluation import Suite
-
-if TYPE_CHECKING:
-    from jaxchild.runs.experiment import Experiment
+from jaxchild.models.contract import SeesImages
+from jaxchild.runs.experiment import Experiment
 
 _UTTERANCES = {"train": 33_737, "val": 1_874, "test": 1_875}
 _WORDS = 2_350 - len(SPECIAL_WORDS)
@@ -26,22 +23,19 @@ _SESSIONS = 100
 _FRAMES, _FRAMES_PER_UTTERANCE, _FEATURE_WIDTH = 60_000, 16, 2048
 
 
-def workload(config: Config, data: str | None) -> "Experiment":
+def workload(config: Config, data: str | None) -> Experiment:
     """Return the experiment, on the user's data if there is any. An SRN has its own task."""
-    from jaxchild.runs.experiment import Experiment
-
-    if data is not None or config.architecture.generates_data:
+    if data is not None or config.is_generated:
         corpus = corpus_for(config, data)
         return Experiment(config, corpus, features_for(config, data, corpus))
     corpus = saycam_sized_corpus()
-    return Experiment(config, corpus, _random_features(corpus) if config.architecture.needs_images else None)
+    return Experiment(config, corpus, _random_features(corpus) if config.is_a(SeesImages) else None)
 
 
 def reversed_pairs(corpus: Corpus) -> Suite:
-    """Return each test utterance against its words in reverse: a suite's work, with no meaning."""
-    pairs = [
-        (" ".join(words), " ".join(words[::-1])) for words in corpus.sentences("test") if words != words[::-1]
-    ]
+    """Pair each test utterance with its reverse. This takes a real suite's time, but means nothing."""
+    sentences = corpus.sentences("test")
+    pairs = [(" ".join(words), " ".join(words[::-1])) for words in sentences if words != words[::-1]]
     return Suite.from_paradigms("reversed", {"order-reversed": pairs})
 
 
@@ -58,9 +52,7 @@ def saycam_sized_corpus() -> Corpus:
     random = np.random.RandomState(0)
     words = np.array([f"w{rank}" for rank in range(_WORDS)], object)
     zipf = 1 / np.arange(1, _WORDS + 1)
-    classes = ["function"] * _FUNCTION_WORDS + [
-        _CONTENT_CLASSES[rank % 6] for rank in range(_FUNCTION_WORDS, _WORDS)
-    ]
+    classes = ["function" if rank < _FUNCTION_WORDS else _CONTENT_CLASSES[rank % 6] for rank in range(_WORDS)]
     tags, utterances = dict(zip(words, classes, strict=True)), []
     for split, count in _UTTERANCES.items():
         lengths = random.lognormal(0, _LOG_LENGTH_SD, count)
@@ -69,10 +61,7 @@ def saycam_sized_corpus() -> Corpus:
         if split == "train":
             drawn[: MIN_COUNT * _WORDS] = np.tile(words, MIN_COUNT)
             random.shuffle(drawn)
-        utterances += [
-            Utterance(
-                tuple(tokens), split, session=f"s{row % _SESSIONS}", tags=tuple(map(tags.__getitem__, tokens))
-            )
-            for row, tokens in enumerate(np.split(drawn, np.cumsum(lengths)[:-1]))
-        ]
+        for row, tokens in enumerate(np.split(drawn, np.cumsum(lengths)[:-1])):
+            own_tags = tuple(tags[token] for token in tokens)
+            utterances.append(Utterance(tuple(tokens), split, session=f"s{row % _SESSIONS}", tags=own_tags))
     return Corpus(tuple(utterances), "saycam-sized", synthetic=True)

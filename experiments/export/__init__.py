@@ -1,7 +1,6 @@
 """Write one seed of a run as a folder that Hugging Face's Transformers loads."""
 
 import json
-import os
 import re
 import shutil
 import warnings
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from jaxchild.errors import InputError
 from jaxchild.files import scratch_beside
+from jaxchild.models.contract import CausalModel
 from jaxchild.runs.folder import package_versions, read_header
 from jaxchild.runs.run import Run, load_run
 from jaxchild.settings import flatten
@@ -23,21 +23,23 @@ _NAMES_WARNING = (
 
 
 def export(
-    run: Run | str | os.PathLike[str],
-    out: str | os.PathLike[str],
+    run: Path | str | Run,
+    out: Path | str,
     *,
     seed: int | None = None,
     step: int | None = None,
+    quiet: bool = True,
 ) -> Path:
     """Write a seed of the LSTM or a Transformer as a Hugging Face folder.
 
     The folder holds no transcripts. Its vocabulary can hold people's names, and a warning says so.
 
     Args:
-        run: a run, or its folder.
-        out: a new or empty folder.
-        seed: which seed. The default is the lowest.
-        step: one of `Run.steps(seed)`. The default is the epoch that the run kept.
+        run: The folder that `run` made. From Python, also a `Run`.
+        out: A new or empty folder.
+        seed: Which seed. The default is the lowest.
+        step: A step whose weights the run kept. The default is the epoch that it kept.
+        quiet: Whether to print nothing.
 
     Returns:
         The folder `out`. Its README.md shows how to load the model.
@@ -58,13 +60,13 @@ def export(
         raise InputError(f"{path} is a run of {kind}. Only these can be exported: {', '.join(CONVERTERS)}.")
     run = load_run(path)
     model = run.model(seed, step)
-    exported = converted(model)
+    seed, exported = run.seeds[0] if seed is None else seed, converted(model)
     tokenizer, tokenizer_config = tokenizer_files(model, run.tokenizer)
     texts = {
         "config.json": json.dumps(exported.config, indent=2),
         "tokenizer_config.json": json.dumps(tokenizer_config, indent=2),
         "tokenizer.json": tokenizer,
-        "README.md": _model_card(run, run.seeds[0] if seed is None else seed, step, exported),
+        "README.md": _model_card(run, seed, step, exported),
     }
     out.parent.mkdir(parents=True, exist_ok=True)
     # An export is made to be shared, so the user's umask decides who can read each file.
@@ -79,12 +81,14 @@ def export(
             out.rmdir()
         folder.rename(out)
     warnings.warn(f"{_NAMES_WARNING} Read {out / 'tokenizer.json'} before you share it.", stacklevel=2)
+    if not quiet:
+        print(f"Seed {seed} is in {out}. Its README.md shows how to load it.")
     return out
 
 
 def _model_card(run: Run, seed: int, step: int | None, exported: "Exported") -> str:
     """Return the folder's README, which the Hub shows as the model's card."""
-    results, objective = run.results, run.config.objective
+    results, is_causal = run.results, run.config.is_a(CausalModel)
     corpus, entry = results["corpus"], next(each for each in results["seeds"] if each["seed"] == seed)
     source = "a SYNTHETIC corpus" if corpus["synthetic"] else "child-directed speech"
     assert run.config.train is not None
@@ -96,7 +100,7 @@ def _model_card(run: Run, seed: int, step: int | None, exported: "Exported") -> 
         "epochs trained": f"{entry['epochs']} ({entry['status']})",
     }
     if step is None and (score := entry["metrics"].get("val_perplexity")):
-        facts[f"validation {objective.measure}"] = f"{score:.2f}"
+        facts[f"validation {run.config.objective.measure}"] = f"{score:.2f}"
     facts |= {f"`{key}`": value for key, value in flatten(run.config.to_dict()).items()}
     table = "\n".join(f"| {name} | {value} |" for name, value in facts.items())
     trust = ", trust_remote_code=True" if exported.code else ""
@@ -104,14 +108,14 @@ def _model_card(run: Run, seed: int, step: int | None, exported: "Exported") -> 
         "The tokenizer puts `<sos>` first. To score a whole sentence as jaxchild does, add `<eos>` to it.\n"
         "Give lm-eval `--model_args pretrained=FOLDER,trust_remote_code=True`. Its rolling perplexity adds a "
         "second `<sos>`, which only this folder's code leaves out of the score."
-        if objective.predicts_next_word
+        if is_causal
         else "The tokenizer adds `<sos>` and `<eos>`. jaxchild masks each word in turn to score it."
     )
     # The corpus's name is the user's text, and must not become markup.
     name = re.sub(r"[`\s]+", " ", corpus["name"])
     return f"""---
 library_name: transformers
-pipeline_tag: {"text-generation" if objective.predicts_next_word else "fill-mask"}
+pipeline_tag: {"text-generation" if is_causal else "fill-mask"}
 tags: [jaxchild, language-acquisition]
 ---
 

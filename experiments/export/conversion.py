@@ -10,6 +10,7 @@ from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, pr
 
 from jaxchild.data.tokenizer import CLITICS, TYPOGRAPHY, special_cases, tokenizer_for
 from jaxchild.data.vocabulary import EOS, PAD, SOS, SPECIAL_WORDS, UNK
+from jaxchild.models.contract import CausalModel
 from jaxchild.models.network import named_arrays
 from jaxchild.models.transformer_block import NORM_EPSILON
 from jaxchild.runs.trained import TrainedModel
@@ -158,7 +159,7 @@ CONVERTERS: dict[str, Callable[[Any, Arrays], Exported]] = {
 
 def tokenizer_files(model: TrainedModel, description: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """Return the text of `tokenizer.json`, and the content of `tokenizer_config.json`."""
-    is_masked = not model.objective.predicts_next_word
+    is_masked = not model.network.is_a(CausalModel)
     mask = [_MASK] if is_masked else []
     words = [*model.vocabulary.words, *mask]
     sos, eos = words[SOS], words[EOS]

@@ -14,7 +14,7 @@ from jaxchild.machine import cache_folder, host_bytes, usable_cores
 from jaxchild.models.network import Batch
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
-from jaxchild.training.feed import Stream
+from jaxchild.training.images import Stream
 from jaxchild.training.mesh import MeshSeeds
 from jaxchild.training.mesh_plan import MOST_TURNS_PER_CHUNK, Tuning
 from jaxchild.training.seed_axis import SeedAxis
@@ -33,7 +33,7 @@ _MOST_FEATURE_BYTES_ON_CPU = 2**29
 
 @dataclass(frozen=True)
 class Hardware:
-    """None of this is part of the experiment: a run may stop on one and resume on another.
+    """The devices, and how to use them. A run may stop on one hardware and resume on another.
 
     `stream` reads image features as they are needed. Without one, they are all held on the device.
     Without a `tuning`, the padded layout guesses one.
@@ -78,15 +78,14 @@ class Hardware:
 
     @property
     def description(self) -> str:
-        kinds = ", ".join(
-            f"{count} x {kind}" for kind, count in Counter(d.device_kind for d in self.devices).items()
-        )
+        counts = Counter(device.device_kind for device in self.devices)
+        kinds = ", ".join(f"{count} x {kind}" for kind, count in counts.items())
         cores = f" (cores: {usable_cores()})" if self.devices[0].platform == "cpu" else ""
         hosts = f" on {jax.process_count()} hosts" if jax.process_count() > 1 else ""
         return kinds + cores + hosts
 
     def can_hold(self, feature_bytes: int) -> bool:
-        """On a CPU, holding features would only copy what the page cache already has."""
+        """Whether to hold features on the device. On a CPU, that only duplicates the page cache."""
         is_cpu = self.local_device.platform == "cpu"
         return feature_bytes <= (_MOST_FEATURE_BYTES_ON_CPU if is_cpu else self._device_bytes() // 4)
 
@@ -126,16 +125,12 @@ def bytes_per_seed(task: Task) -> int:
     rows = np.arange(task.settings.batch_size)
     batch = Batch(task.train_ids[rows], images=task.images.gather(rows) if task.images else None)
     # One chunk of images is in use, one is queued, and one is on its way.
-    images = (
-        0
-        if batch.images is None
-        else 3 * min(task.steps_per_epoch, MOST_TURNS_PER_CHUNK) * batch.images.nbytes
-    )
+    images_held = 3 * min(task.steps_per_epoch, MOST_TURNS_PER_CHUNK)
+    images = 0 if batch.images is None else images_held * batch.images.nbytes
 
     def pullback(network: jax.Array) -> object:
-        return jax.vjp(
-            lambda net: net.training_loss(batch, Compute(), Dropout(jax.random.key(0), 0.5, 0.5)).sum, network
-        )[1]
+        dropout = Dropout(jax.random.key(0), 0.5, 0.5)
+        return jax.vjp(lambda net: net.training_loss(batch, Compute(), dropout).sum, network)[1]
 
     saved = sum(leaf.size * 4 for leaf in jax.tree.leaves(jax.eval_shape(pullback, task.template.best)))
     # Weights, two moments and the best weights, twice over while slots are rearranged. Then the values saved

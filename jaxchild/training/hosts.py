@@ -55,7 +55,7 @@ def join(coordinator: str | None, hosts: int | None, host_id: int | None) -> Non
 def bind_address(coordinator: str) -> str | None:
     """Return where host 0 listens, or None for every interface.
 
-    A host's name is no guide, since on Debian it resolves to a loopback address on that host itself.
+    Given a name, it listens on every interface: on Debian a host resolves its own name to a loopback address.
     """
     host, _, port = coordinator.rpartition(":")
     if not (host and port.isdecimal()):
@@ -69,24 +69,24 @@ def bind_address(coordinator: str) -> str | None:
 
 @contextmanager
 def refusing_together() -> Iterator[None]:
-    """Make input that is bad on any host, such as a missing corpus, end them all."""
+    """End every host if one of them has bad input, such as a missing corpus."""
     try:
         yield
     except (InputError, OSError):
-        _hosts_that(True)
+        _hosts_where(True)
         raise
-    if refusing := _hosts_that(False):
+    if refusing := _hosts_where(False):
         raise InputError(f"Host {refusing[0]} refused its input. Its own output says why.")
 
 
-def _hosts_that(is_so: bool) -> list[int]:
+def _hosts_where(is_true: bool) -> list[int]:
     if jax.process_count() == 1:
-        return [0] * is_so
-    return np.flatnonzero(multihost_utils.process_allgather(np.int32(is_so))).tolist()
+        return [0] if is_true else []
+    return np.flatnonzero(multihost_utils.process_allgather(np.int32(is_true))).tolist()
 
 
 def stop_if_terminated() -> None:
-    """Raise `Terminated` on all hosts at the same call, if any has had SIGTERM. All must call this alike."""
+    """Raise `Terminated` on all hosts at once if any has had SIGTERM. All must call this equally often."""
     if jax.distributed.is_initialized() and multihost_utils.reached_preemption_sync_point(next(_polls)):
         raise Terminated
 
@@ -95,14 +95,14 @@ def stop_if_terminated() -> None:
 def writer_alone() -> Iterator[bool]:
     """End the hosts' joint work, and say whether this is the writer.
 
-    The others wait at the end of the block, since a TPU's chips may not outlive their neighbours' processes.
+    The others wait at the end of the block, since a TPU may fail when another host's process ends.
     """
     if not jax.distributed.is_initialized():
         yield True
         return
     import orbax.checkpoint as ocp
 
-    # JAX took SIGTERM over, for `stop_if_terminated`.
+    # Restore Python's handler of SIGTERM, which JAX replaced with the one behind `stop_if_terminated`.
     signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))
     try:
         yield is_writer()
@@ -116,7 +116,7 @@ def is_writer() -> bool:
 
 
 def from_writer(produce: Callable[[], Any]) -> Any:
-    """Call `produce` on the writer, and give every host its JSON result or its complaint."""
+    """Call `produce` on the writer, and give every host its result (as JSON) or its `InputError`."""
     if jax.process_count() == 1:
         return produce()
     message = b""
@@ -143,10 +143,10 @@ def arrays_from_writer(produce: Callable[[], _Tree], template: _Tree) -> _Tree:
 
 
 def check_all_agree(what: str, description: Any) -> None:
-    """Refuse on every host if any was started differently, which would mix experiments without a sign."""
+    """Refuse on every host if any was started differently, which would silently mix experiments."""
     if jax.process_count() > 1:
         own = json.dumps(description, sort_keys=True)
-        if differing := _hosts_that(from_writer(lambda: own) != own):
+        if differing := _hosts_where(from_writer(lambda: own) != own):
             raise InputError(
                 f"Host {differing[0]} has a different {what} from host 0. "
                 "Start every host with the same command and the same data."

@@ -1,26 +1,36 @@
-"""Which frame, in which view, goes with each utterance at each step."""
+"""Which frame, in which view, goes with each utterance at each step, and how its features reach the step."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Array, Float, Int
 
 from jaxchild.data.corpus import SPLITS, Corpus, Utterance
 from jaxchild.data.features import Features
 from jaxchild.errors import InputError
 
 Spans = Int[np.ndarray, "utterance 2"]
+# Takes `Images.gather` and chunks of frame indices, and yields each chunk's features.
+Stream = Callable[[Callable[[np.ndarray], np.ndarray], np.ndarray], Iterator[np.ndarray]]
+ToDevice = Callable[[Any], Any]
 NO_FRAME = -1
 _SHUFFLE_SEED = 0
 _FRAME_STREAM = 1
+# A shuffle is refused above these shares of utterances that keep their own frames, or have no others to take.
 _MOST_KEPT, _MOST_STUCK = 0.5, 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class Images:
-    """`spans` are those of `features`, by split and after any shuffle. No frame means the mean image."""
+    """`spans` give each utterance's first frame and number of frames, by split and after any shuffle.
+
+    An utterance without frames gets the mean image.
+    """
 
     features: Features
     spans: dict[str, Spans]
@@ -51,9 +61,8 @@ class Images:
         random = np.random.RandomState([seed, pass_number, _FRAME_STREAM])
         frame_draw, view_draw = random.random_sample((2, len(first)))
         view = (views > 1) + (view_draw * (views - 1)).astype(int)
-        return np.where(
-            count > 0, (first + (frame_draw * count).astype(int)) * views + view, NO_FRAME
-        ).astype(np.int32)
+        frame = first + (frame_draw * count).astype(int)
+        return np.where(count > 0, frame * views + view, NO_FRAME).astype(np.int32)
 
     def first_frames(self, split: str) -> Float[np.ndarray, "utterance feature"]:
         """Return what validation and tests see: each utterance's first frame, unaugmented."""
@@ -67,7 +76,7 @@ class Images:
 
 
 def _shuffled(spans: Spans, utterances: Sequence[Utterance], frames: str) -> Spans:
-    """Each utterance that has frames gets the next one's in a random cycle, so none draws itself."""
+    """Put the utterances that have frames in a random cycle, and give each its neighbour's frames."""
     groups, seen = defaultdict(list), np.flatnonzero(spans[:, 1])
     for row in seen.tolist():
         groups[utterances[row].session if frames == "shuffled_in_session" else ""].append(row)
@@ -75,12 +84,38 @@ def _shuffled(spans: Spans, utterances: Sequence[Utterance], frames: str) -> Spa
     for rows in groups.values():
         cycle = random.permutation(rows)
         shuffled[cycle] = spans[np.roll(cycle, 1)]
-    # Utterances that share an image may draw it by chance. In a session of one image they have no other.
+    # Utterances that share an image may get it back by chance, and always do in a session of one image.
     kept = (shuffled == spans)[seen].all(axis=1).mean()
     stuck = sum(len(rows) for rows in groups.values() if (spans[rows] == spans[rows[0]]).all()) / len(seen)
     if kept > _MOST_KEPT or stuck > _MOST_STUCK:
         raise InputError(
             f"With model.frames={frames}, {kept:.0%} of the {utterances[0].split} utterances keep their own "
-            "frames, so it is no control. It needs sessions of many moments: try shuffled."
+            "frames, so it cannot serve as a control. It needs sessions with many different frames: try "
+            "shuffled."
         )
     return shuffled
+
+
+class Feed:
+    """Streams features from the store or, without a `stream`, has `hold` put them all on every device."""
+
+    def __init__(self, images: Images, stream: Stream | None, hold: ToDevice) -> None:
+        self._images = images
+        self._stream = stream
+        self._held = None if stream else hold((np.asarray(images.table), images.features.mean))
+
+    def chunks(
+        self, frame_indices: Int[np.ndarray, "chunk *shape"], send: ToDevice
+    ) -> Iterator[Float[Array, "*shape feature"]]:
+        """Yield each chunk's features. `send` moves one chunk's array to the devices."""
+        if self._stream:
+            return map(send, self._stream(self._images.gather, frame_indices))
+        return (_gather(*self._held, send(chunk)) for chunk in frame_indices)  # type: ignore[misc]
+
+
+@jax.jit
+def _gather(
+    table: Float[Array, "row feature"], mean: Float[Array, " feature"], frame_indices: Int[Array, "*shape"]
+) -> Float[Array, "*shape feature"]:
+    rows = table.at[frame_indices].get(mode="clip")
+    return jnp.where((frame_indices == NO_FRAME)[..., None], jnp.broadcast_to(mean, rows.shape), rows)

@@ -15,28 +15,28 @@ from jaxtyping import Float
 
 from jaxchild.models.network import Network
 from jaxchild.training import hosts
-from jaxchild.training.background import BackgroundWriter
+from jaxchild.training.background import BackgroundWriter, Planner
 from jaxchild.training.mesh import MeshSeeds
 from jaxchild.training.plan import log_spaced_steps
-from jaxchild.training.planner import Planner
 from jaxchild.training.progress import Progress, Validation
 from jaxchild.training.seed_axis import Key, Orders, SeedAxis
 from jaxchild.training.step import Hyperparameters, Snapshot
 from jaxchild.training.task import Task
 
-# Saving waits until this many times its own duration has passed, which holds it to 4% of a run.
+# The time between checkpoints is this many times what one takes to save, so saving is 4% of a run.
 _WORK_PER_SAVE = 24
+# Waiting seeds join when no more than this share of the axis's slots is in use.
 _REFILL_AT = 0.75
-# The weights that the host holds at once for word curves.
+# The most bytes of weights that the host holds at once for word curves.
 _RECORDED_BYTES = 2**29
 
 
 class Watcher(Protocol):
     def on_notice(self, text: str) -> None:
-        """A line for the user, before the start."""
+        """Show the user a line, before training starts."""
 
     def on_start(self, seeds: Sequence[Progress]) -> None:
-        """The seeds to be trained, as they stand."""
+        """These seeds are about to start or resume."""
 
     def on_steps(self, seed_steps: int, loss: float) -> None: ...
 
@@ -53,7 +53,7 @@ class Checkpoints(Protocol):
 
 
 class Condition(NamedTuple):
-    """What the seeds of one run have to themselves."""
+    """The settings and callbacks of one run, among several that train together."""
 
     checkpoints: Checkpoints
     hyperparameters: Hyperparameters
@@ -108,17 +108,17 @@ class Trainer:
     def _key(self, seed: Progress) -> Key:
         return seed.seed * len(self._conditions) + seed.condition
 
+    def _snapshot(self, seed: Progress) -> Snapshot:
+        return self._axis.snapshot(self._key(seed))
+
     def _arrange(self, live: list[Progress]) -> None:
         by_key = {self._key(seed): seed for seed in live}
         self._axis.arrange(list(by_key), lambda key: self._load(by_key[key]))
 
     def _fewest_steps_left(self, seed: Progress) -> int:
         to_converge = seed.fewest_epochs_to_converge(self._task.settings) * self._task.steps_per_epoch
-        return int(
-            min(
-                max(to_converge, self._task.settings.min_steps - seed.step), self._task.most_steps - seed.step
-            )
-        )
+        to_stop = max(to_converge, self._task.settings.min_steps - seed.step)
+        return int(min(to_stop, self._task.most_steps - seed.step))
 
     def _load(self, seed: Progress) -> Snapshot:
         if not seed.epoch:
@@ -165,20 +165,18 @@ class Trainer:
         hosts.stop_if_terminated()
 
     def _probe_finished(self, live: list[Progress]) -> None:
-        """Record the word losses of each seed's last step, which is seldom one of the log-spaced."""
+        """Record the word losses of each finished seed's last step, which is seldom a log-spaced one."""
         probed = self._task.probe_steps
-        for seed in live if probed else ():
-            if seed.finished and seed.step not in probed:
-                networks = {seed.seed: self._axis.snapshot(self._key(seed)).state.network}
+        for seed in live:
+            if probed and seed.finished and seed.step not in probed:
+                networks = {seed.seed: self._snapshot(seed).state.network}
                 record = self._conditions[seed.condition].record_word_losses
                 hosts.from_writer(partial(record, seed.step, networks))
 
     def _record(self, condition: Condition, seeds: list[Progress], step: int) -> None:
         parts = math.ceil(4 * self._task.parameters * len(seeds) / _RECORDED_BYTES)
         for part in range(min(parts, len(seeds))):
-            networks = {
-                seed.seed: self._axis.snapshot(self._key(seed)).state.network for seed in seeds[part::parts]
-            }
+            networks = {seed.seed: self._snapshot(seed).state.network for seed in seeds[part::parts]}
             if step in self._task.probe_steps:
                 hosts.from_writer(partial(condition.record_word_losses, step, networks))
             if step in self._weight_steps:
@@ -191,18 +189,15 @@ class Trainer:
             for index, condition in enumerate(self._conditions):
                 saved = [seed for seed in live if seed.condition == index and (is_due or seed.finished)]
                 for seed in saved:
-                    self._in_background(
-                        condition.checkpoints.save, seed, self._axis.snapshot(self._key(seed))
-                    )
+                    self._in_background(condition.checkpoints.save, seed, self._snapshot(seed))
                 if saved:
                     self._in_background(condition.on_saved, saved)
 
     def _start_save_if_due(self) -> bool:
         started, seconds_before = self._last_save
         is_idle, now, seconds = self._writer.is_idle(), time.monotonic(), self._writer.seconds
-        is_due = (is_idle or started == -math.inf) and now - started >= _WORK_PER_SAVE * (
-            seconds - seconds_before
-        )
+        has_worked_enough = now - started >= _WORK_PER_SAVE * (seconds - seconds_before)
+        is_due = (is_idle or started == -math.inf) and has_worked_enough
         if is_due:
             self._last_save = (now, seconds)
         return is_due

@@ -1,7 +1,8 @@
 """The seed axis on accelerators, or on several devices: groups of stacked arrays, sharded by seed.
 
-A group has the same number of slots on each device. Programs are compiled for one group, so groups come
-and go with no compiling, and how many there are changes no seed's rounding.
+A slot holds one seed, and a group has the same number of slots on each device. Programs are compiled for one
+group, so adding or dropping a group needs no compiling and changes no seed's rounding. Only `_share_row`
+passes data between devices.
 """
 
 import copy
@@ -9,29 +10,36 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from itertools import repeat
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.experimental import multihost_utils
-from jax.sharding import NamedSharding, PartitionSpec
-from jaxtyping import Bool, Float, Int
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array, Bool, Float, Int
 
+from jaxchild.models.network import Batch, Network
+from jaxchild.ops.compute import Compute
 from jaxchild.ops.lanes import fitting, place
-from jaxchild.ops.mesh import BY_SEED, seed_mesh
+from jaxchild.ops.mesh import BY_SEED, FIXED_KERNELS, per_device, seed_mesh
+from jaxchild.settings import TrainSettings
 from jaxchild.training import hosts
-from jaxchild.training import mesh_programs as programs
-from jaxchild.training.feed import Feed, Stream
-from jaxchild.training.mesh_plan import IDLE, MOST_TURNS_PER_CHUNK, Tuning, calls, timetable, trial_batches
+from jaxchild.training.images import Feed, Stream
+from jaxchild.training.mesh_plan import IDLE, MOST_TURNS_PER_CHUNK, Tuning, calls, timetable
 from jaxchild.training.plan import chunks
-from jaxchild.training.seed_axis import Key, OnSteps, Orders
-from jaxchild.training.step import Chunk, Hyperparameters, Snapshot
+from jaxchild.training.seed_axis import Key, OnSteps, Orders, trial_batches, try_steps
+from jaxchild.training.step import Chunk, Hyperparameters, SeedState, Snapshot, train_steps, validation_sums
 from jaxchild.training.task import Task
 
-# Twice the minute that an unrolled step takes to compile, since a smaller group saves less than its share.
+# An unrolled step takes a minute to compile. This is twice that, since half a group takes over half the time.
 _SECONDS_WORTH_SHRINKING = 120
+# A user's model may have a scatter with repeated indices, which a GPU would add up in whatever order comes.
+_REPEATABLE = FIXED_KERNELS | {"xla_gpu_deterministic_ops": True}
+_FUSED = {"xla_gpu_autotune_level": 0, "xla_gpu_experimental_cost_model_gemm_tiling_default": True}
 
 
 @dataclass(eq=False)
@@ -74,12 +82,11 @@ class MeshSeeds:
         self._task = task
         self._packed = packed
         self._tuning = Tuning(1) if packed else tuning
-        self._tokens = self._to_devices(task.train_ids, PartitionSpec())
-        self._feed = task.images and Feed(
-            task.images, stream, partial(self._to_devices, spec=PartitionSpec())
-        )
+        to_every_device = partial(self._to_devices, spec=PartitionSpec())
+        self._tokens = to_every_device(task.train_ids)
+        self._feed = task.images and Feed(task.images, stream, to_every_device)
         plan = task.validation_plan(packed)
-        self._validation = (self._to_devices(plan.batches, PartitionSpec()), plan.compute)
+        self._validation = (to_every_device(plan.batches), plan.compute)
         self._groups: list[_Group] = []
         self._row_of: dict[Key, int] = {}
         self._step_seconds: tuple[float, ...] = ()
@@ -109,21 +116,21 @@ class MeshSeeds:
         kept = [group for group in self._groups if group.width == width]
         self._groups = sorted(kept, key=lambda group: -len(group.slot_of))[:count]
         while len(self._groups) < count:
-            self._groups.append(_Group(programs.empty_stack(self._task.template, width, self.mesh)))
+            self._groups.append(_Group(_empty_stack(self._task.template, width, self.mesh)))
         joining = [seed for seed in seeds if held.get(seed) not in self._groups]
         free = [(group, slot) for group in self._groups for slot in range(width) if slot not in group.slots]
         for seed in joining:
-            # Where it can, a seed takes the slot of its number, so that a resumed run lies as it did before.
+            # Where it can, a seed takes the slot of its number, so that it resumes in the slot that it had.
             group, slot = next((place for place in free if place[1] == seed % width), free[0])
             free.remove((group, slot))
             snapshot = self._read(held[seed], seed) if seed in held else jax.device_get(load(seed))
             is_chosen = self._to_devices(np.arange(width) == slot)
             arrays = self._to_devices(snapshot, PartitionSpec())
-            group.stack = programs.write_slot(group.stack, is_chosen, arrays, self.mesh)
+            group.stack = _write_slot(group.stack, is_chosen, arrays, self.mesh)
             group.slot_of[seed] = slot
 
     def shrink(self, steps_left: int) -> None:
-        """Move to a smaller group if `steps_left` more steps repay compiling it, and no bit would change."""
+        """Move to smaller groups if `steps_left` steps repay the compiling, and results stay identical."""
         smaller = self.tuning._replace(group=math.ceil(len(self._row_of) / self.mesh.size))
         # The first time includes compiling.
         if not (self._may_shrink and smaller.group < self.tuning.group and self._step_seconds[1:]):
@@ -140,11 +147,10 @@ class MeshSeeds:
                 self.arrange(list(self._row_of), self.snapshot)
 
     def _bits(self, tuning: Tuning, snapshot: Snapshot) -> list[bytes]:
-        """Return all that a few steps and a validation make of `snapshot`."""
+        """Return the bytes of the losses and weights after a few steps from `snapshot`, and a validation."""
         task, axis = self._task, self.emptied(tuning)
         axis.arrange([0], lambda _: snapshot)
-        orders, frames = trial_batches(task, [0], tuning.turns(task))
-        losses = axis.train(orders, [task.hyperparameters], lambda *_: None, frames)
+        losses, _ = try_steps(axis, task, *trial_batches(task, [0], tuning.turns(task)))
         return [leaf.tobytes() for leaf in jax.tree.leaves((losses, axis.validate(), axis.snapshot(0)))]
 
     def train(
@@ -211,12 +217,11 @@ class MeshSeeds:
             if compute.lanes:
                 first_rows = place(task.row_counts[order], compute.lanes)[0]
                 chunk = chunk._replace(first_rows=self._to_devices(group.spread(first_rows)))
-            together = (programs.trainer(self.tuning.fused), chunk, (self.tuning.group, turns), compute)
-            alone = (programs.trainer(False), padded, (1, 1), Tuning(1).compute(task))
+            together = (_trainer(self.tuning.fused), chunk, (self.tuning.group, turns), compute)
+            alone = (_trainer(False), padded, (1, 1), Tuning(1).compute(task))
             losses = self._to_devices(np.zeros(misfits.shape, np.float32))
-            for is_alone, spans in calls(
-                misfits.reshape(self.mesh.size, -1, size)[..., : total - start], turns
-            ):
+            by_device = misfits.reshape(self.mesh.size, -1, size)[..., : total - start]
+            for is_alone, spans in calls(by_device, turns):
                 train, own, block, layout = alone if is_alone else together
                 by_seed = (group.stack.state, losses, own, hyperparameters, self._to_devices(spans))
                 state, losses = train(*by_seed, self._tokens, block, task.settings, layout, self.mesh)
@@ -238,8 +243,7 @@ class MeshSeeds:
 
     def validate(self) -> Float[np.ndarray, "seed batches measure 2"]:
         queued = [
-            programs.validate(group.stack.state.network, *self._validation, self.mesh)
-            for group in self._groups
+            _validate(group.stack.state.network, *self._validation, self.mesh) for group in self._groups
         ]
         sums = [_to_host(own)[group.slots] for group, own in zip(self._groups, queued, strict=True)]
         return np.concatenate(sums)[np.concatenate(list(map(self._rows, self._groups))).argsort()]
@@ -247,7 +251,7 @@ class MeshSeeds:
     def keep_best(self, seeds: Sequence[Key]) -> None:
         for group in self._groups:
             improved = self._to_devices(group.spread(np.array([seed in seeds for seed in group.slot_of])))
-            best = programs.keep_best(group.stack.best, group.stack.state.network, improved, self.mesh)
+            best = _keep_best(group.stack.best, group.stack.state.network, improved, self.mesh)
             group.stack = group.stack._replace(best=best)
 
     def snapshot(self, seed: Key) -> Snapshot:
@@ -255,14 +259,14 @@ class MeshSeeds:
 
     def _read(self, group: _Group, seed: Key) -> Snapshot:
         device, index = divmod(group.slot_of[seed], group.width // self.mesh.size)
-        rows = programs.read_row(group.stack, index, self.mesh)
+        rows = _read_row(group.stack, index, self.mesh)
         if not self.mesh.is_multi_process:
             return jax.tree.map(lambda row: _on_device(row, self.mesh.devices[device])[0, ...], rows)
-        shared = programs.share_row(rows, self._to_devices(np.arange(self.mesh.size) == device), self.mesh)
+        shared = _share_row(rows, self._to_devices(np.arange(self.mesh.size) == device), self.mesh)
         return jax.tree.map(lambda array: _on_device(array, self.mesh.local_devices[0]), shared)
 
     def _rows(self, group: _Group) -> Int[np.ndarray, " seed"]:
-        """Return where the group's seeds stand among those given to `arrange`."""
+        """Return the positions of the group's seeds in the list given to `arrange`."""
         return np.array([self._row_of[seed] for seed in group.slot_of])
 
     def _to_devices(self, tree: Any, spec: PartitionSpec = BY_SEED) -> Any:
@@ -281,3 +285,138 @@ def _to_host(array: jax.Array) -> np.ndarray:
 
 def _on_device(array: jax.Array, device: jax.Device) -> np.ndarray:
     return next(np.array(shard.data) for shard in array.addressable_shards if shard.device == device)
+
+
+def _over_slots(function: Callable[..., Any], slots: tuple[Any, ...], compute: Compute) -> Any:
+    """Map one seed's function over a device's slots."""
+
+    def one(slot: tuple[Any, ...]) -> Any:
+        return function(*slot)
+
+    # Under vmap, the packed layout would run every bucket's branch.
+    return lax.map(one, slots) if compute.packed else jax.vmap(one)(slots)
+
+
+@cache
+def _trainer(fused: bool) -> Any:
+    """Return `_train`, to be compiled for `Tuning.fused`."""
+    static, options = ("block", "settings", "compute", "mesh"), _FUSED if fused else _REPEATABLE
+    return jax.jit(_train, static_argnames=static, donate_argnames="states", compiler_options=options)
+
+
+def _train(
+    states: SeedState,
+    losses: Float[Array, "slot turn"],
+    chunks: Chunk,
+    hyperparameters: Hyperparameters,
+    spans: Int[Array, "device 3"],
+    tokens: Int[Array, "utterance time"],
+    block: tuple[int, int],
+    settings: TrainSettings,
+    compute: Compute,
+    mesh: Mesh,
+) -> tuple[SeedState, Float[Array, "slot turn"]]:
+    """Train `block[0]` slots for `block[1]` turns on each device, and add to their losses.
+
+    A device's row of `spans` is its first slot, its first turn and the turn to stop before.
+    """
+    slots, turns = block
+
+    def on_device(by_slot: tuple[Any, ...], spans: Array, tokens: Array) -> tuple[SeedState, Array]:
+        first_slot, start, stop = spans[0]
+
+        def take(losses: Array, state: SeedState, chunk: Chunk, own: Hyperparameters) -> tuple[Any, ...]:
+            so_far, chunk = jax.tree.map(
+                lambda whole: lax.dynamic_slice_in_dim(whole, start, turns), (losses, chunk)
+            )
+            end = stop - start
+            if chunk.fits is not None:
+                # Turns are then masked and not skipped, so that the loop's length is known.
+                chunk, end = chunk._replace(fits=chunk.fits & (jnp.arange(turns) < end)), turns
+            state, new = train_steps(state, chunk, own, tokens, 0, end, settings, compute)  # type: ignore[arg-type]
+            return lax.dynamic_update_slice_in_dim(losses, so_far + new, start, 0), state
+
+        own = jax.tree.map(lambda whole: lax.dynamic_slice_in_dim(whole, first_slot, slots), by_slot)
+        return jax.tree.map(
+            lambda whole, part: lax.dynamic_update_slice_in_dim(whole, part, first_slot, 0),
+            by_slot[:2],
+            _over_slots(take, own, compute),
+        )[::-1]
+
+    return per_device(on_device, ((losses, states, chunks, hyperparameters), spans), (tokens,), mesh)
+
+
+def traced_step(task: Task, mesh: Mesh, tuning: Tuning) -> Any:
+    """Return `_train` as a group calls it in the padded layout, traced on shapes alone."""
+    turns = tuning.chunk_turns(task)
+
+    def shaped(shape: tuple[int, ...], dtype: Any, per_device: int = tuning.group) -> Any:
+        sharding = NamedSharding(mesh, BY_SEED)
+        return jax.ShapeDtypeStruct((per_device * mesh.size, *shape), dtype, sharding=sharding)
+
+    state, chunk, hyperparameters = task.step_shapes(turns, shaped)
+    chunk = chunk._replace(first_rows=chunk.order if tuning.lanes else None, fits=shaped((turns,), bool))
+    by_seed = (state, shaped((turns,), np.float32), chunk, hyperparameters, shaped((3,), np.int32, 1))
+    tokens = jax.ShapeDtypeStruct(
+        task.train_ids.shape, np.int32, sharding=NamedSharding(mesh, PartitionSpec())
+    )
+    block = (tuning.group, tuning.turns(task))
+    return _trainer(tuning.fused).trace(*by_seed, tokens, block, task.settings, tuning.compute(task), mesh)
+
+
+@partial(jax.jit, static_argnames=("compute", "mesh"), compiler_options=_REPEATABLE)
+def _validate(
+    networks: Network, batches: Batch, compute: Compute, mesh: Mesh
+) -> Float[Array, "slot batches measure 2"]:
+    def on_device(networks: Network, batches: Batch) -> Array:
+        return _over_slots(partial(validation_sums, batches=batches, compute=compute), (networks,), compute)
+
+    return per_device(on_device, (networks,), (batches,), mesh)
+
+
+@partial(jax.jit, static_argnames="mesh", donate_argnames="best")
+def _keep_best(best: Network, networks: Network, improved: Bool[Array, " slot"], mesh: Mesh) -> Network:
+    def keep(best: Network, improved: Array, networks: Network) -> Network:
+        def choose(old: Array, new: Array) -> Array:
+            return jnp.where(improved.reshape(-1, *[1] * (old.ndim - 1)), new, old)
+
+        return jax.tree.map(choose, best, networks)
+
+    return per_device(keep, (best, improved, networks), (), mesh)
+
+
+@partial(jax.jit, static_argnames="mesh", donate_argnames="stack")
+def _write_slot(stack: Snapshot, is_chosen: Bool[Array, " slot"], snapshot: Snapshot, mesh: Mesh) -> Snapshot:
+    def write(stack: Snapshot, is_chosen: Array, snapshot: Snapshot) -> Snapshot:
+        # Past the end on the devices that do not own the slot, where the write is dropped.
+        index = jnp.where(is_chosen.any(), is_chosen.argmax(), len(is_chosen))
+        return jax.tree.map(lambda old, new: old.at[index].set(new, mode="drop"), stack, snapshot)
+
+    return per_device(write, (stack, is_chosen), (snapshot,), mesh)
+
+
+@partial(jax.jit, static_argnames="mesh")
+def _read_row(stack: Snapshot, index: Int[Array, ""], mesh: Mesh) -> Snapshot:
+    """Return each device's slot number `index`."""
+
+    def read(stack: Snapshot, index: Array) -> Snapshot:
+        return jax.tree.map(lambda array: lax.dynamic_slice_in_dim(array, index, 1), stack)
+
+    return per_device(read, (stack,), (index,), mesh)
+
+
+@partial(jax.jit, static_argnames="mesh")
+def _share_row(rows: Snapshot, is_chosen: Bool[Array, " device"], mesh: Mesh) -> Snapshot:
+    """Give every device the chosen device's row. A sum sends only one row, however many devices there are."""
+
+    def share(rows: Snapshot, is_chosen: Array) -> Snapshot:
+        return lax.psum(jax.tree.map(lambda row: jnp.where(is_chosen[0], row[0], 0), rows), "seed")
+
+    return jax.shard_map(share, mesh=mesh, in_specs=BY_SEED, out_specs=PartitionSpec())(rows, is_chosen)
+
+
+def _empty_stack(template: Snapshot, slots: int, mesh: Mesh) -> Snapshot:
+    def zeros() -> Snapshot:
+        return jax.tree.map(lambda leaf: jnp.zeros((slots, *leaf.shape), leaf.dtype), template)
+
+    return jax.jit(zeros, out_shardings=NamedSharding(mesh, BY_SEED))()

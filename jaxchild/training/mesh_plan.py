@@ -1,11 +1,12 @@
-"""How seeds and steps are cut into calls.
+"""How an accelerator's work is cut into calls of a compiled program.
 
-A GPU waits for the host at each turn of a loop whose length is unknown, and a call ends only when every
-device has finished. So each call takes the same few turns on all devices, and each seed keeps its own pace.
+The program loops over a fixed number of turns, and at each turn a seed takes a step or is idle. The number is
+fixed because a GPU waits for the host at each turn of a loop whose length is unknown. It is the same on all
+devices because a call ends only when they have all finished. A misfit is a batch too long for its lanes.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -15,7 +16,6 @@ from jaxtyping import Bool, Int
 from jaxchild.models.stock.network import StockNetwork
 from jaxchild.ops.compute import Compute, Lanes
 from jaxchild.training.plan import even_chunk
-from jaxchild.training.seed_axis import Orders
 from jaxchild.training.task import Task
 
 IDLE = -1
@@ -28,9 +28,9 @@ CAN_FUSE = jax.__version_info__ >= (0, 11, 2)
 
 
 class Tuning(NamedTuple):
-    """How the padded layout computes. `group` seeds of each device step together, and groups take turns.
+    """How the padded layout computes. `group` seeds of each device step together, one group after another.
 
-    With `fused`, a GPU's products are XLA's own kernels, which convert their operands too, and not cuBLAS's.
+    With `fused`, a GPU multiplies with XLA's own kernels, which also convert the operands, instead of cuBLAS.
     """
 
     group: int
@@ -40,10 +40,10 @@ class Tuning(NamedTuple):
 
     @classmethod
     def guess(cls, task: Task, platform: str, seeds_per_device: int) -> "Tuning":
-        """A GPU pays for each kernel that it starts, so its seeds share them, and its loops are unrolled."""
+        """Starting a kernel is costly on a GPU, so there all seeds form one group, and loops are unrolled."""
         most = PARAMETERS_ON_CHIP // task.parameters if platform == "tpu" else seeds_per_device
         on_gpu = platform not in ("cpu", "tpu")
-        # A user's module may have any scatter, and the mode that makes those repeatable does not fuse.
+        # A user's module may use scatters, and the compiler mode that makes them repeatable cannot fuse.
         fused = on_gpu and CAN_FUSE and not isinstance(task.template.best, StockNetwork)
         return cls(even_chunk(seeds_per_device, max(most, 1)), on_gpu, task.lanes, fused)
 
@@ -57,16 +57,14 @@ class Tuning(NamedTuple):
 
     def __str__(self) -> str:
         rows = f"{self.lanes.number} lanes" if self.lanes else "no lanes"
-        return (
-            f"groups of {self.group}, {rows}, {'unrolled' if self.unroll else 'not unrolled'}"
-            + ", fused" * self.fused
-        )
+        unrolled, fused = "unrolled" if self.unroll else "not unrolled", ", fused" if self.fused else ""
+        return f"groups of {self.group}, {rows}, {unrolled}{fused}"
 
     def compute(self, task: Task) -> Compute:
         return Compute(precision=task.settings.precision, unroll=self.unroll, lanes=self.lanes)
 
     def turns(self, task: Task) -> int:
-        """Return a call's turns. Short calls cost more to start, and long ones keep a misfit waiting."""
+        """Return a call's turns. Short calls add overhead, and long ones leave a seed idle after a misfit."""
         steps = task.steps_per_epoch
         most = round(math.sqrt(steps / 8)) if self.lanes else _MOST_TURNS
         return even_chunk(steps, min(max(most, _FEWEST_TURNS), _MOST_TURNS))
@@ -107,9 +105,3 @@ def calls(
                     slot, turn = own.pop()
                     spans[device] = slot, start + turn, start + turn + 1
             yield True, spans
-
-
-def trial_batches(task: Task, seeds: Sequence[int], steps: int) -> tuple[Orders, Orders | None]:
-    """Return the seeds' first batches and their frames, repeated if a pass has too few."""
-    orders = np.stack([task.pass_order(seed, 0).take(range(steps), axis=0, mode="wrap") for seed in seeds])
-    return orders, task.frame_indices([(seed, 0) for seed in seeds], orders)

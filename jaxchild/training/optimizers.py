@@ -1,4 +1,4 @@
-"""Optax's optimisers over one state, so that a checkpoint's layout depends on neither choice nor version."""
+"""Optax's optimisers over one state, so that checkpoints depend on neither the choice nor Optax's version."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,11 +12,18 @@ from jaxtyping import Array, Float, Int
 
 from jaxchild.models.network import Network
 from jaxchild.ops.lookup import Excerpt
+from jaxchild.ops.tiles import as_one_kernel, window, written
 from jaxchild.settings import TrainSettings
-from jaxchild.training.cpu_adamw import Arrays, adamw
 
 # A smaller array stays in the cache from one of Optax's passes to the next.
 _FEWEST_FOR_ONE_PASS = 2**16
+# Optax's defaults, and PyTorch's.
+_B1, _B2, _EPSILON = 0.9, 0.999, 1e-8
+_TILE = 512
+
+Flat = Float[Array, " size"]
+Scalar = Float[Array, ""]
+Arrays = tuple[Array, Array, Array]
 
 
 class Moments(NamedTuple):
@@ -41,9 +48,9 @@ def apply_updates(
     one_pass: bool = False,
     scale: Float[Array, ""] | float = 1.0,
 ) -> tuple[Network, Moments]:
-    """Take one step down `scale * gradient`. Decay is decoupled, and falls on every parameter.
+    """Take one step down `scale * gradient`. Weight decay is decoupled, and applies to every parameter.
 
-    With `one_pass`, a CPU runs `cpu_adamw` on the large arrays. It is no use under `vmap`.
+    With `one_pass`, a CPU runs `_cpu_adamw` on the large arrays. It is no use under `vmap`.
     A table's gradient may be an `Excerpt`.
     """
     if settings.clip_norm:
@@ -60,7 +67,7 @@ def apply_updates(
     def update(weight: Array, mu: Array, nu: Array, gradient: Array | Excerpt) -> Arrays:
         if not (one_pass and settings.optimizer == "adamw" and weight.size >= _FEWEST_FOR_ONE_PASS):
             return with_optax((weight, mu, nu), gradient)
-        on_cpu = partial(adamw, scale=scale, count=count, rate=rate, decay=weight_decay)
+        on_cpu = partial(_cpu_adamw, scale=scale, count=count, rate=rate, decay=weight_decay)
         return lax.platform_dependent((weight, mu, nu), gradient, cpu=on_cpu, default=with_optax)
 
     results = jax.tree.map(update, network, moments.mu, moments.nu, gradient)
@@ -106,3 +113,55 @@ _DIRECTIONS: dict[str, Callable[[Array, Moments, TrainSettings], Arrays]] = {
     "sgd": _sgd,
     "muon": _muon,
 }
+
+
+def _cpu_adamw(
+    arrays: Arrays,
+    gradient: Array | Excerpt,
+    scale: Scalar | float,
+    count: Int[Array, ""],
+    rate: Scalar,
+    decay: Scalar,
+) -> Arrays:
+    """Return a weight and its two moments after step number `count`, from 1, down `scale * gradient`.
+
+    XLA's CPU kernels have one output each, so Optax's AdamW is three passes over memory and takes nearly
+    twice as long. Here one kernel updates all three arrays a tile at a time.
+    """
+    corrections = 1 / (1 - jnp.array([_B1, _B2], jnp.float32) ** count.astype(jnp.float32))
+    values, slot_of = gradient if isinstance(gradient, Excerpt) else (gradient, None)
+    flat = tuple(array.ravel() for array in arrays)
+    flat = _by_tiles(flat, values.ravel(), slot_of, scale, corrections, rate, decay)
+    return tuple(array.reshape(arrays[0].shape) for array in flat)  # type: ignore[return-value]
+
+
+@as_one_kernel
+def _by_tiles(
+    arrays: tuple[Flat, ...],
+    gradient: Flat,
+    slot_of: Int[Array, " words"] | None,
+    scale: Scalar | float,
+    corrections: Float[Array, "2"],
+    rate: Scalar,
+    decay: Scalar,
+) -> tuple[Flat, ...]:
+    """With `slot_of`, a tile is one word's row, and the gradient is an `Excerpt`'s."""
+    mu_correction, nu_correction = corrections
+    tile = _TILE if slot_of is None else len(arrays[0]) // len(slot_of)
+
+    def update(index: Array | int, arrays: tuple[Flat, ...], size: int = tile) -> tuple[Flat, ...]:
+        (weight, mu, nu), start = arrays, index * tile
+
+        def read(array: Flat) -> Flat:
+            return window(array, start, size)
+
+        slope = scale * window(gradient, start if slot_of is None else slot_of[index] * tile, size)
+        mu = written(mu, (1 - _B1) * slope + _B1 * read(mu), start)
+        nu = written(nu, (1 - _B2) * slope**2 + _B2 * read(nu), start)
+        # The new moments are read back, since keeping the old ones alive would make XLA copy the arrays.
+        direction = read(mu) * mu_correction / (jnp.sqrt(read(nu) * nu_correction) + _EPSILON)
+        return written(weight, read(weight) - rate * (direction + decay * read(weight)), start), mu, nu
+
+    tiles, rest = divmod(len(arrays[0]), tile)
+    arrays = lax.fori_loop(0, tiles, update, arrays)
+    return update(tiles, arrays, rest) if rest else arrays

@@ -56,9 +56,8 @@ def chunks(
 def log_spaced_steps(last: int, per_decade: int) -> frozenset[int]:
     if not per_decade:
         return frozenset()
-    return frozenset(
-        takewhile(lambda step: step <= last, (round(10 ** (rung / per_decade)) for rung in count()))
-    )
+    steps = (round(10 ** (number / per_decade)) for number in count())
+    return frozenset(takewhile(lambda step: step <= last, steps))
 
 
 def usual_buckets(row_counts: Int[np.ndarray, " utterance"], batch_size: int, fine: bool) -> tuple[int, ...]:
@@ -69,9 +68,8 @@ def usual_buckets(row_counts: Int[np.ndarray, " utterance"], batch_size: int, fi
     mean, deviation = row_counts.mean() * batch_size, row_counts.std() * math.sqrt(batch_size)
     spreads = [*np.linspace(-1.2, 2.2, _MOST_BUCKETS - 2), 3.4, 6.5] if fine else [6.5]
     most = most_rows(row_counts, batch_size)
-    return tuple(
-        sorted({min(_tiled(max(mean + spread * deviation, batch_size + 1)), most) for spread in spreads})
-    )
+    buckets = {min(_tiled(max(mean + spread * deviation, batch_size + 1)), most) for spread in spreads}
+    return tuple(sorted(buckets))
 
 
 def most_rows(row_counts: Int[np.ndarray, " utterance"], batch_size: int) -> int:

@@ -1,4 +1,4 @@
-"""Where one seed's training stands: its curve, its rate, and whether it has stopped."""
+"""The state of one seed's training: its learning curve, its learning rate, and whether it has stopped."""
 
 import math
 from collections.abc import Mapping
@@ -9,9 +9,15 @@ from jaxchild.settings import TrainSettings
 
 _RELATIVE_THRESHOLD = 1e-4
 _SMALLEST_CUT = 1e-8
+# The perplexity of a larger mean loss overflows a float, so such a seed counts as diverged.
+_LARGEST_LOSS = 700.0
+# The names that `Plateau`'s fields have in stored runs.
+_STORED_PLATEAU = ("rate", "best_loss", "bad_epochs", "cuts")
 
 
 class Plateau(NamedTuple):
+    """The learning rate, lowered when the loss stops improving, as by PyTorch's `ReduceLROnPlateau`."""
+
     rate: float
     best_loss: float | None = None
     bad_epochs: int = 0
@@ -27,11 +33,6 @@ class Plateau(NamedTuple):
         return self._replace(rate=rate, bad_epochs=0, rate_reductions=self.rate_reductions + 1)
 
 
-# A mean loss past this has a perplexity that no float holds: the seed has diverged as surely as with a NaN.
-_LARGEST_LOSS = 700.0
-_STORED_PLATEAU = ("rate", "best_loss", "bad_epochs", "cuts")
-
-
 class Validation(NamedTuple):
     """The means of a model's `validation_totals`."""
 
@@ -41,7 +42,7 @@ class Validation(NamedTuple):
 
 
 class EpochRecord(NamedTuple):
-    """A line of the curve. A value is None where it was not finite, or the model has none."""
+    """One epoch of the learning curve. A value is None where it was not finite, or the model has none."""
 
     epoch: int
     step: int
@@ -52,14 +53,13 @@ class EpochRecord(NamedTuple):
     val_exact: float | None = None
 
     def error(self, criterion: str) -> float:
-        """What `train.criterion` makes lowest."""
+        """Return the value that `train.criterion` minimises."""
         value = self.val_loss if criterion == "loss" or self.val_exact is None else 1 - self.val_exact
         return math.inf if value is None else value
 
     def as_stored(self) -> dict[str, Any]:
-        return {
-            name: value for name, value in self._asdict().items() if name != "val_exact" or value is not None
-        }
+        fields = self._asdict().items()
+        return {name: value for name, value in fields if name != "val_exact" or value is not None}
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Progress:
         return self.status != "training"
 
     def fewest_epochs_to_converge(self, settings: TrainSettings) -> float:
-        """The epochs left if none improves. It is infinite if only a limit stops the seed."""
+        """Return the epochs left if none improves: infinity if only max_epochs or max_steps can stop it."""
         if settings.schedule == "constant":
             errors = [record.error(settings.criterion) for record in self.curve]
             since_best = self.epoch - 1 - errors.index(min(errors)) if errors else -1
@@ -117,22 +117,22 @@ class Progress:
         curve = (*self.curve, EpochRecord(epoch, step, train_loss, val_loss, perplexity, rate, exact))
         errors = [record.error(settings.criterion) for record in curve]
         since_best = epoch - 1 - errors.index(min(errors))
-        # In McCoy et al.'s recipe, an equal exact match replaces the kept weights, and is no new best.
+        # In McCoy et al.'s recipe, a tie in exact match replaces the kept weights, but does not reset the
+        # patience.
         is_tie_kept = settings.criterion == "exact" and errors[-1] == min(errors)
         is_kept = settings.keep == "last" or not since_best or is_tie_kept
         if settings.schedule == "plateau":
             plateau = plateau.after(errors[-1], settings.patience, settings.plateau_factor)
         has_stalled = settings.schedule == "constant" and since_best >= max(settings.patience, 1)
+        has_no_cuts_left = plateau.rate_reductions >= (settings.max_cuts or math.inf)
         limits = {
-            "converged": step >= settings.min_steps
-            and (has_stalled or plateau.rate_reductions >= (settings.max_cuts or math.inf)),
+            "converged": step >= settings.min_steps and (has_stalled or has_no_cuts_left),
             "max_steps": step >= (settings.max_steps or math.inf),
             "max_epochs": epoch >= settings.max_epochs,
         }
         status = next((name for name, is_reached in limits.items() if is_reached), "training")
-        return Progress(
-            self.seed, plateau, status, epoch if is_kept else self.best_epoch, curve, self.condition
-        )
+        best_epoch = epoch if is_kept else self.best_epoch
+        return replace(self, plateau=plateau, status=status, best_epoch=best_epoch, curve=curve)
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -1,5 +1,6 @@
-"""The contract between the epoch loop and whatever holds the seeds' arrays."""
+"""The seed axis holds the arrays of many seeds, and trains them. `threads.py` and `mesh.py` implement it."""
 
+import time
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
@@ -7,10 +8,11 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxchild.training.step import Hyperparameters, Snapshot
+from jaxchild.training.task import Task
 
 # Called with the seed-steps just finished, and their mean loss.
 OnSteps = Callable[[int, float], None]
-# A number that tells one seed from the others. Seeds of several runs may share an axis.
+# Identifies a seed on an axis. The seed's own number would not, since several runs may share an axis.
 Key = int
 Orders = Int[np.ndarray, "seed step batch"]
 
@@ -42,3 +44,21 @@ class SeedAxis(Protocol):
 
     def snapshot(self, seed: Key) -> Snapshot:
         """Return a copy of the seed's arrays, in NumPy."""
+
+
+def trial_batches(
+    task: Task, seeds: Sequence[int], steps: int, pass_number: int = 0
+) -> tuple[Orders, Orders | None]:
+    """Return the seeds' first batches of one pass and their frames, repeated if a pass has too few."""
+    orders = np.stack([task.pass_order(seed, pass_number) for seed in seeds])
+    orders = orders.take(range(steps), axis=1, mode="wrap")
+    return orders, task.frame_indices(seeds, orders, pass_number)
+
+
+def try_steps(
+    axis: SeedAxis, task: Task, orders: Orders, frame_indices: Orders | None
+) -> tuple[Float[np.ndarray, "seed step"], float]:
+    """Train outside a run, for a check or a timing. Return the losses and the seconds taken."""
+    started = time.perf_counter()
+    losses = axis.train(orders, [task.hyperparameters] * len(orders), lambda *_: None, frame_indices)
+    return losses, time.perf_counter() - started

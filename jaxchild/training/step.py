@@ -92,7 +92,7 @@ def train_step(
         return total.sum, total
 
     gradient, total = _gradient(objective, state.network, batch, compute)
-    # The optimiser divides as it reads the gradient, which spares a pass over it.
+    # The optimiser divides as it reads the gradient, which saves a pass over it.
     terms: dict[str, Any] = {"token": jnp.maximum(total.terms, 1), "sentence": len(batch.tokens), "batch": 1}
     rate = hyperparameters.rate
     if settings.warmup_steps:

@@ -1,7 +1,7 @@
 """What all the seeds of a run share: the model's shape, the recipe and the encoded corpus."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -18,19 +18,12 @@ from jaxchild.ops.compute import Compute, Lanes
 from jaxchild.ops.lanes import fewest_lanes
 from jaxchild.scoring.batches import ScoringPlan, plan_given_batches, plan_scoring
 from jaxchild.settings import TrainSettings
+from jaxchild.training import plan
 from jaxchild.training.images import Images
-from jaxchild.training.plan import (
-    age_order,
-    epoch_order,
-    in_batches,
-    log_spaced_steps,
-    most_rows,
-    order_by_length,
-    usual_buckets,
-)
-from jaxchild.training.step import Hyperparameters, Snapshot, initial_snapshot
+from jaxchild.training.step import Chunk, Hyperparameters, SeedState, Snapshot, initial_snapshot
 
-# With fewer parameter-steps, several buckets, or fine ones, take longer to compile than they save.
+# Each bucket (a row count) takes time to compile. Several buckets, and then finely spaced ones, repay that
+# from these values of parameters times steps.
 _WORTH_BUCKETS, _WORTH_FINE_BUCKETS = 1e8, 2e9
 
 
@@ -38,7 +31,8 @@ _WORTH_BUCKETS, _WORTH_FINE_BUCKETS = 1e8, 2e9
 class Task:
     """`words` is the vocabulary's size. `fixed_order`, if given, replaces each pass's shuffle.
 
-    With `input_lengths`, a batch has inputs of one length. An epoch is a pass, or `validate_every` steps.
+    With `input_lengths`, all inputs of a batch have one length. An epoch is one pass through the training
+    split, or `validate_every` steps.
     """
 
     model: Any
@@ -59,7 +53,7 @@ class Task:
                 f"The corpus '{corpus.name}' has {len(train)} training utterances, fewer than one batch of "
                 f"{config.train.batch_size}. Add transcripts, or lower train.batch_size."
             )
-        order = age_order(corpus) if config.train.order == "age" else None
+        order = plan.age_order(corpus) if config.train.order == "age" else None
         task = cls(config.model, config.train, len(vocabulary), train, val, images, order)
         if config.train.order == "by_length":
             task = replace(task, input_lengths=np.array(list(map(len, corpus.sentences("train")))))
@@ -87,7 +81,7 @@ class Task:
 
     @cached_property
     def probe_steps(self) -> frozenset[int]:
-        return log_spaced_steps(self.most_steps, self.settings.probes_per_decade)
+        return plan.log_spaced_steps(self.most_steps, self.settings.probes_per_decade)
 
     @cached_property
     def steps_per_pass(self) -> int:
@@ -120,7 +114,7 @@ class Task:
 
     @cached_property
     def lanes(self) -> Lanes | None:
-        """The lanes of the static layout, or None to pad every batch."""
+        """The lanes that an accelerator lays a batch's utterances in, end to end. None pads every batch."""
         if not self.template.best.packs_rows:
             return None
         return fewest_lanes(self.row_counts, self.settings.batch_size)
@@ -132,43 +126,50 @@ class Task:
         if not self.template.best.trains_packed(shape):
             return Compute((math.prod(shape),), self.settings.precision)
         work = self.parameters * self.most_steps
-        compute = Compute(
-            usual_buckets(self.row_counts, size, work >= _WORTH_BUCKETS), self.settings.precision
-        )
+        buckets = plan.usual_buckets(self.row_counts, size, work >= _WORTH_BUCKETS)
+        compute = Compute(buckets, self.settings.precision)
         return compute if work >= _WORTH_FINE_BUCKETS else compute.coarser()
+
+    def step_shapes(
+        self, steps: int, shaped: Callable[[tuple[int, ...], Any], Any]
+    ) -> tuple[SeedState, Chunk, Hyperparameters]:
+        """Return the first arguments of `train_steps` for compiling, each as `shaped(shape, dtype)`."""
+        batches = (steps, self.settings.batch_size)
+        table = self.images.table if self.images else None
+        images = None if table is None else shaped((*batches, *table.shape[1:]), table.dtype)
+        state = jax.tree.map(lambda leaf: shaped(leaf.shape, leaf.dtype), self.template.state)
+        hyperparameters = jax.tree.map(lambda _: shaped((), np.float32), self.hyperparameters)
+        return state, Chunk(shaped(batches, np.int32), images), hyperparameters
 
     def order(self, seed: int, epoch: int, step: int) -> Int[np.ndarray, "step batch"]:
         """Return the batches of the epoch from `step` on, cut short where it would pass `max_steps`."""
         first, skipped = divmod(epoch * self.steps_per_epoch, self.steps_per_pass)
         stop = skipped + self.steps_per_epoch
-        passes = [self.pass_order(seed, first + each) for each in range(-(-stop // self.steps_per_pass))]
+        passes = [self.pass_order(seed, first + n) for n in range(math.ceil(stop / self.steps_per_pass))]
         return np.concatenate(passes)[skipped:stop][: self.most_steps - step]
 
     def pass_order(self, seed: int, number: int) -> Int[np.ndarray, "step batch"]:
         """Return the batches of one pass through the training split."""
         size = self.settings.batch_size
         if self.input_lengths is not None:
-            return order_by_length(seed, self.input_lengths, size)
+            return plan.order_by_length(seed, self.input_lengths, size)
         if self.fixed_order is not None:
-            return in_batches(self.fixed_order, size)
-        return epoch_order(seed, number, len(self.train_ids), size)
+            return plan.in_batches(self.fixed_order, size)
+        return plan.epoch_order(seed, number, len(self.train_ids), size)
 
     def frame_indices(
-        self, seeds_and_epochs: Sequence[tuple[int, int]], orders: Int[np.ndarray, "seed step batch"]
+        self, seeds: Sequence[int], orders: Int[np.ndarray, "seed step batch"], pass_number: int = 0
     ) -> Int[np.ndarray, "seed step batch"] | None:
-        """Return the image that goes with each entry of `orders`, for a model that sees."""
+        """Return the image that goes with each entry of `orders`, or None for a model without images."""
         if self.images is None:
             return None
-        return np.stack(
-            [
-                self.images.frame_indices(*when)[order]
-                for when, order in zip(seeds_and_epochs, orders, strict=True)
-            ]
-        )
+        by_seed = zip(seeds, orders, strict=True)
+        return np.stack([self.images.frame_indices(seed, pass_number)[order] for seed, order in by_seed])
 
     def packed_compute(self, order: Int[np.ndarray, "... batch"]) -> Compute:
         """Return the usual buckets, with a larger one added if a batch of `order` needs it."""
         usual = self.usual_compute
         if self.row_counts[order].sum(axis=-1).max() <= usual.buckets[-1]:
             return usual
-        return replace(usual, buckets=(*usual.buckets, most_rows(self.row_counts, self.settings.batch_size)))
+        largest = plan.most_rows(self.row_counts, self.settings.batch_size)
+        return replace(usual, buckets=(*usual.buckets, largest))

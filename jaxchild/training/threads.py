@@ -1,6 +1,6 @@
 """The seed axis on one CPU: each core takes a few dozen steps of whichever seed is waiting.
 
-A step's products are too small to share well among cores, so cores get whole seeds.
+A step's products are too small to share well among cores, so each seed runs on one core at a time.
 """
 
 import threading
@@ -19,7 +19,7 @@ from jaxchild.machine import usable_cores
 from jaxchild.models.network import Network
 from jaxchild.ops.compiler import compiler_options
 from jaxchild.ops.compute import Compute
-from jaxchild.training.feed import Feed, Stream
+from jaxchild.training.images import Feed, Stream
 from jaxchild.training.plan import chunks, even_chunk
 from jaxchild.training.seed_axis import Key, OnSteps, Orders
 from jaxchild.training.step import Chunk, Hyperparameters, SeedState, Snapshot, train_steps, validation_sums
@@ -54,7 +54,7 @@ class ThreadedSeeds:
         self._programs: dict[Compute, Any] = {}
         self._compiling = threading.Lock()
         self._train_steps, self._validation_sums = _programs_for(device.platform)
-        # The step compiles while the weights are made or read. Any error comes again when it is needed.
+        # The step compiles while the weights are made or read. An error recurs at the first real step.
         starter = ThreadPoolExecutor(1)
         starter.submit(self._program, task.usual_compute)
         starter.shutdown(wait=False)
@@ -88,7 +88,7 @@ class ThreadedSeeds:
         with ThreadPoolExecutor(usable_cores()) as pool:
             if not self._has_trained:
                 self._has_trained = True
-                # Otherwise the other cores would only wait while the step compiles.
+                # Compile validation now, on a core that would otherwise wait for the step to compile.
                 network = self._best[seeds[0]]
                 pool.submit(lambda: self._validation_sums.lower(network, *self._validation).compile())
             while waiting or running:
@@ -119,21 +119,12 @@ class ThreadedSeeds:
         return np.asarray(losses)[:steps]
 
     def _program(self, compute: Compute) -> Any:
-        def shaped(shape: tuple[int, ...], dtype: Any) -> Any:
-            return jax.ShapeDtypeStruct(shape, dtype, sharding=self._tokens.sharding)
-
         with self._compiling:
             if compute not in self._programs:
-                task, index = self._task, np.int32(0)
-                order = shaped((self.steps_per_call, task.settings.batch_size), np.int32)
-                table = task.images.table if task.images else None
-                images = None if table is None else shaped((*order.shape, *table.shape[1:]), table.dtype)
-                state = jax.tree.map(lambda each: shaped(each.shape, each.dtype), task.template.state)
-                rates = Hyperparameters(*map(np.float32, task.hyperparameters))
-                arguments = (state, Chunk(order, images), rates, self._tokens, index, index)
-                self._programs[compute] = self._train_steps.lower(
-                    *arguments, task.settings, compute
-                ).compile()
+                shaped, index = partial(jax.ShapeDtypeStruct, sharding=self._tokens.sharding), np.int32(0)
+                arguments = (*self._task.step_shapes(self.steps_per_call, shaped), self._tokens, index, index)
+                lowered = self._train_steps.lower(*arguments, self._task.settings, compute)
+                self._programs[compute] = lowered.compile()
             return self._programs[compute]
 
     def validate(self) -> Float[np.ndarray, "seed batches measure 2"]:

@@ -1,10 +1,10 @@
 """Let the device choose its `Tuning`: time a few on the real task, and keep the fastest that is right.
 
-Tunings round differently, and times vary. So a choice is made once, and then remembered by run and machine.
+Tunings round differently, and timings vary. So the choice is made once, and both the run and the machine's
+cache remember it.
 """
 
 import math
-import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -22,17 +22,17 @@ from jaxchild.machine import cache_folder, usable_cores
 from jaxchild.training import hosts
 from jaxchild.training.hardware import Hardware
 from jaxchild.training.loop import Watcher
-from jaxchild.training.mesh import MeshSeeds
-from jaxchild.training.mesh_plan import PARAMETERS_ON_CHIP, Tuning, trial_batches
-from jaxchild.training.mesh_programs import traced_step
+from jaxchild.training.mesh import MeshSeeds, traced_step
+from jaxchild.training.mesh_plan import PARAMETERS_ON_CHIP, Tuning
 from jaxchild.training.plan import even_chunk
+from jaxchild.training.seed_axis import Orders, trial_batches, try_steps
 from jaxchild.training.task import Task
 
 Record = dict[str, Any]
 _FORMAT = 1
-# A device's parameter-steps from which tuning pays: an estimated five minutes on an H100. A CPU never tunes.
+# Tuning pays from this many parameters times steps a device: about five minutes on an H100, by estimate.
 _LONG_RUN = {"gpu": 1e13, "tpu": 1e13}
-# A step's kernels take as long to start as this many parameters take to train.
+# The fixed cost of starting a step's kernels, as the number of parameters that could be trained in that time.
 _LAUNCH_PARAMETERS = 15_000_000
 _SECONDS_EACH = 1.5
 _CHECKED_STEPS = 8
@@ -40,6 +40,7 @@ _CHECKED_STEPS = 8
 _TOLERANCES = {"float32": 2e-4, "tensorfloat32": 2e-3, "bfloat16": 5e-3}
 # A smaller gain over the first guess may be noise, and would make two machines choose differently.
 _LEAST_GAIN = 1.03
+# A run is tuned again for over this many times the seeds that it was tuned for.
 _OUTGROWN_AT = 4
 _PLAIN = Tuning(1)
 
@@ -64,7 +65,7 @@ def choose(
 ) -> Record:
     """Return the `tuning` for `seeds` at once, as a run records it. `earlier` are such records, oldest first.
 
-    The latest that suits is kept, unless only new seeds are to train, and they are many times as many.
+    The latest of them that suits this hardware is reused, unless the run now starts far more seeds.
     """
     platform, devices = hardware.local_device.platform, len(hardware.devices)
     each, room = math.ceil(seeds / devices), hosts.from_writer(lambda: hardware.slots(task))
@@ -79,11 +80,9 @@ def choose(
     if task.most_steps * (_LAUNCH_PARAMETERS + each * task.parameters) >= _LONG_RUN.get(platform, math.inf):
         name = json_checksum([key, jax.__version__, each, found])
         found = hosts.from_writer(partial(_recalled, name)) or _timed(task, hardware, each, name, watcher)
-        for each_trial in found["candidates"]:
-            if each_trial["problem"]:
-                watcher.on_notice(
-                    f"Passed over {Tuning.from_dict(each_trial['tuning'])}: {each_trial['problem']}"
-                )
+        for trial in found["candidates"]:
+            if trial["problem"]:
+                watcher.on_notice(f"Passed over {Tuning.from_dict(trial['tuning'])}: {trial['problem']}")
         watcher.on_notice(f"Tuning: {Tuning.from_dict(found['tuning'])}")
     return found | {"tuning": found["tuning"] | {"seeds_per_device": each, "key": key}}
 
@@ -98,17 +97,14 @@ def _timed(task: Task, hardware: Hardware, each: int, name: str, watcher: Watche
     watcher.on_notice(
         "Timing a few ways to compute a step. Compiling them takes some minutes, once on this machine."
     )
-    # Every host times its own devices, so that none waits long for the writer, whose result counts.
-    own = replace(
-        hardware, devices=tuple(d for d in hardware.devices if d.process_index == jax.process_index())
-    )
-    trials = tune(task, own, each, _SECONDS_EACH)
+    # Only the writer's result is used. The other hosts time their devices too, so that none waits long.
+    own = tuple(device for device in hardware.devices if device.process_index == jax.process_index())
+    trials = tune(task, replace(hardware, devices=own), each, _SECONDS_EACH)
     found = {"tuning": fastest(trials).to_dict(), "candidates": [trial.to_dict() for trial in trials]}
     if hosts.is_writer():
         with suppress(OSError, RuntimeError):
-            write_versioned_json(
-                cache_folder() / "tunings" / f"{name}.json", {"format": _FORMAT, "found": found}
-            )
+            path = cache_folder() / "tunings" / f"{name}.json"
+            write_versioned_json(path, {"format": _FORMAT, "found": found})
     return hosts.from_writer(lambda: found)
 
 
@@ -120,7 +116,7 @@ def candidates(task: Task, platform: str, seeds_per_device: int) -> list[Tuning]
     lanes = [None, guess.lanes._replace(number=guess.lanes.number + 2)] if guess.lanes else []
     others = [
         *(guess._replace(group=group) for group in groups),
-        # A CPU, which `accept` may ask, would take minutes to compile an unrolled step.
+        # `accept` also tunes on a CPU, which would take minutes to compile an unrolled step.
         guess._replace(unroll=not guess.unroll and platform != "cpu"),
         guess._replace(fused=False),
         *(guess._replace(lanes=each) for each in lanes),
@@ -129,7 +125,7 @@ def candidates(task: Task, platform: str, seeds_per_device: int) -> list[Tuning]
 
 
 def fastest(trials: Sequence[Trial]) -> Tuning:
-    """The first trial, which is the guess, has the benefit of the doubt. If all failed, the plain program."""
+    """Return the first tuning unless another is clearly faster, or the plain one if all have failed."""
     times = {
         trial.tuning: trial.seconds_per_step * (_LEAST_GAIN if place else 1)
         for place, trial in enumerate(trials)
@@ -139,7 +135,7 @@ def fastest(trials: Sequence[Trial]) -> Tuning:
 
 
 def tune(task: Task, hardware: Hardware, seeds_per_device: int, seconds: float) -> list[Trial]:
-    """Time every candidate, twice for `seconds`. Where changes to several fields gain, try them together."""
+    """Time every candidate twice, for `seconds`. If several of the changes help, time them combined too."""
     tunings = candidates(task, hardware.local_device.platform, seeds_per_device)
     bench = _Bench(task, hardware, seeds_per_device * len(hardware.devices), seconds)
     guess, *others = trials = bench.trials(tunings)
@@ -151,27 +147,25 @@ def tune(task: Task, hardware: Hardware, seeds_per_device: int, seconds: float) 
 
 
 class _Bench:
-    """Trains copies of two seeds, so that every slot has a loss to be held to."""
+    """Trains copies of two seeds, so that each slot's losses can be checked against the plain program's."""
 
     def __init__(self, task: Task, hardware: Hardware, seeds: int, seconds: float) -> None:
         self._task, self._device, self._seconds_each = task, hardware.local_device, seconds
         self._seeds = [slot % 2 for slot in range(seeds)]
         self._axis = MeshSeeds(task, hardware.devices, False, seeds, hardware.stream)
         self._initial = cache(lambda seed: jax.device_get(task.initial(seed)))
-        self._expected = self._losses(self._filled(_PLAIN, 2), [0, 1], _CHECKED_STEPS)[self._seeds]
+        self._expected = self._first_losses(self._filled(_PLAIN, 2), [0, 1])[self._seeds]
 
     def trials(self, tunings: Sequence[Tuning]) -> list[Trial]:
-        problems: dict[Tuning, Exception] = {}
-        # Compiling takes far longer than timing, so all is compiled at once, and timed afterwards in quiet.
+        # Compiling takes far longer than timing, so all compile at once, and are timed when that has ended.
+        compiling, problems, trials = {}, {}, []
         with ThreadPoolExecutor(usable_cores()) as pool:
-            compiling = {}
             for tuning in tunings:
                 try:
                     lowered = traced_step(self._task, self._axis.mesh, tuning).lower()
                     compiling[tuning] = pool.submit(jax.default_device(self._device)(lowered.compile))
                 except Exception as error:
                     problems[tuning] = error
-        trials = []
         for tuning in tunings:
             try:
                 if tuning in problems:
@@ -184,33 +178,27 @@ class _Bench:
 
     def _trial(self, tuning: Tuning) -> Trial:
         task, axis = self._task, self._filled(tuning, len(self._seeds))
-        losses, tolerance = (
-            self._losses(axis, self._seeds, _CHECKED_STEPS),
-            _TOLERANCES[task.settings.precision],
-        )
+        losses, tolerance = self._first_losses(axis, self._seeds), _TOLERANCES[task.settings.precision]
         if not np.allclose(losses, self._expected, rtol=tolerance, atol=tolerance, equal_nan=True):
             error = np.abs(losses - self._expected).max()
             return Trial(tuning, problem=f"its loss is {error:.1e} away from the plain program's")
-        # Each slot has its own batches from here on, as they decide how long seeds wait for lanes.
+        # Timing gives each slot its own batches, since their misfits decide how long seeds are idle.
         seeds, steps = range(len(self._seeds)), tuning.turns(task)
-        # Each is taken twice, as the first misfit compiles a program.
-        steps *= math.ceil(self._seconds_each / min(self._seconds(axis, seeds, steps)[0] for _ in range(2)))
-        per_call = min(np.divide(*self._seconds(axis, seeds, steps)) for _ in range(2))
+
+        def least_seconds(orders: Orders, frames: Orders | None) -> float:
+            # Twice, because the first misfit compiles a program.
+            return min(try_steps(axis, task, orders, frames)[1] for _ in range(2))
+
+        steps *= math.ceil(self._seconds_each / least_seconds(*trial_batches(task, seeds, steps)))
+        orders, frames = trial_batches(task, seeds, steps)
+        per_call = least_seconds(orders, frames) / axis.count_calls(orders)
         calls = axis.count_calls(trial_batches(task, seeds, task.steps_per_epoch)[0])
-        return Trial(tuning, float(per_call) * calls / task.steps_per_epoch)
+        return Trial(tuning, per_call * calls / task.steps_per_epoch)
 
     def _filled(self, tuning: Tuning, seeds: int) -> MeshSeeds:
         axis = self._axis.emptied(tuning)
         axis.arrange(range(seeds), lambda slot: self._initial(slot % 2))
         return axis
 
-    def _losses(self, axis: MeshSeeds, seeds: Sequence[int], steps: int) -> Float[np.ndarray, "seed step"]:
-        orders, frames = trial_batches(self._task, seeds, steps)
-        return axis.train(orders, [self._task.hyperparameters] * len(seeds), lambda *_: None, frames)
-
-    def _seconds(self, axis: MeshSeeds, seeds: Sequence[int], steps: int) -> tuple[float, int]:
-        """Return the time that the steps take, and their calls."""
-        orders, frames = trial_batches(self._task, seeds, steps)
-        started = time.perf_counter()
-        axis.train(orders, [self._task.hyperparameters] * len(seeds), lambda *_: None, frames)
-        return time.perf_counter() - started, axis.count_calls(orders)
+    def _first_losses(self, axis: MeshSeeds, seeds: Sequence[int]) -> Float[np.ndarray, "seed step"]:
+        return try_steps(axis, self._task, *trial_batches(self._task, seeds, _CHECKED_STEPS))[0]

@@ -11,18 +11,18 @@ import jax
 import numpy as np
 import pytest
 
-from experiments.acceptance.parity import Golden
+from experiments.acceptance.checks import Golden
 from experiments.benchmark import limit
 from experiments.benchmark.__main__ import benchmark
-from experiments.benchmark.contest import first_loss, peer_batches, peer_job
+from experiments.benchmark.baselines import Job, peer_of, peer_options
+from experiments.benchmark.contest import Ours, first_loss, peer_batches, peer_job
 from experiments.benchmark.limit import loop_waiting_seconds, needed_bytes, needed_flops
-from experiments.benchmark.ours import Ours, batches
-from experiments.benchmark.peers import Job, peer_of, peer_options
 from experiments.benchmark.workload import saycam_sized_corpus
 from jaxchild.config import load_config
 from jaxchild.evaluation import make_clozes
 from jaxchild.models.network import named_arrays
 from jaxchild.training.hardware import Hardware
+from jaxchild.training.seed_axis import trial_batches
 from tests.toys import ROOT, TINY, call, experiment, fit, hardware, settings_flags, small_corpus
 
 
@@ -75,9 +75,9 @@ def test_the_limit_is_measured_on_the_chosen_device_in_every_thread(monkeypatch)
 
 def test_a_round_counts_the_steps_that_every_seed_took(monkeypatch):
     task, taken = experiment("cbow", *TINY).task, []
-    monkeypatch.setattr(
-        "experiments.benchmark.ours.time", type("Clock", (), {"perf_counter": count().__next__})
-    )
+    clock = type("Clock", (), {"perf_counter": count().__next__})
+    for module in ("experiments.benchmark.contest", "jaxchild.training.seed_axis"):
+        monkeypatch.setattr(f"{module}.time", clock)
     ours = Ours(task, hardware(seeds_at_once=2), seeds=4, seconds_per_round=5)
     train = ours._axis.train
     monkeypatch.setattr(ours._axis, "train", lambda orders, *rest: taken.append(train(orders, *rest)))
@@ -135,9 +135,9 @@ def test_every_form_of_a_baseline_takes_the_same_steps_as_ours(name):
     from experiments.benchmark.pytorch_worker import Learner
 
     task = experiment(name, "model.width=8", "model.dropout=0", "train.warmup_steps=0").task
-    axis, order = hardware().seed_axis(task, 1), batches(task, 0, 0, 6)[None]
+    axis, order = hardware().seed_axis(task, 1), trial_batches(task, [0], 6)[0]
     axis.arrange([0], task.initial)
-    ours = axis.train(order, [task.hyperparameters], lambda *_: None, task.frame_indices([(0, 0)], order))[0]
+    ours = axis.train(order, [task.hyperparameters], lambda *_: None, task.frame_indices([0], order))[0]
     for form in ("recipe", "packed", "dense", "static"):
         learner = Learner(peer_job(task, tuned=form != "recipe"), form)
         np.testing.assert_allclose(learner.train(peer_batches(task, 0, 0, 6)), ours, atol=2e-5)
@@ -155,7 +155,7 @@ def test_every_form_of_the_masked_baseline_starts_from_our_loss_and_learns():
     for form in ("recipe", "packed", "dense", "static"):
         learner = Learner(peer_job(task, tuned=form != "recipe"), form)
         learner.model.eval()
-        assert learner.loss(*learner.on_device(work[0])).item() == pytest.approx(expected, abs=1e-5)
+        assert learner.loss(*learner.on_device(work[0]))[0].item() == pytest.approx(expected, abs=1e-5)
         learner.model.train()
         losses = learner.train(work)
         assert np.mean(losses[-5:]) < np.mean(losses[:5])
@@ -197,7 +197,7 @@ def test_the_figures_follow_from_the_work_and_from_each_other(tmp_path, monkeypa
         6 * 16 * (targets * (128 + task.words) - 16 * 64)
     )
 
-    ids = task.train_ids[batches(task, 0, 0, 1)[0]]
+    ids = task.train_ids[task.pass_order(0, 0)[0]]
     log_chances = jax.nn.log_softmax(task.initial(0).state.network(ids))[:, :-1]
     first_loss = -np.take_along_axis(log_chances, ids[:, 1:, None], 2)[ids[:, 1:] > 0].mean()
     for details in (figures, *figures["baselines"].values()):
@@ -260,7 +260,7 @@ def test_the_encoder_decoder_baseline_takes_the_same_steps_as_ours(cell, attenti
         "data.examples=300",
         "train.learning_rate=0.02",
     ).task
-    axis, order = hardware().seed_axis(task, 1), batches(task, 0, 0, 25)
+    axis, order = hardware().seed_axis(task, 1), trial_batches(task, [0], 25)[0][0]
     axis.arrange([0], task.initial)
     ours, weights = (
         axis.train(order[None], [task.hyperparameters], lambda *_: None)[0],

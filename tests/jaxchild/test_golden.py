@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from experiments.acceptance.parity import MODELS, Golden
+from experiments.acceptance.checks import MODELS, Golden
 from jaxchild.models.contract import LanguageModel, Matcher, Transducer
 from jaxchild.models.network import Batch, named_arrays
 from jaxchild.ops.compute import Compute, Lanes

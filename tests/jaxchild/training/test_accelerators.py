@@ -10,19 +10,20 @@ import pytest
 from experiments.benchmark.ahead_of_time import collectives
 from jaxchild import InputError
 from jaxchild.models.contract import architectures
+from jaxchild.models.counted import CountedModel
 from jaxchild.models.network import named_arrays
 from jaxchild.ops.mesh import seed_mesh
 from jaxchild.scoring.stacks import Stack, on_stacks
-from jaxchild.training import hardware, mesh_programs
+from jaxchild.training import hardware, mesh
+from jaxchild.training.mesh import traced_step
 from jaxchild.training.mesh_plan import CAN_FUSE, Tuning
-from jaxchild.training.mesh_programs import traced_step
 from tests.toys import experiment, finish, start
 
 # One preset of each of our own models. Other tests register theirs later.
 NEURAL = [
     next(iter(model.presets))
     for model in architectures().values()
-    if not model.is_baseline and getattr(model, "module", model).__module__.startswith("jaxchild.")
+    if not model.is_a(CountedModel) and getattr(model, "module", model).__module__.startswith("jaxchild.")
 ]
 
 
@@ -101,7 +102,7 @@ def test_the_step_lowers_with_no_host_calls_branches_or_collectives(platform, pr
 
 
 def test_this_xla_knows_the_options_that_make_a_gpu_repeat():
-    for options in [mesh_programs._REPEATABLE, *[mesh_programs._FUSED] * CAN_FUSE]:
+    for options in [mesh._REPEATABLE, *[mesh._FUSED] * CAN_FUSE]:
         assert options["xla_gpu_autotune_level"] == 0
         assert jax.jit(lambda x: 2 * x, compiler_options=options)(2) == 4
 

@@ -79,7 +79,7 @@ def with_long_batches(preset, *assignments):
 def trained(task, orders, on, seeds=range(5)):
     axis, own = on.seed_axis(task, 5), orders[: len(seeds)]
     axis.arrange(seeds, task.initial)
-    frames = task.frame_indices([(seed, 0) for seed in seeds], own)
+    frames = task.frame_indices(seeds, own)
     losses = axis.train(own, [task.hyperparameters] * len(seeds), lambda *_: None, frames)
     return losses, axis.validate().sum(axis=1), [axis.snapshot(seed).state for seed in seeds]
 

@@ -7,7 +7,7 @@ from experiments.benchmark.workload import workload
 from jaxchild import load_run
 from jaxchild.config import load_config
 from jaxchild.ops.compute import Lanes
-from jaxchild.training import mesh_plan, mesh_programs, tuner
+from jaxchild.training import mesh, mesh_plan, tuner
 from jaxchild.training.mesh_plan import Tuning
 from jaxchild.training.tuner import Trial
 from tests.toys import TINY, Recorder, assert_same_training, experiment, fit, hardware
@@ -63,14 +63,14 @@ def test_the_faster_is_picked_and_kept_by_a_resumed_run_by_added_seeds_and_by_th
 def test_a_candidate_that_is_wrong_fails_or_has_no_memory_is_passed_over_and_named(
     offer, tmp_path, monkeypatch
 ):
-    planned, real = experiment("cbow", "model.width=8", "train.max_epochs=1"), mesh_programs.train_steps
+    planned, real = experiment("cbow", "model.width=8", "train.max_epochs=1"), mesh.train_steps
     wrong, broken = (Tuning(1, lanes=Lanes(number, 25)) for number in (21, 22))
-    large, empty_stack = Tuning(2), mesh_programs.empty_stack
+    large, empty_stack = Tuning(2), mesh._empty_stack
 
-    def wasteful(template, slots, mesh):
-        if slots == large.group * mesh.size:
+    def wasteful(template, slots, devices):
+        if slots == large.group * devices.size:
             jax.numpy.zeros(2**56, "int8").block_until_ready()  # more than any address space
-        return empty_stack(template, slots, mesh)
+        return empty_stack(template, slots, devices)
 
     def faulty(state, chunk, own, tokens, start, stop, settings, compute):
         if compute.lanes == wrong.lanes:
@@ -79,8 +79,8 @@ def test_a_candidate_that_is_wrong_fails_or_has_no_memory_is_passed_over_and_nam
             raise NotImplementedError("no such kernel")
         return real(state, chunk, own, tokens, start, stop, settings, compute)
 
-    monkeypatch.setattr(mesh_programs, "train_steps", faulty)
-    monkeypatch.setattr(mesh_programs, "empty_stack", wasteful)
+    monkeypatch.setattr(mesh, "train_steps", faulty)
+    monkeypatch.setattr(mesh, "_empty_stack", wasteful)
     # The choice cannot be remembered either, which must not matter.
     (tmp_path / "cache").touch()
     offer(wrong, broken, large, Tuning(1))
