@@ -149,7 +149,7 @@ def end_to_end(hardware: Hardware, seeds: int, folder: Path) -> Findings:
     sizes = _sizes(hardware)
     config = load_config("lstm", {"model.width": sizes.hidden_size, "train.max_epochs": sizes.epochs})
     figures = whole_job(lambda: (Experiment(config, demo_corpus(), None), ()), hardware, seeds, folder)
-    scores = np.array(figures["scores"]["val_perplexity"])
+    scores = np.array(figures["scores"]["val_perplexity"], float)
     worst_baseline = max(own["val_perplexity"] for own in figures["baseline_scores"].values())
     counts = {
         "diverged": figures["diverged"],

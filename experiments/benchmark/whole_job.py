@@ -1,5 +1,6 @@
 """Time a whole job: prepare, train, evaluate and report, for many seeds."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +16,7 @@ from experiments.evaluate import evaluate
 from experiments.inputs import with_feed
 from experiments.report import write_report
 from experiments.results.helper import helper_for_figures
+from experiments.results.measures import Measure
 from experiments.results.notices import Notices
 from jaxchild.evaluation import Suite
 from jaxchild.runs.display import plain_console
@@ -68,15 +70,17 @@ def whole_job(
         "host_seconds_per_seed": None if None in on_host else sum(on_host),
         "peak_host_bytes": peak_host_bytes(),
         "peak_device_bytes": peak_device_bytes(hardware.local_device),
-        "scores": {
-            metric: each.values.tolist() for metric, each in results.measures.items() if each.headline
-        },
+        "scores": {metric: _values(each) for metric, each in results.measures.items()},
         "baseline_scores": {
-            label: {metric: float(each.values[0]) for metric, each in measures.items() if each.headline}
+            label: {metric: _values(each)[0] for metric, each in measures.items()}
             for label, measures in results.baselines.items()
         },
         "skipped": [notice for notice in skipped if "--skip" not in notice],
     }
+
+
+def _values(measure: Measure) -> list[float | None]:
+    return [value if math.isfinite(value) else None for value in measure.values.tolist()]
 
 
 def _host_seconds() -> float | None:
