@@ -22,13 +22,9 @@ def study(
     ],
     data: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="PATH", help="As for run. To compare children, give one each. [default: synthetic data]"
-        ),
+        typer.Option(metavar="PATH", help="As for run. To compare children, give one for each."),
     ] = None,
-    out: Annotated[
-        Path | None, typer.Option(help="The study's folder. [default: studies/STUDY-CORPUS]")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(help="Its folder. [default: studies/STUDY-CORPUS]")] = None,
     seeds: Annotated[int | None, typer.Option(help="Seeds per condition. [default: the file's]")] = None,
     samples: Annotated[
         int | None, typer.Option(help="Samples per condition that takes a random one. [default: the file's]")
@@ -36,12 +32,8 @@ def study(
     assignments: options.Assignments = None,
     plugins: options.Plugins = None,
     skip: options.Skip = None,
-    check: Annotated[
-        bool, typer.Option("--check", help="Check it, print its size and time, and stop.")
-    ] = False,
-    show: Annotated[
-        bool, typer.Option("--show", help="Print the file, to copy and change, and stop.")
-    ] = False,
+    check: Annotated[bool, typer.Option("--check", help="Only check it, and print its size.")] = False,
+    show: Annotated[bool, typer.Option("--show", help="Only print its file, to copy and change.")] = False,
     feed: options.Feed = "auto",
     device: options.Device = "auto",
     layout: options.Layout = "auto",
@@ -53,22 +45,10 @@ def study(
         print(read_text(study_file(name)), end="")
         return
     load_plugins(plugins)
+    asked |= {"out": out, "seeds": seeds, "samples": samples, "settings": parse_assignments(assignments)}
+    asked |= {"device": device, "layout": layout, "feed": feed, "seeds_at_once": seeds_at_once}
     with helper_for_figures(not check and "figures" not in (skip or ())):
-        results = conduct.study(
-            name,
-            data,
-            out=out,
-            seeds=seeds,
-            samples=samples,
-            settings=parse_assignments(assignments),
-            skip=skip or (),
-            check=check,
-            device=device,
-            layout=layout,
-            feed=feed,
-            seeds_at_once=seeds_at_once,
-            **asked,
-        )
+        results = conduct.study(name, data, skip=skip or (), check=check, **asked)
     if results.failures:
         raise typer.Exit(1)
 

@@ -11,6 +11,7 @@ from experiments.report import corpus_label
 from experiments.study import selection
 from experiments.study.selection import Places
 from experiments.study.spec import Condition
+from jaxchild.config import Config
 from jaxchild.data.corpus import Corpus, Utterance, as_stored
 from jaxchild.data.features import FOLDER, UNFINISHED_FOLDER, UNTRAINED, Features
 from jaxchild.data.subsets import children_of
@@ -19,25 +20,18 @@ from jaxchild.models.contract import LanguageModel, SeesImages
 from jaxchild.runs.experiment import Experiment
 
 
-@dataclass(frozen=True)
-class Source:
-    """A condition, and the whole corpus from which it takes its input."""
-
-    condition: Condition
-    corpus: Corpus
-    features: Features | None
-
-
 @dataclass(frozen=True, eq=False)
 class Planned:
     """One run: a condition on one sample of its input.
 
-    `draw` seeded its random choices, if it made any. `cut` identifies its sample, if it was cut to a number
-    of tokens. `removed` has each utterance that a removal took, with the words that matched.
+    `number` counts the condition's samples from 0. `draw` seeded its random choices, if it made any. `cut`
+    identifies its sample, if it was cut to a number of tokens. `removed` has each utterance that a removal
+    took, with the words that matched.
     """
 
     name: str
     condition: Condition
+    number: int
     experiment: Experiment
     draw: int | None
     cut: str | None
@@ -70,69 +64,66 @@ class Planned:
 
 
 class Input:
-    """One condition's rows: its child's, then those of its ages, then a sample, less what it removes."""
+    """One condition's utterances: its child's, then those of its ages, then a sample, less a removal."""
 
-    def __init__(self, source: Source, others: Mapping[str, "Input"]) -> None:
-        self.source, self._others = source, others
-        self.keys, self.corpus = source.condition.keys, source.corpus
-        self._whole = selection.rows_of_child(self.corpus, self.keys.child)
-        self._of_age = selection.within_ages(self.corpus, self._whole, self.keys)
-        self.tokens = selection.training_tokens(self.corpus, self._of_age)
+    def __init__(self, condition: Condition, corpus: Corpus, features: Features | None) -> None:
+        self.condition, self.keys, self.corpus, self.features = condition, condition.keys, corpus, features
+        self._whole = selection.rows_of_child(corpus, self.keys.child)
+        self._of_age = selection.within_ages(corpus, self._whole, self.keys)
+        self._tokens = sum(selection.lengths(corpus, selection.training_rows(corpus, self._of_age)))
 
-    def sample(self, number: int) -> Places:
-        budget = round(self.keys.share * self.tokens) if self.keys.share else self.keys.tokens
-        if isinstance(budget, str):
-            budget = min(each.tokens for each in self._others.values() if each.keys.tokens == "smallest")
-        if budget is None:
-            return self._of_age
-        return selection.within_budget(self.corpus, self._of_age, budget, self._draw(number))
-
-    def runs(self) -> list[Planned]:
-        is_cut = self.sample(0) != self._of_age
-        is_random = is_cut or bool(self.keys.remove_like)
-        return [
-            self._run(number, is_cut, is_random) for number in range(self.keys.samples if is_random else 1)
-        ]
+    def runs(self, inputs: Mapping[str, "Input"]) -> list[Planned]:
+        """One for each sample. `inputs` has every condition's, as a size or a removal may copy another."""
+        is_cut = self._sample(0, inputs) != self._of_age
+        is_random, runs = is_cut or bool(self.keys.remove_like), []
+        for number in range(self.keys.samples if is_random else 1):
+            rows = self._sample(number, inputs)
+            removed = self._removed(rows, number, inputs)
+            # The first sample has the condition's own name, so that a finished study can take more samples.
+            name = f"{self.condition.name} sample {number + 1}" if number else self.condition.name
+            experiment = self._experiment(name, rows, selection.without(rows, removed))
+            draw = self._draw(number) if is_random else None
+            cut = self._part(rows).fingerprint if is_cut else None
+            taken = tuple((self.corpus.utterances[row], words) for row, words in removed.items())
+            runs.append(Planned(name, self.condition, number, experiment, draw, cut, taken))
+        return runs
 
     def cautions(self) -> Iterator[str]:
         training = [self.corpus.utterances[row] for row in selection.training_rows(self.corpus, self._whole)]
-        start = f"Of the {len(training):,} training utterances of '{self.source.condition.name}'"
         if self.keys.by_age and (ageless := sum(said.age_months is None for said in training)):
+            start = f"Of the {len(training):,} training utterances of '{self.condition.name}'"
             yield f"{start}, {ageless:,} have no age, and are left out."
 
     def _draw(self, number: int) -> int:
         return (self.keys.draw + number) % 2**32
 
-    def _removed(self, rows: Places, number: int) -> selection.Matches:
+    def _sample(self, number: int, inputs: Mapping[str, "Input"]) -> Places:
+        budget = round(self.keys.share * self._tokens) if self.keys.share else self.keys.tokens
+        if isinstance(budget, str):
+            budget = min(each._tokens for each in inputs.values() if each.keys.tokens == "smallest")
+        if budget is None:
+            return self._of_age
+        return selection.within_budget(self.corpus, self._of_age, budget, self._draw(number))
+
+    def _removed(self, rows: Places, number: int, inputs: Mapping[str, "Input"]) -> selection.Matches:
         if self.keys.removes:
             return selection.matching(self.corpus, rows, self.keys)
         if not (like := self.keys.remove_like):
             return {}
-        removing = {name: each for name, each in self._others.items() if each.keys.removes}
+        removing = {name: each for name, each in inputs.items() if each.keys.removes}
         if like not in removing:
             raise unknown_name("condition with a pattern to remove", like, removing)
-        if removing[like].corpus is not self.corpus or removing[like].sample(number) != rows:
+        if removing[like].corpus is not self.corpus or removing[like]._sample(number, inputs) != rows:
             raise InputError(f"It must start from the same utterances as '{like}'.")
-        model = selection.matching(self.corpus, rows, removing[like].keys)
-        return selection.matched_sample(self.corpus, rows, list(model), self._draw(number))
+        theirs = selection.matching(self.corpus, rows, removing[like].keys)
+        return selection.matched_sample(self.corpus, rows, list(theirs), self._draw(number))
 
-    def _run(self, number: int, is_cut: bool, is_random: bool) -> Planned:
-        condition, features, rows = self.source.condition, self.source.features, self.sample(number)
-        removed = self._removed(rows, number)
-        kept = selection.without(rows, removed)
-        # The first sample has the condition's own name, so that a finished study can take more samples.
-        name = f"{condition.name} sample {number + 1}" if number else condition.name
+    def _experiment(self, name: str, sample: Places, kept: Places) -> Experiment:
+        config, features = replace(self.condition.config, name=name), self.features
         # A removal or a span of ages keeps the vocabulary, so that conditions are scored on the same items.
-        known = self._whole if self.keys.whole_vocabulary or self.keys.by_age else rows
-        experiment = Experiment(
-            replace(condition.config, name=name),
-            self._part(kept),
-            features and replace(features, spans=features.spans[kept]),
-            condition.config.vocabulary_of(self._part(known)),
-        )
-        taken = tuple((self.corpus.utterances[row], words) for row, words in removed.items())
-        cut = self._part(rows).fingerprint if is_cut else None
-        return Planned(name, condition, experiment, self._draw(number) if is_random else None, cut, taken)
+        known = self._whole if self.keys.whole_vocabulary or self.keys.by_age else sample
+        features = features and replace(features, spans=features.spans[kept])
+        return Experiment(config, self._part(kept), features, config.vocabulary_of(self._part(known)))
 
     def _part(self, rows: Places) -> Corpus:
         if len(rows) == len(self.corpus.utterances):
@@ -141,63 +132,53 @@ class Input:
         return replace(self.corpus, utterances=utterances, name=self.keys.child or self.corpus.name)
 
 
-def sources_of(
+def inputs_of(
     condition: Condition,
     data: Sequence[str | Corpus],
     opened: dict[object, Corpus],
     notices: list[str],
     stored: Sequence[Path],
-) -> list[Source]:
-    """The condition with its corpus, or a condition for each child. It is left out if it lacks its features."""
-    config, keys = condition.config, condition.keys
-    is_generated = config.is_generated
-    paths: Sequence[str | Corpus | None] = (
-        [keys.corpus] if keys.corpus or keys.task or is_generated or not data else data
-    )
+) -> list[Input]:
+    """The condition's input, or one for each child. There is none if it lacks the features that it needs."""
+    config, keys, found = condition.config, condition.keys, list[Input]()
+    paths: Sequence[str | Corpus | None] = [keys.corpus] if condition.has_own_data or not data else data
     if len(paths) > 1 and not keys.each_child:
         raise InputError("It takes one corpus, and --data was given more than once.")
-    found = []
     for path in paths:
         if isinstance(path, Corpus):
             if config.is_a(SeesImages):
                 raise InputError("It needs images. Give its data as the path of a corpus with features.")
-            source = Source(condition, path, None)
-        elif (
-            keys.needs_features
-            and wants_untrained_features(config)
-            and not (path and Path(path, UNTRAINED).exists())
-        ):
-            why = (
-                f"`jaxchild features {path} --untrained` makes its features"
-                if path
-                else "the demo's image network is untrained already"
-            )
+            corpus, features = path, None
+        elif keys.needs_features and (why := _lacking_features(config, path)):
             notices.append(f"'{condition.name}' is left out: {why}.")
             return []
-        elif keys.needs_features and path and not _may_have_features(Path(path)):
-            notices.append(
-                f"'{condition.name}' is left out: {path} has no image features. `jaxchild features` makes "
-                "them."
-            )
-            return []
         else:
-            limit = config.architecture.input_limit(config.model) if path or keys.task else None
-            key = (
-                (path, keys.task, config.objective, config.data, limit) if is_generated or keys.task else path
-            )
+            key: object = path
+            if config.is_generated or keys.task:
+                # Generated examples also depend on the model's settings.
+                limit = config.architecture.input_limit(config.model) if path or keys.task else None
+                key = path, keys.task, config.objective, config.data, limit
             if key not in opened:
                 corpus = as_stored(corpus_for(config, path, keys.task), *stored)
                 opened[key] = _with_children_and_ages(corpus) if key is None else corpus
-            source = Source(condition, opened[key], features_for(config, path, opened[key]))
-        found += _by_child(source) if keys.each_child else [source]
+            corpus, features = opened[key], features_for(config, path, opened[key])
+        conditions = _by_child(condition, corpus) if keys.each_child else [condition]
+        found += [Input(each, corpus, features) for each in conditions]
     if keys.each_child and len(found) < 2:
         raise InputError("It compares children, and the data has one. Give --data once for each child.")
     return found
 
 
-def _may_have_features(path: Path) -> bool:
+def _lacking_features(config: Config, path: str | None) -> str:
+    """Why this data does not have the model's image features, or ""."""
+    if wants_untrained_features(config) and not path:
+        return "the demo's image network is untrained already"
+    if wants_untrained_features(config) and path and not Path(path, UNTRAINED).exists():
+        return f"`jaxchild features {path} --untrained` makes its features"
     marks = (FOLDER, UNFINISHED_FOLDER, "dataset_info.json", "*/*/dataset_info.json")
-    return any(any(path.glob(mark)) for mark in marks)
+    if path and not any(any(Path(path).glob(mark)) for mark in marks):
+        return f"{path} has no image features. `jaxchild features` makes them"
+    return ""
 
 
 def _with_children_and_ages(demo: Corpus) -> Corpus:
@@ -210,17 +191,9 @@ def _with_children_and_ages(demo: Corpus) -> Corpus:
     return replace(demo, utterances=tuple(utterances))
 
 
-def _by_child(source: Source) -> list[Source]:
-    corpus, condition = source.corpus, source.condition
+def _by_child(condition: Condition, corpus: Corpus) -> Iterator[Condition]:
     children: Sequence[str | None] = children_of(each.child for each in corpus.utterances)
-    sources = []
     for child in children if len(children) > 1 else [None]:
-        label = child or corpus.name
-        own = replace(
-            condition,
-            name=f"{condition.name} {label}",
-            keys=replace(condition.keys, child=child),
-            factors={**condition.factors, "child": label},
-        )
-        sources.append(replace(source, condition=own))
-    return sources
+        label, keys = child or corpus.name, replace(condition.keys, child=child)
+        factors = {**condition.factors, "child": label}
+        yield replace(condition, name=f"{condition.name} {label}", keys=keys, factors=factors)

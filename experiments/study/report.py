@@ -1,16 +1,19 @@
-"""A study's page: what was found, its conditions side by side, each one's own results, and the methods."""
+"""What a study tells its reader: the plan before training, and then the page and the terminal's summary."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any
+from datetime import timedelta
 
 from experiments.analyses import ANALYSES
+from experiments.benchmark.limit import Limit, needed_bytes, needed_flops
+from experiments.compared import seed_warnings
 from experiments.report import PUBLISHED, methods_of, open_choices
+from experiments.results.findings import Findings
 from experiments.results.folder import DerivedFolder
+from experiments.results.methods import data_caveats
 from experiments.results.notices import Notices
 from experiments.results.page import (
-    Block,
     Notice,
     Point,
     Section,
@@ -19,64 +22,120 @@ from experiments.results.page import (
     with_pictures,
     write_page,
 )
-from experiments.results.summary import Summary
+from experiments.results.summary import Summary, print_table
+from experiments.results.tables import Row, grouped
 from experiments.results.wording import MISSING, counted, joined, listed
 from experiments.study.inputs import Planned
 from experiments.study.plan import Plan
 from experiments.study.running import Runner
 from experiments.study.selection import described, is_unannotated
 from jaxchild.data.corpus import SYNTHETIC_NOTICE
+from jaxchild.machine import usable_cores
 from jaxchild.runs.folder import REPORT
+from jaxchild.training.hardware import Hardware
 
-_WORDS_SHOWN = 12
-_EXAMPLES = 10
-_RUNS_UNFOLDED = 8
+_WORDS_SHOWN, _EXAMPLES, _RUNS_UNFOLDED = 12, 10, 8
+# The trainer reaches 50% to 80% of the limit on a CPU, and a step of a tiny network still takes this long.
+_SHARE_OF_LIMIT = 0.6
+_LEAST_CPU_SECONDS_PER_STEP = 2e-3
 
 
-def write_study_report(
-    runner: Runner,
-    folder: DerivedFolder,
-    summary: Summary,
-    facts: Sequence[str],
-    cautions: Sequence[str],
-    with_figures: bool,
-) -> Path | None:
-    """`facts` describe the data and the design, and `cautions` say what went wrong. None if a library is lacking."""
-    plan, study, notices = runner.plan, runner.plan.study, Notices()
-    title = f"{study.name}: " + ", ".join(dict.fromkeys(each.corpus_label for each in plan.runs))
-    made_up = dict.fromkeys(corpus.name for each in plan.runs if (corpus := each.experiment.corpus).synthetic)
-    made = {analysis for results in runner.results.values() for analysis in results.analyses}
-    with notices.attempt("The report"):
-        opening = [
-            *summary.opening(
-                _introduction(runner),
-                "conditions",
-                f"{listed(made_up)}: {SYNTHETIC_NOTICE}" if made_up else "",
-            ),
-            Point("The data and the test items.", joined(facts)) if facts else None,
-            *map(Notice, cautions),
-        ]
-        tables: list[Block] = [*summary.tables(study.detect), size_table(plan, len(runner.seeds))]
-        tables.append("study.csv has every score, contrasts.csv every test, and runs/ each run's own report.")
-        sections = [Section("Summary", opening), Section("Scores and tests", tables), _removed_section(plan)]
-        sections += [PUBLISHED] if study.published else []
+class StudyReport:
+    """`notices` has the choice, the facts about the data and the test items, and what went wrong."""
+
+    def __init__(self, runner: Runner, findings: Findings) -> None:
+        self._runner, self._plan = runner, runner.plan
+        choice = [_choice(runner.chosen)] if self._plan.study.choose else []
+        self._summary = Summary(findings, choice)
+        self._facts, self._cautions = [*self._plan.notices, *_data_caveats(self._plan)], [*_cautions(runner)]
+        self.notices = [*choice, *self._facts, *self._cautions]
+        corpora = [each.experiment.corpus for each in self._plan.runs]
+        made_up = dict.fromkeys(corpus.name for corpus in corpora if corpus.synthetic)
+        self._synthetic = f"{listed(made_up)}: {SYNTHETIC_NOTICE}" if made_up else ""
+
+    def write(self, folder: DerivedFolder) -> None:
+        """Write the page and its figures, unless every run failed or a library is lacking."""
+        if not self._runner.standing:
+            return
+        plan, results, notices = self._plan, self._runner.results.values(), Notices()
+        title = f"{plan.study.name} on {listed(dict.fromkeys(each.corpus_label for each in plan.runs))}"
+        with notices.attempt("The report"):
+            sections, figures = list(self._side_by_side()), folder.path / "figures"
+            if "figures" not in plan.skip:
+                folder.files += draw_plots(sections, figures, title, notices)
+            skipped = [notice for each in results for notice in each.skipped if "--skip" not in notice]
+            sections = [
+                *with_pictures(sections, figures, folder.files),
+                *(_own_sections(self._runner) if plan.study.details else ()),
+                Section("Skipped", list(dict.fromkeys(skipped + notices.skipped))),
+                open_choices(each.run for each in results),
+                Section("Methods", _methods(self._runner)),
+            ]
+            write_page(folder.new_file(REPORT), title, sections)
+        if notices.lacks_library:
+            self._cautions += [
+                each.replace("`jaxchild evaluate RUN`", "repeat this") for each in notices.skipped
+            ]
+
+    def print(self, folder: DerivedFolder) -> None:
+        console = self._runner.console
+        self._summary.print(console)
+        console.print()
+        for notice in filter(None, [*self._facts, *self._cautions, self._synthetic]):
+            console.print(f"Note. {notice}")
+        console.print(f"Tables: {folder.path}")
+        if folder.path / REPORT in folder.files:
+            console.print(f"Report: {folder.path / REPORT}")
+
+    def _side_by_side(self) -> Iterator[Section]:
+        plan, summary, seeds = self._plan, self._summary, len(self._runner.seeds)
+        size = f"The study has {counted(len(plan.all_conditions), 'conditions')}"
+        size += (
+            f", with {counted(seeds, 'seeds')} each."
+            if any(each.experiment.task for each in plan.runs)
+            else "."
+        )
+        opening = summary.opening(joined([plan.study.description, size]), "conditions", self._synthetic)
+        facts = Point("The data and the test items.", joined(self._facts)) if self._facts else None
+        yield Section("Summary", [*opening, facts, *map(Notice, self._cautions)])
+        files = "study.csv has every score, contrasts.csv every test, and runs/ each run's own report."
+        yield Section(
+            "Scores and tests", [*summary.tables(plan.study.detect), size_table(plan, seeds), files]
+        )
+        yield Section("What was removed", list(_removals(plan)))
+        if plan.study.published:
+            yield PUBLISHED
+        made = {analysis for results in self._runner.results.values() for analysis in results.analyses}
         for analysis in (each for each in ANALYSES if each in made and each.across_conditions):
-            sections += analysis.sections(summary.findings)
-        figures = draw_plots(sections, folder.path / "figures", title, notices) if with_figures else []
-        folder.files += figures
-        sections = with_pictures(sections, folder.path / "figures", figures)
-        skipped = [
-            notice for each in runner.results.values() for notice in each.skipped if "--skip" not in notice
-        ]
-        sections += [
-            *(_own_sections(runner) if study.details else ()),
-            Section("Skipped", list(dict.fromkeys(skipped + notices.skipped))),
-            open_choices(each.run for each in runner.results.values()),
-            Section("Methods", _methods(runner)),
-        ]
-        write_page(path := folder.new_file(REPORT), title, sections)
-        return path
-    return None
+            yield from analysis.sections(summary.findings)
+
+
+def print_plan(runner: Runner, hardware: Hardware) -> None:
+    plan, console, seeds = runner.plan, runner.console, len(runner.seeds)
+    if console.quiet:
+        return
+    print_table(size_table(plan, seeds), console)
+    console.print(
+        f"On {hardware.description}, training from the start takes roughly "
+        f"{_training_time(plan, seeds, hardware)} if no seed stops early. Evaluation adds to that."
+    )
+    removals = [removal_summary(runs[0]) for runs in plan.conditions.values() if runs[0].removed]
+    for notice in removals + plan.notices:
+        console.print(f"Note. {notice}")
+
+
+def _training_time(plan: Plan, seeds: int, hardware: Hardware) -> timedelta:
+    """From each step's FLOPs and bytes, at this device's measured rates."""
+    if not (tasks := [each.experiment.task for each in plan.runs if each.experiment.task]):
+        return timedelta()
+    rates, seconds = Limit(tasks[0], hardware, seeds, roughly=True).measure(), 0.0
+    for task in tasks:
+        step = needed_flops(task) / rates["flops_per_second"] + needed_bytes(task) / rates["bytes_per_second"]
+        step /= _SHARE_OF_LIMIT
+        if hardware.local_device.platform == "cpu":
+            step = max(step, _LEAST_CPU_SECONDS_PER_STEP / min(seeds, usable_cores()))
+        seconds += step * task.most_steps * seeds
+    return timedelta(minutes=math.ceil(seconds / 60))
 
 
 def size_table(plan: Plan, seeds: int) -> Table:
@@ -84,18 +143,16 @@ def size_table(plan: Plan, seeds: int) -> Table:
     for each in plan.runs:
         experiment, task = each.experiment, each.experiment.task
         sentences = experiment.corpus.sentences("train")
-        sizes = (len(sentences), sum(map(len, sentences)), len(each.removed), len(experiment.vocabulary))
-        work = (
-            [f"{count:,}" for count in (task.parameters, seeds, task.most_steps)] if task else [MISSING] * 3
-        )
-        rows.append([each.name, each.corpus_label, *(f"{size:,}" for size in sizes), *work])
+        counts = [len(sentences), sum(map(len, sentences)), len(each.removed), len(experiment.vocabulary)]
+        counts += [task.parameters, seeds, task.most_steps] if task else []
+        cells = [f"{count:,}" for count in counts] + ([] if task else [MISSING] * 3)
+        rows.append([each.name, each.corpus_label, *cells])
     header = ["run", "corpus", "training utterances", "training tokens", "removed utterances", "vocabulary"]
-    return Table(
-        "The runs.", [*header, "parameters", "seeds", "most steps"], rows, 2, len(rows) > _RUNS_UNFOLDED
-    )
+    header += ["parameters", "seeds", "most steps"]
+    return Table("The runs.", header, rows, 2, folded=len(rows) > _RUNS_UNFOLDED)
 
 
-def removed_rows(planned: Planned) -> Iterator[dict[str, Any]]:
+def removed_rows(planned: Planned) -> Iterator[Row]:
     for said, words in planned.removed:
         place = {"session": said.session, "speaker": said.speaker, "age_months": said.age_months}
         yield place | {"utterance": " ".join(said.tokens), "matched": " ".join(words)}
@@ -118,29 +175,50 @@ def removal_summary(planned: Planned) -> str:
     return text
 
 
-def _removed_section(plan: Plan) -> Section:
+def _removals(plan: Plan) -> Iterator[str | Table]:
     """So that the author of a condition can see whether it removed the evidence that they meant."""
-    blocks: list[Block] = []
     for first, *_ in plan.conditions.values():
-        if rows := list(removed_rows(first)):
-            examples = rows[:: -(-len(rows) // _EXAMPLES)]
+        if rows := [[row["utterance"], row["matched"]] for row in removed_rows(first)]:
+            yield removal_summary(first)
             caption = f"Examples, evenly spaced. removed/{first.slug}.csv has all."
-            cells = [[row["utterance"], row["matched"]] for row in examples]
-            blocks += [
-                removal_summary(first),
-                Table(caption, ["utterance", "matched"], cells, 2, folded=True),
-            ]
-    return Section("What was removed", blocks)
+            yield Table(caption, ["utterance", "matched"], rows[:: math.ceil(len(rows) / _EXAMPLES)], 2, True)
 
 
-def _introduction(runner: Runner) -> str:
-    plan, trained = runner.plan, any(each.experiment.task for each in runner.plan.runs)
-    seeds = f", and each network was trained from {counted(len(runner.seeds), 'seeds')}" if trained else ""
-    return joined([plan.study.description, f"The study has {counted(len(plan.names), 'conditions')}{seeds}."])
+def _choice(chosen: str | None) -> str:
+    if not chosen:
+        return "Every condition lost a seed, so none is chosen."
+    return (
+        f"'{chosen}' has the lowest validation loss, so it was chosen, and only it took the other tests. "
+        "The choice flatters its validation scores."
+    )
+
+
+def _data_caveats(plan: Plan) -> Iterator[str]:
+    """What was lost or assumed in reading. Each is said once, with the corpora of which it is true."""
+    corpora: dict[str, dict[str, None]] = {}
+    for first, *_ in plan.conditions.values():
+        for caveat in data_caveats(first.experiment.corpus):
+            corpora.setdefault(caveat, {})[first.corpus_label] = None
+    count = len({each.corpus_label for each in plan.runs})
+    for caveat, names in corpora.items():
+        yield caveat if len(names) == count else f"{', '.join(names)}: {caveat}"
+
+
+def _cautions(runner: Runner) -> Iterator[str]:
+    for name, why in runner.failures.items():
+        yield f"The condition '{name}' failed, and is left out. {why}"
+    if len({frozenset(each.experiment.vocabulary.words) for each in runner.standing}) > 1:
+        yield "Runs with different vocabularies have perplexities that are not comparable, and no contrast."
+    for each in runner.standing:
+        run, results = runner.run(each), runner.results.get(each.name)
+        for warning in results.warnings if results else seed_warnings(run, "This run"):
+            yield f"{each.name}: {warning}"
+        if each.experiment.task and (extra := sorted(set(run.seeds) - set(runner.seeds))):
+            yield f"{each.name} also has seeds {extra}. Only its own analyses and report count them."
 
 
 def _own_sections(runner: Runner) -> Iterator[Section]:
-    """The analyses that are not shown side by side, for each condition's first sample, with that run's pictures."""
+    """The analyses that are not shown side by side, for each condition's first sample."""
     for name, runs in runner.plan.conditions.items():
         if results := runner.results.get(name):
             own = (each for each in results.analyses if not each.across_conditions)
@@ -151,7 +229,7 @@ def _own_sections(runner: Runner) -> Iterator[Section]:
 
 
 def _methods(runner: Runner) -> list[Point]:
-    plan, statistics, inputs = runner.plan, [], dict[str, list[str]]()
+    plan, statistics = runner.plan, []
     if len(plan.runs) > len(plan.conditions):
         statistics.append(
             "Where a condition had several samples, each sample's mean over seeds took the place of a seed, "
@@ -160,8 +238,7 @@ def _methods(runner: Runner) -> list[Point]:
         )
     if plan.study.choose:
         statistics.append("Only the condition with the lowest mean validation loss saw any test item.")
-    for name, runs in plan.conditions.items():
-        inputs.setdefault(_input(runs), []).append(name)
+    inputs = grouped(plan.conditions, lambda name: _input(plan.conditions[name]))
     design = [f"The input of {listed(names)} was {text}." for text, names in inputs.items()]
     design.append("Every condition on one child's input had the same held-out sets.")
     first = {each.name: runner.run(each) for each in runner.standing if each.name in plan.conditions}

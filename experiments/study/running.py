@@ -1,25 +1,25 @@
 """Train and evaluate a study's runs. Finished work is kept, and a failure costs one condition."""
 
-import math
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from datetime import timedelta
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
 from rich.console import Console
 
-from experiments.analyses.contract import Request
 from experiments.analyses.pairs import PAIRS
 from experiments.analyses.regions import SUITES
-from experiments.benchmark.limit import Limit, needed_bytes, needed_flops
+from experiments.analyses.training import kept_epochs
 from experiments.evaluate import evaluate_if_stale
 from experiments.report import Results
 from experiments.request import usable_part
+from experiments.results.tables import grouped
+from experiments.results.wording import joined
 from experiments.study.inputs import Planned
 from experiments.study.plan import Plan
 from jaxchild.errors import DamagedFile, InputError, describe_failure, out_of_memory_explained
-from jaxchild.machine import usable_cores
+from jaxchild.files import json_checksum
 from jaxchild.models.contract import CausalModel
 from jaxchild.runs.display import TrainingDisplay
 from jaxchild.runs.fit import fit
@@ -29,22 +29,29 @@ from jaxchild.runs.run import Run, load_run
 from jaxchild.scoring.ensemble import Ensemble
 from jaxchild.training.hardware import Hardware
 
-# The trainer reaches 50% to 80% of the limit on a CPU, and a step of a tiny network still takes this long.
-_SHARE_OF_LIMIT = 0.6
-_LEAST_CPU_SECONDS_PER_STEP = 2e-3
-
 
 class Runner:
-    """By the name of each run, `failures` has the reason if it failed, and `results` its evaluation."""
+    """Making one writes nothing, and refuses a folder that holds other settings or data under a run's name.
+
+    Attributes:
+        failures: by its name, why a run or someone else's model failed.
+        results: each run's evaluation. `outsider_results` has the one that holds someone else's model.
+        chosen: the condition that won, in a study with `choose`.
+    """
 
     def __init__(self, plan: Plan, folder: Path, seeds: Sequence[int], console: Console) -> None:
-        self.plan, self.folder, self.seeds = plan, folder, seeds
+        self.plan, self.folder, self.seeds, self.console = plan, folder, seeds, console
         self.failures: dict[str, str] = {}
         self.results: dict[str, Results] = {}
-        self._console = console
-        # Until one condition is chosen, none may see the test set.
-        for each in plan.runs if plan.study.choose else ():
-            each.experiment.probed = ("val",)
+        self.outsider_results: dict[str, Results] = {}
+        self.chosen: str | None = None
+        self.cache = folder / "cache"
+        for each in plan.runs:
+            if plan.study.choose:
+                # Until one condition is chosen, none may see the test set.
+                each.experiment.probed = ("val",)
+            refuse_differences(self.run_folder(each), each.experiment.config, each.experiment.described)
+        self._outsiders = {each.name: each.opened(self.cache) for each in plan.study.outsiders}
 
     def run_folder(self, planned: Planned) -> Path:
         return self.folder / "runs" / planned.slug
@@ -56,25 +63,33 @@ class Runner:
     def standing(self) -> list[Planned]:
         return [each for each in self.plan.runs if each.name not in self.failures]
 
-    def check_runs(self) -> None:
-        """Refuse a folder that holds other settings or data under a run's name."""
-        for each in self.plan.runs:
-            refuse_differences(self.run_folder(each), each.experiment.config, each.experiment.described)
+    @property
+    def header(self) -> dict[str, Any]:
+        """What `study.json` says of the study. `conditions` has each one's first run, and `runs` all."""
+        runs = {each.name: f"runs/{each.slug}" for each in self.plan.runs}
+        first = {name: runs[name] for name in self.plan.conditions}
+        return {"name": self.plan.study.name, "seeds": list(self.seeds), "conditions": first, "runs": runs}
+
+    def fingerprints(self) -> dict[str, str]:
+        runs = {each.name: self.run(each) for each in self.standing}
+        return {name: json_checksum(list(map(run.fingerprint, run.seeds))) for name, run in runs.items()}
+
+    def validation_losses(self, planned: Planned) -> dict[int, float]:
+        """For each of the study's seeds that did not diverge, the loss of the weights that it kept."""
+        kept = kept_epochs(run := self.run(planned))
+        return {seed: kept[seed]["val_loss"] for seed in run.seeds if seed in self.seeds and seed in kept}
 
     def train(self, hardware: Hardware) -> None:
-        groups = defaultdict(list)
-        for each in self.plan.runs:
-            groups[each.experiment.program].append(each)
-        for group in groups.values():
-            with self._contained(group):
+        for group in grouped(self.plan.runs, lambda each: each.experiment.program).values():
+            with self._contained(*(each.name for each in group)):
                 self._fit(group, hardware)
             # When one run fails, so do all that train with it. Each is therefore tried again alone.
             for each in group if len(group) > 1 else ():
                 if self.failures.pop(each.name, None):
-                    with self._contained([each]):
+                    with self._contained(each.name):
                         self._fit([each], hardware)
         for each in self.standing:
-            with self._contained([each]):
+            with self._contained(each.name):
                 run = self.run(each)
                 if not run.seeds or (each.experiment.task and not set(run.seeds) & set(self.seeds)):
                     raise InputError("Every seed diverged. Lower train.learning_rate.")
@@ -82,49 +97,63 @@ class Runner:
 
     def _fit(self, group: Sequence[Planned], hardware: Hardware) -> None:
         names, task = [each.name for each in group], group[0].experiment.task
-        self._console.print(f"\nTraining {'; '.join(names)}" + (", together" if len(group) > 1 else ""))
+        self.console.print(f"\nTraining {'; '.join(names)}" + (", together" if len(group) > 1 else ""))
         runs = {self.run_folder(each): each.experiment for each in group}
-        with ExitStack() as held, TrainingDisplay(task, self._console, names if names[1:] else ()) as display:
+        with ExitStack() as held, TrainingDisplay(task, self.console, names if names[1:] else ()) as display:
             fit(runs, self.seeds, hardware, display, held)
         if task and not display.has_started:
-            self._console.print("Already finished.")
+            self.console.print("Already finished.")
 
-    def evaluate(
-        self,
-        runs: Sequence[Planned],
-        request: Request,
-        skip: Sequence[str],
-        outsiders: Mapping[str, Ensemble],
-    ) -> None:
+    def evaluate(self) -> None:
         """Evaluate the runs whose weights or request have changed, and open the others' stored results."""
-        # All runs take the same pairs, so other people's models are scored beside one that takes the most tests.
-        hosts = sorted(
-            (each for each in runs if each.takes_pairs),
-            key=lambda each: not each.experiment.is_a(CausalModel),
-        )
+        runs = self.standing
+        if self.plan.study.choose:
+            self.chosen = self._lowest_validation_loss()
+            runs = [each for each in runs if each.condition.name == self.chosen]
+        # All runs take the same pairs. Other people's models are scored beside one that takes regions too.
+        hosts = [each for each in runs if each.takes_pairs]
+        host = max(hosts, key=lambda each: each.experiment.is_a(CausalModel), default=None)
         for each in runs:
-            with self._contained([each]):
-                self._console.print(f"Scoring {each.name}")
-                own, beside = self._request_of(each, runs, request), outsiders if each in hosts[:1] else {}
-                self.results[each.name] = evaluate_if_stale(
-                    self.run_folder(each), own, skip, beside, fresh=True, at_hand=False
-                )
+            self.console.print(f"Scoring {each.name}")
+            if each is host and self._outsiders:
+                with self._contained(*self._outsiders):
+                    self._evaluate(each, runs, self._outsiders)
+            if each.name not in self.results:
+                with self._contained(each.name):
+                    self._evaluate(each, runs, {})
 
-    def _request_of(self, planned: Planned, evaluated: Sequence[Planned], request: Request) -> Request:
-        place, others = self.plan.conditions[planned.condition.name].index(planned), []
-        for name in planned.condition.keys.compare:
+    def _lowest_validation_loss(self) -> str | None:
+        """The condition with the lowest mean, among those that lost no seed and no sample."""
+        means = {}
+        for name, runs in grouped(self.standing, lambda each: each.condition.name).items():
+            losses = [loss for each in runs for loss in self.validation_losses(each).values()]
+            if len(losses) == len(self.seeds) * len(self.plan.conditions[name]):
+                means[name] = fmean(losses)
+        return min(means, key=means.__getitem__, default=None)
+
+    def _evaluate(
+        self, planned: Planned, evaluated: Sequence[Planned], beside: Mapping[str, Ensemble]
+    ) -> None:
+        request, compared = usable_part(self.plan.request, planned.experiment), []
+        if not planned.takes_pairs:
+            # A grammar's few words cover next to nothing of the suites.
+            request = {key: request[key] for key in request.keys() - {PAIRS.key, SUITES.key, "unheard_words"}}
+        for samples in filter(None, map(self.plan.conditions.get, planned.condition.keys.compare)):
             # The same sample, where the other condition has as many.
-            samples = self.plan.conditions.get(name, [])
-            others += [each for each in samples[place : place + 1] or samples[:1] if each in evaluated]
-        own = usable_part(request, planned.experiment) | {
-            "compare": [str(self.run_folder(each).resolve()) for each in others]
-        }
-        # A grammar's few words cover next to nothing of the suites.
-        left_out = () if planned.takes_pairs else (PAIRS.key, SUITES.key, "unheard_words")
-        return {key: value for key, value in own.items() if key not in left_out}
+            compared.append(samples[planned.number if planned.number < len(samples) else 0])
+        request["compare"] = [str(self.run_folder(each).resolve()) for each in compared if each in evaluated]
+        results = self.results[planned.name] = evaluate_if_stale(
+            self.run_folder(planned), request, self.plan.skip, beside, fresh=True, at_hand=False
+        )
+        for name in beside:
+            if name in results.baselines:
+                self.outsider_results[name] = results
+            else:
+                self.failures[name] = joined(notice for notice in results.skipped if name in notice)
 
     @contextmanager
-    def _contained(self, group: Sequence[Planned]) -> Iterator[None]:
+    def _contained(self, *names: str) -> Iterator[None]:
+        """Record an error in the block as a failure of these runs, and go on."""
         try:
             with out_of_memory_explained():
                 yield
@@ -133,20 +162,5 @@ class Runner:
             raise
         except Exception as error:  # Running out of device memory, say, must not cost the other conditions.
             message = str(error) if isinstance(error, InputError | OSError) else describe_failure(error)
-            self.failures |= {each.name: message for each in group}
-            self._console.print(f"Failed: {'; '.join(each.name for each in group)}. {message}")
-
-
-def most_training_time(plan: Plan, seeds: int, hardware: Hardware) -> timedelta:
-    """From each step's FLOPs and bytes, at this device's measured rates, if no seed stops early."""
-    tasks = [each.experiment.task for each in plan.runs if each.experiment.task]
-    if not tasks:
-        return timedelta()
-    rates, seconds = Limit(tasks[0], hardware, seeds, roughly=True).measure(), 0.0
-    for task in tasks:
-        step = needed_flops(task) / rates["flops_per_second"] + needed_bytes(task) / rates["bytes_per_second"]
-        step /= _SHARE_OF_LIMIT
-        if hardware.local_device.platform == "cpu":
-            step = max(step, _LEAST_CPU_SECONDS_PER_STEP / min(seeds, usable_cores()))
-        seconds += step * task.most_steps * seeds
-    return timedelta(minutes=math.ceil(seconds / 60))
+            self.failures |= dict.fromkeys(names, message)
+            self.console.print(f"Failed: {'; '.join(names)}. {message}")

@@ -4,7 +4,6 @@ Only `child` touches the held-out splits.
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, compress
@@ -12,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from experiments.results.tables import grouped
 from jaxchild.data import subsets
 from jaxchild.data.corpus import WORD_CLASSES, Corpus, Utterance
 from jaxchild.data.subsets import checked_names, name_key
@@ -60,7 +60,7 @@ class Selection:
             raise InputError(f"remove is not a regular expression: {error}.") from None
         if "\b" in (self.remove or ""):
             raise InputError(
-                "In double quotes, TOML reads \\b as a backspace. Put the pattern in single quotes."
+                "In double quotes, TOML reads \\b as a backspace. Put `remove` in single quotes."
             )
 
     @property
@@ -83,8 +83,8 @@ def training_rows(corpus: Corpus, rows: Places) -> Places:
     return [row for row in rows if corpus.utterances[row].split == "train"]
 
 
-def training_tokens(corpus: Corpus, rows: Places) -> int:
-    return sum(len(corpus.utterances[row].tokens) for row in training_rows(corpus, rows))
+def lengths(corpus: Corpus, rows: Places) -> list[int]:
+    return [len(corpus.utterances[row].tokens) for row in rows]
 
 
 def within_ages(corpus: Corpus, rows: Places, chosen: Selection) -> Places:
@@ -99,12 +99,10 @@ def within_ages(corpus: Corpus, rows: Places, chosen: Selection) -> Places:
 
 def within_budget(corpus: Corpus, rows: Places, tokens: int, draw: int) -> Places:
     training = training_rows(corpus, rows)
-    lengths = [len(corpus.utterances[row].tokens) for row in training]
-    if tokens > sum(lengths):
-        raise InputError(
-            f"It asks for {tokens:,} training tokens, and there are {sum(lengths):,}. Lower tokens."
-        )
-    return without(rows, compress(training, ~subsets.within_budget(lengths, tokens, draw)))
+    sizes = lengths(corpus, training)
+    if tokens > sum(sizes):
+        raise InputError(f"It asks for {tokens:,} training tokens, of {sum(sizes):,}. Lower tokens.")
+    return without(rows, compress(training, ~subsets.within_budget(sizes, tokens, draw)))
 
 
 def without(rows: Places, removed: Iterable[int]) -> Places:
@@ -115,7 +113,7 @@ def without(rows: Places, removed: Iterable[int]) -> Places:
 def matching(corpus: Corpus, rows: Places, chosen: Selection) -> Matches:
     """The training utterances that hold the pattern, and a token of that class and relation inside it.
 
-    An utterance without classes or relations might have such a token, so it is removed too if it has the pattern.
+    An utterance without classes or relations might have such a token, so the pattern alone removes it.
     """
     training = {row: corpus.utterances[row] for row in training_rows(corpus, rows)}
     in_class = _label_test("tags", chosen.remove_class, training.values())
@@ -153,17 +151,13 @@ def described(chosen: Selection) -> str:
     return " and ".join(f"the {kind} '{value}'" for kind, value in parts.items() if value)
 
 
-def matched_sample(corpus: Corpus, rows: Places, model: Places, draw: int) -> Matches:
-    """As many other training utterances as `model` has, each as near in length as can be."""
-    by_length = defaultdict(list)
-    for row in np.random.RandomState(draw).permutation(without(training_rows(corpus, rows), model)).tolist():
-        by_length[len(corpus.utterances[row].tokens)].append(row)
-    if sum(map(len, by_length.values())) < len(model):
-        raise InputError(
-            "The pattern matches over half of training, so no removal of its size avoids it. Narrow it."
-        )
-    sample = []
-    for wanted in sorted(len(corpus.utterances[row].tokens) for row in model):
+def matched_sample(corpus: Corpus, rows: Places, theirs: Places, draw: int) -> Matches:
+    """As many other training utterances as `theirs`, each as near in length as can be."""
+    others = np.random.RandomState(draw).permutation(without(training_rows(corpus, rows), theirs)).tolist()
+    if len(others) < len(theirs):
+        raise InputError("The pattern matches over half of training, so too few others remain. Narrow it.")
+    by_length, sample = grouped(others, lambda row: len(corpus.utterances[row].tokens)), []
+    for wanted in sorted(lengths(corpus, theirs)):
         _, nearest = min((abs(length - wanted), length) for length, left in by_length.items() if left)
         sample.append(by_length[nearest].pop())
     return dict.fromkeys(sorted(sample), ())

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from importlib import resources
 from itertools import combinations, product
@@ -18,7 +18,8 @@ from experiments.study.selection import Selection, text
 from jaxchild.config import SECTIONS, Config, is_settings_file, load_config, setting_names
 from jaxchild.data.text import parse_toml, read_text
 from jaxchild.errors import InputError, unknown_name
-from jaxchild.scoring.other_models import HF_PREFIX
+from jaxchild.scoring.ensemble import Ensemble
+from jaxchild.scoring.other_models import HF_PREFIX, open_model
 from jaxchild.settings import build, checked, flag, flatten, real, whole
 
 SHIPPED = Path(str(resources.files(__package__) / "shipped"))
@@ -55,14 +56,21 @@ class Condition:
     keys: ConditionKeys
     factors: Mapping[str, Any]
 
+    @property
+    def has_own_data(self) -> bool:
+        return bool(self.keys.corpus or self.keys.task or self.config.is_generated)
+
 
 class Outsider(NamedTuple):
-    """A condition that is someone else's model. It is not trained, and takes only minimal pairs and suites."""
+    """A condition that is someone else's model. Its `source` is `hf:NAME`, or the model, opened."""
 
     name: str
     table: str
     factors: Mapping[str, Any]
-    source: str
+    source: str | Ensemble
+
+    def opened(self, cache: Path) -> Ensemble:
+        return open_model(self.source, self.name, cache) if isinstance(self.source, str) else self.source
 
 
 @dataclass(frozen=True)
@@ -103,6 +111,13 @@ class Study(StudyKeys):
         changed = (replace(each, keys=replace(each.keys, samples=samples)) for each in self.conditions)
         return replace(self, conditions=tuple(changed))
 
+    def with_outsiders(self, names: Sequence[str], models: Mapping[str, Ensemble]) -> "Study":
+        """The study with a condition for each model that `read_compared` opened."""
+        if runs := [name for name in names if name not in models]:
+            raise InputError(f"{runs[0]} is a run. A study trains its own, so add a condition for it.")
+        added = (Outsider(each.name, each.name, {}, each) for each in models.values())
+        return replace(self, outsiders=(*self.outsiders, *added))
+
 
 def shipped_studies() -> list[str]:
     return sorted(path.stem for path in SHIPPED.glob("*.toml"))
@@ -121,17 +136,12 @@ def read_study(path: Path, overrides: Mapping[str, Any]) -> Study:
     source = read_text(path)
     content = parse_toml(source, str(path))
     try:
-        options = {
-            name: _option(each, content.pop(name), path.parent)
-            for name, each in all_options().items()
-            if name in content
-        }
+        given = [each for each in all_options().values() if each.name in content]
+        options = {each.name: _option(each, content.pop(each.name), path.parent) for each in given}
         keys = build(StudyKeys, content)
         checked_parts(keys.skip)
         if not keys.conditions:
-            raise InputError(
-                'It has no conditions. Add a table such as [conditions.lstm], with config = "lstm".'
-            )
+            raise InputError('It has no conditions. Add one, such as [conditions.a] with config = "lstm".')
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     spread = list[Condition | Outsider]()
@@ -144,7 +154,9 @@ def read_study(path: Path, overrides: Mapping[str, Any]) -> Study:
             raise InputError(f"{path}:{_line_of(name, source)}: in the condition '{name}': {error}") from None
     conditions = tuple(each for each in spread if isinstance(each, Condition))
     if not conditions:
-        raise InputError(f"{path}: It needs one of our models too, whose vocabulary chooses the test items.")
+        raise InputError(
+            f"{path}: Add a condition with one of our models, whose words choose the test items."
+        )
     known = {key for condition in conditions for key in setting_names(condition.config.architecture)}
     if unknown := overrides.keys() - known:
         raise unknown_name("setting", unknown.pop(), known)
@@ -153,7 +165,7 @@ def read_study(path: Path, overrides: Mapping[str, Any]) -> Study:
 
 
 def _option(option: Option, given: Any, folder: Path) -> Any:
-    """The value of an analysis's option, checked as the command line would, with paths relative to the file."""
+    """The value of an analysis's option, checked as on the command line. Paths are relative to the file."""
     values, choices = several(given) if option.repeats else [given], get_args(option.kind)
     kinds = {float: (int, float), bool: (bool,), int: (int,)}.get(option.kind, (str,))
     if wrong := [each for each in values if type(each) not in kinds or (choices and each not in choices)]:
@@ -173,16 +185,13 @@ def _spread(
     name: str, shared: dict[str, Any], own: dict[str, Any], overrides: Mapping[str, Any], folder: Path
 ) -> Iterator[Condition | Outsider]:
     """One condition for each combination of the lists among the `shared` keys and its `own`."""
-    # The keys of [all] say how to train, which is nothing to someone else's model.
     is_outsider = all(str(each).startswith(HF_PREFIX) for each in several(own.get("config")) or [""])
     if is_outsider and len(own) > 1:
         raise InputError("A Hugging Face model is not trained here, so it takes no key but config.")
+    # The keys of [all] say how to train, so they do not apply to someone else's model.
     table = own if is_outsider else shared | own
-    lists = {
-        key: values
-        for key, values in table.items()
-        if isinstance(values, list) and key != "compare" and key not in overrides
-    }
+    varied = [key for key in table if key != "compare" and key not in overrides]
+    lists = {key: table[key] for key in varied if isinstance(table[key], list)}
     if empty := [key for key, values in lists.items() if not values]:
         raise InputError(f"{empty[0]} is an empty list. Give it values.")
     for values in product(*lists.values()):
@@ -192,24 +201,28 @@ def _spread(
         if (config := str(chosen.get("config"))).startswith(HF_PREFIX):
             beside = _beside(folder, config.removeprefix(HF_PREFIX))
             yield Outsider(title, name, factors, HF_PREFIX + beside if Path(beside).exists() else config)
-            continue
-        settings = {key: value for key, value in chosen.items() if key.partition(".")[0] in SECTIONS}
-        keys = build(ConditionKeys, {key: value for key, value in chosen.items() if key not in settings})
-        if keys.config is None:
-            raise InputError('It names no model. Add a line such as: config = "lstm"')
-        if keys.corpus and keys.corpus != "ud-childes":
-            keys = replace(keys, corpus=_beside(folder, keys.corpus))
-        if keys.task and keys.corpus:
-            raise InputError("It has both a task and a corpus. Keep one.")
-        if keys.task and keys.task not in TASKS:
-            keys = replace(keys, task=_beside(folder, keys.task))
-        preset = str(keys.config)
-        preset = _beside(folder, preset) if is_settings_file(preset) else preset
-        known = setting_names(load_config(preset).architecture)
-        changes = {key: None if value == "none" else value for key, value in settings.items()}
-        changes |= {key: value for key, value in overrides.items() if key in known}
-        changes |= task_settings(load_config(preset), keys.task)
-        yield Condition(title, name, load_config(preset, changes), keys, factors)
+        else:
+            yield Condition(title, name, *_config_and_keys(chosen, overrides, folder), factors)
+
+
+def _config_and_keys(
+    table: Mapping[str, Any], overrides: Mapping[str, Any], folder: Path
+) -> tuple[Config, ConditionKeys]:
+    settings = {key: value for key, value in table.items() if key.partition(".")[0] in SECTIONS}
+    keys = build(ConditionKeys, {key: value for key, value in table.items() if key not in settings})
+    if keys.config is None:
+        raise InputError('It names no model. Add a line such as: config = "lstm"')
+    if keys.task and keys.corpus:
+        raise InputError("It has both a task and a corpus. Keep one.")
+    preset = _beside(folder, keys.config) if is_settings_file(keys.config) else keys.config
+    if keys.corpus and keys.corpus != "ud-childes":
+        keys = replace(keys, corpus=_beside(folder, keys.corpus))
+    if keys.task and keys.task not in TASKS:
+        keys = replace(keys, task=_beside(folder, keys.task))
+    unchanged = load_config(preset)
+    changes = {key: None if value == "none" else value for key, value in settings.items()}
+    changes |= {key: overrides[key] for key in setting_names(unchanged.architecture) if key in overrides}
+    return load_config(preset, changes | task_settings(unchanged, keys.task)), keys
 
 
 def _beside(folder: Path, path: str) -> str:
@@ -222,30 +235,23 @@ def _line_of(name: str, source: str) -> int:
 
 
 def named_contrasts(
-    asked: Sequence[Sequence[str]], conditions: Sequence[Condition | Outsider], left_out: Container[str]
+    names: Sequence[str], conditions: Sequence[Condition | Outsider]
 ) -> list[tuple[str, str]]:
-    """The pairs of conditions that the file's `contrasts` stand for.
+    """The pairs of conditions that one entry of the file's `contrasts` stands for.
 
-    A name is a condition's, or a table's, which stands for all its conditions.
-    Two tables are matched on the factors that they share, such as the child. A table against itself gives
-    every pair of its conditions.
+    A name is a condition's, or a table's, which stands for all its conditions. Two tables are matched on the
+    factors that they share, such as the child. A table against itself gives every pair of its conditions.
     """
-    found: dict[frozenset[str], tuple[str, str]] = {}
-    for names in asked:
-        if any(name in left_out for name in names):
-            continue
-        first, second = (_called(name, conditions) for name in names)
-        pairs = list(combinations(first, 2) if names[0] == names[1] else product(first, second))
-        if names[0] != names[1] and all(each.table in names for each in (*first, *second)):
-            pairs = [pair for pair in pairs if _agree(*pair)]
-        if not (kept := [(one.name, other.name) for one, other in pairs if one is not other]):
-            raise InputError(
-                f"The contrast of '{names[0]}' with '{names[1]}' has no two conditions to compare. "
-                f"Choose from: {', '.join(each.name for each in conditions)}."
-            )
-        for pair in kept:
-            found.setdefault(frozenset(pair), pair)
-    return list(found.values())
+    first, second = (_called(name, conditions) for name in names)
+    pairs = list(combinations(first, 2) if names[0] == names[1] else product(first, second))
+    if names[0] != names[1] and all(each.table in names for each in (*first, *second)):
+        pairs = [pair for pair in pairs if _agree(*pair)]
+    if not (kept := [(one.name, other.name) for one, other in pairs if one is not other]):
+        raise InputError(
+            f"The contrast of '{names[0]}' with '{names[1]}' has no two conditions to compare. "
+            f"Choose from: {', '.join(each.name for each in conditions)}."
+        )
+    return kept
 
 
 def _called(name: str, conditions: Sequence[Condition | Outsider]) -> list[Condition | Outsider]:

@@ -11,7 +11,7 @@ from data_pipelines import generate_corpus
 from data_pipelines.demo import demo_categories, demo_pairs
 from experiments import api
 from experiments.analyses.every_seed import _PUBLISHED
-from experiments.study.scores import BASELINE
+from experiments.results.measures import TRIGRAM
 from experiments.study.spec import read_study, shipped_studies, study_file
 from jaxchild import InputError, load_run
 from jaxchild.training.hardware import Hardware
@@ -73,7 +73,8 @@ def test_wang2023(small):
     assert not study.contrasted("val_pseudo_perplexity") and len(study.contrasted("cloze_accuracy")) == 7
     assert study.means["lstm", "cloze_accuracy"] > study.means["unigram", "cloze_accuracy"]
     gain = study.contrasted("val_perplexity")["captioning_lstm", "lstm"]
-    assert gain["difference"] == perplexity["captioning_lstm"] - perplexity["lstm"] and gain["p"] is None
+    ratio = perplexity["captioning_lstm"] / perplexity["lstm"]
+    assert gain["difference"] == pytest.approx(np.log(ratio)) and gain["p"] is None
     assert all(text in study.page for text in ("Table 5", "Table 6", "Table 7", "Representational", "97.95"))
 
 
@@ -135,9 +136,10 @@ def test_order(small):
         for run in study.runs().values()
     )
     row = study.summary["by_age", "val_perplexity"]
-    assert by_age != shuffled and row["difference"] == pytest.approx(np.mean(by_age) - np.mean(shuffled))
+    nats = np.log(by_age).mean() - np.log(shuffled).mean()
+    assert by_age != shuffled and row["difference"] == pytest.approx(nats, abs=1e-6)
     assert [run.config.train.order for run in study.runs().values()] == ["age", "shuffled"]
-    assert BASELINE in {
+    assert TRIGRAM in {
         row["model"] for row in read_csv(study.folder / "runs/by_age/evaluation/estimates.csv")
     }
 

@@ -11,15 +11,16 @@ import pytest
 
 from data_pipelines.demo import demo_pairs
 from experiments import api
-from experiments.analysis_tools.request import Request
-from experiments.evaluating import evaluate_if_stale
-from experiments.report.run_report import side_by_side
-from experiments.study.command import study
-from experiments.study.tables import ONE_SAMPLE
+from experiments.evaluate import evaluate_if_stale
+from experiments.study import report as study_report
+from experiments.study.__main__ import study
+from experiments.study.outcome import ONE_SAMPLE
 from jaxchild import load_run
 from jaxchild.data.vocabulary import EOS, UNK
 from jaxchild.evaluation import Suite, compare_scores, holm
 from jaxchild.models.contract import REGISTERED
+from jaxchild.scoring.other_models import open_model
+from tests.tiny_hf import tiny_hf_model
 from tests.toys import TINY, call, finish, read_csv, settings_flags, small_corpus, start
 
 QUICK = 'skip = ["cloze", "embeddings", "figures", "objection"]\n'
@@ -96,10 +97,9 @@ def test_a_killed_study_resumes_a_failure_costs_one_condition_and_items_count(tm
     }
     row = summary["lstm learning_rate=0.02"]
     assert [float(row[name]) for name in ("difference", "difference_low", "p")] == pytest.approx(
-        [np.mean(ours) - np.mean(reference), np.mean(reference) * np.expm1(expected.low), expected.p],
-        rel=1e-3,
+        [np.log(ours).mean() - np.log(reference).mean(), expected.low, expected.p], rel=1e-3
     )
-    assert float(row["p_holm"]) > float(row["p"]) and summary["bigram"]["replicates"] == "counted"
+    assert float(row["p_holm"]) > float(row["p"]) and summary["bigram"]["replicates"] == "no seeds"
 
     evaluated = stamps("runs/*/report.html")
     assert call(study, *arguments).exit_code == 1 and stamps("runs/*/report.html") == evaluated
@@ -203,7 +203,9 @@ def test_one_random_removal_gets_no_p(tmp_path, corpus):
 
 
 @pytest.mark.slow
-def test_every_section_counts_all_samples_and_a_tiny_suite_leads_nothing(tmp_path, corpus):
+def test_every_section_counts_all_samples_and_a_tiny_suite_leads_nothing(tmp_path, corpus, monkeypatch):
+    sections = []
+    monkeypatch.setattr(study_report, "write_page", lambda path, title, shown: sections.extend(shown))
     text = QUICK + '[all]\nconfig = "bigram"\nsamples = 2\n[conditions.cut]\nremove = "these|those|dog"\n'
     path = written(tmp_path, text + '[conditions.random]\nremove_like = "cut"')
     (tmp_path / "tiny.csv").write_text(
@@ -214,18 +216,17 @@ def test_every_section_counts_all_samples_and_a_tiny_suite_leads_nothing(tmp_pat
     rows = {row["metric"]: row for row in results["summary"] if row["condition"] == "random"}
     runs = [tmp_path / "out/runs" / name for name in ("random", "random-sample-2")]
     samples = [
-        evaluate_if_stale(run, Request(), ["cloze", "embeddings", "figures", "objection"], at_hand=False)
+        evaluate_if_stale(run, {}, ["cloze", "embeddings", "figures", "objection"], at_hand=False)
         for run in runs
     ]
     alone = [each.measures["val_perplexity/new"] for each in samples]
-    assert alone[0].items != alone[1].items
-    widths = [each.estimate().high - each.estimate().low for each in alone]
+    assert alone[0].test != alone[1].test
+    widths = [each.estimate.high - each.estimate.low for each in alone]
     assert rows["val_perplexity/new"]["high"] - rows["val_perplexity/new"]["low"] > 0.9 * min(widths)
 
     tiny = [row for table in ("summary", "contrasts") for row in results[table] if "tiny" in row["metric"]]
     assert tiny and not any(row["headline"] or row.get("needed") for row in tiny)
 
-    sections = side_by_side({"random": samples}, [0])
     plot = next(
         each for section in sections for each in section.blocks if getattr(each, "name", "") == "pairs-demo"
     )
@@ -237,7 +238,8 @@ def test_every_section_counts_all_samples_and_a_tiny_suite_leads_nothing(tmp_pat
         for each in samples
     ]
     assert (by_sample[0] != by_sample[1]).any()
-    assert plot.draw.keywords["estimates"]["mean"].tolist() == pytest.approx(np.mean(by_sample, 0))
+    means = [mark.mean for mark in plot.draw.keywords["marks"] if mark.model == "random"]
+    assert means == pytest.approx(100 * np.mean(by_sample, 0))
 
 
 def test_what_was_lost_or_assumed_in_reading_is_in_the_summary_and_the_methods(tmp_path):
@@ -260,3 +262,150 @@ def test_what_was_lost_or_assumed_in_reading_is_in_the_summary_and_the_methods(t
             assert all(
                 fact in part for fact in ("2 children was pooled", "own speech", "Sessions are shared")
             )
+
+
+PAIRS = {
+    "Where is the shoe?": "Where are the shoe?",
+    "This is your truck.": "This are your truck.",
+    "Look at the rabbit!": "Look the at rabbit!",
+}
+
+
+def own_pairs(folder):
+    lines = [f"{good},{bad},all,c{place},{place - 0.5}" for place, (good, bad) in enumerate(PAIRS.items())]
+    (folder / "own.csv").write_text("\n".join(["good,bad,paradigm,condition,distance", *lines]))
+    return folder / "own.csv"
+
+
+def letters(sentences):
+    return [len(each) / 10 for each in sentences]
+
+
+@pytest.fixture(scope="module")
+def joined(tmp_path_factory, corpus):
+    """A network, two samples of an n-gram and a scoring function, on pairs that the study's file names."""
+    folder = tmp_path_factory.mktemp("joined")
+    own_pairs(folder)
+    path = written(
+        folder,
+        QUICK + 'pairs = ["own.csv"]\nseeds = 2\n[all]\nwhole_vocabulary = true\n'
+        '[conditions.lstm]\nconfig = "lstm"\nmodel.width = 8\ntrain.max_epochs = 1\n'
+        '[conditions.bigram]\nconfig = "bigram"\ncompare = ["lstm"]\n'
+        '[conditions.half]\nconfig = "bigram"\nshare = [0.5]\nsamples = 2\n',
+    )
+    return api.study(path, corpus, out=folder / "out", compare=letters, quiet=True)
+
+
+def test_one_table_has_the_items_of_every_condition_sample_and_seed(joined):
+    rows = joined["pair_items"]
+    runs = {
+        ("lstm", 1, 0): "lstm",
+        ("lstm", 1, 1): "lstm",
+        ("bigram", 1, None): "bigram",
+        ("half share=0.5", 1, None): "half-share=0.5",
+        ("half share=0.5", 2, None): "half-share=0.5-sample-2",
+        ("letters", 1, None): None,
+    }
+    assert [(row["condition"], row["sample"], row["seed"]) for row in rows] == [
+        key for key in runs for _ in PAIRS
+    ]
+    for (condition, sample, seed), run in runs.items():
+        own = [
+            row for row in rows if (row["condition"], row["sample"], row["seed"]) == (condition, sample, seed)
+        ]
+        assert {row["grammatical"]: row["ungrammatical"] for row in own} == PAIRS
+        assert [(row["item_condition"], row["distance"]) for row in own] == [
+            ("c0", -0.5),
+            ("c1", 0.5),
+            ("c2", 1.5),
+        ]
+        assert {row["share"] for row in own} == {0.5 if "half" in condition else None}
+        margins = np.subtract(letters(PAIRS.values()), letters(PAIRS))
+        if run:
+            table = read_csv(joined.folder / "runs" / run / "evaluation/pair_items.csv")
+            key = load_run(joined.folder / "runs" / run).label, str(seed or 0)
+            margins = [float(row["margin"]) for row in table if (row["model"], row["seed"]) == key]
+        assert [row["margin"] for row in own] == pytest.approx(margins)
+    assert len(read_csv(joined.folder / "pair_items.csv")) == len(rows)
+
+
+def test_a_difference_has_the_same_unit_in_a_study_as_in_a_run(joined):
+    of_run = read_csv(joined.folder / "runs/bigram/evaluation/contrasts.csv")
+    for metric, unit in (("test_perplexity", "nats per word"), ("pairs/own/accuracy", "proportion")):
+        (ours,) = (
+            row for row in joined["contrasts"] if (row["condition"], row["metric"]) == ("bigram", metric)
+        )
+        (theirs,) = (row for row in of_run if (row["reference"], row["metric"]) == ("lstm", metric))
+        assert ours["reference"] == "lstm" and ours["unit"] == theirs["unit"] == unit
+        assert ours["difference"] == pytest.approx(float(theirs["difference"])) != 0
+
+
+def test_a_scoring_function_is_contrasted_with_every_condition_and_has_no_perplexity(joined):
+    contrasts = [row for row in joined["contrasts"] if "letters" in (row["condition"], row["reference"])]
+    means = {
+        row["condition"]: row["mean"] for row in joined["summary"] if row["metric"] == "pairs/own/accuracy"
+    }
+    # It prefers "is" to "are", and ties where only the order differs.
+    assert means.pop("letters") == pytest.approx(2.5 / 3) and not joined.failures
+    differences = {
+        row["reference"]: row["difference"] for row in contrasts if row["metric"] == "pairs/own/accuracy"
+    }
+    assert differences == pytest.approx({name: 2.5 / 3 - mean for name, mean in means.items()})
+    scores = [row for row in joined["study"] if row["condition"] == "letters"]
+    assert all(row["metric"].startswith("pairs/") for row in scores + contrasts)
+
+
+def test_the_trigram_of_each_input_is_on_the_page_and_in_no_table(joined):
+    page = joined.report.read_text("utf-8")
+    estimates = read_csv(joined.folder / "runs/lstm/evaluation/estimates.csv")
+    (trigram,) = (
+        row for row in estimates if "trigram" in row["model"] and row["metric"] == "test_perplexity"
+    )
+    assert f"{float(trigram['mean']):.2f}" in page.partition("<table>")[0]
+    assert "trigram for lstm" in page and "trigram for half" in page and "trigram for bigram" not in page
+    assert not any("trigram" in row["condition"] for table in joined.values() for row in table)
+
+
+def test_a_scoring_function_that_fails_costs_no_other_condition(tmp_path, corpus):
+    path = written(tmp_path, QUICK + '[conditions.a]\nconfig = "unigram"')
+    arguments = {"out": tmp_path / "out", "pairs": own_pairs(tmp_path), "quiet": True}
+    for function, message in ((lambda _: 1 / 0, "ZeroDivisionError"), (lambda _: [1], "Return one each")):
+        results = api.study(path, corpus, compare={"mine": function}, **arguments)
+        assert results.failures.keys() == {"mine"} and message in results.failures["mine"]
+        assert {row["condition"] for row in results["study"]} == {"a"}
+
+
+@pytest.mark.slow
+def test_a_hugging_face_model_is_a_condition(tmp_path, corpus):
+    text = (
+        QUICK
+        + '[all]\ndata.min_count = 1\n[conditions.a]\nconfig = "unigram"\n[conditions.gpt]\nconfig = "hf:gpt"'
+    )
+    arguments = (
+        written(tmp_path, text),
+        "--data",
+        corpus,
+        "--pairs",
+        own_pairs(tmp_path),
+        "--out",
+        tmp_path / "out",
+    )
+    (tiny_hf_model(tmp_path / "gpt") / "config.json").rename(tmp_path / "config.json")
+    result = call(study, *arguments)
+    assert (result.exit_code, result.stderr.count("\n")) == (2, 1) and str(tmp_path / "gpt") in result.stderr
+    assert not (tmp_path / "out").exists()
+
+    (tmp_path / "config.json").rename(tmp_path / "gpt/config.json")
+    assert call(study, *arguments).exit_code == 0
+    model = open_model(f"hf:{tmp_path / 'gpt'}")
+    margins = (model.sentence_losses(list(PAIRS.values())) - model.sentence_losses(list(PAIRS)))[0]
+    items, scores, contrasts = (
+        [row for row in read_csv(tmp_path / f"out/{table}.csv") if row["condition"] == "gpt"]
+        for table in ("pair_items", "study", "contrasts")
+    )
+    assert [float(row["margin"]) for row in items] == pytest.approx(margins, abs=1e-4)
+    assert all(row["metric"].startswith("pairs/") for row in scores + contrasts)
+    (accuracy,), (contrast,) = (
+        [row for row in rows if row["metric"] == "pairs/own/accuracy"] for rows in (scores, contrasts)
+    )
+    assert float(accuracy["value"]) == pytest.approx((margins > 0).mean()) and contrast["reference"] == "a"

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from experiments.study.command import study
+from experiments import api
+from experiments.study.__main__ import study
 from experiments.study.plan import plan_study
-from experiments.study.removed import removal_summary
+from experiments.study.report import removal_summary
 from experiments.study.spec import read_study, study_file
 from jaxchild import Corpus, InputError, Utterance
 from tests.toys import call, small_corpus
@@ -139,6 +140,21 @@ def test_a_shipped_study_that_the_first_release_began_keeps_its_one_sample(tmp_p
     assert "share=0.5 sample 2" in call(study, *arguments, "--samples", 2).output
 
 
+def test_an_option_in_the_file_is_read_with_paths_relative_to_it(tmp_path):
+    text = 'pairs = ["zorro", "own.csv"]\nsix_way = "six.tsv"\npaper_protocol = true\n'
+    options = read_study(written(tmp_path, text + '[conditions.a]\nconfig = "bigram"'), {}).options
+    assert options == {
+        "pairs": ["zorro", str(tmp_path / "own.csv")],
+        "six_way": [str(tmp_path / "six.tsv")],
+        "paper_protocol": True,
+    }
+
+
+def test_a_run_is_not_compared_with_a_study(tmp_path, tiny_lstm):
+    with pytest.raises(InputError, match="add a condition for it"):
+        api.study("order", out=tmp_path / "out", compare=tiny_lstm[0] / "run")
+
+
 def test_a_file_in_utf_16_is_shown(tmp_path):
     text = 'description = "Zoë"\n[conditions.a]\nconfig = "bigram"\n'
     (tmp_path / "mine.toml").write_text(text, "utf-16")
@@ -177,6 +193,12 @@ def test_a_file_in_utf_16_is_shown(tmp_path):
         ('contrasts = [["a", "b"]]\n[conditions.a]\nconfig = "bigram"', "Unknown condition to contrast"),
         ('contrasts = [["a", "a"]]\n[conditions.a]\nconfig = "bigram"', "no two conditions"),
         ('choose = true\n[conditions.a]\nconfig = ["lstm", "cbow"]', "comparable"),
+        ('[conditions.a]\nconfig = "hf:gpt2"', "Add a condition with one of our models"),
+        ('[conditions.a]\nconfig = "hf:gpt2"\ntokens = 9', "no key but config"),
+        ('skip = ["pairs"]\n[conditions.a]\nconfig = ["bigram", "hf:gpt2"]', "Give --pairs or --suite"),
+        ('first = "good"\n[conditions.a]\nconfig = "bigram"', 'first must be "grammatical" or'),
+        ('paper_protocol = 1\n[conditions.a]\nconfig = "bigram"', "paper_protocol must be"),
+        ('follow = ["cloze"]\n[conditions.a]\nconfig = "bigram"', "--follow needs weights"),
     ],
 )
 def test_a_bad_file_is_refused_before_anything_is_written(tmp_path, corpus, text, message):
