@@ -3,16 +3,15 @@
 import multiprocessing
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
 from jaxtyping import Int
 
-from jaxchild.settings import TrainSettings
+from experiments.benchmark import Job
 
 _DECODER_SETTINGS = ("cell", "attention", "positions", "teacher_forcing", "final_marks")
 # For each `model.kind`: its class in `pytorch_models`, the settings fixed in that class, and those it takes.
@@ -37,23 +36,6 @@ def peer_of(model: Any) -> str | None:
 
 def peer_options(model: Any) -> dict[str, Any]:
     return {name: getattr(model, name) for name in _PEERS[model.kind][2]}
-
-
-@dataclass(frozen=True)
-class Job:
-    """What a PyTorch process is to train. No field's class may make that process import JAX."""
-
-    peer: str
-    dropout: float
-    settings: TrainSettings
-    weights: Mapping[str, np.ndarray]
-    tuned: bool
-    options: Mapping[str, Any] = field(default_factory=dict)
-    features: np.ndarray | None = None
-    """The stored image features, and then their mean. A batch's last column indexes them."""
-    device: str = "cpu"
-    threads: int = 1
-    seeds: int = 1
 
 
 def _serve(job: Job, example: np.ndarray, connection: Connection) -> None:

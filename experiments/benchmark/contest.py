@@ -19,7 +19,8 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
-from experiments.benchmark.baselines import Baseline, Job, peer_of, peer_options
+from experiments.benchmark import Job
+from experiments.benchmark.baselines import Baseline, peer_of, peer_options
 from experiments.benchmark.limit import Limit, needed_bytes, needed_flops
 from jaxchild.machine import usable_cores
 from jaxchild.models.contract import TEXT_ONLY, Objective

@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from jaxtyping import Int
 
-from experiments.benchmark import pytorch_models
-from experiments.benchmark.baselines import Job
+from experiments.benchmark import Job, pytorch_models
 from jaxchild.data.vocabulary import PAD
 
 _TRIAL_STEPS = 8

@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 from experiments.acceptance.checks import Golden
-from experiments.benchmark import limit
+from experiments.benchmark import Job, limit
 from experiments.benchmark.__main__ import benchmark
-from experiments.benchmark.baselines import Job, peer_of, peer_options
+from experiments.benchmark.baselines import peer_of, peer_options
 from experiments.benchmark.contest import Ours, first_loss, peer_batches, peer_job
 from experiments.benchmark.limit import loop_waiting_seconds, needed_bytes, needed_flops
 from experiments.benchmark.workload import saycam_sized_corpus

@@ -4,6 +4,7 @@
 that the manual now shows. The order of options and of keyword-only arguments is no part of the interface.
 """
 
+import dis
 import inspect
 from pathlib import Path
 
@@ -42,7 +43,14 @@ def call_facts(path, function):
 
 
 def fields(kind):
-    return getattr(kind, "_fields", None) or getattr(kind, "__dataclass_fields__", ())
+    """Return a record's fields, or the attributes that a class's constructors set."""
+    if declared := getattr(kind, "_fields", None) or getattr(kind, "__dataclass_fields__", None):
+        return declared
+    constructors = [
+        each.__init__ for each in getattr(kind, "__mro__", ()) if inspect.isfunction(each.__init__)
+    ]
+    steps = [step for constructor in constructors for step in dis.get_instructions(constructor)]
+    return [step.argval for step in steps if step.opname == "STORE_ATTR" and step.argval[0] != "_"]
 
 
 def python_facts(path, thing):
