@@ -9,45 +9,28 @@ import shutil
 import tempfile
 import warnings
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
-from typing import NamedTuple
 
-from data_pipelines.records import some_of
-from jaxchild.errors import InputError, unknown_name
+from data_pipelines.records import check_choice, some_of
+from jaxchild.errors import InputError
 from jaxchild.files import make_private_folder
 from jaxchild.machine import cache_folder
 
-
-class _DataSet(NamedTuple):
-    repository: str
-    commit: str
-    folder: str
-    credit: str
-
-
 _HOST = "https://raw.githubusercontent.com"
-_DATA_SETS = {
-    "ud-childes": _DataSet(
-        "UniversalDependencies/UD_English-CHILDES",
-        "1036d3e0348f4a3c867d2951ecc9228c0ca9095f",
-        "not-to-release/CHILDES_gold",
-        "UD English-CHILDES: Yang, Ju, Bu, Liu & Schneider (2025), CC BY-SA 4.0; CHILDES: MacWhinney (2000).",
-    ),
-    "zorro": _DataSet(
-        "phueb/Zorro",
-        "687ba433e91a3815e8204a8fc0cf0577303b1660",
-        "sentences/babyberta",
-        "Zorro: Huebner et al. (2021), MIT licence.",
-    ),
-    "blimp": _DataSet(
-        "alexwarstadt/blimp",
-        "3e56b06fcabca9b30822fc66435fca6b1aa40bb1",
-        "data",
-        "BLiMP: Warstadt et al. (2020), CC BY 4.0.",
-    ),
+# Each is OWNER/REPOSITORY/COMMIT/FOLDER.
+_ADDRESSES = {
+    "ud-childes": "UniversalDependencies/UD_English-CHILDES/1036d3e0348f4a3c867d2951ecc9228c0ca9095f/"
+    "not-to-release/CHILDES_gold",
+    "zorro": "phueb/Zorro/687ba433e91a3815e8204a8fc0cf0577303b1660/sentences/babyberta",
+    "blimp": "alexwarstadt/blimp/3e56b06fcabca9b30822fc66435fca6b1aa40bb1/data",
 }
-PUBLIC_NAMES = tuple(_DATA_SETS)
+_CREDITS = {
+    "ud-childes": "UD English-CHILDES: Yang, Ju, Bu, Liu & Schneider (2025), CC BY-SA 4.0; "
+    "CHILDES: MacWhinney (2000).",
+    "zorro": "Zorro: Huebner et al. (2021), MIT licence.",
+    "blimp": "BLiMP: Warstadt et al. (2020), CC BY 4.0.",
+}
+PUBLIC_NAMES = tuple(_ADDRESSES)
 PUBLIC_CORPORA = ("ud-childes",)
 
 
@@ -64,7 +47,8 @@ def public_credit(name: str) -> str:
         >>> public_credit("zorro")
         'Zorro: Huebner et al. (2021), MIT licence.'
     """
-    return _data_set(name).credit
+    check_choice("public data set", name, PUBLIC_NAMES)
+    return _CREDITS[name]
 
 
 def public_data(name: str, *, download: bool = True) -> Path | None:
@@ -80,14 +64,12 @@ def public_data(name: str, *, download: bool = True) -> Path | None:
     Example:
         >>> suite = jaxchild.evaluation.read_suite(public_data("zorro"))
     """
-    data_set = _data_set(name)
+    check_choice("public data set", name, PUBLIC_NAMES)
     checksums = _checksums(name)
     if (root := os.environ.get("JAXCHILD_DATA")) and (own := Path(root).expanduser() / name).is_dir():
         if changed := _differing(own, checksums):
-            warnings.warn(
-                f"{own} is not the published {name}: missing or changed are {some_of(changed, 3)}.",
-                stacklevel=2,
-            )
+            message = f"{own} is not the published {name}: missing or changed are {some_of(changed, 3)}."
+            warnings.warn(message, stacklevel=2)
         return own
     if not _differing(cache_folder() / name, checksums):
         return cache_folder() / name
@@ -95,7 +77,7 @@ def public_data(name: str, *, download: bool = True) -> Path | None:
         return None
     folder = writable_folder(cache_folder() / name)
     if needed := _differing(folder, checksums):
-        _download(name, data_set, {file: checksums[file] for file in needed}, folder)
+        _download(name, {file: checksums[file] for file in needed}, folder)
     return folder
 
 
@@ -112,27 +94,18 @@ def writable_folder(folder: Path) -> Path:
     return folder
 
 
-def _data_set(name: str) -> _DataSet:
-    if name not in _DATA_SETS:
-        raise unknown_name("public data set", name, _DATA_SETS)
-    return _DATA_SETS[name]
-
-
 def _checksums(name: str) -> dict[str, str]:
-    return json.loads(files("data_pipelines").joinpath("public_checksums.json").read_text("utf-8"))[name]
+    return json.loads(Path(__file__).with_name("public_checksums.json").read_text("utf-8"))[name]
 
 
 def _differing(folder: Path, checksums: dict[str, str]) -> list[str]:
-    return [
-        file
-        for file, checksum in checksums.items()
-        if not (folder / file).is_file()
-        or hashlib.sha256((folder / file).read_bytes()).hexdigest() != checksum
-    ]
+    def is_intact(path: Path, checksum: str) -> bool:
+        return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == checksum
+
+    return [file for file, checksum in checksums.items() if not is_intact(folder / file, checksum)]
 
 
-def _download(name: str, data_set: _DataSet, checksums: dict[str, str], cache: Path) -> None:
-    address = f"{_HOST}/{data_set.repository}/{data_set.commit}/{data_set.folder}"
+def _download(name: str, checksums: dict[str, str], cache: Path) -> None:
     cure = f"Try again, or copy its files to a folder DIR/{name} and set JAXCHILD_DATA=DIR."
     try:
         import pooch
@@ -140,12 +113,11 @@ def _download(name: str, data_set: _DataSet, checksums: dict[str, str], cache: P
         raise InputError(f"Downloading {name} needs pooch (pip install pooch). {cure}") from None
     pooch.get_logger().setLevel(logging.WARNING)
     for file, checksum in checksums.items():
+        address = f"{_HOST}/{_ADDRESSES[name]}/{file}"
         try:
             # pooch downloads under a temporary name, and renames the file only if its checksum is right.
-            pooch.retrieve(f"{address}/{file}", f"sha256:{checksum}", fname=file, path=cache)
+            pooch.retrieve(address, f"sha256:{checksum}", fname=file, path=cache)
         except ValueError:
-            raise InputError(f"{address}/{file} arrived with the wrong checksum. {cure}") from None
+            raise InputError(f"{address} arrived with the wrong checksum. {cure}") from None
         except OSError as error:
-            raise InputError(
-                f"Could not download {address}/{file} ({type(error).__name__}). {cure}"
-            ) from None
+            raise InputError(f"Could not download {address} ({type(error).__name__}). {cure}") from None

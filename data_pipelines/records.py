@@ -65,13 +65,13 @@ class Options:
         )
 
     def __post_init__(self) -> None:
-        _check_choice("age unit", self.age_unit, MONTHS_PER)
-        _check_choice("time unit", self.time_unit, SECONDS_PER)
-        _check_choice("tokenizer", self.tokenizer, ("speech", "spacy", "whitespace"))
-        _check_choice("split", self.split, ("random", "stretches", "session", "age"))
-        _check_choice("tagger", self.tagger, ("corpus", "stanza", "spacy", "none"))
+        check_choice("age unit", self.age_unit, MONTHS_PER)
+        check_choice("time unit", self.time_unit, SECONDS_PER)
+        check_choice("tokenizer", self.tokenizer, ("speech", "spacy", "whitespace"))
+        check_choice("split", self.split, ("random", "stretches", "session", "age"))
+        check_choice("tagger", self.tagger, ("corpus", "stanza", "spacy", "none"))
         for kind in self.columns:
-            _check_choice("kind of column", kind, TRANSCRIPT_COLUMNS)
+            check_choice("kind of column", kind, TRANSCRIPT_COLUMNS)
         if self.encoding is not None:
             try:
                 "".encode(self.encoding)
@@ -167,6 +167,12 @@ class Log:
     def damaged(self, file: str, line: int | None, problem: str, outcome: str) -> None:
         self.report(f"{file}{f':{line}' if line else ''}: {problem}", outcome)
 
+    def leave_out(self, record: Record, problem: str, outcome: str = "The utterance is left out.") -> Record:
+        """Report that a record is too damaged to read, and drop it."""
+        self.damaged(record.file, record.line, problem, outcome)
+        record.dropped = DAMAGED
+        return record
+
     def report(self, problem: str, outcome: str) -> None:
         if self.strict:
             raise StrictError(f"{problem} Mend it, or leave out --strict.")
@@ -216,7 +222,7 @@ def grouped(records: Iterable[Record], key: Callable[[Record], _Key]) -> dict[_K
     return groups
 
 
-def _check_choice(kind: str, value: str | None, known: Collection[str]) -> None:
+def check_choice(kind: str, value: str | None, known: Collection[str]) -> None:
     if value is not None and value not in known:
         raise unknown_name(kind, value, known)
 

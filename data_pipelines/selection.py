@@ -56,9 +56,16 @@ def select(records: Sequence[Record], options: Options, log: Log) -> None:
         if not wanted(record) and (record.speaker or record.dropped is None):
             record.dropped = "speaker not selected"
     if options.children:
-        _select_children(records, options.children)
+        if not any(children := [record.child for record in records]):
+            raise InputError("The input does not say which child it is about. Leave out --child.")
+        for record in compress(records, ~heard_by(children, options.children)):
+            record.dropped = record.dropped or "another child's input"
     if options.min_age is not None or options.max_age is not None:
-        _select_ages(records, options.min_age or 0, options.max_age)
+        ages = [record.age_months for record in kept(records)]
+        if set(ages) == {None}:
+            raise InputError("The input gives no ages. Leave out --min-age and --max-age.")
+        for record in compress(kept(records), ~within_ages(ages, options.min_age, options.max_age)):
+            record.dropped = "age unknown" if record.age_months is None else "outside the age range"
 
 
 def drop_wordless(records: Sequence[Record]) -> None:
@@ -98,9 +105,7 @@ def apply_budget(records: Sequence[Record], options: Options, log: Log) -> None:
 
 def _usual_speakers(records: Sequence[Record], log: Log) -> Callable[[Record], bool]:
     """Choose the parents or, if the input names none, every speaker who may be one."""
-    labelled = [
-        record for record in records if not record.keep_by_default and (record.speaker or record.words)
-    ]
+    labelled = [r for r in records if not r.keep_by_default and (r.speaker or r.words)]
     roles: tuple[str, ...] = PARENTS
     if labelled and not any(record.role in PARENTS for record in labelled):
         roles = ("", UNNAMED_ADULT)
@@ -153,22 +158,6 @@ def _named_speakers(records: Sequence[Record], names: Sequence[str]) -> Callable
         if wanted & {name_key(speaker), name_key(role)} or ("all" in wanted and role != TARGET_CHILD)
     }
     return lambda record: (record.speaker or NO_LABEL, record.role) in chosen
-
-
-def _select_children(records: Sequence[Record], names: Sequence[str]) -> None:
-    if not any(record.child for record in records):
-        raise InputError("The input does not say which child it is about. Leave out --child.")
-    for record in compress(records, ~heard_by([record.child for record in records], names)):
-        record.dropped = record.dropped or "another child's input"
-
-
-def _select_ages(records: Sequence[Record], youngest: float, oldest: float | None) -> None:
-    candidates = kept(records)
-    ages = [record.age_months for record in candidates]
-    if set(ages) == {None}:
-        raise InputError("The input gives no ages. Leave out --min-age and --max-age.")
-    for record in compress(candidates, ~within_ages(ages, youngest, oldest)):
-        record.dropped = "age unknown" if record.age_months is None else "outside the age range"
 
 
 def remove_copies(records: Sequence[Record], options: Options, log: Log) -> None:
@@ -241,8 +230,6 @@ def _transcript_name(transcript: _Transcript) -> str:
 
 def _near_copies(transcripts: list[_Transcript]) -> list[_Likeness]:
     """Find the pairs of transcripts that are nearly the same, and any transcript that repeats itself."""
-    if not transcripts:
-        return []
     words = _words_as_numbers(transcripts)
     found: dict[frozenset[int], _Likeness] = {}
     for each in chain(_alike_by_long_runs(transcripts, words), _alike_by_short_runs(transcripts, words)):

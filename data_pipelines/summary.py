@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import Any
 
-from data_pipelines.records import FILE_LEFT_OUT, Log, Record, counted, some_of, stored_facts
+from data_pipelines.records import FILE_LEFT_OUT, Log, Record, counted, grouped, some_of, stored_facts
 from data_pipelines.selection import kept
 from data_pipelines.splitting import GAP_SECONDS, NEAR_HELD_OUT, STRETCH_SECONDS
 from jaxchild.data.corpus import SPLITS, SYNTHETIC_NOTICE, Corpus
@@ -71,21 +72,14 @@ def summary_text(corpus: Corpus) -> str:
 
 def summarise(records: Sequence[Record], children: list[str], log: Log) -> dict[str, Any]:
     """Return what cannot be counted later in the corpus itself, such as what was dropped."""
-    speakers: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for record in records:
-        counts, tokens = speakers[record.speaker, record.role], len(record.tokens or ())
-        counts["utterances"] += 1
-        counts["tokens"] += tokens
-        if record.dropped is None:
-            counts["kept_utterances"] += 1
-            counts["kept_tokens"] += tokens
-    ranked = sorted(speakers.items(), key=lambda row: (-row[1]["kept_tokens"], -row[1]["tokens"], row[0]))
+    speakers = []
+    for (speaker, role), own in sorted(grouped(records, lambda r: (r.speaker, r.role)).items()):
+        lengths, kept_lengths = ([len(record.tokens or ()) for record in some] for some in (own, kept(own)))
+        counts = (len(lengths), sum(lengths), len(kept_lengths), sum(kept_lengths))
+        speakers.append({"speaker": speaker, "role": role, **dict(zip(_COUNTS, counts, strict=True))})
     return {
         "children": children,
-        "speakers": [
-            {"speaker": speaker, "role": role, **{column: counts[column] for column in _COUNTS}}
-            for (speaker, role), counts in ranked
-        ],
+        "speakers": sorted(speakers, key=itemgetter("kept_tokens", "tokens"), reverse=True),
         "dropped": dict(Counter(record.dropped for record in records if record.dropped).most_common()),
         "samples": _samples(kept(records)),
         "damage_count": len(log.damage),
@@ -155,10 +149,8 @@ def report_children(records: Sequence[Record], log: Log) -> list[str]:
             "For one child, prepare it with --child NAME."
         )
     for place, fact in enumerate(("study", "sex", "date of birth")):
-        mixed = [
-            name for name in children if len({known[place] for known in facts[name] if known} - {""}) > 1
-        ]
-        if mixed:
+        values = {name: {known[place] for known in facts[name] if known} - {""} for name in children}
+        if mixed := [name for name in children if len(values[name]) > 1]:
             log.caution(
                 f"Several children may be pooled as {some_of(mixed)}: the transcripts differ in the child's "
                 f"{fact}. Check that they are about one child.",
@@ -180,11 +172,8 @@ def _worst_first(damage: list[str]) -> list[str]:
 def _samples(records: list[Record]) -> list[dict[str, str]]:
     """Return lines for the user to check: some ordinary ones, and some whose markup was removed."""
     marked = [record for record in records if not set(record.text).isdisjoint("[<&(*+@")]
-    chosen = {
-        id(record): record
-        for group in (records, marked)
-        for record in group[:: max(len(group) // _SAMPLES, 1)][:_SAMPLES]
-    }
+    evenly_spread = (group[:: max(len(group) // _SAMPLES, 1)][:_SAMPLES] for group in (records, marked))
+    chosen = {id(record): record for group in evenly_spread for record in group}
     return [
         {
             "place": f"{record.file}:{record.line}" if record.line else record.file,
@@ -213,7 +202,13 @@ def _overview(corpus: Corpus, summary: dict[str, Any]) -> Iterator[str]:
         return f"{name} {share(sum(flags), len(flags))}"
 
     images = {name for utterance in utterances for name in utterance.images or ()}
-    method = corpus.provenance.get("split")
+    tagged, parsed, timed, shown = (
+        sum(getattr(utterance, name) is not None for utterance in utterances)
+        for name in ("tags", "relations", "start", "images")
+    )
+    method, tokenizer = corpus.provenance.get("split"), corpus.tokenizer
+    sizes = ", ".join(f"{name} {len(splits[name]):,}" for name in SPLITS)
+    no_tags = "none (--tagger stanza or spacy adds word classes)"
     rows = {
         "files": ", ".join(f"{n:,} {kind}" for kind, n in corpus.provenance.get("formats", {}).items()),
         "credit": " ".join(corpus.provenance.get("credits", ())),
@@ -222,23 +217,16 @@ def _overview(corpus: Corpus, summary: dict[str, Any]) -> Iterator[str]:
         "ages": f"{min(ages):.1f} to {max(ages):.1f} months, known for {share(len(ages))}"
         if ages
         else "unknown",
-        "split": ", ".join(f"{name} {len(splits[name]):,}" for name in SPLITS)
-        + (f" ({method})" if method else ""),
-        "tokenizer": ", ".join(
-            str(corpus.tokenizer[key]) for key in ("name", "language") if key in corpus.tokenizer
-        ),
+        "split": f"{sizes} ({method})" if method else sizes,
+        "tokenizer": ", ".join(str(tokenizer[key]) for key in ("name", "language") if key in tokenizer),
         "vocabulary": f"{len(vocabulary):,}, of words seen {MIN_COUNT} times or more in training",
         "unknown words": ", ".join(map(unknown, SPLITS)),
         "too long": f"{share(sum(len(u.tokens) > MAX_LENGTH - 2 for u in utterances))} "
         f"have over {MAX_LENGTH - 2} tokens, and are cut in training",
-        "tagged": f"{share(sum(u.tags is not None for u in utterances))}, by {corpus.tagger}"
-        if corpus.tagger
-        else "none (--tagger stanza or spacy adds word classes)",
-        "relations": share(parsed) if (parsed := sum(u.relations is not None for u in utterances)) else "",
-        "timed": share(sum(utterance.start is not None for utterance in utterances)),
-        "images": f"{len(images):,}, for {share(sum(u.images is not None for u in utterances))}"
-        if images
-        else "",
+        "tagged": f"{share(tagged)}, by {corpus.tagger}" if corpus.tagger else no_tags,
+        "relations": share(parsed) if parsed else "",
+        "timed": share(timed),
+        "images": f"{len(images):,}, for {share(shown)}" if images else "",
     }
     yield from (f"  {name:<14} {value}" for name, value in rows.items() if value)
 

@@ -125,16 +125,11 @@ def class_of_universal(tag: SourceTag, token: str, *, english: bool) -> str:
     return _ENGLISH.get((tag.category, token), usual)
 
 
-def universal_of_mor(category: str, *, ud_style: bool) -> str:
-    """`part` is a particle in UD-style %mor and a participle in the classic kind, so the style matters."""
-    if ud_style:
-        return category.upper()
-    category = category.rpartition("#")[2].lower()  # un#v is a verb with a prefix
-    return _MOR.get(category) or _MOR.get(category.partition(":")[0], "X")
-
-
 def tag_of_mor(category: str, *, ud_style: bool) -> SourceTag:
-    return SourceTag(universal_of_mor(category, ud_style=ud_style), modal=category.partition(":")[0] == "mod")
+    """`part` is a particle in UD-style %mor and a participle in the classic kind, so the style matters."""
+    bare = category.rpartition("#")[2].lower()  # un#v is a verb with a prefix
+    universal = category.upper() if ud_style else _MOR.get(bare) or _MOR.get(bare.partition(":")[0], "X")
+    return SourceTag(universal, modal=category.partition(":")[0] == "mod")
 
 
 def is_ud_style(categories: set[str]) -> bool:
@@ -261,10 +256,8 @@ def load_spacy_model(name: str) -> Any:
     except (OSError, ValueError) as error:
         if Path(name).exists():
             raise InputError(f"{name} is not a spaCy model that loads: {first_line(error)}") from None
-        raise InputError(
-            f"The spaCy model '{name}' is neither installed nor a folder. "
-            f"Run: python -m spacy download {name}"
-        ) from None
+        cure = f"Run: python -m spacy download {name}"
+        raise InputError(f"The spaCy model '{name}' is neither installed nor a folder. {cure}") from None
 
 
 def _spacy(sentences: _Sentences, model: str | None, language: str) -> tuple[str, list[list[_Tag]]]:
@@ -286,9 +279,8 @@ def _stanza(sentences: _Sentences, model: str | None, language: str) -> tuple[st
     try:
         import stanza
     except ImportError:
-        raise InputError(
-            "Stanza is not installed. In the project's folder, run: pip install '.[stanza]'"
-        ) from None
+        cure = "In the project's folder, run: pip install '.[stanza]'"
+        raise InputError(f"Stanza is not installed. {cure}") from None
     if model is None:
         source = {"download_method": "reuse_resources"}
     elif (Path(model) / "resources.json").is_file():

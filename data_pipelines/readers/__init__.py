@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from data_pipelines.readers import layouts, tokenized
+from data_pipelines.readers import tokenized
 from data_pipelines.readers.captions import read_coco, read_flickr
 from data_pipelines.readers.chat import read_chat
 from data_pipelines.readers.conllu import read_conllu
-from data_pipelines.readers.plain_text import has_times, read_plain_text
+from data_pipelines.readers.layouts import read_childes_db, read_datavyu, read_saycam
+from data_pipelines.readers.plain_text import line_times, read_plain_text
 from data_pipelines.readers.sources import SourceFile, decode_transcript, find_files, refuse_recording
 from data_pipelines.readers.subtitles import read_subtitles
 from data_pipelines.readers.table import (
@@ -23,7 +24,16 @@ from data_pipelines.readers.table import (
     speech_names,
 )
 from data_pipelines.readers.tiers import is_elan_export, read_elan, read_elan_export, read_textgrid
-from data_pipelines.records import FILE_LEFT_OUT, Log, Options, Record, StrictError, counted, some_of
+from data_pipelines.records import (
+    FILE_LEFT_OUT,
+    Log,
+    Options,
+    Record,
+    StrictError,
+    check_choice,
+    counted,
+    some_of,
+)
 from jaxchild.data.column_names import TRANSCRIPT_COLUMNS
 from jaxchild.data.corpus import LINES, is_corpus
 from jaxchild.data.tables import (
@@ -37,7 +47,7 @@ from jaxchild.data.tables import (
     sheet_tables,
 )
 from jaxchild.data.text import without_pasted_marks
-from jaxchild.errors import InputError, unknown_name
+from jaxchild.errors import InputError
 
 # This many files without speech may be notes or blank forms. Any more count as lost transcripts.
 _FEW_WITHOUT_SPEECH = 2
@@ -56,9 +66,9 @@ _TEXT_READERS: dict[str, Callable[[SourceFile, str, Options, Log], Iterator[Reco
     "utterances": tokenized.read_utterances,
 }
 _TABLE_READERS: dict[str, Callable[[SourceFile, Table, Options, Log], Iterator[Record]]] = {
-    "saycam": layouts.read_saycam,
-    "childes-db": layouts.read_childes_db,
-    "datavyu": layouts.read_datavyu,
+    "saycam": read_saycam,
+    "childes-db": read_childes_db,
+    "datavyu": read_datavyu,
     "table": read_table,
 }
 # What --format can name. Input that is already tokens is always detected.
@@ -98,8 +108,7 @@ def read_paths(paths: Sequence[Path], options: Options, log: Log) -> tuple[list[
 
     A file that cannot be read is reported and left out, unless that loses too much of the input.
     """
-    if options.format is not None and options.format not in FORMATS:
-        raise unknown_name("format", options.format, FORMATS)
+    check_choice("format", options.format, FORMATS)
     records: list[Record] = []
     formats: Counter[str] = Counter()
     failures: list[tuple[SourceFile, str]] = []
@@ -239,9 +248,11 @@ def _detect(file: SourceFile, text: str, *, has_header: bool) -> str:
         return _SUFFIXES[file.suffix]
     if _OTHER_DOCUMENT.match(head):
         raise InputError(f"{file.name}: not a format that is read. Save it as CSV, JSON Lines or plain text.")
-    if has_header and _looks_like_columns(lines):
+    # "no, text" could be a header or speech. Only in a table do the lines below share its delimiter.
+    if has_header and any(2 * sum(mark in line for line in lines) > len(lines) for mark in ",;\t|"):
         return "table"
-    if 2 * sum("\t" in line.replace(":\t", ": ", 1) for line in lines) > len(lines) and not has_times(lines):
+    has_tabs = 2 * sum("\t" in line.replace(":\t", ": ", 1) for line in lines) > len(lines)
+    if has_tabs and not any(line_times(lines)):
         raise InputError(
             f"{file.name}: most lines hold a tab, but no header names a column of speech. {_ADD_HEADER} "
             "If the tabs mean nothing, pass --format text."
@@ -253,11 +264,6 @@ def _other_columns(keys: set[str]) -> int:
     """Score a row as a header if it names three or more known columns, with or without one of speech."""
     known = sum(not keys.isdisjoint(names) for names in TRANSCRIPT_COLUMNS.values())
     return known if known > 2 else 0
-
-
-def _looks_like_columns(lines: list[str]) -> bool:
-    # "no, text" could be a header or speech. Only in a table do the lines below share its delimiter.
-    return any(2 * sum(mark in line for line in lines) > len(lines) for mark in ",;\t|")
 
 
 def _is_json_lines(file: SourceFile, text: str) -> bool:
@@ -274,6 +280,12 @@ def _table_format(table: Table, options: Options) -> str:
         return options.format
     if datavyu_groups(table.header) and not table.column(*TRANSCRIPT_COLUMNS["text"]):
         return "datavyu"
-    if layouts.is_childes_db(table) and not options.columns:
+    # childes-db calls the speech "gloss". In a linguist's own table, that is a translation beside the speech.
+    has_only_gloss = table.column("utterance", "text", "transcription", "gloss") == "gloss"
+    if (
+        has_only_gloss
+        and table.column("speaker_role", "speaker_code", "transcript_id")
+        and not options.columns
+    ):
         return "childes-db"
-    return "saycam" if layouts.is_saycam(table) else "table"
+    return "saycam" if {"time", "speaker", "utterance", "video_name"} <= set(table.header) else "table"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from data_pipelines.readers.sources import SourceFile, decode_transcript
 from data_pipelines.readers.words import with_words
-from data_pipelines.records import DAMAGED, Log, Options, Record
+from data_pipelines.records import Log, Options, Record
 from jaxchild.data.text import numbered_lines, parse_json
 from jaxchild.errors import InputError
 
@@ -29,8 +29,8 @@ def read_flickr(file: SourceFile, text: str, options: Options, log: Log) -> Iter
         if saved := _SAVED_AS_CSV.match(line):
             line = "\t".join(next(csv.reader([line], delimiter=saved[1] or saved[2])))
         if (match := _FLICKR_LINE.fullmatch(line)) is None:
-            log.damaged(file.name, number, "not IMAGE#NUMBER, a tab and a caption.", "The line is left out.")
-            yield Record(file.name, number, line, keep_by_default=True, dropped=DAMAGED)
+            record = Record(file.name, number, line, keep_by_default=True)
+            yield log.leave_out(record, "not IMAGE#NUMBER, a tab and a caption.", "The line is left out.")
             continue
         record = _caption(file, number, match[2] or "", match[1], log)
         record.split = splits.get(match[1])
@@ -79,8 +79,7 @@ def read_coco(file: SourceFile, text: str, options: Options, log: Log) -> Iterat
             yield _caption(file, 0, caption, image, log)
         else:
             problem = f"annotation {number} needs a 'caption' and the 'image_id' of a listed image."
-            log.damaged(file.name, None, problem, "It is left out.")
-            yield Record(file.name, 0, "", keep_by_default=True, dropped=DAMAGED)
+            yield log.leave_out(Record(file.name, 0, "", keep_by_default=True), problem, "It is left out.")
 
 
 def _caption(file: SourceFile, line: int, text: str, image: str, log: Log) -> Record:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from statistics import median
 
 from data_pipelines.records import MONTHS_PER, SECONDS_PER, LineError, Log
@@ -111,7 +112,8 @@ def read_times(
 ) -> list[list[float | None]]:
     """Return the starts and the ends in seconds. Plain numbers are in `unit`, or else in the header's."""
     cells = [table.values(column) for column in columns]
-    if (unit or _unit_in(columns[0] or "", _TIME_UNITS)) == "ms" and all(map(_is_whole, cells)):
+    header_units = [_unit_in(column or "", _TIME_UNITS) for column in columns]
+    if (unit or header_units[0]) == "ms" and all(map(_is_whole, cells)):
         cells = [[re.sub("[.,]", "", cell) for cell in column] for column in cells]
     together = [cell for column in cells for cell in column]
     shifted = unit is None and minutes_became_hours(together)
@@ -122,26 +124,19 @@ def read_times(
             "Times such as 2:30:00 were taken for minutes and seconds that a spreadsheet had rewritten.",
         )
     number = number_parser(table, together, "a time")
-
-    unstated = not any(_unit_in(column or "", _TIME_UNITS) for column in columns)
-    if unit is None and unstated and _are_milliseconds(table, cells, number, log):
+    if unit is None and not any(header_units) and _are_milliseconds(table, cells, number, log):
         unit = "ms"
 
-    def parser(column: str) -> Callable[[str], float]:
-        stated = unit or _unit_in(column, _TIME_UNITS)
-
-        def parse(cell: str) -> float:
-            if (seconds := clock_seconds(cell)) is not None:
-                return seconds / 60 if shifted and cell.count(":") == 2 else seconds
-            if stated is None:
-                log.note("Times that are plain numbers are read as seconds (--time-unit).")
-            return number(cell) * SECONDS_PER[stated or "s"]
-
-        return parse
+    def parse(stated: str | None, cell: str) -> float:
+        if (seconds := clock_seconds(cell)) is not None:
+            return seconds / 60 if shifted and cell.count(":") == 2 else seconds
+        if stated is None:
+            log.note("Times that are plain numbers are read as seconds (--time-unit).")
+        return number(cell) * SECONDS_PER[stated or "s"]
 
     return [
-        read_column(table, values, parser(column or ""), log)
-        for column, values in zip(columns, cells, strict=True)
+        read_column(table, values, partial(parse, unit or stated), log)
+        for stated, values in zip(header_units, cells, strict=True)
     ]
 
 

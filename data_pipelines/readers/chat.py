@@ -15,8 +15,8 @@ from data_pipelines.readers.cells import birth_months, chat_age, file_name_age, 
 from data_pipelines.readers.sources import SourceFile
 from data_pipelines.readers.speakers import TARGET_CHILD, declared_role, role_of_label
 from data_pipelines.readers.words import TERMINATORS, Word, spoken_words, take_times
-from data_pipelines.records import DAMAGED, LineError, Log, Options, Record, SourceTag, WordTags
-from data_pipelines.tagging import is_ud_style, tag_of_mor, universal_of_mor
+from data_pipelines.records import LineError, Log, Options, Record, SourceTag, WordTags
+from data_pipelines.tagging import is_ud_style, tag_of_mor
 from jaxchild.data.subsets import name_key
 from jaxchild.data.text import MAX_LINE_CHARACTERS, numbered_lines
 from jaxchild.errors import InputError
@@ -46,6 +46,7 @@ class _Headers:
     age_months: float | None = None
     born: tuple[float, float] | None = None
     language: str = ""
+    media: str = ""
 
 
 def read_chat(file: SourceFile, text: str, options: Options, log: Log) -> Iterator[Record]:
@@ -71,10 +72,8 @@ def read_chat(file: SourceFile, text: str, options: Options, log: Log) -> Iterat
         headers = _read_headers(own, file.name, path, options, log)
         if headerless and number:
             headers.child_facts = (path.parent.parent.name, "", "")
-        media = file.linked(next((tier.text.split(",")[0] for tier in own if tier.label == "@media"), ""))
-        for record in _read_transcript(own, headers, file.name, session, headerless, log):
-            record.media = media
-            yield record
+        headers.media = file.linked(next((t.text.split(",")[0] for t in own if t.label == "@media"), ""))
+        yield from _read_transcript(own, headers, file.name, session, headerless, log)
 
 
 def _tiers(text: str, name: str, headerless: bool) -> tuple[list[_Tier], list[int]]:
@@ -123,14 +122,13 @@ def _read_transcript(
             role=headers.roles[speaker.upper()], child=headers.child, child_facts=headers.child_facts,
             age_months=headers.age_months, born=headers.born, language=headers.language, segmented=True,
         )  # fmt: skip
+        record.media = headers.media
         try:
             words = spoken_words(line)
             if main is tiers[-1] and not headerless and not any(word.text in TERMINATORS for word in words):
                 raise LineError("the file ends in the middle of an utterance.")
         except LineError as error:
-            log.damaged(name, main.line, str(error), "The utterance is left out.")
-            record.dropped = DAMAGED
-            yield record
+            yield log.leave_out(record, str(error))
             continue
         record.words = tuple(word.text for word in words)
         if times:
@@ -288,11 +286,11 @@ def _item_tags(item: str, ud_style: bool) -> WordTags:
         return ()
     if "^" in item:  # MOR offers several analyses, and nobody has chosen one
         return (SourceTag("X"),)
-    pieces = (piece.partition("|") for piece in re.split("[~$]", item))
-    return tuple(_mor_tag(category, lemma, ud_style) for category, _, lemma in pieces)
-
-
-def _mor_tag(category: str, lemma: str, ud_style: bool) -> SourceTag:
-    # A compound is n|+adj|high+n|chair.
-    parts = tuple(universal_of_mor(part, ud_style=ud_style) for part in re.findall(r"\+([^+|]+)\|", lemma))
-    return tag_of_mor(category, ud_style=ud_style)._replace(lemma=re.split("[-&=]", lemma)[0], parts=parts)
+    tags = []
+    for piece in re.split("[~$]", item):
+        category, _, lemma = piece.partition("|")
+        compound = re.findall(r"\+([^+|]+)\|", lemma)  # such as n|+adj|high+n|chair
+        parts = tuple(tag_of_mor(part, ud_style=ud_style).category for part in compound)
+        stem = re.split("[-&=]", lemma)[0]
+        tags.append(tag_of_mor(category, ud_style=ud_style)._replace(lemma=stem, parts=parts))
+    return tuple(tags)

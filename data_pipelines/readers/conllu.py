@@ -8,7 +8,7 @@ from typing import Any
 from data_pipelines.readers.sources import SourceFile, line_blocks
 from data_pipelines.readers.speakers import declared_role, role_of_label
 from data_pipelines.readers.words import split_compound
-from data_pipelines.records import DAMAGED, LineError, Log, Options, Record, SourceTag, WordTags
+from data_pipelines.records import LineError, Log, Options, Record, SourceTag, WordTags
 
 _UD_CHILDES_NAME = re.compile(r"([^_]+)_[^_]+_eud_\w+")
 
@@ -42,8 +42,7 @@ def read_conllu(file: SourceFile, text: str, options: Options, log: Log) -> Iter
         try:
             _read_words(rows, record)
         except LineError as error:
-            log.damaged(file.name, record.line, str(error), "The sentence is left out.")
-            record.dropped = DAMAGED
+            log.leave_out(record, str(error), "The sentence is left out.")
         records.append(record)
     if any(record.age_months is not None for record in records):
         log.note("UD English-CHILDES names no recordings, so a session is one child at one age.")
@@ -51,9 +50,7 @@ def read_conllu(file: SourceFile, text: str, options: Options, log: Log) -> Iter
     for record in records:
         record.keep_by_default = anonymous
     if records and not text.endswith("\n\n") and _cut_short(records[-1]):
-        problem = "the file ends in the middle of a sentence."
-        log.damaged(file.name, records[-1].line, problem, "It is left out.")
-        records[-1].dropped = DAMAGED
+        log.leave_out(records[-1], "the file ends in the middle of a sentence.", "It is left out.")
     yield from records
 
 

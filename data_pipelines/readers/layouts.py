@@ -48,10 +48,6 @@ _DATAVYU_TIME = re.compile(r"\d[\d:., ]*")
 _PLACEHOLDER = re.compile(r"<(?!unk>)\w+>")
 
 
-def is_saycam(table: Table) -> bool:
-    return {"time", "speaker", "utterance", "video_name"} <= set(table.header)
-
-
 def read_saycam(file: SourceFile, table: Table, options: Options, log: Log) -> Iterator[Record]:
     """Read a sheet by the protocol of Wang et al., in which a row ends where the next one starts."""
     columns = choose_columns(table, options)
@@ -99,21 +95,23 @@ def _read_starts(table: Table, cells: list[str], log: Log) -> list[float | None]
     whole = all(_is_whole_minute(days[cell]) for cell in rewritten)
     day, longest = (_MINUTES_PER_DAY, 2.5) if whole else (60 * _MINUTES_PER_DAY, 1)
     as_days = {cell: float(round(value * day)) for cell, value in days.items() if value < longest}
-    short = (cell for cell in as_days if not _SAYCAM_TIME.fullmatch(cell))  # 0.125 is 3:00
-    rewritten = {
-        cell
-        for cell in (*rewritten, *short)
-        if cell in as_days and (cell in rewritten or _is_whole_minute(days[cell]))
-    }
+    short = {cell for cell in as_days if not _SAYCAM_TIME.fullmatch(cell)}  # 0.125 is 3:00
+    rewritten = (rewritten & as_days.keys()) | {cell for cell in short if _is_whole_minute(days[cell])}
     if shifted or rewritten:
         log.note("A spreadsheet rewrote some times, as 2:30:00 or as parts of a day. They are read as typed.")
     either = set(as_days) - rewritten if rewritten else set()
 
     def parse(cell: str) -> float:
-        if cell in rewritten or (cell in either and not _is_typed(cell)):
+        if cell in rewritten:
             return as_days[cell]
+        try:
+            seconds = saycam_seconds(cell)
+        except LineError:
+            if cell in either:
+                return as_days[cell]
+            raise
         became_hours = shifted and not _SAYCAM_RANGE.fullmatch(cell) and cell.count(":") == 2
-        return saycam_seconds(cell) / (60 if became_hours else 1)
+        return seconds / (60 if became_hours else 1)
 
     starts = read_column(table, cells, parse, log)
     # 0.25 is 0:25 as typed, or 6:00 as part of a day. Take the reading that fits between its neighbours,
@@ -132,14 +130,6 @@ def _read_starts(table: Table, cells: list[str], log: Log) -> list[float | None]
 
 def _is_whole_minute(days: float) -> bool:
     return abs(days * _MINUTES_PER_DAY - round(days * _MINUTES_PER_DAY)) < 0.01
-
-
-def _is_typed(cell: str) -> bool:
-    try:
-        saycam_seconds(cell)
-    except LineError:
-        return False
-    return True
 
 
 def _videos(cells: list[str], file: SourceFile, log: Log) -> list[str]:
@@ -163,12 +153,6 @@ def _shape(name: str) -> str:
     return re.sub(r"\d+", "0", re.sub(r"[^\W\d_]+", "a", without_media_suffix(name)))
 
 
-def is_childes_db(table: Table) -> bool:
-    # In a linguist's own table, the gloss is a translation beside the speech.
-    speech = table.column("utterance", "text", "transcription", "gloss")
-    return speech == "gloss" and table.column("speaker_role", "speaker_code", "transcript_id") is not None
-
-
 def read_childes_db(file: SourceFile, table: Table, options: Options, log: Log) -> Iterator[Record]:
     if "token_order" in table.header:
         raise InputError(f"{table.file}: each row is a word. Export utterances, with get_utterances().")
@@ -188,9 +172,8 @@ def read_childes_db(file: SourceFile, table: Table, options: Options, log: Log) 
         for cells in map(table.values, ("media_start", "media_end"))
     )
     # One export may have both classic and UD-style tags, so each transcript is judged alone.
-    ud_style = {
-        session for session, cell in zip(sessions, tags, strict=True) if is_ud_style(set(cell.split()))
-    }
+    tagged = zip(sessions, tags, strict=True)
+    ud_style = {session for session, cell in tagged if is_ud_style(set(cell.split()))}
     for i, (row, gloss) in enumerate(zip(table.rows, table.texts("gloss"), strict=True)):
         # R writes an empty gloss as NA.
         is_empty = lengths[i] == "0" or (gloss == "NA" and not lengths[i])
@@ -237,22 +220,17 @@ def read_datavyu(file: SourceFile, table: Table, options: Options, log: Log) -> 
     if table.column("n_frame", "nframe", "framenum", "frame_num", "frame"):
         table = _realigned(table, group)
     speakers = (key for key in table.header if re.fullmatch(rf"{group}_(?:source|speaker|who)(?:_\w+)?", key))
-    found = {
-        "text": speech,
-        "speaker": next(speakers, None),
-        "start": f"{group}_onset",
-        "end": f"{group}_offset",
-    }
+    columns = dict.fromkeys(TRANSCRIPT_COLUMNS)
+    columns.update(text=speech, speaker=next(speakers, None), start=f"{group}_onset", end=f"{group}_offset")
     chosen = choose_columns(table, replace(options, columns={"text": speech, **options.columns}))
-    columns = dict.fromkeys(TRANSCRIPT_COLUMNS) | found | {kind: chosen[kind] for kind in options.columns}
+    columns |= {kind: chosen[kind] for kind in options.columns}
     note_columns(columns, log)
     # A longer column leaves rows that are empty in this one, and an export by frame repeats each cell.
     cells = zip(*(table.values(f"{group}_{code}") for code in ("ordinal", "onset", "offset")), strict=True)
-    rows = {
-        row.line if row.broken else key: row._replace(cells=list(map(_without_placeholder, row.cells)))
-        for key, row in zip(cells, table.rows, strict=True)
-        if any(key) or row.broken
-    }
+    keyed = zip(cells, table.rows, strict=True)
+    rows = {row.line if row.broken else key: row for key, row in keyed if any(key) or row.broken}
+    for row in rows.values():
+        row.cells[:] = ["" if _PLACEHOLDER.fullmatch(cell) else cell for cell in row.cells]
     table = replace(table, rows=list(rows.values()), typed=False)
     records = row_records(file, table, columns, options, log)
     add_times(records, table, columns, options.time_unit or "ms", log)
@@ -273,9 +251,8 @@ def _realigned(table: Table, speech: str) -> Table:
     places = {g: table.header.index(f"{g}_onset") - 1 for g in datavyu_groups(table.header)}
     end = max(place for place, key in enumerate(table.header) if key.startswith(f"{[*places][-1]}_")) + 1
     edges = [*places.values(), end]
-    cells = [
-        set(each) - {""} for each in zip_longest(*(r.cells for r in table.rows if not r.broken), fillvalue="")
-    ]
+    by_place = zip_longest(*(row.cells for row in table.rows if not row.broken), fillvalue="")
+    cells = [set(each) - {""} for each in by_place]
     filled = max((place + 1 for place, own in enumerate(cells[:end]) if own), default=0)
     if filled > end - _NARROWEST_COLUMN:
         return table
@@ -310,10 +287,6 @@ def _realigned(table: Table, speech: str) -> Table:
     return replace(table, rows=rows)
 
 
-def _without_placeholder(cell: str) -> str:
-    return "" if _PLACEHOLDER.fullmatch(cell) else cell
-
-
 def _speech_column(table: Table, options: Options) -> tuple[str, str]:
     """Return Datavyu's column of speech, and the key of its code that holds the words."""
     groups = datavyu_groups(table.header)
@@ -322,12 +295,8 @@ def _speech_column(table: Table, options: Options) -> tuple[str, str]:
         found = [(group, key) for group in groups if key.startswith(f"{group}_") and key in table.header]
         found = sorted(found, key=lambda pair: -len(pair[0]))[:1]
     else:
-        found = [
-            (group, key)
-            for group in groups
-            for code in _SPEECH_CODES
-            if (key := f"{group}_{code}") in table.header
-        ]
+        candidates = ((group, f"{group}_{code}") for group in groups for code in _SPEECH_CODES)
+        found = [(group, key) for group, key in candidates if key in table.header]
         found = [pair for pair in found if pair[0].startswith("transcri")] or found
     if len(found) != 1:
         codes = [title for title in table.titles if not re.search(r"(?i)(?:ordinal|onset|offset)$|^$", title)]

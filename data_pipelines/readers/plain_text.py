@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from data_pipelines.readers.cells import clock_seconds, look_like_milliseconds
@@ -43,10 +42,6 @@ class _Stamp(NamedTuple):
     is_plain: bool = False  # numbers, and not minutes:seconds
 
 
-def has_times(lines: Sequence[str]) -> bool:
-    return any(_stamps(lines))
-
-
 def read_plain_text(file: SourceFile, text: str, options: Options, log: Log) -> Iterator[Record]:
     records, session = [], file.session
     for number, line in numbered_lines(text, file.name):
@@ -80,7 +75,7 @@ def read_plain_text(file: SourceFile, text: str, options: Options, log: Log) -> 
 
 def _with_times(records: list[Record], options: Options, log: Log) -> Iterator[tuple[Record, str]]:
     """Yield each record with its times, and the text that follows them."""
-    stamps = _stamps([record.text for record in records])
+    stamps = line_times([record.text for record in records])
     timed = [index for index, stamp in enumerate(stamps) if stamp]
     found = list(filter(None, stamps))
     is_recogniser_log = found and all(stamp.has_arrow for stamp in found)
@@ -93,19 +88,18 @@ def _with_times(records: list[Record], options: Options, log: Log) -> Iterator[t
         records, stamps = records[timed[0] : timed[-1] + 1], stamps[timed[0] : timed[-1] + 1]
     unit = options.time_unit or ("ms" if found and all(stamp.is_whole for stamp in found) else "s")
     if any(stamp.is_plain for stamp in found):
-        log.note(
-            f"Times that are plain numbers are read as {'seconds' if unit == 's' else unit} (--time-unit)."
-        )
+        spelt = "seconds" if unit == "s" else unit
+        log.note(f"Times that are plain numbers are read as {spelt} (--time-unit).")
     for record, stamp in zip(records, stamps, strict=True):
         if stamp:
             scale = SECONDS_PER[unit] if stamp.is_plain else 1
             end = None if stamp.end is None else round(stamp.end * scale, 4)
-            record = replace(record, start=round(stamp.start * scale, 4), end=end)
+            record.start, record.end = round(stamp.start * scale, 4), end
             log.check_times(record)
         yield record, stamp.rest if stamp else record.text
 
 
-def _stamps(lines: Sequence[str]) -> list[_Stamp | None]:
+def line_times(lines: Sequence[str]) -> list[_Stamp | None]:
     """Return each line's times, if most lines have them. A lone "7:30 is bedtime" or "1 2 3" is speech."""
     stamps = list(map(_stamp, lines))
     found = list(filter(None, stamps))

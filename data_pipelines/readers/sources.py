@@ -115,15 +115,14 @@ def line_blocks(text: str, name: str) -> Iterator[list[tuple[int, str]]]:
 
 
 def _on_disk(path: Path) -> SourceFile:
+    def beside(name: str) -> SourceFile | None:
+        return _on_disk(path.with_name(name)) if path.with_name(name).is_file() else None
+
     size = path.stat().st_size if path.exists() else 0
     absolute = path.parent.resolve() / path.name
     # Bytes of the name that are not UTF-8 are replaced, or it could be neither printed nor saved.
     name, place = (os.fsencode(text).decode(errors="replace") for text in (path, absolute.as_posix()))
-    return SourceFile(name, PurePosixPath(place), size, path.read_bytes, partial(_beside, path))
-
-
-def _beside(path: Path, name: str) -> SourceFile | None:
-    return _on_disk(path.with_name(name)) if path.with_name(name).is_file() else None
+    return SourceFile(name, PurePosixPath(place), size, path.read_bytes, beside)
 
 
 def _walk(folder: Path, log: Log) -> Iterator[SourceFile]:

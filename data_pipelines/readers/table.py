@@ -132,8 +132,7 @@ def row_records(
         )  # fmt: skip
         if _SPREADSHEET_ERROR.fullmatch(record.text):
             problem = f"a spreadsheet replaced the speech with {record.text}."
-            log.damaged(table.file, row.line, problem, "The row is left out.")
-            record.dropped = DAMAGED
+            log.leave_out(record, problem, "The row is left out.")
         records.append(record)
     speeches = _add_speakers(records, table, columns, log)
     if in_chat is None and (in_chat := not options.keep_notes and uses_chat_notation(texts)):

@@ -18,7 +18,7 @@ from data_pipelines.readers.cells import clock_seconds, is_number
 from data_pipelines.readers.sources import VIDEO_SUFFIXES, SourceFile
 from data_pipelines.readers.speakers import ACLEW_CODE, is_person, role_of_label
 from data_pipelines.readers.words import CHAT_CODE, NO_SPEECH, with_chat_words, with_words
-from data_pipelines.records import DAMAGED, SECONDS_PER, Log, Options, Record, some_of
+from data_pipelines.records import SECONDS_PER, Log, Options, Record, some_of
 from jaxchild.data.tables import Header, Row, split_rows
 from jaxchild.data.text import MAX_LINE_CHARACTERS
 from jaxchild.errors import InputError
@@ -57,7 +57,11 @@ def read_elan(file: SourceFile, text: str, options: Options, log: Log) -> Iterat
     """Read an .eaf file, which may follow the ACLEW scheme."""
     document = _parse_xml(text, file.name)
     media = _linked_recording(document, file)
-    spans = _annotation_spans(document, _time_origin(media, file, log), file, log)
+    # ELAN's clock starts this many milliseconds into the recording.
+    if origin := _milliseconds(media, "TIME_ORIGIN", file, log) or 0:
+        seconds = origin / 1000
+        log.note(f"{file.name}: the TIME_ORIGIN of its recording, {seconds:g} s, is added to its times.")
+    spans = _annotation_spans(document, origin, file, log)
     annotations = [
         _Annotation(
             tier.attrib["TIER_ID"], tier.get("PARTICIPANT", "").strip(), int(entry.attrib["line"]),
@@ -66,7 +70,7 @@ def read_elan(file: SourceFile, text: str, options: Options, log: Log) -> Iterat
         for tier in _speech_tiers(document, file.name, options, log)
         for entry in tier.findall("ANNOTATION/*")
     ]  # fmt: skip
-    address = "" if media is None else media.get("RELATIVE_MEDIA_URL") or media.get("MEDIA_URL", "")
+    address = media.get("RELATIVE_MEDIA_URL") or media.get("MEDIA_URL", "")
     linked = file.linked(unquote(address.removeprefix("file:")))
     for record in _tier_records(file, annotations, options, log):
         record.media = linked
@@ -98,34 +102,21 @@ def _speech_tiers(document: Element, name: str, options: Options, log: Log) -> l
     tiers = {tier.attrib["TIER_ID"]: tier for tier in document.iter("TIER")}
     kinds = document.iter("LINGUISTIC_TYPE")
     coded = {kind.get("LINGUISTIC_TYPE_ID") for kind in kinds if kind.get("CONTROLLED_VOCABULARY_REF")}
-    candidates = [
-        label
-        for label, tier in tiers.items()
-        if not tier.get("PARENT_REF") and tier.get("LINGUISTIC_TYPE_REF") not in coded
-    ]
+    independent = [label for label, tier in tiers.items() if not tier.get("PARENT_REF")]
+    candidates = [label for label in independent if tiers[label].get("LINGUISTIC_TYPE_REF") not in coded]
     named = [label for label, tier in tiers.items() if tier.get("PARTICIPANT") or is_person(label)]
     return [tiers[label] for label in _choose_tiers(tiers, candidates, named, name, options, log)]
 
 
-def _linked_recording(document: Element, file: SourceFile) -> Element | None:
-    """Return the link to the video, or else to the first file."""
+def _linked_recording(document: Element, file: SourceFile) -> Element:
+    """Return the link to the video, or else to the first file, or else an empty link."""
 
     def preference(media: Element) -> tuple[bool, bool]:
         address = media.get("MEDIA_URL", "")
         is_video = media.get("MIME_TYPE", "").startswith("video") or address.lower().endswith(VIDEO_SUFFIXES)
         return is_video, is_video and PurePosixPath(address).stem == file.path.stem
 
-    return max(document.iter("MEDIA_DESCRIPTOR"), key=preference, default=None)
-
-
-def _time_origin(media: Element | None, file: SourceFile, log: Log) -> float:
-    """Return where in the recording ELAN's clock starts, in milliseconds."""
-    origin = None if media is None else _milliseconds(media, "TIME_ORIGIN", file, log)
-    if origin:
-        log.note(
-            f"{file.name}: the TIME_ORIGIN of its recording, {origin / 1000:g} s, is added to its times."
-        )
-    return origin or 0
+    return max(document.iter("MEDIA_DESCRIPTOR"), key=preference, default=Element("MEDIA_DESCRIPTOR"))
 
 
 def _milliseconds(element: Element, attribute: str, file: SourceFile, log: Log) -> float | None:
@@ -153,9 +144,8 @@ def _annotation_spans(
         )
         for entry in document.iter("ALIGNABLE_ANNOTATION")
     }
-    parents = {
-        entry.get("ANNOTATION_ID"): entry.get("ANNOTATION_REF") for entry in document.iter("REF_ANNOTATION")
-    }
+    dependent = document.iter("REF_ANNOTATION")
+    parents = {entry.get("ANNOTATION_ID"): entry.get("ANNOTATION_REF") for entry in dependent}
     for _ in range(10):  # real tiers nest less deeply, and a circular reference must not hang
         spans |= {child: spans[parent] for child, parent in parents.items() if parent in spans}
     return spans
@@ -188,7 +178,9 @@ def read_elan_export(file: SourceFile, text: str, options: Options, log: Log) ->
 
 def _exported_annotations(rows: list[Row], name: str, options: Options, log: Log) -> Iterator[_Annotation]:
     first = mode(1 if _is_time(row.cells[1]) else 2 for row in rows)
-    count = max(2, min(multimode(_count_times(row, first) for row in rows)))
+    # The last cell is the annotation, even if it is a number.
+    times_per_row = [len(list(takewhile(_is_time, row.cells[first:-1]))) for row in rows]
+    count = max(2, min(multimode(times_per_row)))
     forms = [_column_form(rows, place) for place in range(first, first + count)]
     # ELAN writes the start in each unit that the user chose, then the end in each, then the duration.
     places = (first, first + min(len(set(forms)), count // 2))
@@ -204,11 +196,6 @@ def _exported_annotations(rows: list[Row], name: str, options: Options, log: Log
 
 def _is_time(cell: str) -> bool:
     return is_number(cell) or clock_seconds(cell) is not None
-
-
-def _count_times(row: Row, first: int) -> int:
-    """The last cell is the annotation, even if it is a number."""
-    return len(list(takewhile(_is_time, row.cells[first:-1])))
 
 
 def _column_form(rows: list[Row], place: int) -> str:
@@ -314,9 +301,7 @@ def _tier_records(
         )  # fmt: skip
         log.check_times(record)
         if len(text) > MAX_LINE_CHARACTERS:
-            problem = f"longer than {MAX_LINE_CHARACTERS:,} characters, the limit."
-            log.damaged(file.name, line, problem, "The utterance is left out.")
-            record.dropped = DAMAGED
+            log.leave_out(record, f"longer than {MAX_LINE_CHARACTERS:,} characters, the limit.")
         elif chat:
             with_chat_words(record, log, text)
         else:

@@ -8,7 +8,7 @@ from typing import Any
 
 from data_pipelines.readers.sources import SourceFile
 from data_pipelines.readers.speakers import role_of_label
-from data_pipelines.records import DAMAGED, Log, Options, Record, stored_facts
+from data_pipelines.records import Log, Options, Record, stored_facts
 from jaxchild.data.corpus import LINES, SPLITS, Utterance, is_corpus, lines_checksum, read_corpus_header
 from jaxchild.data.text import numbered_lines, parse_json
 from jaxchild.errors import InputError
@@ -88,8 +88,8 @@ def read_utterances(file: SourceFile, text: str, options: Options, log: Log) -> 
             known = Utterance(**{"split": "train", **written})
             _check_types(known)
         except (ValueError, TypeError) as error:
-            log.damaged(file.name, number, f"not an utterance ({error}).", "The line is left out.")
-            yield Record(file.name, number, line, keep_by_default=True, tokens=(), dropped=DAMAGED)
+            record = Record(file.name, number, line, keep_by_default=True, tokens=())
+            yield log.leave_out(record, f"not an utterance ({error}).", "The line is left out.")
             continue
         if known.target is not None:
             raise InputError(
@@ -134,11 +134,8 @@ def inherit(
         if formats["authors"] % len(SPLITS):
             raise InputError(f"{records[0].file} is one split of three. Give the folder that holds them all.")
         return Inheritance({"name": "spacy", "language": language})
-    headers = [
-        _checked_header(folder, log)
-        for folder in (path if path.is_dir() else path.parent for path in paths)
-        if is_corpus(folder)
-    ]
+    folders = (path if path.is_dir() else path.parent for path in paths)
+    headers = [_checked_header(folder, log) for folder in folders if is_corpus(folder)]
     if not headers:
         return Inheritance({"name": options.tokenizer or "speech", "language": language})
     tokenizers = [header.get("tokenizer", {"name": "whitespace"}) for header in headers]

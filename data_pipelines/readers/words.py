@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from data_pipelines.records import DAMAGED, LineError, Log, Options, Record
+from data_pipelines.records import LineError, Log, Options, Record
 from jaxchild.data.tokenizer import UNKNOWN
 
 # Free text, by the protocol of Wang et al. Each note is matched alone, so speech between two notes stays.
@@ -89,8 +89,7 @@ def with_chat_words(record: Record, log: Log, speech: str) -> Record:
     try:
         record.words = tuple(word.text for word in spoken_words(take_times(speech)[0]))
     except LineError as error:
-        log.damaged(record.file, record.line, str(error), "The utterance is left out.")
-        record.dropped = DAMAGED
+        log.leave_out(record, str(error))
     return record
 
 

@@ -7,8 +7,8 @@ from itertools import count, islice, product
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from data_pipelines.srn.grammar import AUXILIARY, PREPOSITIONAL_PHRASE, RELATIVE_CLAUSE, Grammar, family
-from data_pipelines.srn.sentences import DO_SUPPORT, Sentence, sample
+from data_pipelines.srn.grammar import AUXILIARY, Grammar, family
+from data_pipelines.srn.sentences import DO_SUPPORT, PREPOSITIONAL_PHRASE, RELATIVE_CLAUSE, Sentence, sample
 from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.errors import InputError
 from jaxchild.settings import GeneratedDataSettings

@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxchild.errors import InputError
 
-AUXILIARY, RELATIVE_CLAUSE, PREPOSITIONAL_PHRASE = "AUX", "RC", "PP"
+AUXILIARY = "AUX"
 SINGULAR, PLURAL = "_SG", "_PL"
 # A rule's probabilities may miss 1 by this much, so that three times 0.33 is accepted.
 _SUM_TOLERANCE = 0.0101

@@ -5,16 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from data_pipelines.srn.grammar import (
-    AUXILIARY,
-    PREPOSITIONAL_PHRASE,
-    RELATIVE_CLAUSE,
-    SINGULAR,
-    Grammar,
-    family,
-)
+from data_pipelines.srn.grammar import AUXILIARY, SINGULAR, Grammar, family
 
 Words = tuple[str, ...]
+RELATIVE_CLAUSE, PREPOSITIONAL_PHRASE = "RC", "PP"
 DO_SUPPORT = ("do", "does")
 
 
@@ -71,15 +65,13 @@ def sample(grammar: Grammar, draws: random.Random, max_words: int) -> Sentence |
 
 def sentence_typer(grammar: Grammar) -> Callable[[Words], str]:
     """A function that names what a row of words is, such as `question, pp_subject` or `ungrammatical`."""
-    lexicon = {word for symbol in grammar.rules for word in grammar.words(symbol)}
-    auxiliaries = {
-        word for symbol in grammar.rules if family(symbol) == AUXILIARY for word in grammar.words(symbol)
-    }
+    entries = [(symbol, word) for symbol in grammar.rules for word in grammar.words(symbol)]
+    lexicon = {word for _, word in entries}
+    auxiliaries = {word for symbol, word in entries if family(symbol) == AUXILIARY}
     singular_of = {
         grammar.bare_form(symbol, verb): verb
-        for symbol in grammar.rules
+        for symbol, verb in entries
         if symbol.endswith(SINGULAR) and len(grammar.words(symbol)) == len(grammar.words(symbol[:-3] + "_PL"))
-        for verb in grammar.words(symbol)
     }
 
     def parses(words: Sequence[str]) -> Iterator[Sentence]:

@@ -55,18 +55,16 @@ class _Picture(NamedTuple):
 def read_frames(clip: Clip, rotate: int) -> tuple[list[Frame], list[Problem]]:
     """The frames that can be read, turned `rotate` degrees clockwise, and why the others cannot."""
     frames, problems = [], list(clip.problems)
-    for label, found in _pictures(clip):
+    if clip.times:
+        labels, pictures = [f"{time:.2f} s" for time in clip.times], frames_at(clip.files[0], clip.times)
+    else:
+        labels, pictures = [path.name for path in clip.files], map(read_still, clip.files)
+    for label, found in zip(labels, pictures, strict=True):
         if isinstance(found, Problem):
             problems.append(found)
         else:
             frames.append(Frame(label, crop(found.rotate(-rotate, expand=True))))
     return frames, problems
-
-
-def _pictures(clip: Clip) -> Iterator[tuple[str, Image.Image | Problem]]:
-    if not clip.times:
-        return ((path.name, read_still(path)) for path in clip.files)
-    return zip((f"{time:.2f} s" for time in clip.times), frames_at(clip.files[0], clip.times), strict=True)
 
 
 def read_still(path: Path) -> Image.Image | Problem:
@@ -128,16 +126,9 @@ def write_contact_sheet(path: Path, corpus: Corpus, plan: Mapping[Clip, list[int
     rows = []
     for clip in _spread([clip for clip in plan if clip.frames], _SHEET_ROWS):
         frames, problems = read_frames(clip, rotate)
-        rows.append(
-            {
-                "utterance": corpus.utterances[plan[clip][0]],
-                "file": clip.files[0].name,
-                "frames": [
-                    (frame.label, _as_base64(frame.image)) for frame in _spread(frames, _SHEET_COLUMNS)
-                ],
-                "problem": problems[0].message if problems else "",
-            }
-        )
+        shown = [(frame.label, _as_base64(frame.image)) for frame in _spread(frames, _SHEET_COLUMNS)]
+        utterance, problem = corpus.utterances[plan[clip][0]], problems[0].message if problems else ""
+        rows.append({"utterance": utterance, "file": clip.files[0].name, "frames": shown, "problem": problem})
     template = Path(__file__).with_name("contact_sheet.html").read_text(encoding="utf-8")
     page = Environment(autoescape=True, undefined=StrictUndefined).from_string(template)
     write_text(path, page.render(corpus=corpus, rows=rows, rotate=rotate))

@@ -187,11 +187,7 @@ class Tally:
             )
 
     def as_json(self) -> dict[str, Any]:
-        return {
-            "lost_all": dict(self.lost_all),
-            "lost_some": dict(self.lost_some),
-            "messages": [*self.messages],
-        }
+        return {**vars(self), "messages": [*self.messages]}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Tally":

@@ -1,6 +1,8 @@
 """An encoder from a file of PyTorch weights, or from Hugging Face."""
 
+import argparse
 import hashlib
+import pickle
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,9 +24,7 @@ _HOLDERS = ("teacher", "model_state_dict", "state_dict")
 def load_encoder(weights: str) -> tuple[ResNeXt, dict[str, Any]]:
     """The network, and what a feature store records about it."""
     path = Path(weights).expanduser()
-    name = path.name if path.is_file() else weights
-    if not path.is_file():
-        path = _download(weights)
+    name, path = (path.name, path) if path.is_file() else (weights, _download(weights))
     network = convert(read_tensors(path), weights)
     with path.open("rb") as stream:
         checksum = hashlib.file_digest(stream, "sha256").hexdigest()
@@ -57,9 +57,8 @@ def _download(weights: str) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     model = match[1]
-    files = (
-        [match[2]] if match[2] else [f"{model.split('/')[1]}.pth", "model.safetensors", "pytorch_model.bin"]
-    )
+    usual = [f"{model.split('/')[1]}.pth", "model.safetensors", "pytorch_model.bin"]
+    files = [match[2]] if match[2] else usual
     # A cached copy is preferred to a newer one, so that the weights do not change between two corpora.
     for file in files:
         if isinstance(cached := try_to_load_from_cache(model, file), str):
@@ -94,9 +93,6 @@ def _read_safetensors(path: Path) -> dict[str, np.ndarray]:
 
 
 def _read_checkpoint(path: Path) -> dict[str, np.ndarray]:
-    import argparse
-    import pickle
-
     try:
         import torch
     except ImportError:
