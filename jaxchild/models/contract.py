@@ -27,26 +27,6 @@ class Objective(StrEnum):
     CONTRASTIVE = "contrastive"
 
     @property
-    def predicts_next_word(self) -> bool:
-        """Whether losses sum to a sentence's log-probability."""
-        return self is Objective.CAUSAL
-
-    @property
-    def scores_sentences(self) -> bool:
-        """Whether it is a language model of any kind."""
-        return self not in (Objective.TRANSFORMATION, Objective.CONTRASTIVE)
-
-    @property
-    def answers_cues(self) -> bool:
-        """Whether it reads an input and writes a target, and can do nothing else."""
-        return self is Objective.TRANSFORMATION
-
-    @property
-    def predicts_tokens(self) -> bool:
-        """False for a model that has no logits and no perplexity."""
-        return self is not Objective.CONTRASTIVE
-
-    @property
     def measure(self) -> str:
         """What the exponential of the mean loss is called. Only equal measures can be compared."""
         return "pseudo-perplexity" if self in (Objective.CBOW, Objective.MASKED) else "perplexity"
@@ -76,11 +56,6 @@ class Model:
     """Its name in reports. Settings may stand in braces."""
     objective: ClassVar[Objective]
 
-    is_baseline: ClassVar[bool] = False
-    """Whether it is counted once, with no seeds and no `train.` settings."""
-    generates_data: ClassVar[bool] = False
-    needs_images: ClassVar[bool] = False
-    matches_images: ClassVar[bool] = False
     validates_exact: ClassVar[bool] = False
     """Whether its validation counts exact matches, as `train.criterion=exact` needs."""
     paper: ClassVar[str] = (
@@ -173,7 +148,6 @@ class Transducer(Model):
 class SeesImages(Model):
     """It is given an image with each utterance. Its settings have `frames` and `feature_width`."""
 
-    needs_images = True
     shuffled_splits: ClassVar[tuple[str, ...]] = SPLITS
     """The splits whose frames `model.frames` shuffles."""
 
@@ -185,8 +159,6 @@ class SeesImages(Model):
 
 class Matcher(SeesImages):
     """It puts utterances and images in one space."""
-
-    matches_images = True
 
     def text_vectors(self, tokens: Any) -> Any:
         """Return the unit vector of each row of ids."""

@@ -34,8 +34,6 @@ class Counts(NamedTuple):
 class CountedModel(CausalModel):
     """A model whose loss for a token depends on no more than the `order - 1` tokens before it."""
 
-    is_baseline = True
-
     def __init__(self, settings: Any, vocabulary_size: int, training_ids: Ids) -> None:
         self.settings = settings
         self.order: int = settings.order

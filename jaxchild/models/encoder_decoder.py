@@ -117,7 +117,6 @@ class EncoderDecoder(Network, Transducer):
     }
     title = "encoder-decoder"
     paper = "McCoy, Frank and Linzen (2020), Does Syntax Need to Grow on Trees?"
-    generates_data = True
     validates_exact = True
     kernel_share = 0.5
 

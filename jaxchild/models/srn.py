@@ -65,7 +65,6 @@ class PredictingSRNSettings(SRNSettings):
 
 class _LocalistNetwork(SoftmaxNetwork):
     Data = GeneratedDataSettings
-    generates_data = True
     paper = (
         "Frank, Mathis, Gussine, Stowe and Vindiola, Question Formation, Neural Networks and the Poverty of "
         "the Stimulus"
