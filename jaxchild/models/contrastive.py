@@ -1,6 +1,6 @@
 """CVCL, of Vong, Wang, Orhan & Lake (2024), which embeds each utterance near the image that was in view.
 
-On SAYCam-S it picks the named Konkle object out of four in 34.7% of trials. docs/grounding.md has our scores.
+On SAYCam-S it picks the named Konkle object out of four in 34.7% of trials. docs/results.md has our scores.
 """
 
 from dataclasses import dataclass, replace

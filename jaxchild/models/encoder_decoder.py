@@ -1,7 +1,7 @@
 """The sequential encoder-decoders of McCoy, Frank & Linzen (2020), with their recipe.
 
 Their GRU gets 88% of unseen sentences right, and fronts the main auxiliary of 1% of withheld questions.
-docs/hierarchy.md has our scores.
+docs/results.md has our scores.
 """
 
 from dataclasses import dataclass, replace

@@ -1,7 +1,7 @@
 """Simple recurrent networks with one unit per symbol: Frank et al.'s, and Lewis and Elman's (2001).
 
 Frank et al. report 97.1% to 100% on unseen strings to copy or reverse, and failure on withheld questions.
-docs/srn.md has our scores.
+docs/results.md has our scores.
 """
 
 from dataclasses import dataclass
