@@ -80,9 +80,9 @@ def evaluate(
         >>> pandas.DataFrame(tables["pair_accuracy"])
     """
     skipped, opened = checked_parts(skip), load_run(run.path if isinstance(run, Run) else run)
-    request = read_request({"pairs": pairs, **options})
     # What was asked for by name must be possible, before anything is written or remembered.
-    check_usable(request, [opened], str(opened.path))
+    check_usable(given := {"pairs": pairs, **options}, [opened], str(opened.path))
+    request = read_request(given)
     for analysis in ANALYSES:
         analysis.check(opened, request)
     names, outsiders = read_compared(several(compare), opened.path / EVALUATION / "cache")

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from experiments.analyses import ANALYSES
-from experiments.analyses.contract import Option, Request
+from experiments.analyses.contract import Option, Request, RunOrPlan
 from jaxchild.errors import DamagedFile, InputError, unknown_name
 from jaxchild.files import read_versioned_json, write_versioned_json
-from jaxchild.runs.run import Run
 
 if TYPE_CHECKING:
     from jaxchild.runs.experiment import Experiment
@@ -74,22 +73,22 @@ def read_request(given: Mapping[str, Any], of_file: Mapping[str, Any] = {}) -> d
     return request
 
 
-def check_usable(request: Request, models: Sequence["Run | Experiment"], subject: str) -> None:
-    """Refuse an option that none of these models can use. `subject` names them in the message."""
+def check_usable(given: Mapping[str, Any], models: Sequence[RunOrPlan], subject: str) -> None:
+    """Refuse an option, `given` by name, that none of these models can use. `subject` names them."""
     for analysis in ANALYSES:
-        flags = [option.flag for option in analysis.options if option.key in request]
+        flags = [option.flag for option in analysis.options if _is_given(given.get(option.name))]
         if flags and all(reasons := [analysis.refusal(model) for model in models]):
             raise InputError(f"{subject}: {flags[0]} {reasons[0]}. Leave it out.")
 
 
 def check_before_training(request: Request, experiments: Sequence["Experiment"], subject: str) -> None:
-    check_usable(request, experiments, subject)
+    check_usable({each.name: each.key in request for each in stored_options()}, experiments, subject)
     for experiment in experiments:
         for analysis in ANALYSES:
             analysis.check_before_training(experiment, usable_part(request, experiment))
 
 
-def usable_part(request: Request, model: "Run | Experiment") -> dict[str, Any]:
+def usable_part(request: Request, model: RunOrPlan) -> dict[str, Any]:
     """The request less the options that this model cannot use, for one of a study's conditions."""
     unusable = {option.key for each in ANALYSES if each.refusal(model) for option in each.options}
     return {key: value for key, value in request.items() if key not in unusable}

@@ -13,7 +13,7 @@ from experiments import options
 from experiments.evaluate import evaluate_if_stale
 from experiments.inputs import default_folder, experiment_for, seed_range, task_settings, with_feed
 from experiments.report import print_results, training_table
-from experiments.request import check_before_training, checked_parts, read_request
+from experiments.request import check_before_training, check_usable, checked_parts, read_request
 from experiments.results.helper import helper_for_figures
 from experiments.results.summary import print_table
 from jaxchild import InputError, load_run
@@ -86,13 +86,14 @@ def run(
                 _import_spacy_alone()
             changes = parse_assignments(assignments)
             settings = load_config(config, changes | task_settings(load_config(config, changes), task))
-            request = read_request(asked)
             chosen = seed_range(first_seed, seeds)
             if is_run(config):
                 if not any(_was_given(context, name) for name in ("seeds", "first_seed")):
                     chosen = [entry["seed"] for entry in load_run(config).results["seeds"]] or chosen
                 out = out or Path(f"{Path(config).resolve()}-repeat")
             experiment = experiment_for(config, settings, data, task, out)
+            check_usable(asked, [experiment], settings.name)
+            request = read_request(asked)
             check_before_training(request, [experiment], settings.name)
             hardware = with_feed(hardware, feed, [experiment])
         corpus = experiment.corpus

@@ -125,12 +125,14 @@ def score_plot(
     return Plot(name, title, caption, partial(draw_rows, marks=marks, chance=chance, **axis_settings))
 
 
-def interval_note(measures: Iterable[Measure]) -> str:
+def interval_note(measures: Sequence[Measure]) -> str:
     """What these measures' intervals cover."""
-    return {
-        0: "A model without seeds, such as an n-gram, has 95% intervals over test items.",
-        1: ONE_SEED,
-    }.get(max((len(each.seeds) for each in measures), default=0), "Intervals cover seeds and test items.")
+    seeds = max((len(each.seeds) for each in measures), default=0)
+    if all(each.is_total for each in measures):
+        return "Each seed has one value, so an interval needs several seeds, and covers their variation only."
+    if not seeds:
+        return "A model without seeds, such as an n-gram, has 95% intervals over test items."
+    return ONE_SEED if seeds == 1 else "Intervals cover seeds and test items."
 
 
 def _mean_cell(measure: Measure) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 from rich import table as rich_table
 from rich.console import Console
 from rich.text import Text
@@ -51,15 +52,20 @@ class Summary:
     @property
     def lead(self) -> str:
         """Which model beat which, at what."""
-        by_pair = grouped(self._contrasts, lambda each: (each.ours.model, each.theirs.model))
-        if len(by_pair) > _MOST_NAMED and not self._subject:
-            verdicts = map(self._verdict_on_test, self._groups)
-        else:
-            verdicts = (self._verdict_on_pair(own, bool(place)) for place, own in enumerate(by_pair.values()))
-        # Where there is no baseline, chance takes its place.
-        has_baseline = any(each.role == TO_BEAT for each in self.findings.measures)
-        chances = (self._against_chance(each) for each in self._own if each.headline and self._subject)
-        return joined([*verdicts, *(() if has_baseline else chances), *self._conclusions])
+        by_pair = grouped(self._contrasts, lambda each: (each.ours.model, each.theirs.model)).values()
+        verdicts = [self._verdict_on_pair(own, is_brief=place > 0) for place, own in enumerate(by_pair)]
+        if self._subject:
+            # Where there is no baseline, chance takes its place.
+            if all(each.role != TO_BEAT for each in self.findings.measures):
+                verdicts += [self._against_chance(each) for each in self._own if each.headline]
+            return joined([*verdicts, *self._conclusions])
+        tested = [each for each in self._contrasts if each.p_holm is not None]
+        if len(by_pair) > 1 and tested and not any(each.is_reliable for each in tested):
+            skills = listed(dict.fromkeys(self._skill(each.ours) for each in tested), 4)
+            verdicts = [f"The conditions that were compared do not reliably differ at {skills}."]
+        elif len(by_pair) > _MOST_NAMED:
+            verdicts = list(map(self._verdict_on_test, self._groups))
+        return joined([*self._conclusions, *verdicts, *map(self._against_trigram, self._groups)])
 
     @property
     def points(self) -> list[Point]:
@@ -67,9 +73,12 @@ class Summary:
         points, defined = [], set()
         for group in self._groups:
             first, tested = group[0], self._tested_in(group)
-            # The tables have every contrast.
-            shown = tested if len(tested) < _MOST_NAMED else [each for each in tested if each.is_reliable]
-            text = joined([self._scores(group), *map(self._difference, shown[:_MOST_NAMED] or tested[:1])])
+            # The tables have every contrast. A run's first is that with its baseline.
+            shown = [each for each in tested if each.is_reliable or (self._subject and each is tested[0])]
+            differences = list(map(self._difference, tested if len(tested) == 1 else shown[:_MOST_NAMED]))
+            text = joined(
+                [self._scores(group), *(differences or (["No difference is reliable."] if tested else []))]
+            )
             points.append(
                 Point(as_sentence(first.topic), text, "" if first.meaning in defined else first.meaning)
             )
@@ -166,6 +175,18 @@ class Summary:
         best = self._named(_ranked(each for each in group if each.role == OWN)[0])
         return f"At {skill}, {best} does best, and {reliable} of {len(tested)} contrasts are reliable."
 
+    def _against_trigram(self, group: Sequence[Measure]) -> str:
+        """A study does not test this, so it is said only where no two of their intervals overlap."""
+        ends = {
+            role: [(each.estimate.low, each.estimate.high) for each in group if each.role == role]
+            for role in (OWN, TO_BEAT)
+        }
+        own, trigrams = (np.array(each, float) for each in ends.values())
+        if not trigrams.size or not ((is_above := own.min() > trigrams.max()) or own.max() < trigrams.min()):
+            return ""
+        verdict = "worse" if is_above == (group[0].scale == "perplexity") else "better"
+        return f"Every condition does {verdict} than the trigram at {self._skill(group[0])}."
+
     def _against_chance(self, measure: Measure) -> str:
         if measure.chance is None or measure.estimate.low is None:
             return ""
@@ -185,7 +206,7 @@ class Summary:
         ]
         if len(scores) > _MOST_NAMED + 1 and not self._subject:
             scores = [f"from {scores[0]} to {scores[-1]}"]
-        if ranked := _ranked(trigrams):
+        if ranked := sorted(trigrams, key=lambda each: each.estimate.mean):
             spread = " to ".join(dict.fromkeys((_mean(ranked[0]), _mean(ranked[-1]))))
             scores.append(f"{spread} for {'their trigrams' if ranked[1:] else self._named(ranked[0])}")
         text = f"{capitalised(first.label)} is {listed(scores)}."
@@ -215,9 +236,15 @@ def _groups(measures: Sequence[Measure]) -> list[list[Measure]]:
     shown = (each for each in measures if (each.metric, each.test) in main and each.role != BASELINE)
     tests = grouped(shown, lambda each: (each.metric, each.test))
     shared = {test for test, group in tests.items() if sum(each.role == OWN for each in group) > 1}
-    # Tests that conditions share come first. One condition's own version of such a test is left out.
-    kept = [test for test in tests if test in shared or all(test[0] != metric for metric, _ in shared)]
-    ordered = (each for test in sorted(kept, key=lambda test: test not in shared) for each in tests[test])
+    # In a study of different tasks, or one that chooses, a test that only one condition took is a result too.
+    takers = grouped((each for each in measures if each.role == OWN), lambda each: each.metric)
+    # Where conditions share some tests, those that each took on its own items compare nothing.
+    ordered = (
+        each
+        for test, group in tests.items()
+        if test in shared or not shared or len(takers[test[0]]) == 1
+        for each in group
+    )
 
     def group_of(each: Measure) -> tuple[str, str]:
         return (each.metric, each.test) if tests[each.metric, each.test][1:] else (each.model, each.topic)

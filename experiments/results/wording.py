@@ -19,7 +19,7 @@ def number(value: Any, digits: int = 2, factor: float = 1) -> str:
 
 
 def p_value(value: Any) -> str:
-    return "< 0.001" if not is_missing(value) and value < 0.001 else number(value, 3)
+    return "< 0.001" if not is_missing(value) and value < 0.001 else number(value, 3).removesuffix(".000")
 
 
 def interval(low: Any, high: Any, digits: int = 2, factor: float = 1) -> str:
