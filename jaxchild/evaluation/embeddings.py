@@ -14,6 +14,7 @@ from jaxchild.errors import InputError, unknown_name
 from jaxchild.files import replacing
 
 Vectors = Float[np.ndarray, "word width"]
+Seeds = Mapping[int, Vectors]
 
 
 class ClusterScore(NamedTuple):
@@ -164,38 +165,17 @@ def rsa(first: Vectors, second: Vectors) -> float:
         >>> round(rsa(vectors, 2 * vectors[:, ::-1]), 6)
         1.0
     """
-    if len(first) != len(second) or len(first) < 3:
-        raise InputError(f"RSA needs the same three or more words twice, not {len(first)} and {len(second)}.")
-    return float(np.clip(_pattern(first) @ _pattern(second), -1, 1))
+    return float(_correlations({0: first}, {0: second})[0, 0])
 
 
-def _pattern(vectors: Vectors) -> Float[np.ndarray, " word_pair"]:
-    """The upper triangle of the cosines, centred and of length 1, so that a product of two is their r."""
-    if len(vectors) < 3:
-        raise InputError(f"RSA needs three or more words, not {len(vectors)}.")
-    triangle = cosine_similarities(vectors)[np.triu_indices(len(vectors), 1)]
-    if np.ptp(triangle) < 1e-12:
-        raise InputError("Every pair of these words is equally similar, so RSA is undefined.")
-    return (triangle - triangle.mean()) / np.linalg.norm(triangle - triangle.mean())
-
-
-def _correlations(
-    first: Mapping[int, Vectors], second: Mapping[int, Vectors]
-) -> Float[np.ndarray, "seed seed"]:
-    if len(sizes := {len(vectors) for side in (first, second) for vectors in side.values()}) > 1:
-        raise InputError(f"RSA needs the same words throughout, not {min(sizes)} and {max(sizes)}.")
-    one, other = (np.array([_pattern(vectors) for vectors in side.values()]) for side in (first, second))
-    return np.clip(one @ other.T, -1, 1)
-
-
-def seed_agreement(seeds: Mapping[int, Vectors]) -> float | None:
+def seed_agreement(seeds: Seeds) -> float | None:
     """The mean RSA between different seeds, or None for one seed."""
     if len(seeds) < 2:
         return None
     return float(_correlations(seeds, seeds)[np.triu_indices(len(seeds), 1)].mean())
 
 
-def rsa_between(first: Mapping[int, Vectors], second: Mapping[int, Vectors]) -> Agreement:
+def rsa_between(first: Seeds, second: Seeds) -> Agreement:
     """Measure RSA between two models, with the agreement between seeds as its ceiling.
 
     Args:
@@ -251,6 +231,17 @@ def _units(vectors: Vectors) -> Vectors:
             "A vector is zero or not finite, so it has no cosine. Leave out special words such as <pad>."
         )
     return vectors / lengths
+
+
+def _correlations(first: Seeds, second: Seeds) -> Float[np.ndarray, "seed seed"]:
+    every = [*first.values(), *second.values()]
+    if len(sizes := sorted(set(map(len, every)))) > 1 or sizes[0] < 3:
+        found = " and ".join(map(str, sizes))
+        raise InputError(f"RSA needs the same three or more words from each model, not {found}.")
+    triangles = np.array([cosine_similarities(each)[np.triu_indices(sizes[0], 1)] for each in every])
+    if np.ptp(triangles, axis=1).min() < 1e-12:
+        raise InputError("Every pair of these words is equally similar, so RSA is undefined.")
+    return np.corrcoef(triangles)[: len(first), len(first) :]
 
 
 def _silhouettes(

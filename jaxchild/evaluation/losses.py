@@ -6,14 +6,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
 from jaxchild.data.corpus import WORD_CLASSES, Corpus, Utterance
 from jaxchild.data.vocabulary import EOS, PAD, SOS, Vocabulary
 from jaxchild.errors import InputError
+from jaxchild.evaluation.scoring import Ids
 from jaxchild.evaluation.word_classes import commonest_class, is_tagged
 
 UNTAGGED = "untagged"
+TokenLosses = Float[np.ndarray, "sentence time"]
 
 
 class WordLoss(NamedTuple):
@@ -43,9 +45,7 @@ class LossDifference(NamedTuple):
     p: float | None
 
 
-def perplexity(
-    token_losses: Float[np.ndarray, "sentence time"], ids: Int[np.ndarray, "sentence time"]
-) -> float:
+def perplexity(token_losses: TokenLosses, ids: Ids) -> float:
     """Return exp(mean loss) over the words of some sentences.
 
     Args:
@@ -61,7 +61,7 @@ def perplexity(
 
 
 def loss_by_word(
-    token_losses: Float[np.ndarray, "sentence time"], utterances: Sequence[Utterance], vocabulary: Vocabulary
+    token_losses: TokenLosses, utterances: Sequence[Utterance], vocabulary: Vocabulary
 ) -> list[WordLoss]:
     """Average the losses of each word.
 
@@ -89,7 +89,7 @@ def loss_by_word(
 
 
 def loss_by_class(
-    token_losses: Float[np.ndarray, "sentence time"], utterances: Sequence[Utterance], vocabulary: Vocabulary
+    token_losses: TokenLosses, utterances: Sequence[Utterance], vocabulary: Vocabulary
 ) -> list[ClassLoss]:
     """Average the losses of each word class, with every token under its own tag.
 
@@ -190,8 +190,8 @@ def check_comparable(
 
 
 def _word_losses(
-    token_losses: Float[np.ndarray, "sentence time"], ids: Int[np.ndarray, "sentence time"]
-) -> tuple[Float[np.ndarray, "sentence time"], Bool[np.ndarray, "sentence time"]]:
+    token_losses: TokenLosses, ids: Ids
+) -> tuple[TokenLosses, Bool[np.ndarray, "sentence time"]]:
     losses = np.asarray(token_losses, np.float64)
     if losses.shape != ids.shape:
         raise InputError(f"The losses have shape {losses.shape}, and the ids {ids.shape}. Give one per id.")
@@ -204,7 +204,7 @@ def _word_losses(
 
 
 def _scored_tokens(
-    token_losses: Float[np.ndarray, "sentence time"], utterances: Sequence[Utterance], vocabulary: Vocabulary
+    token_losses: TokenLosses, utterances: Sequence[Utterance], vocabulary: Vocabulary
 ) -> list[tuple[str, str, float]]:
     ids = vocabulary.encode([utterance.tokens for utterance in utterances], np.shape(token_losses)[-1])
     losses, words = _word_losses(token_losses, ids)

@@ -1,10 +1,9 @@
 """Minimal pairs: which pairs a vocabulary covers, and how often the grammatical sentence wins."""
 
 import warnings
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import chain, compress, filterfalse
 from typing import Literal, NamedTuple
 
@@ -64,15 +63,6 @@ class PairSelection:
         places = tuple(compress(self.places, keep))
         return replace(self, pairs=pairs, coverage=_recounted(self.coverage, pairs), places=places)
 
-    @cached_property
-    def distinct_shares(self) -> dict[str | None, float]:
-        """The share of distinct pairs, since paradigms may repeat one: by phenomenon, and overall at None."""
-        groups: dict[str | None, list[tuple[Sentence, Sentence]]] = defaultdict(list)
-        for pair in self.pairs:
-            for name in (None, pair.phenomenon):
-                groups[name].append(pair[3:])
-        return {name: len(set(pairs)) / len(pairs) for name, pairs in groups.items()}
-
 
 class Accuracy(NamedTuple):
     """The unweighted mean over `paradigms`, and its 95% interval. All three are None without pairs."""
@@ -131,14 +121,13 @@ def select_pairs(
         raise InputError(f"`among` takes indices of the suite's pairs, from 0 to {len(suite.pairs) - 1}.")
     tokens = tokens_in(vocabulary, (text for place in places for text in suite.pairs[place][2:]), tokenize)
     sizes: Counter[tuple[str, str]] = Counter()
-    numbers = []
-    for pair in suite.pairs:
-        sizes[pair[:2]] += 1
-        numbers.append(sizes[pair[:2]])
-    pairs = {}
-    for place in places:
-        phenomenon, paradigm, good, bad = suite.pairs[place]
-        pairs[place] = KeptPair(phenomenon, paradigm, numbers[place], tokens[good], tokens[bad])
+    pairs, wanted = {}, set(places)
+    for place, (phenomenon, paradigm, good, bad) in enumerate(suite.pairs):
+        sizes[phenomenon, paradigm] += 1
+        if place in wanted:
+            pairs[place] = KeptPair(
+                phenomenon, paradigm, sizes[phenomenon, paradigm], tokens[good], tokens[bad]
+            )
     phenomena = {name: place for place, name in enumerate(dict.fromkeys(name for name, _ in sizes))}
     coverage = [Coverage(*key, sizes[key], 0) for key in sorted(sizes, key=lambda key: phenomena[key[0]])]
     return _selected(suite.name, pairs, coverage, vocabulary)
@@ -210,13 +199,15 @@ def score_pairs(selection: PairSelection, score: Scorer, ties: Ties = "half") ->
         >>> score_pairs(selection, lambda sentences: [len(each) for each in sentences]).total.accuracy
         1.0
     """
+    if ties not in ("half", "wrong"):
+        raise unknown_name("rule for ties", ties, ("half", "wrong"))
     if isinstance(score, ModelScorer):
         selection = _for_model(selection, score)
     # The user's function may wrap one of our models. Only its warning then shows that it lacks some words.
     with warnings.catch_warnings():
         warnings.filterwarnings("error", SCORED_AS_UNKNOWN)
         try:
-            losses = score_sentences(score, pair_sentences(selection))
+            losses = score_sentences(score, _sentences(selection.pairs)).reshape(-1, 2)
         except UserWarning as warning:
             if not str(warning).startswith(SCORED_AS_UNKNOWN):
                 raise
@@ -224,12 +215,30 @@ def score_pairs(selection: PairSelection, score: Scorer, ties: Ties = "half") ->
                 f"{warning} Pairs with those words test nothing. Leave them out with "
                 "select_pairs(suite, run.vocabulary, data_pipelines.tokenizer_for(run.tokenizer))."
             ) from None
-    return judge_pairs(selection, losses, ties)
+    outcomes, credits = outcomes_of(losses), credits_of(losses, ties)
+    members: dict[tuple[str, str], list[int]] = {row[:2]: [] for row in selection.coverage}
+    for index, pair in enumerate(selection.pairs):
+        members[pair[:2]].append(index)
+
+    def accuracy(paradigms: Iterable[tuple[str, str]]) -> Accuracy:
+        groups = [members[key] for key in paradigms if members[key]]
+        if not (scored := list(chain(*groups))):
+            return Accuracy(0, 0, 0, 0, None, None, None)
+        # A pair that is in several paradigms must not narrow the interval several times.
+        share = len({selection.pairs[index][3:] for index in scored}) / len(scored)
+        sums, sizes = share * np.array([(credits[group].sum(), len(group)) for group in groups]).T
+        right, tied = (int((outcomes[scored] == outcome).sum()) for outcome in (1, 0))
+        return Accuracy(len(groups), len(scored), right, tied, *mean_of_shares(sums, sizes))
+
+    names = dict.fromkeys(phenomenon for phenomenon, _ in members)
+    phenomena = {name: accuracy(key for key in members if key[0] == name) for name in names}
+    paradigms = {key: accuracy([key]) for key in members}
+    return PairResults(accuracy(members), phenomena, paradigms, losses, credits, selection.pairs)
 
 
 def _for_model(selection: PairSelection, score: ModelScorer) -> PairSelection:
     """Put the pairs into the model's own tokens, and warn of any that it cannot score."""
-    tokens = score.respelled(pair_sentences(selection))
+    tokens = score.respelled(_sentences(selection.pairs))
     pairs = {
         place: pair._replace(grammatical=good, ungrammatical=bad)
         for place, pair, good, bad in zip(
@@ -246,27 +255,9 @@ def _for_model(selection: PairSelection, score: ModelScorer) -> PairSelection:
     return kept
 
 
-def pair_sentences(selection: PairSelection) -> list[Sentence]:
-    return [sentence for pair in selection.pairs for sentence in (pair.grammatical, pair.ungrammatical)]
-
-
-def judge_pairs(selection: PairSelection, losses: Float[np.ndarray, " sentence"], ties: Ties) -> PairResults:
-    """The results, given the losses of `pair_sentences`."""
-    if ties not in ("half", "wrong"):
-        raise unknown_name("rule for ties", ties, ("half", "wrong"))
-    losses = losses.reshape(-1, 2)
-    outcomes = outcomes_of(losses)
-    tallies: dict[tuple[str, str], Counter[int]] = {row[:2]: Counter() for row in selection.coverage}
-    for pair, outcome in zip(selection.pairs, outcomes.tolist(), strict=True):
-        tallies[pair.phenomenon, pair.paradigm][outcome] += 1
-    by_phenomenon = defaultdict(list)
-    for (phenomenon, _), tally in tallies.items():
-        by_phenomenon[phenomenon].append(tally)
-    shares = selection.distinct_shares
-    total = _accuracy(list(tallies.values()), ties, shares.get(None, 1))
-    phenomena = {name: _accuracy(group, ties, shares.get(name, 1)) for name, group in by_phenomenon.items()}
-    paradigms = {key: _accuracy([tally], ties) for key, tally in tallies.items()}
-    return PairResults(total, phenomena, paradigms, losses, credits_of(losses, ties), selection.pairs)
+def _sentences(pairs: Iterable[KeptPair]) -> list[Sentence]:
+    """Each pair's grammatical sentence, followed by its ungrammatical one."""
+    return [sentence for pair in pairs for sentence in (pair.grammatical, pair.ungrammatical)]
 
 
 def credits_of(losses: Float[np.ndarray, "*pair 2"], ties: Ties) -> Float[np.ndarray, "*pair"]:
@@ -279,15 +270,3 @@ def outcomes_of(losses: Float[np.ndarray, "*pair 2"]) -> Int[np.ndarray, "*pair"
     """1 where the first, grammatical sentence has the lower loss, 0 for a tie, and -1 otherwise."""
     margins = losses[..., 1] - losses[..., 0]
     return np.where(np.abs(margins) <= TIE_TOLERANCE, 0, np.sign(margins)).astype(int)
-
-
-def _accuracy(tallies: Sequence[Counter[int]], ties: Ties, distinct_share: float = 1) -> Accuracy:
-    tallies = [tally for tally in tallies if tally]
-    if not tallies:
-        return Accuracy(0, 0, 0, 0, None, None, None)
-    sizes = [tally.total() for tally in tallies]
-    credit = [tally[1] + (tally[0] / 2 if ties == "half" else 0) for tally in tallies]
-    right, tied = (sum(tally[outcome] for tally in tallies) for outcome in (1, 0))
-    # A pair that is in several paradigms must not narrow the interval several times.
-    estimate = mean_of_shares(*(distinct_share * np.array([credit, sizes])).tolist())
-    return Accuracy(len(tallies), sum(sizes), right, tied, *estimate)

@@ -8,6 +8,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -200,15 +201,11 @@ def _own_columns(
         for header, value in others.items():
             if header not in regions:
                 found[header][row["item"].casefold(), row["condition"].casefold()].append(value)
-    return {
-        header: {
-            (item, condition): "; ".join(
-                filter(None, dict.fromkeys(values[item.casefold(), condition.casefold()]))
-            )
-            for item, condition in suite.sentences
-        }
-        for header, values in found.items()
-    }
+    columns: dict[str, dict[tuple[str, str], str]] = defaultdict(dict)
+    for (header, column), (item, condition) in product(found.items(), suite.sentences):
+        values = dict.fromkeys(column[item.casefold(), condition.casefold()])
+        columns[header][item, condition] = "; ".join(filter(None, values))
+    return dict(columns)
 
 
 def _words(text: str) -> str:

@@ -132,8 +132,7 @@ def score_regions(
         tokens_of = tokens_in(vocabulary, written, tokenize)
     regions = [[tokens_of[text] for text in texts.values()] for texts in suite.sentences.values()]
     sentences = [sum(parts, ()) for parts in regions]
-    scorer: Any = _token_scorer(score) if is_model else score  # type: ignore[arg-type]
-    losses = _checked_losses(scorer, list(dict.fromkeys(sentences)))
+    losses = _token_losses(score, list(dict.fromkeys(sentences)))
     by_region = [
         np.split(losses[sentence], np.cumsum(list(map(len, parts)))[:-1])
         for sentence, parts in zip(sentences, regions, strict=True)
@@ -240,19 +239,15 @@ def _shape(suite: RegionSuite) -> tuple[int, int, int]:
     return len(suite.items), len(suite.conditions), len(suite.regions)
 
 
-def _token_scorer(model: TokenModel) -> TokenScorer:
-    if getattr(model, "objective", "causal") != "causal":
+def _token_losses(score: Any, sentences: list[Sentence]) -> dict[Sentence, np.ndarray]:
+    """Each sentence's losses, one for each token, from a model or a function."""
+    if not hasattr(score, "token_losses"):
+        given = [np.asarray(row, np.float64) for row in score(sentences)]
+    elif getattr(score, "objective", "causal") == "causal":
+        rows = np.asarray(score.token_losses(score.vocabulary.encode(sentences)), np.float64)
+        given = [row[1 : len(sentence) + 1] for row, sentence in zip(rows, sentences, strict=True)]
+    else:
         raise InputError("Surprisal by region needs a model that predicts each word from those before it.")
-
-    def score(sentences: list[Sentence]) -> list[np.ndarray]:
-        losses = np.asarray(model.token_losses(model.vocabulary.encode(sentences)))
-        return [row[1 : len(sentence) + 1] for row, sentence in zip(losses, sentences, strict=True)]
-
-    return score
-
-
-def _checked_losses(score: TokenScorer, sentences: list[Sentence]) -> dict[Sentence, np.ndarray]:
-    given = [np.asarray(row, np.float64) for row in score(sentences)]
     if len(given) != len(sentences):
         raise InputError(
             f"The scorer gave {len(given)} rows for {len(sentences)} sentences. Return one each."

@@ -63,7 +63,8 @@ class ModelScorer:
 
     def respelled(self, sentences: Sequence[Sentence]) -> list[Sentence]:
         """Return the sentences in the model's own tokens."""
-        _refuse_text(sentences)
+        if any(isinstance(sentence, str) for sentence in sentences):
+            raise InputError("Give each sentence as a list of tokens, such as [['look', 'here', '.']].")
         unknown = set(unknown_words(sentences, self.model.vocabulary))
         texts = {tuple(each): " ".join(each) for each in sentences if not unknown.isdisjoint(each)}
         found = tokens_for(self.model, texts.values())
@@ -74,11 +75,6 @@ def unknown_words(sentences: Sequence[Sentence], vocabulary: Vocabulary) -> list
     return sorted(word for word in set(chain.from_iterable(sentences)) if word not in vocabulary)
 
 
-def _refuse_text(sentences: Sequence[Sentence]) -> None:
-    if any(isinstance(sentence, str) for sentence in sentences):
-        raise InputError("Give each sentence as a list of tokens, such as [['look', 'here', '.']].")
-
-
 def summed_losses(
     token_losses: Callable[[Ids], Float[np.ndarray, "seed sentence time"]],
     vocabulary: Vocabulary,
@@ -86,7 +82,6 @@ def summed_losses(
     seeds: int,
 ) -> Float[np.ndarray, "seed sentence"]:
     """Score each distinct sentence once, in batches. Sorting lets a model share work on common prefixes."""
-    _refuse_text(sentences)
     encoded = [tuple(map(vocabulary.id, sentence)) for sentence in sentences]
     # Sentences are grouped by length, so that one long sentence adds no padding to the short ones.
     distinct = sorted(set(encoded), key=lambda ids: (len(ids) // 32, ids))
@@ -121,9 +116,8 @@ def checked_losses(given: ArrayLike, sentences: Sequence[Sentence]) -> Float[np.
         )
     if not np.isfinite(losses).all():
         first = int(np.argmin(np.isfinite(losses)))
-        raise InputError(
-            f"The scorer gave {losses[first]} for '{' '.join(sentences[first])}'. Return finite losses."
-        )
+        text = " ".join(sentences[first])
+        raise InputError(f"The scorer gave {losses[first]} for '{text}'. Return finite losses.")
     if losses.min(initial=0) < -1e-3:
         raise InputError(
             "The scorer gave negative numbers. Return losses, which are minus the log probabilities."

@@ -222,7 +222,7 @@ def seeds_needed(comparison: Comparison, difference: float, power: float = 0.8) 
     return int(seeds[place]) if place < len(seeds) else None
 
 
-def mean_of_shares(successes: Sequence[float], trials: Sequence[int]) -> tuple[float, float, float]:
+def mean_of_shares(successes: ArrayLike, trials: ArrayLike) -> tuple[float, float, float]:
     """The unweighted mean of independent shares, and the ends of its interval.
 
     For one share this is Wilson's interval. For several, the distances to their ends are added in quadrature

@@ -8,7 +8,6 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain
-from operator import eq, itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -135,28 +134,26 @@ def read_suite(path: str | os.PathLike[str], first: First | None = None) -> Suit
         raise InputError(f"{path} mixes layouts ({mixed}). Keep each suite in a folder of its own.")
     (layout,) = layouts
     pairs: list[Pair] = []
-    # For each pair, the user's own cells in the row of its grammatical sentence, and in that of the other.
-    own_good: list[dict[str, str]] = []
-    own_bad: list[dict[str, str]] = []
+    # By a pair's index, the user's own cells in the rows of its grammatical and its ungrammatical sentence.
+    own: dict[int, tuple[dict[str, str], ...]] = {}
     while opened:
         file, start = opened.pop(0), len(pairs)
+        columns = _columns_of(file) if layout == "table" else None
         if layout == "zorro":
             pairs += pair_files.read_zorro(file, first)
         elif layout == "clams":
             pairs += pair_files.read_clams(file)
-        elif layout == "table" and not _columns_of(file):
+        elif layout == "table" and not columns:
             pairs += pair_files.read_without_header(file, first)
         else:
-            rows = _paired(list(_json_rows(file) if layout == "blimp" else _table_rows(file)))
+            rows = _paired(list(_table_rows(file, columns) if columns else _json_rows(file)))
             pairs += _pairs(rows, file.path.stem, is_alone=len(files) == 1)
-            own_good += [row.own for row in rows.good]
-            own_bad += [row.own for row in rows.bad]
-        for side in (own_good, own_bad):
-            side += [{}] * (len(pairs) - len(side))  # a file without a header has none
+            both = enumerate(zip(rows.good, rows.bad, strict=True), start)
+            own |= {index: (good.own, bad.own) for index, (good, bad) in both if good.own or bad.own}
         if len(pairs) == start:
             raise InputError(f"{file.path} is empty. Restore it, or delete it.")
     name = path.resolve().name if path.is_dir() else path.stem
-    return Suite(name, tuple(pairs), layout, _own_columns(pairs, own_good, own_bad))
+    return Suite(name, tuple(pairs), layout, _own_columns(pairs, own))
 
 
 def _layout_of(file: TableFile) -> str:
@@ -183,9 +180,7 @@ def _columns_of(file: TableFile) -> tuple[Columns, Columns] | None:
     return next((columns for columns in PAIR_TABLES if file.has_header(columns[0])), None)
 
 
-def _table_rows(file: TableFile) -> Iterator[_Row]:
-    columns = _columns_of(file)
-    assert columns is not None
+def _table_rows(file: TableFile, columns: tuple[Columns, Columns]) -> Iterator[_Row]:
     for entry, own in zip(file.entries(*columns), other_columns(file, *columns, used=_PARTS), strict=True):
         yield _Row(entry.place, entry.sheet, entry.cells, own)
 
@@ -346,15 +341,13 @@ def _group_names(
             parts = [source, phenomenon if len(phenomena_of[subtype]) > 1 else ""]
             paradigm = "-".join(filter(None, [*parts, _required(subtype, "paradigm", row.place)]))
         for key, name in (("paradigm", paradigm), ("phenomenon", phenomenon)):
-            if name is not None:
-                # A typing slip would make a new paradigm, which would weigh as much as any other.
-                plain = unicodedata.normalize("NFKC", _required(name, key, row.place)).casefold()
-                if (
-                    first := spellings.setdefault((key, re.sub(r"[\s_]", "", plain).rstrip(".")), name)
-                ) != name:
-                    raise InputError(
-                        f"{row.place}: the {key} '{name}' was '{first}' above. Use one spelling."
-                    )
+            if name is None:
+                continue
+            # A typing slip would make a new paradigm, which would weigh as much as any other.
+            plain = unicodedata.normalize("NFKC", _required(name, key, row.place)).casefold()
+            first = spellings.setdefault((key, re.sub(r"[\s_]", "", plain).rstrip(".")), name)
+            if first != name:
+                raise InputError(f"{row.place}: the {key} '{name}' was '{first}' above. Use one spelling.")
         # BLiMP's twelve phenomena count this label's two paradigms under argument structure.
         phenomenon = "argument_structure" if phenomenon == "s-selection" else phenomenon
         paradigm = paradigm or row.sheet or (phenomenon if is_alone and phenomenon else stem)
@@ -362,19 +355,16 @@ def _group_names(
 
 
 def _own_columns(
-    pairs: Sequence[Pair], good: Sequence[dict[str, str]], bad: Sequence[dict[str, str]]
-) -> dict[str, tuple[str, ...]]:
+    pairs: Sequence[Pair], own: Mapping[int, Sequence[dict[str, str]]]
+) -> dict[str, Sequence[str]]:
     """Turn the user's own cells into columns. One that only repeats a part of the pairs is left out."""
-    columns: dict[str, tuple[str, ...]] = {}
-    are_same = good == bad
-    for name in dict.fromkeys(chain.from_iterable(good if are_same else chain(good, bad))):
-        one = tuple([cells.get(name, "") for cells in good])
-        other = one if are_same else tuple([cells.get(name, "") for cells in bad])
-        columns |= (
-            {name: one} if one == other else {f"{name}_grammatical": one, f"{name}_ungrammatical": other}
+    columns: dict[str, Sequence[str]] = {}
+    for name in dict.fromkeys(name for both in own.values() for cells in both for name in cells):
+        good, bad = (
+            tuple(own[index][side].get(name, "") if index in own else "" for index in range(len(pairs)))
+            for side in (0, 1)
         )
-    return {
-        name: values
-        for name, values in columns.items()
-        if not any(all(map(eq, values, map(itemgetter(part), pairs))) for part in range(len(Pair._fields)))
-    }
+        split = {f"{name}_grammatical": good, f"{name}_ungrammatical": bad}
+        columns |= {name: good} if good == bad else split
+    parts = list(zip(*pairs, strict=True)) if columns else []
+    return {name: values for name, values in columns.items() if values not in parts}
