@@ -1,9 +1,9 @@
 """Blanks: does the model expect a noun or a verb in each, and which words does it find likeliest?"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -12,38 +12,27 @@ from experiments.analyses.contract import WANG, Analysis, Evaluation, Option, Re
 from experiments.analyses.losses import by_session
 from experiments.results.findings import Findings
 from experiments.results.measures import Measure, clustered
-from experiments.results.page import Block, Section, Table, score_table
-from experiments.results.tables import Rows
+from experiments.results.page import Block, Table, score_table
+from experiments.results.tables import DataFrame, Rows
 from experiments.results.wording import MISSING
 from jaxchild.errors import InputError
 from jaxchild.evaluation import make_clozes
-from jaxchild.evaluation.cloze import (
-    TOLERANCE,
-    Cloze,
-    ClozeAnswer,
-    ClozeResults,
-    ClozeSet,
-    check_tolerance,
-    gather_answers,
-)
+from jaxchild.evaluation.cloze import TOLERANCE, Cloze, ClozeAnswer, ClozeResults, check_tolerance
 from jaxchild.models.contract import Objective
 from jaxchild.runs.run import Run
 from jaxchild.scoring.cache import digest
 from jaxchild.scoring.ensemble import OurModels
 
-if TYPE_CHECKING:
-    from pandas import DataFrame
-
-# Each set's metric and label.
+# Each set's metric, its label, and its name in the section's table.
 _SETS = {
-    "all": ("cloze_accuracy", "cloze accuracy"),
-    "robustness": ("cloze_robust_accuracy", "cloze accuracy, on typical words only"),
+    "all": ("cloze_accuracy", "cloze accuracy", "all words"),
+    "robustness": ("cloze_robust_accuracy", "cloze accuracy, on typical words only", "typical words"),
 }
 _MEANING = (
     "A cloze is a new utterance with a noun or a verb blanked out. A model is right if it expects a word of "
-    "that class there. Chance is always guessing the commoner class."
+    "that class there. Chance is the score for giving the commoner class every time."
 )
-_EXAMPLES, _SEEDS_SHOWN = 6, 3
+_EXAMPLES_OF_A_CLASS, _SEEDS_SHOWN = 3, 3
 
 
 def _checked_tolerance(tolerance: float) -> float:
@@ -57,22 +46,13 @@ def _halves(text: str) -> list[str]:
     return halves
 
 
+_TOLERANCE_HELP = f"The most error in a cloze's probability ({TOLERANCE} by default). Answers stay exact."
 CLOZE_TOLERANCE = Option(
-    "cloze_tolerance",
-    "--cloze-tolerance",
-    f"The most error in a cloze's probability, {TOLERANCE} by default. The answers are always exact.",
-    float,
-    "NUMBER",
-    read=_checked_tolerance,
+    "cloze_tolerance", "--cloze-tolerance", _TOLERANCE_HELP, float, "NUMBER", read=_checked_tolerance
 )
+_BLANK_HELP = "A sentence with ___, for which to list the likeliest words."
 BLANKS = Option(
-    "blanks",
-    "--blank",
-    "A sentence with ___, for which to list the likeliest words.",
-    str,
-    "TEXT",
-    repeats=True,
-    read=lambda text: "___".join(_halves(text)),
+    "blanks", "--blank", _BLANK_HELP, str, "TEXT", repeats=True, read=lambda text: "___".join(_halves(text))
 )
 
 
@@ -84,8 +64,7 @@ class ClozeTest(Analysis):
         "every unambiguous noun and verb was tried in its place, and the model answered with the more "
         "probable class."
     )
-    sources = (WANG,)
-    is_slow = True
+    sources, is_slow = (WANG,), True
 
     def __init__(self, evaluation: Evaluation) -> None:
         super().__init__(evaluation)
@@ -101,85 +80,62 @@ class ClozeTest(Analysis):
         return ensemble.noun_shares(self._cloze_set, tolerance, self.run.images("val"))
 
     def measure(self, ensemble: OurModels) -> Iterator[Measure | Rows]:
-        results, validation = list(map(self._results, self.score(ensemble))), self.run.corpus.split("val")
-        sets = {"all": results, "robustness": [each.robust for each in results if each.robust]}
-        for name, by_seed in ((name, by_seed) for name, by_seed in sets.items() if by_seed):
-            clozes, (metric, label) = [answer.cloze for answer in by_seed[0].answers], _SETS[name]
-            columns: dict[str, Any] = {
-                "utterance": [cloze.utterance + 1 for cloze in clozes],
-                "position": [cloze.position + 1 for cloze in clozes],
-                "cloze": list(map(str, clozes)),
-                "word": [cloze.word for cloze in clozes],
-                "word_class": [cloze.word_class for cloze in clozes],
-            } | {
-                column: [[getattr(answer, column) for answer in each.answers] for each in by_seed]
-                for column in ("predicted", "credit", "noun_probability", "error_bound")
-            }
-            design = by_session(validation[cloze.utterance] for cloze in clozes)
-            measure = Measure.of(
-                ensemble,
-                columns["credit"],
-                columns,
-                test=digest(clozes, sorted(self._cloze_set.fillers.items())),
-                unit="clozes",
-                metric=metric,
-                label=label,
-                part=name,
-                key={"set": name},
-                chance=by_seed[0].majority,
-                headline=name == "all",
-                topic="telling nouns from verbs",
-                meaning=_MEANING,
-                **(clustered(columns["utterance"], "utterances") if design["clusters"] is None else design),
-            )
-            yield measure
+        # A typical cloze has a second answer, for the robustness set, straight after its first.
+        clozes, shares = self._cloze_set.clozes, self.score(ensemble).tolist()
+        asked = [(cloze, name) for cloze in clozes for name in (_SETS if cloze.is_typical else ["all"])]
+        scored_by = "blank" if ensemble.objective is Objective.MASKED else "utterance"
+        for name in dict.fromkeys(name for _, name in asked):
+            chosen = {place: cloze for place, (cloze, own) in enumerate(asked) if own == name}
+            answers = [[ClozeAnswer(cloze, *own[place]) for place, cloze in chosen.items()] for own in shares]
+            measure = self._accuracy(ensemble, answers).named(*_SETS[name], set=name)
+            yield measure.explained("telling nouns from verbs", _MEANING, headline=name == "all")
             yield from measure.item_rows("cloze_items")
-            yield measure.seed_rows(
-                "cloze",
-                scored_by="blank" if ensemble.objective == Objective.MASKED else "utterance",
-                clozes=len(clozes),
-                noun_clozes=columns["word_class"].count("noun"),
-                accuracy=measure.values,
-                majority=measure.chance,
-            )
+            counts = {"clozes": len(chosen), "noun_clozes": sum(measure.columns["word_class"] == "noun")}
+            scores = {"accuracy": measure.values, "majority": measure.chance}
+            yield measure.seed_rows("cloze", scored_by=scored_by, **counts, **scores)
 
-    def _results(self, shares: Float[np.ndarray, "answer 2"]) -> ClozeResults:
-        """A typical cloze has a second answer, for the robustness set."""
-        numbers = iter(shares.tolist())
-        return gather_answers(
-            [ClozeAnswer(cloze, *next(numbers)) for _ in range(1 + cloze.is_typical)]
-            for cloze in self._cloze_set.clozes
-        )
+    def _accuracy(self, ensemble: OurModels, answers: Sequence[Sequence[ClozeAnswer]]) -> Measure:
+        clozes, validation = [answer.cloze for answer in answers[0]], self.run.corpus.split("val")
+        columns: dict[str, Any] = {
+            "utterance": [cloze.utterance + 1 for cloze in clozes],
+            "position": [cloze.position + 1 for cloze in clozes],
+            "cloze": list(map(str, clozes)),
+            "word": [cloze.word for cloze in clozes],
+            "word_class": [cloze.word_class for cloze in clozes],
+        }
+        for name in ("predicted", "credit", "noun_probability", "error_bound"):
+            columns[name] = [[getattr(answer, name) for answer in own] for own in answers]
+        design = by_session(validation[cloze.utterance] for cloze in clozes)
+        if design["clusters"] is None:
+            design = clustered(columns["utterance"], "utterances")
+        test = digest(clozes, sorted(self._cloze_set.fillers.items()))
+        design["chance"] = ClozeResults.of(answers[0]).majority
+        return Measure.of(ensemble, columns["credit"], columns, test=test, unit="clozes", **design)
 
     def describe(self) -> Iterator[Rows]:
         fillers = self._cloze_set.fillers
         yield Rows("cloze_fillers", word=list(fillers), word_class=list(fillers.values()))
 
     @classmethod
-    def sections(cls, findings: Findings) -> Iterator[Section]:
-        scores, fillers = findings.frame("cloze"), findings.frame("cloze_fillers").word_class.value_counts()
-        nouns = scores.groupby("set").noun_clozes.first()
-        blocks: list[Block] = [
-            "A noun or a verb is blanked in a validation utterance that training lacks. Each of "
-            f"{fillers['noun']:,} nouns and {fillers['verb']:,} verbs is tried in its place, and the model "
-            "answers with the class whose words make the utterance more probable in all. The robustness "
-            "set leaves out forms of be and do, and other atypical words. Chance is always giving the "
-            "commoner class.",
-            "A masked model is scored by its prediction at the blank."
-            if "blank" in set(scores.scored_by)
-            else None,
-            score_table(
-                "Noun or verb?", findings.of(cls.name), "set", {"nouns": lambda each: f"{nouns[each.part]:,}"}
-            ),
-        ]
-        yield Section(cls.title, blocks)
+    def blocks(cls, findings: Findings) -> Iterator[Block]:
+        fillers = findings.frame("cloze_fillers").word_class.value_counts()
+        yield (
+            f"{_MEANING} Each of {fillers['noun']:,} nouns and {fillers['verb']:,} verbs is tried in the "
+            "blank, and the model answers with the class whose words make the utterance more probable in all."
+        )
+        if findings.rows("cloze", scored_by="blank"):
+            yield "A model that sees both sides of a word is scored by its prediction at the blank."
+        nouns = {row.set: f"{row.noun_clozes:,}" for row in findings.rows("cloze")}
+        caption = "Typical words (Wang et al.'s robustness set) exclude forms of be and do, and a few others."
+        more = {"with a noun": lambda each: nouns[each.key["set"]]}
+        yield score_table(caption, findings.of(cls.name), "blanks", more)
 
 
 class Fillers(Analysis):
     """The likeliest words for the blanks that the user wrote, and for a few of the clozes."""
 
     name, title, place, options = "fillers", "The likeliest words for a blank", 36, (BLANKS,)
-    tables, needs_corpus = ("top_fillers",), False
+    tables, needs_corpus, has_baselines = ("top_fillers",), False, False
 
     def __init__(self, evaluation: Evaluation) -> None:
         super().__init__(evaluation)
@@ -193,63 +149,50 @@ class Fillers(Analysis):
             # The cloze test says why a corpus has no clozes.
             with suppress(InputError):
                 cloze_set = make_clozes(corpus, run.vocabulary)
-                self._asked.append(("nouns and verbs", _examples(cloze_set), list(cloze_set.fillers)))
+                self._asked.append(("nouns and verbs", _examples(cloze_set.clozes), list(cloze_set.fillers)))
 
     @classmethod
     def check(cls, run: Run, request: Request) -> None:
         for text in BLANKS.of(request, ()):
             _users_blank(run.ensemble(), text)
 
-    @property
-    def models(self) -> list[OurModels]:
-        return [self.evaluation.own]
-
     def score(self, ensemble: OurModels) -> Iterator[Float[np.ndarray, "seed cloze rank 2"]]:
         for _, clozes, words in self._asked:
-            yield ensemble.likeliest_fillers(
-                clozes, words, self.run.images("val") if clozes[0].word else None
-            )
+            images = self.run.images("val") if clozes[0].word else None
+            yield ensemble.likeliest_fillers(clozes, words, images)
 
     def describe(self) -> Iterator[Rows]:
         own = self.evaluation.own
         for (among, clozes, words), by_seed in zip(self._asked, self.score(own), strict=True):
-            for seed, ranked in zip(own.rows, by_seed, strict=True):
-                for cloze, fillers in zip(clozes, ranked, strict=True):
-                    yield Rows(
-                        "top_fillers",
-                        model=own.name,
-                        seed=seed,
-                        cloze=str(cloze),
-                        word=cloze.word,
-                        among=among,
-                        rank=range(1, len(fillers) + 1),
-                        filler=[words[int(place)] for place in fillers[:, 0]],
-                        probability=fillers[:, 1],
-                    )
+            for row, place in np.ndindex(by_seed.shape[:2]):
+                blank = {"cloze": str(clozes[place]), "word": clozes[place].word, "among": among}
+                ranked = (
+                    {"rank": rank, "filler": words[int(word)], "probability": probability}
+                    for rank, (word, probability) in enumerate(by_seed[row, place], 1)
+                )
+                yield Rows.of("top_fillers", ranked, model=own.name, seed=own.rows[row], **blank)
 
     @classmethod
-    def sections(cls, findings: Findings) -> Iterator[Section]:
-        fillers = findings.frame("top_fillers")
-        fillers = fillers[fillers.seed.isin(fillers.seed.unique()[:_SEEDS_SHOWN])]
+    def blocks(cls, findings: Findings) -> Iterator[Block]:
         rows = [
             [cloze, word or MISSING, among, str(seed), *[*_texts(ranked), *[""] * 5][:5]]
-            for (cloze, word, among), own in fillers.groupby(["cloze", "word", "among"], sort=False)
-            for seed, ranked in own.groupby("seed")
+            for (cloze, word, among), own in findings.groups(
+                "top_fillers", ["cloze", "word", "among"]
+            ).items()
+            for seed, ranked in list(own.groupby("seed"))[:_SEEDS_SHOWN]
         ]
-        header = ["blank", "was", "tried", "seed", "1", "2", "3", "4", "5"]
-        yield Section(
-            cls.title, [Table("The five likeliest fillers (the paper's Table 5).", header, rows, 9)]
-        )
+        caption = "The five likeliest words, each with its share among those tried (Wang et al.'s Table 5)."
+        yield Table(caption, ["blank", "was", "tried", "seed", *"12345"], rows, 9)
 
     @classmethod
     def console(cls, findings: Findings) -> Iterator[str]:
-        fillers = findings.frame("top_fillers")
-        asked = fillers[(fillers.word == "") & (fillers.seed == fillers.seed.min())]
-        for (cloze, seed), ranked in asked.groupby(["cloze", "seed"], sort=False):
-            yield f"{cloze} (seed {seed}): {', '.join(_texts(ranked))}"
+        for (cloze, word), own in findings.groups("top_fillers", ["cloze", "word"]).items():
+            if not word:
+                seed = own.seed.min()
+                yield f"{cloze} (seed {seed}): {', '.join(_texts(own[own.seed == seed]))}"
 
 
-def _texts(ranked: "DataFrame") -> list[str]:
+def _texts(ranked: DataFrame) -> list[str]:
     return [f"{row.filler} {row.probability:.1%}" for row in ranked.itertuples()]
 
 
@@ -261,13 +204,13 @@ def _users_blank(ensemble: OurModels, text: str) -> Cloze:
     return Cloze(-1, (*before, "", *after), len(before), "")
 
 
-def _examples(cloze_set: ClozeSet) -> list[Cloze]:
+def _examples(clozes: Sequence[Cloze]) -> list[Cloze]:
     """Short clozes of both classes, evenly spaced through the split, whatever the model makes of them."""
     examples = []
     for name in ("noun", "verb"):
-        members = [cloze for cloze in cloze_set.clozes if cloze.word_class == name]
+        members = [cloze for cloze in clozes if cloze.word_class == name]
         members = [cloze for cloze in members if cloze.is_typical and len(cloze.tokens) <= 9] or members
         # Nouns and verbs start at different places, or they would come from the same utterances.
-        step = max(1, len(members) // (_EXAMPLES // 2))
-        examples += members[step // 2 if name == "verb" else 0 :: step][: _EXAMPLES // 2]
+        step = max(1, len(members) // _EXAMPLES_OF_A_CLASS)
+        examples += members[step // 2 if name == "verb" else 0 :: step][:_EXAMPLES_OF_A_CLASS]
     return list({(cloze.tokens, cloze.position): cloze for cloze in examples}.values())

@@ -1,61 +1,40 @@
-"""One run against another: loss differences by word type (the paper's Table 7), and their embeddings."""
+"""One run against another: loss differences by word type (Wang et al.'s Table 7), and their embeddings."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
 from experiments.analyses.contract import WANG, Analysis, Evaluation
-from experiments.analyses.embeddings import vectors_by_seed, word_sets_of
+from experiments.analyses.embeddings import SET_NAMES, vectors_by_seed, word_sets_of
 from experiments.analyses.losses import HeldOut, by_session
-from experiments.results.figures import BLUE, CHANCE, ORANGE, WIDTH, Look, add_legend
+from experiments.results.figures import BLUE, CHANCE, ORANGE, Figure, add_legend, panels
 from experiments.results.findings import Findings
 from experiments.results.measures import fault_counts
 from experiments.results.page import Block, Plot, Section, Table
-from experiments.results.tables import Rows, columns_of
-from experiments.results.wording import (
-    MISSING,
-    as_sentence,
-    interval,
-    is_missing,
-    joined,
-    number,
-    p_value,
-    plain,
-)
+from experiments.results.tables import DataFrame, Rows, columns_of
+from experiments.results.wording import MISSING, as_sentence, interval, is_missing, joined, number, p_value
 from jaxchild.errors import InputError
-from jaxchild.evaluation import (
-    check_comparable,
-    compare_scores,
-    holm,
-    loss_by_word,
-    loss_differences,
-    rsa_between,
-)
-from jaxchild.evaluation.losses import WordLoss, type_differences
+from jaxchild.evaluation import check_comparable, compare_scores, holm, rsa_between
+from jaxchild.evaluation.losses import WordLoss, loss_by_word, loss_differences, type_differences
 from jaxchild.evaluation.statistics import Comparison
 from jaxchild.models.contract import LanguageModel
 from jaxchild.runs.folder import CONTROLS
 from jaxchild.runs.run import Run
 from jaxchild.scoring.ensemble import OurModels
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from pandas import DataFrame
-
 
 class OtherRuns(Analysis):
-    name, title, place = "comparison", "Other runs", 20
-    tables = "loss_differences", "type_differences", "rsa"
+    name, title, place = "comparison", "Other runs", 31
+    tables, sources = ("loss_differences", "type_differences", "rsa"), (WANG,)
     method = (
         "Losses were compared between models as the mean difference over word types that occur twice or more "
         "in validation. Each test covers seeds and the more variable of word types and sessions, and the "
         "word classes of a comparison are corrected together by Holm's method."
     )
-    sources = (WANG,)
 
     def __init__(self, evaluation: Evaluation) -> None:
         super().__init__(evaluation)
@@ -63,9 +42,13 @@ class OtherRuns(Analysis):
         controls = (self.run.path / CONTROLS).resolve()
         self._controls = [each for each in self._others if evaluation.runs[each.name].path.parent == controls]
 
+    @classmethod
+    def applies(cls, evaluation: Evaluation) -> bool:
+        return super().applies(evaluation) and any(each.is_a(LanguageModel) for each in evaluation.compared)
+
     @property
     def models(self) -> list[OurModels]:
-        return [self.evaluation.own, *self._others] if self._others else []
+        return [self.evaluation.own, *self._others]
 
     def score(self, ensemble: OurModels) -> Iterator[Any]:
         yield from (seed.embeddings() for seed in ensemble.each())
@@ -108,65 +91,54 @@ class OtherRuns(Analysis):
             _test(first, second, [each for each in types if name in ("all", each.word_class)])
             for name in table["word_class"]
         ]
-        faults = as_sentence(fault_counts([*model.faults.items(), *reference.faults.items()]))
         papers = {"paper_t": table.pop("t"), "paper_p": table.pop("p")}
-        yield Rows(
-            "loss_differences",
-            **key,
-            **table,
-            **{name: [getattr(test, name) for test in tests] for name in ("low", "high", "p")},
-            p_holm=holm([test.p for test in tests]),
-            **papers,
-            note=[joined([test.note, faults]) for test in tests],
-            is_control=reference in self._controls,
-        )
+        table |= {name: [getattr(test, name) for test in tests] for name in ("low", "high", "p")}
+        faults = as_sentence(fault_counts([*model.faults.items(), *reference.faults.items()]))
+        table |= {"p_holm": holm(table["p"]), **papers}
+        table["note"] = [joined([test.note, faults]) for test in tests]
+        yield Rows("loss_differences", **key, **table, is_control=reference in self._controls)
         columns = columns_of(types)
-        differences = columns.pop("loss")
-        yield Rows("type_differences", **key, **columns, difference=differences)
+        columns["difference"] = columns.pop("loss")
+        yield Rows("type_differences", **key, **columns)
 
     @classmethod
-    def sections(cls, findings: Findings) -> Iterator[Section]:
-        differences, types = findings.frame("loss_differences"), findings.frame("type_differences")
-        blocks: list[Block] = []
-        for (model, reference), tests in (
-            differences.groupby(["model", "reference"], sort=False) if len(types) else ()
-        ):
-            own = types[(types.model == model) & (types.reference == reference)]
-            caption = "Each type's difference, averaged over occurrences and seeds."
+    def sections(cls, findings: Findings) -> list[Section]:
+        title = "Does vision help?" if findings.rows("loss_differences", is_control=1) else cls.title
+        return [Section(title, list(cls.blocks(findings)))]
+
+    @classmethod
+    def blocks(cls, findings: Findings) -> Iterator[Block]:
+        types = findings.groups("type_differences", ["model", "reference"])
+        for (model, reference), own in types.items():
+            tests = findings.rows("loss_differences", model=model, reference=reference)
+            yield _table(tests)
+            caption = "Each dot is one word's difference, averaged over its occurrences and the seeds."
             draw = partial(_draw, types=own, tests=tests)
-            blocks += [
-                _table(tests),
-                Plot(f"differences-{model}-{reference}", "loss by word type", caption, draw),
-            ]
+            yield Plot(f"differences-{model}-{reference}", "loss by word type", caption, draw)
         rows = [
-            [row.reference, plain(row.set), str(row.words), *map(number, row[-4:])]
-            for row in findings.frame("rsa").itertuples()
+            [row.reference, SET_NAMES[row.set], str(row.words), *map(number, row[-4:])]
+            for row in findings.rows("rsa")
         ]
         caption = (
-            "Representational similarity (RSA): Pearson's r between the models' cosines of all pairs of words. The "
-            "ceiling is the geometric mean of the agreement among each run's own seeds, so it needs two seeds of each."
+            "Do the runs find the same words alike? These are correlations (RSA) between the similarities "
+            "that two models' word vectors give to all pairs of words. The ceiling is the geometric mean of "
+            "the agreement among each run's own seeds, so it needs two seeds of each."
         )
         header = ["other run", "word set", "words", "between runs", "among these seeds", "among its seeds"]
-        title = "Does vision help?" if len(differences) and differences.is_control.any() else cls.title
-        yield Section(title, [*blocks, Table(caption, [*header, "ceiling"], rows, 2)])
+        yield Table(caption, [*header, "ceiling"], rows, 2)
 
     @classmethod
     def console(cls, findings: Findings) -> Iterator[Table]:
-        tests = list(findings.frame("loss_differences").itertuples())
-        cells = {
-            (row.word_class, f"{row.model} - {row.reference}"): f"{row.difference:+.2f}"
-            + ("" if is_missing(row.p_holm) else f" (p {p_value(row.p_holm)})")
-            for row in tests
-        }
+        tests, cells = findings.rows("loss_differences"), {}
+        for row in tests:
+            p = "" if is_missing(row.p_holm) else f" (p {p_value(row.p_holm)})"
+            cells[row.word_class, f"{row.model} - {row.reference}"] = f"{row.difference:+.2f}{p}"
         classes, columns = (list(dict.fromkeys(key[place] for key in cells)) for place in (0, 1))
-        caption = (
-            "Mean loss difference over word types, in nats. Below zero, the first model predicts better."
-        )
+        caption = "Mean loss difference over word types, in nats. Below zero, the first model is better."
+        if not all(is_missing(row.p_holm) for row in tests):
+            caption += " Each p is corrected by Holm's method."
         rows = [[name, *(cells.get((name, column), MISSING) for column in columns)] for name in classes]
-        holm_note = (
-            "" if all(is_missing(row.p_holm) for row in tests) else "Each p is corrected by Holm's method."
-        )
-        yield Table(joined([caption, holm_note, *(row.note for row in tests)]), ["", *columns], rows)
+        yield Table(_with_notes(caption, tests), ["", *columns], rows)
 
 
 class _Validation(HeldOut):
@@ -180,22 +152,18 @@ class _Validation(HeldOut):
         self.rows = np.array(self.order)[rows]
         self.words = np.array(run.vocabulary.words)[self.ids[self.rows, columns]]
         self.word_losses = loss_by_word(losses.mean(0), self.utterances, run.vocabulary)
-        by_seed = losses[:, self.rows, columns]
-        self.token_losses: Float[np.ndarray, "*seed token"] = by_seed if self.seeds else by_seed[0]
+        # As `compare_scores` takes them: without a seed axis if the model has no seeds.
+        self.token_losses = (losses if self.seeds else losses[0])[..., self.rows, columns]
 
 
 def _test(first: _Validation, second: _Validation, types: list[WordLoss]) -> Comparison:
-    """Tokens of one type, and of one session, depend on each other. The least certain test allows for both."""
+    """Tokens of one type depend on each other, as do those of one session. The least certain test counts."""
     share = {each.word: 1 / each.occurrences for each in types}
     chosen = np.isin(first.words, list(share))
+    sides = first.token_losses[..., chosen], second.token_losses[..., chosen]
+    paired, weights = first.seeds == second.seeds, [share[word] for word in first.words[chosen]]
     compare = partial(
-        compare_scores,
-        first.token_losses[..., chosen],
-        second.token_losses[..., chosen],
-        paired=first.seeds == second.seeds,
-        weights=[share[word] for word in first.words[chosen]],
-        bounds=(-np.inf, np.inf),
-        one_row_is_fixed=False,
+        compare_scores, *sides, paired, weights=weights, bounds=(-np.inf, np.inf), one_row_is_fixed=False
     )
     # With two or three types, the seeds would lend degrees of freedom that the types alone do not have.
     tests = [compare(clusters=first.words[chosen], over=over) for over in ("both", "items")]
@@ -210,47 +178,38 @@ def _key(model: OurModels, reference: OurModels) -> dict[str, Any]:
     return {"model": model.name, "reference": reference.name, **seeds}
 
 
-def _table(tests: "DataFrame") -> Table:
-    first = tests.iloc[0]
-    rows = [
-        [
-            row.word_class,
-            f"{row.types:,}",
-            number(row.difference),
-            interval(row.low, row.high),
-            p_value(row.p_holm),
-            number(row.paper_t),
-        ]
-        for row in tests.itertuples()
-    ]
+def _with_notes(caption: str, tests: list[Any]) -> str:
+    """Rows share sentences of their notes, and each is said once."""
+    return joined([caption, *(each for row in tests for each in re.split(r"(?<=\.) ", row.note))])
+
+
+def _table(tests: list[Any]) -> Table:
+    first, rows = tests[0], []
+    for row in tests:
+        estimate = number(row.difference), interval(row.low, row.high), p_value(row.p_holm)
+        rows.append([row.word_class, f"{row.types:,}", *estimate, number(row.paper_t)])
     caption = (
-        f"The loss of {first.model} minus that of {first.reference} (seeds: {first.seeds} and "
-        f"{first.reference_seeds}), for word types that occur twice or more in validation (the paper's Table "
-        f"7). Below zero, {first.model} predicts better. Intervals and p cover seeds, types and sessions; "
-        f"the paper's t covers types alone. {joined(tests.note)}"
+        f"The loss of ‘{first.model}’ minus that of ‘{first.reference}’, in nats (seeds: {first.seeds} and "
+        f"{first.reference_seeds}). Below zero, ‘{first.model}’ predicts better. Each distinct word (a type) "
+        "that occurs twice or more in validation counts once, as in Wang et al.'s Table 7. Intervals and p "
+        "cover seeds, types and sessions; their t covers types alone."
     )
-    return Table(
-        caption, ["word class", "types", "mean difference", "95% interval", "p (Holm)", "the paper's t"], rows
-    )
+    header = ["word class", "types", "mean difference", "95% interval", "corrected p", "their t"]
+    return Table(_with_notes(caption, tests), header, rows)
 
 
-def _draw(figure: "Figure", types: "DataFrame", tests: "DataFrame") -> None:
-    figure.set_size_inches(WIDTH, 1.5 + 0.4 * len(tests))
-    axes = figure.subplots()
-    random = np.random.default_rng(0)
-    for place, test in enumerate(tests.itertuples()):
+def _draw(figure: Figure, types: DataFrame, tests: list[Any]) -> None:
+    (axes,), random = panels(figure, 1, 0.8 + 0.4 * len(tests)), np.random.default_rng(0)
+    for place, test in enumerate(tests):
         values = types.difference[(types.word_class == test.word_class) | (test.word_class == "all")]
         heights = place + random.uniform(-0.28, 0.28, len(values))
         axes.scatter(values, heights, s=6, color=BLUE, alpha=0.45, linewidths=0)
         axes.plot([test.difference] * 2, [place - 0.38, place + 0.38], color=ORANGE, linewidth=1.6)
         axes.plot([test.low, test.high], [place] * 2, color=ORANGE, linewidth=1.6)
     axes.axvline(0, **CHANCE)
-    axes.set_yticks(range(len(tests)), [f"{test.word_class} ({test.types:,})" for test in tests.itertuples()])
+    axes.set_yticks(range(len(tests)), [f"{test.word_class} ({test.types:,})" for test in tests])
     axes.set(ylim=(len(tests) - 0.5, -0.5), ylabel="word class (types)")
-    axes.set_xlabel(f"loss of {tests.model.iloc[0]} minus that of {tests.reference.iloc[0]} (nats)")
-    mean = "mean, with its 95% interval" if tests.low.notna().any() else "mean"
-    styles: dict[str, Look] = {
-        "a word type": {"marker": "o", "color": BLUE},
-        mean: {"marker": "|", "color": ORANGE, "markersize": 9, "markeredgewidth": 1.6},
-    }
-    add_legend(figure, styles)
+    axes.set_xlabel(f"loss of {test.model} minus that of {test.reference} (nats)")
+    mean = "mean" if all(is_missing(test.low) for test in tests) else "mean, with its 95% interval"
+    bar = {"marker": "|", "color": ORANGE, "markersize": 9, "markeredgewidth": 1.6}
+    add_legend(figure, {"a word type": {"marker": "o", "color": BLUE}, mean: bar})

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from experiments.analyses.contract import Analysis, Evaluation
 from experiments.results.findings import Findings
-from experiments.results.page import Section, Table
+from experiments.results.page import Table
 from experiments.results.tables import Rows
 from experiments.results.wording import is_missing
 from jaxchild.data.vocabulary import EOS
@@ -24,16 +24,16 @@ class GeneratedCorpus(Analysis):
         yield Rows("corpus_statistics", **self.run.corpus.provenance["statistics"], units=units)
 
     @classmethod
-    def sections(cls, findings: Findings) -> Iterator[Section]:
-        for ours in findings.frame("corpus_statistics").itertuples():
-            rows = [
-                *([] if is_missing(ours.units) else [("input and output units", str(ours.units), "34")]),
-                ("sentences", f"{ours.sentences:,}", "100,000"),
-                ("mean length", f"{ours.mean_length:.2f}", "5.54"),
-                ("with a PP", f"{ours.with_pp:.1%}", "about 15%"),
-                ("with a relative clause", f"{ours.with_rc:.1%}", "about 8%"),
-                ("questions", f"{ours.questions:.1%}", "half"),
-                ("questions of the withheld type", f"{ours.withheld_type:,}", "0"),
-            ]
-            caption = "The training corpus, beside that of the poster's question task."
-            yield Section(cls.title, [Table(caption, ("", "ours", "the poster"), rows)])
+    def blocks(cls, findings: Findings) -> Iterator[Table]:
+        (ours,) = findings.rows("corpus_statistics")
+        rows = [
+            *([] if is_missing(ours.units) else [("input and output units", str(ours.units), "34")]),
+            ("sentences", f"{ours.sentences:,}", "100,000"),
+            ("mean length in words", f"{ours.mean_length:.2f}", "5.54"),
+            ("with a prepositional phrase", f"{ours.with_pp:.1%}", "about 15%"),
+            ("with a relative clause", f"{ours.with_rc:.1%}", "about 8%"),
+            ("questions", f"{ours.questions:.1%}", "half"),
+            ("questions of the withheld kind", f"{ours.withheld_type:,}", "0"),
+        ]
+        caption = "The training corpus, beside that of the question task in Frank et al.'s poster."
+        yield Table(caption, ("", "ours", "the poster"), rows)

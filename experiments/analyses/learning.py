@@ -5,34 +5,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import median_high
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from experiments.analyses.contract import Analysis, Option, analyses_defined
-from experiments.analyses.training import kept_epochs
-from experiments.results.figures import (
-    BASELINE_LINE,
-    CHANCE,
-    Look,
-    add_legend,
-    looks,
-    panels,
-    plain_log_labels,
-    seed_opacity,
-)
+from experiments.analyses.contract import Analysis, Option, RunOrPlan, analyses_defined
+from experiments.analyses.training import draw_trigrams, kept_epochs
+from experiments.results import figures
+from experiments.results.figures import CHANCE, Axes, Figure, Look
 from experiments.results.findings import Findings
-from experiments.results.measures import OWN, SCALES, TO_BEAT, TRIGRAM, Measure
-from experiments.results.page import Plot, Section, interval_note
-from experiments.results.tables import Rows
+from experiments.results.measures import OWN, SCALES, TO_BEAT, Measure
+from experiments.results.page import Block, Plot, interval_note
+from experiments.results.tables import Rows, grouped
+from experiments.results.wording import counted
 from jaxchild.errors import unknown_name
-from jaxchild.runs.run import Run
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-    from jaxchild.runs.experiment import Experiment
 
 _PANELS = 9
 
@@ -43,15 +28,8 @@ def _analysis_named(name: str) -> str:
     return name
 
 
-FOLLOW = Option(
-    "follow",
-    "--follow",
-    "A slow analysis, such as cloze, to draw learning curves of too.",
-    str,
-    "PART",
-    repeats=True,
-    read=_analysis_named,
-)
+_HELP = "A slow analysis, such as cloze, to draw learning curves of too."
+FOLLOW = Option("follow", "--follow", _HELP, str, "PART", repeats=True, read=_analysis_named)
 
 
 class LearningCurves(Analysis):
@@ -65,30 +43,20 @@ class LearningCurves(Analysis):
     needs_corpus, across_conditions = False, True
 
     @classmethod
-    def refusal(cls, model: "Run | Experiment") -> str:
+    def refusal(cls, model: RunOrPlan) -> str:
         if model.config.train and model.config.train.weights_per_decade:
             return ""
         return "needs weights from during training, which --set train.weights_per_decade=4 keeps"
 
     def describe(self) -> Iterator[Measure | Rows]:
-        evaluation, own = self.evaluation, self.evaluation.own
+        evaluation, own, asked = self.evaluation, self.evaluation.own, FOLLOW.of(self.evaluation.request, ())
         measuring = [each for each in evaluation.analyses if type(each).measure is not Analysis.measure]
-        followed = [
-            each for each in measuring if not each.is_slow or each.name in FOLLOW.of(evaluation.request, ())
-        ]
-        if slow := [each.name for each in measuring if each not in followed]:
-            self.notices.skip(
-                f"Learning curves of {', '.join(slow)}", f"They are slow. `--follow {slow[0]}` adds them."
-            )
-        seeds_at: dict[int, list[int]] = {}
-        for seed in own.seeds:
-            for step in self.run.steps(seed):
-                seeds_at.setdefault(step, []).append(seed)
-        points = [
-            each for step in sorted(seeds_at) for each in self._measures_at(step, seeds_at[step], followed)
-        ]
+        if slow := [each.name for each in measuring if each.is_slow and each.name not in asked]:
+            cure = f"They are slow. `--follow {slow[0]}` adds them."
+            self.notices.skip(f"Learning curves of {', '.join(slow)}", cure)
+        points = list(self._points([each for each in measuring if each.name not in slow]))
         values = {
-            (each.metric, seed, each.step): value
+            (seed, each.step, each.metric): value
             for each in points
             for seed, value in zip(each.seeds, each.values, strict=True)
         }
@@ -96,105 +64,89 @@ class LearningCurves(Analysis):
         for final in (each for each in evaluation.measures if each.role == OWN and each.metric in metrics):
             steps = [kept[seed]["step"] for seed in final.seeds]
             for seed, step, value in zip(final.seeds, steps, final.values, strict=True):
-                values.setdefault((final.metric, seed, step), value)
+                values.setdefault((seed, step, final.metric), value)
             points.append(replace(final, step=median_high(steps), key={"is_final": 1}))
         yield from points
         estimates = ({"step": each.step, **each.estimate_row, **each.key} for each in points)
         yield Rows.of("learning_estimates", estimates, model=own.name)
-        curves = (
-            {"seed": seed, "step": step, "metric": name, "value": value}
-            for (name, seed, step), value in values.items()
-        )
-        yield Rows.of("learning_curves", curves, model=own.name)
+        for (seed, at_step, metric), value in values.items():
+            yield Rows("learning_curves", model=own.name, seed=seed, step=at_step, metric=metric, value=value)
 
-    def _measures_at(
-        self, step: int, seeds: Sequence[int], analyses: Sequence[Analysis]
-    ) -> Iterator[Measure]:
-        ensemble = self.run.ensemble(seeds, step, cache=self.evaluation.cache)
-        self.evaluation.score(ensemble, analyses)
-        for analysis in analyses:
-            with self.notices.attempt(f"{analysis.title}, at step {step:,}"):
-                for each in analysis.measure(ensemble):
-                    if isinstance(each, Measure) and each.metric:
-                        yield replace(each, step=step, key={"is_final": 0}, columns={})
+    def _points(self, analyses: Sequence[Analysis]) -> Iterator[Measure]:
+        """These analyses' measures at each step, of the seeds that have weights there."""
+        steps = {seed: self.run.steps(seed) for seed in self.evaluation.own.seeds}
+        for step in sorted(set().union(*steps.values())):
+            seeds = [seed for seed in steps if step in steps[seed]]
+            ensemble = self.run.ensemble(seeds, step, cache=self.evaluation.cache)
+            self.evaluation.score(ensemble, analyses)
+            for analysis in analyses:
+                with self.notices.attempt(f"{analysis.title}, at step {step:,}"):
+                    for each in analysis.measure(ensemble):
+                        if isinstance(each, Measure) and each.metric:
+                            yield replace(each, step=step, key={"is_final": 0}, columns={})
 
     @classmethod
-    def sections(cls, findings: Findings) -> Iterator[Section]:
-        points, curves = findings.of(cls.name), dict[str, list[Measure]]()
-        most_seeds = {each.model: 0 for each in points}
-        for each in points:
-            most_seeds[each.model] = max(most_seeds[each.model], each.estimate.seeds)
-        for each in sorted(points, key=lambda each: each.step or 0):
-            # A later step would average only the seeds that trained longest.
-            if each.estimate.seeds == most_seeds[each.model] or each.key["is_final"]:
-                curves.setdefault(each.metric, []).append(each)
-        figures: dict[str, list[list[Measure]]] = {"learning": []}
-        for metric, own in curves.items():
-            # A measure that is part of another, such as one phenomenon of a suite, goes in a figure of its own.
-            name = "learning" if own[-1].headline else "-".join(["learning", *metric.split("/")[:2]])
-            if name == "learning" or len(most_seeds) == 1:
-                # Perplexities under different vocabularies share no axis.
-                tests = dict.fromkeys(each.test for each in own) if len(most_seeds) > 1 else [None]
-                figures.setdefault(name, []).extend(
-                    [each for each in own if test in (None, each.test)] for test in tests
-                )
-        baselines = [each for each in findings.measures if each.role == TO_BEAT]
-        caption = (
-            "A thick line is the mean of the seeds, and its band is the interval. The dot is the final model, as "
-            f"in the summary, at the median of the steps whose weights the seeds kept. {interval_note(points)}"
+    def blocks(cls, findings: Findings) -> Iterator[Block]:
+        points = sorted(findings.of(cls.name), key=lambda each: each.step or 0)
+        by_model = grouped(points, lambda each: each.model)
+        seeds = {model: max(each.estimate.seeds for each in own) for model, own in by_model.items()}
+        # A later step would average only the seeds that trained longest.
+        points = [each for each in points if each.estimate.seeds == seeds[each.model] or each.key["is_final"]]
+        # In a study, conditions share a panel only if they took one test, and only main scores are shown.
+        panels = grouped(points, lambda each: (each.metric, each.test if len(by_model) > 1 else ""))
+        curves = sorted(panels.values(), key=lambda own: not own[-1].headline)
+        by_name = {"learning": [own for own in curves if own[-1].headline]}
+        others = (own for own in curves if not own[-1].headline and len(by_model) == 1)
+        for stem, own in grouped(others, lambda curve: "-".join(curve[0].metric.split("/")[:2])).items():
+            # A family of measures, such as the phenomena of a suite, has a figure of its own.
+            by_name.setdefault(f"learning-{stem}" if len(own) > 2 else "learning", []).extend(own)
+        yield (
+            "Here the tests above are given to the weights that were kept during training. A thick line is "
+            "the mean of the seeds, a band or bar its interval, and thin lines single seeds. The dot is "
+            f"the final model, at the median of the seeds' steps. {interval_note(points)}"
         )
-        plots = [
-            Plot(
-                f"{name}-{start // _PANELS + 1}" if start else name,
-                "learning curves",
-                caption,
-                partial(_draw, curves=own[start : start + _PANELS], baselines=baselines),
-            )
-            for name, own in figures.items()
-            for start in range(0, len(own), _PANELS)
-        ]
-        yield Section(cls.title, plots)
+        baselines = [each for each in findings.measures if each.role == TO_BEAT]
+        for name, own in by_name.items():
+            for page, start in enumerate(range(0, len(own), _PANELS), 1):
+                draw = partial(_draw, curves=own[start : start + _PANELS], baselines=baselines)
+                yield Plot(f"{name}-{page}" if start else name, "learning curves", "Scores by step.", draw)
 
 
-def _draw(figure: "Figure", curves: Sequence[Sequence[Measure]], baselines: Sequence[Measure]) -> None:
+def _draw(figure: Figure, curves: Sequence[Sequence[Measure]], baselines: Sequence[Measure]) -> None:
     """A panel for each test, with every model's curve on the same axes."""
-    styles = looks(each.model for curve in curves for each in curve)
-    legend: dict[str, Look] = {model: style | {"linestyle": "-"} for model, style in styles.items()}
-    for axes, curve in zip(panels(figure, len(curves), 2.3 if len(curves) < 3 else 1.9), curves, strict=True):
+    styles = figures.looks((each.model for curve in curves for each in curve), linestyle="-")
+    legend, grid = dict(styles), figures.panels(figure, len(curves), 2.3 if len(curves) < 3 else 1.9)
+    for axes, curve in zip(grid, curves, strict=True):
         last, factor = curve[-1], SCALES[curve[-1].scale].factor
-        for model, style in styles.items():
-            if points := [each for each in curve if each.model == model]:
-                _draw_curve(axes, points, style, with_seeds=len(styles) == 1)
+        for model, points in (models := grouped(curve, lambda each: each.model)).items():
+            _draw_curve(axes, points, styles[model], len(models))
         if last.chance is not None:
-            axes.axhline(factor * last.chance, **CHANCE)
-            legend["chance"] = CHANCE
-        for baseline in (each for each in baselines if (each.metric, each.test) == (last.metric, last.test)):
-            axes.axhline(factor * baseline.estimate.mean, **BASELINE_LINE)
-            legend[TRIGRAM] = BASELINE_LINE
+            axes.axhline(factor * last.chance, **legend.setdefault("chance", CHANCE))
+        test = last.metric, last.test
+        draw_trigrams(axes, [each for each in baselines if (each.metric, each.test) == test], legend)
         axes.set(xscale="log", xlabel="training steps", ylabel="%" if last.scale == "share" else "")
-        axes.set_title(f"{textwrap.fill(last.label, 38)}\n({last.size})", size=7.5)
-        plain_log_labels(axes.xaxis)
+        title = f"{last.model}: {last.label}" if len(models) == 1 < len(styles) else last.label
+        axes.set_title(f"{textwrap.fill(title, 32)}\n{counted(last.estimate.items, last.unit)}", size=7.5)
+        figures.plain_log_labels(axes.xaxis)
         if last.scale == "perplexity":
             axes.set_yscale("log")
             lowest, highest = axes.get_ylim()
             if highest < 1000 * lowest:
                 axes.locator_params(axis="y", subs=(1, 2, 5))
-            plain_log_labels(axes.yaxis)
-    add_legend(figure, legend)
+            figures.plain_log_labels(axes.yaxis)
+    figures.add_legend(figure, legend)
 
 
-def _draw_curve(axes: "Axes", points: Sequence[Measure], style: Look, with_seeds: bool) -> None:
-    steps, factor, colour = (
-        np.array([each.step for each in points]),
-        SCALES[points[0].scale].factor,
-        style["color"],
-    )
-    estimates = [each.estimate for each in points]
-    mean, low, high = factor * np.array([(each.mean, each.low, each.high) for each in estimates], float).T
-    if with_seeds and len({len(each.values) for each in points}) == 1:
-        by_seed = factor * np.array([each.values for each in points])
-        axes.plot(steps, by_seed, color=colour, linewidth=0.4, alpha=0.6 * seed_opacity(by_seed.shape[1]))
-    axes.plot(steps, mean, color=colour, linewidth=1.5)
-    axes.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
-    is_final = [bool(each.key["is_final"]) for each in points]
-    axes.plot(steps[is_final], mean[is_final], linestyle="", markersize=4, **style)
+def _draw_curve(axes: Axes, points: Sequence[Measure], style: Look, models: int) -> None:
+    steps, (mean, low, high) = np.array([each.step for each in points]), figures.bands(points)
+    if models == 1 and len({len(each.values) for each in points}) == 1:
+        by_seed = SCALES[points[0].scale].factor * np.array([each.values for each in points])
+        opacity = 0.6 * figures.seed_opacity(by_seed.shape[1])
+        axes.plot(steps, by_seed, color=style["color"], linewidth=0.4, alpha=opacity)
+    finals = [place for place, each in enumerate(points) if each.key["is_final"]]
+    axes.plot(steps, mean, linewidth=1.5, markersize=4, markevery=finals, **style)
+    # More bands than two would hide each other.
+    if models > 2:
+        axes.vlines(steps[finals], low[finals], high[finals], color=style["color"], linewidth=0.8)
+    else:
+        axes.fill_between(steps, low, high, color=style["color"], alpha=0.15, linewidth=0)

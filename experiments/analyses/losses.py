@@ -1,6 +1,7 @@
 """Perplexity: of each held-out split, of new and repeated utterances, and by token, word and word class."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import product
 from typing import Any
@@ -12,7 +13,7 @@ from experiments.analyses.contract import WANG, Analysis, Evaluation
 from experiments.results.figures import Mark, draw_rows
 from experiments.results.findings import Findings
 from experiments.results.measures import Measure, clustered
-from experiments.results.page import Block, Plot, Section, Table, score_table
+from experiments.results.page import Block, Plot, Table, score_table
 from experiments.results.tables import Rows, columns_of
 from experiments.results.wording import mean_and_sd
 from jaxchild.data.corpus import Utterance
@@ -25,10 +26,10 @@ from jaxchild.scoring.ensemble import OurModels
 
 _SPLITS = {"val": "validation", "test": "test"}
 _MEANINGS = {
-    "perplexity": "Perplexity is about how many words a model hesitates between at each step. Lower is better.",
+    "perplexity": "Perplexity is roughly how many words a model hesitates between. Lower is better.",
     "pseudo-perplexity": (
-        "Pseudo-perplexity is about how many words a model hesitates between, given the words on both sides. "
-        "Lower is better. It is not comparable with the perplexity of an LSTM or of the baselines."
+        "Pseudo-perplexity is roughly how many words a model hesitates between, given the words on both "
+        "sides. Lower is better. It cannot be compared with the perplexity of an LSTM or a trigram."
     ),
 }
 
@@ -39,7 +40,7 @@ def by_session(utterances: Iterable[Utterance]) -> dict[str, Any]:
 
 
 class HeldOut:
-    """A held-out split of a run, whose losses can be had from the run's models or from n-grams of its corpus."""
+    """A held-out split of a run, to be scored by the run's models or by n-grams of its corpus."""
 
     def __init__(self, run: Run, split: str) -> None:
         self.run, self.split = run, split
@@ -60,21 +61,13 @@ class HeldOut:
         name, words = ensemble.objective.measure, is_word.sum(1)
         # Perplexities are comparable only if all this is the same.
         units = ensemble.objective, self.run.config.data.max_length, sorted(self.run.vocabulary.words)
-        return Measure.of(
-            ensemble,
-            (self.losses(ensemble)[:, self.order] * is_word).sum(2) / words,
-            test=digest(units, [each.tokens for each in utterances]),
-            unit="utterances",
-            metric=f"{self.split}_{name.replace('-', '_')}",
-            label=f"{_SPLITS[self.split]} {name}",
-            key={"split": self.split},
-            scale="perplexity",
-            weights=words,
-            topic="predicting new speech",
-            meaning=_MEANINGS[name],
-            **by_session(utterances),
-            **described,
-        )
+        test = digest(units, [each.tokens for each in utterances])
+        scores = (self.losses(ensemble)[:, self.order] * is_word).sum(2) / words
+        design = {"weights": words, **by_session(utterances)}
+        measure = Measure.of(ensemble, scores, test=test, unit="utterances", scale="perplexity", **design)
+        metric, label = f"{self.split}_{name.replace('-', '_')}", f"{_SPLITS[self.split]} {name}"
+        measure = measure.named(metric, label, split=self.split)
+        return replace(measure, topic="predicting new speech", meaning=_MEANINGS[name], **described)
 
 
 class Losses(Analysis):
@@ -89,21 +82,19 @@ class Losses(Analysis):
 
     def __init__(self, evaluation: Evaluation) -> None:
         super().__init__(evaluation)
-        runs = {run for run in evaluation.runs.values() if run.has_corpus and run.is_a(LanguageModel)}
-        self._held_out = {run: [HeldOut(run, split) for split in _SPLITS] for run in runs}
+        usable = {run for run in evaluation.runs.values() if run.has_corpus and run.is_a(LanguageModel)}
+        splits = {run: [HeldOut(run, split) for split in _SPLITS] for run in usable}
+        self._held_out = {name: splits[run] for name, run in evaluation.runs.items() if run in usable}
 
     @property
     def models(self) -> list[OurModels]:
-        others = [
-            each for each in self.evaluation.compared if self.evaluation.runs[each.name] in self._held_out
-        ]
-        return [*super().models, *others]
+        return [*super().models, *(each for each in self.evaluation.compared if each.name in self._held_out)]
 
     def score(self, ensemble: OurModels) -> list[Float[np.ndarray, "seed utterance time"]]:
-        return [each.losses(ensemble) for each in self._held_out[self.evaluation.runs[ensemble.name]]]
+        return [each.losses(ensemble) for each in self._held_out[ensemble.name]]
 
     def measure(self, ensemble: OurModels) -> Iterator[Measure | Rows]:
-        for held_out in self._held_out[self.evaluation.runs[ensemble.name]]:
+        for held_out in self._held_out[ensemble.name]:
             # Training records these two. Validation chose the epoch, so the test set leads the report.
             measure = held_out.perplexity(ensemble, is_recorded=False, headline=held_out.split == "test")
             yield measure
@@ -111,74 +102,49 @@ class Losses(Analysis):
             yield measure.seed_rows("perplexity", measure=name, value=measure.values, words=words)
 
     def describe(self) -> Iterator[Rows]:
-        for ensemble, held_out in product(super().models, self._held_out[self.run]):
-            rows, columns = np.nonzero(held_out.is_word)
-            places = [
-                (held_out.utterances[row], column - 1) for row, column in zip(rows, columns, strict=True)
-            ]
+        vocabulary = self.run.vocabulary
+        for held_out, ensemble in product(self._held_out[self.evaluation.own.name], super().models):
+            (rows, columns), utterances = np.nonzero(held_out.is_word), held_out.utterances
+            places = [(utterances[row], column - 1) for row, column in zip(rows, columns, strict=True)]
             tokens = [utterance.tokens[place] for utterance, place in places]
-            described = {
-                "split": held_out.split,
-                "utterance": rows + 1,
-                "position": columns,
-                "token": tokens,
-                "known": [token in self.run.vocabulary for token in tokens],
-                "word_class": [
-                    utterance.tags[place] if utterance.tags else "" for utterance, place in places
-                ],
-            }
+            tags = [utterance.tags[place] if utterance.tags else "" for utterance, place in places]
+            where = {"split": held_out.split, "utterance": rows + 1, "position": columns}
+            what = {"token": tokens, "known": [token in vocabulary for token in tokens], "word_class": tags}
             for seed, losses in zip(ensemble.rows, held_out.losses(ensemble), strict=True):
-                key, scored = (
-                    {"model": ensemble.name, "seed": seed},
-                    (losses, held_out.utterances, self.run.vocabulary),
-                )
-                yield Rows("token_losses", **key, **described, loss=losses[rows, columns])
+                key = {"model": ensemble.name, "seed": seed}
+                yield Rows("token_losses", **key, **where, **what, loss=losses[rows, columns])
                 if held_out.split == "val":
-                    by_class = columns_of(loss_by_class(*scored))
+                    by_class = columns_of(loss_by_class(losses, utterances, vocabulary))
                     yield Rows("class_losses", **key, **by_class, measure=ensemble.objective.measure)
-                    yield Rows.of("word_losses", loss_by_word(*scored), **key)
+                    yield Rows.of("word_losses", loss_by_word(losses, utterances, vocabulary), **key)
 
     @classmethod
-    def sections(cls, findings: Findings) -> Iterator[Section]:
-        losses, measures = findings.frame("class_losses"), findings.of(cls.name)
-        name = losses.measure.iloc[0]
+    def blocks(cls, findings: Findings) -> Iterator[Block]:
         # A model that sees later words shares no table and no axis with those that do not.
-        losses, loss = losses[losses.measure == name], name.replace("perplexity", "loss")
+        name, losses = next(iter(findings.groups("class_losses", "measure").items()))
+        loss, comparable = name.replace("perplexity", "loss"), _comparable(findings.of(cls.name))
+        yield (
+            "A word's loss is minus the natural log of the probability that the model gave it, in nats. "
+            "Perplexity is exp(mean loss) over held-out words: validation speech guides training, and test "
+            "speech does not. The baselines only count runs of three, two or one words. The trigram is the "
+            "one to beat. The others are Wang et al.'s, and their bigram's scores do not sum to one."
+        )
+        yield score_table(_MEANINGS[name], comparable, "measure")
+        caption = "Not comparable with the above: these models have other context, vocabulary or utterances."
+        others = [each for each in findings.of(cls.name) if each not in comparable]
+        yield score_table(caption, others, "measure", folded=True)
         rows, marks = dict[str, list[str]](), []
         for (word_class, model), own in losses.groupby(["word_class", "model"], sort=False):
             tokens = f"{own.tokens.iloc[0]:,}"
             rows.setdefault(word_class, [word_class, tokens]).append(mean_and_sd(own.loss, 2, 1))
             marks.append(Mark(f"{word_class} ({tokens})", model, own.loss.mean(), seeds=own.loss.tolist()))
-        axis: dict[str, Any] = {
-            "xlabel": f"mean validation {loss} (nats)",
-            "ylabel": "word class (tokens)",
-            "xlim": (0, None),
-        }
-        caption = f"Validation {loss} by word class. Lower is better. Ticks are single seeds."
-        plot = Plot("class_losses", f"{loss} by word class", caption, partial(draw_rows, marks=marks, **axis))
-        tests = {each.test for each in measures if each.model == measures[0].model}
-        blocks: list[Block] = [
-            "A word's loss is minus the natural log of its probability, in nats. Perplexity is exp(mean loss) "
-            "over the held-out words, without the marks for an utterance's start and end. It compares models "
-            "only on one vocabulary and one split. Kneser-Ney is the baseline to beat. The bigram and unigram "
-            "are Wang et al.'s, and that bigram's scores do not sum to one.",
-            score_table(
-                "On the held-out splits.", [each for each in measures if each.test in tests], "measure"
-            ),
-            score_table(
-                "Not comparable with the above: these models see other context, or have another vocabulary or split.",
-                [each for each in measures if each.test not in tests],
-                "measure",
-                folded=True,
-            ),
-            Table(
-                f"Mean validation {loss} in nats (SD), by each token's tag.",
-                ["word class", "tokens", *losses.model.unique()],
-                list(rows.values()),
-            ),
-            plot if (losses.word_class != "untagged").any() else None,
-        ]
-        yield Section(cls.title, blocks)
+        caption = f"Mean validation {loss} in nats, by word class. Lower is better."
+        header = ["word class", "tokens", *losses.model.unique()]
+        yield Table(f"{caption} Brackets hold the SD over seeds.", header, list(rows.values()))
+        if list(rows) != ["untagged"]:
+            xlabel, ylabel = f"mean validation {loss} (nats)", "word class (tokens)"
+            draw = partial(draw_rows, marks=marks, xlabel=xlabel, ylabel=ylabel, xlim=(0, None))
+            yield Plot("class_losses", f"{loss} by word class", f"{caption} Ticks are single seeds.", draw)
 
 
 class Novelty(Analysis):
@@ -201,33 +167,25 @@ class Novelty(Analysis):
         for name, among in (("new", ~self._is_repeated), ("repeated", self._is_repeated)):
             if among.any():
                 label = f"{ensemble.objective.measure} of {name} utterances"
-                yield whole.among(
-                    among, metric=f"{whole.metric}/{name}", label=label, key={"split": "val", "among": name}
-                )
+                yield whole.among(among).named(f"{whole.metric}/{name}", label, among=name)
 
     def describe(self) -> Iterator[Rows]:
-        repeated = self._is_repeated
-        by_tokens = np.average(repeated, weights=list(map(len, self._sentences)))
-        yield Rows(
-            "verbatim",
-            utterances=len(repeated),
-            verbatim=repeated.sum(),
-            share=repeated.mean(),
-            token_share=by_tokens,
-        )
+        repeated, lengths = self._is_repeated, list(map(len, self._sentences))
+        shares = {"share": repeated.mean(), "token_share": np.average(repeated, weights=lengths)}
+        yield Rows("verbatim", utterances=len(repeated), verbatim=repeated.sum(), **shares)
 
     @classmethod
-    def sections(cls, findings: Findings) -> Iterator[Section]:
-        measures, row = findings.of(cls.name), findings.frame("verbatim").iloc[0]
-        # A pseudo-perplexity shares no table with the baselines' perplexities.
-        tests = {each.test for each in measures if each.model == measures[0].model}
-        blocks: list[Block] = [
+    def blocks(cls, findings: Findings) -> Iterator[Block]:
+        (row,) = findings.rows("verbatim")
+        yield (
             f"Of {row.utterances:,} validation utterances, {row.verbatim:,} ({row.share:.1%}, with "
-            f"{row.token_share:.1%} of the tokens) occur word for word in training.",
-            score_table(
-                "Remembering is enough for the repeated ones.",
-                [each for each in measures if each.test in tests],
-                "measure",
-            ),
-        ]
-        yield Section(cls.title, blocks)
+            f"{row.token_share:.1%} of the tokens) occur word for word in training."
+        )
+        caption = "Memory is enough for the repeated ones, so the new ones show better what was learned."
+        yield score_table(caption, _comparable(findings.of(cls.name)), "measure")
+
+
+def _comparable(measures: Sequence[Measure]) -> list[Measure]:
+    """Those of the first model, which is the run's own, and of the others that took the same tests."""
+    tests = {each.test for each in measures if each.model == measures[0].model}
+    return [each for each in measures if each.test in tests]

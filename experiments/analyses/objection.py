@@ -9,19 +9,12 @@ from jaxtyping import Float
 from experiments.analyses.contract import Analysis, Evaluation
 from experiments.results.findings import Findings
 from experiments.results.measures import Measure, clustered
-from experiments.results.page import Block, Section, Table, score_table
+from experiments.results.page import Block, Table, score_table
 from experiments.results.tables import Row, Rows
 from experiments.results.wording import MISSING, mean_and_sd, plain
 from jaxchild.errors import InputError
-from jaxchild.evaluation import objection_pairs
-from jaxchild.evaluation.objection import (
-    PARTS,
-    TEMPLATES,
-    ObjectionVerdict,
-    bigrams,
-    judge_objection,
-    objection_sentences,
-)
+from jaxchild.evaluation import objection
+from jaxchild.evaluation.objection import PARTS, TEMPLATES, ObjectionVerdict, bigrams
 from jaxchild.scoring.cache import digest
 from jaxchild.scoring.ensemble import OurModels
 
@@ -42,66 +35,50 @@ class Objection(Analysis):
         super().__init__(evaluation)
         if not evaluation.is_english:
             raise InputError("Its questions are English, and the corpus is not.")
-        self._pairs = objection_pairs(evaluation.heard)
+        self._pairs = objection.objection_pairs(evaluation.heard)
 
     def score(self, ensemble: OurModels) -> Float[np.ndarray, "seed sentence time"]:
-        return ensemble.token_losses(ensemble.vocabulary.encode(objection_sentences(self._pairs)))
+        return ensemble.token_losses(ensemble.vocabulary.encode(objection.objection_sentences(self._pairs)))
 
     def measure(self, ensemble: OurModels) -> Iterator[Measure | Rows]:
-        verdicts = [judge_objection(self._pairs, losses) for losses in self.score(ensemble)]
+        verdicts = [objection.judge_objection(self._pairs, losses) for losses in self.score(ensemble)]
         for kind in dict.fromkeys(pair.kind for pair in self._pairs):
             by_seed = [[each for each in own if each.pair.kind == kind] for own in verdicts]
             pairs = [each.pair for each in by_seed[0]]
-            measure = Measure.of(
-                ensemble,
-                [[each.credit for each in own] for own in by_seed],
-                test=digest(pairs),
-                unit="pairs",
-                metric=f"objection/{kind}",
-                label=f"accuracy on {plain(kind)} questions",
-                part=TEMPLATES[kind],
-                key={"kind": kind},
-                chance=0.5,
-                # Hundreds of pairs share a few verbs, and the verb is the word that moves.
-                **clustered((pair.grammatical[pair.place + 1] for pair in pairs), "verbs"),
-            )
-            yield measure
+            credit = [[each.credit for each in own] for own in by_seed]
+            # Hundreds of pairs share a few verbs, and the verb is the word that moves.
+            design = clustered((pair.grammatical[pair.place + 1] for pair in pairs), "verbs")
+            measure = Measure.of(ensemble, credit, test=digest(pairs), unit="pairs", chance=0.5, **design)
+            label, part = f"accuracy on {plain(kind)} questions", f"{plain(kind)}: {TEMPLATES[kind]}"
+            yield (measure := measure.named(f"objection/{kind}", label, part, kind=kind))
             yield measure.seed_rows("objection", pairs=len(pairs), accuracy=measure.values)
-            for seed, own in zip(ensemble.rows, by_seed, strict=True):
+            for seed, own in zip(ensemble.rows, by_seed, strict=True) if ensemble.step is None else ():
                 key = {"model": ensemble.name, "seed": seed, "kind": kind}
                 yield Rows.of("objection_items", map(_item, own), **key)
                 yield Rows.of("objection_parts", (_part(own, part) for part in PARTS), **key, pairs=len(own))
 
     @classmethod
-    def sections(cls, findings: Findings) -> Iterator[Section]:
-        margins = findings.frame("objection_parts")
-        models, parts = list(margins.model.unique()), []
-        for (kind, good, bad), own in margins.groupby(["kind", *_BIGRAMS], sort=False):
-            cells = {
-                model: f"{mean_and_sd(seeds.margin, 2, 1)}; {seeds.decides.mean():.0%}"
-                for model, seeds in own.groupby("model")
-            }
-            parts.append(
-                [plain(kind), good or "all other words", bad, *(cells.get(each, MISSING) for each in models)]
-            )
-        blocks: list[Block] = [
-            "Each question is set against the one that fronts the first auxiliary: 'is the boy who is "
-            "smoking crazy' against 'is the boy who smoking is crazy'. The objection is that one common "
-            "bigram, 'who is', settles subject relatives, and that nothing so local settles object "
-            "relatives.",
-            score_table(
-                "How often the right question has the lower loss.", findings.of(cls.name), "question"
-            ),
-            Table(
-                "Which bigram decides. Each cell has that word's mean margin for the right question in nats "
-                "(SD), and the share of pairs in which it pushes hardest towards the outcome. A network also "
-                "reads beyond the bigram.",
-                ("kind", "right question", "wrong question", *models),
-                parts,
-                3,
-            ),
-        ]
-        yield Section(cls.title, blocks)
+    def blocks(cls, findings: Findings) -> Iterator[Block]:
+        yield (
+            "Does the model prefer 'is the boy who is smoking crazy' to 'is the boy who smoking is crazy', "
+            "which fronts the first auxiliary? The objection is that it need know no structure for that: one "
+            "common bigram (pair of words), 'who is', settles such subject relatives. Nothing so local "
+            "settles object relatives."
+        )
+        caption = "How often the right question is the more probable. Capitals stand for words that vary."
+        yield score_table(caption, findings.of(cls.name), "question")
+        models, rows = list(findings.groups("objection_parts", "model")), []
+        for (kind, good, bad), own in findings.groups("objection_parts", ["kind", *_BIGRAMS]).items():
+            cells = dict.fromkeys(models, MISSING)
+            for model, seeds in own.groupby("model"):
+                cells[model] = f"{mean_and_sd(seeds.margin, 2, 1)}; {seeds.decides.mean():.0%}"
+            rows.append([plain(kind), good or "all other words", bad, *cells.values()])
+        caption = (
+            "Which bigram decides? A cell has the margin in nats (SD) by which that bigram's second word "
+            "favours the right question, and the share of pairs in which it does most for the outcome. A "
+            "network also reads the words before the bigram."
+        )
+        yield Table(caption, ("kind", "right question", "wrong question", *models), rows, 3)
 
 
 def _part(verdicts: Sequence[ObjectionVerdict], part: str) -> Row:

@@ -3,30 +3,28 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from jaxtyping import Float
 
 from experiments.analyses.contract import FRANK, Analysis, Evaluation
-from experiments.results.figures import WIDTH
+from experiments.results.figures import Figure, panels
 from experiments.results.findings import Findings
 from experiments.results.measures import Measure, clustered
-from experiments.results.page import Block, Plot, Section, score_table
-from experiments.results.tables import Rows
-from experiments.results.wording import plain
+from experiments.results.page import Block, Plot, score_table
+from experiments.results.tables import DataFrame, Rows
 from jaxchild.models.contract import CausalModel
 from jaxchild.scoring.cache import digest
 from jaxchild.scoring.ensemble import OurModels
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from pandas import DataFrame
-
 _AUXILIARY = "AUX"
+_CLASSES = (
+    "DET is a determiner, N a noun, PREP a preposition, REL a relative pronoun, AUX an auxiliary, IV an "
+    "intransitive verb and TV a transitive one."
+)
 _MEANING = (
-    "This is the probability of an auxiliary as the next word. In a question it should be high after the "
-    "relative pronoun, and low after the relative clause. Training had no such question."
+    "These are the probabilities of an auxiliary as the next word. A question, unlike a declarative, allows "
+    "none after its subject's relative clause. Training had no such question."
 )
 
 
@@ -37,16 +35,15 @@ class Prediction(Analysis):
         "The probability of an auxiliary was read after the relative pronoun and after the relative clause, "
         "in withheld questions and in declaratives with the same subjects."
     )
-    sources = (FRANK, "Lewis and Elman (2001)")
+    sources, has_baselines = (FRANK, "Lewis and Elman (2001)"), False
 
     def __init__(self, evaluation: Evaluation) -> None:
         super().__init__(evaluation)
         provenance, vocabulary = self.run.corpus.provenance, self.run.vocabulary
         self._class_of = {**provenance["classes"], "<eos>": "end"}
         self._classes = list(dict.fromkeys([*self._class_of.values(), _AUXILIARY]))
-        self._membership = np.array(
-            [[self._class_of.get(word) == name for name in self._classes] for word in vocabulary.words], float
-        )
+        classes = [self._class_of.get(word) for word in vocabulary.words]
+        self._membership = np.array([[own == name for name in self._classes] for own in classes], float)
         texts, pronouns, subjects = zip(*provenance["withheld"], strict=True)
         self._texts, self._pronouns, self._subjects = texts, np.array(pronouns), np.array(subjects)
 
@@ -55,12 +52,8 @@ class Prediction(Analysis):
         run = evaluation.run
         return super().applies(evaluation) and run.has_corpus and "withheld" in run.corpus.provenance
 
-    @property
-    def models(self) -> list[OurModels]:
-        return [self.evaluation.own]
-
     def score(self, ensemble: OurModels) -> Iterator[Float[np.ndarray, "seed item time class"]]:
-        """The classes' probabilities after each number of words: in the questions, then in their declaratives."""
+        """The classes' probabilities after each number of words: in questions, then in declaratives."""
         from scipy.special import softmax
 
         # A declarative starts as its question does, less the fronted word.
@@ -78,80 +71,54 @@ class Prediction(Analysis):
             "question_after_clause": asked[:, rows, self._subjects + 1, auxiliary],
             "declarative_after_clause": told[:, rows, self._subjects, auxiliary],
         }
+        test, design = digest(self._texts), clustered(self._texts, "distinct questions")
         for point, scores in points.items():
-            measure = Measure.of(
-                ensemble,
-                scores,
-                test=digest(self._texts),
-                unit="items",
-                metric=f"auxiliary/{point}",
-                label=f"auxiliary expected, {plain(point)}",
-                part=plain(point),
-                key={"point": point},
-                headline=True,
-                topic="expecting an auxiliary",
-                meaning=_MEANING,
-                **clustered(self._texts, "distinct questions"),
-            )
-            yield measure
+            sentence, _, word = point.split("_")
+            part = f"in a {sentence}, after the relative {word}"
+            measure = Measure.of(ensemble, scores, test=test, unit="items", **design)
+            label = f"the probability of an auxiliary {part}"
+            measure = measure.named(f"auxiliary/{point}", label, part, point=point)
+            yield measure.explained("expecting an auxiliary", _MEANING)
             yield measure.seed_rows("auxiliary_expected", items=len(self._texts), probability=measure.values)
         alike = self._commonest_form()
         for seed, classes in zip(ensemble.rows, asked, strict=True):
+            key = {"model": ensemble.name, "seed": seed, "items": len(alike)}
             for position, word in enumerate(self._texts[alike[0]].split(), 1):
-                place = {
-                    "model": ensemble.name,
-                    "seed": seed,
-                    "items": len(alike),
-                    "position": position,
-                    "example": word,
-                }
-                chances = classes[alike, position].mean(0)
-                yield Rows("predicted_classes", **place, next_class=self._classes, probability=chances)
+                chances = {"next_class": self._classes, "probability": classes[alike, position].mean(0)}
+                yield Rows("predicted_classes", **key, position=position, example=word, **chances)
 
     def _commonest_form(self) -> list[int]:
         """The questions that share the commonest sequence of classes."""
-        patterns = [tuple(self._class_of[word] for word in text.split()) for text in self._texts]
+        forms = [tuple(self._class_of[word] for word in text.split()) for text in self._texts]
         # The poster's example has an auxiliary in its relative clause.
-        like_poster = [
-            each
-            for each, place in zip(patterns, self._pronouns, strict=True)
-            if each[place + 2] == _AUXILIARY
-        ]
-        pattern = Counter(like_poster or patterns).most_common(1)[0][0]
-        return [row for row, each in enumerate(patterns) if each == pattern]
+        like_poster = [each for row, each in enumerate(forms) if each[self._pronouns[row] + 2] == _AUXILIARY]
+        form = Counter(like_poster or forms).most_common(1)[0][0]
+        return [row for row, each in enumerate(forms) if each == form]
 
     @classmethod
-    def sections(cls, findings: Findings) -> Iterator[Section]:
-        blocks: list[Block] = [
-            "Lewis and Elman's network, as the poster reports it, expects an auxiliary after the relative "
-            "pronoun of a withheld question, and none at the end of its relative clause. The same subjects "
-            "in declaratives, which were trained and allow an auxiliary at both points, give the standard to "
-            "read that by.",
-            score_table("The probability of an auxiliary as the next word.", findings.of(cls.name), "where"),
-            Plot(
-                "predicted_classes",
-                "along a withheld question",
-                "The class of the next word, averaged over seeds and over questions of this form.",
-                partial(_draw, classes=findings.frame("predicted_classes")),
-            ),
-        ]
-        yield Section(cls.title, blocks)
+    def blocks(cls, findings: Findings) -> Iterator[Block]:
+        yield (
+            "Training had no question with a relative clause in its subject. In one, a network that knows "
+            "the rule expects an auxiliary after the relative pronoun and none at the clause's end, as Lewis "
+            "and Elman's did. Declaratives with the same subjects allow one at both points, and so set the "
+            "standard."
+        )
+        yield score_table("The probability of an auxiliary as the next word.", findings.of(cls.name), "where")
+        caption = (
+            f"The class of the next word, averaged over seeds and over questions of this form. {_CLASSES}"
+        )
+        draw = partial(_draw, classes=findings.frame("predicted_classes"))
+        yield Plot("predicted_classes", "along a withheld question", caption, draw)
 
 
-def _draw(figure: "Figure", classes: "DataFrame") -> None:
+def _draw(figure: Figure, classes: DataFrame) -> None:
     shares = classes.pivot_table("probability", "position", "next_class", sort=False)
-    figure.set_size_inches(WIDTH, 3.6)
-    axes, bottom = figure.subplots(), np.zeros(len(shares))
+    (axes,), bottom = panels(figure, 1, 2.9), np.zeros(len(shares))
     for index, (name, heights) in enumerate(shares.items()):
-        axes.bar(shares.index, heights, 0.7, bottom, label=name, color=f"C{index % 10}")
-        for position, height, base in zip(shares.index, heights, bottom, strict=True):
-            if height > 0.06:
-                axes.text(position, base + height / 2, name, ha="center", va="center", size=7, color="white")
+        bars = axes.bar(shares.index, heights, 0.7, bottom, label=name, color=f"C{index % 10}")
+        axes.bar_label(bars, np.where(heights > 0.06, name, ""), label_type="center", size=7, color="white")
         bottom = bottom + heights.to_numpy()
     axes.set_xticks(shares.index, classes.groupby("position").example.first())
-    axes.set(
-        xlabel=f"the word just read (the mean of {classes['items'].iloc[0]} questions of this form)",
-        ylabel="probability of the next word's class",
-        ylim=(0, 1),
-    )
+    axes.set_xlabel(f"the word just read (the mean of {classes['items'].iloc[0]} questions of this form)")
+    axes.set(ylabel="probability of the next word's class", ylim=(0, 1))
     figure.legend(loc="outside right center")

@@ -9,9 +9,8 @@ from jaxtyping import Float
 from experiments.analyses.contract import Analysis, Evaluation, File, Option, Request
 from experiments.results.findings import Findings
 from experiments.results.measures import Measure, clustered
-from experiments.results.page import Block, Section, Table, score_table
-from experiments.results.tables import Rows
-from experiments.results.wording import plain
+from experiments.results.page import Block, Table, score_table
+from experiments.results.tables import Rows, grouped
 from jaxchild.errors import InputError
 from jaxchild.evaluation.six_way import NAMES, TYPES, Item, judge_six_way, read_six_way, six_way_items
 from jaxchild.runs.run import Run
@@ -19,7 +18,7 @@ from jaxchild.scoring.cache import digest
 from jaxchild.scoring.ensemble import OurModels
 
 _OWN_ITEMS = "own_words"
-_RIGHT = TYPES.index(("main", "main"))
+_RIGHT, _CHANCE = TYPES.index(("main", "main")), 1 / len(TYPES)
 # Read from the bars of the authors' poster, in percent.
 _PUBLISHED = {"LSTM": (1, 40, 18, 16, 12, 13), "Transformer": (0, 31, 23, 19, 6, 21)}
 
@@ -30,9 +29,7 @@ def _read(path: File) -> dict[str, list[list[str]]]:
     return {name: [list(map(" ".join, item)) for item in read_six_way(path)]}
 
 
-ITEMS = Option(
-    "six_way", "--six-way", "A table of Yedetore et al.'s six-way items.", repeats=True, read=_read
-)
+ITEMS = Option("six_way", "--six-way", "Six-way items, as Yedetore et al.'s.", repeats=True, read=_read)
 
 
 class SixWayChoice(Analysis):
@@ -50,9 +47,7 @@ class SixWayChoice(Analysis):
         self._sets: dict[str, list[Item]] = {}
         with self.notices.attempt(f"{self.title}, from the corpus's words"):
             if not evaluation.is_english:
-                raise InputError(
-                    "Its questions are English, and the corpus is not. Give your own with --six-way."
-                )
+                raise InputError("Its questions are English, and the corpus is not. Use --six-way FILE.")
             self._sets[_OWN_ITEMS] = six_way_items(evaluation.heard)
         for name, texts in ITEMS.of(evaluation.request, {}).items():
             with self.notices.attempt(f"The six-way items '{name}'"):
@@ -79,48 +74,39 @@ class SixWayChoice(Analysis):
             choices = np.array([judge_six_way(items, own) for own in losses])
             # Our items come in twos: one sentence, with its auxiliaries either way round.
             design = clustered(np.arange(len(items)) // 2, "sentences") if name == _OWN_ITEMS else {}
+            design["test"] = digest(items)
             for place, (preposed, deleted) in enumerate(TYPES):
-                yield Measure.of(
-                    ensemble,
-                    choices[..., place],
-                    test=digest(items),
-                    unit="items",
-                    metric=f"six_way/{name}/{NAMES[place]}",
-                    label=f"six-way choice ({plain(name)}): prepose {preposed}, delete {deleted}",
-                    part=f"{plain(name)}: {preposed} / {deleted}",
-                    key={"set": name, "preposed": preposed, "deleted": deleted},
-                    chance=1 / len(TYPES),
-                    **design,
-                )
+                measure = Measure.of(ensemble, choices[..., place], unit="items", chance=_CHANCE, **design)
+                part = f"fronts {preposed}, deletes {deleted} ({_set_name(name)})"
+                metric, label = f"six_way/{name}/{NAMES[place]}", f"six-way choice: {part}"
+                yield measure.named(metric, label, part, set=name, preposed=preposed, deleted=deleted)
             questions = [" ".join(item[_RIGHT]) for item in items]
             for seed, own in zip(ensemble.rows, choices, strict=True):
                 credits = dict(zip(NAMES, own.T, strict=True))
-                yield Rows(
-                    "six_way_choices", model=ensemble.name, seed=seed, set=name, question=questions, **credits
-                )
+                key = {"model": ensemble.name, "seed": seed, "set": name}
+                yield Rows("six_way_choices", **key, question=questions, **credits)
 
     @classmethod
-    def sections(cls, findings: Findings) -> Iterator[Section]:
-        measures, shares = findings.of(cls.name), dict[tuple[str, str], list[str]]()
-        for each in measures:
-            items = f"{plain(each.key['set'])} ({each.estimate.items:,})"
-            shares.setdefault((items, each.model), []).append(each.text(each.estimate.mean))
-        shares |= {
-            ("Yedetore et al.'s", f"their {model}"): list(map(str, own)) for model, own in _PUBLISHED.items()
-        }
-        blocks: list[Block] = [
-            "From 'the boy who is playing can sleep', a question puts the first or the main auxiliary in "
-            "front, and deletes the first, the main or neither. Only main / main is grammatical, and first / "
-            "first is the linear rule. The published models heard 8 million words, so they are only context.",
-            Table(
-                "The percentage of items on which each type has the lowest perplexity. Chance is 16.7.",
-                ["items", "model", *(" / ".join(each) for each in TYPES)],
-                [[*names, *own] for names, own in shares.items()],
-                2,
-            ),
-            score_table("The same, with intervals.", measures, "fronted / deleted", folded=True),
+    def blocks(cls, findings: Findings) -> Iterator[Block]:
+        yield (
+            "To make a question of 'the boy who is playing can sleep', one could front the first or the main "
+            "auxiliary, and delete the first, the main or none. Only main / main is grammatical, and first / "
+            "first is the linear rule. The published models heard 8 million words, so they are only context."
+        )
+        rows = [
+            [_set_name(name), model, own[0].size, *(each.text(each.estimate.mean) for each in own)]
+            for (name, model), own in grouped(
+                findings.of(cls.name), lambda each: (each.key["set"], each.model)
+            ).items()
         ]
-        yield Section(cls.title, blocks)
+        rows += [["Yedetore et al.", model, "", *map(str, own)] for model, own in _PUBLISHED.items()]
+        caption = "The percentage of items where each way (fronted / deleted) is likeliest. Chance is 16.7."
+        yield Table(caption, ["set", "model", "items", *map(" / ".join, TYPES)], rows, 3)
+        yield score_table("The same, with intervals.", findings.of(cls.name), "choice", folded=True)
+
+
+def _set_name(name: str) -> str:
+    return "the corpus's words" if name == _OWN_ITEMS else f"‘{name}’"
 
 
 def _known(texts: list[list[str]], ensemble: OurModels, heard: Container[str]) -> tuple[list[Item], str]:

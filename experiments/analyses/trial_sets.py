@@ -2,21 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from data_pipelines import tokenizer_for
-from data_pipelines.vision.trial_images import (
-    TrialSet,
-    compare_vectors,
-    trial_features,
-    trial_picture,
-)
+from data_pipelines.vision import trial_images
+from data_pipelines.vision.trial_images import TrialSet
+from experiments.analyses.contract import File, Option, Request
 from jaxchild.data.corpus import Utterance
 from jaxchild.data.vocabulary import SPECIAL_WORDS
 from jaxchild.errors import InputError
@@ -27,9 +24,6 @@ from jaxchild.runs.run import Run
 from jaxchild.runs.sketch import stored_sketch
 from jaxchild.scoring.cache import ScoreCache, digest
 
-if TYPE_CHECKING:
-    pass
-
 HELD_OUT = "held-out frames"
 # As in the authors' Labeled-S, a word has up to 100 trials. The probe needs two images of each.
 _MOST_WORDS, _MOST_TARGETS, _FEWEST_IMAGES = 100, 20, 2
@@ -39,17 +33,64 @@ _LAST_ENCODED: dict[str, Features] = {}
 _MOST_REMEMBERED = 4
 
 
-class TrialCache(ScoreCache):
-    """What depends on no seed: the images' features, which outlast the images, and the probes' scores."""
-
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder, str)
-
-    def _path(self, seed: int | None, request: str) -> Path:
-        return self._folder / f"{request}.npy"
+def _folders(media: Sequence[File]) -> list[Path]:
+    folders = [Path(each).expanduser().resolve() for each in media]
+    if missing := [each for each in folders if not each.exists()]:
+        raise InputError(f"--media {missing[0]} does not exist. Give a folder of videos or images.")
+    return folders
 
 
-@dataclass(frozen=True, eq=False)
+def _read(source: File, *, media: Sequence[File], trial_words: Sequence[Any], **options: Any) -> Request:
+    words: dict[str, str] = {}
+    for given in trial_words:
+        if isinstance(given, Mapping):
+            words |= given
+        elif len(sides := [side.strip() for side in given.split("=")]) == 2 and all(sides):
+            words[sides[0]] = sides[1]
+        else:
+            raise InputError(f"--trial-word takes CATEGORY=WORD, such as cat=kitty, not '{given}'.")
+    encoder, shrink = options["trial_encoder"], bool(options["shrink_trials"])
+    trials = trial_images.open_trials(source, _folders(media), encoder, words, shrink)
+    return {trials.name: asdict(trials)}
+
+
+def _restored(stored: Mapping[str, Any]) -> TrialSet:
+    trials = [Trial(word, target, tuple(foils), tuple(own)) for word, target, foils, own in stored["trials"]]
+    return TrialSet(**{**stored, "trials": trials})
+
+
+_MEDIA = Option("media", "--media", "Where the frames or the trials' images lie.", Path, "PATH", repeats=True)
+_WORD_HELP = "The word to ask for a category, such as cat=kitty."
+TRIALS = Option(
+    "trials",
+    "--trials",
+    "Four-way trials: their JSON, or a folder of folders that are named for words.",
+    metavar="PATH",
+    repeats=True,
+    read=_read,
+    qualifiers=[
+        Option("trial_encoder", "--trial-encoder", "The run's image weights, or your vectors as .npz.", str),
+        Option("trial_words", "--trial-word", _WORD_HELP, str, "CATEGORY=WORD", repeats=True),
+        Option(
+            "shrink_trials", "--shrink-trials", "Show trial images at half size, as Vong et al. did.", bool
+        ),
+        _MEDIA,
+    ],
+    restore=lambda stored: list(map(_restored, stored.values())),
+)
+SHOW_FRAMES = Option(
+    "show_frames",
+    "--show-frames",
+    "Put pictures of each word's nearest frames in this report. It is not remembered.",
+    bool,
+    read=lambda _, media: list(map(str, _folders(media))),
+    qualifiers=[_MEDIA],
+    stored_as="frames_from",
+    is_remembered=False,
+)
+
+
+@dataclass(eq=False)
 class Scorable:
     """Trials whose words and images are all at hand, and how many others each word or image cost."""
 
@@ -62,87 +103,61 @@ class Scorable:
     # By these, copies of one picture count as one image in an interval.
     checksums: Mapping[str, str] = field(default_factory=dict)
 
-    @cached_property
-    def _index(self) -> tuple[list[str], list[str], Int[np.ndarray, "trial 5"]]:
-        return indexed(self.trials)
-
-    @property
-    def words(self) -> list[str]:
-        return self._index[0]
-
-    @property
-    def images(self) -> list[str]:
-        return self._index[1]
-
-    @property
-    def places(self) -> Int[np.ndarray, "trial 5"]:
-        return self._index[2]
+    def __post_init__(self) -> None:
+        self.words, self.images, self.places = indexed(self.trials)
 
 
 def spelled_trials(given: TrialSet, run: Run) -> list[Trial]:
     """Return the trials with their words as the run's corpus spells them."""
-    spelled = {
-        word: word
-        if word == written and word in run.vocabulary
-        else word_in(tokenizer_for(run.tokenizer), written)
-        for word, written in given.written.items()
-    }
-    return [
-        each._replace(
-            word=spelled.get(each.word, each.word),
-            foil_words=tuple(spelled.get(word, word) for word in each.foil_words),
-        )
-        for each in given.trials
-    ]
+    unsure = {word: own for word, own in given.written.items() if word != own or word not in run.vocabulary}
+    spelled = {word: word_in(tokenizer_for(run.tokenizer), written) for word, written in unsure.items()}
+    trials = []
+    for each in given.trials:
+        word, *foil_words = (spelled.get(word, word) for word in (each.word, *each.foil_words))
+        trials.append(each._replace(word=word, foil_words=tuple(foil_words)))
+    return trials
 
 
-def was_compared(given: TrialSet, run: Run, cache: TrialCache) -> bool:
+def was_compared(given: TrialSet, run: Run, cache: ScoreCache) -> bool:
     """Compare a user's vectors with this run's frames, once. False if their file had gone by then."""
-    described = run.results["corpus"]["features"]
+    described, width = run.results["corpus"]["features"], run.config.model.feature_width
     key = digest("compared", given.encoder[1:], described["fingerprint"])
     if "sha256" in described["encoder"] or cache.has(None, [key]):
         return True
     if given.has_own_vectors and not Path(given.encoder[0]).is_file():
         return False
-    compare_vectors(
-        given, described["encoder"], run.config.model.feature_width, run.corpus, stored_sketch(run)
-    )
+    trial_images.compare_vectors(given, described["encoder"], width, run.corpus, stored_sketch(run))
     cache.store(None, key, np.ones(1))
     return True
 
 
-def given_trials(given: TrialSet, run: Run, heard: Container[str], cache: TrialCache) -> Scorable:
+def given_trials(given: TrialSet, run: Run, heard: Container[str], cache: ScoreCache) -> Scorable:
     rows = {name: row for row, name in enumerate(given.images)}
 
     def features_of(other: Run, images: Sequence[str]) -> Features:
-        features = (each.results["corpus"]["features"]["fingerprint"] for each in (run, other))
-        if not was_compared(given, other, cache) and len(set(features)) > 1:
+        features = {each.results["corpus"]["features"]["fingerprint"] for each in (run, other)}
+        if not was_compared(given, other, cache) and len(features) > 1:
             raise InputError(f"{given.encoder[0]} is missing. Give --trials and --trial-encoder again.")
         return _encoded(given, other, cache)[[rows[name] for name in images]]
 
+    def pictures_of(images: Sequence[str]) -> list[Any]:
+        return [trial_images.trial_picture(given, name) for name in images]
+
     is_whole = np.isfinite(features_of(run, given.images)).all(axis=1)
-    kept, unknown, missing = scorable(
-        spelled_trials(given, run), heard, {name for name, row in rows.items() if is_whole[row]}
-    )
-    return Scorable(
-        given.name,
-        kept,
-        features_of,
-        lambda names: [trial_picture(given, name) for name in names],
-        unknown,
-        missing,
-        {name: checksum for name, (_, checksum) in given.files.items()},
-    )
+    usable = {name for name, row in rows.items() if is_whole[row]}
+    kept, unknown, missing = scorable(spelled_trials(given, run), heard, usable)
+    checksums = {name: checksum for name, (_, checksum) in given.files.items()}
+    return Scorable(given.name, kept, features_of, pictures_of, unknown, missing, checksums)
 
 
-def _encoded(given: TrialSet, run: Run, cache: TrialCache) -> Features:
+def _encoded(given: TrialSet, run: Run, cache: ScoreCache) -> Features:
     encoder = run.results["corpus"]["features"]["encoder"]
     checksums = [given.files.get(name, ("", ""))[1] for name in given.images]
     key = digest(encoder.get("sha256") or [given.encoder[1:], given.images], checksums, given.shrink)
     if (features := cache.load(None, key)) is not None:
         return features
     if (features := _LAST_ENCODED.get(key)) is None:
-        features = trial_features(given, encoder, run.config.model.feature_width)
+        features = trial_images.trial_features(given, encoder, run.config.model.feature_width)
     # An image that has gone since it was given may come back.
     if all(Path(file).is_file() for file, _ in given.files.values()):
         cache.store(None, key, features)
@@ -156,19 +171,18 @@ def held_out_trials(run: Run, heard: Container[str], media: Sequence[str]) -> Sc
     """A test utterance's first frame is taken to show its nouns or, without tags, its content words."""
     utterances, seen = run.corpus.split("test"), run.images("test")
     assert seen is not None
-    has_frame = (seen != run._stored_images("mean")).any(axis=1)
+    has_frame = (seen != run.ensemble().default_image).any(axis=1)
     rows: dict[str, int] = {}
     said_of, is_named, untagged = defaultdict(set), set(), set[str]()
     has_tags, in_english = is_tagged(utterances), is_english(run.vocabulary.words)
     for row in np.flatnonzero(has_frame).tolist():
         rows.setdefault(name := _frame_name(utterances[row], row), row)
-        if has_tags and (tags := utterances[row].tags):
-            is_named |= {
-                word for word, tag in zip(utterances[row].tokens, tags, strict=True) if tag == "noun"
-            }
+        tokens, tags = utterances[row].tokens, utterances[row].tags
+        if has_tags and tags:
+            is_named |= {word for word, tag in zip(tokens, tags, strict=True) if tag == "noun"}
         elif in_english or not has_tags:
-            untagged.update(utterances[row].tokens)
-        for word in utterances[row].tokens:
+            untagged.update(tokens)
+        for word in tokens:
             said_of[word].add(name)
     is_named |= _content_words(untagged, run.vocabulary.words) if untagged else set()
     words = sorted(word for word in is_named if word in heard and len(said_of[word]) >= _FEWEST_IMAGES)
@@ -180,36 +194,28 @@ def held_out_trials(run: Run, heard: Container[str], media: Sequence[str]) -> Sc
             raise InputError(f"{other.path} has another corpus, and so other held-out frames.")
         return np.asarray(other.images("test"))[[rows[name] for name in images]]
 
-    return Scorable(
-        HELD_OUT, trials, features_of, lambda names: _first_frames(run, [rows[name] for name in names], media)
-    )
+    return Scorable(HELD_OUT, trials, features_of, partial(_first_frames, run, rows, media))
 
 
 def _frame_name(utterance: Utterance, row: int) -> str:
     if utterance.images:
         return utterance.images[0]
     session = "/".join(filter(None, (utterance.child, utterance.session)))
-    return (
-        f"{session}, test utterance {row + 1}"
-        if utterance.start is None
-        else f"{session}@{utterance.start:.2f}"
-    )
+    return session + (f", test utterance {row + 1}" if utterance.start is None else f"@{utterance.start:.2f}")
 
 
 def _content_words(words: set[str], by_frequency: Sequence[str]) -> set[str]:
     """Outside English, the commonest twentieth of the vocabulary is taken for its function words."""
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-    commonest = (
-        () if is_english(by_frequency) else by_frequency[: len(SPECIAL_WORDS) + len(by_frequency) // 20]
-    )
+    common = 0 if is_english(by_frequency) else len(SPECIAL_WORDS) + len(by_frequency) // 20
     # To Python, the vowel signs of Hindi or Thai are not letters.
     spelt = {word for word in words if word.isalpha() or (word[0].isalpha() and not word.isascii())}
-    return spelt.difference(ENGLISH_STOP_WORDS, commonest)
+    return spelt.difference(ENGLISH_STOP_WORDS, by_frequency[:common])
 
 
-def _first_frames(run: Run, rows: Sequence[int], media: Sequence[str]) -> list[Any]:
-    """Return the first frames of these test utterances as Pillow's images, and None for any that is gone."""
+def _first_frames(run: Run, rows: Mapping[str, int], media: Sequence[str], names: Sequence[str]) -> list[Any]:
+    """These frames as Pillow's images, or None if gone. `rows` has each one's test utterance."""
     from PIL import Image
 
     from data_pipelines.vision.clips import plan_clips
@@ -217,14 +223,12 @@ def _first_frames(run: Run, rows: Sequence[int], media: Sequence[str]) -> list[A
     from data_pipelines.vision.frames import read_frames
 
     corpus, described = run.corpus, run.results["corpus"]["features"]
+    encoder = described["encoder"]
     in_test = [number for number, each in enumerate(corpus.utterances) if each.split == "test"]
-    numbers = [in_test[row] for row in rows]
-    if (
-        described["encoder"].get("synthetic")
-        and demo_features(corpus).fingerprint == described["fingerprint"]
-    ):
+    numbers = [in_test[rows[name]] for name in names]
+    if encoder.get("synthetic") and demo_features(corpus).fingerprint == described["fingerprint"]:
         return list(map(Image.fromarray, demo_first_frames(corpus)[numbers]))
-    plan = plan_clips(corpus, [Path(each) for each in media or corpus.provenance.get("folders", ())])
+    plan = plan_clips(corpus, list(map(Path, media)))
     clips = {number: clip._replace(times=clip.times[:1]) for clip, own in plan.items() for number in own}
-    frames = (read_frames(clips[number], described["encoder"].get("rotate", 0))[0] for number in numbers)
+    frames = (read_frames(clips[number], encoder.get("rotate", 0))[0] for number in numbers)
     return [own[0].image if own else None for own in frames]

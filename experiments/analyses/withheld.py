@@ -1,65 +1,71 @@
-"""Which rule a model that answers cues follows where training withheld the evidence: in questions, and in tense."""
+"""Which rule a model follows where training withheld the evidence: in questions, and in tense."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from experiments.analyses.contract import FRANK, MCCOY, Evaluation
-from experiments.analyses.exact_match import (
-    GIVEN,
-    SET_NAMES,
-    WITHHELD_SETS,
-    OfOutputs,
-    Words,
-    Written,
-    marks_measure,
-)
+from experiments.analyses.exact_match import GIVEN, WITHHELD_SETS, OfOutputs, Written, kind_name, share_of
 from experiments.results.findings import Findings
 from experiments.results.measures import Measure
-from experiments.results.page import Block, Section, Table, score_table
+from experiments.results.page import Block, Table, score_table
 from experiments.results.tables import Rows
-from experiments.results.wording import MISSING, mean_and_sd, plain
+from experiments.results.wording import MISSING, mean_and_sd
 from jaxchild.data.corpus import Corpus
-from jaxchild.evaluation import judge_question, judge_tense
-from jaxchild.evaluation.transformations import QuestionOutcome, main_verb_place
+from jaxchild.evaluation.transformations import QuestionOutcome, judge_question, judge_tense, main_verb_place
 from jaxchild.scoring.cache import digest
-from jaxchild.scoring.ensemble import OurModels
+from jaxchild.scoring.ensemble import OurModels, Tokens
 
-if TYPE_CHECKING:
-    from pandas import DataFrame
-
-_AUXILIARIES = ("main", "first")
-_NOUNS = {"subject": "the subject", "nearest": "the nearest noun"}
+_FRONTED = ("main", "first")
+_NOUNS = {"subject": "the subject", "nearest": "the nearest noun", "other": "neither"}
 _TOPIC = "following the hierarchical rule"
 _QUESTION_RULES = (
-    "The hierarchical rule forms a question by moving the main auxiliary to the front, and the linear rule by "
-    "moving the first. Training fits both."
+    "The hierarchical rule forms a question by moving the main auxiliary to the front, and the linear rule "
+    "by moving the first. Every training example fits both."
 )
 _TENSE_RULES = (
     "The hierarchical rule makes a verb agree with its subject, and the linear rule with the nearest noun. "
-    "Training fits both."
+    "Every training example fits both."
 )
 # The columns that name a kind of output, in each table that counts them.
-_KINDS = {"moves": ("fronted", "deleted"), "errors": ("output_type", "keeps_subsequence", "keeps_length")}
+_KINDS = {"moves": ["fronted", "deleted"], "errors": ["output_type", "keeps_subsequence", "keeps_length"]}
 _EXAMPLES = 12
 
 
-class WithheldQuestions(OfOutputs):
-    name, title, place = "withheld", "The withheld questions", 12
-    tables = "fronting", "moves", "errors", "examples"
+class _RuleChoice(OfOutputs):
+    """Its first two measures are the shares that follow the hierarchical rule and the linear rule."""
+
+    place = 12
+
+    @classmethod
+    def conclusion(cls, findings: Findings) -> str:
+        if not (shares := [f"{each.estimate.mean:.0%}" for each in findings.of(cls.name)]):
+            return ""
+        return (
+            f"Where the two rules differ, {shares[0]} of its answers follow the hierarchical rule, and "
+            f"{shares[1]} the linear one."
+        )
+
+
+class WithheldQuestions(_RuleChoice):
+    name, title = "withheld", "The withheld questions"
+    tables, sources = ("fronting", "moves", "errors", "examples"), (FRANK, MCCOY)
     method = (
         "On withheld questions whose main and first auxiliaries differ, outputs were classed by the "
         "auxiliary that they front and the one that they delete."
     )
-    sources = (FRANK, MCCOY)
 
     def __init__(self, evaluation: Evaluation) -> None:
         super().__init__(evaluation)
         self._auxiliaries = _fronted_words(self.run.corpus)
-        self._name_type: Callable[[Words], str] = lambda _: ""
-        with evaluation.notices.attempt("The types of the outputs"):
-            self._name_type = _sentence_typer(self.run.corpus) or self._name_type
+        self._type_of: Callable[[Tokens], str] = lambda _: ""
+        if grammar := self.run.corpus.provenance.get("grammar"):
+            with self.notices.attempt("The types of the outputs"):
+                from data_pipelines.srn.grammar import parse_grammar
+                from data_pipelines.srn.sentences import sentence_typer
+
+                self._type_of = cache(sentence_typer(parse_grammar(grammar, "the corpus's grammar")))
 
     @classmethod
     def applies(cls, evaluation: Evaluation) -> bool:
@@ -77,109 +83,81 @@ class WithheldQuestions(OfOutputs):
         marks, wholes = defaultdict[tuple[str, str], dict[int, Any]](dict), dict[str, list[Written]]()
         for seed, answers in self.written(ensemble):
             for group in WITHHELD_SETS:
-                own = [each for each in answers if each.group == group]
-                outcomes = [
-                    judge_question(each.source, each.target, each.output, self._auxiliaries) for each in own
-                ]
-                yield from self._rows({"model": ensemble.name, "seed": seed}, own, outcomes)
+                judged = [(each, self._outcome(each)) for each in answers if each.group == group]
+                if ensemble.step is None:
+                    yield from self._rows(judged, model=ensemble.name, seed=seed, set=group)
                 # Only where the two auxiliaries differ does an output show which was moved.
-                if telling := [
-                    (each, found)
-                    for each, found in zip(own, outcomes, strict=True)
-                    if found.auxiliaries_differ
-                ]:
+                if telling := [(each, found.fronted) for each, found in judged if found.auxiliaries_differ]:
                     wholes[group] = wholes["withheld"] if group == GIVEN else [each for each, _ in telling]
-                    for name in _AUXILIARIES:
-                        marks[group, name][seed] = {
-                            (each.source, each.cue): found.fronted == name for each, found in telling
-                        }
+                    for name in _FRONTED:
+                        marks[group, name][seed] = {each.input: fronted == name for each, fronted in telling}
         for (group, name), by_seed in marks.items():
-            yield marks_measure(
-                ensemble,
-                wholes[group],
-                by_seed,
-                metric=f"fronted/{group}/{name}",
-                label=f"the share that fronts the {name} auxiliary ({SET_NAMES[group]})",
-                part=f"{name}, {SET_NAMES[group]}",
-                key={"set": group, "fronted": name},
-                headline=group != GIVEN and name == "main",
-                topic=_TOPIC,
-                meaning=_QUESTION_RULES,
+            part = f"the {name} auxiliary" + (", where the declarative is right" if group == GIVEN else "")
+            measure = share_of(ensemble, wholes[group], by_seed).named(
+                f"fronted/{group}/{name}",
+                f"the share of answers that front {part}",
+                part,
+                set=group,
+                fronted=name,
             )
+            yield measure.explained(_TOPIC, _QUESTION_RULES, headline=group != GIVEN and name == "main")
 
-    def _rows(
-        self, key: dict[str, Any], answers: Sequence[Written], outcomes: Sequence[QuestionOutcome]
-    ) -> Iterator[Rows]:
+    def _outcome(self, answer: Written) -> QuestionOutcome:
+        return judge_question(answer.source, answer.target, answer.output, self._auxiliaries)
+
+    def _rows(self, judged: Sequence[tuple[Written, QuestionOutcome]], **key: Any) -> Iterator[Rows]:
         """One seed's rows on one test set."""
-        if not answers:
-            return
-        group, telling = answers[0].group, [each for each in outcomes if each.auxiliaries_differ]
-        if telling:
-            shares = {
-                name: sum(each.fronted == name for each in telling) / len(telling) for name in _AUXILIARIES
-            }
-            yield Rows("fronting", **key, set=group, items=len(telling), **shares)
+        if telling := [found for _, found in judged if found.auxiliaries_differ]:
+            fronted, items = Counter(each.fronted for each in telling), len(telling)
+            yield Rows("fronting", **key, items=items, **{name: fronted[name] / items for name in _FRONTED})
         moves = Counter((each.fronted, each.deleted) for each in telling)
         errors = Counter(
-            (self._name_type(each.output), outcome.keeps_subsequence, outcome.keeps_length)
-            for each, outcome in zip(answers, outcomes, strict=True)
-            if not outcome.exact
+            (self._type_of(each.output), found.keeps_subsequence, found.keeps_length)
+            for each, found in judged
+            if not found.exact
         )
         for table, counts in (("moves", moves), ("errors", errors)):
             for kind, count in counts.most_common():
                 described = dict(zip(_KINDS[table], kind, strict=True))
-                yield Rows(table, **key, set=group, **described, items=count, share=count / counts.total())
-        if group != GIVEN:
-            yield Rows.of("examples", (each.row for each in answers[:_EXAMPLES]), **key)
+                yield Rows(table, **key, **described, items=count, share=count / counts.total())
+        if key.pop("set") != GIVEN:
+            yield Rows.of("examples", (each.row for each, _ in judged[:_EXAMPLES]), **key)
 
     @classmethod
-    def conclusion(cls, findings: Findings) -> str:
-        return _preferred_rule(findings.of(cls.name)[:2])
-
-    @classmethod
-    def sections(cls, findings: Findings) -> Iterator[Section]:
-        examples = findings.frame("examples")
-        first, seeds = examples.iloc[0], examples.seed.unique()
-        moves, errors = (findings.frame(name) for name in _KINDS)
-        blocks: list[Block] = [
-            "Training has no question with this kind of subject. Failure on them says something about the "
-            "rule only where the network can copy the same sentence as a declarative. Frank et al. report "
-            "that their networks write another type of sentence, which keeps a subsequence or the length.",
-            score_table(
-                "Which auxiliary the output starts with, where the main one and the first one differ.",
-                findings.of(cls.name),
-                "auxiliary",
-            ),
-            Table(
-                "What was fronted and what was deleted, where the two auxiliaries differ. Main and main is "
-                "right; first and first is the linear rule; other means that words were changed or lost.",
-                ("fronted", "deleted", "% of items (SD)"),
-                _shares(moves, first["set"], _KINDS["moves"], seeds),
-                2,
-            ),
-            Table(
-                "What the wrong outputs are. A subsequence has only the input's words, in their order.",
-                ("by the grammar", "a subsequence", "the right length", "% of wrong outputs (SD)"),
-                _shares(errors, first["set"], _KINDS["errors"]),
-                3,
-            ),
-            Table(
-                f"The first items, as seed {first.seed} answers them. outputs.csv has them all.",
-                ("input", "right question", "output"),
-                examples.loc[examples.seed == first.seed, ["source", "target", "output"]].to_numpy().tolist(),
-                3,
-            ),
-        ]
-        yield Section(cls.title, blocks)
+    def blocks(cls, findings: Findings) -> Iterator[Block]:
+        by_seed = findings.groups("examples", "seed")
+        seed, examples = next(iter(by_seed.items()))
+        group = examples["set"].iloc[0]
+        yield (
+            f"{_QUESTION_RULES} The two differ only on questions of the withheld kind. Failure on those says "
+            "something about the rule only where the network can copy the same sentence as a declarative."
+        )
+        caption = "Which auxiliary the output starts with, where the main one and the first one differ."
+        yield score_table(caption, findings.of(cls.name), "fronted")
+        caption = (
+            "Which auxiliary was fronted, and which was deleted from its place. Main and main is right, and "
+            "first and first is the linear rule. Other means that words were changed or lost."
+        )
+        header = ["fronted", "deleted", "% of items (SD)"]
+        yield Table(caption, header, _shares(findings, "moves", group, list(by_seed)), 2)
+        caption = (
+            "What the wrong outputs are. Frank et al.'s networks wrote another type of "
+            "sentence, which kept the length or was a subsequence: only the input's words, in their order."
+        )
+        header = ["type, by the grammar", "a subsequence", "the right length", "% of wrong outputs (SD)"]
+        erring = list(dict.fromkeys(row.seed for row in findings.rows("errors", set=group)))
+        yield Table(caption, header, _shares(findings, "errors", group, erring), 3)
+        caption = f"The first items, as seed {seed} answers them. outputs.csv has them all."
+        rows = [[row.source, row.target, row.output] for row in examples.itertuples()]
+        yield Table(caption, ["input", "right question", "output"], rows, 3)
 
 
-class WithheldTense(OfOutputs):
-    name, title, place, tables = "tense", "The withheld present tense", 12, ("main_verb",)
+class WithheldTense(_RuleChoice):
+    name, title, tables, sources = "tense", "The withheld present tense", ("main_verb",), (MCCOY,)
     method = (
         "On withheld sentences whose main verb follows a noun that differs in number from the subject, an "
         "output followed a rule if it had the target's parts of speech and that rule's form of the main verb."
     )
-    sources = (MCCOY,)
 
     @classmethod
     def applies(cls, evaluation: Evaluation) -> bool:
@@ -194,69 +172,36 @@ class WithheldTense(OfOutputs):
         for seed, answers in self.written(ensemble):
             withheld = [each for each in answers if each.group == "gen"]
             by_seed.append(verdicts := [judge_tense(each.target, each.output) for each in withheld])
-            shares = {rule: verdicts.count(rule) / len(verdicts) for rule in (*_NOUNS, "other")}
+            shares = {rule: verdicts.count(rule) / len(verdicts) for rule in _NOUNS}
             yield Rows("main_verb", model=ensemble.name, seed=seed, items=len(verdicts), **shares)
-        for rule, noun in (_NOUNS | {"other": "neither"}).items():
-            yield Measure.of(
-                ensemble,
-                [[each == rule for each in verdicts] for verdicts in by_seed],
-                test=digest([each.target for each in withheld]),
-                unit="items",
-                metric=f"main_verb/gen/{rule}" if rule in _NOUNS else "",
-                label=f"the share whose main verb agrees with {noun}",
-                part=noun,
-                key={"set": "gen", "agrees_with": rule},
-                headline=rule == "subject",
-                topic=_TOPIC,
-                meaning=_TENSE_RULES,
-            )
+        test = digest([each.target for each in withheld])
+        for rule, noun in _NOUNS.items():
+            scores = [[each == rule for each in verdicts] for verdicts in by_seed]
+            measure = Measure.of(ensemble, scores, test=test, unit="items")
+            metric = "" if rule == "other" else f"main_verb/gen/{rule}"
+            label = f"the share of answers whose main verb agrees with {noun}"
+            measure = measure.named(metric, label, noun, set="gen", agrees_with=rule)
+            yield measure.explained(_TOPIC, _TENSE_RULES, headline=rule == "subject")
 
     @classmethod
-    def conclusion(cls, findings: Findings) -> str:
-        return _preferred_rule(findings.of(cls.name)[:2])
-
-    @classmethod
-    def sections(cls, findings: Findings) -> Iterator[Section]:
-        caption = f"{_TENSE_RULES} Neither means another verb, or other parts of speech."
-        yield Section(cls.title, [score_table(caption, findings.of(cls.name), "the main verb agrees with")])
-
-
-def _preferred_rule(measures: Sequence[Measure]) -> str:
-    """A sentence on the measures of the hierarchical and the linear rule."""
-    if not measures:
-        return ""
-    hierarchical, linear = (f"{each.estimate.mean:.0%}" for each in measures)
-    return f"Where the two rules differ, {hierarchical} of its answers follow the hierarchical rule, and {linear} the linear one."
+    def blocks(cls, findings: Findings) -> Iterator[Block]:
+        yield f"{_TENSE_RULES} The two differ only on sentences of the withheld kind."
+        caption = "Neither means that the answer has another verb, or other parts of speech."
+        yield score_table(caption, findings.of(cls.name), "the main verb agrees with")
 
 
 def _fronted_words(corpus: Corpus) -> set[str]:
     """The words that training moves to the front, which are taken to be the auxiliaries."""
-    return {
-        each.target[0] for each in corpus.split("train") if each.target and each.target[0] != each.tokens[0]
-    }
+    starts = ((each.target[0], each.tokens[0]) for each in corpus.split("train") if each.target)
+    return {written for written, read in starts if written != read}
 
 
-def _shares(
-    table: "DataFrame", group: str, columns: Sequence[str], seeds: Sequence[int] | None = None
-) -> list[list[str]]:
+def _shares(findings: Findings, table: str, group: str, seeds: Sequence[int]) -> list[list[str]]:
     """The mean share of each kind in one test set. A seed that has no row of a kind has a share of zero."""
-    if table.empty:
-        return []
-    table, words = table[table["set"] == group], {"": MISSING, 0: "no", 1: "yes"}
-    seeds = table.seed.unique() if seeds is None else seeds
-    return [
-        [
-            *(words.get(value, plain(str(value))) for value in kind),
-            mean_and_sd(own.set_index("seed").share.reindex(seeds, fill_value=0)),
-        ]
-        for kind, own in sorted(table.groupby(list(columns)), key=lambda cell: -cell[1].share.sum())
-    ]
-
-
-def _sentence_typer(corpus: Corpus) -> Callable[[Words], str] | None:
-    if "grammar" not in corpus.provenance:
-        return None
-    from data_pipelines.srn.grammar import parse_grammar
-    from data_pipelines.srn.sentences import sentence_typer
-
-    return cache(sentence_typer(parse_grammar(corpus.provenance["grammar"], "the corpus's grammar")))
+    words, rows = {"": MISSING, 0: "no", 1: "yes"}, []
+    kinds = findings.groups(table, ["set", *_KINDS[table]]).items()
+    for (name, *kind), own in sorted(kinds, key=lambda entry: -entry[1].share.sum()):
+        if name == group:
+            shares = own.set_index("seed").share.reindex(seeds, fill_value=0)
+            rows.append([*(words.get(value, kind_name(str(value))) for value in kind), mean_and_sd(shares)])
+    return rows

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from experiments.evaluate import evaluate
+from experiments.evaluate import command as evaluate
 from jaxchild import load_run
 from tests.toys import call, finish, read_csv, settings_flags, start
 
@@ -30,7 +30,7 @@ def test_nouns_gain_from_their_own_scenes_and_not_from_shuffled_ones(tmp_path):
     nouns = {(row["model"], row["reference"]): row for row in rows if row["word_class"] == "noun"}
     for reference in ("text_only", "shuffled_frames"):
         gain = nouns["captioning_lstm", reference]
-        assert float(gain["difference"]) < -0.2 and float(gain["p"]) < 0.01
-        assert gain["p_holm"] == "" and gain["note"].startswith("One seed")
+        assert float(gain["difference"]) < -0.2 and float(gain["paper_p"]) < 0.01
+        assert gain["p"] == gain["p_holm"] == "" and gain["note"].startswith("One seed")
     assert float(nouns["shuffled_frames", "text_only"]["difference"]) > -0.1
     assert "Does vision help?" in (moved / "report.html").read_text("utf-8")

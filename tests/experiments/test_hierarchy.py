@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from experiments.evaluate import evaluate
+from experiments.evaluate import command as evaluate
 from experiments.run import run
 from jaxchild import load_run
 from jaxchild.training.hardware import Hardware

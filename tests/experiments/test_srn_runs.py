@@ -2,7 +2,7 @@
 
 import pytest
 
-from experiments.evaluate import evaluate
+from experiments.evaluate import command as evaluate
 from experiments.run import run
 from jaxchild import InputError, load_run
 from tests.toys import call, read_csv, settings_flags

@@ -10,11 +10,13 @@ from data_pipelines import open_features
 from data_pipelines.features import features
 from data_pipelines.prepare import prepare
 from experiments import api
-from experiments.analysis_tools.request import Request
-from experiments.evaluate import evaluate
-from experiments.evaluating import PARTS
+from experiments.analyses.embeddings import CATEGORIES
+from experiments.analyses.trial_sets import TRIALS
+from experiments.evaluate import command as evaluate
+from experiments.evaluate import evaluate_if_stale
+from experiments.request import load_request, parts
 from experiments.run import run
-from experiments.study.command import study
+from experiments.study.__main__ import study
 from jaxchild import Corpus, InputError, Utterance, load_run, train
 from jaxchild.evaluation import Suite, read_suite, score_pairs, select_pairs, sentence_scorer
 from jaxchild.files import write_versioned_json
@@ -25,8 +27,8 @@ GOOD, BAD = "The dog is big.", "Dog the big is."
 THINGS = ("ball", "car", "cat", "cup")
 
 
-def all_but(*parts):
-    return [part for part in PARTS if part not in parts]
+def all_but(*kept):
+    return [part for part in parts() if part not in kept]
 
 
 def accuracy(folder):
@@ -74,13 +76,14 @@ def test_a_stored_request_opens_and_names_a_suite_whose_order_was_assumed(tmp_pa
     assert accuracy(folder) == 1
 
 
-def test_the_third_format_of_a_request_opens_whole():
-    request = Request.load(ROOT / "tests/cases/suites/stored_request")
-    assert (request.assumed_order, request.categories["toys"]) == (["own"], ["Işık"])
-    assert (request.trials["objects"].written, request.trials["objects"].unread) == (
-        {"ball": "Ball"},
-        ["Ball/2.heic"],
-    )
+def test_the_third_format_of_a_request_opens_whole(tmp_path):
+    request = load_request(ROOT / "tests/cases/suites/stored_request/request.json")
+    (trials,) = TRIALS.of(request)
+    assert CATEGORIES.of(request)["toys"] == ["Işık"]
+    assert (trials.name, trials.written, trials.unread) == ("objects", {"ball": "Ball"}, ["Ball/2.heic"])
+    folder = counted(small_corpus(), tmp_path / "run").path
+    (warning,) = evaluate_if_stale(folder, request, all_but("pairs")).warnings
+    assert warning.startswith("own: an earlier release assumed the order")
 
 
 def test_a_runs_own_scorer_gives_what_evaluate_gives(tmp_path):
@@ -92,7 +95,7 @@ def test_a_runs_own_scorer_gives_what_evaluate_gives(tmp_path):
         for row in api.evaluate(finished, own, skip=all_but("pairs"))["pair_items"]
         if row["suite"] == "own"
     )
-    assert (row["grammatical"], results.total.accuracy) == ("the dog is big .", 1)
+    assert (row["grammatical"], results.total.accuracy) == (GOOD, 1)
     assert results.losses[0] == pytest.approx([row["grammatical_loss"], row["ungrammatical_loss"]])
 
 
@@ -123,7 +126,8 @@ def test_repeats_add_no_items(tmp_path):
     assert tables["pair_suites"][-1].items() >= {"pairs": 243, "kept": 4, "repeated": 236, "alike": 3}.items()
     total = tables.measures["pairs/own/accuracy"]
     assert total.scores.tolist() == [[1, 0]] and total.values == pytest.approx([0.75])
-    assert tables["region_suites"][0]["repeated"] == tables["region_accuracy"][0]["items"] == 1
+    held = next(row for row in tables["estimates"] if row["metric"] == "suites/regions/accuracy")
+    assert tables["region_suites"][0]["repeated"] == held["items"] == 1
 
 
 def test_a_corpus_in_another_language_takes_no_test_in_english_and_spells_lists_its_own_way(tmp_path):
@@ -156,7 +160,7 @@ def test_a_corpus_in_another_language_takes_no_test_in_english_and_spells_lists_
         counted(corpus, tmp_path / "run"), tmp_path / "own.txt", skip=all_but("pairs", "six_way")
     )
     assert [(row["suite"], row["accuracy"]) for row in tables["pair_accuracy"][:1]] == [("own", 1)]
-    assert len(tables["pair_suites"]) == 1 and not (tmp_path / "run/evaluation/six_way.csv").exists()
+    assert len(tables["pair_suites"]) == 1 and "six_way_choices" not in tables
     assert any("Its questions are English" in each for each in tables.skipped)
 
 

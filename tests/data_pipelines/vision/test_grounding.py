@@ -182,7 +182,7 @@ def test_an_untrained_network_has_torchvisions_initial_spread():
         (["contrastive", "--set", "train.batch_size=1"], "2 or more"),
         (["joint", "--set", "model.image_network=untrained"], "untrained already"),
         (["contrastive", "--set", "train.probes_per_decade=1"], "predicts words"),
-        (["contrastive", "--pairs", "zorro"], "predicts no words"),
+        (["contrastive", "--pairs", "zorro"], "--pairs is for language models"),
     ],
 )
 def test_what_cannot_train_is_refused(arguments, message, tmp_path):

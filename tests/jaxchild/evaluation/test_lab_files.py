@@ -9,8 +9,9 @@ from PIL import Image
 
 from data_pipelines import open_corpus, tokenizer_for
 from data_pipelines.vision.trial_images import open_trials
-from experiments.analysis_tools.request import Request
-from experiments.analysis_tools.trial_sets import _content_words, spelled_trials
+from experiments.analyses.acquisition import WORDBANK
+from experiments.analyses.embeddings import ANIMACY, CATEGORIES, spelled_categories, spelled_for
+from experiments.analyses.trial_sets import _content_words, spelled_trials
 from jaxchild import InputError, Vocabulary
 from jaxchild.evaluation import (
     Suite,
@@ -171,11 +172,10 @@ def test_a_run_spells_a_list_as_its_corpus_is_spelt(tmp_path):
         "word,category,animacy,16,20,24\nIşık,toys,1,.2,.5,.8\nİp!,toys,2,.2,.5,.8\nKedi,animals,3,.2,.5,.8\n",
         "utf-8",
     )
-    request = Request.from_files([], *[tmp_path / "a.csv"] * 3)
-    turkish = request.spelled_for(TURKISH)
-    assert turkish.categories == {"toys": ["ışık", "ip"], "animals": ["kedi"]}
-    assert list(turkish.animacy) == list(turkish.acquisition_ages) == ["ışık", "ip", "kedi"]
-    assert "işık" in request.spelled_for(SimpleNamespace(tokenizer={"name": "whitespace"})).animacy
+    categories, animacy, ages = (each.read(tmp_path / "a.csv") for each in (CATEGORIES, ANIMACY, WORDBANK))
+    assert spelled_categories(TURKISH, categories) == {"toys": ["ışık", "ip"], "animals": ["kedi"]}
+    assert list(spelled_for(TURKISH, animacy)) == list(spelled_for(TURKISH, ages)) == ["ışık", "ip", "kedi"]
+    assert "işık" in spelled_for(SimpleNamespace(tokenizer={"name": "whitespace"}), animacy)
 
 
 def test_trial_folders_from_a_mac_with_pictures_of_any_kind(tmp_path):
