@@ -29,7 +29,7 @@ from jaxchild.ops.compute import Compute
 from jaxchild.runs.checkpoints import Checkpoints
 from jaxchild.scoring.stacks import Stack
 from jaxchild.training.hardware import Hardware
-from jaxchild.training.loop import Condition, Trainer, Watcher
+from jaxchild.training.loop import Condition, Trainer
 from jaxchild.training.progress import Plateau, Progress
 from jaxchild.training.seed_axis import trial_batches, try_steps
 from jaxchild.training.task import Task
@@ -196,8 +196,10 @@ class Ours:
         return try_steps(self._axis, self._task, *trial_batches(self._task, wave, steps, round_number))[1]
 
 
-class _Unwatched(Watcher):
-    """Shows nothing."""
+class _Unwatched:
+    def _ignore(self, *_: Any, **__: Any) -> None: ...
+
+    on_notice = on_start = on_steps = on_epoch = _ignore
 
 
 def whole_epochs(task: Task, hardware: Hardware, seeds: int, epochs: int) -> dict[str, Any]:

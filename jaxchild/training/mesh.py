@@ -355,7 +355,8 @@ def traced_step(task: Task, mesh: Mesh, tuning: Tuning) -> Any:
         return jax.ShapeDtypeStruct((per_device * mesh.size, *shape), dtype, sharding=sharding)
 
     state, chunk, hyperparameters = task.step_shapes(turns, shaped)
-    chunk = chunk._replace(first_rows=chunk.order if tuning.lanes else None, fits=shaped((turns,), bool))
+    first_rows = shaped((turns, task.settings.batch_size), np.int32) if tuning.lanes else None
+    chunk = chunk._replace(first_rows=first_rows, fits=shaped((turns,), bool))
     by_seed = (state, shaped((turns,), np.float32), chunk, hyperparameters, shaped((3,), np.int32, 1))
     tokens = jax.ShapeDtypeStruct(
         task.train_ids.shape, np.int32, sharding=NamedSharding(mesh, PartitionSpec())
