@@ -40,13 +40,14 @@ def pytest_collection_modifyitems(items):
     """Order the test files so that the workers' memory peaks do not coincide.
 
     Each worker begins with one stretch of this list. The files that start other programs come first, so that
-    one worker runs them all, before it has grown. Then come the data pipelines, which load TensorFlow and
-    large corpora. The other worker takes those over only when it has nothing else left.
+    one worker runs them all, before it has grown. Then come those that load large corpora or TensorFlow.
+    The other worker takes them over only when it has nothing else left.
     """
 
     def place(item):
-        starts_programs = hasattr(item.module, "subprocess") or hasattr(item.module, "start")
-        return 0 if starts_programs else 1 if "data_pipelines" in item.path.parts else 2
+        if hasattr(item.module, "subprocess") or hasattr(item.module, "start"):
+            return 0
+        return 1 if "data_pipelines" in item.path.parts or hasattr(item.module, "tf_data_stream") else 2
 
     items.sort(key=place)
 

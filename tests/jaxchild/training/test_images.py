@@ -91,7 +91,7 @@ def test_a_shuffle_that_cannot_move_many_frames_is_refused(every):
         each if row % every else replace(each, session=str(row))
         for row, each in enumerate(small_corpus().utterances)
     )
-    with pytest.raises(InputError, match="no control"):
+    with pytest.raises(InputError, match="cannot serve as a control"):
         images("shuffled_in_session", corpus=replace(small_corpus(), utterances=lonely))
 
 
