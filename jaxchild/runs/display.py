@@ -5,17 +5,19 @@ import time
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import jax
 from rich.console import Console
 from rich.progress import BarColumn, TaskID, TextColumn
 from rich.progress import Progress as Bar
 
 from jaxchild.data.corpus import SPLITS, SYNTHETIC_NOTICE
-from jaxchild.runs.experiment import Experiment
-from jaxchild.training.hardware import Hardware
 from jaxchild.training.progress import Progress
-from jaxchild.training.task import Task
+
+if TYPE_CHECKING:  # The commands import this file, and `--help` must not wait for JAX.
+    from jaxchild.runs.experiment import Experiment
+    from jaxchild.training.hardware import Hardware
+    from jaxchild.training.task import Task
 
 _SECONDS_BETWEEN_PLAIN_LINES = 60
 
@@ -26,7 +28,7 @@ class TrainingDisplay:
     `names` tell apart the runs that train together.
     """
 
-    def __init__(self, task: Task | None, console: Console, names: Sequence[str] = ()) -> None:
+    def __init__(self, task: "Task | None", console: Console, names: Sequence[str] = ()) -> None:
         self._names = names
         self._task = task
         self._console = console
@@ -126,8 +128,10 @@ class TrainingDisplay:
 
 
 def introduce(
-    experiment: Experiment, seeds: Sequence[int], hardware: Hardware, folder: Path, console: Console
+    experiment: "Experiment", seeds: Sequence[int], hardware: "Hardware", folder: Path, console: Console
 ) -> None:
+    import jax
+
     corpus, task, name = experiment.corpus, experiment.task, experiment.config.name
     sizes = " / ".join(f"{len(corpus.split(split)):,}" for split in SPLITS)
     words = len(experiment.vocabulary)
