@@ -43,11 +43,6 @@ class Planned:
         return self.experiment.corpus.fingerprint if self.condition.keys.remove_like else self.cut
 
     @property
-    def slug(self) -> str:
-        """The name, as any file system takes it."""
-        return re.sub(r"[^\w.=-]+", "-", self.name).strip(".-")[:120] or "condition"
-
-    @property
     def takes_pairs(self) -> bool:
         return self.experiment.is_a(LanguageModel) and not self.experiment.config.is_generated
 
@@ -130,6 +125,11 @@ class Input:
             return self.corpus
         utterances = tuple(self.corpus.utterances[row] for row in rows)
         return replace(self.corpus, utterances=utterances, name=self.keys.child or self.corpus.name)
+
+
+def slug_of(name: str) -> str:
+    """A run's name, as any file system takes it."""
+    return re.sub(r"[^\w.=-]+", "-", name).strip(".-")[:120] or "condition"
 
 
 def inputs_of(

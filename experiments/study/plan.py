@@ -1,8 +1,7 @@
 """From a study and its data to checked experiments on the same test items. Nothing is written or trained."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,8 @@ from experiments.analyses.regions import SUITES
 from experiments.request import check_before_training
 from experiments.results.tables import grouped
 from experiments.results.wording import listed, plain
-from experiments.study.inputs import Input, Planned, inputs_of
-from experiments.study.spec import Condition, Outsider, Study, named_contrasts
+from experiments.study.inputs import Input, Planned, inputs_of, slug_of
+from experiments.study.spec import Condition, Outsider, Study, errors_in, named_contrasts
 from jaxchild.data.corpus import Corpus
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.evaluation import Suite, select_pairs
@@ -52,9 +51,7 @@ class Plan:
     def choose_tests(self, request: Request, skip: Sequence[str]) -> None:
         """Refuse what no run can use, and give all runs the same minimal pairs."""
         if PAIRS.key in request and "pairs" in skip:
-            raise InputError(
-                "This study skips pairs, so they would not be scored. Leave one or the other out."
-            )
+            raise InputError("This study skips pairs, but is given some. Leave one or the other out.")
         check_before_training(request, [each.experiment for each in self.runs], str(self.study.path))
         readers = [each for each in self.runs if each.takes_pairs]
         self.request, self.skip = request, skip
@@ -73,40 +70,29 @@ def plan_study(study: Study, data: Sequence[str | Corpus], stored: Sequence[Path
         raise InputError(f"No condition of {study.path} would use --data. Leave it out.")
     plan, inputs, opened = Plan(study), dict[str, Input](), dict[object, Corpus]()
     for condition in study.conditions:
-        with _naming(study, condition):
+        with errors_in(f"{study.path}: in the condition '{condition.name}':"):
             for each in inputs_of(condition, data, opened, plan.notices, stored):
                 if inputs.setdefault(each.condition.name, each) is not each:
-                    raise InputError(
-                        "Another has the same name. Rename it, or give each value or child once."
-                    )
+                    raise InputError("Two have the same name. Rename one, or give each value or child once.")
     if not inputs:
         raise InputError(f"{study.path}: {' '.join(plan.notices)}")
     left_out = {each.name for each in study.conditions if each.keys.needs_features} - inputs.keys()
     for name, each in inputs.items():
-        with _naming(study, each.condition):
+        with errors_in(f"{study.path}: in the condition '{name}':"):
             plan.conditions[name] = each.runs(inputs)
             if unknown := set(each.keys.compare) - left_out - (others := inputs.keys() - {name}):
                 raise unknown_name("condition to compare with", unknown.pop(), others)
         plan.notices += each.cautions()
-    with _naming(study):
+    with errors_in(f"{study.path}:"):
         _check(plan)
         plan.contrasts = _contrasts(plan, left_out)
     return plan
 
 
-@contextmanager
-def _naming(study: Study, condition: Condition | None = None) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        place = f" in the condition '{condition.name}':" if condition else ""
-        raise InputError(f"{study.path}:{place} {error}") from None
-
-
 def _check(plan: Plan) -> None:
-    names = [*(each.slug for each in plan.runs), *(each.name for each in plan.study.outsiders)]
-    if len(set(map(str.casefold, names))) < len(names):
-        raise InputError("two conditions' names differ only in case or punctuation, if at all. Rename one.")
+    slugs = [slug_of(each.name).casefold() for each in (*plan.runs, *plan.study.outsiders)]
+    if len(set(slugs)) < len(slugs):
+        raise InputError("Two conditions' names are the same, apart from case or punctuation. Rename one.")
     if plan.study.choose:
         tests = {each.experiment.task and validation_test(each.experiment) for each in plan.runs}
         if len(tests) > 1 or None in tests:
@@ -121,12 +107,8 @@ def _contrasts(plan: Plan, left_out: set[str]) -> list[tuple[str, str]]:
     study, names = plan.study, [each.name for each in plan.all_conditions]
     if plan.reference not in names:
         raise unknown_name("reference", plan.reference, names)
-    pairs = [
-        pair
-        for asked in study.contrasts
-        if left_out.isdisjoint(asked)
-        for pair in named_contrasts(asked, plan.all_conditions)
-    ]
+    asked = (each for each in study.contrasts if left_out.isdisjoint(each))
+    pairs = [pair for each in asked for pair in named_contrasts(each, plan.all_conditions)]
     # Someone else's model is contrasted with every one of ours, unless the file says with which.
     unnamed = [each.name for each in study.outsiders if not any(each.name in pair for pair in pairs)]
     if study.reference or not study.contrasts:

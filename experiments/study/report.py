@@ -13,19 +13,11 @@ from experiments.results.findings import Findings
 from experiments.results.folder import DerivedFolder
 from experiments.results.methods import data_caveats
 from experiments.results.notices import Notices
-from experiments.results.page import (
-    Notice,
-    Point,
-    Section,
-    Table,
-    draw_plots,
-    with_pictures,
-    write_page,
-)
+from experiments.results.page import Notice, Point, Section, Table, draw_plots, with_pictures, write_page
 from experiments.results.summary import Summary, print_table
 from experiments.results.tables import Row, grouped
 from experiments.results.wording import MISSING, counted, joined, listed
-from experiments.study.inputs import Planned
+from experiments.study.inputs import Planned, slug_of
 from experiments.study.plan import Plan
 from experiments.study.running import Runner
 from experiments.study.selection import described, is_unannotated
@@ -72,10 +64,7 @@ class StudyReport:
                 Section("Methods", _methods(self._runner)),
             ]
             write_page(folder.new_file(REPORT), title, sections)
-        if notices.lacks_library:
-            self._cautions += [
-                each.replace("`jaxchild evaluate RUN`", "repeat this") for each in notices.skipped
-            ]
+        self._cautions += [each.replace("evaluate RUN", "study ...") for each in notices.skipped]
 
     def print(self, folder: DerivedFolder) -> None:
         console = self._runner.console
@@ -89,19 +78,14 @@ class StudyReport:
 
     def _side_by_side(self) -> Iterator[Section]:
         plan, summary, seeds = self._plan, self._summary, len(self._runner.seeds)
-        size = f"The study has {counted(len(plan.all_conditions), 'conditions')}"
-        size += (
-            f", with {counted(seeds, 'seeds')} each."
-            if any(each.experiment.task for each in plan.runs)
-            else "."
-        )
+        is_trained = any(each.experiment.task for each in plan.runs)
+        size = f"Each network was trained from {counted(seeds, 'seeds')}." if is_trained else ""
         opening = summary.opening(joined([plan.study.description, size]), "conditions", self._synthetic)
         facts = Point("The data and the test items.", joined(self._facts)) if self._facts else None
         yield Section("Summary", [*opening, facts, *map(Notice, self._cautions)])
+        tables = [*summary.tables(plan.study.detect), size_table(plan, seeds)]
         files = "study.csv has every score, contrasts.csv every test, and runs/ each run's own report."
-        yield Section(
-            "Scores and tests", [*summary.tables(plan.study.detect), size_table(plan, seeds), files]
-        )
+        yield Section("Scores and tests", [*tables, files])
         yield Section("What was removed", list(_removals(plan)))
         if plan.study.published:
             yield PUBLISHED
@@ -180,7 +164,7 @@ def _removals(plan: Plan) -> Iterator[str | Table]:
     for first, *_ in plan.conditions.values():
         if rows := [[row["utterance"], row["matched"]] for row in removed_rows(first)]:
             yield removal_summary(first)
-            caption = f"Examples, evenly spaced. removed/{first.slug}.csv has all."
+            caption = f"Examples, evenly spaced. removed/{slug_of(first.name)}.csv has all."
             yield Table(caption, ["utterance", "matched"], rows[:: math.ceil(len(rows) / _EXAMPLES)], 2, True)
 
 

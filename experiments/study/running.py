@@ -16,8 +16,9 @@ from experiments.report import Results
 from experiments.request import usable_part
 from experiments.results.tables import grouped
 from experiments.results.wording import joined
-from experiments.study.inputs import Planned
+from experiments.study.inputs import Planned, slug_of
 from experiments.study.plan import Plan
+from experiments.study.spec import errors_in
 from jaxchild.errors import DamagedFile, InputError, describe_failure, out_of_memory_explained
 from jaxchild.files import json_checksum
 from jaxchild.models.contract import CausalModel
@@ -51,10 +52,11 @@ class Runner:
                 # Until one condition is chosen, none may see the test set.
                 each.experiment.probed = ("val",)
             refuse_differences(self.run_folder(each), each.experiment.config, each.experiment.described)
-        self._outsiders = {each.name: each.opened(self.cache) for each in plan.study.outsiders}
+        with errors_in(f"{plan.study.path}:"):
+            self._outsiders = {each.name: each.opened(self.cache) for each in plan.study.outsiders}
 
     def run_folder(self, planned: Planned) -> Path:
-        return self.folder / "runs" / planned.slug
+        return self.folder / "runs" / slug_of(planned.name)
 
     def run(self, planned: Planned) -> Run:
         return load_run(self.run_folder(planned))
@@ -66,7 +68,7 @@ class Runner:
     @property
     def header(self) -> dict[str, Any]:
         """What `study.json` says of the study. `conditions` has each one's first run, and `runs` all."""
-        runs = {each.name: f"runs/{each.slug}" for each in self.plan.runs}
+        runs = {each.name: f"runs/{slug_of(each.name)}" for each in self.plan.runs}
         first = {name: runs[name] for name in self.plan.conditions}
         return {"name": self.plan.study.name, "seeds": list(self.seeds), "conditions": first, "runs": runs}
 

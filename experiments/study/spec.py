@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from importlib import resources
 from itertools import combinations, product
@@ -30,10 +31,6 @@ def _are_texts(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(each, str) and each for each in value)
 
 
-def _texts() -> Any:
-    return checked((), "a list of texts", _are_texts)
-
-
 @dataclass(frozen=True)
 class ConditionKeys(Selection):
     """What a condition's table may hold, beside its model's settings."""
@@ -41,7 +38,7 @@ class ConditionKeys(Selection):
     config: str | None = text()
     corpus: str | None = text()
     task: str | None = text()
-    compare: Sequence[str] = _texts()
+    compare: Sequence[str] = checked((), "a list of texts", _are_texts)
     each_child: bool = flag(False)
     needs_features: bool = flag(False)
 
@@ -89,7 +86,7 @@ class StudyKeys:
     choose: bool = flag(False)
     details: bool = flag(False)
     published: bool = flag(False)
-    skip: Sequence[str] = _texts()
+    skip: Sequence[str] = checked((), "a list of texts", _are_texts)
     all: Any = field(default=None, metadata=_TABLE)
     conditions: Any = field(default=None, metadata=_TABLE)
 
@@ -135,33 +132,35 @@ def read_study(path: Path, overrides: Mapping[str, Any]) -> Study:
     """Read a study file. Each of `overrides` changes the conditions whose model has that setting."""
     source = read_text(path)
     content = parse_toml(source, str(path))
-    try:
+    with errors_in(f"{path}:"):
         given = [each for each in all_options().values() if each.name in content]
         options = {each.name: _option(each, content.pop(each.name), path.parent) for each in given}
         keys = build(StudyKeys, content)
         checked_parts(keys.skip)
         if not keys.conditions:
             raise InputError('It has no conditions. Add one, such as [conditions.a] with config = "lstm".')
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     spread = list[Condition | Outsider]()
     for name, table in keys.conditions.items():
-        try:
+        with errors_in(f"{path}:{_line_of(name, source)}: in the condition '{name}':"):
             if not isinstance(table, dict):
                 raise InputError("It must be a table.")
             spread += _spread(name, _flat(keys.all or {}), _flat(table), overrides, path.parent)
-        except InputError as error:
-            raise InputError(f"{path}:{_line_of(name, source)}: in the condition '{name}': {error}") from None
-    conditions = tuple(each for each in spread if isinstance(each, Condition))
-    if not conditions:
-        raise InputError(
-            f"{path}: Add a condition with one of our models, whose words choose the test items."
-        )
+    if not (conditions := tuple(each for each in spread if isinstance(each, Condition))):
+        raise InputError(f"{path}: Add a condition with one of our models, whose words choose the items.")
     known = {key for condition in conditions for key in setting_names(condition.config.architecture)}
     if unknown := overrides.keys() - known:
         raise unknown_name("setting", unknown.pop(), known)
     outsiders = tuple(each for each in spread if isinstance(each, Outsider))
     return Study(path=path, outsiders=outsiders, options=options, **asdict(keys) | {"conditions": conditions})
+
+
+@contextmanager
+def errors_in(place: str) -> Iterator[None]:
+    """Start the message of any `InputError` with the place in the study's file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place} {error}") from None
 
 
 def _option(option: Option, given: Any, folder: Path) -> Any:
@@ -234,33 +233,26 @@ def _line_of(name: str, source: str) -> int:
     return next((number for number, line in enumerate(source.split("\n"), 1) if heading.match(line)), 1)
 
 
-def named_contrasts(
-    names: Sequence[str], conditions: Sequence[Condition | Outsider]
-) -> list[tuple[str, str]]:
+def named_contrasts(names: Sequence[str], every: Sequence[Condition | Outsider]) -> list[tuple[str, str]]:
     """The pairs of conditions that one entry of the file's `contrasts` stands for.
 
     A name is a condition's, or a table's, which stands for all its conditions. Two tables are matched on the
     factors that they share, such as the child. A table against itself gives every pair of its conditions.
     """
-    first, second = (_called(name, conditions) for name in names)
+    known = {label for each in every for label in (each.name, each.table)}
+    if unknown := set(names) - known:
+        raise unknown_name("condition to contrast", unknown.pop(), known)
+    first, second = ([each for each in every if name in (each.name, each.table)] for name in names)
     pairs = list(combinations(first, 2) if names[0] == names[1] else product(first, second))
     if names[0] != names[1] and all(each.table in names for each in (*first, *second)):
-        pairs = [pair for pair in pairs if _agree(*pair)]
+        pairs = [(one, other) for one, other in pairs if _agree(one.factors, other.factors)]
     if not (kept := [(one.name, other.name) for one, other in pairs if one is not other]):
         raise InputError(
             f"The contrast of '{names[0]}' with '{names[1]}' has no two conditions to compare. "
-            f"Choose from: {', '.join(each.name for each in conditions)}."
+            f"Choose from: {', '.join(each.name for each in every)}."
         )
     return kept
 
 
-def _called(name: str, conditions: Sequence[Condition | Outsider]) -> list[Condition | Outsider]:
-    found = [each for each in conditions if name in (each.name, each.table)]
-    if not found:
-        known = {label for each in conditions for label in (each.name, each.table)}
-        raise unknown_name("condition to contrast", name, known)
-    return found
-
-
-def _agree(one: Condition | Outsider, other: Condition | Outsider) -> bool:
-    return all(one.factors[key] == other.factors[key] for key in one.factors.keys() & other.factors.keys())
+def _agree(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    return all(one[key] == other[key] for key in one.keys() & other.keys())

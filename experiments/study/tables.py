@@ -11,6 +11,7 @@ from experiments.results.folder import DerivedFolder
 from experiments.results.measures import OWN, SCALES
 from experiments.results.tables import Row, Rows, TableWriter, columns_of, free_names
 from experiments.results.wording import joined
+from experiments.study.inputs import slug_of
 from experiments.study.outcome import Sample, gather, pairing
 from experiments.study.plan import Plan
 from experiments.study.report import StudyReport, removed_rows
@@ -29,16 +30,12 @@ def write_results(runner: Runner, folder: DerivedFolder, header: Mapping[str, An
     plan, failures, earlier = runner.plan, runner.failures, folder.manifest.get("made_from") or {}
     # Without a run that the tables hold, their other numbers would change too.
     if lost := next((name for name in failures if name in earlier.get("weights", ())), None):
-        raise InputError(
-            f"The run '{lost}' failed, so the study's tables are left as they were. {failures[lost]}"
-        )
+        raise InputError(f"The run '{lost}' failed, so the tables are left as they were. {failures[lost]}")
     samples, findings = gather(runner)
     scores = list(_score_rows(plan, samples))
     made_from = {"weights": runner.fingerprints(), "scores": json_checksum(scores)}
     if earlier and earlier != made_from:
-        runner.console.print(
-            "The runs or their scores have changed, so the tables and the report are made again."
-        )
+        runner.console.print("The runs or their scores have changed, so the results are made again.")
     with folder.tables() as writer:
         writer.append(Rows.of("study", scores))
         writer.append(Rows.of("summary", _summary_rows(plan, samples, findings)))
@@ -47,8 +44,8 @@ def write_results(runner: Runner, folder: DerivedFolder, header: Mapping[str, An
             for rows in _item_rows(runner, samples, table):
                 writer.append(rows)
     for each in (each for each in plan.runs if each.removed):
-        with TableWriter(folder.new_file(f"removed/{each.slug}.csv").parent) as writer:
-            writer.append(Rows.of(each.slug, removed_rows(each)))
+        with TableWriter(folder.new_file(f"removed/{slug_of(each.name)}.csv").parent) as writer:
+            writer.append(Rows.of(slug_of(each.name), removed_rows(each)))
     report = StudyReport(runner, findings)
     report.write(folder)
     outcome = {"failures": failures, "chosen": runner.chosen, "notices": report.notices}
