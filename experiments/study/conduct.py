@@ -14,7 +14,7 @@ from experiments.inputs import with_feed
 from experiments.options import with_analysis_options
 from experiments.request import checked_parts, read_request, several
 from experiments.results.folder import DerivedFolder
-from experiments.results.tables import Tables, Types
+from experiments.results.tables import Row, Tables, Types
 from experiments.study.spec import SHIPPED, read_study, study_file
 from jaxchild.data.corpus import Corpus
 from jaxchild.errors import InputError, out_of_memory_explained
@@ -47,6 +47,10 @@ class StudyResults(Tables):
 
     def __post_init__(self) -> None:
         super().__init__(self.folder, self.types)
+
+    def __getitem__(self, name: str) -> list[Row]:
+        # Conditions that share no test have no contrasts, and so no such file.
+        return [] if name.startswith("contrasts") and name not in self else super().__getitem__(name)
 
 
 @with_analysis_options

@@ -123,7 +123,8 @@ def test_evidence_sets_apart_the_pairs_with_words_that_were_never_heard(small):
     for name in ("everything", "evidence_removed", "random_removal"):
         assert study.means[name, "pairs/demo/pairs"] == heard
         assert study.summary[name, "pairs/demo/unheard_accuracy"]["items"] == known - heard > 0
-    assert study.contrasted("test_perplexity")["evidence_removed", "random_removal"]["difference"] > 0.5
+    nats = study.contrasted("test_perplexity")["evidence_removed", "random_removal"]["difference"]
+    assert study.means["random_removal", "test_perplexity"] * np.expm1(nats) > 0.5
     removed = read_csv(study.folder / "removed/evidence_removed.csv")
     assert {row["matched"] for row in removed} == {"these", "those"}
     assert f"removes {len(removed)} utterances" in study.page

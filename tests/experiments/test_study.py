@@ -130,9 +130,12 @@ def test_samples_are_the_replicates_and_one_sample_gets_no_p(tmp_path):
     assert both["p"] > 0.05 and both["replicates"] == "2 samples"
     assert (single["p"], single["note"]) == (None, ONE_SAMPLE)
     assert not any("perplexity" in row["metric"] for row in results["contrasts"])
-    for headline in (0, 1):
-        family = [row for row in results["contrasts"] if row["headline"] == headline]
-        assert [row["p_holm"] for row in family] == holm([row["p"] for row in family])
+    # The headline accuracy and the mean of all paradigms are the same test here, which counts once.
+    tested = [row for row in results["contrasts"] if row["p"] is not None]
+    main = list({row["p"] for row in tested if row["headline"]})
+    others = list({row["p"] for row in tested} - set(main))
+    corrected = dict(zip(main + others, holm(main) + holm(others), strict=True))
+    assert len(corrected) < len(tested) and all(row["p_holm"] == corrected[row["p"]] for row in tested)
 
 
 @pytest.mark.slow
