@@ -52,10 +52,10 @@ class Planned:
 
     @cached_property
     def unheard_words(self) -> list[str]:
-        """The words of its vocabulary that its training never holds."""
-        vocabulary, training = self.experiment.vocabulary, self.experiment.corpus.split("train")
-        heard = {word for said in training for word in said.tokens + (said.target or ())}
-        return [word for word in vocabulary.words if word in vocabulary and word not in heard]
+        """The words of its vocabulary that it never trains on, such as one only past `data.max_length`."""
+        experiment, vocabulary = self.experiment, self.experiment.vocabulary
+        heard = set(experiment.config.encode(experiment.corpus, "train", vocabulary).ravel().tolist())
+        return [word for id_, word in enumerate(vocabulary.words) if word in vocabulary and id_ not in heard]
 
 
 class Input:

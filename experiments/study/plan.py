@@ -22,7 +22,7 @@ from jaxchild.evaluation.word_classes import is_english
 from jaxchild.runs.experiment import Experiment
 from jaxchild.scoring.cache import digest
 
-_MOST_NAMED = 25
+_MOST_NAMED = 4
 
 
 @dataclass

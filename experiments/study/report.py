@@ -37,7 +37,9 @@ class StudyReport:
 
     def __init__(self, runner: Runner, findings: Findings) -> None:
         self._runner, self._plan = runner, runner.plan
-        choice = [_choice(runner.chosen)] if self._plan.study.choose else []
+        choice = []
+        if runner.chosen:
+            choice = [f"‘{runner.chosen}’ was chosen on validation loss, and only it took the other tests."]
         self._summary = Summary(findings, choice)
         self._facts, self._cautions = [*self._plan.notices, *_data_caveats(self._plan)], [*_cautions(runner)]
         self.notices = [*choice, *self._facts, *self._cautions]
@@ -168,15 +170,6 @@ def _removals(plan: Plan) -> Iterator[str | Table]:
             yield Table(caption, ["utterance", "matched"], rows[:: math.ceil(len(rows) / _EXAMPLES)], 2, True)
 
 
-def _choice(chosen: str | None) -> str:
-    if not chosen:
-        return "Every condition lost a seed, so none is chosen."
-    return (
-        f"'{chosen}' has the lowest validation loss, so it was chosen, and only it took the other tests. "
-        "The choice flatters its validation scores."
-    )
-
-
 def _data_caveats(plan: Plan) -> Iterator[str]:
     """What was lost or assumed in reading. Each is said once, with the corpora of which it is true."""
     corpora: dict[str, dict[str, None]] = {}
@@ -189,6 +182,10 @@ def _data_caveats(plan: Plan) -> Iterator[str]:
 
 
 def _cautions(runner: Runner) -> Iterator[str]:
+    if runner.chosen:
+        yield "The choice flatters the chosen condition's validation scores. Quote its test scores."
+    elif runner.plan.study.choose:
+        yield "Every condition lost a seed, so none is chosen."
     for name, why in runner.failures.items():
         yield f"The condition '{name}' failed, and is left out. {why}"
     if len({frozenset(each.experiment.vocabulary.words) for each in runner.standing}) > 1:

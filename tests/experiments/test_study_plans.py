@@ -6,11 +6,13 @@ from dataclasses import replace
 import pytest
 
 from experiments import api
+from experiments.request import read_request
 from experiments.study.__main__ import study
 from experiments.study.plan import plan_study
 from experiments.study.report import removal_summary
 from experiments.study.spec import read_study, study_file
 from jaxchild import Corpus, InputError, Utterance
+from jaxchild.evaluation import Suite
 from tests.toys import call, small_corpus
 
 
@@ -123,6 +125,15 @@ def test_children_get_equal_budgets_several_samples_and_contrasts_within_each():
             for child in ("Ann", "Bo")
         ),
     ]
+
+
+def test_a_word_that_one_run_hears_only_past_its_length_limit_is_set_apart_for_all(tmp_path):
+    said = [Utterance(["the", "dog", "saw", "a", "big", "pool"], split) for split in ("train", "val", "test")]
+    text = '[conditions.a]\nconfig = "bigram"\ndata.min_count = 1\ndata.max_length = [6, 25]'
+    plan = planned(written(tmp_path, text), [Corpus(tuple(said), "short")])
+    plan.choose_tests(read_request({"pairs": Suite.from_paradigms("s", {"p": [("a pool", "pool a")]})}), ())
+    assert [each.unheard_words for each in plan.runs] == [["pool"], []]
+    assert plan.request["unheard_words"] == ["pool"]
 
 
 def test_smaller_amounts_lie_inside_larger_ones():
