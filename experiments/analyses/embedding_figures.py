@@ -12,7 +12,8 @@ from experiments.results.figures import GREY, Axes, Figure, add_legend, freeze_l
 from experiments.results.findings import Findings
 from experiments.results.page import Plot
 
-Points, Cosines = Float[np.ndarray, "word 2"], Float[np.ndarray, "word word"]
+Points = Float[np.ndarray, "word 2"]
+Cosines = Float[np.ndarray, "word word"]
 # For each word set, the paper's figures of its clusters and of its heatmap.
 _PAPERS = {
     "nouns_and_verbs": ("Figures 8 and 10", " (Wang et al.'s Figures 17 to 19)"),
@@ -29,16 +30,16 @@ def word_set_plots(findings: Findings, name: str, subject: str) -> Iterator[Plot
     cosines, title = pairs.cosine.to_numpy().reshape(len(kinds), -1), f"{subject}, seed {pairs.seed.iloc[0]}"
     if len(points := np.array([(row.x, row.y) for row in findings.rows("tsne", set=name)])):
         caption = f"A map of {subject}, and a tree joining the nearest first (Wang et al.'s {clusters})."
-        draw = partial(_draw_clusters, kinds=kinds, cosines=cosines, points=points)
+        draw = partial(draw_clusters, kinds=kinds, cosines=cosines, points=points)
         yield Plot(f"clusters-{name}", title, caption, draw)
         if name == "semantic" and (ratings := {row.word: row.animacy for row in findings.rows("animacy")}):
             caption = "The same map, coloured by how alive people rate each thing (Wang et al.'s Figure 15)."
-            yield Plot("animacy", title, caption, partial(_draw_animacy, points=points, ratings=ratings))
+            yield Plot("animacy", title, caption, partial(draw_animacy, points=points, ratings=ratings))
     caption = f"Each word's cosine with each other: {subject}{heatmaps}."
-    yield Plot(f"heatmap-{name}", title, caption, partial(_draw_heatmap, kinds=kinds, cosines=cosines))
+    yield Plot(f"heatmap-{name}", title, caption, partial(draw_heatmap, kinds=kinds, cosines=cosines))
 
 
-def _draw_clusters(figure: Figure, kinds: Mapping[str, str], cosines: Cosines, points: Points) -> None:
+def draw_clusters(figure: Figure, kinds: Mapping[str, str], cosines: Cosines, points: Points) -> None:
     words, labels, styles = list(kinds), np.array(list(kinds.values())), looks(kinds.values())
     figure.set_size_inches(figures.WIDTH, max(4.4, 1.2 + _ROW_HEIGHT * len(words)))
     scatter, tree = figure.subplots(1, 2, width_ratios=(2.3, 1))
@@ -51,7 +52,7 @@ def _draw_clusters(figure: Figure, kinds: Mapping[str, str], cosines: Cosines, p
     label_points(scatter, points, words, [styles[label]["color"] for label in labels])
 
 
-def _draw_animacy(figure: Figure, points: Points, ratings: Mapping[str, float]) -> None:
+def draw_animacy(figure: Figure, points: Points, ratings: Mapping[str, float]) -> None:
     figure.set_size_inches(figures.WIDTH, 5.6)
     axes, values = figure.subplots(), np.array(list(ratings.values()), float)
     rated = ~np.isnan(values)
@@ -66,7 +67,7 @@ def _draw_animacy(figure: Figure, points: Points, ratings: Mapping[str, float]) 
     label_points(axes, points, list(ratings), ["#222222"] * len(points))
 
 
-def _draw_heatmap(figure: Figure, kinds: Mapping[str, str], cosines: Cosines) -> None:
+def draw_heatmap(figure: Figure, kinds: Mapping[str, str], cosines: Cosines) -> None:
     words, styles = list(kinds), looks(kinds.values())
     side = max(5.0, 1.3 + 0.9 * _ROW_HEIGHT * len(words))
     figure.set_size_inches(max(figures.WIDTH, side + 0.9), side + 0.6)

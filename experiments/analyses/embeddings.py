@@ -130,7 +130,8 @@ class WordEmbeddings(Analysis):
             if not (by_seed := vectors_by_seed(ensemble, labels)):
                 return
             with self.notices.attempt(f"Word set '{name}'"):
-                scores = [[judge.silhouette(vectors, list(labels.values()))] for vectors in by_seed.values()]
+                score = partial(judge.cluster_score, labels=list(labels.values()), shuffles=1)
+                scores = [[score(vectors).silhouette] for vectors in by_seed.values()]
                 test, words, part = digest(sorted(labels.items())), len(labels), SET_NAMES[name]
                 measure = Measure.of(ensemble, scores, test=test, unit="words", count=words, scale="index")
                 yield measure.named(f"clusters/{name}/silhouette", f"cluster score, {part}", part, set=name)

@@ -72,9 +72,7 @@ def _restored(name: str, stored: Mapping[str, Any]) -> Suite:
     return Suite(name, pairs, stored["layout"], stored.get("columns", {}))
 
 
-_FIRST = Option(
-    "first", "--first", "Which sentence of a pair comes first, if a file does not say.", First, ""
-)
+_FIRST = Option("first", "--first", "Which of a pair is first, in files that do not say.", First, "")
 PAIRS = Option(
     "pairs",
     "--pairs",

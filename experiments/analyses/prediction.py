@@ -104,9 +104,7 @@ class Prediction(Analysis):
             "standard."
         )
         yield score_table("The probability of an auxiliary as the next word.", findings.of(cls.name), "where")
-        caption = (
-            f"The class of the next word, averaged over seeds and over questions of this form. {_CLASSES}"
-        )
+        caption = f"The next word's class, averaged over seeds and questions of this form. {_CLASSES}"
         draw = partial(_draw, classes=findings.frame("predicted_classes"))
         yield Plot("predicted_classes", "along a withheld question", caption, draw)
 

@@ -14,7 +14,7 @@ from experiments.results.findings import Findings
 from experiments.results.measures import Measure
 from experiments.results.page import Block, Plot, Section, interval_note, score_table
 from experiments.results.tables import Rows, columns_of, grouped
-from experiments.results.wording import joined, listed, plain
+from experiments.results.wording import counted, joined, listed, plain
 from jaxchild.evaluation import read_region_suite
 from jaxchild.evaluation.formulas import parse_formula
 from jaxchild.evaluation.region_suites import RegionSuite
@@ -142,11 +142,11 @@ class RegionSuites(Analysis):
 
 def _measures(ensemble: Ensemble, suite: RegionSuite, results: Sequence[RegionResults]) -> Iterator[Measure]:
     """Each prediction's accuracy and each region's mean: on the items in known words, then on all if more."""
-    counted, bits = results[0].counted, np.array([each.surprisals for each in results])
-    covered = counted & (results[0].unknown_counts == 0)
+    is_counted, bits = results[0].counted, np.array([each.surprisals for each in results])
+    covered = is_counted & (results[0].unknown_counts == 0)
     item_sets = {_COVERED: covered} if covered.any() else {}
-    if (covered != counted).any():
-        item_sets[_ALL] = counted
+    if (covered != is_counted).any():
+        item_sets[_ALL] = is_counted
     limit = f"‘{ensemble.name}’ also sees the words after a region, so its surprisal is of another kind."
     limit = "" if ensemble.is_a(CausalModel) else limit
     regions = list(product(enumerate(suite.conditions), enumerate(suite.regions)))
@@ -187,9 +187,9 @@ def _blocks(suite: Any, measures: Sequence[Measure]) -> Iterator[Block]:
 
 
 def _coverage_text(suite: Any) -> str:
-    text = f"Of {suite.items:,} items, {suite.covered:,} have only words that the model heard."
+    text = f"The model heard every word of {suite.covered:,} of the {counted(suite.items, 'items')}."
     if words := suite.unknown_words.split():
-        text += f" The others' scores say little, for they hold: {listed(words, 13)}."
+        text += f" Scores on the others say little, for they hold {listed(words, 13)}."
     if suite.repeated:
         text += f" No mean counts the {suite.repeated:,} that repeat an item, or whose conditions are alike."
     return text

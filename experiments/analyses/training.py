@@ -6,17 +6,7 @@ from typing import Any
 
 from experiments.analyses.contract import Analysis, Evaluation
 from experiments.results import figures
-from experiments.results.figures import (
-    BASELINE_LINE,
-    BLUE,
-    Axes,
-    Figure,
-    Look,
-    Mark,
-    add_legend,
-    looks,
-    panels,
-)
+from experiments.results.figures import BASELINE_LINE, BLUE, Axes, Figure, Look, Mark
 from experiments.results.findings import Findings
 from experiments.results.measures import TO_BEAT, TRIGRAM, Measure
 from experiments.results.page import Plot
@@ -82,26 +72,26 @@ def _validation_score(curves: DataFrame) -> tuple[str, str]:
 
 
 def _draw_conditions(figure: Figure, curves: DataFrame, trigrams: Mapping[str, list[Measure]]) -> None:
-    styles, tests = looks(curves.model, linestyle="-"), curves.groupby("test", sort=False)
-    for axes, (_, own) in zip(panels(figure, len(tests), 2.6), tests, strict=True):
+    styles, tests = figures.looks(curves.model, linestyle="-"), curves.groupby("test", sort=False)
+    for axes, (_, own) in zip(figures.panels(figure, len(tests), 2.6), tests, strict=True):
         column, title = _validation_score(own)
         for (model, _), rows in own.groupby(["model", "seed"], sort=False):
             axes.plot(rows.step, rows[column], linewidth=0.8, markersize=2.5, alpha=0.8, **styles[model])
         draw_trigrams(axes, {each for model in set(own.model) for each in trigrams.get(model, ())}, styles)
         axes.set(xlabel="training steps", ylabel=title)
         axes.locator_params(axis="x", nbins=4)
-    add_legend(figure, styles)
+    figures.add_legend(figure, styles)
 
 
 def _draw_seeds(figure: Figure, curves: DataFrame, trigrams: list[Measure]) -> None:
     score, score_name = _validation_score(curves)
     titles = {"train_loss": "training loss (nats)", score: score_name, "learning_rate": "learning rate"}
     by_seed = {f"seed {seed}": rows for seed, rows in curves.groupby("seed")}
-    styles = legend = looks(by_seed, linestyle="-", markersize=2.5)
+    styles = legend = figures.looks(by_seed, linestyle="-", markersize=2.5)
     if len(by_seed) > _SEEDS_NAMED:
         legend = {f"each of {len(by_seed)} seeds": {"color": BLUE, "linestyle": "-", "marker": ""}}
         styles = {name: {"color": BLUE, "alpha": figures.seed_opacity(len(by_seed))} for name in by_seed}
-    loss, validation, rate = panels(figure, 3, 2.1)
+    loss, validation, rate = figures.panels(figure, 3, 2.1)
     for axes, (column, title) in zip((loss, validation, rate), titles.items(), strict=True):
         for name, rows in by_seed.items():
             axes.plot(rows.epoch, rows[column], linewidth=1, **styles[name])
@@ -111,4 +101,4 @@ def _draw_seeds(figure: Figure, curves: DataFrame, trigrams: list[Measure]) -> N
     rates = curves.learning_rate[curves.learning_rate > 0].tolist()
     rate.set(yscale="log", ylim=(min(rates, default=1) / 4, max(rates, default=1) * 4))
     figures.plain_log_labels(rate.yaxis, "{x:g}")
-    add_legend(figure, legend)
+    figures.add_legend(figure, legend)

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from data_pipelines.demo import demo_categories, demo_corpus
-from experiments.analyses.embedding_figures import WordMap, draw_animacy, draw_clusters
+from experiments.analyses.embedding_figures import draw_animacy, draw_clusters
 from experiments.api import evaluate
 from experiments.results.figures import save_figure
 from experiments.run import run
@@ -148,7 +148,7 @@ def test_labels_do_not_overlap_in_tight_clusters(tmp_path, kind):
 
     def draw(figure):
         if kind == "clusters":
-            draw_clusters(figure, WordMap(labels, cosine_similarities(random.normal(size=(48, 5)))), points)
+            draw_clusters(figure, labels, cosine_similarities(random.normal(size=(48, 5))), points)
         else:
             draw_animacy(figure, points, dict.fromkeys(labels, 1.0) | {"word0": np.nan})
         boxes.extend(text.get_window_extent() for text in figure.axes[0].texts)
