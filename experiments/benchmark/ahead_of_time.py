@@ -1,6 +1,6 @@
 """`python -m experiments.benchmark.ahead_of_time`: compile the training step for a device that is not here.
 
-It needs that device's compiler, and the environment that docs/accelerators.md gives. Nothing is run.
+It needs that device's compiler, and the environment that docs/development.md gives. Nothing is run.
 """
 
 import re
@@ -74,7 +74,7 @@ def _devices(target: str, topology: str) -> Sequence[jax.Device]:
     except RuntimeError as error:
         raise InputError(
             f"The compiler for --target {target} did not start ({str(error).strip()}). "
-            "docs/accelerators.md says how to install it."
+            "docs/development.md says how to install it."
         ) from None
 
 
