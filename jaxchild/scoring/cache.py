@@ -80,6 +80,8 @@ def digest(*parts: Any) -> str:
 def _as_json(value: Any) -> Any:
     if hasattr(value, "__array__"):
         value = np.asarray(value)
+        if value.dtype == object:  # its bytes are only addresses
+            return value.tolist()
         return str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).hexdigest()
     if is_dataclass(value):
         return type(value).__name__, [getattr(value, field.name) for field in fields(value)]

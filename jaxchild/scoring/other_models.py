@@ -1,11 +1,12 @@
 """Someone else's model as an ensemble of one row: a Hugging Face model, or a user's scoring function."""
 
+import json
 import math
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
-from itertools import chain, groupby
+from itertools import chain, compress, groupby
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,10 @@ HF_PREFIX = "hf:"
 _EXAMPLE = "hf:distilbert/distilgpt2"
 # A model's settings, tokenizer and weights. Code and pickles are never downloaded.
 _FILES = ("*.json", "*.txt", "*.model", "*.codes", "model*.safetensors")
+_OWN_CODE = (
+    "needs code of its own, which jaxchild never runs. If you trust it, compare it as a scoring function."
+)
+_LANGUAGE_MODEL = "Give a causal or a masked language model."
 _LOGITS_AT_ONCE = 2**25
 # What a writer puts straight after a word, with no space.
 _CLOSING = re.compile(r"[.,;:?!)\]]+(\s|$)|(n['’]t|['’](s|d|m|ll|re|ve))\b")
@@ -150,11 +155,8 @@ class HuggingFaceModel(_OtherModel):
         tokenised = self._tokenised(texts)
         for (text, ends), tokens, losses in zip(joined, tokenised, self._losses(texts), strict=True):
             # A token belongs to the region of its first character that is not a space.
-            starts = [
-                len(text) - len(text[start:].lstrip())
-                for (start, _), is_mark in zip(tokens.offsets, tokens.special_tokens_mask, strict=True)
-                if not is_mark
-            ]
+            spans = _unmarked(tokens.offsets, tokens)
+            starts = [len(text) - len(text[start:].lstrip()) for start, _ in spans]
             region_of = np.searchsorted(ends, starts, side="right").clip(max=len(ends) - 1)
             found.append([losses[region_of == region] for region in range(len(ends))])
         return [found]
@@ -189,6 +191,11 @@ class HuggingFaceModel(_OtherModel):
             raise self._refusal(
                 f"takes {longest} tokens, and '{long:.60}...' has {len(ids[long])}. Shorten it."
             )
+        # minicons would skip these marks, and every later loss would go to the wrong token.
+        marks = {tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.pad_token_id}
+        for text, tokens in zip(texts, tokenised, strict=True):
+            if self.objective is Objective.MASKED and marks & set(_unmarked(tokens.ids, tokens)):
+                raise self._refusal(f"cannot score the mark in '{text}'. Take it out.")
         if unknown := [text for text in ids if tokenizer.unk_token_id in ids[text]]:
             warnings.warn(
                 f"{self.name} has no token for some of the text in {len(unknown):,} of {len(ids):,} "
@@ -254,36 +261,37 @@ class HuggingFaceModel(_OtherModel):
         if not (folder / "config.json").is_file():
             raise self._refusal("has no config.json. Give a folder that `save_pretrained` wrote.")
         described = hf.PretrainedConfig.get_config_dict(folder)[0]
-        if "auto_map" in described and described.get("model_type") not in hf.CONFIG_MAPPING:
+        has_code = "auto_map" in described
+        # Transformers fetches code for some kinds of quantisation.
+        is_quantised = described.get("quantization_config")
+        if is_quantised or (has_code and described.get("model_type") not in hf.CONFIG_MAPPING):
+            raise self._refusal(_OWN_CODE)
+        if not _has_only_safetensors(folder, described):
             raise self._refusal(
-                "needs code of its own, which jaxchild never runs. If you trust it, load it in Python and "
-                "compare it as a scoring function."
-            )
-        if not any(folder.glob("model*.safetensors")):
-            raise self._refusal(
-                "has no model.safetensors. Pickled weights can run code, so jaxchild does not read them. If "
-                "you trust them, load the model in Python, `save_pretrained` it, and give that folder."
+                "does not keep all its weights in model.safetensors. Pickled weights can run code, so no "
+                "others are read. If you trust them, load the model in Python and `save_pretrained` it."
             )
         safe = {"trust_remote_code": False, "local_files_only": True}
-        config, cure = (
-            hf.AutoConfig.from_pretrained(folder, **safe),
-            "Give a causal or a masked language model.",
-        )
+        config = hf.AutoConfig.from_pretrained(folder, **safe)
         is_masked = type(config) in hf.MODEL_FOR_MASKED_LM_MAPPING and not described.get("is_decoder")
         if config.is_encoder_decoder or not (is_masked or type(config) in hf.MODEL_FOR_CAUSAL_LM_MAPPING):
-            raise self._refusal(f"is a {config.model_type} model. {cure}")
+            raise self._refusal(f"is a {config.model_type} model. {_LANGUAGE_MODEL}")
+        # Either of these may name code to fetch from the hub.
+        config._attn_implementation = config._experts_implementation = None
         model, loading = (hf.AutoModelForMaskedLM if is_masked else hf.AutoModelForCausalLM).from_pretrained(
-            folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **safe
+            folder, config=config, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **safe
         )
-        # Transformers would fill in whatever is missing at random.
+        # Transformers would fill in missing weights at random, and drop those of layers that it lacks.
         if missing := loading["missing_keys"]:
-            raise self._refusal(f"lacks weights that it needs, such as {min(missing)}. {cure}")
+            raise self._refusal(f"lacks weights that it needs, such as {min(missing)}. {_LANGUAGE_MODEL}")
+        if has_code and loading["unexpected_keys"]:
+            raise self._refusal(_OWN_CODE)
         # Some models that Transformers lists as causal, such as XLNet, read both ways, and the reverse.
         with torch.no_grad():
             first, second = model.eval()(torch.tensor([[4, 5, 6], [4, 5, 7]])).logits[:, 1].log_softmax(-1)
         change = (first - second).abs().max()
         if (change == 0) if is_masked else (change > 1e-3):
-            raise self._refusal(f"does not read in the direction that its type declares. {cure}")
+            raise self._refusal(f"does not read in the direction that its type declares. {_LANGUAGE_MODEL}")
         self.objective = Objective.MASKED if is_masked else Objective.CAUSAL
         tokenizer = self._prepared(hf.AutoTokenizer.from_pretrained(folder, **safe))
         return (MaskedLMScorer if is_masked else IncrementalLMScorer)(model, tokenizer=tokenizer)
@@ -305,6 +313,20 @@ class HuggingFaceModel(_OtherModel):
 
     def _refusal(self, reason: str) -> InputError:
         return InputError(f"{self._source} {reason}")
+
+
+def _unmarked(by_token: Sequence[Any], tokenised: Any) -> list[Any]:
+    """Leave out the entries of the marks that the tokenizer put around the text."""
+    return list(compress(by_token, np.logical_not(tokenised.special_tokens_mask)))
+
+
+def _has_only_safetensors(folder: Path, config: dict[str, Any]) -> bool:
+    """A config, an index or an adapter can point Transformers to any file, whatever it is asked to read."""
+    safe, named = {path.name for path in folder.glob("model*.safetensors")}, set()
+    if (index := folder / "model.safetensors.index.json").exists():
+        named = set(json.loads(index.read_bytes())["weight_map"].values())
+    points_elsewhere = config.get("transformers_weights") or (folder / "adapter_config.json").exists()
+    return bool(safe) and named <= safe and not points_elsewhere
 
 
 def _joined(regions: Sequence[str]) -> tuple[str, list[int]]:

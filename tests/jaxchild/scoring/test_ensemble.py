@@ -12,7 +12,7 @@ from jaxchild.models.lstm import LSTM, LSTMSettings
 from jaxchild.models.network import offers
 from jaxchild.runs import run as run_module
 from jaxchild.scoring import stacks, tiles, workspace
-from jaxchild.scoring.cache import ScoreCache
+from jaxchild.scoring.cache import ScoreCache, digest
 from tests.jaxchild.scoring.random_models import (
     VOCABULARY,
     WORDS,
@@ -191,6 +191,11 @@ def test_a_damaged_cache_is_mended_and_an_unwritable_one_is_held_in_memory(tmp_p
     later = Watched(path / "under a file", seeds=[0])
     np.testing.assert_array_equal(later.ensemble.embeddings(), expected)
     assert not later.loaded
+
+
+def test_an_array_of_texts_is_known_by_its_texts_and_not_by_where_they_lie():
+    first, second = (np.array([f"word {number}" for number in range(3)], object) for _ in range(2))
+    assert digest(first) == digest(second) != digest(first[::-1])
 
 
 def test_text_is_tokenised_as_the_corpus_was_and_regions_share_out_its_losses(tmp_path):

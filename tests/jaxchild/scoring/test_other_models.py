@@ -89,6 +89,29 @@ def with_own_code(folder):
     )
 
 
+def with_pickled_shard(folder):
+    import torch
+    from safetensors.torch import load_file
+
+    weights = load_file((folder / "model.safetensors").rename(folder / "model-unused.safetensors"))
+    torch.save(weights, folder / "shard.txt")
+    index = {"metadata": {}, "weight_map": dict.fromkeys(weights, "shard.txt")}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+
+
+def with_weights_elsewhere(folder):
+    shutil.copy(folder / "model.safetensors", folder / "other.safetensors")
+    configure(folder, transformers_weights="other.safetensors")
+
+
+def with_layer_of_its_own(folder):
+    from safetensors.numpy import load_file, save_file
+
+    path = folder / "model.safetensors"
+    save_file(load_file(path) | {"bert.own.weight": np.ones(3, np.float32)}, path, {"format": "pt"})
+    configure(folder, auto_map={"AutoModelForMaskedLM": "own.Model"})
+
+
 def configure(folder, **changes):
     path = folder / "config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
@@ -99,6 +122,10 @@ def configure(folder, **changes):
     [
         (without_head, "lacks weights that it needs"),
         (with_own_code, "needs code of its own"),
+        (with_layer_of_its_own, "needs code of its own"),
+        (lambda folder: configure(folder, quantization_config={"quant_method": "mxfp4"}), "needs code of"),
+        (with_pickled_shard, "Pickled weights"),
+        (with_weights_elsewhere, "Pickled weights"),
         (
             lambda folder: configure(folder, model_type="t5", classifier_dropout=0.0),
             "is a t5 model. Give a causal or a masked",
@@ -117,6 +144,18 @@ def test_a_model_that_cannot_be_scored_is_one_message(spoil, message, folders, t
     spoil(folder := shutil.copytree(folders["masked"], tmp_path / "model"))
     with pytest.raises(InputError, match=message):
         open_model(f"hf:{folder}")
+
+
+def test_a_models_choice_of_attention_code_is_ignored(folders, tmp_path):
+    folder = shutil.copytree(folders["masked"], tmp_path / "model")
+    configure(folder, attn_implementation="other_code")
+    [[found]] = open_model(f"hf:{folder}").sentence_losses(["Hi"])
+    assert found == pytest.approx(by_hand(folders["masked"], "Hi").sum(), abs=1e-4)
+
+
+def test_a_mark_in_a_sentence_is_refused_and_does_not_shift_the_others_losses(folders):
+    with pytest.raises(InputError, match=r"cannot score the mark in 'a \[SEP\]'"):
+        open_model(f"hf:{folders['masked']}").sentence_losses(["a [SEP]", "a b c d"])
 
 
 def test_a_model_that_is_listed_as_causal_but_reads_both_ways_is_refused(folders, tmp_path):
