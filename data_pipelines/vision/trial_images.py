@@ -3,7 +3,7 @@
 import os
 import unicodedata
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path, PurePath, PureWindowsPath
@@ -14,6 +14,8 @@ from jaxtyping import Float16
 
 from data_pipelines.readers.sources import IMAGE_SUFFIXES
 from data_pipelines.records import some_of
+from data_pipelines.vision.clips import recording_names
+from data_pipelines.vision.own_arrays import _Index, read_arrays
 from jaxchild.data.corpus import Corpus
 from jaxchild.data.text import tidy_text
 from jaxchild.errors import InputError, unknown_name
@@ -28,9 +30,12 @@ if TYPE_CHECKING:
     from jaxchild.vision.resnext import ResNeXt
 
 _SAME_NETWORK = "Trial images must have their features from the run's own image network"
+_COMMAND = "evaluate --trials PATH --trial-encoder FILE"
 _NOT_PICTURES = (".txt", ".md", ".csv", ".tsv", ".xlsx", ".json", ".db", ".ini", ".xmp", ".aae")
 # Between devices and precisions, one network's vectors differ by at most this share of their length.
 _ROUNDING = 0.02
+# What a run records of the image network that made its features.
+Encoder = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -78,9 +83,7 @@ def open_trials(
         try:
             trials, name, places = make_trials(categories), path.name, [path]
         except InputError as error:
-            raise InputError(
-                f"{path}: {error} Put each word's images in a folder of that name.{lost}"
-            ) from None
+            raise InputError(f"{path}: {error} Name a folder of images for each word.{lost}") from None
         if unread:
             warnings.warn(f"{path}:{lost}", stacklevel=2)
         names = [PurePath(images[0]).parts[0] for images in categories.values()]
@@ -124,11 +127,8 @@ def _categories(folder: Path) -> tuple[dict[str, list[str]], list[str]]:
     unread = []
     for file in sorted(folder.glob("*/**/*")):
         parts, suffix = file.relative_to(folder).parts, file.suffix.lower()
-        if (
-            not file.is_file()
-            or suffix in _NOT_PICTURES
-            or any(part.startswith((".", "__")) for part in parts)
-        ):
+        is_hidden = any(part.startswith((".", "__")) for part in parts)
+        if is_hidden or suffix in _NOT_PICTURES or not file.is_file():
             continue
         if suffix in opened or isinstance(read_still(file), Image.Image):
             categories.setdefault(lower_case(tidy_text(parts[0])), []).append("/".join(parts))
@@ -158,7 +158,7 @@ def _located(name: str, places: Sequence[Path]) -> Path | None:
     return next((path.resolve() for path in paths if os.path.isfile(path)), None)  # noqa: PTH113
 
 
-def check_encoder(trials: TrialSet, encoder: Mapping[str, Any], width: int) -> None:
+def check_encoder(trials: TrialSet, encoder: Encoder, width: int) -> None:
     """Refuse trials that cannot be encoded by the image network that `encoder` describes."""
     if encoder.get("synthetic"):
         raise InputError(f"{_SAME_NETWORK}, and the demo's takes only drawn scenes. Leave --trials out.")
@@ -168,9 +168,7 @@ def check_encoder(trials: TrialSet, encoder: Mapping[str, Any], width: int) -> N
         _own_arrays(trials, encoder, width)
 
 
-def trial_features(
-    trials: TrialSet, encoder: Mapping[str, Any], width: int
-) -> Float16[np.ndarray, "image feature"]:
+def trial_features(trials: TrialSet, encoder: Encoder, width: int) -> Float16[np.ndarray, "image feature"]:
     """Return the features of `trials.images`, and NaN for one that is missing, changed or damaged."""
     features, rows = np.full((len(trials.images), width), np.nan, np.float16), []
     if "sha256" not in encoder:
@@ -180,7 +178,7 @@ def trial_features(
         return features
     from jaxchild.vision.encoding import encode
 
-    def pixels() -> Any:
+    def pixels() -> Iterator[np.ndarray]:
         for row, name in enumerate(trials.images):
             if picture := trial_picture(trials, name):
                 rows.append(row)
@@ -207,21 +205,17 @@ def trial_picture(trials: TrialSet, name: str) -> "Image | None":
     return picture
 
 
-def _network(trials: TrialSet, encoder: Mapping[str, Any]) -> "ResNeXt":
+def _network(trials: TrialSet, encoder: Encoder) -> "ResNeXt":
     if "untrained" in encoder:
         return _loaded(None, "", encoder["architecture"])[0]
     start = f"{_SAME_NETWORK}, {encoder['name']}"
-    if trials.has_own_vectors:
-        raise InputError(
-            f"{start}, and nothing shows that {trials.encoder[0]} came from it. Leave --trial-encoder out."
-        )
     source, checksum = trials.encoder or (encoder["name"], "")
+    if trials.has_own_vectors:
+        raise InputError(f"{start}, and nothing shows that {source} came from it. Leave --trial-encoder out.")
     try:
         network, described = _loaded(source, checksum, None)
     except InputError as error:
-        raise InputError(
-            f"{start}. Give its file as `evaluate --trials PATH --trial-encoder FILE`. {error}"
-        ) from None
+        raise InputError(f"{start}. Give its file as `{_COMMAND}`. {error}") from None
     if described["sha256"] != encoder["sha256"]:
         raise InputError(
             f"{start}, and the weights of {source} are not the same. Give those as --trial-encoder."
@@ -236,14 +230,10 @@ def _loaded(source: str | None, checksum: str, architecture: str | None) -> tupl
     return load_encoder(source) if source else untrained_encoder(architecture)
 
 
-def _own_arrays(trials: TrialSet, encoder: Mapping[str, Any], width: int) -> tuple[np.ndarray, list[str]]:
-    from data_pipelines.vision.own_arrays import read_arrays
-
+def _own_arrays(trials: TrialSet, encoder: Encoder, width: int) -> tuple[np.ndarray, list[str]]:
     start = f"{_SAME_NETWORK}, which made your {encoder['name']}"
     if not trials.has_own_vectors:
-        raise InputError(
-            f"{start}. Give its vectors for them as `evaluate --trials PATH --trial-encoder FILE.npz`."
-        )
+        raise InputError(f"{start}. Give its vectors for them as `{_COMMAND}.npz`.")
     path = Path(trials.encoder[0])
     if not path.is_file() or file_checksum(path) != trials.encoder[1]:
         raise InputError(f"{path} is missing or has changed. Give --trials and --trial-encoder again.")
@@ -264,13 +254,8 @@ def _rows_of_trials(trials: TrialSet, ids: Sequence[str]) -> dict[int, int]:
     return {place: min(own) for place, own in enumerate(found) if len(own) == 1}
 
 
-def compare_vectors(
-    trials: TrialSet, encoder: Mapping[str, Any], width: int, corpus: Corpus, sketch: Sketch
-) -> None:
+def compare_vectors(trials: TrialSet, encoder: Encoder, width: int, corpus: Corpus, sketch: Sketch) -> None:
     """Refuse a user's trial vectors unless they include some of the run's own, with the same values."""
-    from data_pipelines.vision.clips import recording_names
-    from data_pipelines.vision.own_arrays import _Index
-
     vectors, ids = _own_arrays(trials, encoder, width)
     # Leave out the trials' own images, so that ball/1.jpg is not mistaken for the run's 1.jpg.
     names = {name for each in corpus.utterances for name in each.images or ()}
@@ -278,9 +263,8 @@ def compare_vectors(
     others = [row for row in range(len(ids)) if row not in apart]
     index, given = _Index([ids[row] for row in others], trials.encoder[0]), sketched(vectors[others, 0])
     agrees, wanted = False, []
-    for utterance, recording, own in zip(
-        corpus.utterances, recording_names(corpus), sketch.astype(float), strict=True
-    ):
+    frames = zip(corpus.utterances, recording_names(corpus), sketch.astype(float), strict=True)
+    for utterance, recording, own in frames:
         if not (length := np.linalg.norm(own)) > 0:
             continue
         wanted.append(utterance.images[0] if utterance.images else f"{recording}@{utterance.start:g}")

@@ -1,8 +1,7 @@
 """The analyses of the papers, for any model. They take arrays, words or a scoring function, and no JAX."""
 
 from jaxchild.evaluation.acquisition import acquisition_step, compare_acquisition
-from jaxchild.evaluation.blanks import top_fillers
-from jaxchild.evaluation.cloze import make_clozes, score_clozes
+from jaxchild.evaluation.cloze import make_clozes, score_clozes, top_fillers
 from jaxchild.evaluation.embeddings import (
     cluster_score,
     cosine_similarities,

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jaxchild.errors import InputError
@@ -61,13 +60,12 @@ def acquisition_step(steps: ArrayLike, surprisals: ArrayLike, chance: float) -> 
 
     log_steps, cutoff = np.log10(steps), (chance + values.min()) / 2
     guess = (values.max(), values.min(), log_steps[np.argmax(values < values.mean())], 2.0)
-    with warnings.catch_warnings():
+    try:
         # It warns about the covariance, which is not used.
-        warnings.simplefilter("ignore")
-        try:
+        with warnings.catch_warnings(action="ignore"):
             fitted = curve_fit(sigmoid, log_steps, values, guess, maxfev=2000)[0]
-        except RuntimeError:
-            return None
+    except RuntimeError:
+        return None
     curve = sigmoid(log_steps, *fitted)
     explained = 1 - ((values - curve) ** 2).mean() / values.var()
     if not (explained >= _LEAST_FIT and curve[log_steps.argmin()] > cutoff > curve[log_steps.argmax()]):
@@ -76,17 +74,16 @@ def acquisition_step(steps: ArrayLike, surprisals: ArrayLike, chance: float) -> 
     return float(10 ** (middle + math.log((cutoff - early) / (late - cutoff)) / slope))
 
 
-def acquisition_month(
-    months: Float[np.ndarray, " month"], shares: Float[np.ndarray, " month"]
-) -> float | None:
-    """The age at which a logistic curve gives half of children the word.
+def acquisition_month(by_month: Mapping[int, float]) -> float | None:
+    """The age at which a logistic curve, through the shares of children who say a word, reaches a half.
 
     None if the curve does not rise, or crosses further outside the ages than half of their range.
     """
     from scipy.optimize import minimize
 
-    if len(months) < 3:
+    if len(by_month) < 3:
         return None
+    months, shares = np.array(list(by_month.items())).T
     centre, reach = (months.max() + months.min()) / 2, np.ptp(months)
 
     def deviance(line: np.ndarray) -> float:
@@ -100,15 +97,10 @@ def acquisition_month(
 def compare_acquisition(
     steps: Mapping[str, float | None], months: Mapping[str, float | None], counts: Mapping[str, int]
 ) -> AcquisitionAgreement:
-    """Test whether a model learns words in the order that children do.
+    """Return the correlation between the orders in which a model and children learn words.
 
-    Args:
-        steps: each word's step of acquisition in the model.
-        months: each word's age of acquisition in children.
-        counts: each word's count in the model's training.
-
-    Returns:
-        The correlations over the words that have all three, of which there must be ten.
+    For each word, `steps` has when the model acquired it, `months` when children do, and `counts` how often
+    it was in the model's training. Ten words or more must have all three.
 
     Example:
         compare_acquisition(steps, read_acquisition_ages("wordbank.csv"), counts).partial_r
@@ -127,9 +119,7 @@ def compare_acquisition(
         )
     model, children, frequency = np.array(rows).T
     if np.linalg.matrix_rank(np.array(rows) - np.mean(rows, axis=0)) < 3:
-        raise InputError(
-            "The ages and the frequencies are constant or follow exactly from each other, so r is undefined."
-        )
+        raise InputError("r is undefined: the ages or frequencies are constant, or follow from each other.")
     r, p = map(float, pearsonr(model, children))
     model_r, children_r = (float(pearsonr(ages, frequency).statistic) for ages in (model, children))
     partial = (r - model_r * children_r) / math.sqrt((1 - model_r**2) * (1 - children_r**2))

@@ -1,11 +1,11 @@
-"""The cloze test: does a model expect a noun or a verb in each blank?
+"""Filling blanks: does a model expect a noun or a verb in each, and which words does it find likeliest?
 
-For speed, a filler is scored only until a bound shows that it cannot change the answer.
+For speed, a judge has a filler scored only until a bound shows that it cannot change the answer.
 """
 
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -14,8 +14,7 @@ from jaxchild.data.corpus import WORD_CLASSES, Corpus
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.evaluation import word_classes
-from jaxchild.evaluation.blanks import Blank, BlankSearch, Chosen, Filling, Judge, finish, verdicts, weights
-from jaxchild.evaluation.scoring import Scorer, Sentence
+from jaxchild.evaluation.scoring import Scorer, Sentence, score_sentences
 from jaxchild.evaluation.statistics import mean_of_shares
 
 CLOZE_CLASSES = ("noun", "verb")
@@ -26,8 +25,39 @@ _FIRST_FILLERS = 24
 _SET_ASIDE = 0.97
 _FILLERS_PER_ROUND = 512
 
+Chosen = Int[np.ndarray, " chosen"]
 # Which words count as nouns and which as verbs: among all fillers, and perhaps among the typical ones.
 Sides = Bool[np.ndarray, "question 2 word"]
+
+
+class Blank(NamedTuple):
+    tokens: Sentence
+    position: int
+
+
+class Filling(NamedTuple):
+    """The whole sentence's loss under each word, up to a constant that all the words share.
+
+    Where `exact` is false, `losses` is a lower bound, such as the loss of the tokens scored so far.
+    """
+
+    losses: Float[np.ndarray, " word"]
+    exact: Bool[np.ndarray, " word"]
+
+
+Judge = Callable[[int, Filling], Generator[Chosen, None, Any]]
+"""Takes a blank's number and filling, yields the words to score further, and at last returns its verdict.
+
+After each yield, the search updates those words' entries in the filling. A loss may still be only a bound,
+but becomes exact if the judge keeps asking for it.
+"""
+
+
+@runtime_checkable
+class BlankSearch(Protocol):
+    """What `model.cloze_search()` gives. It is faster than a scorer, as it shares work between fillers."""
+
+    def verdicts(self, blanks: Sequence[Blank], words: Sentence, judge: Judge) -> list[Any]: ...
 
 
 class Cloze(NamedTuple):
@@ -101,7 +131,7 @@ def make_clozes(
     split: str = "val",
     share_of: Literal["nouns_and_verbs", "all"] = "nouns_and_verbs",
 ) -> ClozeSet:
-    """Make Wang et al.'s noun-or-verb clozes.
+    """Return Wang et al.'s noun-or-verb `clozes`, and their `fillers` with each one's class.
 
     Args:
         corpus: a corpus with word classes.
@@ -110,11 +140,8 @@ def make_clozes(
         share_of: a filler's commonest class must have 90% of its noun and verb tags, as in the authors'
             code, or with "all" 90% of all its tags, as their appendix says.
 
-    Returns:
-        The `clozes`, and the `fillers` with their classes.
-
     Example:
-        score_clozes(make_clozes(run.corpus, run.vocabulary), run.model(seed=0).cloze_search()).accuracy
+        make_clozes(run.corpus, run.vocabulary).fillers["ball"]
     """
     among = {"nouns_and_verbs": CLOZE_CLASSES, "all": WORD_CLASSES}
     if share_of not in among:
@@ -155,30 +182,92 @@ def make_clozes(
 def score_clozes(
     cloze_set: ClozeSet, score: Scorer | BlankSearch, tolerance: float = TOLERANCE
 ) -> ClozeResults:
-    """Ask whether a model expects a noun or a verb in each blank.
+    """Return how often a model expects the right class, and in `.robust` on typical words alone.
 
     Args:
         cloze_set: what `make_clozes` gives.
         score: a scorer, or `model.cloze_search()`, which is far faster.
         tolerance: the most that any `noun_probability` may be off by. The answers are exact whatever it is.
 
-    Returns:
-        The accuracy and each answer, and in `.robust` those of the typical clozes and fillers alone.
-
     Example:
         >>> score_clozes(make_clozes(run.corpus, run.vocabulary), run.model(0).cloze_search()).accuracy
     """
     judge = cloze_judge(cloze_set, tolerance)
-    return gather_answers(verdicts(score, blanks_of(cloze_set.clozes), tuple(cloze_set.fillers), judge))
+    answers = _verdicts(score, blanks_of(cloze_set.clozes), tuple(cloze_set.fillers), judge)
+    return ClozeResults.of([each[0] for each in answers], [each[1] for each in answers if len(each) > 1])
+
+
+def top_fillers(
+    score: Scorer | BlankSearch, tokens: Sequence[str], position: int, words: Sequence[str], count: int = 5
+) -> list[tuple[str, float]]:
+    """Return the likeliest words for a blank, in order, with their probabilities (the paper's Table 5).
+
+    Args:
+        score: a scorer, or `model.cloze_search()`.
+        tokens: the sentence. Whatever stands at `position`, from 0, is replaced.
+        words: the candidates. Each is scored in full, and their probabilities sum to 1.
+        count: how many to return.
+
+    Example:
+        >>> top_fillers(model.cloze_search(), ["where", "is", "the", "_", "?"], 3, ["ball", "go"])
+    """
+    if isinstance(tokens, str) or not 0 <= position < len(tokens) or not len(words):
+        raise InputError("Give a list of tokens, the blank's position in it from 0, and some words to try.")
+    distinct = tuple(dict.fromkeys(words))
+    return _verdicts(score, [Blank(tuple(tokens), position)], distinct, ranking_judge(distinct, count))[0]
 
 
 def blanks_of(clozes: Iterable[Cloze]) -> list[Blank]:
     return [Blank(cloze.tokens, cloze.position) for cloze in clozes]
 
 
-def gather_answers(answers: Iterable[Sequence[ClozeAnswer]]) -> ClozeResults:
-    found = list(answers)
-    return ClozeResults.of([each[0] for each in found], [each[1] for each in found if len(each) > 1])
+def _verdicts(score: Scorer | BlankSearch, blanks: list[Blank], words: Sentence, judge: Judge) -> list[Any]:
+    if isinstance(score, BlankSearch):
+        return score.verdicts(blanks, words, judge)
+    filled = ([(*tokens[:at], word, *tokens[at + 1 :]) for word in words] for tokens, at in blanks)
+    return [verdict_on(judge, number, score_sentences(score, each)) for number, each in enumerate(filled)]
+
+
+def verdict_on(judge: Judge, number: int, losses: Float[np.ndarray, " word"]) -> Any:
+    """Return the verdict on losses that are all exact."""
+    return judge_together([judge(number, Filling(losses, np.ones(len(losses), bool)))], lambda *_: None)[0]
+
+
+def judge_together(
+    judging: Sequence[Generator[Chosen, None, Any]], refine: Callable[[Chosen, Chosen], None]
+) -> list[Any]:
+    """Return each judge's verdict. In each turn, one call of `refine(judges, words)` serves them all."""
+    found: dict[int, Any] = {}
+    while True:
+        asked = {}
+        for index, judge in enumerate(judging):
+            if index not in found:
+                try:
+                    asked[index] = next(judge)
+                except StopIteration as end:
+                    found[index] = end.value
+        if not asked:
+            return [found[index] for index in range(len(judging))]
+        chosen = list(asked.values())
+        refine(np.repeat(list(asked), list(map(len, chosen))), np.concatenate(chosen))
+
+
+def finish(filling: Filling, chosen: Chosen) -> Iterator[Chosen]:
+    """Keep asking for the chosen words until their losses are all exact."""
+    while len(chosen := chosen[~filling.exact[chosen]]):
+        yield chosen
+
+
+def ranking_judge(words: Sentence, count: int) -> Judge:
+    """A judge that has every word scored in full, and returns the likeliest with their probabilities."""
+
+    def judge(_: int, filling: Filling) -> Generator[Chosen, None, list[tuple[str, float]]]:
+        yield from finish(filling, np.arange(len(words)))
+        shares = _weights(filling, filling.exact)
+        shares /= shares.sum()
+        return [(words[index], float(shares[index])) for index in np.argsort(-shares, kind="stable")[:count]]
+
+    return judge
 
 
 def cloze_judge(cloze_set: ClozeSet, tolerance: float) -> Judge:
@@ -214,20 +303,25 @@ def _is_typical(word: str) -> bool:
     return not word_classes.is_atypical(word, word_classes.ATYPICAL_IN_CLOZE)
 
 
+def _weights(filling: Filling, among: Bool[np.ndarray, " word"]) -> Float[np.ndarray, " word"]:
+    """Probabilities, or upper bounds on them, scaled so that the best exact one `among` those is 1."""
+    if not np.isfinite(filling.losses).all():
+        raise InputError("The model gave a loss that is not finite. Its training diverged: lower the rate.")
+    # The cap only stops an overflow: in any ratio, a weight of e^500 is as good as infinite.
+    return np.exp(np.minimum(filling.losses[filling.exact & among].min() - filling.losses, 500))
+
+
 def _weigh(filling: Filling, sides: Sides) -> Float[np.ndarray, "question 2 word"]:
     """Return each class's weights, with 0 for the words outside it."""
-    return np.array([own * weights(filling, among=own[0] | own[1]) for own in sides])
+    return np.array([own * _weights(filling, among=own[0] | own[1]) for own in sides])
 
 
-def _unsettled(filling: Filling, sides: Sides, tolerance: float) -> Int[np.ndarray, " chosen"]:
+def _unsettled(filling: Filling, sides: Sides, tolerance: float) -> Chosen:
     """Return the fillers to score further: none once they can change no answer by `tolerance`."""
     weight, pending = _weigh(filling, sides), np.flatnonzero(~filling.exact)
-    allowances = np.array(
-        [
-            [_allowance(nouns, verbs, tolerance), _allowance(verbs, nouns, tolerance)]
-            for nouns, verbs in (weight @ filling.exact).tolist()
-        ]
-    )[..., None]
+    scored = (weight @ filling.exact).tolist()
+    both = [(_allowance(noun, verb, tolerance), _allowance(verb, noun, tolerance)) for noun, verb in scored]
+    allowances = np.array(both)[..., None]
     pending = pending[np.argsort(-filling.losses[pending])]
     set_aside = weight.take(pending, axis=2).cumsum(axis=2)
     is_wanted = (set_aside[..., -1:] >= allowances) & (set_aside >= _SET_ASIDE * allowances)
@@ -249,9 +343,8 @@ def _allowance(own: float, other: float, tolerance: float) -> float:
 def _noun_shares(filling: Filling, sides: Sides) -> Iterator[tuple[float, float]]:
     """The nouns' share among the fillers scored in full, and how far the others could move it."""
     weight = _weigh(filling, sides)
-    for (nouns, verbs), (more_nouns, more_verbs) in zip(
-        (weight @ filling.exact).tolist(), (weight @ ~filling.exact).tolist(), strict=True
-    ):
+    scored, unscored = (weight @ filling.exact).tolist(), (weight @ ~filling.exact).tolist()
+    for (nouns, verbs), (more_nouns, more_verbs) in zip(scored, unscored, strict=True):
         total = nouns + verbs
         highest, lowest = (nouns + more_nouns) / (total + more_nouns), nouns / (total + more_verbs)
         yield nouns / total, max(highest - nouns / total, nouns / total - lowest)

@@ -15,6 +15,7 @@ from jaxchild.files import replacing
 
 Vectors = Float[np.ndarray, "word width"]
 Seeds = Mapping[int, Vectors]
+Neighbours = list[tuple[str, float]]
 
 
 class ClusterScore(NamedTuple):
@@ -46,19 +47,10 @@ def cosine_similarities(vectors: Vectors) -> Float[np.ndarray, "word word"]:
     return np.clip(units @ units.T, -1, 1)
 
 
-def nearest_neighbours(
-    vectors: Vectors, words: Sequence[str], word: str, count: int = 5
-) -> list[tuple[str, float]]:
-    """Find the words closest to one word.
+def nearest_neighbours(vectors: Vectors, words: Sequence[str], word: str, count: int = 5) -> Neighbours:
+    """Return the `count` words closest to `word` with their cosines, nearest first.
 
-    Args:
-        vectors: a row for each word.
-        words: the rows' words.
-        word: the one whose neighbours are wanted.
-        count: how many.
-
-    Returns:
-        Words and their cosines, nearest first, without `word`, `<pad>`, `<unk>`, `<sos>` and `<eos>`.
+    `vectors` has a row for each of `words`. `<pad>`, `<unk>`, `<sos>` and `<eos>` are never neighbours.
 
     Example:
         >>> nearest_neighbours(np.array([[1, 0], [0, 1], [3, 4]]), ["cat", "go", "dog"], "cat", count=1)
@@ -71,7 +63,7 @@ def nearest_neighbours(
 
 def neighbour_lists(
     vectors: Vectors, words: Sequence[str], targets: Sequence[str], count: int
-) -> dict[str, list[tuple[str, float]]]:
+) -> dict[str, Neighbours]:
     _check_rows(vectors, words)
     rows = {word: row for row, word in enumerate(words) if word not in SPECIAL_WORDS}
     real, units = list(rows), _units(np.asarray(vectors)[list(rows.values())])
@@ -84,15 +76,9 @@ def neighbour_lists(
 
 
 def tsne(vectors: Vectors) -> Float[np.ndarray, "word 2"]:
-    """Map words to a plane by the paper's t-SNE.
+    """Return two coordinates for each of the four or more rows of `vectors`, the same at every call.
 
-    Its perplexity is 10 (less for under 31 words), with a PCA start and 1,000 iterations.
-
-    Args:
-        vectors: a row for each word. There must be four or more.
-
-    Returns:
-        Two coordinates for each word, which are the same at every call.
+    This is the paper's t-SNE: perplexity 10 (less for under 31 words), a PCA start and 1,000 iterations.
 
     Example:
         x, y = tsne(model.embeddings[4:52]).T
@@ -110,10 +96,7 @@ def tsne(vectors: Vectors) -> Float[np.ndarray, "word 2"]:
 
 
 def dendrogram_linkage(vectors: Vectors) -> Float[np.ndarray, "merge 4"]:
-    """Cluster the rows of `vectors` by average linkage on cosine distance.
-
-    Returns:
-        A row for each merge, in the form that SciPy draws.
+    """Cluster the rows of `vectors` by average linkage on cosine distance. Return SciPy's table of merges.
 
     Example:
         scipy.cluster.hierarchy.dendrogram(dendrogram_linkage(vectors), labels=words)
@@ -124,41 +107,45 @@ def dendrogram_linkage(vectors: Vectors) -> Float[np.ndarray, "merge 4"]:
 
 
 def cluster_score(vectors: Vectors, labels: Sequence[str], shuffles: int = 999) -> ClusterScore:
-    """Measure how well labels group the words.
+    """Return the mean silhouette, from -1 to 1, and how it stands among those of shuffled labels.
 
     Args:
         vectors: a row for each word.
         labels: each word's kind. There must be two kinds or more, each with two words or more.
         shuffles: how often to shuffle the labels among the words.
 
-    Returns:
-        The mean silhouette, from -1 to 1, and how it stands among those of the shuffles.
-
     Example:
         >>> vectors = np.array([[1, 0], [2, 0], [0, 1], [0, 3]])
         >>> cluster_score(vectors, ["noun", "noun", "verb", "verb"]).silhouette
         1.0
     """
-    if shuffles < 1:
-        raise InputError("A cluster score needs a shuffle or more.")
-    observed, shuffled = _silhouettes(vectors, labels, shuffles)
+    _check_rows(vectors, labels)
+    _, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    if len(sizes) < 2 or sizes.min() < 2 or shuffles < 1:
+        raise InputError("A cluster score needs a shuffle, and two or more labels of two or more words each.")
+    distances = 1 - cosine_similarities(vectors)
+    np.fill_diagonal(distances, 0)
+    random = np.random.default_rng(0)
+    codes = np.array([codes, *(random.permutation(codes) for _ in range(shuffles))])
+    # A test checks this against scikit-learn, which would take seconds to do the shuffles one by one.
+    members = codes[..., None] == np.arange(len(sizes))
+    means = distances @ members / (members.sum(1, keepdims=True) - members)
+    own, nearest = (means * members).sum(2), np.where(members, np.inf, means).min(2)
+    scores = np.mean((nearest - own) / np.maximum(np.maximum(nearest, own), 1e-12), axis=1)
+    observed, shuffled = float(scores[0]), scores[1:]
     p = (1 + np.sum(shuffled >= observed - 1e-12)) / (1 + shuffles)
     return ClusterScore(observed, float(shuffled.mean()), float(np.quantile(shuffled, 0.95)), float(p))
 
 
 def silhouette(vectors: Vectors, labels: Sequence[str]) -> float:
     """`cluster_score` without its shuffles."""
-    return _silhouettes(vectors, labels, shuffles=0)[0]
+    return cluster_score(vectors, labels, shuffles=1).silhouette
 
 
 def rsa(first: Vectors, second: Vectors) -> float:
-    """Measure how alike two models arrange words, by representational similarity analysis.
+    """Return Pearson's r between two models' cosines of every two words (representational similarity).
 
-    Args:
-        first, second: each model's vectors for the same three or more words, in one order.
-
-    Returns:
-        Pearson's r between the upper triangles of the two cosine matrices.
+    `first` and `second` are the models' vectors for the same three or more words, in one order.
 
     Example:
         >>> vectors = np.array([[1, 0], [3, 4], [0, 1]])
@@ -176,15 +163,10 @@ def seed_agreement(seeds: Seeds) -> float | None:
 
 
 def rsa_between(first: Seeds, second: Seeds) -> Agreement:
-    """Measure RSA between two models, with the agreement between seeds as its ceiling.
+    """Return the mean RSA `between` two models, and within each as a `ceiling` (their geometric mean).
 
-    Args:
-        first, second: each model's `{seed: vectors}`, for the same words.
-
-    Returns:
-        The mean RSA `between` the models and within each, and the `ceiling`: the geometric mean of the last
-        two. A seed may give both models the same initial weights, so `between` compares different seeds
-        wherever there are any.
+    `first` and `second` are each `{seed: vectors}`, for the same words. A seed may give both models the same
+    initial weights, so `between` compares different seeds wherever there are any.
 
     Example:
         rsa_between(*({seed: run.model(seed).embeddings[4:52] for seed in run.seeds} for run in (lstm, cbow)))
@@ -197,12 +179,9 @@ def rsa_between(first: Seeds, second: Seeds) -> Agreement:
 
 
 def write_word2vec(path: str | os.PathLike[str], vectors: Vectors, words: Sequence[str]) -> None:
-    """Write embeddings in word2vec's text format.
+    """Write `vectors`, a row for each of `words`, in word2vec's text format. It replaces the file `path`.
 
-    Args:
-        path: the file, which is replaced.
-        vectors: a row for each word.
-        words: the rows' words. The format splits at spaces, so a space inside a word becomes U+2581.
+    The format splits at spaces, so a space inside a word becomes U+2581.
 
     Example:
         write_word2vec("vectors.txt", model.embeddings, model.vocabulary.words)
@@ -218,47 +197,22 @@ def write_word2vec(path: str | os.PathLike[str], vectors: Vectors, words: Sequen
 
 def _check_rows(vectors: Vectors, names: Sequence[str]) -> None:
     if np.ndim(vectors) != 2 or len(vectors) != len(names):
-        raise InputError(
-            f"Give one vector for each of the {len(names)} words, not shape {np.shape(vectors)}."
-        )
+        raise InputError(f"Give a vector for each of the {len(names)} words, not shape {np.shape(vectors)}.")
 
 
 def _units(vectors: Vectors) -> Vectors:
     vectors = np.asarray(vectors, np.float64)
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     if not (np.isfinite(lengths) & (lengths > 0)).all():
-        raise InputError(
-            "A vector is zero or not finite, so it has no cosine. Leave out special words such as <pad>."
-        )
+        raise InputError("A vector is zero or not finite, and has no cosine. Leave out words such as <pad>.")
     return vectors / lengths
 
 
 def _correlations(first: Seeds, second: Seeds) -> Float[np.ndarray, "seed seed"]:
     every = [*first.values(), *second.values()]
     if len(sizes := sorted(set(map(len, every)))) > 1 or sizes[0] < 3:
-        found = " and ".join(map(str, sizes))
-        raise InputError(f"RSA needs the same three or more words from each model, not {found}.")
+        raise InputError(f"RSA needs the same three or more words from each model. They have {sizes}.")
     triangles = np.array([cosine_similarities(each)[np.triu_indices(sizes[0], 1)] for each in every])
     if np.ptp(triangles, axis=1).min() < 1e-12:
         raise InputError("Every pair of these words is equally similar, so RSA is undefined.")
     return np.corrcoef(triangles)[: len(first), len(first) :]
-
-
-def _silhouettes(
-    vectors: Vectors, labels: Sequence[str], shuffles: int
-) -> tuple[float, Float[np.ndarray, " shuffle"]]:
-    """The mean silhouette of the labels, and of each shuffle of them."""
-    _check_rows(vectors, labels)
-    _, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    if len(sizes) < 2 or sizes.min() < 2:
-        raise InputError("A cluster score needs two or more labels, each with two or more words.")
-    distances = 1 - cosine_similarities(vectors)
-    np.fill_diagonal(distances, 0)
-    random = np.random.default_rng(0)
-    codes = np.array([codes, *(random.permutation(codes) for _ in range(shuffles))])
-    # A test checks this against scikit-learn, which would take seconds to do the shuffles one by one.
-    members = codes[..., None] == np.arange(codes.max() + 1)
-    means = distances @ members / (members.sum(1, keepdims=True) - members)
-    own, nearest = (means * members).sum(2), np.where(members, np.inf, means).min(2)
-    scores = np.mean((nearest - own) / np.maximum(np.maximum(nearest, own), 1e-12), axis=1)
-    return float(scores[0]), scores[1:]

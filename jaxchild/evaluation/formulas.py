@@ -1,7 +1,7 @@
 """SyntaxGym's predictions, such as `(6;%match%) < (6;%mismatch%)`. They are parsed, never run as code."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -23,12 +23,14 @@ _OPERATIONS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "&": np.logical_and,
     "|": np.logical_or,
 }
-# Precedence, loosest first. Within a level operators go from left to right: & binds no tighter than |.
-_LEVELS = ("&|", "<>=", "+-")
+# Operators of equal precedence go from left to right, so & binds no tighter than |.
+_PRECEDENCE = {"&": 1, "|": 1, "<": 2, ">": 2, "=": 2, "+": 3, "-": 3}
+# A minus sign binds tightest of all, and no operator reaches out of its brackets.
+_SIGN, _BRACKET = 4, 0
 _CLOSING = {"(": ")", "[": "]"}
 _TOKEN = re.compile(
     r"\((?P<region>[^;()\[\]]++);\s*+(?:%(?P<quoted>[^%]++)%\s*+|(?P<bare>[^%()]++))\)"
-    r"|(?P<number>(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?)|\S"
+    r"|(?P<number>(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?)|\S|\Z"
 )
 
 
@@ -55,8 +57,11 @@ class Formula:
         stack: list[np.ndarray] = []
         for step in self.steps:
             if isinstance(step, str):
-                right = stack.pop()
-                stack.append(_OPERATIONS[step](stack.pop(), right))
+                right, left = stack.pop(), stack.pop()
+                if any((side.dtype == bool) != (step in "&|") for side in (left, right)):
+                    needs = "a comparison" if step in "&|" else "a surprisal or a number"
+                    raise InputError(f"In the formula '{self.text}', {step} needs {needs} on each side.")
+                stack.append(_OPERATIONS[step](left, right))
             else:
                 stack.append(surprisal(step) if isinstance(step, Reference) else np.asarray(step))
         return stack.pop()
@@ -65,69 +70,43 @@ class Formula:
 def parse_formula(text: str) -> Formula:
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"A formula is longer than {MAX_CHARACTERS:,} characters, the limit. Split it.")
-    parser = _Parser(text)
-    is_truth = parser.expression(level=0, depth=0)
-    if parser.next_text:
-        raise parser.error("an operator (+ - < > = & |)")
-    formula = Formula(text, tuple(parser.steps))
-    if not is_truth or not formula.references:
+    formula = Formula(text, tuple(_postfix(text)))
+    # A trial on zeros shows whether each operator gets what it needs, and whether the result is a verdict.
+    if formula.holds(lambda _: np.zeros(1)).dtype != bool or not formula.references:
         raise InputError(f"The formula '{text}' compares no regions. Write one like (2;%a%) < (2;%b%).")
     return formula
 
 
-class _Parser:
-    """Recursive descent. Each rule returns whether it read a truth value, as opposed to a number."""
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self._tokens = list(_TOKEN.finditer(text))[::-1]
-        self.steps: list[Reference | float | str] = []
-
-    @property
-    def next_text(self) -> str:
-        return self._tokens[-1][0] if self._tokens else ""
-
-    def error(self, expected: str) -> InputError:
-        found = (
-            f"'{self.next_text}' at character {self._tokens[-1].start() + 1}" if self._tokens else "its end"
-        )
-        return InputError(f"The formula '{self._text}' has {found} where it needs {expected}.")
-
-    def expression(self, level: int, depth: int) -> bool:
-        if level == len(_LEVELS):
-            return self._operand(depth)
-        is_truth = self.expression(level + 1, depth)
-        while len(self.next_text) == 1 and self.next_text in _LEVELS[level]:
-            operator = self._tokens.pop()[0]
-            if {is_truth, self.expression(level + 1, depth)} != {operator in "&|"}:
-                needs = "a comparison" if operator in "&|" else "a surprisal or a number"
-                raise InputError(f"In the formula '{self._text}', {operator} needs {needs} on each side.")
-            self.steps.append(operator)
-            is_truth = operator not in "+-"
-        return is_truth
-
-    def _operand(self, depth: int) -> bool:
-        if depth > MAX_NESTING:
-            raise InputError(f"A formula is nested more than {MAX_NESTING} levels deep, the limit.")
-        if self.next_text == "-":
-            self._tokens.pop()
-            self.steps.append(0.0)
-            if self._operand(depth + 1):
-                raise InputError(f"In the formula '{self._text}', - needs a surprisal or a number.")
-            self.steps.append("-")
-            return False
-        if closing := _CLOSING.get(self.next_text):
-            self._tokens.pop()
-            is_truth = self.expression(0, depth + 1)
-            if self.next_text != closing:
-                raise self.error(f"'{closing}'")
-            self._tokens.pop()
-            return is_truth
-        if not self._tokens or not self._tokens[-1].lastgroup:
-            raise self.error("a number, or a region such as (2;%condition%)")
-        token = self._tokens.pop()
-        if token["number"]:
-            self.steps.append(float(token["number"]))
+def _postfix(text: str) -> Iterator[Reference | float | str]:
+    """Reorder a formula by the shunting-yard method. Its end is an empty token, which closes it."""
+    # Operators that wait for their right side and closing brackets that are due, each with its precedence.
+    waiting, needs_operand = [(_BRACKET, "")], True
+    for token in _TOKEN.finditer(text):
+        symbol = token[0]
+        if not needs_operand:
+            while waiting[-1][0] >= _PRECEDENCE.get(symbol, 1):
+                yield waiting.pop()[1]
+            if needs_operand := symbol in _PRECEDENCE:
+                waiting.append((_PRECEDENCE[symbol], symbol))
+            elif symbol != (due := waiting.pop()[1]):
+                raise _unexpected(token, f"'{due}'" if due else "an operator (+ - < > = & |)")
+        elif token["number"]:
+            yield float(symbol)
+            needs_operand = False
+        elif token["region"]:
+            yield Reference(token["region"].strip(), (token["quoted"] or token["bare"]).strip())
+            needs_operand = False
+        elif symbol == "-":
+            yield 0.0
+            waiting.append((_SIGN, symbol))
+        elif symbol in _CLOSING:
+            waiting.append((_BRACKET, _CLOSING[symbol]))
         else:
-            self.steps.append(Reference(token["region"].strip(), (token["quoted"] or token["bare"]).strip()))
-        return False
+            raise _unexpected(token, "a number, or a region such as (2;%condition%)")
+        if sum(precedence in (_SIGN, _BRACKET) for precedence, _ in waiting[1:]) > MAX_NESTING:
+            raise InputError(f"A formula is nested more than {MAX_NESTING} levels deep, the limit.")
+
+
+def _unexpected(token: re.Match[str], expected: str) -> InputError:
+    found = f"'{token[0]}' at character {token.start() + 1}" if token[0] else "its end"
+    return InputError(f"The formula '{token.string}' has {found} where it needs {expected}.")

@@ -2,20 +2,20 @@
 
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from jaxchild.data.corpus import WORD_CLASSES, Corpus, Utterance
 from jaxchild.data.vocabulary import EOS, PAD, SOS, Vocabulary
 from jaxchild.errors import InputError
-from jaxchild.evaluation.scoring import Ids
+from jaxchild.evaluation.scoring import Ids, TokenLosses
 from jaxchild.evaluation.word_classes import commonest_class, is_tagged
 
 UNTAGGED = "untagged"
-TokenLosses = Float[np.ndarray, "sentence time"]
+_NOT_WORDS = (PAD, SOS, EOS)
 
 
 class WordLoss(NamedTuple):
@@ -46,32 +46,26 @@ class LossDifference(NamedTuple):
 
 
 def perplexity(token_losses: TokenLosses, ids: Ids) -> float:
-    """Return exp(mean loss) over the words of some sentences.
+    """Return exp(mean loss) over the words of some sentences. SOS, EOS and padding do not count.
 
-    Args:
-        token_losses: each id's loss in nats.
-        ids: what `Vocabulary.encode` gives. SOS, EOS and padding do not count.
+    `ids` come from `Vocabulary.encode`, and `token_losses` has each one's loss in nats.
 
     Example:
         >>> round(perplexity(np.log([[1, 2, 8, 5]]), np.array([[SOS, 4, 5, EOS]])), 6)
         4.0
     """
-    losses, words = _word_losses(token_losses, np.asarray(ids))
-    return float(np.exp(losses[words].mean()))
+    return float(np.exp(_word_losses(token_losses, np.asarray(ids)).mean()))
 
 
 def loss_by_word(
     token_losses: TokenLosses, utterances: Sequence[Utterance], vocabulary: Vocabulary
 ) -> list[WordLoss]:
-    """Average the losses of each word.
+    """Return a `WordLoss` for each word, commonest first. Unknown words count together, as `<unk>`.
 
     Args:
         token_losses: row i has the losses of utterance i, starting at SOS.
         utterances: those that were scored, with their tags if they have any.
         vocabulary: the model's.
-
-    Returns:
-        A `WordLoss` for each word, commonest first. Unknown words count together, as `<unk>`.
 
     Example:
         loss_by_word(model.token_losses(run.ids("val")), run.corpus.split("val"), run.vocabulary)
@@ -91,15 +85,7 @@ def loss_by_word(
 def loss_by_class(
     token_losses: TokenLosses, utterances: Sequence[Utterance], vocabulary: Vocabulary
 ) -> list[ClassLoss]:
-    """Average the losses of each word class, with every token under its own tag.
-
-    Args:
-        token_losses: row i has the losses of utterance i, starting at SOS.
-        utterances: those that were scored, with their tags if they have any.
-        vocabulary: the model's.
-
-    Returns:
-        A `ClassLoss` for each class that occurs.
+    """Return a `ClassLoss` for each word class that occurs. The arguments are those of `loss_by_word`.
 
     Example:
         loss_by_class(model.token_losses(run.ids("val")), run.corpus.split("val"), run.vocabulary)
@@ -128,14 +114,10 @@ def type_differences(model: Sequence[WordLoss], reference: Sequence[WordLoss]) -
 
 
 def loss_differences(model: Sequence[WordLoss], reference: Sequence[WordLoss]) -> list[LossDifference]:
-    """Make the paper's Table 7: one model's loss minus another's, by word type.
+    """Return the paper's Table 7: a row for all words that occur twice or more, and one for each class.
 
-    Args:
-        model, reference: two results of `loss_by_word`, on the same utterances.
-
-    Returns:
-        A row for all word types that occur twice or more, and one for each class. Below zero, `model`
-        predicts better. The paper's t-test is over word types only; `compare_scores` also covers seeds.
+    `model` and `reference` are results of `loss_by_word`, on the same utterances. Below zero, `model`
+    predicts better. The paper's t-test is over word types only; `compare_scores` also covers seeds.
 
     Example:
         >>> ours = [WordLoss("dog", "noun", 2, 3.0), WordLoss("cat", "noun", 5, 4.0)]
@@ -145,8 +127,7 @@ def loss_differences(model: Sequence[WordLoss], reference: Sequence[WordLoss]) -
     """
     from scipy.stats import ttest_1samp
 
-    differences = type_differences(model, reference)
-    if not differences:
+    if not (differences := type_differences(model, reference)):
         raise InputError("No word occurs twice for both models, so there is nothing to compare.")
     rows = []
     for name in ("all", *WORD_CLASSES):
@@ -160,14 +141,9 @@ def loss_differences(model: Sequence[WordLoss], reference: Sequence[WordLoss]) -
 def check_comparable(
     corpus: Corpus, vocabulary: Vocabulary, other_corpus: Corpus, other_vocabulary: Vocabulary
 ) -> list[str]:
-    """Warn of each reason why two models' perplexities cannot be compared.
+    """Warn of each reason why two models' perplexities cannot be compared, and return them as sentences.
 
-    Args:
-        corpus, vocabulary: one model's.
-        other_corpus, other_vocabulary: the other's.
-
-    Returns:
-        The reasons, as sentences. With none, the perplexities can be compared.
+    `corpus` and `vocabulary` are one model's, and `other_corpus` and `other_vocabulary` the other's.
 
     Example:
         assert not check_comparable(lstm.corpus, lstm.vocabulary, gru.corpus, gru.vocabulary)
@@ -180,37 +156,30 @@ def check_comparable(
         )
     held_out = ("val", "test")
     if any(sorted(corpus.sentences(name)) != sorted(other_corpus.sentences(name)) for name in held_out):
-        reasons.append(
-            "The validation or test splits differ, so the perplexities are not comparable: "
-            "they were measured on different utterances."
-        )
+        reasons.append("The validation or test splits differ, so the perplexities are not comparable.")
     for reason in reasons:
         warnings.warn(reason, stacklevel=2)
     return reasons
 
 
-def _word_losses(
-    token_losses: TokenLosses, ids: Ids
-) -> tuple[TokenLosses, Bool[np.ndarray, "sentence time"]]:
+def _word_losses(token_losses: TokenLosses, ids: Ids) -> Float[np.ndarray, " token"]:
+    """The losses of the words alone, row after row."""
     losses = np.asarray(token_losses, np.float64)
     if losses.shape != ids.shape:
         raise InputError(f"The losses have shape {losses.shape}, and the ids {ids.shape}. Give one per id.")
-    words = ~np.isin(ids, (PAD, SOS, EOS))
-    if not words.any():
+    if not len(losses := losses[~np.isin(ids, _NOT_WORDS)]):
         raise InputError("There is no word to score: the split is empty.")
-    if not np.isfinite(losses[words]).all() or losses[words].min() < -1e-4:
+    if not np.isfinite(losses).all() or losses.min() < -1e-4:
         raise InputError("Some losses are negative or not finite. A loss is minus the log of a probability.")
-    return losses, words
+    return losses
 
 
 def _scored_tokens(
     token_losses: TokenLosses, utterances: Sequence[Utterance], vocabulary: Vocabulary
-) -> list[tuple[str, str, float]]:
+) -> Iterator[tuple[str, str, float]]:
+    """Each token as the vocabulary has it, with its tag and its loss."""
     ids = vocabulary.encode([utterance.tokens for utterance in utterances], np.shape(token_losses)[-1])
-    losses, words = _word_losses(token_losses, ids)
-    scored, has_classes = [], is_tagged(utterances)
-    for row, column in zip(*np.nonzero(words), strict=True):
+    losses, has_classes = _word_losses(token_losses, ids), is_tagged(utterances)
+    for row, column, loss in zip(*np.nonzero(~np.isin(ids, _NOT_WORDS)), losses, strict=True):
         tags = utterances[row].tags if has_classes else None
-        tag = tags[column - 1] if tags else UNTAGGED
-        scored.append((vocabulary.words[ids[row, column]], tag, losses[row, column]))
-    return scored
+        yield vocabulary.words[ids[row, column]], tags[column - 1] if tags else UNTAGGED, loss

@@ -5,12 +5,9 @@ from collections.abc import Container, Sequence
 from itertools import product
 from typing import NamedTuple
 
-import numpy as np
-from jaxtyping import Float
-
 from jaxchild.errors import InputError
 from jaxchild.evaluation.pairs import TIE_TOLERANCE
-from jaxchild.evaluation.scoring import Sentence, TokenModel
+from jaxchild.evaluation.scoring import Sentence, TokenLosses, TokenModel, checked_token_losses
 
 _WORDS = {
     "PERSON": "boy girl man lady baby dog cat",
@@ -55,17 +52,14 @@ class ObjectionVerdict(NamedTuple):
 
     @property
     def credit(self) -> float:
+        """1 if the grammatical question wins, 0 if it loses, and a half in a tie."""
         return 0.5 if self.deciding is None else float(self.margin > 0)
 
 
 def objection_pairs(vocabulary: Container[str]) -> list[ObjectionPair]:
-    """Make questions that front the main auxiliary, each with one that fronts the first.
+    """Return questions that front the main auxiliary, each with one that fronts the first.
 
-    Args:
-        vocabulary: the words that the model knows.
-
-    Returns:
-        Up to 200 pairs of each kind that it has words for.
+    There are up to 200 pairs of each kind, made only of words that are in `vocabulary`.
 
     Example:
         >>> (pair,) = objection_pairs({"is", "the", "boy", "who", "crying", "sick"})
@@ -84,42 +78,29 @@ def objection_pairs(vocabulary: Container[str]) -> list[ObjectionPair]:
             pairs.append(ObjectionPair(kind, good, bad, len(start)))
     if not pairs:
         raise InputError(
-            "The vocabulary lacks the words for questions such as 'is the boy who is crying sick'."
+            "The vocabulary lacks the words for a question like 'is the boy who is crying sick'."
         )
     return pairs
 
 
 def score_objection(pairs: Sequence[ObjectionPair], model: TokenModel) -> list[ObjectionVerdict]:
-    """Find which question of each pair a model prefers, and which word decides that.
+    """Return a verdict for each pair: which question a model prefers, and which word decides that.
 
-    Args:
-        pairs: from `objection_pairs`.
-        model: anything with `vocabulary` and `token_losses`.
-
-    Returns:
-        A verdict for each pair, whose `credit` is 1 if it is right and a half in a tie.
+    `pairs` come from `objection_pairs`, and `model` is anything with `vocabulary` and `token_losses`.
 
     Example:
         verdicts = score_objection(objection_pairs(run.vocabulary), run.model(seed=0))
     """
-    ids = model.vocabulary.encode(objection_sentences(pairs))
-    losses = np.asarray(model.token_losses(ids))
-    if losses.shape != ids.shape:
-        raise InputError(f"The model must give losses of shape {list(ids.shape)}, one for each id.")
-    return judge_objection(pairs, losses)
+    return judge_objection(pairs, model.token_losses(model.vocabulary.encode(objection_sentences(pairs))))
 
 
 def objection_sentences(pairs: Sequence[ObjectionPair]) -> list[Sentence]:
     return [sentence for pair in pairs for sentence in (pair.grammatical, pair.ungrammatical)]
 
 
-def judge_objection(
-    pairs: Sequence[ObjectionPair], token_losses: Float[np.ndarray, "sentence time"]
-) -> list[ObjectionVerdict]:
+def judge_objection(pairs: Sequence[ObjectionPair], token_losses: TokenLosses) -> list[ObjectionVerdict]:
     """The verdicts, given the token losses of `objection_sentences`."""
-    losses = np.array(token_losses, np.float64)
-    if not np.isfinite(losses).all():
-        raise InputError("The model must give finite losses, one for each id.")
+    losses = checked_token_losses(token_losses, objection_sentences(pairs))
     verdicts = []
     for pair, good, bad in zip(pairs, losses[::2], losses[1::2], strict=True):
         column = pair.place + 1

@@ -100,9 +100,7 @@ def read_zorro(file: TableFile, first: First | None) -> Iterator[Pair]:
         if sentence := tidy_text(line):
             lines.append((number, sentence))
         elif len(lines) % 2:
-            raise InputError(
-                f"{name}:{number}: a blank line splits a pair. Write each pair on two lines in a row."
-            )
+            raise InputError(f"{name}:{number}: a blank line splits a pair. Delete it, or add the partner.")
     phenomenon = phenomenon_of(paradigm)
     return (Pair(phenomenon, paradigm, *pair) for pair in _grammatical_first(_in_twos(name, lines), first))
 
@@ -144,9 +142,8 @@ def read_without_header(file: TableFile, first: First | None) -> Iterator[Pair]:
         else:
             rows = list(dropwhile(lambda row: len(row.cells) == 1, rows))  # below any title
             if _starts_with_header(rows):
-                raise InputError(
-                    f"{place}:{rows[0].line}: no header row was found that is known. {_ADD_HEADER}"
-                )
+                line = rows[0].line
+                raise InputError(f"{place}:{line}: no header row was found that is known. {_ADD_HEADER}")
             if odd := next((row for row in rows if len(row.cells) != 2), None):
                 raise InputError(f"{place}:{odd.line}: this row is not two sentences. {_ADD_HEADER}")
             written = [(f"{place}:{row.line}", row.cells[0], row.cells[1]) for row in rows]

@@ -51,17 +51,18 @@ class PairSelection:
     name: str
     pairs: tuple[KeptPair, ...] = field(repr=False)
     coverage: tuple[Coverage, ...] = field(repr=False)
-    known_words: frozenset[str] = field(repr=False)
-    unknown_words: Counter[str] = field(repr=False)
+    places: tuple[int, ...] = field(repr=False)
+    known_words: frozenset[str] = field(default=frozenset(), repr=False)
+    unknown_words: Counter[str] = field(default_factory=Counter, repr=False)
     repeated: int = 0
     alike: int = 0
-    places: tuple[int, ...] = field(default=(), repr=False)
 
     def only(self, keep: Sequence[bool]) -> "PairSelection":
         """Return the pairs for which `keep` is true, which may be none, with their coverage recounted."""
         pairs = tuple(pair for pair, is_kept in zip(self.pairs, keep, strict=True) if is_kept)
-        places = tuple(compress(self.places, keep))
-        return replace(self, pairs=pairs, coverage=_recounted(self.coverage, pairs), places=places)
+        counts = Counter(pair[:2] for pair in pairs)
+        coverage = tuple(row._replace(kept=counts[row[:2]]) for row in self.coverage)
+        return replace(self, pairs=pairs, coverage=coverage, places=tuple(compress(self.places, keep)))
 
 
 class Accuracy(NamedTuple):
@@ -121,63 +122,50 @@ def select_pairs(
         raise InputError(f"`among` takes indices of the suite's pairs, from 0 to {len(suite.pairs) - 1}.")
     tokens = tokens_in(vocabulary, (text for place in places for text in suite.pairs[place][2:]), tokenize)
     sizes: Counter[tuple[str, str]] = Counter()
-    pairs, wanted = {}, set(places)
+    pairs, wanted = [], set(places)
     for place, (phenomenon, paradigm, good, bad) in enumerate(suite.pairs):
-        sizes[phenomenon, paradigm] += 1
+        sizes[key := (phenomenon, paradigm)] += 1
         if place in wanted:
-            pairs[place] = KeptPair(
-                phenomenon, paradigm, sizes[phenomenon, paradigm], tokens[good], tokens[bad]
-            )
+            pairs.append(KeptPair(*key, sizes[key], tokens[good], tokens[bad]))
     phenomena = {name: place for place, name in enumerate(dict.fromkeys(name for name, _ in sizes))}
     coverage = [Coverage(*key, sizes[key], 0) for key in sorted(sizes, key=lambda key: phenomena[key[0]])]
-    return _selected(suite.name, pairs, coverage, vocabulary)
+    return _scorable(PairSelection(suite.name, tuple(pairs), tuple(coverage), tuple(places)), vocabulary)
 
 
-def _selected(
-    name: str, pairs: Mapping[int, KeptPair], coverage: Sequence[Coverage], vocabulary: Container[str] | None
-) -> PairSelection:
-    """Keep those of the pairs, given by their index in the suite, that can be scored."""
-    words = set(chain.from_iterable(pair.grammatical + pair.ungrammatical for pair in pairs.values()))
+def _scorable(given: PairSelection, vocabulary: Container[str] | None) -> PairSelection:
+    """Keep the pairs that can be scored, and count the others."""
+    words = set(chain.from_iterable(_sentences(given.pairs)))
     known = frozenset(word for word in words if vocabulary is None or word in vocabulary)
-    first_places: dict[tuple[str, str, Sentence, Sentence], int] = {}
-    missing: list[str] = []
+    keep, seen, missing = [False] * len(given.pairs), set(), list[str]()
     repeated = alike = 0
-    for place, (phenomenon, paradigm, _, good, bad) in pairs.items():
+    for index, (phenomenon, paradigm, _, good, bad) in enumerate(given.pairs):
         if not known.issuperset(good + bad):
             missing += filterfalse(known.__contains__, dict.fromkeys(good + bad))
         elif good == bad:
             alike += 1
-        elif (phenomenon, paradigm, good, bad) in first_places:
+        elif (phenomenon, paradigm, good, bad) in seen:
             repeated += 1
         elif good and bad:
-            first_places[phenomenon, paradigm, good, bad] = place
-    places = tuple(first_places.values())
-    kept = tuple(pairs[place] for place in places)
-    selection = PairSelection(
-        name, kept, _recounted(coverage, kept), known, Counter(missing), repeated, alike, places
-    )
-    if not kept:
+            seen.add((phenomenon, paradigm, good, bad))
+            keep[index] = True
+    found = replace(given, known_words=known, unknown_words=Counter(missing), repeated=repeated, alike=alike)
+    if not seen:
         problem = "can be scored" if alike else "lies inside the vocabulary"
         raise InputError(
-            f"None of the {len(pairs):,} pairs of '{name}' {problem}, so there is no accuracy. "
-            f"{_why_left_out(selection)} Write pairs in the corpus's words, or train on more speech."
+            f"None of the {len(keep):,} pairs of '{given.name}' {problem}, so there is no accuracy. "
+            f"{_why_left_out(found)} Write pairs in the corpus's words, or train on more speech."
         )
-    return selection
-
-
-def _recounted(coverage: Iterable[Coverage], kept: Iterable[KeptPair]) -> tuple[Coverage, ...]:
-    counts = Counter(pair[:2] for pair in kept)
-    return tuple(row._replace(kept=counts[row[:2]]) for row in coverage)
+    return found.only(keep)
 
 
 def _why_left_out(selection: PairSelection) -> str:
     commonest = ", ".join(f"'{word}'" for word, _ in selection.unknown_words.most_common(8))
-    reasons = {
-        f"The commonest missing words: {commonest}.": commonest,
-        f"In {selection.alike:,}, both sentences have the same tokens.": selection.alike,
-        f"{selection.repeated:,} repeat an earlier pair.": selection.repeated,
-    }
-    return " ".join(reason for reason, holds in reasons.items() if holds)
+    reasons = [
+        f"The commonest missing words: {commonest}." if commonest else "",
+        f"In {selection.alike:,}, both sentences have the same tokens." if selection.alike else "",
+        f"{selection.repeated:,} repeat an earlier pair." if selection.repeated else "",
+    ]
+    return " ".join(filter(None, reasons))
 
 
 def score_pairs(selection: PairSelection, score: Scorer, ties: Ties = "half") -> PairResults:
@@ -238,20 +226,12 @@ def score_pairs(selection: PairSelection, score: Scorer, ties: Ties = "half") ->
 
 def _for_model(selection: PairSelection, score: ModelScorer) -> PairSelection:
     """Put the pairs into the model's own tokens, and warn of any that it cannot score."""
-    tokens = score.respelled(_sentences(selection.pairs))
-    pairs = {
-        place: pair._replace(grammatical=good, ungrammatical=bad)
-        for place, pair, good, bad in zip(
-            selection.places, selection.pairs, tokens[::2], tokens[1::2], strict=True
-        )
-    }
-    kept = _selected(selection.name, pairs, selection.coverage, score.model.vocabulary)
+    tokens = iter(score.respelled(_sentences(selection.pairs)))
+    pairs = tuple(KeptPair(*pair[:3], next(tokens), next(tokens)) for pair in selection.pairs)
+    kept = _scorable(replace(selection, pairs=pairs), score.model.vocabulary)
     if len(kept.pairs) < len(pairs):
-        warnings.warn(
-            f"{len(kept.pairs):,} of the {len(pairs):,} pairs of '{kept.name}' are scored, and the "
-            f"results' `pairs` lists them. {_why_left_out(kept)}",
-            stacklevel=3,
-        )
+        scored = f"{len(kept.pairs):,} of the {len(pairs):,} pairs of '{kept.name}' are scored"
+        warnings.warn(f"{scored}, and the results' `pairs` lists them. {_why_left_out(kept)}", stacklevel=3)
     return kept
 
 

@@ -6,11 +6,13 @@ import re
 import unicodedata
 import warnings
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from jaxchild.data.column_names import ITEM_COLUMNS, REGION_COLUMNS
 from jaxchild.data.table_file import TableFile
@@ -20,7 +22,15 @@ from jaxchild.errors import InputError, unknown_name
 from jaxchild.evaluation.formulas import Formula, parse_formula
 from jaxchild.evaluation.suites import NO_VALUE, other_columns
 
-METRICS = ("sum", "mean", "median", "min", "max", "range")
+# How the surprisals of a region's tokens are combined.
+METRICS: dict[str, Callable[[Any], Any]] = {
+    "sum": math.fsum,
+    "mean": np.mean,
+    "median": np.median,
+    "min": np.min,
+    "max": np.max,
+    "range": np.ptp,
+}
 WHOLE_SENTENCE = "*"
 # Such as "2 verb", "Region 2", "r2" and "2a aux". A year or a date is no region's number.
 _NUMBERED_COLUMN = re.compile(
@@ -71,6 +81,15 @@ class RegionSuite:
     metric: str = "sum"
     columns: Mapping[str, Mapping[tuple[str, str], str]] = field(default_factory=dict, repr=False)
 
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.items), len(self.conditions), len(self.regions)
+
+    @property
+    def cells(self) -> Iterator[tuple[str, str, str]]:
+        """Each item, condition and region, in the order of an array of that `shape`."""
+        return product(self.items, self.conditions, self.regions)
+
     def region_place(self, region: str) -> int:
         """The place in `regions` of the region with this key or name."""
         for labels in (self.regions.keys(), self.regions.values()):
@@ -88,16 +107,14 @@ class RegionSuite:
         raise InputError(f"Item {self.items[0]} has no condition '{condition}'. Choose from: {listed}.")
 
 
-# A row's file and line, and its cells by column.
-_Row = tuple[str, dict[str, str]]
+class _Entry(NamedTuple):
+    """Some or all of one sentence's regions, each as its key and its text, with the user's `own` cells."""
 
-
-class _Cell(NamedTuple):
     source: str
     item: str
     condition: str
-    region: str
-    text: str
+    regions: Sequence[tuple[str, str]]
+    own: Mapping[str, str]
 
 
 def read_region_suite(path: str | os.PathLike[str]) -> RegionSuite:
@@ -125,7 +142,7 @@ def plain_key(label: object) -> str:
 
 def _read_syntaxgym(path: Path) -> RegionSuite:
     content = read_json(path)
-    cells = []
+    entries = []
     for place, item in enumerate(_member(content, "items", list, f"{path}: the suite"), 1):
         entry = f"{path}: entry {place} of 'items'"
         number = plain_key(_member(item, "item_number", int | float | str, entry))
@@ -136,7 +153,7 @@ def _read_syntaxgym(path: Path) -> RegionSuite:
                 part = f"{owner}: a region of '{name}'"
                 key = plain_key(_member(region, "region_number", int | float | str, part))
                 text = tidy_text(_member(region, "content", str, part))
-                cells.append(_Cell(str(path), number, name, key, text))
+                entries.append(_Entry(str(path), number, name, [(key, text)], {}))
     optional: dict[str, Any] = {"meta": {}, "region_meta": {}, "predictions": []}
     meta, names, predictions = (
         _member(optional | content, key, type(empty), f"{path}: the suite", may_be_empty=True)
@@ -148,7 +165,7 @@ def _read_syntaxgym(path: Path) -> RegionSuite:
     ]
     if (metric := str(meta.get("metric", "sum")).strip().lower()) not in METRICS:
         raise InputError(f"{path}: {unknown_name('metric', metric, METRICS)}")
-    return _suite(path, cells, {plain_key(key): str(name) for key, name in names.items()}, formulas, metric)
+    return _suite(path, entries, {plain_key(key): str(name) for key, name in names.items()}, formulas, metric)
 
 
 def _member(parent: object, key: str, kind: Any, owner: str, may_be_empty: bool = False) -> Any:
@@ -160,7 +177,7 @@ def _member(parent: object, key: str, kind: Any, owner: str, may_be_empty: bool 
 
 
 def _read_typed_table(path: Path) -> RegionSuite:
-    rows, formulas, labels = [], [], {"item": "", "condition": ""}
+    rows, formulas, labels = {}, [], {"item": "", "condition": ""}
     file, own = TableFile(path), {}
     others = other_columns(file, ITEM_COLUMNS, REGION_COLUMNS, {*ITEM_COLUMNS, *REGION_COLUMNS} - {"type"})
     for source, _, _, written in file.entries(ITEM_COLUMNS, REGION_COLUMNS, others=True):
@@ -172,40 +189,25 @@ def _read_typed_table(path: Path) -> RegionSuite:
             # People write a label once, above the rows that it covers.
             row["condition"] = written["condition"]  # a condition may be called "NA" or "-"
             labels = {key: plain_key(row[key]) or above for key, above in labels.items()}
-            rows.append((source, row | labels))
+            rows[source] = row | labels
     rows = _experimental(path, rows)
-    numbered = _region_columns(path, [row for _, row in rows])
-    boundary = _boundary([row.get("text", "") for _, row in rows])
-    cells, names, seen = [], dict[str, str](), set()
-    for source, row in rows:
+    numbered = _region_columns(path, list(rows.values()))
+    boundary = _boundary([row.get("text", "") for row in rows.values()])
+    entries, names, seen = [], dict[str, str](), set()
+    for source, row in rows.items():
         if missing := [key for key in labels if not row[key]]:
             raise InputError(f"{source}: '{missing[0]}' is missing. Fill it in.")
-        regions = tuple(_regions_of_row(source, row, numbered, boundary))
-        # The same row may stand in several of an experiment's lists.
         item, condition = row["item"], row["condition"]
-        if (item, condition, regions) not in seen:
-            seen.add((item, condition, regions))
-            for region, name, text in regions:
-                cells.append(_Cell(source, item, condition, region, _checked_text(text, source)))
-                names.setdefault(region, name)
-    suite = _suite(path, cells, names, formulas, "sum")
-    return replace(suite, columns=_own_columns(suite, [(row, own[source]) for source, row in rows], numbered))
-
-
-def _own_columns(
-    suite: RegionSuite, rows: Sequence[tuple[Mapping[str, str], Mapping[str, str]]], regions: Container[str]
-) -> dict[str, dict[tuple[str, str], str]]:
-    """Gather by sentence the columns that are not `regions`. Each row comes with its other columns."""
-    found: dict[str, dict[tuple[str, str], list[str]]] = defaultdict(lambda: defaultdict(list))
-    for row, others in rows:
-        for header, value in others.items():
-            if header not in regions:
-                found[header][row["item"].casefold(), row["condition"].casefold()].append(value)
-    columns: dict[str, dict[tuple[str, str], str]] = defaultdict(dict)
-    for (header, column), (item, condition) in product(found.items(), suite.sentences):
-        values = dict.fromkeys(column[item.casefold(), condition.casefold()])
-        columns[header][item, condition] = "; ".join(filter(None, values))
-    return dict(columns)
+        regions = tuple(_regions_of_row(source, row, numbered, boundary))
+        for key, name, _ in regions:
+            names.setdefault(key, name)
+        # The same row may stand in several of an experiment's lists. Its regions count once.
+        is_new = (item, condition, regions) not in seen
+        seen.add((item, condition, regions))
+        texts = [(key, _checked_text(text, source)) for key, _, text in regions] if is_new else []
+        cells = {header: cell for header, cell in own[source].items() if header not in numbered}
+        entries.append(_Entry(source, item, condition, texts, cells))
+    return _suite(path, entries, names, formulas, "sum")
 
 
 def _words(text: str) -> str:
@@ -214,31 +216,25 @@ def _words(text: str) -> str:
 
 
 def _checked_text(text: str, source: str) -> str:
-    text = _STAR.sub(r"\1", text)
-    if "*" in text:
-        raise InputError(
-            f"{source}: '{text}' has a * in it. Put a bar, |, between regions, and delete any other *."
-        )
+    if "*" in (text := _STAR.sub(r"\1", text)):
+        raise InputError(f"{source}: '{text}' has a * in it. Put | between regions, and delete any other *.")
     return text
 
 
-def _experimental(path: Path, rows: Sequence[_Row]) -> list[_Row]:
+def _experimental(path: Path, rows: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
     """Leave out fillers and practice. A condition called "filler" is real if its item has others."""
-    tested = {row["item"] for _, row in rows if not _NOT_AN_ITEM.fullmatch(row["condition"])}
-    kept = [
-        (source, row)
-        for source, row in rows
-        if row["item"] in tested
-        and not any(_NOT_AN_ITEM.fullmatch(row.get(key, "")) for key in ("type", "item"))
-    ]
-    # If that leaves nothing, names such as "distractor_singular" are the experiment's own conditions.
-    kept = kept or list(rows)
-    if len(kept) < len(rows):
-        warnings.warn(
-            f"{path}: {len(rows) - len(kept):,} rows are marked as fillers or practice, and are set aside.",
-            stacklevel=4,
-        )
-    return kept
+    items = {row["item"] for row in rows.values() if not _NOT_AN_ITEM.fullmatch(row["condition"])}
+    tested = {item for item in items if not _NOT_AN_ITEM.fullmatch(item)}
+    kept = {
+        source: row
+        for source, row in rows.items()
+        if row["item"] in tested and not _NOT_AN_ITEM.fullmatch(row.get("type", ""))
+    }
+    if kept and (count := len(rows) - len(kept)):
+        message = f"{path}: {count:,} rows are marked as fillers or practice, and are set aside."
+        warnings.warn(message, stacklevel=4)
+    # If no row is left, names such as "distractor_singular" are the experiment's own conditions.
+    return kept or rows
 
 
 def _region_columns(path: Path, rows: Sequence[Mapping[str, str]]) -> dict[str, tuple[str, str]]:
@@ -354,51 +350,52 @@ def _regions_of_row(
 
 
 def _suite(
-    path: Path,
-    cells: Sequence[_Cell],
-    names: Mapping[str, str],
-    formulas: Sequence[tuple[str, str]],
-    metric: str,
+    path: Path, entries: list[_Entry], names: dict[str, str], formulas: list[tuple[str, str]], metric: str
 ) -> RegionSuite:
-    sentences: dict[tuple[str, str], dict[str, str]] = {}
+    """Gather the entries by sentence, and check that every item has every condition and region."""
+    sentences: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    own: dict[str, dict[tuple[str, str], list[str]]] = defaultdict(lambda: defaultdict(list))
     sources: dict[object, str] = {}
-    spellings: dict[tuple[int, str], str] = {}
-    for source, *labels, text in cells:
-        item, condition, region = (
-            spellings.setdefault((kind, label.casefold()), label) for kind, label in enumerate(labels)
-        )
-        if region in sentences.setdefault((item, condition), {}):
-            raise InputError(f"{source}: item {item} has region {region} of '{condition}' twice. Keep one.")
-        sentences[item, condition][region] = text
-        sources.setdefault(item, source)
+    # Labels that differ only in case are one label. These map its lower case to its first spelling.
+    items, conditions, regions = (dict[str, str]() for _ in range(3))
+    for entry in entries:
+        item = items.setdefault(entry.item.casefold(), entry.item)
+        condition = conditions.setdefault(entry.condition.casefold(), entry.condition)
+        sources.setdefault(item, source := entry.source)
         sources.setdefault((item, condition), source)
-    items, conditions, keys = (
-        tuple(label for (kind, _), label in spellings.items() if kind == wanted) for wanted in range(3)
-    )
+        for key, text in entry.regions:
+            if (key := regions.setdefault(key.casefold(), key)) in sentences[item, condition]:
+                raise InputError(f"{source}: item {item} has region {key} of '{condition}' twice. Keep one.")
+            sentences[item, condition][key] = text
+        for header, cell in entry.own.items():
+            own[header][item, condition].append(cell)
     if not items:
         raise InputError(f"{path} has no items. Add a row for each item and condition.")
-    is_numbered = not any(math.isnan(_number_of(key)[0]) for key in keys)
-    keys = tuple(sorted(keys, key=_number_of)) if is_numbered else keys
-    for item in items:
-        for condition in conditions:
-            if (item, condition) not in sentences:
-                other = next(each for each, name in sentences if name == condition)
-                raise InputError(
-                    f"{sources[item]}: item {item} has no condition '{condition}', which item {other} has. "
-                    "Add it, or mend its spelling."
-                )
-            texts, start = sentences[item, condition], f"{sources[item, condition]}: item {item}"
-            if missing := [key for key in keys if key not in texts]:
-                raise InputError(
-                    f"{start} has no region {missing[0]} in the condition '{condition}'. Add it: it may be "
-                    "empty."
-                )
-            if not any(texts.values()):
-                raise InputError(f"{start} has no words in the condition '{condition}'. Fill them in.")
-            sentences[item, condition] = {key: texts[key] for key in keys} if is_numbered else texts
-    suite = RegionSuite(path.stem, items, conditions, {key: names.get(key) or key for key in keys}, sentences)
+    is_numbered = not any(math.isnan(_number_of(key)[0]) for key in regions.values())
+    keys = sorted(regions.values(), key=_number_of) if is_numbered else regions.values()
+    for item, condition in product(items.values(), conditions.values()):
+        if (item, condition) not in sentences:
+            other = next(each for each, name in sentences if name == condition)
+            raise InputError(
+                f"{sources[item]}: item {item} has no condition '{condition}', which item {other} has. "
+                "Add it, or mend its spelling."
+            )
+        texts, start = sentences[item, condition], f"{sources[item, condition]}: item {item} has no"
+        if missing := [key for key in keys if key not in texts]:
+            raise InputError(
+                f"{start} region {missing[0]} in the condition '{condition}'. Add it: it may be empty."
+            )
+        if not any(texts.values()):
+            raise InputError(f"{start} words in the condition '{condition}'. Fill them in.")
+        sentences[item, condition] = {key: texts[key] for key in keys} if is_numbered else texts
+    columns = {
+        header: {key: "; ".join(filter(None, dict.fromkeys(cells[key]))) for key in sentences}
+        for header, cells in own.items()
+    }
+    design = tuple(items.values()), tuple(conditions.values()), {key: names.get(key) or key for key in keys}
+    suite = RegionSuite(path.stem, *design, dict(sentences), metric=metric, columns=columns)
     predictions = {text: _checked_formula(suite, source, text) for source, text in formulas}
-    return replace(suite, predictions=tuple(predictions.values()), metric=metric)
+    return replace(suite, predictions=tuple(predictions.values()))
 
 
 def _checked_formula(suite: RegionSuite, source: str, text: str) -> Formula:

@@ -17,22 +17,13 @@ from jaxchild.data.column_names import ITEM_COLUMNS, REGION_COLUMNS, SURPRISAL_C
 from jaxchild.data.table_file import TableFile
 from jaxchild.errors import InputError
 from jaxchild.evaluation.formulas import Reference
-from jaxchild.evaluation.region_suites import WHOLE_SENTENCE, RegionSuite, plain_key
+from jaxchild.evaluation.region_suites import METRICS, WHOLE_SENTENCE, RegionSuite, plain_key
 from jaxchild.evaluation.scoring import Sentence, TokenModel
 from jaxchild.evaluation.spelling import tokens_for, tokens_in
 from jaxchild.evaluation.statistics import as_numbers
 
 TokenScorer = Callable[[list[Sentence]], Sequence[ArrayLike]]
 """Maps sentences, each a tuple of tokens, to each token's loss in nats, given the tokens before it."""
-
-_METRICS: dict[str, Callable[[Any], Any]] = {
-    "sum": math.fsum,
-    "mean": np.mean,
-    "median": np.median,
-    "min": np.min,
-    "max": np.max,
-    "range": np.ptp,
-}
 
 
 @dataclass(frozen=True)
@@ -67,8 +58,7 @@ class RegionResults:
 
     def rows(self) -> list[dict[str, Any]]:
         """One row for each item, condition and region."""
-        suite = self.suite
-        cells = product(suite.items, suite.conditions, suite.regions)
+        suite, surprisals = self.suite, self.surprisals.ravel().tolist()
         return [
             {
                 "suite": suite.name,
@@ -80,7 +70,7 @@ class RegionResults:
                 "unknown_tokens": len(self.unknown_words.get((item, condition, region), ())),
                 "surprisal_bits": bits,
             }
-            for (item, condition, region), bits in zip(cells, self.surprisals.ravel().tolist(), strict=True)
+            for (item, condition, region), bits in zip(suite.cells, surprisals, strict=True)
         ]
 
     def verdict_rows(self) -> list[dict[str, Any]]:
@@ -155,41 +145,26 @@ def judge_region_losses(
     tokens: Mapping[str, Sentence],
     heard: Container[str] | None,
 ) -> RegionResults:
-    """Judge a suite's predictions on the losses of any model's tokens.
+    """Judge a suite on the losses of any model's tokens, in nats, by sentence and region as spoken.
 
-    Args:
-        suite: from `read_region_suite`.
-        losses: for each of `suite.sentences`, and each of its regions in the order spoken, the loss in nats
-            of each of the model's own tokens.
-        tokens: from a region's text to the corpus's tokens. Items that repeat an earlier one in these
-            tokens, or whose conditions do not differ in them, are `left_out`.
-        heard: the known words. Other tokens are `unknown_words`, and their items still count.
+    `tokens` maps a region's text to the corpus's tokens, which decide what is `left_out`. Those that were not
+    `heard` are `unknown_words`, and their items still count.
     """
     if list(map(len, losses)) != list(map(len, suite.sentences.values())):
-        raise InputError(
-            f"Give losses for each of the {len(suite.sentences):,} sentences of '{suite.name}', with an "
-            f"array for each of its {len(suite.regions)} regions."
-        )
+        raise InputError(f"Give losses for every region of each of the {len(suite.sentences):,} sentences.")
     surprisals, unknown = {}, {}
     for ((item, condition), texts), of_sentence in zip(suite.sentences.items(), losses, strict=True):
         for (region, text), of_region in zip(texts.items(), of_sentence, strict=True):
-            bits = np.asarray(of_region, np.float64) / math.log(2)
+            bits, cell = np.asarray(of_region, np.float64) / math.log(2), (item, condition, region)
             if bits.ndim != 1 or not np.isfinite(bits).all() or (tokens[text] and not bits.size):
                 raise InputError(
                     f"Region {region} of item {item} in the condition '{condition}' of '{suite.name}' "
                     f"('{text}') needs one finite loss for each of its tokens, and has {of_region}."
                 )
-            surprisals[item, condition, region] = _METRICS[suite.metric](bits) if bits.size else 0
-            unknown[item, condition, region] = tuple(
-                word for word in tokens[text] if heard is not None and word not in heard
-            )
-    cells = product(suite.items, suite.conditions, suite.regions)
-    results = judge_regions(suite, np.reshape([surprisals[cell] for cell in cells], _shape(suite)))
-    tokenised = {
-        key: {region: tuple(tokens[text]) for region, text in texts.items()}
-        for key, texts in suite.sentences.items()
-    }
-    return replace(results, unknown_words=unknown, left_out=_uninformative(suite, tokenised))
+            surprisals[cell] = METRICS[suite.metric](bits) if bits.size else 0
+            unknown[cell] = tuple(word for word in tokens[text] if heard is not None and word not in heard)
+    results = judge_regions(suite, np.reshape([surprisals[cell] for cell in suite.cells], suite.shape))
+    return replace(results, unknown_words=unknown, left_out=_uninformative(suite, tokens))
 
 
 def judge_regions(suite: RegionSuite, surprisals: ArrayLike | str | os.PathLike[str]) -> RegionResults:
@@ -206,10 +181,8 @@ def judge_regions(suite: RegionSuite, surprisals: ArrayLike | str | os.PathLike[
     if isinstance(surprisals, str | os.PathLike):
         surprisals = _read_surprisals(Path(surprisals), suite)
     bits = as_numbers(surprisals, "The surprisals")
-    if bits.shape != _shape(suite):
-        raise InputError(
-            f"The surprisals have shape {bits.shape}. Give [item, condition, region]: {_shape(suite)}."
-        )
+    if bits.shape != suite.shape:
+        raise InputError(f"Give surprisals [item, condition, region]: {suite.shape}, not {bits.shape}.")
     if bits.min() < -1e-3:
         raise InputError("Some surprisals are negative. A surprisal is minus the log of a probability.")
 
@@ -219,24 +192,18 @@ def judge_regions(suite: RegionSuite, surprisals: ArrayLike | str | os.PathLike[
         return regions.sum(1) if is_whole else regions[:, suite.region_place(reference.region)]
 
     correct = np.array([formula.holds(surprisal) for formula in suite.predictions], bool)
-    left_out = _uninformative(suite, suite.sentences)
-    return RegionResults(suite, bits, correct.reshape(-1, len(suite.items)), left_out=left_out)
+    return RegionResults(suite, bits, correct.reshape(-1, len(suite.items)), {}, _uninformative(suite, {}))
 
 
-def _uninformative(
-    suite: RegionSuite, sentences: Mapping[tuple[str, str], Mapping[str, Any]]
-) -> frozenset[str]:
-    """The items that repeat an earlier one, or whose conditions all have the same words."""
+def _uninformative(suite: RegionSuite, tokens: Mapping[str, Sentence]) -> frozenset[str]:
+    """The items that repeat an earlier one, or whose conditions are all the same, in `tokens` or as text."""
     firsts: dict[tuple[Any, ...], str] = {}
     for item in suite.items:
-        conditions = tuple(tuple(sentences[item, condition].items()) for condition in suite.conditions)
+        sentences = (suite.sentences[item, condition].items() for condition in suite.conditions)
+        conditions = tuple(tuple((key, tokens.get(text, text)) for key, text in each) for each in sentences)
         if len(conditions) == 1 or len(set(conditions)) > 1:
             firsts.setdefault(conditions, item)
     return frozenset(suite.items) - set(firsts.values())
-
-
-def _shape(suite: RegionSuite) -> tuple[int, int, int]:
-    return len(suite.items), len(suite.conditions), len(suite.regions)
 
 
 def _token_losses(score: Any, sentences: list[Sentence]) -> dict[Sentence, np.ndarray]:
@@ -249,9 +216,7 @@ def _token_losses(score: Any, sentences: list[Sentence]) -> dict[Sentence, np.nd
     else:
         raise InputError("Surprisal by region needs a model that predicts each word from those before it.")
     if len(given) != len(sentences):
-        raise InputError(
-            f"The scorer gave {len(given)} rows for {len(sentences)} sentences. Return one each."
-        )
+        raise InputError(f"The scorer must give {len(sentences)} rows, one a sentence, not {len(given)}.")
     for sentence, row in zip(sentences, given, strict=True):
         if row.shape != (len(sentence),) or not np.isfinite(row).all():
             raise InputError(
@@ -275,8 +240,9 @@ def _read_surprisals(path: Path, suite: RegionSuite) -> Float[np.ndarray, "item 
         except ValueError:
             raise InputError(f"{place}: the surprisal '{row['surprisal']}' is not a number.") from None
     bits = []
-    for item, condition, (region, name) in product(suite.items, suite.conditions, suite.regions.items()):
-        keys = ((item.casefold(), condition.casefold(), label.casefold()) for label in (region, name))
+    for item, condition, region in suite.cells:
+        labels = region.casefold(), suite.regions[region].casefold()
+        keys = ((item.casefold(), condition.casefold(), label) for label in labels)
         value = next((found[key] for key in keys if key in found), None)
         if value is None and suite.sentences[item, condition][region]:
             raise InputError(
@@ -284,4 +250,4 @@ def _read_surprisals(path: Path, suite: RegionSuite) -> Float[np.ndarray, "item 
                 f"of '{suite.name}'. Add its row."
             )
         bits.append(value or 0.0)
-    return np.reshape(bits, _shape(suite))
+    return np.reshape(bits, suite.shape)

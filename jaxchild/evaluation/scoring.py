@@ -16,6 +16,7 @@ from jaxchild.errors import InputError
 from jaxchild.evaluation.spelling import Sentence, tokens_for
 
 Ids = Int[np.ndarray, "sentence time"]
+TokenLosses = Float[np.ndarray, "sentence time"]
 Scorer = Callable[[list[Sentence]], ArrayLike]
 """Maps sentences, each a tuple of tokens, to each one's summed loss in nats. Lower is more probable."""
 
@@ -27,18 +28,14 @@ class TokenModel(Protocol):
     @property
     def vocabulary(self) -> Vocabulary: ...
 
-    def token_losses(self, ids: Ids) -> Float[np.ndarray, "sentence time"]: ...
+    def token_losses(self, ids: Ids) -> TokenLosses: ...
 
 
 def sentence_scorer(model: TokenModel) -> Scorer:
-    """Turn a model into the function that `score_pairs` and the other evaluators take.
+    """Return the function that the evaluators take, from tuples of tokens to their summed losses in nats.
 
-    Args:
-        model: anything with `vocabulary` and `token_losses`, such as `run.model(seed)`.
-
-    Returns:
-        A function from a list of token tuples to each one's summed loss in nats, EOS's included. A token
-        that the vocabulary lacks, such as `He` or `here.`, is first tokenised as the model's corpus was.
+    `model` is anything with `vocabulary` and `token_losses`, such as `run.model(seed)`. EOS's loss counts. A
+    token that the vocabulary lacks, such as `He` or `here.`, is first tokenised as the model's corpus was.
 
     Example:
         >>> sentence_scorer(run.model(seed=0))([("where", "is", "the", "ball", "?")])
@@ -53,26 +50,24 @@ class ModelScorer:
     model: TokenModel
 
     def __call__(self, sentences: Sequence[Sentence]) -> Float[np.ndarray, " sentence"]:
-        vocabulary, sentences = self.model.vocabulary, self.respelled(sentences)
-        if unknown := [word for word in unknown_words(sentences, vocabulary) if word != "<unk>"]:
+        model, sentences = self.model, self.respelled(sentences)
+        if unknown := [word for word in self.unknown_words(sentences) if word != "<unk>"]:
             more = ", ..." if unknown[10:] else ""
             warnings.warn(f"{SCORED_AS_UNKNOWN}: {', '.join(map(repr, unknown[:10]))}{more}.", stacklevel=2)
-        return summed_losses(
-            lambda ids: np.asarray(self.model.token_losses(ids))[None], vocabulary, sentences, 1
-        )[0]
+        rows = summed_losses(lambda ids: np.array([model.token_losses(ids)]), model.vocabulary, sentences, 1)
+        return rows[0]
+
+    def unknown_words(self, sentences: Sequence[Sentence]) -> list[str]:
+        return sorted(word for word in set(chain(*sentences)) if word not in self.model.vocabulary)
 
     def respelled(self, sentences: Sequence[Sentence]) -> list[Sentence]:
         """Return the sentences in the model's own tokens."""
         if any(isinstance(sentence, str) for sentence in sentences):
             raise InputError("Give each sentence as a list of tokens, such as [['look', 'here', '.']].")
-        unknown = set(unknown_words(sentences, self.model.vocabulary))
+        unknown = set(self.unknown_words(sentences))
         texts = {tuple(each): " ".join(each) for each in sentences if not unknown.isdisjoint(each)}
         found = tokens_for(self.model, texts.values())
         return [found[texts[each]] if each in texts else each for each in map(tuple, sentences)]
-
-
-def unknown_words(sentences: Sequence[Sentence], vocabulary: Vocabulary) -> list[str]:
-    return sorted(word for word in set(chain.from_iterable(sentences)) if word not in vocabulary)
 
 
 def summed_losses(
@@ -112,14 +107,20 @@ def checked_losses(given: ArrayLike, sentences: Sequence[Sentence]) -> Float[np.
     losses = np.asarray(given, np.float64)
     if losses.shape != (len(sentences),):
         raise InputError(
-            f"The scorer gave shape {losses.shape} for {len(sentences)} sentences. Return one loss for each."
+            f"The scorer must give one loss for each of {len(sentences)} sentences, not shape {losses.shape}."
         )
     if not np.isfinite(losses).all():
         first = int(np.argmin(np.isfinite(losses)))
         text = " ".join(sentences[first])
         raise InputError(f"The scorer gave {losses[first]} for '{text}'. Return finite losses.")
     if losses.min(initial=0) < -1e-3:
-        raise InputError(
-            "The scorer gave negative numbers. Return losses, which are minus the log probabilities."
-        )
+        raise InputError("The scorer gave negative numbers. Return losses: minus the log probabilities.")
+    return losses
+
+
+def checked_token_losses(given: ArrayLike, sentences: Sequence[Sentence]) -> TokenLosses:
+    """Return a copy of a model's losses for these sentences, as `Vocabulary.encode` lays them out."""
+    losses, shape = np.array(given, np.float64), (len(sentences), max(map(len, sentences), default=0) + 2)
+    if losses.shape != shape or not np.isfinite(losses).all():
+        raise InputError(f"The model must give finite losses of shape {shape}, one for each id.")
     return losses

@@ -12,7 +12,7 @@ from jaxtyping import Float
 from jaxchild.data.table_file import TableFile
 from jaxchild.errors import InputError
 from jaxchild.evaluation.pairs import TIE_TOLERANCE
-from jaxchild.evaluation.scoring import ModelScorer, Sentence, TokenModel, unknown_words
+from jaxchild.evaluation.scoring import ModelScorer, Sentence, TokenLosses, TokenModel, checked_token_losses
 
 # The auxiliary that is put in front, and the one that is deleted. Only ("main", "main") is grammatical.
 TYPES = tuple(product(("first", "main"), ("first", "main", "none")))
@@ -43,16 +43,10 @@ _SENTENCES, _DRAWS, _FEWEST_ITEMS = 250, 20_000, 20
 
 
 def six_way_items(vocabulary: Container[str]) -> list[Item]:
-    """Make items from those words of our lists that a model knows.
+    """Return up to 500 items, made of those words of our lists that are in `vocabulary`.
 
-    Each sentence comes again with its two auxiliaries swapped, so that none is favoured in either place.
-
-    Args:
-        vocabulary: the words that the model knows.
-
-    Returns:
-        Up to 500 items. Each has six questions: the first auxiliary and then the main one put in front,
-        with the first, the main or neither deleted.
+    An item has six questions: the first auxiliary and then the main one put in front, with the first, the
+    main or neither deleted. Each sentence comes again with its auxiliaries swapped, so that none is favoured.
 
     Example:
         >>> known = "the boy girl man dog cat who can is sleep sleeping play playing ?".split()
@@ -99,7 +93,7 @@ def six_way_items(vocabulary: Container[str]) -> list[Item]:
             break
     if 2 * len(sentences) < _FEWEST_ITEMS:
         raise InputError(
-            "The vocabulary has too few words for questions such as 'can the boy who is playing sleep'."
+            "The model knows too few words for questions like 'can the boy who is playing sleep'."
         )
     return [item for both in sentences.values() for item in both]
 
@@ -117,11 +111,9 @@ def _questions(start: list[str], first: str, clause: list[str], main: str, rest:
 def read_six_way(
     path: str | os.PathLike[str], tokenize: Callable[[str], Sequence[str]] = str.split
 ) -> list[Item]:
-    """Read a table with a column for each type, such as `prepose_first_delete_none`. A repeat is kept once.
+    """Return the items of a CSV, TSV or Excel file, each once. `tokenize` splits a question into tokens.
 
-    Args:
-        path: a CSV, TSV or Excel file.
-        tokenize: splits a question into the model's tokens.
+    The table at `path` has a column for each of the six types, such as `prepose_first_delete_none`.
 
     Example:
         items = read_six_way("six_way.tsv", data_pipelines.tokenizer_for(run.tokenizer))
@@ -130,44 +122,32 @@ def read_six_way(
     for place, _, _, cells in TableFile(Path(path).expanduser()).entries({name: (name,) for name in NAMES}):
         items.append(tuple(tuple(tokenize(cells[name])) for name in NAMES))
         if min(map(len, items[-1])) < 2 or len(set(items[-1])) < len(NAMES):
-            raise InputError(
-                f"{place}: an item needs six different questions, of two words or more. Mend or delete it."
-            )
+            raise InputError(f"{place}: an item needs six different questions of two words or more. Mend it.")
     return list(dict.fromkeys(items))
 
 
 def score_six_way(items: Sequence[Item], model: TokenModel) -> Float[np.ndarray, "item 6"]:
-    """Find which of each item's questions has the lowest perplexity per token.
+    """Return, for each item, 1 under the question with the lowest perplexity per token. A tie is shared.
 
-    The auxiliary in front is only context, and the end mark is not scored, as in the paper.
-
-    Args:
-        items: from `six_way_items` or `read_six_way`.
-        model: anything with `vocabulary` and `token_losses`.
-
-    Returns:
-        For each item, 1 under the question chosen. A tie is shared. The mean over items gives the six shares.
+    `items` come from `six_way_items` or `read_six_way`, and `model` is anything with `vocabulary` and
+    `token_losses`. As in the paper, neither the auxiliary in front nor the end mark is scored.
 
     Example:
         shares = score_six_way(six_way_items(run.vocabulary), run.model(seed=0)).mean(axis=0)
     """
-    questions = ModelScorer(model).respelled([question for item in items for question in item])
+    scorer = ModelScorer(model)
+    questions = scorer.respelled([question for item in items for question in item])
     items = [tuple(questions[start : start + len(TYPES)]) for start in range(0, len(questions), len(TYPES))]
-    if unknown := unknown_words(questions, model.vocabulary):
-        raise InputError(
-            f"The vocabulary lacks {', '.join(unknown[:10])}. Leave out the items that hold those."
-        )
+    if unknown := scorer.unknown_words(questions):
+        raise InputError(f"The vocabulary lacks {', '.join(unknown[:10])}. Leave out items with those.")
     return judge_six_way(items, model.token_losses(model.vocabulary.encode(questions)))
 
 
-def judge_six_way(
-    items: Sequence[Item], token_losses: Float[np.ndarray, "sentence time"]
-) -> Float[np.ndarray, "item 6"]:
+def judge_six_way(items: Sequence[Item], token_losses: TokenLosses) -> Float[np.ndarray, "item 6"]:
     """The choices, given the losses of every item's questions, encoded."""
-    lengths = np.array([len(question) for item in items for question in item])
-    losses = np.asarray(token_losses, float)
-    if not items or losses.shape != (len(lengths), lengths.max() + 2) or not np.isfinite(losses).all():
-        raise InputError("There must be items, and the model must give finite losses, one for each id.")
+    if not (questions := [question for item in items for question in item]):
+        raise InputError("There are no items to score.")
+    losses, lengths = checked_token_losses(token_losses, questions), np.array(list(map(len, questions)))
     places = np.arange(losses.shape[1])[None]
     is_scored = (places > 1) & (places <= lengths[:, None])
     means = ((losses * is_scored).sum(axis=1) / (lengths - 1)).reshape(-1, len(TYPES))

@@ -104,13 +104,10 @@ def compare_scores(
     """
     from scipy.special import stdtr
 
-    given = as_numbers(first, "The first scores"), as_numbers(second, "The second scores")
-    one, other = (_as_table(side) for side in given)
+    one, other = _as_table(first, "The first scores"), _as_table(second, "The second scores")
     if one.shape[1] != other.shape[1]:
-        raise InputError(
-            f"The scores have shapes {given[0].shape} and {given[1].shape}. Give [seed, item], with the same "
-            "items on both sides."
-        )
+        shapes = f"{np.shape(first)} and {np.shape(second)}"
+        raise InputError(f"The scores have shapes {shapes}. Give [seed, item], both with the same items.")
     seeds = len(one), len(other)
     if paired and seeds[0] != seeds[1] and min(seeds) > 1:
         raise InputError(
@@ -122,11 +119,11 @@ def compare_scores(
     by_item = one.mean(0) - other.mean(0)
     difference, counts = float(by_item @ items.weights), (seeds, len(by_item), items.clusters)
 
-    single = [side.ndim == 2 and len(side) == 1 for side in given]
-    taken_as_fixed = any(single) and one_row_is_fixed and max(seeds) > 1
+    has_one_row = any(np.shape(side)[:-1] == (1,) for side in (first, second))
+    taken_as_fixed = has_one_row and one_row_is_fixed and max(seeds) > 1
     varying = [one - other] if paired and min(seeds) > 1 else [side for side in (one, other) if len(side) > 1]
     size = max(np.abs(one).max(), np.abs(other).max())
-    parts, problem = _variances(varying, by_item, items, over, any(single) and not taken_as_fixed, size)
+    parts, problem = _variances(varying, by_item, items, over, has_one_row and not taken_as_fixed, size)
     if problem:
         return Comparison(difference, None, None, None, *counts, problem)
     radius = _radius(parts)
@@ -159,13 +156,12 @@ def mean_score(
         >>> [round(end, 2) for end in mean_score([[0.68], [0.89], [0.245]], over="seeds")]
         [0.6, 0.1, 0.95]
     """
-    given = as_numbers(scores, "The scores")
-    table = _as_table(given)
+    table = _as_table(scores, "The scores")
     lowest, highest = _range(bounds, table)
     items = _Items(table.shape[1], weights, clusters, strata)
     table = table[:, items.kept]
     mean, counts = float(table.mean(0) @ items.weights), (len(table), table.shape[1], items.clusters)
-    varying, one_seed = [table] if len(table) > 1 else [], given.ndim == 2 and len(table) == 1
+    varying, one_seed = [table] if len(table) > 1 else [], np.shape(scores)[:-1] == (1,)
     parts, problem = _variances(varying, table.mean(0), items, over, one_seed, np.abs(table).max())
     if problem:
         return MeanScore(mean, None, None, *counts, problem)
@@ -269,9 +265,7 @@ class _Items:
             raise InputError("Both clusters and strata were given. Keep one.")
         given = np.ones(count) if weights is None else as_numbers(weights, "The weights")
         if given.shape != (count,) or given.min() < 0 or not given.any():
-            raise InputError(
-                f"Give one weight for each of the {count:,} items: none negative, and not all 0."
-            )
+            raise InputError(f"Give one weight for each of the {count:,} items: none negative, not all 0.")
         self.kept = given > 0
         self._cluster = self._numbered(np.arange(count) if clusters is None else clusters, "clusters")
         stratum = self._numbered(np.zeros(count) if strata is None else strata, "strata")
@@ -309,8 +303,7 @@ class _Items:
         return found
 
     def of_seeds(self, scores: Scores) -> _Variance:
-        seeds = len(scores)
-        return _Variance(float((scores @ self.weights).var(ddof=1)) / seeds, seeds - 1)
+        return _Variance(float((scores @ self.weights).var(ddof=1)) / len(scores), len(scores) - 1)
 
     def interaction(self, scores: Scores) -> float:
         """The seed-by-item interaction: the part of the items' variance that more seeds average away."""
@@ -318,11 +311,10 @@ class _Items:
         return sum(part.value for row in residuals for part in self.variances(row)) / (len(scores) - 1)
 
 
-def _as_table(scores: np.ndarray) -> Scores:
+def _as_table(given: ArrayLike, name: str) -> Scores:
+    scores = as_numbers(given, name)
     if scores.ndim not in (1, 2) or not scores.size:
-        raise InputError(
-            f"The scores have shape {scores.shape}. Give [seed, item], with at least one of each."
-        )
+        raise InputError(f"{name} have shape {scores.shape}. Give [seed, item], with at least one of each.")
     return np.atleast_2d(scores)
 
 
@@ -358,9 +350,7 @@ def _variances(
     return parts, ""
 
 
-def _spread(
-    varying: Sequence[Scores], parts: Sequence[_Variance], items: _Items, over: Over
-) -> Spread | None:
+def _spread(varying: list[Scores], parts: list[_Variance], items: _Items, over: Over) -> Spread | None:
     if not varying or over == "items":
         return None
     of_items = parts[len(varying) :]

@@ -57,14 +57,7 @@ class Suite:
 
     @classmethod
     def from_paradigms(cls, name: str, paradigms: Mapping[str, Iterable[Sequence[str]]]) -> "Suite":
-        """Make a suite of your own sentences.
-
-        Args:
-            name: The suite's name.
-            paradigms: From "phenomenon-paradigm" to its (grammatical, ungrammatical) sentences.
-
-        Returns:
-            The suite.
+        """Return a suite called `name`, from {"phenomenon-paradigm": [(grammatical, ungrammatical), ...]}.
 
         Example:
             >>> Suite.from_paradigms("own", {"agreement-simple": [("he runs", "he run")]}).pairs[0].phenomenon
@@ -87,28 +80,20 @@ class _Row(NamedTuple):
     own: dict[str, str]
 
 
-class _PairRows(NamedTuple):
-    """For each pair, its first row, which names its paradigm, and the row of each of its sentences."""
-
-    first: Sequence[_Row]
-    good: Sequence[_Row]
-    bad: Sequence[_Row]
+# A pair's first row, which names its paradigm, and the rows of its grammatical and ungrammatical sentences.
+_PairRows = tuple[_Row, _Row, _Row]
 
 
 def read_suite(path: str | os.PathLike[str], first: First | None = None) -> Suite:
-    """Read minimal pairs from lines of text, JSON or a table, such as those of Zorro, BLiMP and CLAMS.
+    """Return the minimal pairs in lines of text, JSON or a table, such as those of Zorro, BLiMP and CLAMS.
 
     Args:
-        path: One file, or a folder of files in one layout.
+        path: One file, or a folder of files in one layout. The suite is named after it.
         first: Which sentence of each pair comes first, "grammatical" or "ungrammatical". A file is refused
             without it, unless a header, a label or a star says, or the file is a published one that we know.
 
-    Returns:
-        The suite, named after the file or folder.
-
     Example:
-        >>> suite = read_suite("pairs.csv")  # with the columns grammatical and ungrammatical
-        >>> suite.pairs[0].grammatical
+        >>> read_suite("pairs.csv").pairs[0].grammatical  # from the columns grammatical and ungrammatical
         'the dog runs .'
     """
     path = Path(path)
@@ -134,24 +119,22 @@ def read_suite(path: str | os.PathLike[str], first: First | None = None) -> Suit
         raise InputError(f"{path} mixes layouts ({mixed}). Keep each suite in a folder of its own.")
     (layout,) = layouts
     pairs: list[Pair] = []
-    # By a pair's index, the user's own cells in the rows of its grammatical and its ungrammatical sentence.
-    own: dict[int, tuple[dict[str, str], ...]] = {}
+    # For each pair, the user's own cells beside its grammatical and its ungrammatical sentence.
+    own: list[tuple[dict[str, str], dict[str, str]]] = []
     while opened:
-        file, start = opened.pop(0), len(pairs)
+        file = opened.pop(0)
         columns = _columns_of(file) if layout == "table" else None
-        if layout == "zorro":
-            pairs += pair_files.read_zorro(file, first)
-        elif layout == "clams":
-            pairs += pair_files.read_clams(file)
-        elif layout == "table" and not columns:
-            pairs += pair_files.read_without_header(file, first)
+        if columns or layout == "blimp":
+            rows = _paired(_table_rows(file, columns) if columns else list(_json_rows(file)))
+            found = list(_pairs(rows, file.path.stem, is_alone=len(files) == 1))
+            own += [(good.own, bad.own) for _, good, bad in rows]
         else:
-            rows = _paired(list(_table_rows(file, columns) if columns else _json_rows(file)))
-            pairs += _pairs(rows, file.path.stem, is_alone=len(files) == 1)
-            both = enumerate(zip(rows.good, rows.bad, strict=True), start)
-            own |= {index: (good.own, bad.own) for index, (good, bad) in both if good.own or bad.own}
-        if len(pairs) == start:
+            read = pair_files.read_zorro if layout == "zorro" else pair_files.read_without_header
+            found = list(pair_files.read_clams(file) if layout == "clams" else read(file, first))
+            own += [({}, {})] * len(found)
+        if not found:
             raise InputError(f"{file.path} is empty. Restore it, or delete it.")
+        pairs += found
     name = path.resolve().name if path.is_dir() else path.stem
     return Suite(name, tuple(pairs), layout, _own_columns(pairs, own))
 
@@ -180,9 +163,9 @@ def _columns_of(file: TableFile) -> tuple[Columns, Columns] | None:
     return next((columns for columns in PAIR_TABLES if file.has_header(columns[0])), None)
 
 
-def _table_rows(file: TableFile, columns: tuple[Columns, Columns]) -> Iterator[_Row]:
-    for entry, own in zip(file.entries(*columns), other_columns(file, *columns, used=_PARTS), strict=True):
-        yield _Row(entry.place, entry.sheet, entry.cells, own)
+def _table_rows(file: TableFile, columns: tuple[Columns, Columns]) -> list[_Row]:
+    rows = zip(file.entries(*columns), other_columns(file, *columns, used=_PARTS), strict=True)
+    return [_Row(entry.place, entry.sheet, entry.cells, own) for entry, own in rows]
 
 
 def other_columns(
@@ -251,10 +234,10 @@ def _fields_among(fields: tuple[str, ...]) -> tuple[dict[str, str], dict[str, st
     return {}, {}
 
 
-def _paired(rows: Sequence[_Row]) -> _PairRows:
+def _paired(rows: Sequence[_Row]) -> list[_PairRows]:
     """Join, two by two, the rows that hold one labelled sentence each."""
     if not any("label" in row.cells for row in rows):
-        return _PairRows(rows, rows, rows)
+        return [(row, row, row) for row in rows]
     # The rows of one item belong together, wherever they stand.
     items: dict[object, list[_Row]] = defaultdict(list)
     for number, row in enumerate(rows):
@@ -271,27 +254,25 @@ def _paired(rows: Sequence[_Row]) -> _PairRows:
                 f"{row.place}: this line has no partner. Give each pair two rows in a row, labelled 1 and 0."
             )
         paired.append((row, row, partner) if is_good else (row, partner, row))
-    return _PairRows(*zip(*paired, strict=True))
+    return paired
 
 
 def _is_grammatical(row: _Row) -> bool:
     if (label := row.cells.get("label", "").lower()) not in _IS_GRAMMATICAL:
-        raise InputError(
-            f"{row.place}: the label is '{label}'. Write 1 for a grammatical sentence, and 0 for the other."
-        )
+        raise InputError(f"{row.place}: the label is '{label}'. Write 1 for grammatical, and 0 for not.")
     return _IS_GRAMMATICAL[label]
 
 
-def _pairs(rows: _PairRows, stem: str, is_alone: bool) -> Iterator[Pair]:
+def _pairs(rows: Sequence[_PairRows], stem: str, is_alone: bool) -> Iterator[Pair]:
     """`is_alone` is false for one of a folder's several files, each of which is then a paradigm."""
     keys = _grouping_columns(rows)
-    groups = [(row.sheet, *map(row.cells.get, keys)) for row in rows.first]
+    groups = [(row.sheet, *map(row.cells.get, keys)) for row, _, _ in rows]
     # A large file has few groups, so each is named and checked only once.
     examples: dict[tuple[str | None, ...], _Row] = {}
-    for group, row in zip(groups, rows.first, strict=True):
+    for group, (row, _, _) in zip(groups, rows, strict=True):
         examples.setdefault(group, row)
     names = dict(zip(examples, _group_names(list(examples.values()), keys, stem, is_alone), strict=True))
-    for group, good, bad in zip(groups, rows.good, rows.bad, strict=True):
+    for group, (_, good, bad) in zip(groups, rows, strict=True):
         sentences = _sentence(good, "grammatical"), _sentence(bad, "ungrammatical")
         yield Pair(*names[group], *unmarked(*sentences, good.place))
 
@@ -308,17 +289,17 @@ def _required(cell: str, key: str, place: str) -> str:
     return cell
 
 
-def _grouping_columns(rows: _PairRows) -> list[str]:
+def _grouping_columns(rows: Sequence[_PairRows]) -> list[str]:
     """The columns that name phenomena or paradigms in this file."""
     ignored = set()
     # BLiMP's UID and RuBLiMP's PID name a paradigm. In other files such a column numbers the pairs.
-    ids = [row.cells.get("uid", "") for row in rows.first]
+    ids = [row.cells.get("uid", "") for row, _, _ in rows]
     if len(set(ids)) == len(ids) > 1 and all(each[-1:].isdigit() for each in ids):
         ignored.add("uid")
     for key in _OTHER_NAMES:
         # Such a column may be empty, or be a condition that tells a pair's two sentences apart.
-        values = [row.cells.get(key, "") for row in rows.good]
-        if NO_VALUE.issuperset(values) or values != [row.cells.get(key, "") for row in rows.bad]:
+        values = [good.cells.get(key, "") for _, good, _ in rows]
+        if NO_VALUE.issuperset(values) or values != [bad.cells.get(key, "") for _, _, bad in rows]:
             ignored.add(key)
     return [key for key in _NAMES + _OTHER_NAMES if key not in ignored]
 
@@ -354,16 +335,11 @@ def _group_names(
         yield phenomenon or paradigm, paradigm
 
 
-def _own_columns(
-    pairs: Sequence[Pair], own: Mapping[int, Sequence[dict[str, str]]]
-) -> dict[str, Sequence[str]]:
+def _own_columns(pairs: Sequence[Pair], own: Sequence[Sequence[dict[str, str]]]) -> dict[str, Sequence[str]]:
     """Turn the user's own cells into columns. One that only repeats a part of the pairs is left out."""
     columns: dict[str, Sequence[str]] = {}
-    for name in dict.fromkeys(name for both in own.values() for cells in both for name in cells):
-        good, bad = (
-            tuple(own[index][side].get(name, "") if index in own else "" for index in range(len(pairs)))
-            for side in (0, 1)
-        )
+    for name in dict.fromkeys(name for both in own for cells in both for name in cells):
+        good, bad = (tuple(both[side].get(name, "") for both in own) for side in (0, 1))
         split = {f"{name}_grammatical": good, f"{name}_ungrammatical": bad}
         columns |= {name: good} if good == bad else split
     parts = list(zip(*pairs, strict=True)) if columns else []

@@ -8,7 +8,6 @@ from jaxchild.errors import InputError
 from jaxchild.evaluation.statistics import mean_of_shares
 
 Words = Sequence[str]
-_FINAL_MARKS = (".", "?")
 
 
 class Verb(NamedTuple):
@@ -80,14 +79,10 @@ class QuestionOutcome(NamedTuple):
 def exact_match(
     outputs: Sequence[Words], targets: Sequence[Words], groups: Sequence[Hashable] | None = None
 ) -> dict[Any, ExactMatch]:
-    """Find the share of outputs that are wholly right.
+    """Return the share of `outputs` that equal their `targets`, as an `ExactMatch` for each group.
 
-    Args:
-        outputs, targets: for each item, its words, or a string with spaces between them.
-        groups: a label for each item.
-
-    Returns:
-        An `ExactMatch` for each group. Without groups, the one key is "all".
+    Each output and target is a list of words, or a string with spaces between them. `groups` has a label for
+    each item. Without it, the one key is "all".
 
     Example:
         >>> exact_match(["C B A", "A B"], ["C B A", "B A"])["all"].accuracy
@@ -95,10 +90,8 @@ def exact_match(
     """
     groups = ["all"] * len(targets) if groups is None else groups
     if not len(outputs) == len(targets) == len(groups) > 0:
-        raise InputError(
-            f"Got {len(outputs)} outputs, {len(targets)} targets and {len(groups)} groups. Give one of each "
-            "per item."
-        )
+        sizes = f"{len(outputs)} outputs, {len(targets)} targets and {len(groups)} groups"
+        raise InputError(f"Got {sizes}. Give one of each per item.")
     marks = defaultdict(list)
     for output, target, group in zip(outputs, targets, groups, strict=True):
         marks[group].append(_words(output) == _words(target))
@@ -111,16 +104,13 @@ def exact_match(
 def judge_question(
     declarative: Words, question: Words, output: Words, auxiliaries: Container[str]
 ) -> QuestionOutcome:
-    """Say which rule an output follows in turning a declarative into a question.
+    """Return which auxiliary an output fronted and which it deleted, and what it keeps of the input.
 
     Args:
         declarative: the input, without its cue. The first auxiliary is the first in it.
         question: the right answer. The main auxiliary is the one that it starts with.
         output: what the model wrote.
         auxiliaries: the words that can be fronted.
-
-    Returns:
-        Which auxiliary was fronted and which deleted, and what the output keeps of the input.
 
     Example:
         >>> said, asked = "the boy who can cough will laugh", "will the boy who can cough laugh"
@@ -129,7 +119,7 @@ def judge_question(
         ('first', 'first')
     """
     exact = _words(output) == _words(question)
-    source, target, written = (_unpunctuated(_words(each)) for each in (declarative, question, output))
+    source, target, written = (_unpunctuated(each) for each in (declarative, question, output))
     if not source or not target:
         raise InputError("The declarative and its question must each have words.")
     place = next((place for place, word in enumerate(source) if word in auxiliaries), None)
@@ -148,13 +138,8 @@ def judge_question(
 def judge_tense(target: Sequence[str], output: Sequence[str]) -> str:
     """Say which rule an output follows, where the main verb's nearest noun and its subject differ in number.
 
-    Args:
-        target: the right answer, in the task's words.
-        output: what the model wrote.
-
-    Returns:
-        "subject" if it has the target's parts of speech and its main verb, "nearest" if it has those parts
-        of speech and that verb in the other number, and otherwise "other".
+    Return "subject" if the model's `output` has the parts of speech and the main verb of `target`, the right
+    answer; "nearest" if it has those parts of speech and that verb in the other number; and else "other".
 
     Example:
         >>> judge_tense("my yak by the newts swims .", "my yak by the ravens swim .")
@@ -181,8 +166,8 @@ def _words(sentence: Words) -> tuple[str, ...]:
     return tuple(sentence.split() if isinstance(sentence, str) else sentence)
 
 
-def _unpunctuated(words: tuple[str, ...]) -> tuple[str, ...]:
-    return words[:-1] if words and words[-1] in _FINAL_MARKS else words
+def _unpunctuated(sentence: Words) -> tuple[str, ...]:
+    return words[:-1] if (words := _words(sentence)) and words[-1] in (".", "?") else words
 
 
 def _is_subsequence(part: Words, whole: Words) -> bool:

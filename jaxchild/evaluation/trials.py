@@ -64,14 +64,10 @@ class TrialResults:
 
 
 def read_trials(path: str | os.PathLike[str]) -> list[Trial]:
-    """Read a file of Vong et al.'s trials, such as their `eval_test.json`.
+    """Return the trials in a file like Vong et al.'s `eval_test.json`. An image is named by its path there.
 
-    Args:
-        path: JSON whose `data` lists trials, with `target_category`, `target_img_filename`, `foil_categories`
-            and `foil_img_filenames`.
-
-    Returns:
-        The trials. An image's name is its path, as the file has it.
+    `path` is JSON whose `data` lists trials, with `target_category`, `target_img_filename`, `foil_categories`
+    and `foil_img_filenames`.
 
     Example:
         trials = read_trials("konkle/trials.json")
@@ -132,10 +128,8 @@ def make_trials(
             foils = tuple(pools[other][random.randint(len(pools[other]))] for other in others)
             trials.append(Trial(word, target, foils, tuple(others)))
     if not trials:
-        raise InputError(
-            f"Trials need {CHOICES} categories with images of their own, and there are {len(images)}"
-            + (f": {_named(images)}." if images else ".")
-        )
+        found = f"there are {len(images)}: {_named(images)}" if images else "there are none"
+        raise InputError(f"Trials need {CHOICES} categories with images of their own, and {found}.")
     return trials
 
 

@@ -7,25 +7,21 @@ from itertools import islice
 from jaxchild.data.corpus import WORD_CLASSES, Utterance
 
 # The words that Wang et al. set aside. spaCy also splits off clitics that lack their apostrophe.
-ATYPICAL = frozenset(
-    [
-        *("'s", "s", "'", "n't", "nt"),
-        *("be", "am", "is", "are", "was", "were", "been", "being", "'m", "m", "'re", "re", "ai"),
-        *("i'm", "you're", "he's", "she's", "it's", "we're", "they're", "that's", "there's", "here's"),
-        *("what's", "where's", "who's", "let's", "lets"),
-        *("lot", "lots", "bit", "one", "help", "looking", "rub", "boop", "bye", "love", "<unk>"),
-    ]
+ATYPICAL = frozenset[str]().union(
+    ("'s", "s", "'", "n't", "nt"),
+    ("be", "am", "is", "are", "was", "were", "been", "being", "'m", "m", "'re", "re", "ai"),
+    ("i'm", "you're", "he's", "she's", "it's", "we're", "they're", "that's", "there's", "here's"),
+    ("what's", "where's", "who's", "let's", "lets"),
+    ("lot", "lots", "bit", "one", "help", "looking", "rub", "boop", "bye", "love", "<unk>"),
 )
 ATYPICAL_IN_CLOZE = ATYPICAL.union(
     ("do", "does", "did", "done", "doing"), ("have", "'ve", "ve"), ("will", "'ll", "ll")
 )
-_COMMON_IN_ENGLISH = frozenset(
-    [
-        *("the", "a", "an", "and", "to", "of", "in", "on", "with", "for", "at", "by", "not", "some"),
-        *("is", "are", "was", "were", "be", "do", "does", "did", "have", "has", "can", "will"),
-        *("i", "you", "he", "she", "it", "we", "they", "me", "my", "your", "our"),
-        *("this", "that", "these", "those", "there", "here", "what", "who", "where"),
-    ]
+_COMMON_IN_ENGLISH = frozenset[str]().union(
+    ("the", "a", "an", "and", "to", "of", "in", "on", "with", "for", "at", "by", "not", "some"),
+    ("is", "are", "was", "were", "be", "do", "does", "did", "have", "has", "can", "will"),
+    ("i", "you", "he", "she", "it", "we", "they", "me", "my", "your", "our"),
+    ("this", "that", "these", "those", "there", "here", "what", "who", "where"),
 )
 
 

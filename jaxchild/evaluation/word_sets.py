@@ -40,15 +40,9 @@ PAPER_CATEGORIES: Categories = {
 _FRAGMENTS = frozenset(["gon", "wan", "na", "ta", "lem", "gim", "ca", "wo", "sha", "'d"])
 # These are tagged as verbs but are poor examples of them, so they are chosen only if a list names them.
 _UNTYPICAL_OF_CLASS = word_classes.ATYPICAL_IN_CLOZE | _FRAGMENTS
+# Wordbank's names for the paper's categories of nouns, such as food_drink.
 _WORDBANK_CATEGORIES = {
-    "animals": "animals",
-    "vehicles": "vehicles",
-    "toys": "toys",
-    "food_drink": "food and drink",
-    "clothing": "clothing",
-    "body_parts": "body parts",
-    "household": "household",
-    "places": "places",
+    re.sub(" and | ", "_", name): name for name in PAPER_CATEGORIES if name not in VERB_CATEGORIES
 }
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", ".")
 _GLOSS = re.compile(r"[(（\[［【〔].*?[)）\]］】〕]|[*＊]")
@@ -85,21 +79,14 @@ def choose_words(
     counts = word_classes.tag_counts(corpus.split("train"))
     # The vocabulary is in order of falling frequency in training.
     words = [word for word in vocabulary.words if word in vocabulary and not word_classes.is_atypical(word)]
+    classes = {word: word_classes.commonest_class(counts[word]) for word in words if word in counts}
+    typical = [word for word in classes if not word_classes.is_atypical(word, _UNTYPICAL_OF_CLASS)]
 
     def tagged(name: str) -> list[str]:
-        return [
-            word
-            for word in words
-            if word in counts
-            and word_classes.is_unambiguous(counts[word], name)
-            and not word_classes.is_atypical(word, _UNTYPICAL_OF_CLASS)
-        ]
+        return [word for word in typical if word_classes.is_unambiguous(counts[word], name)]
 
     def listed(members: Collection[str], name: str) -> list[str]:
-        found = (word for word in words if word in members)
-        return [
-            word for word in found if word not in counts or word_classes.commonest_class(counts[word]) == name
-        ]
+        return [word for word in words if word in members and classes.get(word, name) == name]
 
     verbs, meanings = (
         _lists(categories, are_verbs) or _lists(PAPER_CATEGORIES, are_verbs) for are_verbs in (True, False)
@@ -131,14 +118,11 @@ def _labelled(groups: Mapping[str, list[str]]) -> dict[str, str]:
 
 
 def read_categories(path: str | os.PathLike[str], spell: Spell = lower_case) -> dict[str, list[str]]:
-    """Read semantic categories. A word that is in two of them is left out, as in the paper.
+    """Return each semantic category's words. A word that is in two of them is left out, as in the paper.
 
     Args:
         path: A Wordbank export, which gives the paper's eight categories, or a `word,category` table.
         spell: From a word as the file has it to the word as the corpus has it. By default, its lower case.
-
-    Returns:
-        Each category's words.
 
     Example:
         >>> read_categories("wordbank.csv")["vehicles"][:2]
@@ -162,21 +146,15 @@ def read_categories(path: str | os.PathLike[str], spell: Spell = lower_case) -> 
             categories[_WORDBANK_CATEGORIES[category] if is_wordbank else category].append(word)
     if len(categories) < 2:
         wanted = f" among {', '.join(_WORDBANK_CATEGORIES)}" if is_wordbank else ""
-        raise InputError(
-            f"{path} needs words in two or more categories{wanted}. Check its 'category' column."
-        )
+        raise InputError(f"{path}: its 'category' column needs two or more categories{wanted}.")
     return dict(categories)
 
 
 def read_acquisition_ages(path: str | os.PathLike[str], spell: Spell = lower_case) -> dict[str, float]:
-    """Read the ages at which children acquire words.
+    """Return the age in months at which children acquire each word. `spell` is as for `read_categories`.
 
-    Args:
-        path: A Wordbank export, with a column for each month of the shares of children who say each word.
-        spell: As for `read_categories`.
-
-    Returns:
-        Each word's age in months. A word with two entries, or no age (see `acquisition_month`), is left out.
+    `path` is a Wordbank export, with a column for each month of the shares of children who say each word. A
+    word with two entries, or no age (see `acquisition_month`), is left out.
 
     Example:
         >>> ages = read_acquisition_ages("wordbank.csv")
@@ -192,30 +170,21 @@ def read_acquisition_ages(path: str | os.PathLike[str], spell: Spell = lower_cas
             if text.lower() in _MISSING:
                 continue
             if not entry or not re.fullmatch(r"0?[.,]\d+|0|1([.,]0*)?|\d([.,]\d+)?[eE]-0?[1-9]", text):
-                raise InputError(
-                    f"{place}: expected a word and shares from 0 to 1, not '{entry}' and '{text}'."
-                )
+                raise InputError(f"{place}: give a word and shares from 0 to 1, not '{entry}' and '{text}'.")
             shares[int(month)] = float(text.replace(",", "."))
-        age = acquisition_month(np.array(list(shares)), np.array(list(shares.values())))
+        age = acquisition_month(shares)
         for word in _words(entry, spell):
             ages[word].append(age)
     found = {word: age for word, (age, *others) in ages.items() if age is not None and not others}
     if not found:
-        raise InputError(
-            f"{path} gives no ages. It needs three or more columns named by month, such as 16, 17 and 18."
-        )
+        raise InputError(f"{path} gives no ages. Name three or more columns by month, as 16, 17 and 18.")
     return found
 
 
 def read_animacy(path: str | os.PathLike[str], spell: Spell = lower_case) -> dict[str, float]:
-    """Read ratings of animacy.
+    """Return each word's rating of animacy. `spell` is as for `read_categories`.
 
-    Args:
-        path: A table with the columns `Word` and `AnimPhysical` (or `animacy`).
-        spell: As for `read_categories`.
-
-    Returns:
-        Each word's rating.
+    `path` is a table with the columns `Word` and `AnimPhysical` (or `animacy`).
 
     Example:
         >>> read_animacy("animacy.csv")["acrobat"]
@@ -244,14 +213,9 @@ def read_animacy(path: str | os.PathLike[str], spell: Spell = lower_case) -> dic
 
 
 def animacy(words: Iterable[str], ratings: Mapping[str, float]) -> dict[str, float | None]:
-    """Look up the animacy of nouns by their lemmas, which NLTK's WordNet lemmatizer finds.
+    """Return the rating of each noun in `words`, or None if it has none. `ratings` are from `read_animacy`.
 
-    Args:
-        words: Nouns in any form.
-        ratings: From `read_animacy`.
-
-    Returns:
-        Each word's rating, or None if its lemma has none.
+    A noun is looked up by its lemma, which NLTK's WordNet lemmatizer finds.
 
     Example:
         >>> animacy(["dogs", "blicket"], {"dog": 612.5})

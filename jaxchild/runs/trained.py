@@ -11,7 +11,7 @@ from jaxtyping import Float
 from jaxchild.data.encoding import with_mark
 from jaxchild.data.vocabulary import EOS, MAX_LENGTH, PAD, SOS, UNK, Vocabulary
 from jaxchild.errors import InputError
-from jaxchild.evaluation.blanks import Blank, BlankSearch, Judge
+from jaxchild.evaluation.cloze import Blank, BlankSearch, Judge
 from jaxchild.evaluation.spelling import tokens_for
 from jaxchild.models.contract import (
     Objective,

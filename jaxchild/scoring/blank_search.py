@@ -16,7 +16,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxchild.data.vocabulary import PAD
-from jaxchild.evaluation.blanks import Chosen, Filling, Judge, judge_together
+from jaxchild.evaluation.cloze import Chosen, Filling, Judge, judge_together
 from jaxchild.models.contract import CausalModel
 from jaxchild.models.network import Network, offers
 from jaxchild.ops.compute import Compute

@@ -17,8 +17,7 @@ from rich.text import Text
 from jaxchild.data.tokenizer import tokenizer_for
 from jaxchild.data.vocabulary import EOS, PAD, Vocabulary
 from jaxchild.errors import InputError
-from jaxchild.evaluation.blanks import Blank, Judge, ranking_judge
-from jaxchild.evaluation.cloze import Cloze, ClozeSet, blanks_of, cloze_judge
+from jaxchild.evaluation.cloze import Blank, Cloze, ClozeSet, Judge, blanks_of, cloze_judge, ranking_judge
 from jaxchild.evaluation.scoring import checked_losses, summed_losses
 from jaxchild.evaluation.spelling import tokens_in
 from jaxchild.models.contract import (

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from jaxchild.data.encoding import too_long
 from jaxchild.data.vocabulary import EOS, PAD, SOS, Vocabulary
 from jaxchild.errors import InputError
-from jaxchild.evaluation.blanks import Judge, verdict_on
+from jaxchild.evaluation.cloze import Judge, verdict_on
 from jaxchild.models.contract import Model
 
 Ids = Int[np.ndarray, "sentence time"]

@@ -6,8 +6,7 @@ from scipy.special import softmax
 
 from jaxchild import Corpus, InputError, Utterance, Vocabulary
 from jaxchild.evaluation import make_clozes, score_clozes, top_fillers
-from jaxchild.evaluation.blanks import Filling, judge_together
-from jaxchild.evaluation.cloze import Cloze, ClozeSet
+from jaxchild.evaluation.cloze import Cloze, ClozeSet, Filling, judge_together
 
 TAGS = {"n": "noun", "v": "verb", "f": "function", "o": "other", "a": "adjective"}
 

@@ -4,8 +4,7 @@ from scipy.special import log_softmax
 
 from jaxchild import InputError
 from jaxchild.evaluation import score_clozes, sentence_scorer, top_fillers
-from jaxchild.evaluation.blanks import Blank, finish
-from jaxchild.evaluation.cloze import Cloze, ClozeSet
+from jaxchild.evaluation.cloze import Blank, Cloze, ClozeSet, finish
 from jaxchild.scoring import blank_search, tiles
 from jaxchild.scoring.cache import ScoreCache
 from tests.jaxchild.scoring.random_models import (
