@@ -13,7 +13,7 @@ from experiments.analyses import ANALYSES, analyse
 from experiments.analyses.contract import Evaluation, File, Request, takes_english_tests
 from experiments.analyses.pairs import names_at_hand
 from experiments.compared import Compared, check_tests_in_common, open_compared, read_compared, seed_warnings
-from experiments.report import MEASURES_FILE, Results, corpus_label, print_results, run_findings, write_report
+from experiments.report import MEASURES_FILE, Results, print_results, run_findings, source_of, write_report
 from experiments.request import (
     REQUEST_FILE,
     added,
@@ -28,9 +28,9 @@ from experiments.request import (
 )
 from experiments.results.folder import DerivedFolder
 from experiments.results.helper import helper_for_figures
-from experiments.results.measures import write_measures
+from experiments.results.measures import Measure, write_measures
 from experiments.results.methods import data_caveats
-from experiments.results.tables import Rows
+from experiments.results.tables import Row, Rows
 from jaxchild.commands import run_command
 from jaxchild.data.corpus import SYNTHETIC_NOTICE
 from jaxchild.errors import DamagedFile, InputError, out_of_memory_explained
@@ -46,6 +46,8 @@ from jaxchild.scoring.ensemble import Ensemble
 FORMAT = 2
 # Raise this when the same scores give other tables, so that stored evaluations are made again.
 _METHODS = 3
+_TABLES = ["estimates", "contrasts", *(name for analysis in ANALYSES for name in analysis.tables)]
+_OUR_FILES = [*(f"{name}.csv" for name in _TABLES), "figures/*.p[nd][gf]", "embeddings/*seed-*.txt"]
 
 
 @flags.with_analysis_options
@@ -130,11 +132,10 @@ def evaluate_if_stale(
         stored = folder.manifest.get("made_from", {})
         if not (is_same_run := stored.get("run") == made_from["run"]):
             set_aside(path, path / REPORT)
-        is_current = (
-            is_same_run and folder.is_whole() and folder.manifest.get("finished") and stored == made_from
-        )
+        is_whole = is_same_run and folder.is_whole() and folder.manifest.get("finished")
         # Nothing shows whether a scoring function has changed.
-        if is_current and not regardless and all(each.fingerprint for each in evaluation.outsiders):
+        is_current = stored == made_from and all(each.fingerprint for each in evaluation.outsiders)
+        if is_whole and is_current and not regardless:
             results = Results(run, folder.manifest)
         else:
             results = _make(evaluation, made_from)
@@ -155,9 +156,8 @@ def _open_folder(run: Run, is_fresh: bool) -> DerivedFolder:
         set_aside(run.path, path / "evaluation.json")
         folder = DerivedFolder(path, "evaluation", FORMAT, run.path)
     if folder.is_damaged or (not folder.manifest and (run.path / REPORT).exists()):
-        warnings.warn(
-            f"{folder.manifest_path} is damaged or missing, so the evaluation is made again.", stacklevel=2
-        )
+        message = f"{folder.manifest_path} is damaged or missing, so the evaluation is made again."
+        warnings.warn(message, stacklevel=2)
     return folder
 
 
@@ -182,24 +182,13 @@ def _make(evaluation: Evaluation, made_from: dict[str, Any]) -> Results:
     run, folder, notices = evaluation.run, evaluation.folder, evaluation.notices
     _delete_private_files(folder)
     folder.begin()
-    source = corpus_label(run.results["corpus"]["name"], run.results["corpus"]["synthetic"])
+    source = source_of(run)
     metrics = analyse(evaluation, source)
     findings = run_findings(evaluation.measures)
     with folder.tables(corpus=source) as writer:
-        estimates = (
-            {
-                "model": each.model,
-                "role": each.role,
-                "analysis": each.analysis,
-                **each.estimate_row,
-                **each.key,
-            }
-            for each in findings.measures
-        )
-        writer.append(Rows.of("estimates", estimates))
-        writer.append(
-            Rows.of("contrasts", ({"model": each.ours.model, **each.row} for each in findings.contrasts))
-        )
+        writer.append(Rows.of("estimates", map(_estimate_row, findings.measures)))
+        contrasts = ({"model": each.ours.model, **each.row} for each in findings.contrasts)
+        writer.append(Rows.of("contrasts", contrasts))
     write_measures(folder.new_file(MEASURES_FILE), evaluation.measures)
     content = {
         "corpus": source,
@@ -219,13 +208,16 @@ def _make(evaluation: Evaluation, made_from: dict[str, Any]) -> Results:
         (folder.path / EARLIER / REPORT).unlink(missing_ok=True)
     else:
         set_aside(run.path, run.path / REPORT)
-    tables = [f"{name}.csv" for name in ("contrasts", *(name for each in ANALYSES for name in each.tables))]
     # Once a missing library is installed, the same command should make the rest.
     content["made_from"] = made_from | ({"software": None} if notices.lacks_library else {})
-    folder.finish(
-        content, [*tables, "figures/*.p[nd][gf]", "embeddings/*seed-*.txt"], partial(set_aside, run.path)
-    )
+    folder.finish(content, _OUR_FILES, partial(set_aside, run.path))
     return Results(run, folder.manifest, findings)
+
+
+def _estimate_row(measure: Measure) -> Row:
+    # A key that would overwrite another column is a TypeError.
+    names = {"model": measure.model, "role": measure.role, "analysis": measure.analysis}
+    return dict(**names, **measure.estimate_row, **measure.key)
 
 
 def _delete_private_files(folder: DerivedFolder) -> None:
@@ -256,9 +248,8 @@ def _state(run: Run) -> str:
     """Changes whenever anything in the run does that an evaluation reads."""
     results = run.results
     seeds = [{**entry, "metrics": None} for entry in results["seeds"]]
-    return digest(
-        results["config"], results["corpus"], run.has_corpus, seeds, list(map(run.fingerprint, run.seeds))
-    )
+    weights = list(map(run.fingerprint, run.seeds))
+    return digest(results["config"], results["corpus"], run.has_corpus, seeds, weights)
 
 
 @flags.with_analysis_options

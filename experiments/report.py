@@ -81,20 +81,16 @@ class Results(Tables):
     @property
     def measures(self) -> dict[str, Measure]:
         """The run's own scores by seed and item, by metric."""
-        return self._by_model.get(self.label, {})
+        return self._measures_of(self.label)
 
     @property
     def baselines(self) -> dict[str, dict[str, Measure]]:
         """The other models' measures, by name and metric."""
-        return {name: own for name, own in self._by_model.items() if name != self.label}
+        others = (each.model for each in self.findings.measures if each.metric and each.role != OWN)
+        return {name: self._measures_of(name) for name in dict.fromkeys(others)}
 
-    @cached_property
-    def _by_model(self) -> dict[str, dict[str, Measure]]:
-        found: dict[str, dict[str, Measure]] = {}
-        for each in self.findings.measures:
-            if each.metric:
-                found.setdefault(each.model, {})[each.metric] = each
-        return found
+    def _measures_of(self, model: str) -> dict[str, Measure]:
+        return {each.metric: each for each in self.findings.measures if each.metric and each.model == model}
 
     @cached_property
     def summary(self) -> Summary:
@@ -113,21 +109,17 @@ def run_findings(measures: Sequence[Measure]) -> Findings:
 
 def write_report(results: Results, notices: Notices, *, with_figures: bool) -> list[Path]:
     """Write the page and its figures, and return their files. What cannot be made goes to `notices`."""
-    run, findings, files = results.run, results.findings, []
-    corpus, figures = run.results["corpus"], results.folder / "figures"
-    title = f"{results.label} on {corpus_label(corpus['name'], corpus['synthetic'])}"
+    run, summary, files = results.run, results.summary, []
+    title, figures = f"{results.label} on {source_of(run)}", results.folder / "figures"
+    synthetic = SYNTHETIC_NOTICE if run.results["corpus"]["synthetic"] else ""
+    caveats = joined(results.caveats)
     with notices.attempt("The report"):
-        opening = [
-            *results.summary.opening(
-                _introduction(run), "summary", SYNTHETIC_NOTICE if corpus["synthetic"] else ""
-            ),
-            Point("The data.", joined(results.caveats)) if results.caveats else None,
-            *map(Notice, results.warnings),
-        ]
+        opening = summary.opening(_introduction(run), "summary", synthetic)
+        opening += [Point("The data.", caveats) if caveats else None, *map(Notice, results.warnings)]
         sections = [
             Section("Summary", opening),
-            Section("Scores and tests", [*results.summary.tables(), _seed_table(results)]),
-            *(section for analysis in results.analyses for section in analysis.sections(findings)),
+            Section("Scores and tests", [*summary.tables(), _seed_table(results)]),
+            *(section for analysis in results.analyses for section in analysis.sections(results.findings)),
         ]
         if with_figures:
             files += draw_plots(sections, figures, title, notices)
@@ -135,11 +127,9 @@ def write_report(results: Results, notices: Notices, *, with_figures: bool) -> l
         if run.is_a(LanguageModel) and not run.config.is_generated:
             sections.append(PUBLISHED)
         # A run that is shared without its corpus keeps what its last evaluation said of it.
-        kept = [] if run.has_corpus or not results.caveats else [Point("Data.", joined(results.caveats))]
-        sections += [
-            Section("Methods", [*kept, *methods_of({results.label: run}, [results])]),
-            _about(results),
-        ]
+        kept = Point("Data.", caveats) if caveats and not run.has_corpus else None
+        paragraphs = [kept, *methods_of({results.label: run}, [results])]
+        sections += [Section("Methods", paragraphs), _about(results)]
         write_page(run.path / REPORT, title, with_pictures(sections, figures, files))
         files.append(run.path / REPORT)
     return files
@@ -147,6 +137,10 @@ def write_report(results: Results, notices: Notices, *, with_figures: bool) -> l
 
 def corpus_label(name: str, is_synthetic: bool) -> str:
     return f"{name} (SYNTHETIC)" if is_synthetic else name
+
+
+def source_of(run: Run) -> str:
+    return corpus_label(run.results["corpus"]["name"], run.results["corpus"]["synthetic"])
 
 
 def methods_of(
@@ -188,55 +182,50 @@ def print_results(results: Results, console: Console) -> None:
 
 def training_table(run: Run) -> Table:
     """Each seed's perplexities, or the validation loss of a model that has none."""
-    corpus, entries, statuses = run.results["corpus"], run.results["seeds"], seed_statuses(run)
+    entries = [each for each in run.results["seeds"] if each["status"] != "diverged"]
     if run.is_a(LanguageModel) or run.is_a(Transducer):
-        measure, metrics = (
-            run.config.objective.measure,
-            {"validation": "val_perplexity", "test": "test_perplexity"},
-        )
-        columns = {title: [each["metrics"].get(name) for each in entries] for title, name in metrics.items()}
+        measure, columns = run.config.objective.measure, {}
+        for title, metric in {"validation": "val_perplexity", "test": "test_perplexity"}.items():
+            columns[title] = {each["seed"]: each["metrics"].get(metric) for each in entries}
     else:
         kept = kept_epochs(run)
-        measure, columns = (
-            "loss",
-            {"validation": [kept.get(each["seed"], {}).get("val_loss") for each in entries]},
-        )
-    rows, finished = [], []
-    for entry, *scores in zip(entries, *columns.values(), strict=True):
-        if entry["status"] == "diverged":
-            entry, scores = entry | {"best_epoch": None}, [None] * len(scores)
-        elif entry["status"] != "training" and scores[0] is not None:
-            finished.append(scores)
-        seed = entry["seed"]
-        rows.append([str(seed), statuses[seed], str(entry["best_epoch"] or MISSING), *map(number, scores)])
-    if known := [[score for score in column if score is not None] for column in zip(*finished, strict=True)]:
-        covered = f"{len(finished)} of {len(entries)} seeds"
+        losses = {each["seed"]: kept.get(each["seed"], {}).get("val_loss") for each in entries}
+        measure, columns = "loss", {"validation": losses}
+    seeds = _seed_cells(run)
+    rows = [[*cells, *(number(own.get(seed)) for own in columns.values())] for seed, cells in seeds.items()]
+    stopped = (each["seed"] for each in entries if each["status"] != "training")
+    if finished := [seed for seed in stopped if columns["validation"][seed] is not None]:
+        known = [[own[seed] for seed in finished if own[seed] is not None] for own in columns.values()]
+        covered = f"{len(finished)} of {len(seeds)} seeds"
         rows.append(["mean", covered, "", *(number(fmean(own) if own else None) for own in known)])
         rows.append(["SD", "", "", *(number(stdev(own) if len(own) > 1 else None) for own in known)])
-    caption = f"{run.config.name} on {corpus_label(corpus['name'], corpus['synthetic'])}: {measure}"
+    caption = f"{run.config.name} on {source_of(run)}: {measure}"
     return Table(caption, ["seed", "status", "epoch kept", *columns], rows, 2)
+
+
+def _seed_cells(run: Run) -> dict[int, list[str]]:
+    """How each seed's row of a table starts: its number, how its training ended, and the epoch kept."""
+    epochs = {
+        each["seed"]: each["best_epoch"] for each in run.results["seeds"] if each["status"] != "diverged"
+    }
+    statuses = seed_statuses(run).items()
+    return {seed: [str(seed), status, str(epochs.get(seed) or MISSING)] for seed, status in statuses}
 
 
 def _introduction(run: Run) -> str:
     corpus, seeds = run.results["corpus"], counted(len(run.seeds), "seeds")
     data = f"{corpus['utterances']['train']:,} {'examples' if run.is_a(Transducer) else 'utterances'}"
     how = f"trained, from {seeds}," if run.config.train else "counted"
-    return f"The {run.config.label} was {how} on {data} of {corpus['name']}, and tested on new ones."
+    return f"The {run.config.label} was {how} on {data} of {corpus['name']}, and tested on others."
 
 
 def _seed_table(results: Results) -> Table:
     measures = [each for each in results.measures.values() if each.headline and each.seeds]
     values = [dict(zip(each.seeds, each.values.tolist(), strict=True)) for each in measures]
-    statuses = seed_statuses(results.run)
-    rows = [
-        [
-            str(entry["seed"]),
-            statuses[entry["seed"]].replace("max_", "out of "),
-            str(entry["best_epoch"] or MISSING),
-            *(each.text(own.get(entry["seed"])) for each, own in zip(measures, values, strict=True)),
-        ]
-        for entry in (results.run.results["seeds"] if measures else ())
-    ]
+    rows = []
+    for seed, (name, status, epoch) in _seed_cells(results.run).items() if measures else ():
+        scores = (each.text(own.get(seed)) for each, own in zip(measures, values, strict=True))
+        rows.append([name, status.replace("max_", "out of "), epoch, *scores])
     header = ["seed", "training", "epoch kept", *(each.label for each in measures)]
     return Table("Each seed. Accuracies are in percent.", header, rows, 2, folded=len(rows) > _SEEDS_UNFOLDED)
 

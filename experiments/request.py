@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,32 +52,23 @@ def read_request(given: Mapping[str, Any], of_file: Mapping[str, Any] = {}) -> d
     known = all_options()
     if unknown := given.keys() - known:
         raise unknown_name("option", unknown.pop(), known)
-    sources = [{name: value for name, value in each.items() if _is_given(value)} for each in (of_file, given)]
     request: dict[str, Any] = {}
-    for source in sources:
+    for source in map(_only_given, (of_file, given)):
         for option in (each for each in stored_options() if each.name in source):
             # A qualifier on the command line also serves what the file names, unless the file has its own.
-            values = {each.name: (sources[-1] | source).get(each.name) for each in option.qualifiers}
-            qualifiers = {
-                name: several(value) if known[name].repeats else value for name, value in values.items()
-            }
-            if not option.repeats:
-                request[option.key] = option.read(source[option.name], **qualifiers)
-                continue
-            for value in several(source[option.name]):
-                _add_entry(request, option, option.read(value, **qualifiers))
-    for name in sources[-1]:
-        users = [option for option in stored_options() if known[name] in option.qualifiers]
-        if users and not any(option.key in request for option in users):
-            flags = " or ".join(option.flag for option in users)
-            raise InputError(f"{known[name].flag} applies to {flags}. Give that too.")
+            _read_option(option, _only_given(given) | source, request)
+        for name in source:
+            users = [option for option in stored_options() if known[name] in option.qualifiers]
+            if users and not any(option.key in request for option in users):
+                flags = " or ".join(option.flag for option in users)
+                raise InputError(f"{known[name].flag} applies to {flags}. Give that too.")
     return request
 
 
 def check_usable(given: Mapping[str, Any], models: Sequence[RunOrPlan], subject: str) -> None:
     """Refuse an option, `given` by name, that none of these models can use. `subject` names them."""
     for analysis in ANALYSES:
-        flags = [option.flag for option in analysis.options if _is_given(given.get(option.name))]
+        flags = [option.flag for option in analysis.options if option.name in _only_given(given)]
         if flags and all(reasons := [analysis.refusal(model) for model in models]):
             raise InputError(f"{subject}: {flags[0]} {reasons[0]}. Leave it out.")
 
@@ -97,9 +89,8 @@ def usable_part(request: Request, model: RunOrPlan) -> dict[str, Any]:
 def added(remembered: Request, newer: Request) -> dict[str, Any]:
     """The options that repeat add to what was remembered, and the others replace it."""
     request = {**remembered, **newer}
-    for key in (
-        {"compare", *(each.key for each in stored_options() if each.repeats)} & {*remembered} & {*newer}
-    ):
+    repeating = {"compare", *(each.key for each in stored_options() if each.repeats)}
+    for key in repeating & remembered.keys() & newer.keys():
         old, new = remembered[key], newer[key]
         request[key] = old | new if isinstance(old, dict) else list(dict.fromkeys(old + new))
     return request
@@ -107,7 +98,7 @@ def added(remembered: Request, newer: Request) -> dict[str, Any]:
 
 def remembered_part(request: Request) -> dict[str, Any]:
     forgotten = {option.key for option in stored_options() if not option.is_remembered}
-    return {key: value for key, value in request.items() if key not in forgotten and _is_given(value)}
+    return {key: value for key, value in _only_given(request).items() if key not in forgotten}
 
 
 def save_request(request: Request, path: Path) -> None:
@@ -126,17 +117,27 @@ def load_request(path: Path) -> dict[str, Any]:
     return request
 
 
-def _add_entry(request: dict[str, Any], option: Option, entry: Any) -> None:
-    if not isinstance(entry, dict):
-        request[option.key] = list(dict.fromkeys([*request.get(option.key, ()), entry]))
+def _read_option(option: Option, given: Mapping[str, Any], request: dict[str, Any]) -> None:
+    def value_of(each: Option) -> Any:
+        return several(given.get(each.name)) if each.repeats else given.get(each.name)
+
+    read = partial(option.read, **{each.name: value_of(each) for each in option.qualifiers})
+    if not option.repeats:
+        request[option.key] = read(value_of(option))
         return
-    for name, content in entry.items():
-        if request.setdefault(option.key, {}).setdefault(name, content) != content:
-            raise InputError(
-                f"The name '{name}' is taken. Rename the file or folder that you gave to {option.flag}."
-            )
+    for entry in map(read, value_of(option)):
+        if not isinstance(entry, dict):
+            request[option.key] = list(dict.fromkeys([*request.get(option.key, ()), entry]))
+            continue
+        for name, content in entry.items():
+            if request.setdefault(option.key, {}).setdefault(name, content) != content:
+                cure = f"Rename the file or folder that you gave to {option.flag}."
+                raise InputError(f"The name '{name}' is taken. {cure}")
 
 
-def _is_given(value: Any) -> bool:
-    is_empty = isinstance(value, list | tuple | dict) and not value
-    return not (value is None or value is False or is_empty)
+def _only_given(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Without those that are None, False or empty. A number may be 0."""
+    given = {name: value for name, value in options.items() if value is not None and value is not False}
+    return {
+        name: value for name, value in given.items() if not isinstance(value, list | tuple | dict) or value
+    }

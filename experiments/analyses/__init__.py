@@ -6,9 +6,12 @@ from dataclasses import replace
 from importlib import import_module
 from itertools import chain, repeat
 
+import numpy as np
+
 from experiments.analyses.contract import Analysis, Evaluation, Metric, analyses_defined
 from experiments.results.measures import BASELINE, COMPARED, OWN, TO_BEAT, Measure
 from experiments.results.tables import TableWriter
+from jaxchild.errors import InputError
 
 for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
     import_module(_module.name)
@@ -48,10 +51,8 @@ def _choose_items(evaluation: Evaluation) -> None:
         with notices.attempt(kind.title):
             evaluation.analyses.append(kind(evaluation))
     if not evaluation.run.has_corpus:
-        lost = "; ".join(
-            ["The baselines", "the check that every word was heard in training", *needing_corpus]
-        )
-        notices.skip(lost, "They need the run's corpus/ folder, which this copy lacks.")
+        lost = ["The baselines", "the check that every word was heard in training", *needing_corpus]
+        notices.skip("; ".join(lost), "They need the run's corpus/ folder, which this copy lacks.")
 
 
 def _make(analysis: Analysis, writer: TableWriter, metrics: Metrics) -> bool:
@@ -65,6 +66,8 @@ def _make(analysis: Analysis, writer: TableWriter, metrics: Metrics) -> bool:
         if isinstance(each, Metric):
             recorded.append(each)
         elif isinstance(each, Measure):
+            if not np.isfinite(each.scores).all():
+                raise InputError(f"A seed of {each.model} has no finite score for '{each.label}'.")
             role = roles.get(each.model, BASELINE)
             measures.append(replace(each, analysis=analysis.name, role=role, columns={}))
             if role == OWN and each.metric and each.is_recorded and each.step is None:

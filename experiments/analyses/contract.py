@@ -90,6 +90,7 @@ class Metric(NamedTuple):
     value: float | None
 
 
+@dataclass(eq=False)
 class Evaluation:
     """One evaluation of a run: what was asked for, and the models to score.
 
@@ -104,16 +105,14 @@ class Evaluation:
         measures: those that have been made so far.
     """
 
-    def __init__(
-        self,
-        run: Run,
-        request: Request,
-        skip: Collection[str],
-        at_hand: Sequence[str] | None,
-        folder: DerivedFolder,
-    ) -> None:
-        self.run, self.request, self.skip, self.at_hand, self.folder = run, request, skip, at_hand, folder
-        self.cache, self.notices = folder.path / "cache", Notices()
+    run: Run
+    request: Request
+    skip: Collection[str]
+    at_hand: Sequence[str] | None
+    folder: DerivedFolder
+
+    def __post_init__(self) -> None:
+        run, self.cache, self.notices = self.run, self.folder.path / "cache", Notices()
         self.is_english = takes_english_tests(run)
         self.own = run.ensemble(cache=self.cache)
         self.baselines = run.baselines(self.cache) if run.has_corpus and run.is_a(LanguageModel) else []
@@ -129,18 +128,16 @@ class Evaluation:
         words, unheard = self.run.vocabulary.words, set(self.request.get("unheard_words", ()))
         if self.run.has_corpus:
             counts = np.bincount(self.run.ids("train").ravel(), minlength=len(words))
-            unheard |= {
-                words[place] for place in np.flatnonzero(counts == 0) if words[place] in self.run.vocabulary
-            }
+            absent = (words[place] for place in np.flatnonzero(counts == 0))
+            unheard |= {word for word in absent if word in self.run.vocabulary}
         return Vocabulary(word for word in words if word not in unheard)
 
     @property
     def rivals(self) -> list[OurModels]:
         """The compared language models that know the same words, and so can take the same test items."""
         words = set(self.run.vocabulary.words)
-        return [
-            each for each in self.compared if each.is_a(LanguageModel) and set(each.vocabulary.words) == words
-        ]
+        models = (each for each in self.compared if each.is_a(LanguageModel))
+        return [each for each in models if set(each.vocabulary.words) == words]
 
     def score(self, ensemble: Ensemble, analyses: Sequence["Analysis"]) -> None:
         """Store all the scores that these analyses need, loading each seed's weights only once."""

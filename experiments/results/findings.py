@@ -18,6 +18,7 @@ _AT_CHANCE = (
     "Each model is at chance on these items, or gives one answer whatever the sentence. That they agree is "
     "no evidence of how they would learn this, so there is no interval."
 )
+_SEE_PERPLEXITY = "Not tested here: see the row for perplexity."
 _REPEATED = "Another row tests the same sentences, so this one is not counted again, and has no corrected p."
 
 
@@ -35,7 +36,7 @@ class Pairing(NamedTuple):
     note: str = ""
 
 
-@dataclass
+@dataclass(eq=False)
 class Contrast:
     """One model minus another, on the scale of their scores. For a perplexity, that is nats per word."""
 
@@ -48,20 +49,9 @@ class Contrast:
     def of(cls, ours: Measure, theirs: Measure, pairing: Pairing) -> "Contrast":
         if ours.test != theirs.test:
             raise ValueError(f"{ours.model} and {theirs.model} took different tests for {ours.metric}.")
-        test = _compared(_facing(ours, theirs), _facing(theirs, ours), pairing.may_pair)
-        if ours.by_seed or theirs.by_seed:
-            # The samples share their seeds, so the less certain of the two views is reported.
-            sides = ours.by_seed or ours, theirs.by_seed or theirs
-            over_seeds = _compared(*sides, may_pair=True)
-            if any(len(side.seeds) == 1 for side in sides):
-                test = over_seeds
-            elif test.p is not None and (over_seeds.p or 0) > test.p:
-                # More samples would not help there, so the number that is needed is unknown.
-                test = replace(over_seeds, spread=None)
-        test = replace(test, note=test.note or (SEEDS_ONLY if ours.is_total else pairing.note))
-        refusal = (
-            "Not tested here: see the row for perplexity." if ours.scale == "number" else pairing.refusal
-        )
+        test = _tested(ours, theirs, pairing.may_pair)
+        test = replace(test, note=test.note or joined([SEEDS_ONLY if ours.is_total else "", pairing.note]))
+        refusal = _SEE_PERPLEXITY if ours.scale == "number" else pairing.refusal
         if refusal:
             test = replace(test, low=None, high=None, p=None, spread=None, note=refusal)
         elif ours.is_at_chance and theirs.is_at_chance and (test.p is None or test.p >= LEVEL):
@@ -185,6 +175,19 @@ class Findings:
                 for each in same:
                     each.p_holm = corrected
         return contrasts
+
+
+def _tested(ours: Measure, theirs: Measure, may_pair: bool) -> Comparison:
+    """Samples share their seeds, so of the tests over samples and over seeds, the less certain one counts."""
+    test = _compared(_facing(ours, theirs), _facing(theirs, ours), may_pair)
+    if not (ours.by_seed or theirs.by_seed):
+        return test
+    sides = ours.by_seed or ours, theirs.by_seed or theirs
+    over_seeds = _compared(*sides, may_pair=True)
+    if any(len(side.seeds) == 1 for side in sides):
+        return over_seeds
+    # Where the seeds decide, more samples would not help, so the number that is needed is unknown.
+    return replace(over_seeds, spread=None) if test.p is not None and (over_seeds.p or 0) > test.p else test
 
 
 def _facing(measure: Measure, other: Measure) -> Measure:

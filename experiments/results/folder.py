@@ -41,15 +41,13 @@ class DerivedFolder:
 
     def is_whole(self) -> bool:
         """Whether the files of a finished command are as it wrote them. Warns of any that are not."""
-        faulty = [
-            name
-            for name, checksum in self.manifest.get("files", {}).items()
-            if checksum and not ((path := self.root / name).is_file() and file_checksum(path) == checksum)
-        ]
+        faulty = []
+        for name, checksum in self.manifest.get("files", {}).items():
+            if checksum and not ((path := self.root / name).is_file() and file_checksum(path) == checksum):
+                faulty.append(name)
         if faulty:
-            warnings.warn(
-                f"{self.root}: damaged or missing, so made again: {listed(faulty, 4)}.", stacklevel=2
-            )
+            message = f"{self.root}: damaged or missing, so made again: {listed(faulty, 4)}."
+            warnings.warn(message, stacklevel=2)
         return not faulty
 
     def begin(self, **content: Any) -> None:
@@ -75,10 +73,8 @@ class DerivedFolder:
         Those are the files that the manifest lists, and any that match the patterns in `ours`.
         """
         # Only near the top of the folder, so that an edited manifest can reach no run and nothing outside.
-        earlier = {self.root / name for name in self.manifest.get("files", ())} & {
-            *self.path.glob("*.*"),
-            *self.path.glob("*/*.*"),
-        }
+        near_the_top = {*self.path.glob("*.*"), *self.path.glob("*/*.*")}
+        earlier = near_the_top & {self.root / name for name in self.manifest.get("files", ())}
         for path in earlier.union(*map(self.path.glob, ours)) - set(self.files):
             retire(path)
         written = (path for path in self.files if path.exists())

@@ -38,13 +38,9 @@ _IMPORTS = ((*_FOR_DRAWING, "sklearn.manifold"), _FOR_DRAWING)
 
 class _Helper:
     def __init__(self) -> None:
-        command, same_modules = (
-            [sys.executable, "-P", "-m", __name__],
-            {"PYTHONPATH": os.pathsep.join(sys.path)},
-        )
-        self.process: Any = subprocess.Popen(
-            command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=os.environ | same_modules
-        )
+        command = [sys.executable, "-P", "-m", __name__]
+        env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        self.process: Any = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=env)
         self._busy = Lock()
 
     def work_through(self, waiting: deque[tuple[Any, Future[Any]]]) -> None:
@@ -87,9 +83,8 @@ def shared(calls: Sequence[Callable[[], _Result]]) -> list[Future[_Result]]:
     """Make the calls, in the helpers if there are any, and return their outcomes."""
     outcomes = [Future[_Result]() for _ in calls]
     waiting = deque(zip(calls, outcomes, strict=True))
-    asking = [
-        Thread(target=each.work_through, args=(waiting,), daemon=True) for each in _helpers[: len(calls)]
-    ]
+    needed = _helpers[: len(calls)]
+    asking = [Thread(target=each.work_through, args=(waiting,), daemon=True) for each in needed]
     for thread in asking:
         thread.start()
     for thread in asking:

@@ -38,10 +38,11 @@ class Scale(NamedTuple):
     factor: int
     digits: int
     unit: str
+    sign: str = ""
 
 
 SCALES = {
-    "share": Scale(0, 1, 100, 1, "proportion"),
+    "share": Scale(0, 1, 100, 1, "proportion", "%"),
     "perplexity": Scale(0, math.inf, 1, 2, "nats per word"),
     "index": Scale(-1, 1, 1, 3, "index"),
     "bits": Scale(0, math.inf, 1, 2, "bits"),
@@ -180,6 +181,14 @@ class Measure:
     @property
     def row_seeds(self) -> Sequence[int | None]:
         return self.seeds or (None,)
+
+    @property
+    def short_label(self) -> str:
+        return self.part or self.label
+
+    @property
+    def shown_mean(self) -> str:
+        return self.text(self.estimate.mean) + SCALES[self.scale].sign
 
     @property
     def values(self) -> Float[np.ndarray, " seed"]:

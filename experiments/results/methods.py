@@ -7,7 +7,8 @@ from typing import Any
 from data_pipelines.summary import corpus_caveats, split_text
 from experiments.results.measures import FEWEST_ITEMS
 from experiments.results.page import Point
-from experiments.results.wording import joined, listed
+from experiments.results.tables import grouped
+from experiments.results.wording import joined, listed, plain
 from jaxchild.config import data_settings, load_config
 from jaxchild.data.corpus import SPLITS, Corpus
 from jaxchild.models.contract import Transducer
@@ -21,7 +22,8 @@ _STATISTICS = (
     "items, with Satterthwaite's degrees of freedom. Items were clustered by session, paradigm or repeated "
     "input, unless that narrowed the interval. Accuracies and cluster scores on under "
     f"{FEWEST_ITEMS} items were left out of the summary. The contrasts on the summary's measures were "
-    "corrected as one family by Holm's (1979) method, and all others as a second."
+    "corrected as one family by Holm's (1979) method, and all others as a second. Contrasts of "
+    "identical scores counted once, and those that only score a suite by another protocol did not count."
 )
 _ENDINGS = {
     "converged": "converged ({rule})",
@@ -31,12 +33,11 @@ _ENDINGS = {
     "diverged": "diverged, and went unscored",
     BLOWN_UP: "diverged to a perplexity far above that of guessing",
 }
-_STALLS = (
-    "the learning rate was cut {max_cuts} times on validation plateaus",
-    "{patience} validations in a row brought no new best, at step {min_steps} or later",
-)
+_PLATEAUS = "the learning rate was cut {max_cuts} times on validation plateaus"
+_PATIENCE = "{patience} validations in a row brought no new best, at step {min_steps} or later"
 _BEST = {"loss": "the lowest validation loss", "exact": "the highest validation exact match"}
 _OPTIMIZERS = {"adamw": "AdamW", "sgd": "SGD", "muon": "Muon"}
+_TOKENIZERS = {"speech": "spaCy's rules, adapted to speech", "spacy": "spaCy"}
 _MOST_NAMED = 6
 
 
@@ -71,9 +72,7 @@ def seed_statuses(run: Run) -> dict[int, str]:
 
 
 def _said_once(runs: Mapping[str, Run], describe: Callable[[Run], str]) -> list[str]:
-    names: dict[str, list[str]] = {}
-    for name, run in runs.items():
-        names.setdefault(describe(run), []).append(name)
+    names = grouped(runs, lambda name: describe(runs[name]))
     return [f"For {listed(own)}: {text}" if len(names) > 1 else text for text, own in names.items()]
 
 
@@ -103,12 +102,10 @@ def _data(run: Run) -> str:
 def _origin(corpus: Corpus) -> Iterator[str]:
     utterances, summary = corpus.utterances, corpus.provenance.get("summary", {})
     roles = {row["speaker"]: row["role"] for row in summary.get("speakers", ()) if row["role"]}
-    speakers = [
-        name
-        + (f" ({roles[name].replace('_', ' ').lower()}, " if name in roles else " (")
-        + f"{count / len(utterances):.0%})"
-        for name, count in Counter(each.speaker for each in utterances if each.speaker).most_common()
-    ]
+    speakers = []
+    for name, count in Counter(each.speaker for each in utterances if each.speaker).most_common():
+        role = f"{plain(roles[name]).lower()}, " if name in roles else ""
+        speakers.append(f"{name} ({role}{count / len(utterances):.0%})")
     if speakers:
         sessions = len({(each.child, each.session) for each in utterances})
         children = sorted({each.child for each in utterances if each.child})
@@ -117,9 +114,7 @@ def _origin(corpus: Corpus) -> Iterator[str]:
         yield f"Its speakers were {listed(speakers, _MOST_NAMED)}{heard}."
     if ages := [each.age_months for each in utterances if each.age_months is not None]:
         yield f"Ages ran from {min(ages):.1f} to {max(ages):.1f} months."
-    if tokenizer := {"speech": "spaCy's rules, adapted to speech", "spacy": "spaCy"}.get(
-        corpus.tokenizer["name"]
-    ):
+    if tokenizer := _TOKENIZERS.get(corpus.tokenizer["name"]):
         yield f"Text was lower-cased, and tokenised by {tokenizer}."
     if corpus.tagger:
         yield f"Word classes came from {corpus.tagger}."
@@ -136,8 +131,7 @@ def _model(run: Run) -> str:
     text += f", except for {_assignments(changes)}." if changes else " unchanged."
     if not (train := config.train):
         return text + " It was counted once, and has no seeds."
-    entries = run.results["seeds"]
-    seeds = [entry["seed"] for entry in entries]
+    seeds = [entry["seed"] for entry in run.results["seeds"]]
     is_range = len(seeds) > 2 and seeds == list(range(seeds[0], seeds[-1] + 1))
     named = f"{seeds[0]} to {seeds[-1]}" if is_range else listed(map(str, seeds))
     text += (
@@ -147,12 +141,11 @@ def _model(run: Run) -> str:
         f"{train.weight_decay:g}, in {train.precision}."
     )
     limits = vars(train) | {"unconverged": "" if train.schedule == "cosine" else ", before converging"}
-    limits["rule"] = _STALLS[train.schedule == "constant"].format(**limits)
-    endings = [
-        f"{'the seed' if len(seeds) == 1 else 'all' if count == len(seeds) else count} "
-        f"{_ENDINGS[status].format(**limits)}"
-        for status, count in Counter(seed_statuses(run).values()).items()
-    ]
+    limits["rule"] = (_PATIENCE if train.schedule == "constant" else _PLATEAUS).format(**limits)
+    endings = []
+    for status, count in Counter(seed_statuses(run).values()).items():
+        subject = "the seed" if len(seeds) == 1 else "all" if count == len(seeds) else count
+        endings.append(f"{subject} {_ENDINGS[status].format(**limits)}")
     if train.validate_every:
         text += f" An epoch was {train.validate_every:,} steps."
     kept = "the last epoch" if train.keep == "last" else f"the epoch with {_BEST[train.criterion]}"
@@ -163,11 +156,10 @@ def _nearest_preset(run: Run) -> tuple[str, dict[str, Any]]:
     """The preset that the run's settings differ from least, and those differences."""
     filled_in = {"model.feature_width", *data_settings(run.config.architecture)}
     settings = {key: value for key, value in flatten(run.config.to_dict()).items() if key not in filled_in}
-    differences = {
-        name: {key: value for key, value in settings.items() if preset[key] != value}
-        for name in run.config.architecture.presets
-        for preset in [flatten(load_config(name).to_dict())]
-    }
+    differences = {}
+    for name in run.config.architecture.presets:
+        preset = flatten(load_config(name).to_dict())
+        differences[name] = {key: value for key, value in settings.items() if preset[key] != value}
     return min(differences.items(), key=lambda entry: len(entry[1]))
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,6 +15,7 @@ from experiments.results.figures import Mark, draw_rows, save_figure
 from experiments.results.helper import shared
 from experiments.results.measures import ONE_SEED, SCALES, Measure
 from experiments.results.notices import Notices
+from experiments.results.tables import grouped
 from experiments.results.wording import MISSING
 from jaxchild.files import write_text
 
@@ -83,9 +85,8 @@ def score_table(
     folded: bool = False,
 ) -> Table:
     """A row for each measure, with those of one part together. `more` has further columns by heading."""
-    parts = list(dict.fromkeys(each.part or each.label for each in measures))
     columns: dict[str, Callable[[Measure], str]] = {
-        part: lambda each: each.part or each.label,
+        part: lambda each: each.short_label,
         "model": lambda each: each.model,
         "items": lambda each: each.size,
         "mean (SD)": _mean_cell,
@@ -96,7 +97,7 @@ def score_table(
         columns["chance"] = lambda each: each.text(each.chance)
     if any(each.fixed_answer for each in measures):
         columns["caveat"] = lambda each: f"always prefers {each.fixed_answer}" if each.fixed_answer else ""
-    ordered = sorted(measures, key=lambda each: parts.index(each.part or each.label))
+    ordered = chain(*grouped(measures, columns[part]).values())
     rows = [[cell(each) for cell in columns.values()] for each in ordered]
     return Table(f"{caption} {interval_note(measures)}", list(columns), rows, 3, folded)
 
@@ -127,18 +128,22 @@ def score_plot(
 
 def interval_note(measures: Sequence[Measure]) -> str:
     """What these measures' intervals cover."""
-    seeds = max((len(each.seeds) for each in measures), default=0)
     if all(each.is_total for each in measures):
         return "Each seed has one value, so an interval needs several seeds, and covers their variation only."
-    if not seeds:
-        return "A model without seeds, such as an n-gram, has 95% intervals over test items."
-    return ONE_SEED if seeds == 1 else "Intervals cover seeds and test items."
+    seeds = max(each.estimate.seeds for each in measures)
+    if any(each.samples for each in measures):
+        covered = "samples, seeds and test items" if seeds > 1 else "samples and test items, but not seeds"
+    elif seeds > 1:
+        covered = "seeds and test items"
+    else:
+        return ONE_SEED if seeds else "A model without seeds has 95% intervals over test items."
+    but = " A score with one value for each seed, such as a correlation, has an interval over seeds only."
+    return f"Intervals cover {covered}." + (but if any(each.is_total for each in measures) else "")
 
 
 def _mean_cell(measure: Measure) -> str:
-    estimate, percent = measure.estimate, "%" if measure.scale == "share" else ""
-    spread = "" if estimate.sd is None else f" ({measure.text(estimate.sd)})"
-    return measure.text(estimate.mean) + percent + spread
+    sd = measure.estimate.sd
+    return measure.shown_mean + ("" if sd is None else f" ({measure.text(sd)})")
 
 
 def _interval_cell(measure: Measure) -> str:

@@ -5,11 +5,11 @@ The sentences need no library but NumPy and SciPy, so that a bare accelerator ho
 
 import math
 import textwrap
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
+from itertools import chain, product
 
-import numpy as np
 from rich import table as rich_table
 from rich.console import Console
 from rich.text import Text
@@ -38,16 +38,23 @@ _VERDICTS: dict[tuple[bool, bool | None], str] = {
 
 
 class Summary:
-    """The headline measures, in groups that each get a paragraph and a panel of the figure.
+    """The headline measures, in groups. The first few each get a paragraph and a panel of the figure.
 
-    `conclusions` are sentences for the top, and `subject` is what a run's sentences call its model.
+    `conclusions` are sentences for the top. `subject` is what a run's sentences call its model, and a study
+    has none.
     """
 
     def __init__(self, findings: Findings, conclusions: Sequence[str] = (), subject: str = "") -> None:
         self.findings, self._conclusions, self._subject = findings, conclusions, subject
-        self._own = [each for each in findings.measures if each.role == OWN]
+        self._own = _with_role(OWN, findings.measures)
+        self._headlines = [each for each in self._own if each.headline]
         self._contrasts = [each for each in findings.contrasts if each.headline]
-        self._groups = _groups(findings.measures)[:_MOST_GROUPS]
+        rivals = (each for each in findings.measures if each.role != BASELINE and each.test)
+        takers = grouped(rivals, lambda each: (each.metric, each.test))
+        # For each metric, its distinct tests. For each headline test, the measures of all who took it.
+        self._variants = grouped(takers, lambda test: test[0])
+        self._tests = [own for own in takers.values() if any(each in self._headlines for each in own)]
+        self._groups = _groups(self._tests, Counter(each.metric for each in self._own))
 
     @property
     def lead(self) -> str:
@@ -56,62 +63,58 @@ class Summary:
         verdicts = [self._verdict_on_pair(own, is_brief=place > 0) for place, own in enumerate(by_pair)]
         if self._subject:
             # Where there is no baseline, chance takes its place.
-            if all(each.role != TO_BEAT for each in self.findings.measures):
-                verdicts += [self._against_chance(each) for each in self._own if each.headline]
+            if not _with_role(TO_BEAT, self.findings.measures):
+                verdicts += map(self._against_chance, self._headlines)
             return joined([*verdicts, *self._conclusions])
-        tested = [each for each in self._contrasts if each.p_holm is not None]
-        if len(by_pair) > 1 and tested and not any(each.is_reliable for each in tested):
-            skills = listed(dict.fromkeys(self._skill(each.ours) for each in tested), 4)
+        if len(by_pair) > 1 and all(_outcome(each) == (True, None) for each in self._contrasts):
+            skills = self._skills(each.ours for each in self._contrasts)
             verdicts = [f"The conditions that were compared do not reliably differ at {skills}."]
         elif len(by_pair) > _MOST_NAMED:
-            verdicts = list(map(self._verdict_on_test, self._groups))
-        return joined([*self._conclusions, *verdicts, *map(self._against_trigram, self._groups)])
+            verdicts = list(map(self._verdict_on_test, self._tests))
+        return joined([*self._conclusions, *verdicts, *self._against_trigrams()])
 
     @property
     def points(self) -> list[Point]:
         """For each group: the scores, the differences and how sure they are, and what the measure means."""
         points, defined = [], set()
-        for group in self._groups:
-            first, tested = group[0], self._tested_in(group)
-            # The tables have every contrast. A run's first is that with its baseline.
-            shown = [each for each in tested if each.is_reliable or (self._subject and each is tested[0])]
-            differences = list(map(self._difference, tested if len(tested) == 1 else shown[:_MOST_NAMED]))
-            text = joined(
-                [self._scores(group), *(differences or (["No difference is reliable."] if tested else []))]
-            )
+        for group in self._groups[:_MOST_GROUPS]:
+            first, text = group[0], joined([self._scores(group), *self._differences(group)])
             points.append(
                 Point(as_sentence(first.topic), text, "" if first.meaning in defined else first.meaning)
             )
             defined.add(first.meaning)
+        if others := [group[0] for group in self._groups[_MOST_GROUPS:]]:
+            points.append(Point("Other scores.", f"The tables have more, on {self._skills(others)}."))
         return points
 
     @property
     def limits(self) -> str:
-        shown, few = [each for group in self._groups for each in group], ""
+        """What a reader must know before believing the lead."""
+        shown, limits = list(chain(*self._tests)), []
         if 0 < (seeds := max((each.estimate.seeds for each in self._own), default=0)) < _FEW_SEEDS:
-            few = _ONE_SEED if seeds == 1 else f"With only {seeds} seeds, small differences can be missed."
-        faulty = grouped(
-            (each for each in shown or self._own if each.faults), lambda each: fault_counts(each.faults)
-        )
-        faults = (
-            f"For {listed(dict.fromkeys(map(self._named, own)), 4)}, {counts}."
-            for counts, own in faulty.items()
-        )
-        return joined([few, *faults, *(each.limit for each in shown)])
+            few = f"With only {seeds} seeds, small differences can be missed."
+            limits.append(_ONE_SEED if seeds == 1 else few)
+        for counts, own in grouped(shown or self._own, lambda each: fault_counts(each.faults)).items():
+            limits.append(f"For {self._names(own)}, {counts}." if counts else "")
+        for each in (each for each in shown if each.fixed_answer):
+            habit = f"always prefers {each.fixed_answer}, right or wrong"
+            limits.append(f"At {self._skills([each])}, {self._names([each])} {habit}.")
+        if unlike := [each for each in self._headlines if self._has_variants(each)]:
+            limits.append(
+                f"At {self._skills(unlike)}, some models have other test items or vocabularies than the "
+                "rest, and so cannot be compared with them."
+            )
+        return joined([*limits, *(each.limit for each in shown)])
 
     def opening(self, introduction: str, figure_name: str, synthetic: str) -> list[Block]:
         """The first screen of a page. `synthetic` says so of any data that is made up."""
-        has_trigram = any(
-            each.role == TO_BEAT and "trigram" in each.model for own in self._groups for each in own
-        )
-        panels = [_panel(group) for group in self._groups]
+        has_trigram = any("trigram" in each.model for each in _with_role(TO_BEAT, chain(*self._groups)))
+        draw = partial(draw_summary, groups=list(map(self._panel, self._groups[:_MOST_GROUPS])))
         caption = "A seed is one training run, from its own random start."
         return [
             Notice(synthetic) if synthetic else None,
             joined([introduction, _TRIGRAM if has_trigram else ""]),
-            Plot(figure_name, "main scores", caption, partial(draw_summary, groups=panels))
-            if panels
-            else None,
+            Plot(figure_name, "main scores", caption, draw) if self._groups else None,
             Lead(self.lead) if self.lead else None,
             Point("What limits this.", self.limits) if self.limits else None,
             *self.points,
@@ -119,18 +122,17 @@ class Summary:
 
     def tables(self, detect: float | None = None) -> Iterator[Table]:
         """The scores that have names, and the contrasts. `detect` adds the seeds that would find so much."""
-        main = {each.metric for each in self._own if each.headline}
-        named = [replace(each, part="") for each in self.findings.measures if each.metric]
+        main = {each.metric for each in self._headlines}
+        named = [each for each in self.findings.measures if each.metric]
         small = f" Scores on under {FEWEST_ITEMS} items are not among them."
         caption = "The main scores." + (small if any(each.is_small for each in named) else "")
-        replicates = {} if self._subject else {"replicates": lambda each: each.replicates}
-        yield score_table(caption, [each for each in named if each.metric in main], "measure", replicates)
-        yield _contrast_table("The main contrasts.", self._contrasts, detect)
+        yield self._score_table(caption, [each for each in named if each.metric in main], folded=False)
+        yield _contrast_table("The main contrasts.", self._contrasts, detect, folded=False)
         if not self._subject:
             others = [each for each in named if each.metric not in main]
-            yield score_table("Every other score.", others, "measure", replicates, folded=True)
+            yield self._score_table("Every other score.", others, folded=True)
         other_contrasts = [each for each in self.findings.contrasts if not each.headline]
-        yield replace(_contrast_table("Every other contrast.", other_contrasts, detect), folded=True)
+        yield _contrast_table("Every other contrast.", other_contrasts, detect, folded=True)
 
     def print(self, console: Console) -> None:
         """The same as the page's first screen, without the definitions."""
@@ -138,85 +140,104 @@ class Summary:
         for text in filter(None, [self.lead, *points, self.limits and f"What limits this. {self.limits}"]):
             console.print("\n" + textwrap.fill(text, 100, break_on_hyphens=False))
 
+    def _names(self, measures: Iterable[Measure]) -> str:
+        """What the sentences call these measures' models."""
+
+        def name(measure: Measure) -> str:
+            if measure.role == TO_BEAT:
+                return "the " + measure.model.removeprefix("Kneser-Ney ").removesuffix(" baseline")
+            return self._subject if measure.role == OWN and self._subject else f"‘{measure.model}’"
+
+        return listed(dict.fromkeys(map(name, measures)), _MOST_NAMED + 1)
+
+    def _skills(self, measures: Iterable[Measure]) -> str:
+        """Their topics, each with the part that is meant if the topic has several measures."""
+
+        def skill(measure: Measure) -> str:
+            metrics = {each.metric for each in self._headlines if each.topic == measure.topic}
+            return f"{measure.topic} ({measure.short_label})" if len(metrics) > 1 else measure.topic
+
+        return listed(dict.fromkeys(map(skill, measures)), _MOST_NAMED + 1)
+
+    def _has_variants(self, measure: Measure) -> bool:
+        return len(self._variants.get(measure.metric, ())) > 1
+
     def _tested_in(self, group: Sequence[Measure]) -> list[Contrast]:
         return [each for each in self._contrasts if each.ours in group and each.p_holm is not None]
 
-    def _named(self, measure: Measure) -> str:
-        if measure.role == TO_BEAT:
-            return "the " + measure.model.removeprefix("Kneser-Ney ").removesuffix(" baseline")
-        return self._subject if measure.role == OWN and self._subject else f"‘{measure.model}’"
-
-    def _skill(self, measure: Measure) -> str:
-        """Its topic, and which part of it if the topic has several measures."""
-        metrics = {each.metric for each in self._own if each.headline and each.topic == measure.topic}
-        return f"{measure.topic} ({measure.part or measure.label})" if len(metrics) > 1 else measure.topic
-
     def _verdict_on_pair(self, contrasts: Sequence[Contrast], is_brief: bool) -> str:
         """Such as "The LSTM beats the trigram at A. The LSTM and the trigram do not reliably differ at B"."""
-
-        def outcome(each: Contrast) -> tuple[bool, bool | None]:
-            is_tested = each.p_holm is not None
-            differs = each.is_reliable if is_tested else each.test.difference
-            return is_tested, each.favours_ours if differs else None
-
-        outcomes, sentences = grouped(contrasts, outcome), list[str]()
-        names = {"ours": self._named(contrasts[0].ours), "theirs": self._named(contrasts[0].theirs)}
+        outcomes, sentences = grouped(contrasts, _outcome), list[str]()
+        names = {"ours": self._names([contrasts[0].ours]), "theirs": self._names([contrasts[0].theirs])}
         for key in (key for key in _VERDICTS if key in outcomes):
             # After the first pair, the differences are enough.
             if key[1] is not None or not (is_brief and sentences):
-                skills = listed((self._skill(each.ours) for each in outcomes[key]), 4)
+                skills = self._skills(each.ours for each in outcomes[key])
                 sentences.append(as_sentence(_VERDICTS[key].format(**names, skills=skills)))
         return joined(sentences)
 
-    def _verdict_on_test(self, group: Sequence[Measure]) -> str:
-        tested, skill = self._tested_in(group), self._skill(group[0])
+    def _verdict_on_test(self, test: Sequence[Measure]) -> str:
+        """With many contrasts, they are counted. Where there are several tests, it says whose this is."""
+        tested, own = self._tested_in(test), _ranked(_with_role(OWN, test))
+        skill = self._skills(own[:1]) + (f", among {self._names(own)}" if self._has_variants(own[0]) else "")
         if not (reliable := sum(each.is_reliable for each in tested)):
-            return f"No contrast shows a reliable difference at {skill}." if tested else ""
-        best = self._named(_ranked(each for each in group if each.role == OWN)[0])
-        return f"At {skill}, {best} does best, and {reliable} of {len(tested)} contrasts are reliable."
+            return f"At {skill}, no contrast shows a reliable difference." if tested else ""
+        count = f"{reliable} of {counted(len(tested), 'contrasts')} {'is' if reliable == 1 else 'are'}"
+        return f"At {skill}, {self._names(own[:1])} has the best mean, and {count} reliable."
 
-    def _against_trigram(self, group: Sequence[Measure]) -> str:
-        """A study does not test this, so it is said only where no two of their intervals overlap."""
-        ends = {
-            role: [(each.estimate.low, each.estimate.high) for each in group if each.role == role]
-            for role in (OWN, TO_BEAT)
-        }
-        own, trigrams = (np.array(each, float) for each in ends.values())
-        if not trigrams.size or not ((is_above := own.min() > trigrams.max()) or own.max() < trigrams.min()):
-            return ""
-        verdict = "worse" if is_above == (group[0].scale == "perplexity") else "better"
-        return f"Every condition does {verdict} than the trigram at {self._skill(group[0])}."
+    def _against_trigrams(self) -> Iterator[str]:
+        """A study does not test this, so it is said only where no two intervals over seeds overlap."""
+        found = defaultdict[tuple[str, str], list[Measure]](list)
+        for test in self._tests:
+            own, trigrams = _with_role(OWN, test), _with_role(TO_BEAT, test)
+            if trigrams and all(each.estimate.seeds > 1 for each in own):
+                for verdict, pairs in {"better": (own, trigrams), "worse": (trigrams, own)}.items():
+                    if all(_is_clearly_better(*pair) for pair in product(*pairs)):
+                        found[verdict, self._skills(own[:1])] += own
+        for (verdict, skill), own in found.items():
+            is_every = {each.model for each in own} == {each.model for each in self._own}
+            subject = "Every condition" if is_every else self._names(own)
+            verb = "does" if is_every or len(own) == 1 else "do"
+            yield f"{subject} {verb} {verdict} than the trigram at {skill}."
 
     def _against_chance(self, measure: Measure) -> str:
         if measure.chance is None or measure.estimate.low is None:
             return ""
         verdict = "above" if measure.estimate.low > measure.chance else "not reliably above"
-        return as_sentence(f"{self._named(measure)} is {verdict} chance at {self._skill(measure)}")
+        return as_sentence(f"{self._subject} is {verdict} chance at {self._skills([measure])}")
 
     def _scores(self, group: Sequence[Measure]) -> str:
         first = group[0]
-        if len({each.metric for each in group}) > 1:
-            return as_sentence("; ".join(f"{each.part or each.label}: {_mean(each)}" for each in group))
-        models, trigrams = (
-            [each for each in group if (each.role == TO_BEAT) == is_it] for is_it in (False, True)
-        )
-        scores = [
-            f"{_mean(each)} for {self._named(each)}"
-            for each in (models if self._subject else _ranked(models))
-        ]
+        if _has_parts(group):
+            parts = "; ".join(f"{each.short_label}: {each.shown_mean}" for each in group)
+            return as_sentence(parts if self._subject else f"for {self._names(group)}, {parts}")
+        models = [each for each in group if each.role != TO_BEAT]
+        models = models if self._subject else _ranked(models)
+        scores = [f"{each.shown_mean} for {self._names([each])}" for each in models]
         if len(scores) > _MOST_NAMED + 1 and not self._subject:
             scores = [f"from {scores[0]} to {scores[-1]}"]
-        if ranked := sorted(trigrams, key=lambda each: each.estimate.mean):
-            spread = " to ".join(dict.fromkeys((_mean(ranked[0]), _mean(ranked[-1]))))
-            scores.append(f"{spread} for {'their trigrams' if ranked[1:] else self._named(ranked[0])}")
+        if trigrams := sorted(_with_role(TO_BEAT, group), key=lambda each: each.estimate.mean):
+            spread = " to ".join(dict.fromkeys((trigrams[0].shown_mean, trigrams[-1].shown_mean)))
+            scores.append(f"{spread} for {'their trigrams' if trigrams[1:] else self._names(trigrams)}")
         text = f"{capitalised(first.label)} is {listed(scores)}."
         if first.chance is None:
             return text
-        lows = [each.estimate.low for each in group if each.role == OWN]
-        is_unclear = all(low is not None and low <= first.chance for low in lows)
-        subject = f"{self._subject} is not" if self._subject else "no condition is"
-        chance = f"Chance is {_shown(first, first.chance)}"
-        return f"{text} {chance}, and {subject} reliably above it." if is_unclear else f"{text} {chance}."
+        text += f" Chance is {first.text(first.chance)}{SCALES[first.scale].sign}"
+        own = _with_role(OWN, group)
+        if all((low := each.estimate.low) is not None and low <= first.chance for each in own):
+            subject = "none of these conditions is" if own[1:] else f"{self._names(own)} is not"
+            text += f", and {subject} reliably above it"
+        return f"{text}."
+
+    def _differences(self, group: Sequence[Measure]) -> list[str]:
+        """The reliable ones, and any that stands alone. A run's first, with its baseline, is always given."""
+        tested = self._tested_in(group)
+        always = tested[:1] if self._subject or len(tested) == 1 else []
+        shown = [each for each in tested if each.is_reliable or each in always]
+        sentences = list(map(self._difference, shown[:_MOST_NAMED]))
+        if more := len(shown[_MOST_NAMED:]):
+            sentences.append(f"The tables have {counted(more, 'more reliable differences')}.")
+        return sentences if shown or not tested else ["No difference is reliable."]
 
     def _difference(self, contrast: Contrast) -> str:
         """Such as "The LSTM is 3.1 points above the trigram (95% interval +1.0 to +5.2, p = 0.004)"."""
@@ -226,30 +247,51 @@ class Summary:
         sureness = f"95% interval {ends}" if " to " in ends else ends
         if contrast.test.low is None:
             sureness = contrast.caveat.partition(";")[0]
-        claim = f"{self._named(contrast.ours)} is {size} {side} {self._named(contrast.theirs)}"
+        claim = f"{self._names([contrast.ours])} is {size} {side} {self._names([contrast.theirs])}"
         return as_sentence(f"{claim} ({sureness}; corrected p {p if p.startswith('<') else f'= {p}'})")
 
+    def _panel(self, group: Sequence[Measure]) -> tuple[str, list[tuple[str, Measure]]]:
+        """A group's title in the figure, and the name of each of its rows."""
+        first = group[0]
+        unit = {"share": ", %", "perplexity": " (lower is better)"}.get(first.scale, "")
+        if _has_parts(group):
+            title = capitalised(first.topic) + ("" if self._subject else f" ({first.model})")
+            return title + unit, [(each.short_label, each) for each in group]
+        rows = [(each.model.removeprefix("Kneser-Ney "), each) for each in group]
+        return capitalised(first.label) + unit, rows
 
-def _groups(measures: Sequence[Measure]) -> list[list[Measure]]:
-    """The models that took one headline test. Tests that only one model took are grouped by topic."""
-    main = {(each.metric, each.test) for each in measures if each.headline and each.role == OWN}
-    shown = (each for each in measures if (each.metric, each.test) in main and each.role != BASELINE)
-    tests = grouped(shown, lambda each: (each.metric, each.test))
-    shared = {test for test, group in tests.items() if sum(each.role == OWN for each in group) > 1}
-    # In a study of different tasks, or one that chooses, a test that only one condition took is a result too.
-    takers = grouped((each for each in measures if each.role == OWN), lambda each: each.metric)
-    # Where conditions share some tests, those that each took on its own items compare nothing.
-    ordered = (
-        each
-        for test, group in tests.items()
-        if test in shared or not shared or len(takers[test[0]]) == 1
-        for each in group
-    )
+    def _score_table(self, caption: str, measures: Sequence[Measure], folded: bool) -> Table:
+        def label(measure: Measure) -> str:
+            variants, test = self._variants.get(measure.metric, []), (measure.metric, measure.test)
+            is_numbered = len(variants) > 1 and test in variants
+            return f"{measure.label}, set {variants.index(test) + 1}" if is_numbered else measure.label
 
-    def group_of(each: Measure) -> tuple[str, str]:
-        return (each.metric, each.test) if tests[each.metric, each.test][1:] else (each.model, each.topic)
+        if any(map(self._has_variants, measures)):
+            caption += " Numbered sets differ in their items or vocabulary: compare scores only within one."
+        replicates = {} if self._subject else {"replicates": lambda each: each.replicates}
+        return score_table(caption, measures, "measure", {"measure": label, **replicates}, folded)
 
-    return list(grouped(ordered, group_of).values())
+
+def _groups(tests: Sequence[Sequence[Measure]], conditions: Counter[str]) -> list[list[Measure]]:
+    """A group for each test, except that tests which one model took alone are joined by topic.
+
+    `conditions` says how many have each metric.
+    """
+    if shared := [test for test in tests if len(_with_role(OWN, test)) > 1]:
+        # A test that each condition took on its own items compares nothing. One that only one condition
+        # took at all, as in a study of different tasks, is a result too.
+        tests = [test for test in tests if test in shared or conditions[test[0].metric] == 1]
+    by_topic = grouped(tests, lambda test: test[0] if test[1:] else (test[0].model, test[0].topic))
+    return [list(chain(*own)) for own in by_topic.values()]
+
+
+def _with_role(role: str, measures: Iterable[Measure]) -> list[Measure]:
+    return [each for each in measures if each.role == role]
+
+
+def _has_parts(group: Sequence[Measure]) -> bool:
+    """Whether it has one model's scores on several tests, and not several models' on one."""
+    return len({each.metric for each in group}) > 1
 
 
 def _ranked(measures: Iterable[Measure]) -> list[Measure]:
@@ -257,68 +299,51 @@ def _ranked(measures: Iterable[Measure]) -> list[Measure]:
     return sorted(measures, key=lambda each: each.estimate.mean * (1 if each.scale == "perplexity" else -1))
 
 
-def _shown(measure: Measure, value: float) -> str:
-    return measure.text(value) + ("%" if measure.scale == "share" else "")
+def _is_clearly_better(one: Measure, other: Measure) -> bool:
+    lower, higher = (one, other) if one.scale == "perplexity" else (other, one)
+    top, bottom = lower.estimate.high, higher.estimate.low
+    return top is not None and bottom is not None and top < bottom
 
 
-def _mean(measure: Measure) -> str:
-    return _shown(measure, measure.estimate.mean)
-
-
-def _panel(group: Sequence[Measure]) -> tuple[str, list[tuple[str, Measure]]]:
-    """A group's title in the figure, and the name of each of its rows."""
-    first, has_parts = group[0], len({each.metric for each in group}) > 1
-    unit = {"share": ", %", "perplexity": " (lower is better)"}.get(first.scale, "")
-    rows = [
-        ((each.part or each.label) if has_parts else each.model.removeprefix("Kneser-Ney "), each)
-        for each in group
-    ]
-    return capitalised(first.topic if has_parts else first.label) + unit, rows
+def _outcome(contrast: Contrast) -> tuple[bool, bool | None]:
+    """Its key in `_VERDICTS`."""
+    is_tested = contrast.p_holm is not None
+    differs = contrast.is_reliable if is_tested else contrast.test.difference
+    return is_tested, contrast.favours_ours if differs else None
 
 
 def _difference_cells(contrast: Contrast) -> tuple[str, str]:
     """The difference and its interval. That of two perplexities is given in percent of the second."""
-    scale, (difference, low, high, _) = contrast.ours.scale, contrast.test
+    scale, test = contrast.ours.scale, contrast.test
 
-    def signed(value: float | None) -> str:
-        assert value is not None
+    def signed(value: float) -> str:
         if scale == "perplexity":
             return f"{100 * math.expm1(min(value, 500)):+.{'1f' if value < 9 else '1e'}}%"
         return f"{SCALES[scale].factor * value:+.{SCALES[scale].digits}f}"
 
-    if low is None or high is None:
-        return signed(difference), MISSING
-    if scale == "share" and high - low >= 1:
-        return signed(difference), "too uncertain for an interval"
-    return signed(difference), f"{signed(low)} to {signed(high)}"
+    if test.low is None or test.high is None:
+        return signed(test.difference), MISSING
+    if scale == "share" and test.high - test.low >= 1:
+        return signed(test.difference), "too uncertain for an interval"
+    return signed(test.difference), f"{signed(test.low)} to {signed(test.high)}"
 
 
-def _contrast_table(title: str, contrasts: Sequence[Contrast], detect: float | None) -> Table:
+def _contrast_table(title: str, contrasts: Sequence[Contrast], detect: float | None, folded: bool) -> Table:
     notes = dict.fromkeys(each.test.note for each in contrasts if each.test.note)
     marks = {note: f"[{place}]" for place, note in enumerate(notes, 1)}
-    rows = [
-        [
-            each.ours.label,
-            joined([f"{each.ours.model} − {each.theirs.model}", marks.get(each.test.note)]),
-            *_difference_cells(each),
-            p_value(each.test.p),
-            p_value(each.p_holm),
-            *([_needed(each, detect)] if detect else []),
-            _verdict(each),
-        ]
-        for each in contrasts
-    ]
-    caption = [
-        title,
-        "Accuracies differ in percentage points, and perplexities in percent. Holm's method corrects the p "
-        f"values of this table together, and a difference is called reliable below {LEVEL}.",
-        f"'Needed' is what would detect {100 * detect:g} points or percent, 80% of the time."
-        if detect
-        else "",
-        *(f"{mark} {note}" for note, mark in marks.items()),
-    ]
-    header = ["measure", "contrast", "difference", "95% interval", "p", "corrected p"]
-    return Table(joined(caption), [*header, *(["needed"] if detect else []), "verdict"], rows, 2)
+    caption = (
+        f"{title} Accuracies differ in percentage points, and perplexities in percent. Holm's method "
+        f"corrects the p values of this table together, and a difference is called reliable below {LEVEL}."
+    )
+    if detect:
+        caption += f" 'Needed' is what would detect {100 * detect:g} points or percent, 80% of the time."
+    caption += "".join(f" {mark} {note}" for note, mark in marks.items())
+    header, rows = ["measure", "contrast", "difference", "95% interval", "p", "corrected p"], []
+    for each in contrasts:
+        models = joined([f"{each.ours.model} − {each.theirs.model}", marks.get(each.test.note)])
+        cells = [each.ours.label, models, *_difference_cells(each), *map(p_value, (each.test.p, each.p_holm))]
+        rows.append([*cells, *([_needed(each, detect)] if detect else []), _verdict(each)])
+    return Table(caption, [*header, *(["needed"] if detect else []), "verdict"], rows, 2, folded)
 
 
 def _needed(contrast: Contrast, detect: float) -> str:

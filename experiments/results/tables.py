@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from functools import lru_cache
 from itertools import islice, repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -29,6 +29,7 @@ Types = dict[str, dict[str, str | None]]
 # Text that already has apostrophes before such a sign gets one more, so that the change can be undone.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _WIDER_TYPES = (None, "int", "float", "str")
+_NUMBERS: dict[str | None, Callable[[str], Any]] = {"int": int, "float": float}
 # A larger table, such as every token's loss under a hundred seeds, stays on the disk until it is asked for.
 _MOST_BYTES_HELD = 2**24
 
@@ -59,8 +60,10 @@ class Rows:
 
 
 def columns_of(records: Iterable[Any]) -> dict[str, list[Any]]:
-    """Named tuples or dictionaries as columns. A record that lacks a column has None there."""
-    rows = [record if isinstance(record, Mapping) else record._asdict() for record in records]
+    """Named tuples of one type, or dictionaries, as columns. A dictionary's missing cell is None."""
+    rows = list(records)
+    if rows and hasattr(rows[0], "_fields"):
+        return dict(zip(rows[0]._fields, map(list, zip(*rows, strict=True)), strict=True))
     names = dict.fromkeys(name for row in rows for name in row)
     return {name: [row.get(name) for row in rows] for name in names}
 
@@ -126,18 +129,10 @@ class TableWriter(ExitStack):
     def _open(self, table: str, header: Iterable[str]) -> None:
         scratch = self.enter_context(replacing(self._folder / f"{table}.csv"))
         # Without the byte-order mark, Excel garbles every accented letter.
-        self._writers[table] = csv.writer(
-            self.enter_context(scratch.open("w", encoding="utf-8-sig", newline=""))
-        )
+        file = self.enter_context(scratch.open("w", encoding="utf-8-sig", newline=""))
+        self._writers[table] = csv.writer(file)
         self._writers[table].writerow(map(_escaped, header))
         self.types[table] = dict.fromkeys(header)
-
-
-class _Held(NamedTuple):
-    """A file as it was when the tables were opened: its time and size, and its content if it is small."""
-
-    stamp: tuple[int, int]
-    content: bytes | None
 
 
 class Tables(Mapping[str, list[Row]]):
@@ -145,7 +140,10 @@ class Tables(Mapping[str, list[Row]]):
 
     def __init__(self, folder: Path, types: Types) -> None:
         self.folder, self.types = folder, types
-        self._held = {name: _held(folder / f"{name}.csv") for name in types}
+        # A later evaluation must not change these results, so each file is held, or else checked when read.
+        self._stamps = {path: _stamp(path) for path in (folder / f"{name}.csv" for name in types)}
+        small = (path for path, (_, size) in self._stamps.items() if size <= _MOST_BYTES_HELD)
+        self._held = {path: path.read_bytes() for path in small}
 
     def __repr__(self) -> str:
         return f"<Tables of {self.folder}: {', '.join(self)}>"
@@ -166,21 +164,15 @@ class Tables(Mapping[str, list[Row]]):
 
     def rows(self, name: str) -> Iterator[Row]:
         """Yield a table's rows one at a time, for one that is too large to hold."""
-        path, (stamp, content) = self.folder / f"{name}.csv", self._held[name]
-        if content is None and not (path.exists() and _held(path).stamp == stamp):
+        path, types = self.folder / f"{name}.csv", self.types[name]
+        if path not in self._held and not (path.exists() and _stamp(path) == self._stamps[path]):
             raise InputError(f"{path} has changed since these results were made. Make them again.")
-        readers = [
-            (column, {"int": int, "float": float}.get(kind or "", _unescaped))
-            for column, kind in self.types[name].items()
-        ]
-        with io.TextIOWrapper(
-            io.BytesIO(content) if content else path.open("rb"), "utf-8-sig", newline=""
-        ) as text:
+        readers = [(column, _NUMBERS.get(kind, _unescaped)) for column, kind in types.items()]
+        content = io.BytesIO(self._held[path]) if path in self._held else path.open("rb")
+        with io.TextIOWrapper(content, "utf-8-sig", newline="") as text:
             for line in islice(csv.reader(text), 1, None):
-                yield {
-                    column: read(cell) if cell else None
-                    for (column, read), cell in zip(readers, line, strict=True)
-                }
+                cells = zip(readers, line, strict=True)
+                yield {column: read(cell) if cell else None for (column, read), cell in cells}
 
     def frame(self, name: str) -> DataFrame:
         """Return a table as a data frame, which is empty if there is no such table.
@@ -198,10 +190,8 @@ class Tables(Mapping[str, list[Row]]):
         return frame
 
 
-def _held(path: Path) -> _Held:
-    status = path.stat()
-    is_small = status.st_size <= _MOST_BYTES_HELD
-    return _Held((status.st_mtime_ns, status.st_size), path.read_bytes() if is_small else None)
+def _stamp(path: Path) -> tuple[int, int]:
+    return path.stat().st_mtime_ns, path.stat().st_size
 
 
 def _is_column(values: Any) -> bool:
