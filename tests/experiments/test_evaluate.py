@@ -13,6 +13,7 @@ import pytest
 from data_pipelines.demo import demo_corpus
 from experiments import api
 from experiments.evaluate import command as evaluate
+from experiments.results.measures import Measure
 from experiments.results.tables import Rows, Tables, TableWriter
 from experiments.run import run
 from jaxchild import InputError, load_run
@@ -108,7 +109,7 @@ def test_bad_requests_end_with_one_message_and_change_nothing(folder, tmp_path):
         (("--cloze-tolerance", "0.5"), "under 0.5"),
         (("--wordbank", tmp_path / "ages.csv"), "needs word curves"),
         (("--first", "grammatical"), "--first applies to --pairs"),
-        (("--trials", tmp_path / "none"), "none"),
+        (("--trials", tmp_path / "none"), "--trials is for models that match words with images"),
         (("--follow", "cloze"), "needs weights from during training"),
         (("--skip", "close"), "Did you mean 'cloze'"),
     ]:
@@ -261,3 +262,12 @@ def test_an_analysis_and_its_option_are_named_in_one_file():
     ]
     assert files == ["six_way.py"]
     assert "--six-way" in call(run, "--help").output and "six_way:" in api.study.__doc__
+
+
+def test_a_score_that_is_not_finite_costs_only_its_own_analysis(folder, monkeypatch):
+    def measure(self, ensemble):
+        yield Measure(ensemble.name, (), np.array([[np.inf, 1]]), "", "words", label="odd", scale="bits")
+
+    monkeypatch.setattr("experiments.analyses.losses.Novelty.measure", measure)
+    tables = api.evaluate(folder, skip=[*QUICK, "pairs"])
+    assert any("no finite score for 'odd'" in each for each in tables.skipped) and "perplexity" in tables

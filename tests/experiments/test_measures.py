@@ -8,8 +8,10 @@ import pytest
 from scipy import stats
 
 from experiments.analyses.pairs import fixed_answer
+from experiments.request import read_request
 from experiments.results.findings import Contrast, Findings, Pairing
 from experiments.results.measures import COMPARED, TO_BEAT, TRIGRAM, Measure, clustered, pooled
+from experiments.results.page import interval_note
 from experiments.results.summary import Summary
 from jaxchild import InputError
 from jaxchild.data.corpus import Corpus, Utterance
@@ -204,3 +206,58 @@ def test_a_lower_perplexity_wins_and_one_seed_is_not_called_a_win():
     )
     assert three.findings.contrasts[0].row["difference"] == pytest.approx(-0.1, abs=1e-3)
     assert "cannot be tested" in one.lead and "One seed" in one.limits
+
+
+def conditions(*rights, trigram=100, test="syntax", **described):
+    """Measures of conditions that are right on so many items, by name, and then of their trigram."""
+    pairs = [against_trigram("syntax", right, trigram, test=test, **described) for _, right in rights]
+    own = [replace(each, model=name) for (name, _), (each, _) in zip(rights, pairs, strict=True)]
+    return [*own, replace(pairs[0][1], model=f"trigram for {test}")]
+
+
+def test_a_study_says_every_condition_only_of_every_condition():
+    eve, adam = conditions(("eve", 170), test="eve"), conditions(("adam", 30), test="adam")
+    summary = Summary(Findings([*eve, *adam], [Pairing("eve", "adam")]))
+    assert summary.lead == (
+        "‘eve’ does better than the trigram at syntax. ‘adam’ does worse than the trigram at syntax."
+    )
+    assert "cannot be compared" in summary.limits
+    assert [row[0] for row in next(summary.tables()).rows] == [f"syntax accuracy, set {n}" for n in "1122"]
+    both = [*eve, *conditions(("adam", 180), test="adam")]
+    assert Summary(Findings(both, [])).lead == "Every condition does better than the trigram at syntax."
+    assert not Summary(Findings([each.of_seeds([0]) for each in both], [])).lead
+
+
+def test_a_contrast_that_was_not_tested_is_no_part_of_a_null_result():
+    measures = conditions(("a", 101), ("b", 100), ("c", 190))
+    pairings = [Pairing("a", "b"), Pairing("c", "b", refusal="One sample.")]
+    assert Summary(Findings(measures, pairings)).lead == (
+        "‘a’ and ‘b’ do not reliably differ at syntax. "
+        "‘c’ does better than ‘b’ at syntax, though that cannot be tested."
+    )
+
+
+def test_the_summary_hides_no_fixed_answer_and_no_limit_of_a_later_test():
+    measures = [each for name in "abcdefg" for each in against_trigram(name, 170, 120)]
+    measures[-2] = replace(measures[-2], fixed_answer="'is'", limit="Few pairs.")
+    summary = Summary(Findings(measures, [Pairing("lstm", TRIGRAM)]), subject="the LSTM")
+    assert summary.limits.endswith("At g, the LSTM always prefers 'is', right or wrong. Few pairs.")
+    assert summary.points[-1].text == "The tables have more, on g."
+
+
+def test_a_conditions_own_tests_are_under_its_name():
+    parts = [replace(against_trigram(name, 170, 0, topic="copying")[0], model="srn") for name in "ab"]
+    (point,) = Summary(Findings(parts, [])).points
+    assert point.text == "For ‘srn’, a accuracy: 85.0%; b accuracy: 85.0%."
+
+
+def test_a_table_says_what_its_intervals_cover():
+    own, total = measure(np.eye(3)), measure([[0.1], [0.2], [0.4]], count=30)
+    assert "not seeds" in interval_note([pooled([own.of_seeds([0])] * 3, range(3))])
+    assert "seeds only" in interval_note([own, total]) and "seeds only" not in interval_note([own])
+
+
+def test_a_qualifier_in_a_studys_file_needs_its_option_there():
+    with pytest.raises(InputError, match="--media applies to"):
+        read_request({"show_frames": True}, of_file={"media": ["."]})
+    assert read_request({"cloze_tolerance": 0.0, "pairs": [], "first": None}) == {"cloze_tolerance": 0.0}
