@@ -8,8 +8,9 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, product
+from itertools import chain
 
+import numpy as np
 from rich import table as rich_table
 from rich.console import Console
 from rich.text import Text
@@ -95,7 +96,8 @@ class Summary:
             few = f"With only {seeds} seeds, small differences can be missed."
             limits.append(_ONE_SEED if seeds == 1 else few)
         for counts, own in grouped(shown or self._own, lambda each: fault_counts(each.faults)).items():
-            limits.append(f"For {self._names(own)}, {counts}." if counts else "")
+            subject = "each of " if len({each.model for each in own}) > 1 else ""
+            limits.append(f"For {subject}{self._names(own)}, {counts}." if counts else "")
         for each in (each for each in shown if each.fixed_answer):
             habit = f"always prefers {each.fixed_answer}, right or wrong"
             limits.append(f"At {self._skills([each])}, {self._names([each])} {habit}.")
@@ -187,13 +189,14 @@ class Summary:
 
     def _against_trigrams(self) -> Iterator[str]:
         """A study does not test this, so it is said only where no two intervals over seeds overlap."""
-        found = defaultdict[tuple[str, str], list[Measure]](list)
+        found, said = defaultdict[tuple[str, str], list[Measure]](list), set[tuple[str, str, str]]()
         for test in self._tests:
             own, trigrams = _with_role(OWN, test), _with_role(TO_BEAT, test)
-            if trigrams and all(each.estimate.seeds > 1 for each in own):
-                for verdict, pairs in {"better": (own, trigrams), "worse": (trigrams, own)}.items():
-                    if all(_is_clearly_better(*pair) for pair in product(*pairs)):
-                        found[verdict, self._skills(own[:1])] += own
+            verdict = _clear_verdict(own, trigrams)
+            # Once for each topic is enough.
+            if verdict and not (claims := {(each.model, verdict, each.topic) for each in own}) <= said:
+                found[verdict, self._skills(own[:1])] += own
+                said |= claims
         for (verdict, skill), own in found.items():
             is_every = {each.model for each in own} == {each.model for each in self._own}
             subject = "Every condition" if is_every else self._names(own)
@@ -299,10 +302,17 @@ def _ranked(measures: Iterable[Measure]) -> list[Measure]:
     return sorted(measures, key=lambda each: each.estimate.mean * (1 if each.scale == "perplexity" else -1))
 
 
-def _is_clearly_better(one: Measure, other: Measure) -> bool:
-    lower, higher = (one, other) if one.scale == "perplexity" else (other, one)
-    top, bottom = lower.estimate.high, higher.estimate.low
-    return top is not None and bottom is not None and top < bottom
+def _clear_verdict(ours: Sequence[Measure], theirs: Sequence[Measure]) -> str:
+    """The word "better" or "worse", if all our intervals cover seeds, and lie on one side of all theirs."""
+    if not theirs or any(each.estimate.seeds < 2 for each in ours):
+        return ""
+    # A missing end becomes NaN, which is neither above nor below anything.
+    our_ends, their_ends = (
+        np.array([(each.estimate.low, each.estimate.high) for each in side], float) for side in (ours, theirs)
+    )
+    if not ((is_above := our_ends.min() > their_ends.max()) or our_ends.max() < their_ends.min()):
+        return ""
+    return "worse" if is_above == (ours[0].scale == "perplexity") else "better"
 
 
 def _outcome(contrast: Contrast) -> tuple[bool, bool | None]:

@@ -225,6 +225,8 @@ def test_a_study_says_every_condition_only_of_every_condition():
     assert [row[0] for row in next(summary.tables()).rows] == [f"syntax accuracy, set {n}" for n in "1122"]
     both = [*eve, *conditions(("adam", 180), test="adam")]
     assert Summary(Findings(both, [])).lead == "Every condition does better than the trigram at syntax."
+    again = [replace(each, metric="again", part="again") for each in eve]
+    assert "again" not in Summary(Findings([*both, *again], [])).lead
     assert not Summary(Findings([each.of_seeds([0]) for each in both], [])).lead
 
 

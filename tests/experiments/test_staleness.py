@@ -144,7 +144,7 @@ def test_the_report_matches_the_run_after_any_commands(tiny_lstm, lstm_run, tmp_
             assert_report_is_of_the_run(folder)
         if not was_killed and "--no-evaluate" not in options:
             remembered = list(json.loads((folder / "evaluation/request.json").read_text()).get("suites", ()))
-            shown = re.findall(r"<h2>Minimal pairs: (\w+)", (folder / "report.html").read_text("utf-8"))
+            shown = re.findall(r"<h2>Minimal pairs: ‘(\w+)", (folder / "report.html").read_text("utf-8"))
             assert shown == remembered and (not pairs or pairs[1].stem in shown)
             assert (folder / "evaluation/pair_items.csv").exists() == bool(shown)
             scored = {
