@@ -1,5 +1,7 @@
 """The `jaxchild` command, which gathers the `python -m` commands under one name."""
 
+from typing import Any
+
 import typer
 
 from data_pipelines.features import features
@@ -13,10 +15,12 @@ from experiments.run import run
 from experiments.study.__main__ import study
 from jaxchild.commands import new_app, reporting_errors, run_app
 
+_COMMANDS: list[Any] = [prepare, features, package, run, evaluate, study, export, benchmark, accept]
+
 
 def app() -> typer.Typer:
     gathered = new_app("What small neural networks learn from the language one child hears.")
-    for command in (prepare, features, package, run, evaluate, study, export, benchmark, accept):
+    for command in _COMMANDS:
         gathered.command("evaluate" if command is evaluate else None)(reporting_errors(command))
     return gathered
 

@@ -8,11 +8,11 @@ from typing import Annotated, Any
 
 import typer
 
-from experiments import options as flags
 from experiments.analyses import ANALYSES, analyse
 from experiments.analyses.contract import Evaluation, File, Request, takes_english_tests
 from experiments.analyses.pairs import names_at_hand
 from experiments.compared import Compared, check_tests_in_common, open_compared, read_compared, seed_warnings
+from experiments.options import Plugins, Skip, with_analysis_options
 from experiments.report import MEASURES_FILE, Results, print_results, run_findings, source_of, write_report
 from experiments.request import (
     REQUEST_FILE,
@@ -50,7 +50,7 @@ _TABLES = ["estimates", "contrasts", *(name for analysis in ANALYSES for name in
 _OUR_FILES = [*(f"{name}.csv" for name in _TABLES), "figures/*.p[nd][gf]", "embeddings/*seed-*.txt"]
 
 
-@flags.with_analysis_options
+@with_analysis_options
 def evaluate(
     run: Run | File,
     pairs: Sequence[Any] = (),
@@ -252,18 +252,18 @@ def _state(run: Run) -> str:
     return digest(results["config"], results["corpus"], run.has_corpus, seeds, weights)
 
 
-@flags.with_analysis_options
+@with_analysis_options
 def command(
     run: Annotated[Path, typer.Argument(help="The folder that `run` made.")],
     compare: Annotated[
         list[str] | None,
         typer.Option(metavar="RUN", help="Another run, or a Hugging Face model as hf:NAME. Repeatable."),
     ] = None,
-    skip: flags.Skip = None,
+    skip: Skip = None,
     fresh: Annotated[
         bool, typer.Option("--fresh", help="Forget what earlier evaluations were given.")
     ] = False,
-    plugins: flags.Plugins = None,
+    plugins: Plugins = None,
     **options: Any,
 ) -> None:
     """Evaluate every seed of a run, and write its tables, figures and report.

@@ -1,15 +1,35 @@
-"""Options that several commands share, and the analyses' options as parameters of a command or function."""
+"""The options that several commands share, and how they become what the trainer takes."""
 
 import inspect
-from collections.abc import Callable
+import re
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+from data_pipelines import open_corpus, open_features, open_task
+from data_pipelines.demo import demo_corpus
+from data_pipelines.srn import TASKS, srn_corpus
 from experiments.analyses.contract import Option
 from experiments.request import all_options, parts
+from jaxchild.config import Config, is_run
+from jaxchild.data.corpus import Corpus, as_stored
+from jaxchild.data.features import Features
+from jaxchild.errors import InputError, unknown_name
+from jaxchild.models.contract import SeesImages
+from jaxchild.runs.folder import describe_origin
+from jaxchild.runs.run import load_run
+from jaxchild.settings import seed_list
 
+if TYPE_CHECKING:
+    from jaxchild.runs.experiment import Experiment
+    from jaxchild.training.hardware import Hardware
+
+_FEEDS = ("auto", "device", "tf.data")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 ConfigName = Annotated[
@@ -88,3 +108,81 @@ def _parameter(option: Option) -> inspect.Parameter:
         default=False if is_switch else None,
         annotation=Annotated[kind if is_switch else kind | None, flag],
     )
+
+
+def seed_range(first: int, count: int) -> list[int]:
+    return seed_list(range(first, first + count))
+
+
+def task_settings(config: Config, task: str | None) -> dict[str, str]:
+    """What `--task` sets, in a model that generates its own data."""
+    return {"data.task": task} if task and task in TASKS and config.is_generated else {}
+
+
+def default_folder(config: Config, corpus: Corpus) -> Path:
+    return Path("runs") / re.sub(r"[^\w.-]+", "-", f"{config.name}-{corpus.name}")
+
+
+def experiment_for(
+    source: str, config: Config, data: str | None, task: str | None = None, out: Path | None = None
+) -> "Experiment":
+    """`source` is what `--config` named. A run is repeated on its own data, unless other data is given."""
+    from jaxchild.runs.experiment import Experiment
+
+    vocabulary = None
+    if data and task:
+        raise InputError("--task and --data both say what to train on. Give one.")
+    if data is None and task is None and is_run(source):
+        earlier = load_run(source)
+        if config.data == earlier.config.data:
+            data, vocabulary = str(earlier.path / "corpus"), earlier.vocabulary
+        elif not config.is_generated:
+            data = str(earlier.path / "corpus")
+        # A run keeps no training frames.
+        if config.is_a(SeesImages):
+            data = earlier.provenance.get("data", data)
+    corpus = corpus_for(config, data, task)
+    corpus = as_stored(corpus, out or default_folder(config, corpus))
+    place = str(Path(data).resolve()) if data and Path(data).exists() else data
+    origin = describe_origin(source) | {"data": place}
+    return Experiment(config, corpus, features_for(config, data, corpus), vocabulary, origin)
+
+
+def corpus_for(config: Config, data: str | None, task: str | None = None) -> Corpus:
+    if task and config.is_a(SeesImages):
+        raise InputError(f"{config.name} needs images, and a task has none. Leave --task out.")
+    if config.is_generated:
+        return srn_corpus(config, data if task in (None, *TASKS) else task)
+    if task:
+        return open_task(task)
+    return demo_corpus() if data is None else open_corpus(data)
+
+
+def features_for(config: Config, data: str | None, corpus: Corpus) -> Features | None:
+    if not config.is_a(SeesImages):
+        return None
+    return open_features(data, corpus, untrained=wants_untrained_features(config))
+
+
+def wants_untrained_features(config: Config) -> bool:
+    architecture = config.architecture
+    return issubclass(architecture, SeesImages) and architecture.wants_untrained_features(config.model)
+
+
+def with_feed(hardware: "Hardware", feed: str, experiments: Iterable["Experiment"]) -> "Hardware":
+    """`auto` holds image features on the device where they fit, and else streams them."""
+    if feed not in _FEEDS:
+        raise unknown_name("feed", feed, _FEEDS)
+    size = max((each.images.table.nbytes for each in experiments if each.images), default=0)
+    if not size or feed == "device" or (feed == "auto" and hardware.can_hold(size)):
+        return hardware
+    if find_spec("tensorflow"):
+        from data_pipelines.feed import tf_data_stream
+
+        return replace(hardware, stream=tf_data_stream)
+    if feed == "tf.data":
+        raise InputError(
+            "--feed tf.data needs TensorFlow. Run `pip install tensorflow`, or leave --feed out."
+        )
+    warnings.warn("TensorFlow is absent, so features are read without looking ahead.", stacklevel=2)
+    return replace(hardware, stream=map)

@@ -14,11 +14,10 @@ from experiments.analyses.training import kept_epochs
 from experiments.results.findings import Findings, Pairing
 from experiments.results.measures import COMPARED, OWN, TO_BEAT, Measure, read_measures
 from experiments.results.methods import methods, seed_statuses
-from experiments.results.notices import Notices
 from experiments.results.page import Notice, Point, Section, Table, draw_plots, with_pictures, write_page
 from experiments.results.summary import Summary, print_table
 from experiments.results.tables import Tables
-from experiments.results.wording import MISSING, counted, joined, number
+from experiments.results.wording import MISSING, Notices, counted, joined, number
 from jaxchild.data.corpus import SYNTHETIC_NOTICE
 from jaxchild.models.contract import LanguageModel, Transducer
 from jaxchild.runs.folder import EVALUATION, REPORT

@@ -11,7 +11,7 @@ import typer
 from data_pipelines import summary_text
 from experiments import options
 from experiments.evaluate import evaluate_if_stale
-from experiments.inputs import default_folder, experiment_for, seed_range, task_settings, with_feed
+from experiments.options import default_folder, experiment_for, seed_range, task_settings, with_feed
 from experiments.report import print_results, training_table
 from experiments.request import check_before_training, check_usable, checked_parts, read_request
 from experiments.results.helper import helper_for_figures

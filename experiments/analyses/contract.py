@@ -13,9 +13,9 @@ import numpy as np
 from experiments.results.findings import Findings
 from experiments.results.folder import DerivedFolder
 from experiments.results.measures import Measure
-from experiments.results.notices import Notices
 from experiments.results.page import Block, Section, Table, score_table
 from experiments.results.tables import Rows
+from experiments.results.wording import Notices
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.evaluation.word_classes import is_english

@@ -13,7 +13,7 @@ from experiments import options
 from experiments.analyses.pairs import open_suite
 from experiments.benchmark import tables
 from experiments.benchmark.baselines import share_gpu_memory
-from experiments.inputs import with_feed
+from experiments.options import with_feed
 from jaxchild import InputError
 from jaxchild.commands import check_output_file, run_command
 from jaxchild.config import Config, load_config, parse_assignments

@@ -13,11 +13,11 @@ import jax
 from experiments.analyses.contract import File
 from experiments.benchmark.contest import peak_device_bytes, peak_host_bytes
 from experiments.evaluate import evaluate
-from experiments.inputs import with_feed
+from experiments.options import with_feed
 from experiments.report import write_report
 from experiments.results.helper import helper_for_figures
 from experiments.results.measures import Measure
-from experiments.results.notices import Notices
+from experiments.results.wording import Notices
 from jaxchild.evaluation import Suite
 from jaxchild.runs.display import plain_console
 from jaxchild.runs.experiment import Experiment

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from experiments.inputs import corpus_for, features_for
+from experiments.options import corpus_for, features_for
 from jaxchild.config import Config
 from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.data.features import Features

@@ -14,9 +14,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from experiments.results.figures import Mark, draw_rows, save_figure
 from experiments.results.helper import shared
 from experiments.results.measures import ONE_SEED, SCALES, Measure
-from experiments.results.notices import Notices
 from experiments.results.tables import grouped
-from experiments.results.wording import MISSING
+from experiments.results.wording import MISSING, Notices
 from jaxchild.files import write_text
 
 if TYPE_CHECKING:

@@ -10,8 +10,7 @@ from typing import Any
 
 from experiments.analyses.contract import File
 from experiments.compared import Compared, read_compared
-from experiments.inputs import with_feed
-from experiments.options import with_analysis_options
+from experiments.options import with_analysis_options, with_feed
 from experiments.request import checked_parts, read_request, several
 from experiments.results.folder import DerivedFolder
 from experiments.results.tables import Row, Tables, Types

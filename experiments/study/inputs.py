@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from experiments.inputs import corpus_for, features_for, wants_untrained_features
+from experiments.options import corpus_for, features_for, wants_untrained_features
 from experiments.report import corpus_label
 from experiments.study import selection
 from experiments.study.selection import Places

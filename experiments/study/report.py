@@ -12,11 +12,10 @@ from experiments.report import PUBLISHED, methods_of, open_choices
 from experiments.results.findings import Findings
 from experiments.results.folder import DerivedFolder
 from experiments.results.methods import data_caveats
-from experiments.results.notices import Notices
 from experiments.results.page import Notice, Point, Section, Table, draw_plots, with_pictures, write_page
 from experiments.results.summary import Summary, print_table
 from experiments.results.tables import Row, grouped
-from experiments.results.wording import MISSING, counted, joined, listed
+from experiments.results.wording import MISSING, Notices, counted, joined, listed
 from experiments.study.inputs import Planned, slug_of
 from experiments.study.plan import Plan
 from experiments.study.running import Runner

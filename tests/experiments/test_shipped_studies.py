@@ -229,7 +229,7 @@ def test_mccoy2020_sets_every_seed_beside_the_published_runs(small, tmp_path, sh
 
 def test_murty2023_follows_a_language_model_on_a_task(small, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "experiments.inputs.open_task",
+        "experiments.options.open_task",
         lambda name: generate_corpus("encoder_decoder", {"data.task": name, "data.examples": 500}),
     )
     study = small(

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from data_pipelines.feed import tf_data_stream
-from experiments.inputs import with_feed
+from experiments.options import with_feed
 from jaxchild import InputError, TrainedModel
 from jaxchild.config import load_config, parse_assignments
 from jaxchild.evaluation import top_fillers
@@ -112,7 +112,7 @@ def test_features_that_do_not_fit_are_streamed(monkeypatch):
     assert with_feed(hardware(), "auto", planned).stream is None
     monkeypatch.setattr("jaxchild.training.hardware._MOST_FEATURE_BYTES_ON_CPU", 100)
     assert with_feed(hardware(), "auto", planned).stream is tf_data_stream
-    monkeypatch.setattr("experiments.inputs.find_spec", lambda _: None)
+    monkeypatch.setattr("experiments.options.find_spec", lambda _: None)
     with pytest.warns(UserWarning, match="TensorFlow is absent"):
         assert with_feed(hardware(), "auto", planned).stream is map
 
