@@ -3,6 +3,7 @@
 import math
 import os
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
@@ -11,7 +12,7 @@ from pathlib import Path
 from data_pipelines.public import PUBLIC_CORPORA, PUBLIC_NAMES, public_credit, public_data
 from data_pipelines.readers import read_paths
 from data_pipelines.readers.cells import chat_age
-from data_pipelines.readers.tokenized import inherit
+from data_pipelines.readers.datasets import inherit
 from data_pipelines.records import Log, Options, PathName, Record, listed
 from data_pipelines.selection import apply_budget, check_damage, drop_wordless, kept, remove_copies, select
 from data_pipelines.splitting import GAP_SECONDS, assign_splits, report_shared_images, unlink_placeholders
@@ -162,9 +163,7 @@ def _age(age: str | float | None) -> float | None:
 
 
 @collector_paused()
-def read_corpus(
-    names: list[str], paths: list[Path], options: Options, *, for_training: bool = False
-) -> Corpus:
+def read_corpus(names: list[str], paths: list[Path], options: Options, for_training: bool = False) -> Corpus:
     """Make a corpus of `paths`, which the user gave as `names`. Problems go into its summary, unannounced."""
     log = Log(options.strict)
     place = ", ".join(names)
@@ -187,15 +186,14 @@ def read_corpus(
     apply_budget(records, options, log)
     chosen = kept(records)
     if not chosen:
-        reasons = summarise(records, [], log)["dropped"]
-        counts = "; ".join(f"{reason}: {count:,}" for reason, count in reasons.items())
-        raise InputError(
-            f"{place}: no utterance is left ({counts}). {(log.damage or ['Check the options.'])[0]}"
-        )
+        reasons = Counter(record.dropped for record in records).most_common()
+        counts = "; ".join(f"{reason}: {count:,}" for reason, count in reasons)
+        cure = log.damage[0] if log.damage else "Check the options."
+        raise InputError(f"{place}: no utterance is left ({counts}). {cure}")
 
     if resplit:
         unlink_placeholders(chosen, log)
-    split = assign_splits(chosen, options) if resplit else inherited.split
+    split = assign_splits(chosen, options) if resplit else {"split": inherited.split}
     chosen = kept(chosen)
     if problem := too_small([record.split for record in chosen], split["split"]):
         if for_training:

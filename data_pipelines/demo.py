@@ -14,7 +14,7 @@ _PAIRS_PER_PARADIGM = 100
 # More than the protocol's 5% are held out, because so small a corpus would leave too few to evaluate on.
 _SPLIT_CYCLE = ("train",) * 8 + ("val", "test")
 
-Phrase = list[tuple[str, str]]  # (word, word class)
+_Pair = tuple[str, str]  # a grammatical sentence, and an ungrammatical one
 _Item = TypeVar("_Item")
 _ANY_OBJECT = ("see", "like", "find")
 _GENERAL_ADJECTIVES = ("big", "little", "nice")
@@ -37,6 +37,11 @@ _ADVERBS = (
     "soon",
     "later",
 )
+_PROPOSALS = ("we can", "you can", "i will")
+_EXCLAMATIONS = ("yeah .", "oh !", "okay .", "wow !", "uh oh !", "no .")
+# These are indexed by whether the noun is plural, and a demonstrative also by whether it is near.
+_BE, _DO = ("is", "are"), ("does", "do")
+_DEMONSTRATIVES = (("that", "this"), ("those", "these"))
 INTRANSITIVE = tuple(verb for verbs in _MOVES.values() for verb in verbs)
 
 
@@ -66,10 +71,11 @@ TRANSITIVE = (*_ANY_OBJECT, *(verb for category in CATEGORIES.values() for verb 
 
 
 def demo_corpus() -> Corpus:
-    grammar = _Grammar(_SEED)
+    grammar, classes = _Grammar(_SEED), _word_classes()
     utterances = []
     for number in range(_UTTERANCES):
-        tokens, tags = zip(*grammar.utterance(), strict=True)
+        tokens = tuple(grammar.utterance().split())
+        tags = tuple(classes.get(token, "function") for token in tokens)
         session = number // _PER_SESSION
         split = _SPLIT_CYCLE[number % len(_SPLIT_CYCLE)]
         utterances.append(Utterance(tokens, split, "parent", f"synthetic-{session + 1:02}", tags=tags))
@@ -82,13 +88,13 @@ def demo_categories() -> dict[str, list[str]]:
     return nouns | {"transitive": list(TRANSITIVE), "intransitive": list(INTRANSITIVE)}
 
 
-def demo_pairs() -> dict[str, list[tuple[str, str]]]:
+def demo_pairs() -> dict[str, list[_Pair]]:
     """Return (grammatical, ungrammatical) sentences by paradigm: new sentences, made of known words."""
     grammar = _Grammar(_SEED + 1)
     corpus = demo_corpus()
     heard = {" ".join(utterance.tokens) for utterance in corpus.utterances}
     known = Vocabulary.from_sentences(corpus.sentences("train"))
-    paradigms: dict[str, Callable[[], tuple[Phrase, Phrase]]] = {
+    paradigms: dict[str, Callable[[], _Pair]] = {
         "agreement_determiner_noun-between_neighbors": lambda: grammar.determiner_pair(adjective=False),
         "agreement_determiner_noun-across_1_adjective": lambda: grammar.determiner_pair(adjective=True),
         "agreement_subject_verb-between_neighbors": lambda: grammar.subject_pair(distractor=False),
@@ -100,7 +106,7 @@ def demo_pairs() -> dict[str, list[tuple[str, str]]]:
     for name, draw in paradigms.items():
         pairs: dict[str, str] = {}
         while len(pairs) < _PAIRS_PER_PARADIGM:
-            good, bad = (" ".join(word for word, _ in sentence) for sentence in draw())
+            good, bad = draw()
             if good not in heard and all(word in known for word in f"{good} {bad}".split()):
                 pairs[good] = bad
         suite[name] = list(pairs.items())
@@ -112,131 +118,104 @@ def plural(word: str) -> str:
     return word + ("es" if word.endswith(("sh", "ch", "go")) else "s")
 
 
-def _words(text: str, word_class: str = "function") -> Phrase:
-    return [(word, word_class) for word in text.split()]
-
-
-def _mark(text: str) -> Phrase:
-    return _words(text, "other")
-
-
-def _be(many: bool) -> Phrase:
-    return _words("are" if many else "is", "verb")
-
-
-def _do(many: bool) -> Phrase:
-    return _words("do" if many else "does", "verb")
+def _word_classes() -> dict[str, str]:
+    """Return the class of every word but the function words."""
+    nouns = [noun for category in CATEGORIES.values() for noun in category.nouns]
+    adjectives = [adjective for category in CATEGORIES.values() for adjective in category.adjectives]
+    words = {
+        "noun": [*nouns, *map(plural, nouns)],
+        "verb": [*TRANSITIVE, *INTRANSITIVE, *map(plural, INTRANSITIVE), *_BE, *_DO, "look", "want"],
+        "adjective": [*_GENERAL_ADJECTIVES, *adjectives],
+        "adverb": [*_ADVERBS],
+        "cardinal": ["two", "three"],
+        "other": ["?", *" ".join(_EXCLAMATIONS).split()],
+    }
+    return {word: name for name, members in words.items() for word in members}
 
 
 class _Grammar:
-    """Draws sentences with word classes, semantic categories and number agreement."""
+    """Draws sentences with semantic categories and number agreement. `many` means that a noun is plural."""
 
     def __init__(self, seed: int) -> None:
         # Only `random()` is promised to give the same numbers in every version of Python.
         self._random = random.Random(seed).random
 
-    def utterance(self) -> Phrase:
-        frames: list[tuple[Callable[[], Phrase], int]] = [
-            (self._pointing, 3),
-            (self._command, 3),
-            (self._offer, 4),
+    def utterance(self) -> str:
+        frames: list[tuple[Callable[[], str], int]] = [
+            (lambda: f"look at {self._noun_phrase(self._pick(list(CATEGORIES)))} {self._pick('.!')}", 3),
+            (lambda: f"{self._action()} {self._ending('.')}", 3),
+            (lambda: f"{self._pick(('can you', 'shall we', 'do you want to'))} {self._action()} ?", 4),
             (self._where, 2),
             (self._description, 2),
             (lambda: self.subject_pair(distractor=self._chance(0.3))[0], 4),
             (lambda: self.question_pair()[0], 2),
             (lambda: self.object_pair()[0], 1),
-            (self._invitation, 2),
-            (lambda: _mark(self._pick(("yeah .", "oh !", "okay .", "wow !", "uh oh !", "no ."))), 1),
+            (lambda: f"{self._pick(_PROPOSALS)} {self._pick(INTRANSITIVE)} {self._ending('.', 0.7)}", 2),
+            (lambda: self._pick(_EXCLAMATIONS), 1),
         ]
         return self._pick([frame for frame, weight in frames for _ in range(weight)])()
 
-    def determiner_pair(self, adjective: bool) -> tuple[Phrase, Phrase]:
+    def determiner_pair(self, adjective: bool) -> _Pair:
         category, many, near = self._pick(list(CATEGORIES)), self._chance(0.5), self._chance(0.5)
-        start = _words("can you") + self._verb_for(category)
-        rest = self._nominal(category, many, adjective) + _mark("?")
-        good, bad = (start + self._demonstrative(number, near) + rest for number in (many, not many))
-        return good, bad
+        verb, noun = self._verb_for(category), self._nominal(category, many, adjective)
+        good, bad = _DEMONSTRATIVES[many][near], _DEMONSTRATIVES[not many][near]
+        return f"can you {verb} {good} {noun} ?", f"can you {verb} {bad} {noun} ?"
 
-    def subject_pair(self, distractor: bool) -> tuple[Phrase, Phrase]:
+    def subject_pair(self, distractor: bool) -> _Pair:
         category, many = self._pick(list(_MOVES)), self._chance(0.5)
-        subject = _words("the") + self._nominal(category, many)
+        subject = f"the {self._nominal(category, many)}"
         if distractor:
-            subject += _words(self._pick(("near the", "by the")))
-            subject += self._nominal("places", self._chance(0.5), adjective=False)
-        verb, end = self._pick(_MOVES[category]), self._adverb() + _mark(".")
-        good, bad = (
-            subject + _words(verb if number else plural(verb), "verb") + end for number in (many, not many)
-        )
-        return good, bad
+            preposition = self._pick(("near", "by"))
+            subject += f" {preposition} the {self._nominal('places', self._chance(0.5), adjective=False)}"
+        verb, end = self._pick(_MOVES[category]), self._ending(".")
+        good, bad = (verb, plural(verb)) if many else (plural(verb), verb)
+        return f"{subject} {good} {end}", f"{subject} {bad} {end}"
 
-    def question_pair(self) -> tuple[Phrase, Phrase]:
+    def question_pair(self) -> _Pair:
         category, many = self._pick(list(_MOVES)), self._chance(0.5)
-        rest = _words("the") + self._nominal(category, many) + _words(self._pick(_MOVES[category]), "verb")
-        rest += self._adverb() + _mark("?")
-        return _do(many) + rest, _do(not many) + rest
+        rest = f"the {self._nominal(category, many)} {self._pick(_MOVES[category])} {self._ending('?')}"
+        return f"{_DO[many]} {rest}", f"{_DO[not many]} {rest}"
 
-    def object_pair(self) -> tuple[Phrase, Phrase]:
+    def object_pair(self) -> _Pair:
         category = self._pick(list(CATEGORIES))
-        rest = self._noun_phrase(category, self._chance(0.4)) + _mark(".")
-        start = _words(self._pick(("we can", "you can", "i will")))
-        transitive, intransitive = self._verb_for(category), _words(self._pick(INTRANSITIVE), "verb")
-        return start + transitive + rest, start + intransitive + rest
+        thing, start = self._noun_phrase(category), self._pick(_PROPOSALS)
+        good, bad = self._verb_for(category), self._pick(INTRANSITIVE)
+        return f"{start} {good} {thing} .", f"{start} {bad} {thing} ."
 
-    def _pointing(self) -> Phrase:
-        thing = self._noun_phrase(self._pick(list(CATEGORIES)), self._chance(0.4))
-        return _words("look", "verb") + _words("at") + thing + _mark(self._pick(".!"))
+    def _where(self) -> str:
+        many, determiner = self._chance(0.4), self._pick(("the", "your"))
+        return f"where {_BE[many]} {determiner} {self._nominal(self._pick(list(CATEGORIES)), many)} ?"
 
-    def _command(self) -> Phrase:
-        return self._action() + self._adverb() + _mark(".")
+    def _description(self) -> str:
+        category, many, near = self._pick(list(CATEGORIES)), self._chance(0.4), self._chance(0.5)
+        noun = self._nominal(category, many, adjective=False)
+        return f"{_DEMONSTRATIVES[many][near]} {noun} {_BE[many]} {self._adjective(category)} ."
 
-    def _offer(self) -> Phrase:
-        wish = _do(True) + _words("you") + _words("want", "verb") + _words("to")
-        return self._pick((_words("can you"), _words("shall we"), wish)) + self._action() + _mark("?")
+    def _action(self) -> str:
+        category = self._pick(list(CATEGORIES))
+        return f"{self._verb_for(category)} {self._noun_phrase(category)}"
 
-    def _where(self) -> Phrase:
+    def _noun_phrase(self, category: str) -> str:
         many = self._chance(0.4)
-        thing = _words(self._pick(("the", "your"))) + self._nominal(self._pick(list(CATEGORIES)), many)
-        return _words("where") + _be(many) + thing + _mark("?")
-
-    def _description(self) -> Phrase:
-        category, many = self._pick(list(CATEGORIES)), self._chance(0.4)
-        subject = self._demonstrative(many, self._chance(0.5)) + self._nominal(category, many, False)
-        return subject + _be(many) + self._adjective(category) + _mark(".")
-
-    def _invitation(self) -> Phrase:
-        start = _words(self._pick(("we can", "you can", "i will")))
-        return start + _words(self._pick(INTRANSITIVE), "verb") + self._adverb(0.7) + _mark(".")
-
-    def _action(self) -> Phrase:
-        category = self._pick(list(CATEGORIES))
-        return self._verb_for(category) + self._noun_phrase(category, self._chance(0.4))
-
-    def _noun_phrase(self, category: str, many: bool) -> Phrase:
-        determiners = [_words("the"), _words("your")]
-        determiners += [self._demonstrative(many, near) for near in (True, False)]
+        determiners = ["the", "your", *reversed(_DEMONSTRATIVES[many])]
         if many:
-            determiners.append(_words(self._pick(("two", "three")), "cardinal"))
-        return self._pick(determiners) + self._nominal(category, many)
+            determiners.append(self._pick(("two", "three")))
+        return f"{self._pick(determiners)} {self._nominal(category, many)}"
 
-    def _nominal(self, category: str, many: bool, adjective: bool | None = None) -> Phrase:
+    def _nominal(self, category: str, many: bool, adjective: bool | None = None) -> str:
         described = self._chance(0.4) if adjective is None else adjective
         noun = self._pick(CATEGORIES[category].nouns)
-        head = _words(plural(noun) if many else noun, "noun")
-        return self._adjective(category) + head if described else head
+        head = plural(noun) if many else noun
+        return f"{self._adjective(category)} {head}" if described else head
 
-    def _adjective(self, category: str) -> Phrase:
-        adjectives = _GENERAL_ADJECTIVES if self._chance(0.2) else CATEGORIES[category].adjectives
-        return _words(self._pick(adjectives), "adjective")
+    def _adjective(self, category: str) -> str:
+        return self._pick(_GENERAL_ADJECTIVES if self._chance(0.2) else CATEGORIES[category].adjectives)
 
-    def _verb_for(self, category: str) -> Phrase:
-        return _words(self._pick(_ANY_OBJECT if self._chance(0.2) else CATEGORIES[category].verbs), "verb")
+    def _verb_for(self, category: str) -> str:
+        return self._pick(_ANY_OBJECT if self._chance(0.2) else CATEGORIES[category].verbs)
 
-    def _adverb(self, share: float = 0.4) -> Phrase:
-        return _words(self._pick(_ADVERBS), "adverb") if self._chance(share) else []
-
-    @staticmethod
-    def _demonstrative(many: bool, near: bool) -> Phrase:
-        return _words((("that", "this"), ("those", "these"))[many][near])
+    def _ending(self, mark: str, adverb_share: float = 0.4) -> str:
+        return f"{self._pick(_ADVERBS)} {mark}" if self._chance(adverb_share) else mark
 
     def _chance(self, probability: float) -> bool:
         return self._random() < probability

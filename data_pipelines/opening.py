@@ -13,8 +13,7 @@ from pathlib import Path
 import jaxchild.data
 from data_pipelines.build import locate, read_corpus, too_small
 from data_pipelines.readers import source_files
-from data_pipelines.readers.captions import FLICKR_LISTS
-from data_pipelines.readers.tokenized import are_utterances
+from data_pipelines.readers.datasets import FLICKR_LISTS, are_utterances
 from data_pipelines.records import Log, Options
 from data_pipelines.summary import summary_warnings
 from data_pipelines.vision.tfds import load_unpacked, unpacked
@@ -80,9 +79,7 @@ def open_features(
         (3, 2048)
     """
     if data is None and untrained:
-        raise InputError(
-            "The demo's image network is untrained already. Give --data, with `features --untrained`."
-        )
+        raise InputError("The demo's image network is untrained already. Give your own corpus as --data.")
     if data is None:
         from data_pipelines.vision.demo import demo_features
 

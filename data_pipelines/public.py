@@ -99,10 +99,9 @@ def _checksums(name: str) -> dict[str, str]:
 
 
 def _differing(folder: Path, checksums: dict[str, str]) -> list[str]:
-    def is_intact(path: Path, checksum: str) -> bool:
-        return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == checksum
-
-    return [file for file, checksum in checksums.items() if not is_intact(folder / file, checksum)]
+    present = (file for file in checksums if (folder / file).is_file())
+    found = {file: hashlib.sha256((folder / file).read_bytes()).hexdigest() for file in present}
+    return [file for file, checksum in checksums.items() if found.get(file) != checksum]
 
 
 def _download(name: str, checksums: dict[str, str], cache: Path) -> None:

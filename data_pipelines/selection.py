@@ -119,9 +119,7 @@ def _usual_speakers(records: Sequence[Record], log: Log) -> Callable[[Record], b
             )
         elif not any(record.keep_by_default for record in records):
             present = sorted({f"{record.speaker} ({record.role})" for record in labelled})
-            raise InputError(
-                f"No speaker is a mother or a father. Choose --speakers from: {some_of(present, 20)}."
-            )
+            raise InputError(f"No speaker is a parent. Choose --speakers from: {some_of(present, 20)}.")
     elif unsure := sorted({record.speaker or NO_LABEL for record in labelled if not record.role}):
         log.caution(
             f"These speakers have no known role and are left out: {some_of(unsure)}. "
@@ -152,11 +150,9 @@ def _named_speakers(records: Sequence[Record], names: Sequence[str]) -> Callable
     wanted = checked_names("speaker or role", names, known)
     if "parents" in wanted:
         wanted |= set(map(name_key, PARENTS))
-    chosen = {
-        (speaker, role)
-        for speaker, role in pairs
-        if wanted & {name_key(speaker), name_key(role)} or ("all" in wanted and role != TARGET_CHILD)
-    }
+    chosen = {pair for pair in pairs if wanted & set(map(name_key, pair))}
+    if "all" in wanted:
+        chosen |= {(speaker, role) for speaker, role in pairs if role != TARGET_CHILD}
     return lambda record: (record.speaker or NO_LABEL, record.role) in chosen
 
 
@@ -230,7 +226,12 @@ def _transcript_name(transcript: _Transcript) -> str:
 
 def _near_copies(transcripts: list[_Transcript]) -> list[_Likeness]:
     """Find the pairs of transcripts that are nearly the same, and any transcript that repeats itself."""
-    words = _words_as_numbers(transcripts)
+    # Each transcript becomes one row of numbers, without the punctuation, on which transcribers differ.
+    tokens = [list(chain.from_iterable(record.tokens or () for record in own)) for own in transcripts]
+    known = sorted(filter(_WORD.search, set(chain.from_iterable(tokens))))
+    drawn = np.random.RandomState(0).randint(1, 2**62, len(known), np.int64).tolist()
+    codes = dict(zip(known, drawn, strict=True))
+    words = [np.fromiter(filter(None, map(codes.get, own)), np.uint64) for own in tokens]
     found: dict[frozenset[int], _Likeness] = {}
     for each in chain(_alike_by_long_runs(transcripts, words), _alike_by_short_runs(transcripts, words)):
         found.setdefault(frozenset((id(each.shorter), id(each.longer))), each)
@@ -239,9 +240,9 @@ def _near_copies(transcripts: list[_Transcript]) -> list[_Likeness]:
 
 def _alike_by_long_runs(transcripts: list[_Transcript], words: list[np.ndarray]) -> Iterator[_Likeness]:
     runs = [_hashed_runs(own, _RUN_WORDS) for own in words]
-    for one, other, earlier in _matches(runs, _FEWEST_WORDS - _RUN_WORDS):
-        longer, shorter = sorted((one, other), key=lambda number: -len(runs[number]))
-        fewest = min(_SIMILAR_SHARE * len(runs[longer]) if one != other else np.inf, _FEWEST_RUNS_OF_A_PART)
+    for longer, shorter, earlier in _matches(runs, _FEWEST_WORDS - _RUN_WORDS):
+        of_the_longer = np.inf if longer == shorter else _SIMILAR_SHARE * len(runs[longer])
+        fewest = min(of_the_longer, _FEWEST_RUNS_OF_A_PART)
         needed = max(_SIMILAR_SHARE * len(runs[shorter]), fewest)
         if len(earlier) >= needed and (shared := _count_in_order(earlier.tolist())) >= needed:
             yield _Likeness(transcripts[shorter], transcripts[longer], shared / len(runs[shorter]))
@@ -250,10 +251,9 @@ def _alike_by_long_runs(transcripts: list[_Transcript], words: list[np.ndarray])
 def _alike_by_short_runs(transcripts: list[_Transcript], words: list[np.ndarray]) -> Iterator[_Likeness]:
     """Short runs recur in any speech, so this counts only the runs that occur once in each transcript."""
     runs = [_hashed_runs(own, _SHORT_RUN_WORDS) for own in words]
-    for one, other, earlier in _matches(runs, _FEWEST_SHORT_RUNS // 2):
-        longer, shorter = sorted((one, other), key=lambda number: -len(runs[number]))
+    for longer, shorter, earlier in _matches(runs, _FEWEST_SHORT_RUNS // 2):
         # A loose first test, as `_matches` credits some shared runs to other transcripts that also have them.
-        if one == other or len(earlier) < _RECODED_SHARE / 3 * len(runs[longer]):
+        if longer == shorter or len(earlier) < _RECODED_SHARE / 3 * len(runs[longer]):
             continue
         # The share must be reached in both, because a book that is read again may be most of a short session.
         few, many = _said_once(runs[shorter]), _said_once(runs[longer])
@@ -266,7 +266,7 @@ def _alike_by_short_runs(transcripts: list[_Transcript], words: list[np.ndarray]
 def _matches(runs: list[np.ndarray], fewest: int) -> Iterator[tuple[int, int, np.ndarray]]:
     """Match each run with its previous occurrence, in any transcript.
 
-    For two transcripts with at least `fewest` matches, yield their indices and the runs' places in the first.
+    For two transcripts with `fewest` matches, yield the longer, the shorter, and the places in the earlier.
     """
     sizes = np.array([len(own) for own in runs], np.int64)
     if sizes.sum() < 2:
@@ -283,16 +283,8 @@ def _matches(runs: list[np.ndarray], fewest: int) -> Iterator[tuple[int, int, np
     found = np.stack(np.unique(pairs[by_pair], return_index=True, return_counts=True), 1)
     for pair, start, count in found[found[:, 2] >= fewest].tolist():
         (one, other), own = divmod(pair, len(runs)), by_pair[start : start + count]
-        yield one, other, earlier[own] - before[one]
-
-
-def _words_as_numbers(transcripts: list[_Transcript]) -> list[np.ndarray]:
-    """Return each transcript as one row of numbers, without the punctuation, on which transcribers differ."""
-    tokens = [list(chain.from_iterable(record.tokens or () for record in own)) for own in transcripts]
-    words = sorted(filter(_WORD.search, set(chain.from_iterable(tokens))))
-    drawn = np.random.RandomState(0).randint(1, 2**62, len(words), np.int64).tolist()
-    codes = dict(zip(words, drawn, strict=True))
-    return [np.fromiter(filter(None, map(codes.get, own)), np.uint64) for own in tokens]
+        longer, shorter = (one, other) if sizes[one] >= sizes[other] else (other, one)
+        yield longer, shorter, earlier[own] - before[one]
 
 
 def _hashed_runs(coded: np.ndarray, length: int) -> np.ndarray:

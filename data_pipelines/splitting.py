@@ -83,9 +83,8 @@ def _shuffled(groups: list[list[Record]], seed: int) -> list[list[Record]]:
 
 def _recordings(records: Sequence[Record]) -> list[list[Record]]:
     """Group the records whose times are on one clock: those of a session, or of one linked video."""
-    return list(
-        grouped(records, lambda r: r.media or (r.child, SUBTITLE_LANGUAGE.sub("", r.session))).values()
-    )
+    groups = grouped(records, lambda r: r.media or (r.child, SUBTITLE_LANGUAGE.sub("", r.session)))
+    return list(groups.values())
 
 
 def unlink_placeholders(records: Sequence[Record], log: Log) -> None:
@@ -97,11 +96,9 @@ def unlink_placeholders(records: Sequence[Record], log: Log) -> None:
         if len({record.session for record in recording}) <= _MOST_CODERS:
             continue
         ends: dict[str, dict[str, float]] = defaultdict(dict)  # by speaker and session
-        spans = sorted(
-            (r.start, r.end or r.start, r.speaker, r.session) for r in recording if r.start is not None
-        )
+        spans = [(r.start, r.end or r.start, r.speaker, r.session) for r in recording if r.start is not None]
         clashes = 0
-        for start, end, speaker, session in spans:
+        for start, end, speaker, session in sorted(spans):
             still_speaking = {name: time for name, time in ends[speaker].items() if time > start}
             ends[speaker] = still_speaking | {session: end}
             clashes += bool(speaker) and len(ends[speaker]) > _MOST_CODERS
@@ -136,11 +133,9 @@ def _near_held_out(records: Sequence[Record]) -> list[Record]:
         held_out = sorted((start, end) for start, end, record in spans if record.split != "train")
         starts = [start for start, _ in held_out]
         latest_end = [-np.inf, *accumulate((end for _, end in held_out), max)]
-        near += [
-            record
-            for start, end, record in spans
-            if record.split == "train" and latest_end[bisect_right(starts, end + _MARGIN)] >= start - _MARGIN
-        ]
+        for start, end, record in spans:
+            if record.split == "train" and latest_end[bisect_right(starts, end + _MARGIN)] >= start - _MARGIN:
+                near.append(record)
     return near
 
 
@@ -158,9 +153,7 @@ def report_shared_images(records: Sequence[Record], log: Log) -> None:
 def _sorted_groups(records: Sequence[Record], key: Callable[[Record], Any], kind: str) -> list[list[Record]]:
     groups = grouped(records, key)
     if len(groups) < len(SPLITS):
-        raise InputError(
-            f"A split by {kind} needs 3 or more, and there are {len(groups)}. Use --split random."
-        )
+        raise InputError(f"A split by {kind} needs 3 or more, not {len(groups)}. Use --split random.")
     return [groups[key] for key in sorted(groups)]
 
 

@@ -65,9 +65,14 @@ def summary_text(corpus: Corpus) -> str:
         ("Reports will say", corpus_caveats(corpus)),
     ):
         if lines:
-            more = ["... and more, listed in corpus.json"] if len(lines) > _MOST_SHOWN else []
-            sections.append([title, *(f"  {line}" for line in [*lines[:_MOST_SHOWN], *more])])
+            sections.append([title, *indented(lines, "corpus.json")])
     return "\n\n".join("\n".join(section) for section in sections)
+
+
+def indented(lines: Sequence[str], full_list: str, most: int = _MOST_SHOWN) -> list[str]:
+    """Return the first of a section's lines. The file `full_list` has them all."""
+    more = [f"... and more, listed in {full_list}"] if len(lines) > most else []
+    return [f"  {line}" for line in [*lines[:most], *more]]
 
 
 def summarise(records: Sequence[Record], children: list[str], log: Log) -> dict[str, Any]:
@@ -202,9 +207,9 @@ def _overview(corpus: Corpus, summary: dict[str, Any]) -> Iterator[str]:
         return f"{name} {share(sum(flags), len(flags))}"
 
     images = {name for utterance in utterances for name in utterance.images or ()}
-    tagged, parsed, timed, shown = (
+    tagged, parsed, timed, shown, aged = (
         sum(getattr(utterance, name) is not None for utterance in utterances)
-        for name in ("tags", "relations", "start", "images")
+        for name in ("tags", "relations", "start", "images", "age_months")
     )
     method, tokenizer = corpus.provenance.get("split"), corpus.tokenizer
     sizes = ", ".join(f"{name} {len(splits[name]):,}" for name in SPLITS)
@@ -214,9 +219,7 @@ def _overview(corpus: Corpus, summary: dict[str, Any]) -> Iterator[str]:
         "credit": " ".join(corpus.provenance.get("credits", ())),
         "children": some_of(summary.get("children", ()), 12),
         "sessions": f"{len({(utterance.child, utterance.session) for utterance in utterances}):,}",
-        "ages": f"{min(ages):.1f} to {max(ages):.1f} months, known for {share(len(ages))}"
-        if ages
-        else "unknown",
+        "ages": f"{min(ages):.1f} to {max(ages):.1f} months, known for {share(aged)}" if ages else "unknown",
         "split": f"{sizes} ({method})" if method else sizes,
         "tokenizer": ", ".join(str(tokenizer[key]) for key in ("name", "language") if key in tokenizer),
         "vocabulary": f"{len(vocabulary):,}, of words seen {MIN_COUNT} times or more in training",
@@ -232,13 +235,12 @@ def _overview(corpus: Corpus, summary: dict[str, Any]) -> Iterator[str]:
 
 
 def _speaker_table(speakers: list[dict[str, Any]]) -> list[str]:
-    layout = "  {:<12} {:<16} {:>10} {:>10} {:>10} {:>12}"
-    lines = ["Speakers", layout.format("code", "role", "utterances", "tokens", "kept", "kept tokens")]
-    for row in speakers[: 2 * _MOST_SHOWN]:
+    layout = "{:<12} {:<16} {:>10} {:>10} {:>10} {:>12}"
+    rows = [layout.format("code", "role", "utterances", "tokens", "kept", "kept tokens")]
+    for row in speakers:
         numbers = (f"{row[column]:,}" for column in _COUNTS)
-        lines.append(layout.format(row["speaker"] or "-", row["role"] or "-", *numbers))
-    if len(speakers) > 2 * _MOST_SHOWN:
-        lines.append("  ... and more, listed in corpus.json")
+        rows.append(layout.format(row["speaker"] or "-", row["role"] or "-", *numbers))
+    lines = ["Speakers", *indented(rows, "corpus.json", 1 + 2 * _MOST_SHOWN)]
     if any(not row["kept_utterances"] and row["role"] != "Target_Child" for row in speakers):
         lines.append("  --speakers all keeps everyone but the child; --speakers parents,ROLE adds one.")
     return lines
@@ -253,9 +255,7 @@ def _born_apart(records: Sequence[Record]) -> list[str]:
     pooled = []
     for child, spans in sorted(births.items()):
         earliest, latest = sorted(spans)[len(spans) // 2]
-        apart = sum(
-            first > latest + _SLACK_MONTHS or last < earliest - _SLACK_MONTHS for first, last in spans
-        )
+        apart = sum(max(first - latest, earliest - last) > _SLACK_MONTHS for first, last in spans)
         # A few are allowed, as a long study such as Brown's Sarah has a mistyped year or two.
         if 10 * apart > len(spans):
             pooled.append(child)

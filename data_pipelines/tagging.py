@@ -41,6 +41,8 @@ _CONTRACTED = {
 _ENGLISH_ENDINGS = frozenset((*CLITICS, "'", "na", "ta"))
 
 _Sentences = Sequence[tuple[str, ...]]
+# For each token of each sentence, a model's universal tag and its specific one, which in English is Penn's.
+_Tags = list[list[tuple[str, str]]]
 _CHUNK = 2_000
 
 
@@ -56,12 +58,8 @@ _ENGLISH = {
     **_by_word("adverb", "NOUN", "here there"),
     **_by_word("adverb", "PRON", "here"),
     **_by_word("adjective", "DET", "many much more most few less other several same"),
-    **_by_word(
-        "noun",
-        "PRON",
-        "one ones none something anything nothing everything someone anyone everyone "
-        "somebody anybody nobody everybody",
-    ),
+    **_by_word("noun", "PRON", "one ones none something anything nothing everything"),
+    **_by_word("noun", "PRON", "someone anyone everyone somebody anybody nobody everybody"),
 }
 
 
@@ -69,11 +67,6 @@ class _Class(NamedTuple):
     name: str
     # False for a retraced word or a part of a compound, which takes the class that it has elsewhere, if any.
     certain: bool = True
-
-
-class _Tag(NamedTuple):
-    universal: str
-    specific: str  # Penn's, in an English model
 
 
 def add_tags(
@@ -152,13 +145,13 @@ def _align_tags(records: Sequence[Record], tokenize: Tokenizer, *, english: bool
         spoken = record.spoken_language
         in_english = spoken == "eng" if spoken else english or record.language == "eng"
         classes = [found for word, tags in words for found in classes_of(word, tags, in_english)]
-        for token, found in zip(record.tokens, classes, strict=True):
+        pairs = list(zip(record.tokens, classes, strict=True))
+        for token, found in pairs:
             if found.certain:
                 seen[token][found.name] += 1
-        tagged.append((record, record.tokens, classes))
+        tagged.append((record, pairs))
     commonest = {token: counts.most_common(1)[0][0] for token, counts in seen.items()}
-    for record, tokens, classes in tagged:
-        pairs = list(zip(tokens, classes, strict=True))
+    for record, pairs in tagged:
         nearby = {token: found.name for token, found in reversed(pairs) if found.certain}
         record.tags = tuple(
             found.name if found.certain else nearby.get(token) or commonest.get(token, found.name)
@@ -229,23 +222,22 @@ def _tag_with_model(records: Sequence[Record], tagger: str, model: str | None, l
     """Give every record `tags`, and return the name and version of what made them."""
     sentences = list(dict.fromkeys(record.tokens or () for record in records))
     name, tagged = (_stanza if tagger == "stanza" else _spacy)(sentences, model, language)
-    classes = {
-        tokens: tuple(_word_class(token, tag, language) for token, tag in zip(tokens, tags, strict=True))
-        for tokens, tags in zip(sentences, tagged, strict=True)
-    }
-    if not any(tag.universal or tag.specific for tags in tagged for tag in tags):
+    if not any(universal or specific for tags in tagged for universal, specific in tags):
         raise InputError(f"{name} gives no parts of speech. Choose another --tagger-model.")
+    tags_of = dict(zip(sentences, tagged, strict=True))
     for record in records:
-        record.tags = classes[record.tokens or ()]
+        pairs = zip(record.tokens or (), tags_of[record.tokens or ()], strict=True)
+        record.tags = tuple(_word_class(token, *tags, language) for token, tags in pairs)
     return name
 
 
-def _word_class(token: str, tag: _Tag, language: str) -> str:
+@cache
+def _word_class(token: str, universal: str, specific: str, language: str) -> str:
     if token == UNKNOWN:
         return "other"
-    if language == "en" and tag.specific not in ("", "_", tag.universal):
-        return class_of_penn(tag.specific)
-    return class_of_universal(SourceTag(tag.universal), token, english=language == "en")
+    if language == "en" and specific not in ("", "_", universal):
+        return class_of_penn(specific)
+    return class_of_universal(SourceTag(universal), token, english=language == "en")
 
 
 def load_spacy_model(name: str) -> Any:
@@ -260,7 +252,7 @@ def load_spacy_model(name: str) -> Any:
         raise InputError(f"The spaCy model '{name}' is neither installed nor a folder. {cure}") from None
 
 
-def _spacy(sentences: _Sentences, model: str | None, language: str) -> tuple[str, list[list[_Tag]]]:
+def _spacy(sentences: _Sentences, model: str | None, language: str) -> tuple[str, _Tags]:
     from spacy.tokens import Doc
 
     if model is None and language != "en":
@@ -269,11 +261,11 @@ def _spacy(sentences: _Sentences, model: str | None, language: str) -> tuple[str
     if nlp.lang not in (language, "xx"):
         raise InputError(f"The model is for '{nlp.lang}' and the corpus is in '{language}'. See --language.")
     documents = nlp.pipe((Doc(nlp.vocab, words=list(tokens)) for tokens in sentences), disable=["parser"])
-    tags = [[_Tag(token.pos_, token.tag_) for token in document] for document in documents]
+    tags = [[(token.pos_, token.tag_) for token in document] for document in documents]
     return f"spaCy {nlp.lang}_{nlp.meta['name']} {nlp.meta['version']}", tags
 
 
-def _stanza(sentences: _Sentences, model: str | None, language: str) -> tuple[str, list[list[_Tag]]]:
+def _stanza(sentences: _Sentences, model: str | None, language: str) -> tuple[str, _Tags]:
     from unittest.mock import patch
 
     try:
@@ -299,7 +291,7 @@ def _stanza(sentences: _Sentences, model: str | None, language: str) -> tuple[st
             "With a network, run stanza.download, and give the folder that it fills as --tagger-model."
         ) from None
     tags = [
-        [_Tag(word.upos or "", word.xpos or "") for word in sentence.words]
+        [(word.upos or "", word.xpos or "") for word in sentence.words]
         for start in range(0, len(sentences), _CHUNK)
         for sentence in pipeline([list(tokens) for tokens in sentences[start : start + _CHUNK]]).sentences
     ]

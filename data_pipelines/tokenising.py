@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from importlib.metadata import version
-from typing import Any
 
 from data_pipelines.records import DAMAGED, Log, Options, Record, some_of
 from data_pipelines.tagging import load_spacy_model
@@ -32,9 +31,7 @@ _COMMON_ENGLISH = ("the", "you", "it", "is", "that", "what", "and", "this", "are
 _Splitter = Callable[[Record], list[tuple[str, ...]]]
 
 
-def tokenise(
-    records: list[Record], language: str, options: Options, log: Log
-) -> tuple[list[Record], dict[str, Any]]:
+def tokenise(records: list[Record], language: str, options: Options, log: Log) -> tuple[list[Record], dict]:
     """Return the records with their tokens, and the tokenizer's description."""
     if language in _SEGMENTING and all(record.segmented or record.dropped for record in records):
         language = ANY_LANGUAGE
@@ -87,9 +84,8 @@ def _split_sentences(records: list[Record], tokenize: Tokenizer, options: Option
     if not any(map(wanted, records)):
         return records
     split = _by_model(options.sentence_model, tokenize) if options.sentence_model else _by_punctuation()
-    return [
-        part for record in records for part in (_share(record, split(record)) if wanted(record) else [record])
-    ]
+    rows = (_share(record, split(record)) if wanted(record) else [record] for record in records)
+    return [sentence for row in rows for sentence in row]
 
 
 def _by_punctuation() -> _Splitter:

@@ -3,73 +3,40 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from data_pipelines.readers import tokenized
-from data_pipelines.readers.captions import read_coco, read_flickr
-from data_pipelines.readers.chat import read_chat
-from data_pipelines.readers.conllu import read_conllu
-from data_pipelines.readers.layouts import read_childes_db, read_datavyu, read_saycam
-from data_pipelines.readers.plain_text import line_times, read_plain_text
+from data_pipelines.readers import chat, conllu, datasets, layouts, table, text_lines, tiers
 from data_pipelines.readers.sources import SourceFile, decode_transcript, find_files, refuse_recording
-from data_pipelines.readers.subtitles import read_subtitles
-from data_pipelines.readers.table import (
-    datavyu_groups,
-    drop_total_row,
-    header_score,
-    json_table,
-    read_table,
-    speech_names,
-)
-from data_pipelines.readers.tiers import is_elan_export, read_elan, read_elan_export, read_textgrid
-from data_pipelines.records import (
-    FILE_LEFT_OUT,
-    Log,
-    Options,
-    Record,
-    StrictError,
-    check_choice,
-    counted,
-    some_of,
-)
+from data_pipelines.records import FILE_LEFT_OUT, Log, Options, Record, StrictError, check_choice, counted
 from jaxchild.data.column_names import TRANSCRIPT_COLUMNS
 from jaxchild.data.corpus import LINES, is_corpus
-from jaxchild.data.tables import (
-    Header,
-    Table,
-    delimited_table,
-    find_header,
-    is_workbook,
-    json_lines_table,
-    read_sheets,
-    sheet_tables,
-)
+from jaxchild.data.tables import Table, find_header, is_workbook
 from jaxchild.data.text import without_pasted_marks
 from jaxchild.errors import InputError
 
 # This many files without speech may be notes or blank forms. Any more count as lost transcripts.
 _FEW_WITHOUT_SPEECH = 2
 
-_TEXT_READERS: dict[str, Callable[[SourceFile, str, Options, Log], Iterator[Record]]] = {
-    "chat": read_chat,
-    "conllu": read_conllu,
-    "elan": read_elan,
-    "elan-export": read_elan_export,
-    "textgrid": read_textgrid,
-    "subtitles": read_subtitles,
-    "text": read_plain_text,
-    "flickr8k": read_flickr,
-    "coco": read_coco,
-    "authors": tokenized.read_authors_split,
-    "utterances": tokenized.read_utterances,
+_TEXT_READERS: dict[str, Callable[[SourceFile, str, Options, Log], Iterable[Record]]] = {
+    "chat": chat.read_chat,
+    "conllu": conllu.read_conllu,
+    "elan": tiers.read_elan,
+    "elan-export": tiers.read_elan_export,
+    "textgrid": tiers.read_textgrid,
+    "subtitles": text_lines.read_subtitles,
+    "text": text_lines.read_plain_text,
+    "flickr8k": datasets.read_flickr,
+    "coco": datasets.read_coco,
+    "authors": datasets.read_authors_split,
+    "utterances": datasets.read_utterances,
 }
-_TABLE_READERS: dict[str, Callable[[SourceFile, Table, Options, Log], Iterator[Record]]] = {
-    "saycam": read_saycam,
-    "childes-db": read_childes_db,
-    "datavyu": read_datavyu,
-    "table": read_table,
+_TABLE_READERS = {
+    "saycam": layouts.read_saycam,
+    "childes-db": layouts.read_childes_db,
+    "datavyu": layouts.read_datavyu,
+    "table": table.read_table,
 }
 # What --format can name. Input that is already tokens is always detected.
 FORMATS = (_TEXT_READERS.keys() | _TABLE_READERS.keys()) - {"authors", "utterances"}
@@ -92,13 +59,8 @@ _SALT = re.compile(r"(?m)\A\s*\$ ?[^\W\d][^\n]*\n\s*(?:[-+=]|\w[ \t])|^\+ ?(?:CA
 # SALT without its header is known by lines with a speaker's letter and a marked morpheme: "C he want/3s it".
 _SALT_LINE = re.compile(r"(?m)^[A-Z] .*[a-z]/(?:3s|ed|ing|s|z|n't|'s)\b")
 _COCO_KEYS = ('"images"', '"annotations"', '"image_id"', '"caption"')
-_TWO_JSON_LINES = re.compile(r'\s*\{ *".*\} *\n\s*\S')
 _OTHER_DOCUMENT = re.compile(
     r'(?i)\s*(?:<\?xml|<!doctype|<html|\{\\rtf|%PDF|File type = "ooTextFile|\[?\s*\{\s*["{])'
-)
-_ADD_HEADER = (
-    "If it has a header, name the column with --column text=NAME. If not, add one, with names such as "
-    "speaker, start, end and text."
 )
 _HEAD = 20_000
 
@@ -129,10 +91,10 @@ def read_paths(paths: Sequence[Path], options: Options, log: Log) -> tuple[list[
                     continue
                 if not found:
                     without_speech.append(file)
-                    raise InputError(f"{file.name}: holds no utterances. Check that it is a transcript.")
+                    raise InputError(f"{file.name}: {table.NO_UTTERANCES}")
             except InputError as error:
                 # Wang et al.'s layout needs all three of its files.
-                if isinstance(error, StrictError) or file.path.name in tokenized.AUTHORS_FILES:
+                if isinstance(error, StrictError) or file.path.name in datasets.AUTHORS_FILES:
                     raise
                 failures.append((file, str(error)))
                 log.report(str(error), FILE_LEFT_OUT)
@@ -144,9 +106,8 @@ def read_paths(paths: Sequence[Path], options: Options, log: Log) -> tuple[list[
             formats[kind] += 1
     faults = [*(fault for _, fault in failures), *unopened]
     if not records:
-        faults = faults or log.damage or log.notes
-        others = f" Nor could {len(faults) - 1:,} more be read." if faults[1:] else ""
-        raise InputError(faults[0] + others)
+        first, *others = faults or log.damage or log.notes
+        raise InputError(f"{first} Nor could {len(others):,} more be read." if others else first)
     if faults:
         total = len(files) + len(unopened)
         fact = f"{len(faults):,} of {counted(total, 'file')} could not be read"
@@ -163,74 +124,41 @@ def source_files(paths: Sequence[Path], archives: ExitStack, log: Log) -> list[S
     """Return the files to read. Of a corpus that is already tokens, these are only its own."""
     inputs = []
     for path in paths:
-        inputs += [path / LINES] if is_corpus(path) else tokenized.authors_files(path) or [path]
+        inputs += [path / LINES] if is_corpus(path) else datasets.authors_files(path) or [path]
     return find_files(inputs, archives, log)
 
 
 def _read_file(file: SourceFile, content: bytes, options: Options, log: Log) -> tuple[str, list[Record]]:
     """Return the file's format and its utterances."""
     if is_workbook(content):
-        tables = _workbook_tables(content, file.name, options, log)
+        sheets = table.workbook_tables(content, file.name, options, log)
     else:
         text = without_pasted_marks(decode_transcript(content, file.name, options.encoding, log))
-        header = find_header(text, header_score(options))
+        header = find_header(text, table.header_score(options))
         # Word processors write no-break spaces. They are kept only where they may be in an image's name.
         spaced = text.replace("\xa0", " ")
         kind = options.format or _detect(file, spaced, has_header=header is not None and header.width > 1)
         if kind in _TEXT_READERS:
             text = text if kind in _FORMATS_WITH_IMAGES else spaced
             return kind, list(_TEXT_READERS[kind](file, text, options, log))
-        tables = [_text_table(file, text, header, options, log)]
-    kinds = [_table_format(table, options) for table in tables]
+        sheets = [table.text_table(file, text, header, options, log)]
     records: list[Record] = []
-    for kind, table in zip(kinds, tables, strict=True):
-        drop_total_row(table, log)
-        if table.rows:
-            records += _TABLE_READERS[kind](file, table, options, log)
-    return kinds[0], records
-
-
-def _workbook_tables(content: bytes, name: str, options: Options, log: Log) -> list[Table]:
-    sheets = read_sheets(content, name)
-    tables, others = sheet_tables(sheets, name, header_score(options), log.report)
-    if not tables:
-        raise _no_header(name, next((", ".join(rows[0].cells) for rows in sheets.values()), ""), options)
-    for title in others:
-        log.caution(
-            f"{name}: sheet '{title}' has no column of speech, and is not read.",
-            "Sheets without a column of speech were not read.",
-        )
-    return tables
-
-
-def _text_table(file: SourceFile, text: str, header: Header | None, options: Options, log: Log) -> Table:
-    if _is_json_lines(file, text):
-        return json_lines_table(text, file.name, log.report)
-    if _is_json(file, text):
-        return json_table(text, file.name, log)
-    if header is None:
-        raise _no_header(file.name, text.strip().partition("\n")[0], options)
-    return delimited_table(text, file.name, header, log.report)
-
-
-def _no_header(name: str, first_row: str, options: Options) -> InputError:
-    if not first_row:
-        return InputError(f"{name}: holds no utterances. Check that it is a transcript.")
-    return InputError(
-        f"{name}:1: no header names a column of speech ({some_of(speech_names(options))}). The table starts "
-        f"'{first_row.strip()[:80]}'. {_ADD_HEADER}"
-    )
+    for sheet in sheets:
+        table.drop_total_row(sheet, log)
+        if sheet.rows:
+            records += _TABLE_READERS[_table_format(sheet, options)](file, sheet, options, log)
+    return _table_format(sheets[0], options), records
 
 
 def _detect(file: SourceFile, text: str, *, has_header: bool) -> str:
     """Judge by content first, since files are often saved as .txt whatever they hold."""
     head = text[:_HEAD]
-    if file.path.name in tokenized.AUTHORS_FILES:
+    if file.path.name in datasets.AUTHORS_FILES:
         return "authors"
     if head.lstrip().startswith("{") and all(key in text for key in _COCO_KEYS):
         return "coco"
-    if _is_json_lines(file, text) or _is_json(file, text):
-        return "utterances" if tokenized.are_utterances(text) else "table"
+    if table.json_form(file, text):
+        return "utterances" if datasets.are_utterances(text) else "table"
     for kind, signature in _SIGNATURES.items():
         if signature.search(head):
             return kind
@@ -240,7 +168,7 @@ def _detect(file: SourceFile, text: str, *, has_header: bool) -> str:
             f"{file.name}: SALT transcripts are not read, as they spell words by their morphemes. "
             "Convert it to CHAT, or save the speech as a table with the columns speaker and text."
         )
-    if not has_header and is_elan_export(head):
+    if not has_header and tiers.is_elan_export(head):
         # ELAN writes no header. With one, this is a table whose column of speech we do not recognise.
         return "table" if find_header(head, _other_columns) else "elan-export"
     lines = [line.strip() for line in head.split("\n") if line.strip()]
@@ -252,9 +180,9 @@ def _detect(file: SourceFile, text: str, *, has_header: bool) -> str:
     if has_header and any(2 * sum(mark in line for line in lines) > len(lines) for mark in ",;\t|"):
         return "table"
     has_tabs = 2 * sum("\t" in line.replace(":\t", ": ", 1) for line in lines) > len(lines)
-    if has_tabs and not any(line_times(lines)):
+    if has_tabs and not any(text_lines.line_times(lines)):
         raise InputError(
-            f"{file.name}: most lines hold a tab, but no header names a column of speech. {_ADD_HEADER} "
+            f"{file.name}: most lines hold a tab, but no header names a column of speech. {table.ADD_HEADER} "
             "If the tabs mean nothing, pass --format text."
         )
     return "text"
@@ -266,26 +194,13 @@ def _other_columns(keys: set[str]) -> int:
     return known if known > 2 else 0
 
 
-def _is_json_lines(file: SourceFile, text: str) -> bool:
-    is_named = file.suffix in (".jsonl", ".ndjson") and not re.match(r"\s*\[\s*\{", text)
-    return is_named or _TWO_JSON_LINES.match(text[: 5 * _HEAD]) is not None
-
-
-def _is_json(file: SourceFile, text: str) -> bool:
-    return file.suffix == ".json" or re.match(r'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:', text[:_HEAD]) is not None
-
-
-def _table_format(table: Table, options: Options) -> str:
+def _table_format(sheet: Table, options: Options) -> str:
     if options.format in _TABLE_READERS:
         return options.format
-    if datavyu_groups(table.header) and not table.column(*TRANSCRIPT_COLUMNS["text"]):
+    if table.datavyu_groups(sheet.header) and not sheet.column(*TRANSCRIPT_COLUMNS["text"]):
         return "datavyu"
     # childes-db calls the speech "gloss". In a linguist's own table, that is a translation beside the speech.
-    has_only_gloss = table.column("utterance", "text", "transcription", "gloss") == "gloss"
-    if (
-        has_only_gloss
-        and table.column("speaker_role", "speaker_code", "transcript_id")
-        and not options.columns
-    ):
+    only_gloss = sheet.column("utterance", "text", "transcription", "gloss") == "gloss"
+    if only_gloss and sheet.column("speaker_role", "speaker_code", "transcript_id") and not options.columns:
         return "childes-db"
-    return "saycam" if {"time", "speaker", "utterance", "video_name"} <= set(table.header) else "table"
+    return "saycam" if {"time", "speaker", "utterance", "video_name"} <= set(sheet.header) else "table"

@@ -1,5 +1,6 @@
 """Times and ages in a table's cells. A column is judged whole, since a spreadsheet rewrites all of it."""
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -9,6 +10,8 @@ from data_pipelines.records import MONTHS_PER, SECONDS_PER, LineError, Log
 from jaxchild.data.tables import Table
 from jaxchild.errors import InputError
 
+_Numbers = list[float | None]  # one for each row of a table
+
 _NUMBER = re.compile(r"\+?(?:\d{1,15}(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d{1,2})?")
 # Numbers whose marks can only separate thousands: 1,200.5 and 1.200,5 and 1 200 and 1,200,500.
 _GROUPED = re.compile(
@@ -16,17 +19,20 @@ _GROUPED = re.compile(
     r"(?:(?!(?P=mark))[.,](?P<fraction>\d+))?"
 )
 _THOUSAND = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_WHOLE_IN_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[.,]\d{3})+")
 _CLOCK = re.compile(r"(?i)(?:(\d{1,3}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d+)?)(?:\s*([ap])\.?m\.?)?")
 _WITH_MILLISECONDS = re.compile(r"(\d+:\d\d:\d\d):(\d{3})")  # as Datavyu writes a time
 _LONGEST_USUAL_SECONDS = 100
 # If the oldest age lies between these, it could be a baby's in days or a school child's in months.
 _SURELY_MONTHS, _SURELY_DAYS = 96, 240
-_TIME_UNITS = {
-    "ms": ("ms", "msec", "milliseconds"),
-    "min": ("min", "minutes"),
-    "s": ("s", "sec", "secs", "seconds"),
-}
+# Patterns for each unit, as a word of a header spells it.
+_TIME_UNITS = {"ms": "ms|msec|milliseconds", "min": "min|minutes", "s": "s|secs?|seconds"}
+_AGE_UNITS = {unit: f"{unit}?" for unit in MONTHS_PER}
 _WHOLE_MINUTE = re.compile(r"(?i)\d{1,3}:\d\d:00(?:[.,]0+)?(?:\s*[ap]\.?m\.?)?")
+_SAYCAM_TIME = re.compile(r"(?=[:.,;]?\d)(\d{0,3})(?: ?[:.,;] ?(\d{0,2}))?")  # minutes, then seconds
+_SAYCAM_RANGE = re.compile(r"([\d:.,; ]+?) ?(?:-+|–|—|to) ?[\d:.,; ]*")
+_DAY_FRACTION = re.compile(r"[01]?[.,]\d{5,}(?:[eE]-\d+)?|\d[.,]\d+[eE]-\d+")
+_MINUTES_PER_DAY = 1440
 
 _CHAT_AGE = re.compile(r"(\d{1,3});(?:(\d{1,2})(?:\.(\d{1,2})?)?)?")
 _FILE_NAME_AGE = re.compile(r"([01]\d)(0\d|1[01])([0-2]\d|3[01])[a-z]?")
@@ -39,11 +45,9 @@ _DATE = re.compile(r"(\d\d?)-([A-Za-z]{3})-(\d{4})")
 _MONTH_NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
 
-def read_column(
-    table: Table, cells: list[str], parse: Callable[[str], float], log: Log
-) -> list[float | None]:
+def read_column(table: Table, cells: list[str], parse: Callable[[str], float], log: Log) -> _Numbers:
     """Return the cells as numbers. An empty one is None, and so is a bad one, which is reported."""
-    values: list[float | None] = []
+    values: _Numbers = []
     for row, cell in zip(table.rows, cells, strict=True):
         try:
             values.append(round(parse(cell), 4) if cell else None)
@@ -101,22 +105,22 @@ def look_like_milliseconds(spans: Sequence[tuple[float | None, float | None]]) -
     return bool(lengths) and median(lengths) > _LONGEST_USUAL_SECONDS
 
 
-def minutes_became_hours(cells: list[str]) -> bool:
+def _minutes_became_hours(cells: list[str]) -> bool:
     """Whether a spreadsheet took 2:30 for hours and minutes, and so wrote every time as 2:30:00."""
     long_times = [cell for cell in cells if cell.count(":") == 2 and clock_seconds(cell)]
     return bool(long_times) and all(map(_WHOLE_MINUTE.fullmatch, long_times))
 
 
-def read_times(
-    table: Table, columns: list[str | None], unit: str | None, log: Log
-) -> list[list[float | None]]:
+def read_times(table: Table, columns: list[str | None], unit: str | None, log: Log) -> list[_Numbers]:
     """Return the starts and the ends in seconds. Plain numbers are in `unit`, or else in the header's."""
     cells = [table.values(column) for column in columns]
-    header_units = [_unit_in(column or "", _TIME_UNITS) for column in columns]
-    if (unit or header_units[0]) == "ms" and all(map(_is_whole, cells)):
+    header_units = [_unit_in(column, _TIME_UNITS) for column in columns]
+    # Milliseconds are whole numbers if every point and comma can mark thousands, as in 120.400.
+    marked = (cell for column in cells for cell in column if "." in cell or "," in cell)
+    if (unit or header_units[0]) == "ms" and all(map(_WHOLE_IN_THOUSANDS.fullmatch, marked)):
         cells = [[re.sub("[.,]", "", cell) for cell in column] for column in cells]
     together = [cell for column in cells for cell in column]
-    shifted = unit is None and minutes_became_hours(together)
+    shifted = unit is None and _minutes_became_hours(together)
     if shifted:
         log.caution(
             f"{table.file}: every time ends in :00, as when a spreadsheet rewrites 2:30 as 2:30:00. They are "
@@ -140,33 +144,87 @@ def read_times(
     ]
 
 
-def _is_whole(milliseconds: list[str]) -> bool:
-    """Whether every point and comma marks thousands, as in 120.400, and none a fraction."""
-    marked = (cell for cell in milliseconds if "." in cell or "," in cell)
-    return all(re.fullmatch(r"[1-9]\d{0,2}(?:[.,]\d{3})+", cell) for cell in marked)
-
-
 def _are_milliseconds(table: Table, cells: list[list[str]], number: Callable[[str], float], log: Log) -> bool:
     starts, ends = (read_column(table, column, number, Log()) for column in cells)
     is_whole = not any(time % 1 for time in (*starts, *ends) if time)
     if not is_whole or not look_like_milliseconds(list(zip(starts, ends, strict=True))):
         return False
-    is_whisper = set(table.header) - {"", "speaker"} == {"start", "end", "text"}
     text = (
         f"{table.file}: its times are read as milliseconds, since utterances would last minutes otherwise. "
         "If they are seconds, pass --time-unit s."
     )
-    if is_whisper:
+    if set(table.header) - {"", "speaker"} == {"start", "end", "text"}:  # Whisper's, which are in ms
         log.note(text)
     else:
         log.caution(text, "Times without a unit were taken for milliseconds.")
     return True
 
 
-def read_ages(table: Table, column: str | None, unit: str | None, log: Log) -> list[float | None]:
+def read_saycam_times(table: Table, cells: list[str], log: Log) -> _Numbers:
+    """Return the times in seconds. A spreadsheet may have rewritten 2:30 as 2:30:00, or as part of a day."""
+    shifted = _minutes_became_hours(cells)
+    days = {cell: float(cell.replace(",", ".")) for cell in cells if is_number(cell)}
+    rewritten = {cell for cell in days if _DAY_FRACTION.fullmatch(cell)}
+    # If all the fractions of a day are whole minutes, the spreadsheet read 2:30 as half past two.
+    whole = all(_is_whole_minute(days[cell]) for cell in rewritten)
+    day, longest = (_MINUTES_PER_DAY, 2.5) if whole else (60 * _MINUTES_PER_DAY, 1)
+    as_days = {cell: float(round(value * day)) for cell, value in days.items() if value < longest}
+    short = {cell for cell in as_days if not _SAYCAM_TIME.fullmatch(cell)}  # 0.125 is 3:00
+    rewritten = (rewritten & as_days.keys()) | {cell for cell in short if _is_whole_minute(days[cell])}
+    if shifted or rewritten:
+        log.note("A spreadsheet rewrote some times, as 2:30:00 or as parts of a day. They are read as typed.")
+    either = set(as_days) - rewritten if rewritten else set()
+
+    def parse(cell: str) -> float:
+        if cell in rewritten:
+            return as_days[cell]
+        try:
+            seconds = saycam_seconds(cell)
+        except LineError:
+            if cell in either:
+                return as_days[cell]
+            raise
+        became_hours = shifted and not _SAYCAM_RANGE.fullmatch(cell) and cell.count(":") == 2
+        return seconds / (60 if became_hours else 1)
+
+    starts = read_column(table, cells, parse, log)
+    # 0.25 is 0:25 as typed, or 6:00 as part of a day. Take the reading that fits between its neighbours,
+    # and prefer the kind that most of the column has.
+    prefers_days = set(cells) <= {"", *as_days} and len(rewritten) >= len(either)
+    for index, cell in enumerate(cells):
+        if cell in either and (typed := starts[index]) is not None:
+            earliest = next((time for time in reversed(starts[:index]) if time is not None), 0)
+            later = zip(cells[index + 1 :], starts[index + 1 :], strict=True)
+            sure = (time for other, time in later if time is not None and other not in either)
+            latest = next(sure, math.inf)
+            readings = (as_days[cell], typed) if prefers_days else (typed, as_days[cell])
+            starts[index] = next((time for time in readings if earliest <= time <= latest), readings[0])
+    return starts
+
+
+def saycam_seconds(cell: str) -> float:
+    """Return the seconds of a time as SAYCam's transcribers typed it: 2:30, 2.30, or a range from there."""
+    if (span := _SAYCAM_RANGE.fullmatch(cell)) is not None:
+        cell = span[1].strip()
+    if (match := _SAYCAM_TIME.fullmatch(cell)) is None:
+        if (seconds := clock_seconds(cell)) is None:
+            raise LineError("is not minutes:seconds. A spreadsheet may have made a date of it.")
+        return seconds
+    # A spreadsheet drops the last zero of 2.30, so 2.3 means 30 seconds.
+    seconds = int(match[2] or 0) * (10 if match[2] in ("1", "2", "3", "4", "5") else 1)
+    if seconds >= 60:
+        raise LineError("has 60 seconds or more.")
+    return 60 * int(match[1] or 0) + seconds
+
+
+def _is_whole_minute(days: float) -> bool:
+    return abs(days * _MINUTES_PER_DAY - round(days * _MINUTES_PER_DAY)) < 0.01
+
+
+def read_ages(table: Table, column: str | None, unit: str | None, log: Log) -> _Numbers:
     """Return a column in months."""
     cells = table.values(column)
-    unit = unit or _unit_in(column or "", {name: (name, name[:-1]) for name in MONTHS_PER})
+    unit = unit or _unit_in(column, _AGE_UNITS)
     # A lab's own table may also have `target_child_age`, in years. So look for childes-db's other columns.
     from_childes_db = table.column("gloss", "transcript_id", "target_child_id", "target_child_name")
     if unit is None and column == "target_child_age" and from_childes_db:
@@ -191,16 +249,14 @@ def _childes_db_unit(table: Table, log: Log) -> str:
     ages = read_ages(table, "target_child_age", "months", Log())
     oldest = max((age for age in ages if age is not None), default=0)
     if _SURELY_MONTHS < oldest <= _SURELY_DAYS:
-        raise InputError(
-            f"{table.file}: ages up to {oldest:g} could be days or months. Pass --age-unit days or months."
-        )
+        raise InputError(f"{table.file}: ages up to {oldest:g} could be days or months. Pass --age-unit.")
     unit = "days" if oldest > _SURELY_DAYS else "months"
     log.note(f"childes-db's ages are read as {unit} (--age-unit).")
     return unit
 
 
-def _unit_in(column: str, spellings: Mapping[str, tuple[str, ...]]) -> str | None:
-    return next((unit for unit, words in spellings.items() if set(words) & set(column.split("_"))), None)
+def _unit_in(column: str | None, units: Mapping[str, str]) -> str | None:
+    return next((unit for unit, word in units.items() if re.search(f"_(?:{word})_", f"_{column}_")), None)
 
 
 def chat_age(text: str) -> float | None:

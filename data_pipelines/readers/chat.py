@@ -5,11 +5,11 @@ pylangacq is not used: it either refuses real transcripts or is silent about dam
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import PurePosixPath
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from data_pipelines.readers.cells import birth_months, chat_age, file_name_age, is_named_for_an_age
 from data_pipelines.readers.sources import SourceFile
@@ -18,7 +18,7 @@ from data_pipelines.readers.words import TERMINATORS, Word, spoken_words, take_t
 from data_pipelines.records import LineError, Log, Options, Record, SourceTag, WordTags
 from data_pipelines.tagging import is_ud_style, tag_of_mor
 from jaxchild.data.subsets import name_key
-from jaxchild.data.text import MAX_LINE_CHARACTERS, numbered_lines
+from jaxchild.data.text import MAX_LINE_CHARACTERS, TOO_LONG, numbered_lines
 from jaxchild.errors import InputError
 
 _TIER = re.compile(r"([*%][^\s:]+) ?:\s*(.*)|(@[^:]*):?\s*(.*)", re.DOTALL)
@@ -38,17 +38,6 @@ class _Tier:
     text: str
 
 
-@dataclass
-class _Headers:
-    roles: dict[str, str] = field(default_factory=dict)
-    child: str = ""
-    child_facts: tuple[str, ...] = ()
-    age_months: float | None = None
-    born: tuple[float, float] | None = None
-    language: str = ""
-    media: str = ""
-
-
 def read_chat(file: SourceFile, text: str, options: Options, log: Log) -> Iterator[Record]:
     # BabyLM gives each transcript's path, and then only its main tiers and comments.
     may_be_babylm = file.suffix not in (".cha", ".chat") or _PATH.search(text) is not None
@@ -61,19 +50,18 @@ def read_chat(file: SourceFile, text: str, options: Options, log: Log) -> Iterat
             log.damaged(file.name, line, "the line starts with none of @, *, % or a tab.", "It is left out.")
     # Transcripts that were joined into one file each keep their own headers.
     begins = [i for i, tier in enumerate(tiers) if tier.label == "@begin"]
-    for number, (first, last) in enumerate(
-        pairwise([0, *(begins if headerless else begins[1:]), len(tiers)])
-    ):
+    edges = [0, *(begins if headerless else begins[1:]), len(tiers)]
+    for number, (first, last) in enumerate(pairwise(edges)):
         own, path = tiers[first:last], file.path
-        session = f"{file.session}#{number + 1}" if number else file.session
         if headerless:
             path = PurePosixPath(own[0].text if number else file.path.name)
-            session = str(path).removesuffix(path.suffix) if number else session
-        headers = _read_headers(own, file.name, path, options, log)
+        roles, shared = _read_headers(own, file.name, path, options, log)
+        shared["session"] = f"{file.session}#{number + 1}" if number else file.session
+        shared["media"] = file.linked(next((t.text.split(",")[0] for t in own if t.label == "@media"), ""))
         if headerless and number:
-            headers.child_facts = (path.parent.parent.name, "", "")
-        headers.media = file.linked(next((t.text.split(",")[0] for t in own if t.label == "@media"), ""))
-        yield from _read_transcript(own, headers, file.name, session, headerless, log)
+            shared["session"] = str(path).removesuffix(path.suffix)
+            shared["child_facts"] = (path.parent.parent.name, "", "")
+        yield from _read_transcript(own, roles, shared, file.name, headerless, log)
 
 
 def _tiers(text: str, name: str, headerless: bool) -> tuple[list[_Tier], list[int]]:
@@ -90,10 +78,7 @@ def _tiers(text: str, name: str, headerless: bool) -> tuple[list[_Tier], list[in
         elif line[0].isspace() and tiers and not _INDENTED_TIER.match(line):
             tiers[-1].text += f" {stripped}"
             if len(tiers[-1].text) > MAX_LINE_CHARACTERS:
-                raise InputError(
-                    f"{name}:{tiers[-1].line}: the tier is longer than {MAX_LINE_CHARACTERS:,} characters, "
-                    "the limit. Split it."
-                )
+                raise InputError(f"{name}:{tiers[-1].line}: the tier is {TOO_LONG} Split it.")
         elif match := _TIER.match(stripped):
             label = match[1] or match[3].strip()
             label = label if label[0] == "*" else label.lower()
@@ -105,24 +90,19 @@ def _tiers(text: str, name: str, headerless: bool) -> tuple[list[_Tier], list[in
 
 
 def _read_transcript(
-    tiers: list[_Tier], headers: _Headers, name: str, session: str, headerless: bool, log: Log
+    tiers: list[_Tier], roles: dict[str, str], shared: dict[str, Any], name: str, headerless: bool, log: Log
 ) -> Iterator[Record]:
     analyses = [tier.text for tier in tiers if tier.label == "%mor"][:200]
     ud_style = is_ud_style({item.partition("|")[0] for analysis in analyses for item in analysis.split()})
     for main, dependents in _utterances(tiers):
         speaker = main.label[1:]
-        if speaker.upper() not in headers.roles:
-            role = headers.roles[speaker.upper()] = role_of_label(speaker)
+        if (role := roles.get(speaker.upper())) is None:
+            role = roles[speaker.upper()] = role_of_label(speaker)
             problem = f"speaker {speaker} is in neither @Participants nor @ID."
             if not headerless:
                 log.damaged(name, main.line, problem, f"The role is taken to be {role or 'unknown'}.")
         line, times = take_times(main.text)
-        record = Record(
-            name, main.line, line.strip(), session=session, speaker=speaker,
-            role=headers.roles[speaker.upper()], child=headers.child, child_facts=headers.child_facts,
-            age_months=headers.age_months, born=headers.born, language=headers.language, segmented=True,
-        )  # fmt: skip
-        record.media = headers.media
+        record = Record(name, main.line, line.strip(), speaker=speaker, role=role, segmented=True, **shared)
         try:
             words = spoken_words(line)
             if main is tiers[-1] and not headerless and not any(word.text in TERMINATORS for word in words):
@@ -146,23 +126,20 @@ def _read_transcript(
 
 def _utterances(tiers: list[_Tier]) -> Iterator[tuple[_Tier, dict[str, str]]]:
     """Yield each main tier with its dependent tiers, by label."""
-    for index, main in enumerate(tiers):
-        if main.label[0] == "*":
-            dependents: dict[str, str] = {}
-            following = index + 1
-            while following < len(tiers) and (tier := tiers[following]).label[0] == "%":
-                dependents.setdefault(_ALIASES.get(tier.label, tier.label), tier.text)
-                following += 1
-            yield main, dependents
+    starts = [index for index, tier in enumerate(tiers) if tier.label[0] != "%"]
+    for first, last in pairwise([*starts, len(tiers)]):
+        if tiers[first].label[0] == "*":
+            below = reversed(tiers[first + 1 : last])  # so that the first of two with one label counts
+            yield tiers[first], {_ALIASES.get(tier.label, tier.label): tier.text for tier in below}
 
 
 def _add_analyses(record: Record, words: list[Word], tiers: dict[str, str], ud_style: bool, log: Log) -> None:
     record.tag_source = "%mor (UD-style)" if ud_style else "%mor (classic)"
-    try:
-        record.word_tags = _tags_by_word(words, tiers["%mor"], ud_style=ud_style)
-    except LineError as error:
-        record.tag_problem = str(error)
+    items = [tags for item in tiers["%mor"].split() if (tags := _item_tags(item, ud_style))]
+    if len(items) != (expected := sum(word.analysed for word in words)):
+        record.tag_problem = f"the %mor tier has {len(items)} words and the utterance {expected}."
         return
+    record.word_tags = _by_word(words, items)
     if tiers.get("%gra") and tiers["%mor"]:
         record.word_relations = _relations_by_word(words, tiers["%mor"], tiers["%gra"])
         if record.word_relations is None:
@@ -171,17 +148,18 @@ def _add_analyses(record: Record, words: list[Word], tiers: dict[str, str], ud_s
 
 def _read_headers(
     tiers: Sequence[_Tier], name: str, path: PurePosixPath, options: Options, log: Log
-) -> _Headers:
-    """Read the headers. Where they do not give the child or the age, the transcript's `path` may."""
-    headers = _Headers()
+) -> tuple[dict[str, str], dict[str, Any]]:
+    """Return each speaker's role by code, and the fields of `Record` that all the utterances share.
+
+    Where the headers do not give the child or the age, the transcript's `path` may.
+    """
+    roles: dict[str, str] = {}
     names: dict[str, str] = {}
     identities: dict[str, tuple[int, list[str]]] = {}
-    others = {tier.label: tier for tier in tiers if tier.label[0] == "@"}
     for tier in tiers:
         if tier.label == "@participants":
             for code, *rest in filter(None, map(str.split, tier.text.split(","))):
-                role = declared_role(rest[-1]) if rest else role_of_label(code)
-                headers.roles.setdefault(code.upper(), role)
+                roles.setdefault(code.upper(), declared_role(rest[-1] if rest else "", code))
                 names[code.upper()] = " ".join(rest[:-1])
         elif tier.label == "@id":
             fields = [part.strip() for part in tier.text.split("|")]
@@ -190,28 +168,24 @@ def _read_headers(
                 continue
             identities[fields[2].upper()] = (tier.line, fields)
             if fields[7]:
-                headers.roles[fields[2].upper()] = declared_role(fields[7])
-    if "@languages" in others:
-        headers.language = re.split(r"[,\s]", others["@languages"].text)[0].lower()
-
-    targets = _choose_targets(headers.roles, names, _child_folder(path), options)
-    headers.child = " & ".join(targets.values()) or _child_folder(path)
+                roles[fields[2].upper()] = declared_role(fields[7])
+    texts = {tier.label: tier.text for tier in tiers if tier.label[0] == "@"}
+    folder = next((folder.name for folder in path.parents if not is_named_for_an_age(folder.name)), "")
+    targets = _choose_targets(roles, names, folder, options)
+    shared: dict[str, Any] = {"child": " & ".join(targets.values()) or folder}
+    shared["language"] = re.split(r"[,\s]", texts.get("@languages", ""))[0].lower()
+    age = ""
     if (target := next(iter(targets), "")) in identities:
-        line, fields = identities[target]
-        birth, date = others.get(f"@birth of {target.lower()}"), others.get("@date")
-        headers.child_facts = (fields[1], fields[4].lower(), birth.text if birth else "")
-        headers.age_months = chat_age(fields[3])
-        headers.born = birth_months(date.text, fields[3]) if date else None
-        if fields[3] and headers.age_months is None:
-            problem = f"the age '{fields[3]}' is not years;months.days."
-            log.damaged(name, line, problem, "The age is left unknown.")
-            return headers
+        line, (_, study, _, age, sex, *_) = identities[target]
+        shared["child_facts"] = (study, sex.lower(), texts.get(f"@birth of {target.lower()}", ""))
+        shared["age_months"], shared["born"] = chat_age(age), birth_months(texts.get("@date", ""), age)
+        if age and shared["age_months"] is None:
+            log.damaged(name, line, f"the age '{age}' is not years;months.days.", "The age is left unknown.")
     # If there are several children, the age in the file's name is that of CHI.
-    is_named_for_child = target == "CHI" or "CHI" not in headers.roles
-    if headers.age_months is None and is_named_for_child and (age := file_name_age(path.stem)) is not None:
-        headers.age_months = age
+    if not age and (target == "CHI" or "CHI" not in roles) and file_name_age(path.stem) is not None:
+        shared["age_months"] = file_name_age(path.stem)
         log.note("Where the headers give no age, it is read from the file's name as YYMMDD.")
-    return headers
+    return roles, shared
 
 
 def _choose_targets(
@@ -233,18 +207,6 @@ def _choose_targets(
     for code in candidates:  # a child who was not chosen is an ordinary speaker
         roles[code] = TARGET_CHILD if code in codes else "Child"
     return {code: named[code] for code in candidates if code in codes}
-
-
-def _child_folder(path: PurePosixPath) -> str:
-    return next((folder.name for folder in path.parents if not is_named_for_an_age(folder.name)), "")
-
-
-def _tags_by_word(words: Sequence[Word], tier: str, *, ud_style: bool) -> tuple[WordTags, ...]:
-    items = [tags for item in tier.split() if (tags := _item_tags(item, ud_style))]
-    expected = sum(word.analysed for word in words)
-    if len(items) != expected:
-        raise LineError(f"the %mor tier has {len(items)} words and the utterance {expected}.")
-    return _by_word(words, items)
 
 
 def _relations_by_word(words: Sequence[Word], mor: str, gra: str) -> tuple[tuple[str, ...], ...] | None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from data_pipelines.readers.sources import SourceFile, line_blocks
-from data_pipelines.readers.speakers import declared_role, role_of_label
+from data_pipelines.readers.speakers import declared_role
 from data_pipelines.readers.words import split_compound
 from data_pipelines.records import LineError, Log, Options, Record, SourceTag, WordTags
 
@@ -24,16 +24,17 @@ def read_conllu(file: SourceFile, text: str, options: Options, log: Log) -> Iter
         rows = [(number, line) for number, line in block if line[0] != "#"]
         if not rows and "text" not in comments:
             continue
-        speaker = comments.get("speaker") or comments.get("speaker_id") or comments.get("speaker_role", "")
+        role = comments.get("speaker_role", "")
+        speaker = comments.get("speaker") or comments.get("speaker_id") or role
         child = comments.get("child_name") or (named[1] if named else "")
         # In UD English-CHILDES, speaker_age (in months) and speaker_gender are the child's, whoever speaks.
         study = comments.get("corpus_name", "")
-        age = _months(comments.get("child_age") or (study and comments.get("speaker_age", "")))
+        months = comments.get("child_age") or (study and comments.get("speaker_age", ""))
+        age = round(float(months), 4) if re.fullmatch(r"\d{1,4}(?:\.\d*)?", months) else None
         record = Record(
             file.name, block[0][0], comments.get("text", ""), speaker=speaker, child=child, age_months=age,
-            role=declared_role(comments.get("speaker_role", "")) or role_of_label(speaker), segmented=True,
+            role=declared_role(role, speaker), segmented=True, tag_source="CoNLL-U",
             session=document or (file.session if age is None else f"{file.session}@{age:g}"),
-            tag_source="CoNLL-U",
         )  # fmt: skip
         if study:
             sex = comments.get("speaker_gender", "")
@@ -57,10 +58,6 @@ def read_conllu(file: SourceFile, text: str, options: Options, log: Log) -> Iter
 def _cut_short(record: Record) -> bool:
     written, read = (re.sub(r"[\s+_]", "", text) for text in (record.text, "".join(record.words)))
     return record.dropped is None and len(read) < len(written) and written.startswith(read)
-
-
-def _months(text: str) -> float | None:
-    return round(float(text), 4) if re.fullmatch(r"\d{1,4}(?:\.\d*)?", text) else None
 
 
 def _read_words(rows: list[tuple[int, str]], record: Record) -> None:

@@ -1,44 +1,24 @@
 """Tables with a fixed layout of their own: SAYCam's sheets, and the exports of childes-db and Datavyu."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise, zip_longest
 
-from data_pipelines.readers.cells import (
-    clock_seconds,
-    is_number,
-    minutes_became_hours,
-    number_parser,
-    read_ages,
-    read_column,
-)
-from data_pipelines.readers.sources import SourceFile
-from data_pipelines.readers.speakers import TARGET_CHILD, declared_role, role_of_label
-from data_pipelines.readers.table import (
-    MEDIA_SUFFIX,
-    add_times,
-    choose_columns,
-    datavyu_groups,
-    note_columns,
-    row_records,
-    without_media_suffix,
-)
+from data_pipelines.readers.cells import number_parser, read_ages, read_column, read_saycam_times
+from data_pipelines.readers.sources import MEDIA_SUFFIX, SourceFile, without_media_suffix
+from data_pipelines.readers.speakers import TARGET_CHILD, declared_role
+from data_pipelines.readers.table import add_times, choose_columns, datavyu_groups, note_columns, row_records
 from data_pipelines.readers.words import TERMINATORS, split_compound
-from data_pipelines.records import DAMAGED, SECONDS_PER, LineError, Log, Options, Record, WordTags, some_of
+from data_pipelines.records import DAMAGED, SECONDS_PER, Log, Options, Record, WordTags, some_of
 from data_pipelines.tagging import is_ud_style, tag_of_mor
 from jaxchild.data.column_names import TRANSCRIPT_COLUMNS
 from jaxchild.data.tables import Table, column_key
 from jaxchild.data.tokenizer import UNKNOWN
 from jaxchild.errors import InputError
 
-_SAYCAM_TIME = re.compile(r"(?=[:.,;]?\d)(\d{0,3})(?: ?[:.,;] ?(\d{0,2}))?")  # minutes, then seconds
-_SAYCAM_RANGE = re.compile(r"([\d:.,; ]+?) ?(?:-+|–|—|to) ?[\d:.,; ]*")
-_DAY_FRACTION = re.compile(r"[01]?[.,]\d{5,}(?:[eE]-\d+)?|\d[.,]\d+[eE]-\d+")
 _VIDEO_FILE = re.compile(rf"(?i).+?{MEDIA_SUFFIX}\b")
-_MINUTES_PER_DAY = 1440
 
 _SPEECH_CODES = ("content", "utt", "words", *TRANSCRIPT_COLUMNS["text"])
 _DATAVYU_ROLES = {"c": TARGET_CHILD, "b": TARGET_CHILD}
@@ -51,11 +31,10 @@ _PLACEHOLDER = re.compile(r"<(?!unk>)\w+>")
 def read_saycam(file: SourceFile, table: Table, options: Options, log: Log) -> Iterator[Record]:
     """Read a sheet by the protocol of Wang et al., in which a row ends where the next one starts."""
     columns = choose_columns(table, options)
-    starts = _read_starts(table, table.values(columns["start"]), log)
-    videos = table.values(columns["session"])
+    starts = read_saycam_times(table, table.values(columns["start"]), log)
     if columns["session"] == "video_name":
-        videos = _videos(videos, file, log)
-    records = row_records(file, table, columns, options, log, sessions=videos, in_chat=False)
+        table.set_column("video_name", _videos(table.values("video_name"), file, log))
+    records = row_records(file, table, columns, options, log, in_chat=False)
     following: dict[str, Record] = {}
     for record, start in zip(reversed(records), reversed(starts), strict=True):
         record.many_sentences = True
@@ -69,67 +48,6 @@ def read_saycam(file: SourceFile, table: Table, options: Options, log: Log) -> I
             record.end = after.start
         following[record.session] = record
     yield from records
-
-
-def saycam_seconds(cell: str) -> float:
-    """Return the seconds of a time as SAYCam's transcribers typed it: 2:30, 2.30, or a range from there."""
-    if (span := _SAYCAM_RANGE.fullmatch(cell)) is not None:
-        cell = span[1].strip()
-    if (match := _SAYCAM_TIME.fullmatch(cell)) is None:
-        if (seconds := clock_seconds(cell)) is None:
-            raise LineError("is not minutes:seconds. A spreadsheet may have made a date of it.")
-        return seconds
-    # A spreadsheet drops the last zero of 2.30, so 2.3 means 30 seconds.
-    seconds = int(match[2] or 0) * (10 if match[2] in ("1", "2", "3", "4", "5") else 1)
-    if seconds >= 60:
-        raise LineError("has 60 seconds or more.")
-    return 60 * int(match[1] or 0) + seconds
-
-
-def _read_starts(table: Table, cells: list[str], log: Log) -> list[float | None]:
-    """Return the times in seconds. A spreadsheet may have rewritten 2:30 as 2:30:00, or as part of a day."""
-    shifted = minutes_became_hours(cells)
-    days = {cell: float(cell.replace(",", ".")) for cell in cells if is_number(cell)}
-    rewritten = {cell for cell in days if _DAY_FRACTION.fullmatch(cell)}
-    # If all the fractions of a day are whole minutes, the spreadsheet read 2:30 as half past two.
-    whole = all(_is_whole_minute(days[cell]) for cell in rewritten)
-    day, longest = (_MINUTES_PER_DAY, 2.5) if whole else (60 * _MINUTES_PER_DAY, 1)
-    as_days = {cell: float(round(value * day)) for cell, value in days.items() if value < longest}
-    short = {cell for cell in as_days if not _SAYCAM_TIME.fullmatch(cell)}  # 0.125 is 3:00
-    rewritten = (rewritten & as_days.keys()) | {cell for cell in short if _is_whole_minute(days[cell])}
-    if shifted or rewritten:
-        log.note("A spreadsheet rewrote some times, as 2:30:00 or as parts of a day. They are read as typed.")
-    either = set(as_days) - rewritten if rewritten else set()
-
-    def parse(cell: str) -> float:
-        if cell in rewritten:
-            return as_days[cell]
-        try:
-            seconds = saycam_seconds(cell)
-        except LineError:
-            if cell in either:
-                return as_days[cell]
-            raise
-        became_hours = shifted and not _SAYCAM_RANGE.fullmatch(cell) and cell.count(":") == 2
-        return seconds / (60 if became_hours else 1)
-
-    starts = read_column(table, cells, parse, log)
-    # 0.25 is 0:25 as typed, or 6:00 as part of a day. Take the reading that fits between its neighbours,
-    # and prefer the kind that most of the column has.
-    prefers_days = set(cells) <= {"", *as_days} and len(rewritten) >= len(either)
-    for index, cell in enumerate(cells):
-        if cell in either and (typed := starts[index]) is not None:
-            earliest = next((time for time in reversed(starts[:index]) if time is not None), 0)
-            later = zip(cells[index + 1 :], starts[index + 1 :], strict=True)
-            sure = (time for other, time in later if time is not None and other not in either)
-            latest = next(sure, math.inf)
-            readings = (as_days[cell], typed) if prefers_days else (typed, as_days[cell])
-            starts[index] = next((time for time in readings if earliest <= time <= latest), readings[0])
-    return starts
-
-
-def _is_whole_minute(days: float) -> bool:
-    return abs(days * _MINUTES_PER_DAY - round(days * _MINUTES_PER_DAY)) < 0.01
 
 
 def _videos(cells: list[str], file: SourceFile, log: Log) -> list[str]:
@@ -186,7 +104,7 @@ def read_childes_db(file: SourceFile, table: Table, options: Options, log: Log) 
         start, end = (None if time is None else round(time * scale, 4) for time in (starts[i], ends[i]))
         record = Record(
             table.file, row.line, gloss, tuple(words), session=sessions[i] or file.session, speaker=codes[i],
-            role=declared_role(roles[i]) or role_of_label(codes[i]), child=children[i],
+            role=declared_role(roles[i], codes[i]), child=children[i],
             child_facts=(studies[i], sexes[i], ""), age_months=ages[i], start=start, end=end,
             language=languages[i][:3].lower(), segmented=True, word_tags=word_tags, tag_source="childes-db",
             identifier=identifiers[i] and f"{sessions[i] or file.session} {identifiers[i]}",

@@ -40,7 +40,10 @@ _RECORDING_SUFFIXES = (
     ".wma", ".aif", ".aiff", ".amr", ".caf", ".mxf", ".dv", ".vob", ".mod", ".tod", ".asf", ".m2v", ".3g2",
     ".insv", ".lrv",
 )  # fmt: skip
+# The suffixes that a session's name loses.
+MEDIA_SUFFIX = r"\.(?:avi|mp4|m4v|mov|mkv|mpe?g|webm|mts|wav|mp3|flac|cha|csv|eaf|txt)"
 _CAPTIONS = re.compile(r"(?i)flickr_?8k\.token\.txt|captions_(?:train|val)\d{4}\.json")
+_LITTER = (".", "~$", "__MACOSX")  # how the names of hidden and temporary files start
 _TIMED_JSON = re.compile(rb'"(?:start|timestamps?)"\s*:')
 _NOT_SPEECH = re.compile(r"(?i)(?:0?readme|licen[cs]e|citation|0metadata|0types)\b")
 
@@ -79,7 +82,7 @@ def find_files(paths: Sequence[Path], archives: ExitStack, log: Log) -> list[Sou
     for path in paths:
         if not path.is_dir() and not path.is_file():
             raise InputError(f"{path} is neither a file nor a folder. Save the transcript as a file.")
-        for file in _choose(_walk(path, log), str(path), log) if path.is_dir() else [_on_disk(path)]:
+        for file in _choose(list(_walk(path, log)), str(path), log) if path.is_dir() else [_on_disk(path)]:
             try:
                 members = _unzip(file, archives, log) if file.suffix == ".zip" else [file]
             except InputError as error:
@@ -90,6 +93,10 @@ def find_files(paths: Sequence[Path], archives: ExitStack, log: Log) -> list[Sou
             found.update(((file.path, member.path), member) for member in members)
     _name_sessions(list(found.values()))
     return list(found.values())
+
+
+def without_media_suffix(name: str) -> str:
+    return re.sub(rf"(?i){MEDIA_SUFFIX}$", "", name)
 
 
 def refuse_recording(files: Iterable[SourceFile]) -> None:
@@ -134,16 +141,12 @@ def _walk(folder: Path, log: Log) -> Iterator[SourceFile]:
         candidates, folders[:] = sorted(folders), []
         for name in candidates:
             inner = Path(parent, name).resolve()
-            if not _is_litter(name) and inner not in visited and not is_corpus(inner):
+            if not name.startswith(_LITTER) and inner not in visited and not is_corpus(inner):
                 visited.add(inner)
                 folders.append(name)
-        paths = (Path(parent, name) for name in names if not _is_litter(name))
+        paths = (Path(parent, name) for name in names if not name.startswith(_LITTER))
         # A broken link is kept so that it is reported; a pipe or a device would hang the reading.
         yield from (_on_disk(path) for path in paths if path.is_file() or not path.exists())
-
-
-def _is_litter(name: str) -> bool:
-    return name.startswith((".", "~$", "__MACOSX"))
 
 
 def _unzip(file: SourceFile, archives: ExitStack, log: Log) -> list[SourceFile]:
@@ -164,26 +167,24 @@ def _unzip(file: SourceFile, archives: ExitStack, log: Log) -> list[SourceFile]:
                 f"{file.name}/{inner} is a zip inside a zip, and is not read. Unpack it.",
                 "An archive inside an archive was not read.",
             )
-        elif not member.is_dir() and not any(map(_is_litter, inner.parts)):
+        elif not member.is_dir() and not any(part.startswith(_LITTER) for part in inner.parts):
             path, load = file.path.with_suffix("") / inner, partial(archive.read, member)
             name = f"{file.name}/{inner}"
             members.append(SourceFile(name, path, member.file_size, load, partial(beside, path)))
     return _choose(members, file.name, log)
 
 
-def _choose(files: Iterable[SourceFile], place: str, log: Log) -> list[SourceFile]:
+def _choose(files: list[SourceFile], place: str, log: Log) -> list[SourceFile]:
     """Return the transcripts among the files of a folder or an archive."""
-    files = list(files)
-    known = [file for file in files if _may_be_speech(file)]
+    known = list(filter(_may_be_speech, files))
     if captions := [file for file in files if _CAPTIONS.fullmatch(file.path.name)]:
         # Flickr8k's other text files are lists of images and ratings.
         _report_skipped([file for file in known if file.suffix != ".txt"], captions, place, log)
         return sorted(captions, key=lambda file: file.path.parts)
     if not known:
         refuse_recording(files)
-        raise InputError(
-            f"{place} holds no transcripts ({', '.join(_SUFFIXES)}). Check the path, or name the files."
-        )
+        suffixes = ", ".join(_SUFFIXES)
+        raise InputError(f"{place} holds no transcripts ({suffixes}). Check the path, or name the files.")
     known.sort(key=lambda file: _SUFFIXES.index(file.suffix))
     kind = next(kind for kind in _KINDS if known[0].suffix in kind)
     chosen: dict[PurePosixPath, SourceFile] = {}

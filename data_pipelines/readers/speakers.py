@@ -14,17 +14,9 @@ PARENTS = ("Mother", "Father", "Parent")
 TARGET_CHILD = "Target_Child"
 # ACLEW's scheme says that a speaker is an adult, but not which adult is a parent.
 UNNAMED_ADULT = "Unnamed_Adult"
-# Any of these may be a parent.
-VAGUE_ROLES = (
-    UNNAMED_ADULT,
-    "Participant",
-    "Adult",
-    "Speaker",
-    "Unidentified",
-    "Uncertain",
-    "Female",
-    "Male",
-)
+# A speaker with any of these roles may be a parent.
+_ROLES_BY_SEX = ("Female", "Male")
+VAGUE_ROLES = (UNNAMED_ADULT, "Participant", "Adult", "Speaker", "Unidentified", "Uncertain", *_ROLES_BY_SEX)
 ACLEW_CODE = re.compile(r"[FMU][AC]\d+|EE\d+")
 
 _ROLE_LABELS = {
@@ -83,19 +75,18 @@ def role_of_label(label: str) -> str:
     return _ROLES.get(" ".join(words).removeprefix("the "), "")
 
 
-def declared_role(role: str) -> str:
-    """Return a stated role in CHAT's spelling, in which "Child" means a child other than the target."""
+def declared_role(role: str, label: str = "") -> str:
+    """Return a stated role in CHAT's spelling, or else the role that the speaker's `label` implies."""
     spelled = "_".join(role.split()).title()
-    return spelled if spelled == "Child" else role_of_label(role) or spelled
+    # As a role, "Child" means a child other than the target.
+    return spelled if spelled == "Child" else role_of_label(role) or spelled or role_of_label(label)
 
 
 def is_person(name: str) -> bool:
     return bool(role_of_label(name) or _PERSON.fullmatch(name))
 
 
-def split_labels(
-    lines: Sequence[str], file: str, log: Log, *, cues: int | None = None
-) -> list[tuple[str, str]]:
+def split_labels(lines: Sequence[str], file: str, log: Log, cues: int | None = None) -> list[tuple[str, str]]:
     """Return each line's speaker, or "", and its speech. For subtitles, `cues` is the number of cues.
 
     "Mom: look" has a label wherever it stands. "Pat: look", "[Pat] look" and "Mom - look" have one only if

@@ -1,28 +1,26 @@
 """A user's own table or JSON, with a row for each utterance or for each word."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from statistics import mode
 from typing import Any
 
+from data_pipelines.readers import speakers
 from data_pipelines.readers.cells import is_number, read_ages, read_times
-from data_pipelines.readers.sources import IMAGE_SUFFIXES, SourceFile
-from data_pipelines.readers.speakers import (
-    TARGET_CHILD,
-    carry_speakers,
-    declared_role,
-    keep_unlabelled,
-    role_of_label,
-    split_labels,
-)
+from data_pipelines.readers.sources import IMAGE_SUFFIXES, SourceFile, without_media_suffix
 from data_pipelines.readers.words import uses_chat_notation, with_chat_words, with_words
 from data_pipelines.records import DAMAGED, Log, Options, Record, some_of
+from jaxchild.data import tables
 from jaxchild.data.column_names import TRANSCRIPT_COLUMNS
-from jaxchild.data.tables import HeaderScore, Table, column_key, objects_table
+from jaxchild.data.tables import Header, HeaderScore, Table, column_key
 from jaxchild.data.text import parse_json
 from jaxchild.errors import InputError
 
-MEDIA_SUFFIX = r"\.(?:avi|mp4|m4v|mov|mkv|mpe?g|webm|mts|wav|mp3|flac|cha|csv|eaf|txt)"
+NO_UTTERANCES = "holds no utterances. Check that it is a transcript."
+ADD_HEADER = (
+    "If it has a header, name the column with --column text=NAME. If not, add one, with names such as "
+    "speaker, start, end and text."
+)
 _SPREADSHEET_ERROR = re.compile(r"#(?:NAME\?|REF!|VALUE!|DIV/0!|NUM!|NULL!|ERROR!)|Err:\d+")
 
 _TOTAL = re.compile(r"(?:Grand [Tt]otal|Totals?|TOTALS?|Sum|SUM):?")
@@ -30,19 +28,14 @@ _FIGURE = re.compile(r"[\d\s.,:%+-]*")
 # For each kind of column, such as "text" or "speaker", the key of the column that holds it.
 Columns = dict[str, str | None]
 
-_UTTERANCE_IDS = (
-    "utterance_id",
-    "utterance_no",
-    "utterance_num",
-    "utterance_number",
-    "utt_id",
-    "segment_id",
-    "sentence_id",
-)
+_UTTERANCE_NUMBERS = ("utterance_no", "utterance_num", "utterance_number")
+_UTTERANCE_IDS = ("utterance_id", *_UTTERANCE_NUMBERS, "utt_id", "segment_id", "sentence_id")
 _WORD_POSITIONS = ("token_num", "token_number", "token_index", "word_num", "word_number", "word_index")
 
 # What the list of segments is called by Whisper and WhisperX, by whisper.cpp, and by Transformers.
 _SEGMENT_LISTS = ("segments", "transcription", "chunks")
+_JSON_KEY = re.compile(r'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:')
+_TWO_JSON_LINES = re.compile(r'\s*\{ *".*\} *\n\s*\S')
 
 
 def read_table(file: SourceFile, table: Table, options: Options, log: Log) -> Iterator[Record]:
@@ -89,19 +82,8 @@ def add_times(records: Sequence[Record], table: Table, columns: Columns, unit: s
         log.check_times(record)
 
 
-def without_media_suffix(name: str) -> str:
-    return re.sub(rf"(?i){MEDIA_SUFFIX}$", "", name)
-
-
 def row_records(
-    file: SourceFile,
-    table: Table,
-    columns: Columns,
-    options: Options,
-    log: Log,
-    *,
-    sessions: Sequence[str] | None = None,
-    in_chat: bool | None = None,
+    file: SourceFile, table: Table, columns: Columns, options: Options, log: Log, in_chat: bool | None = None
 ) -> list[Record]:
     """Return a record for each row, without times. `in_chat` says if the speech is in CHAT's notation."""
     texts, children = table.texts(columns["text"]), table.values(columns["child"])
@@ -113,7 +95,7 @@ def row_records(
         texts = ["" if text == "NA" else text for text in texts]
     # These are what Excel and pandas write in an empty cell, and are never speech.
     texts = ["" if text in ("N/A", "n/a", "#N/A", "<NA>") else text for text in texts]
-    sessions = sessions or table.values(columns["session"])
+    sessions = table.values(columns["session"])
     # A file's name is taken as it is written, whatever its spaces and accents.
     images = zip(table.texts(columns["image"]), table.values(columns["image"]), strict=True)
     shown = [(name,) if filled else None for name, filled in images]
@@ -147,39 +129,39 @@ def row_records(
 
 def _add_speakers(records: list[Record], table: Table, columns: Columns, log: Log) -> list[str]:
     """Give each record its speaker and role, and return the speech without any label."""
-    speakers, roles = table.values(columns["speaker"]), table.values(columns["role"])
+    labels, roles = table.values(columns["speaker"]), table.values(columns["role"])
     speeches = [record.text for record in records]
     kinds = table.values("speaker_type")  # a recogniser's: FEM, MAL, CHI or OCH
-    in_speech = not any((*speakers, *roles, *kinds)) and not columns["image"]
+    in_speech = not any((*labels, *roles, *kinds)) and not columns["image"]
     if in_speech:
-        labelled = split_labels(speeches, table.file, log)
-        speakers, speeches = [label for label, _ in labelled], [speech for _, speech in labelled]
-    for record, speaker, role, kind in zip(records, speakers, roles, kinds, strict=True):
-        record.speaker = speaker or role or kind
-        record.role = declared_role(role) or role_of_label(speaker) or role_of_label(kind)
+        labelled = speakers.split_labels(speeches, table.file, log)
+        labels, speeches = [label for label, _ in labelled], [speech for _, speech in labelled]
+    for record, label, role, kind in zip(records, labels, roles, kinds, strict=True):
+        record.speaker = label or role or kind
+        record.role = speakers.declared_role(role, label) or speakers.role_of_label(kind)
     if table.typed:
         # An empty cell means the speaker above. NA does not, and a broken row may have named someone else.
         written = zip(table.texts(columns["speaker"] or columns["role"]), table.rows, strict=True)
         new_turns = {index for index, (cell, row) in enumerate(written) if cell or row.broken}
-        carry_speakers(records, log, new_turns=new_turns)
+        speakers.carry_speakers(records, log, new_turns=new_turns)
     if in_speech or not any(record.speaker for record in records):
-        keep_unlabelled(records, log)
+        speakers.keep_unlabelled(records, log)
     # If no role is Target_Child and just one speaker's is Child, that speaker is the target.
-    if not any(record.role == TARGET_CHILD for record in records):
+    if any(roles) and not any(record.role == speakers.TARGET_CHILD for record in records):
         children = [record for record in records if record.role == "Child" and record.speaker != "OCH"]
-        if any(roles) and len({record.speaker for record in children}) == 1:
+        if len({record.speaker for record in children}) == 1:
             for record in children:
-                record.role = TARGET_CHILD
+                record.role = speakers.TARGET_CHILD
     return speeches
 
 
-def speech_names(options: Options) -> Collection[str]:
+def _speech_names(options: Options) -> Collection[str]:
     return [column_key(options.columns["text"])] if "text" in options.columns else TRANSCRIPT_COLUMNS["text"]
 
 
 def header_score(options: Options) -> HeaderScore:
     """Score a row as a header by the known columns that it names. One of them must hold the speech."""
-    speech = speech_names(options)
+    speech = _speech_names(options)
     known = {*speech, *map(column_key, options.columns.values())}.union(*TRANSCRIPT_COLUMNS.values())
 
     def score(keys: set[str]) -> int:
@@ -192,31 +174,23 @@ def header_score(options: Options) -> HeaderScore:
 
 def datavyu_groups(keys: Collection[str]) -> list[str]:
     """Datavyu lays its columns side by side, each with COLUMN.ordinal, COLUMN.onset and COLUMN.offset."""
-    groups = (key.removesuffix("_onset") for key in keys if key.endswith("_onset"))
-    return [
-        group
-        for group in groups
-        if f"{group}_offset" in keys and (f"{group}_ordinal" in keys or f"{group}_content" in keys)
-    ]
+    timed = (key.removesuffix("_onset") for key in keys if key.endswith("_onset"))
+    timed = (group for group in timed if f"{group}_offset" in keys)
+    return [group for group in timed if f"{group}_ordinal" in keys or f"{group}_content" in keys]
 
 
 def choose_columns(table: Table, options: Options) -> Columns:
     """Take the columns that the user named, and find the others by their usual names."""
-    named = {kind: column_key(name) for kind, name in options.columns.items()}
-    for kind, name in named.items():
-        if name not in table.header:
-            raise InputError(
-                f"{table.file}: no column is called '{options.columns[kind]}'. "
-                f"Choose from: {some_of(table.header, 30)}."
-            )
+    header, named = table.header, {kind: column_key(name) for kind, name in options.columns.items()}
+    absent = next((name for name in options.columns.values() if column_key(name) not in header), None)
+    if absent is not None:
+        raise InputError(f"{table.file}: no column is called '{absent}'. Choose from: {some_of(header, 30)}.")
     free = {kind: [n for n in names if n not in named.values()] for kind, names in TRANSCRIPT_COLUMNS.items()}
-    speech = [name for name in free["text"] if name in table.header]
+    speech = [name for name in free["text"] if name in header]
     speech = [name for name in speech if name not in ("caption", "tokens")] or speech
     if "text" not in named and len(speech) != 1:
-        problem = (
-            f"{' and '.join(speech)} could each" if speech else f"none of {some_of(table.header)} seems to"
-        )
-        raise InputError(f"{table.file}: {problem} hold the speech. Name the column with --column text=NAME.")
+        which = f"{' and '.join(speech)} could each" if speech else f"none of {some_of(header)} seems to"
+        raise InputError(f"{table.file}: {which} hold the speech. Name the column with --column text=NAME.")
     columns = {kind: named.get(kind) or table.column(*names) for kind, names in free.items()}
     if "image" not in named:
         # The cells decide, as a column `file_name` may list images, and a column `picture` only yes and no.
@@ -254,29 +228,64 @@ def _join_word_rows(records: Sequence[Record], table: Table, log: Log) -> list[R
         seen |= {position} - {""}
     if len(groups) < len(records):
         log.note(f"{table.file} has a row for each word. The rows of one utterance are joined.")
-    return list(map(_joined, groups))
+    for group in groups:
+        first = group[0]
+        first.start = min((each.start for each in group if each.start is not None), default=None)
+        first.end = max((each.end for each in group if each.end is not None), default=None)
+        # A recogniser names a speaker for each word, so the majority decides.
+        if named := [(each.speaker, each.role) for each in group if each.speaker]:
+            first.speaker, first.role = mode(named)
+    return [group[0] for group in groups]
 
 
-def _joined(group: list[Record]) -> Record:
-    record = group[0]
-    record.start = min((each.start for each in group if each.start is not None), default=None)
-    record.end = max((each.end for each in group if each.end is not None), default=None)
-    # A recogniser names a speaker for each word, so the majority decides.
-    if speakers := Counter((each.speaker, each.role) for each in group if each.speaker):
-        record.speaker, record.role = speakers.most_common(1)[0][0]
-    return record
+def workbook_tables(content: bytes, name: str, options: Options, log: Log) -> list[Table]:
+    sheets = tables.read_sheets(content, name)
+    found, others = tables.sheet_tables(sheets, name, header_score(options), log.report)
+    if not found:
+        raise _no_header(name, next((", ".join(rows[0].cells) for rows in sheets.values()), ""), options)
+    for title in others:
+        log.caution(
+            f"{name}: sheet '{title}' has no column of speech, and is not read.",
+            "Sheets without a column of speech were not read.",
+        )
+    return found
 
 
-def json_table(text: str, name: str, log: Log) -> Table:
-    """Return a row for each segment of a speech recogniser's JSON, or for each object of a plain list."""
+def text_table(file: SourceFile, text: str, header: Header | None, options: Options, log: Log) -> Table:
+    if form := json_form(file, text):
+        read = tables.json_lines if form == "JSON Lines" else _segments
+        return tables.objects_table(read(text, file.name), file.name, log.report)
+    if header is None:
+        raise _no_header(file.name, text.strip().partition("\n")[0], options)
+    return tables.delimited_table(text, file.name, header, log.report)
+
+
+def _no_header(name: str, first_row: str, options: Options) -> InputError:
+    if not first_row:
+        return InputError(f"{name}: {NO_UTTERANCES}")
+    return InputError(
+        f"{name}:1: no header names a column of speech ({some_of(_speech_names(options))}). The table starts "
+        f"'{first_row.strip()[:80]}'. {ADD_HEADER}"
+    )
+
+
+def json_form(file: SourceFile, text: str) -> str:
+    """Return "JSON Lines", "JSON", or "" if the text is neither."""
+    is_named_lines = file.suffix in (".jsonl", ".ndjson") and not re.match(r"\s*\[\s*\{", text)
+    if is_named_lines or _TWO_JSON_LINES.match(text[:100_000]):
+        return "JSON Lines"
+    return "JSON" if file.suffix == ".json" or _JSON_KEY.match(text[:20_000]) else ""
+
+
+def _segments(text: str, name: str) -> Iterator[tuple[int, Any]]:
+    """Number the segments of a speech recogniser's JSON, or the objects of a plain list."""
     content = parse_json(text, name)
     if isinstance(content, dict):
-        content = next(
-            (content[key] for key in _SEGMENT_LISTS if isinstance(content.get(key), list)), [content]
-        )
+        lists = (content[key] for key in _SEGMENT_LISTS if isinstance(content.get(key), list))
+        content = next(lists, [content])
     if not isinstance(content, list) or (content and not any(isinstance(entry, dict) for entry in content)):
         raise InputError(f"{name}: not a list of segments. Save it as CSV, JSON Lines or plain text.")
-    return objects_table(enumerate(map(_with_plain_times, content), 1), name, log.report)
+    return enumerate(map(_with_plain_times, content), 1)
 
 
 def _with_plain_times(segment: Any) -> Any:

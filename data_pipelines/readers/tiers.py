@@ -5,7 +5,7 @@ on a file that does not name its schema.
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from itertools import takewhile
 from pathlib import PurePosixPath
 from statistics import mode, multimode
@@ -20,7 +20,7 @@ from data_pipelines.readers.speakers import ACLEW_CODE, is_person, role_of_label
 from data_pipelines.readers.words import CHAT_CODE, NO_SPEECH, with_chat_words, with_words
 from data_pipelines.records import SECONDS_PER, Log, Options, Record, some_of
 from jaxchild.data.tables import Header, Row, split_rows
-from jaxchild.data.text import MAX_LINE_CHARACTERS
+from jaxchild.data.text import MAX_LINE_CHARACTERS, TOO_LONG
 from jaxchild.errors import InputError
 
 _EXPORT_NAME = r' *"?[^\W\d][^\t,;"\n]{0,80}"? *'
@@ -42,6 +42,10 @@ _NOT_SPEECH = re.compile(
     r"(?i)(?<![a-z])(?:notes?|comments?|translation|gloss|gestures?|gaze|actions?|activity|context|code|"
     r"on_off|sampling|remember|phones?|phonemes?|syllables?|silences)(?![a-z])"
 )
+
+
+_Tiers = Collection[str]  # their names
+_Span = tuple[float | None, float | None]  # a start and an end, in seconds
 
 
 class _Annotation(NamedTuple):
@@ -72,7 +76,7 @@ def read_elan(file: SourceFile, text: str, options: Options, log: Log) -> Iterat
     ]  # fmt: skip
     address = media.get("RELATIVE_MEDIA_URL") or media.get("MEDIA_URL", "")
     linked = file.linked(unquote(address.removeprefix("file:")))
-    for record in _tier_records(file, annotations, options, log):
+    for record in _records(file, annotations, options, log):
         record.media = linked
         yield record
 
@@ -128,22 +132,15 @@ def _milliseconds(element: Element, attribute: str, file: SourceFile, log: Log) 
     return None
 
 
-def _annotation_spans(
-    document: Element, origin: float, file: SourceFile, log: Log
-) -> dict[str | None, tuple[float | None, float | None]]:
-    """Return each annotation's start and end in seconds. A dependent annotation has its parent's."""
-    times = {
-        slot.get("TIME_SLOT_ID"): round((origin + value) / 1000, 4)
-        for slot in document.iter("TIME_SLOT")
-        if (value := _milliseconds(slot, "TIME_VALUE", file, log)) is not None
-    }
-    spans = {
-        entry.get("ANNOTATION_ID"): (
-            times.get(entry.get("TIME_SLOT_REF1")),
-            times.get(entry.get("TIME_SLOT_REF2")),
-        )
-        for entry in document.iter("ALIGNABLE_ANNOTATION")
-    }
+def _annotation_spans(document: Element, origin: float, file: SourceFile, log: Log) -> dict[Any, _Span]:
+    """Return each annotation's span, by its id. A dependent annotation has its parent's."""
+    times, spans = {}, {}
+    for slot in document.iter("TIME_SLOT"):
+        if (value := _milliseconds(slot, "TIME_VALUE", file, log)) is not None:
+            times[slot.get("TIME_SLOT_ID")] = round((origin + value) / 1000, 4)
+    for entry in document.iter("ALIGNABLE_ANNOTATION"):
+        first, last = entry.get("TIME_SLOT_REF1"), entry.get("TIME_SLOT_REF2")
+        spans[entry.get("ANNOTATION_ID")] = times.get(first), times.get(last)
     dependent = document.iter("REF_ANNOTATION")
     parents = {entry.get("ANNOTATION_ID"): entry.get("ANNOTATION_REF") for entry in dependent}
     for _ in range(10):  # real tiers nest less deeply, and a circular reference must not hang
@@ -158,22 +155,18 @@ def is_elan_export(head: str) -> bool:
 def read_elan_export(file: SourceFile, text: str, options: Options, log: Log) -> Iterator[Record]:
     """Read rows without a header, each of a tier, perhaps a participant, times and the annotation."""
     if (found := _EXPORT_ROW.search(text)) is None:
-        raise InputError(
-            f"{file.name}: no row is a tier, its times and an annotation. Give ELAN's .eaf file."
-        )
-    rows = split_rows(text, file.name, Header(found[1], 0, 4), log.report)
+        raise InputError(f"{file.name}: no row is a tier, its times and an annotation. Give the .eaf file.")
+    rows = [row for row in split_rows(text, file.name, Header(found[1], 0, 4), log.report) if not row.broken]
     # ELAN can list the media files above the rows, after a #.
-    kept = [
-        row for row in rows if sum(map(bool, row.cells)) > 2 and not row.broken and row.cells[0][:1] != "#"
-    ]
-    annotations = list(_exported_annotations(kept, file.name, options, log)) if kept else []
+    rows = [row for row in rows if sum(map(bool, row.cells)) > 2 and not row.cells[0].startswith("#")]
+    annotations = list(_exported_annotations(rows, file.name, options, log)) if rows else []
     tiers = dict.fromkeys(annotation.tier for annotation in annotations)
     named = {each.tier for each in annotations if each.participant}
     named |= set(filter(is_person, tiers)) if named else set()
     # The export does not say which tiers depend on others. By convention, xds@FA1 depends on FA1.
     candidates = [tier for tier in tiers if "@" not in tier or tier.partition("@")[2] not in tiers]
     chosen = _choose_tiers(tiers, candidates, named, file.name, options, log)
-    yield from _tier_records(file, [each for each in annotations if each.tier in chosen], options, log)
+    yield from _records(file, [each for each in annotations if each.tier in chosen], options, log)
 
 
 def _exported_annotations(rows: list[Row], name: str, options: Options, log: Log) -> Iterator[_Annotation]:
@@ -184,11 +177,17 @@ def _exported_annotations(rows: list[Row], name: str, options: Options, log: Log
     forms = [_column_form(rows, place) for place in range(first, first + count)]
     # ELAN writes the start in each unit that the user chose, then the end in each, then the duration.
     places = (first, first + min(len(set(forms)), count // 2))
+
+    def seconds(cell: str) -> float | None:
+        if forms[0] in SECONDS_PER and is_number(cell):
+            return round(float(cell.replace(",", ".")) * SECONDS_PER[options.time_unit or forms[0]], 4)
+        return clock_seconds(cell)
+
     for line, cells, _ in rows:
         if len(cells) <= first + count or not any(map(_is_time, cells[first : first + count])):
             log.damaged(name, line, "not a tier, its times and an annotation.", "The row is left out.")
             continue
-        start, end = (_exported_seconds(cells[place], forms[0], options) for place in places)
+        start, end = (seconds(cells[place]) for place in places)
         if start is None or end is None:
             log.damaged(name, line, "the start or the end is not a time.", "The text is kept without it.")
         yield _Annotation(cells[0], cells[1] if first == 2 else "", line, cells[first + count], start, end)
@@ -201,12 +200,6 @@ def _is_time(cell: str) -> bool:
 def _column_form(rows: list[Row], place: int) -> str:
     cells = "".join(cell for row in rows for cell in row.cells[place : place + 1] if _is_time(cell))
     return "clock" if ":" in cells else "ms" if cells.isdecimal() else "s"
-
-
-def _exported_seconds(cell: str, form: str, options: Options) -> float | None:
-    if form in SECONDS_PER and is_number(cell):
-        return round(float(cell.replace(",", ".")) * SECONDS_PER[options.time_unit or form], 4)
-    return clock_seconds(cell)
 
 
 def read_textgrid(file: SourceFile, text: str, options: Options, log: Log) -> Iterator[Record]:
@@ -230,8 +223,8 @@ def read_textgrid(file: SourceFile, text: str, options: Options, log: Log) -> It
             if label and (found := text.find(label.replace('"', '""') + '"', position)) >= 0:
                 position, line = found + 1, line + text.count("\n", position, found)
             if label and tier["name"] in chosen:
-                annotations.append(_Annotation(tier["name"], "", line, label, start, end))
-    yield from _tier_records(file, annotations, options, log)
+                annotations.append(_Annotation(tier["name"], "", line, label, round(start, 4), round(end, 4)))
+    yield from _records(file, annotations, options, log)
 
 
 def _parse_textgrid(text: str, name: str) -> list[dict[str, Any]]:
@@ -246,9 +239,7 @@ def _parse_textgrid(text: str, name: str) -> list[dict[str, Any]]:
         tiers = parseTextgridStr(as_praat_writes, includeEmptyIntervals=True)["tiers"]
         intervals = [tier for tier in tiers if tier["class"] == "IntervalTier"]
         for tier in intervals:
-            tier["entries"] = [
-                (round(float(a), 4), round(float(b), 4), label) for a, b, label in tier["entries"]
-            ]
+            tier["entries"] = [(float(start), float(end), label) for start, end, label in tier["entries"]]
     except (PraatioException, ValueError, IndexError, KeyError, AttributeError):
         raise InputError(f"{name}: not a whole TextGrid. Save it again from Praat, as a text file.") from None
     # praatio does not notice that a file is cut short.
@@ -259,12 +250,7 @@ def _parse_textgrid(text: str, name: str) -> list[dict[str, Any]]:
 
 
 def _choose_tiers(
-    tiers: Collection[str],
-    candidates: Iterable[str],
-    named: Collection[str],
-    file: str,
-    options: Options,
-    log: Log,
+    tiers: _Tiers, candidates: _Tiers, named: _Tiers, file: str, options: Options, log: Log
 ) -> list[str]:
     """Return the tiers of speech: the user's, or else the `candidates`, preferring those that are `named`."""
     if options.tiers:
@@ -284,14 +270,11 @@ def _choose_tiers(
     return chosen
 
 
-def _tier_records(
-    file: SourceFile, annotations: Sequence[_Annotation], options: Options, log: Log
-) -> list[Record]:
+def _records(file: SourceFile, annotations: list[_Annotation], options: Options, log: Log) -> list[Record]:
     texts = [" ".join(annotation.text.split()) for annotation in annotations]
     # ACLEW, and files that CLAN exported, transcribe in CHAT's notation.
-    chat = any(ACLEW_CODE.fullmatch(annotation.tier) for annotation in annotations) or any(
-        CHAT_CODE.search(text) or NO_SPEECH.fullmatch(text) for text in texts
-    )
+    is_aclew = any(ACLEW_CODE.fullmatch(annotation.tier) for annotation in annotations)
+    chat = is_aclew or any(CHAT_CODE.search(text) or NO_SPEECH.fullmatch(text) for text in texts)
     records = []
     for (tier, participant, line, _, start, end), text in zip(annotations, texts, strict=True):
         speaker = tier if role_of_label(tier) else participant or tier
@@ -301,7 +284,7 @@ def _tier_records(
         )  # fmt: skip
         log.check_times(record)
         if len(text) > MAX_LINE_CHARACTERS:
-            log.leave_out(record, f"longer than {MAX_LINE_CHARACTERS:,} characters, the limit.")
+            log.leave_out(record, TOO_LONG)
         elif chat:
             with_chat_words(record, log, text)
         else:

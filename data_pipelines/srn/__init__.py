@@ -68,9 +68,7 @@ def srn_corpus(config: Config, data: str | None) -> Corpus:
     is_grammar = data is not None and settings.task == "questions" and data.lower().endswith(_GRAMMARS)
     withheld = syntax.withheld if syntax else SyntaxTaskSettings.withheld
     if withheld != SyntaxTaskSettings.withheld and not is_grammar and not (data and is_corpus(Path(data))):
-        raise InputError(
-            "data.withheld names a phrase of your own grammar. Give one as --data, or leave it out."
-        )
+        raise InputError("data.withheld names a phrase of your own grammar. Give the grammar as --data.")
     if data is None and syntax:
         return mccoy_corpus(syntax)
     if data is None and settings.task == "reversal":

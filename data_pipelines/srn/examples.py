@@ -62,8 +62,10 @@ def read_examples(path: Path, input_limit: int | None = None) -> Corpus:
         if not any(each.group == name for each in examples):
             raise InputError(f"{path} has no example whose split is '{name}'. A task needs train and test.")
     facts: list[str] = []
-    examples = _without_tested(path, _without_trained(path, examples, facts), facts)
+    examples = _without_tested(_without_trained(path, examples, facts), facts)
     examples = _with_dev(path, examples, facts)
+    for fact in facts:
+        warnings.warn(f"{path}: {fact}", stacklevel=2)
     ends = {each.tokens[-1] for each in examples}
     # The inputs end in cues, such as QUEST, if they end in a few words that occur nowhere else.
     is_last_only = ends.isdisjoint(word for each in examples for word in each.tokens[:-1])
@@ -79,9 +81,8 @@ def read_examples(path: Path, input_limit: int | None = None) -> Corpus:
         session = f"{group}/{kind}" if kind else group
         utterances.append(Utterance(tokens, _SPLITS.get(group, "test"), session=session, target=target))
     provenance = {"task": "examples"} | ({"summary": {"facts": facts}} if facts else {})
-    return Corpus(
-        tuple(utterances), path.stem if path.is_file() else path.resolve().name, provenance=provenance
-    )
+    name = path.stem if path.is_file() else path.resolve().name
+    return Corpus(tuple(utterances), name, provenance=provenance)
 
 
 def _table_examples(path: Path) -> Iterator[_Example]:
@@ -123,9 +124,7 @@ def _folder_examples(folder: Path) -> Iterator[_Example]:
     for name in _SUFFIXES:
         found = _files(folder, name)
         if len(found) > 1:
-            raise InputError(
-                f"{folder} has both {found[0].name} and {found[1].name}. Keep each task in its own folder."
-            )
+            raise InputError(f"{folder} has both {found[0].name} and {found[1].name}. Keep one task in it.")
         if not found and name in ("train", "test"):
             raise InputError(f"{folder} has no file that ends in .{name}, and no {name}.tsv. Add one.")
         files += [_file_examples(path, name) for path in found]
@@ -154,13 +153,11 @@ def _file_examples(path: Path, group: str) -> list[_Example]:
     if table.has_header(columns):
         rows = [(entry.line, list(entry.cells.values())) for entry in table.entries(columns)]
     else:
-        lines = ((number, line.strip()) for number, line in enumerate(table.text.split("\n"), 1))
+        lines = enumerate(map(str.strip, table.text.split("\n")), 1)
         is_table = path.suffix.lower() in (".csv", ".tsv")
         first = table.text.strip().partition("\n")[0]
-        delimiter = next((mark for mark in "\t;," if is_table and mark in first), "\t")
-        rows = [
-            (number, _cells(line, delimiter, is_table)) for number, line in lines if line.strip(delimiter)
-        ]
+        mark = next((each for each in "\t;," if is_table and each in first), "\t")
+        rows = [(number, _cells(line, mark, is_table)) for number, line in lines if line.strip(mark)]
     if not rows:
         raise InputError(f"{path} is empty. Add examples to it.")
     ids = {cells[0] for _, cells in rows if len(cells) > 2 and _ID.fullmatch(cells[0])}
@@ -171,16 +168,13 @@ def _file_examples(path: Path, group: str) -> list[_Example]:
         )
     # A third cell is a label only if every line has one. Any further ones are remarks.
     has_labels = all(len(cells) > 2 and " " not in cells[2] for _, cells in rows)
+    examples = []
     for number, cells in rows:
+        place = f"{path}:{number}"
         if (len(cells) != 2 and not has_labels) or not all(cells[:2]):
             problem = "more than one tab" if len(cells) > 2 else "no tab between two parts"
-            raise InputError(
-                f"{path}:{number}: this line has {problem}. Write the input, a tab, and the target."
-            )
-    examples = [
-        _Example(f"{path}:{number}", group, tuple(source.split()), tuple(target.split()), *others[:1])
-        for number, (source, target, *others) in rows
-    ]
+            raise InputError(f"{place}: this line has {problem}. Write the input, a tab, and the target.")
+        examples.append(_Example(place, group, tuple(cells[0].split()), tuple(cells[1].split()), *cells[2:3]))
     firsts: dict[tuple[str, ...], _Example] = {}
     for each in examples:
         first_alike = firsts.setdefault(each.tokens, each)
@@ -201,11 +195,6 @@ def _cells(line: str, delimiter: str, is_table: bool) -> list[str]:
     return list(map(tidy_text, line.split(delimiter)))
 
 
-def _tell(path: Path, fact: str, facts: list[str]) -> None:
-    facts.append(fact)
-    warnings.warn(f"{path}: {fact}", stacklevel=4)
-
-
 def _without_trained(path: Path, examples: list[_Example], facts: list[str]) -> list[_Example]:
     """Leave out development and test inputs that training holds, and refuse withheld ones."""
     trained = {each.tokens: each.place for each in reversed(examples) if each.group == "train"}
@@ -224,17 +213,17 @@ def _without_trained(path: Path, examples: list[_Example], facts: list[str]) -> 
         raise InputError(f"{path}: every test input is also in training. Add some that are not.")
     for group, count in Counter(each.group for each in repeated).items():
         total = sum(each.group == group for each in examples)
-        _tell(path, f"{count:,} of {total:,} {group} inputs are also in training, and were left out.", facts)
+        facts.append(f"{count:,} of {total:,} {group} inputs are also in training, and were left out.")
     return left
 
 
-def _without_tested(path: Path, examples: list[_Example], facts: list[str]) -> list[_Example]:
+def _without_tested(examples: list[_Example], facts: list[str]) -> list[_Example]:
     """Leave out development inputs that are tested, because the model is chosen on them."""
     tested = {each.tokens for each in examples if each.group not in ("train", "dev")}
     left = [each for each in examples if each.group != "dev" or each.tokens not in tested]
     if count := len(examples) - len(left):
         total = sum(each.group == "dev" for each in examples)
-        _tell(path, f"{count:,} of {total:,} dev inputs are also tested, and were left out of dev.", facts)
+        facts.append(f"{count:,} of {total:,} dev inputs are also tested, and were left out of dev.")
     return left
 
 
@@ -256,7 +245,7 @@ def _with_dev(path: Path, examples: list[_Example], facts: list[str]) -> list[_E
                 break
     if not drawn:
         raise InputError(f"{path} has no development set, and training has none to spare. Add one, as 'dev'.")
-    _tell(path, f"The development set was drawn from training ({len(drawn):,} of its examples).", facts)
+    facts.append(f"The development set was drawn from training ({len(drawn):,} of its examples).")
     return [each._replace(group="dev") if each.tokens in drawn else each for each in examples]
 
 

@@ -25,6 +25,7 @@ _SHORTEST_TESTED = 4
 _MOST_VAL_STRINGS = 200
 
 _VAL_PERCENT, _TEST_PERCENT = 5, 15
+_Wanted = Callable[[Sentence], bool]
 
 
 class _Example(NamedTuple):
@@ -41,16 +42,15 @@ def question_corpus(
     An example's `session` is its set, a slash, and the kind of its subject.
     """
 
-    def utterance(example: _Example, group: str) -> Utterance:
-        sentence, is_question, split = example
+    def utterance(sentence: Sentence, is_question: bool, split: str, group: str) -> Utterance:
         tokens = (*sentence.words, "QUEST" if is_question else "DECL")
         target = sentence.question(grammar) if is_question else sentence.words
         return Utterance(tokens, split, session=f"{group}/{sentence.kind}", target=target)
 
     examples, withheld = _draw(grammar, settings, phrase, unseen_only=True)
-    utterances = [utterance(each, "questions" if each.is_question else "declaratives") for each in examples]
+    utterances = [utterance(*each, "questions" if each.is_question else "declaratives") for each in examples]
     for group, is_question in (("withheld", True), ("withheld_declaratives", False)):
-        utterances += [utterance(_Example(sentence, is_question, "test"), group) for sentence in withheld]
+        utterances += [utterance(sentence, is_question, "test", group) for sentence in withheld]
     provenance = _provenance("questions", grammar, examples, phrase)
     return Corpus(tuple(utterances), name, synthetic=True, provenance=provenance)
 
@@ -86,9 +86,7 @@ def _draw(
     draws = random.Random(_SEED)
     series: list[tuple[Sentence | None, str]] = []
 
-    def stream(
-        name: str, split: str, wanted: Callable[[Sentence], bool], places: Iterator[int]
-    ) -> Iterator[Sentence]:
+    def stream(name: str, split: str, wanted: _Wanted, places: Iterator[int]) -> Iterator[Sentence]:
         last_found = 0
         while (place := next(places)) < last_found + _MOST_FRUITLESS_DRAWS:
             while len(series) <= place:
@@ -106,7 +104,7 @@ def _draw(
 
     lottery = random.Random(_SEED)
 
-    def may_be_asked(split: str) -> Callable[[Sentence], bool]:
+    def may_be_asked(split: str) -> _Wanted:
         share = settings.withheld_share if split == "train" else 0
         return lambda sentence: not sentence.subject_holds(phrase) or lottery.random() < share
 

@@ -107,9 +107,7 @@ def _check_rules(grammar: Grammar, refuse: Refuse) -> None:
         if not all(choice.probability for choice in choices):
             raise refuse(symbol, "has an alternative with no probability. Give it one, or delete it.")
         if unknown := [part for choice in choices for part in choice.symbols if part not in grammar.rules]:
-            raise refuse(
-                symbol, f"uses {unknown[0]}, which has no rule. Add one, or put quotes around a word."
-            )
+            raise refuse(symbol, f"uses {unknown[0]}, which has no rule. Add one, or put a word in quotes.")
 
 
 def _check_it_ends(grammar: Grammar, refuse: Refuse) -> None:
@@ -124,11 +122,8 @@ def _check_it_ends(grammar: Grammar, refuse: Refuse) -> None:
     if np.abs(np.linalg.eigvals(offspring)).max() > 1 - 1e-9:
         # The symbol that returns to itself most often, over paths of any length up to a whole cycle.
         returns = sum(np.linalg.matrix_power(offspring, power) for power in range(1, len(symbols) + 1))
-        raise refuse(
-            symbols[int(np.diag(returns).argmax())],
-            "leads back to itself so often that a sentence may never end. Make its recursive alternatives "
-            "rarer.",
-        )
+        symbol = symbols[int(np.diag(returns).argmax())]
+        raise refuse(symbol, "leads back to itself so often that a sentence may never end. Make that rarer.")
 
 
 def _check_predicates(grammar: Grammar, refuse: Refuse) -> None:
@@ -142,12 +137,7 @@ def _check_predicates(grammar: Grammar, refuse: Refuse) -> None:
         if not words or family(symbol) == AUXILIARY or symbol.endswith(PLURAL):
             continue
         if not symbol.endswith(SINGULAR):
-            raise refuse(
-                symbol, f"starts a predicate, so its name must be {AUXILIARY}, or end in _SG or _PL."
-            )
+            raise refuse(symbol, f"starts a predicate, so its name must be {AUXILIARY} or end in _SG or _PL.")
         bare = symbol.removesuffix(SINGULAR) + PLURAL
-        if len(grammar.words(bare)) != len(words):
-            raise refuse(
-                symbol,
-                f"has {len(words)} verbs, so {bare} must list their {len(words)} bare forms, in order.",
-            )
+        if len(grammar.words(bare)) != (count := len(words)):
+            raise refuse(symbol, f"has {count} verbs, so {bare} must list their {count} bare forms in order.")

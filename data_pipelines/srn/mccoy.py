@@ -9,16 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.errors import InputError
-from jaxchild.evaluation.transformations import (
-    AUXILIARIES,
-    DETERMINERS,
-    INTRANSITIVE,
-    NOUNS,
-    PREPOSITIONS,
-    PRONOUNS,
-    TRANSITIVE,
-    Verb,
-)
+from jaxchild.evaluation import transformations as lexicon
 from jaxchild.settings import SyntaxTaskSettings
 
 _SEED = 2020
@@ -34,9 +25,8 @@ class _Shares(NamedTuple):
 
     subjects: Sequence[float]  # a bare noun phrase, one with a preposition, and one with a relative clause
     objects: Sequence[float]
-    intransitive: tuple[
-        float, float
-    ]  # no object, on the scale of `objects`: after a bare subject, or another
+    # The frequency of no object, on the scale of `objects`: after a bare subject, and after any other.
+    intransitive: tuple[float, float]
     subject_clauses: Sequence[float] = (1, 1, 1)  # a verb alone, a verb and an object, a subject and a verb
     object_clauses: Sequence[float] = (1, 1, 1)
 
@@ -50,7 +40,7 @@ _TENSE = _Shares((1, 1, 1), (1, 1, 1), (1, 1))
 class _Predicate(NamedTuple):
     """A verb, with the number of its subject and that of the last noun before it. 0 is singular, 1 plural."""
 
-    verb: Verb
+    verb: lexicon.Verb
     number: int
     nearest: int
     is_main: bool
@@ -58,7 +48,7 @@ class _Predicate(NamedTuple):
 
     @property
     def auxiliary(self) -> str:
-        return AUXILIARIES[self.number][self.is_negated]
+        return lexicon.AUXILIARIES[self.number][self.is_negated]
 
 
 Parts = list[str | _Predicate]
@@ -80,12 +70,12 @@ class _Sampler:
         return parts
 
     def _phrase(self, number: int, kind: int = 0, clauses: Sequence[float] = ()) -> Parts:
-        parts: Parts = [self._pick(DETERMINERS), self._pick(NOUNS)[number]]
+        parts: Parts = [self._pick(lexicon.DETERMINERS), self._pick(lexicon.NOUNS)[number]]
         self._nearest, other = number, self._pick((0, 1))
         if kind == 1:
-            return [*parts, self._pick(PREPOSITIONS), *self._phrase(other)]
+            return [*parts, self._pick(lexicon.PREPOSITIONS), *self._phrase(other)]
         if kind == 2:
-            parts.append(self._pick(PRONOUNS))
+            parts.append(self._pick(lexicon.PRONOUNS))
             if (clause := self._weighted(clauses)) == 2:
                 return [*parts, *self._phrase(other), self._predicate(other, True)]
             parts.append(self._predicate(number, clause == 1))
@@ -93,7 +83,7 @@ class _Sampler:
         return parts
 
     def _predicate(self, number: int, is_transitive: bool, is_main: bool = False) -> _Predicate:
-        verb = self._pick(TRANSITIVE if is_transitive else INTRANSITIVE)
+        verb = self._pick(lexicon.TRANSITIVE if is_transitive else lexicon.INTRANSITIVE)
         return _Predicate(verb, number, self._nearest, is_main, self.uniform() < 0.5)
 
     def _pick(self, options: Sequence[_Item]) -> _Item:
@@ -154,9 +144,7 @@ def mccoy_corpus(settings: SyntaxTaskSettings) -> Corpus:
             if is_wanted and sentence not in seen and len(sentence) - 1 <= settings.max_words:
                 seen.add(sentence)
                 return example
-        raise InputError(
-            f"There are too few {name} sentences of at most {settings.max_words} words. Raise data.max_words."
-        )
+        raise InputError(f"Too few {name} sentences fit in {settings.max_words} words. Raise data.max_words.")
 
     # The held-out sets come first, so that giving withheld items back to training changes none of them.
     sets = {name: [draw(name) for _ in range(settings.examples // per)] for name, (_, per) in _SETS.items()}

@@ -44,9 +44,7 @@ class Sentence(NamedTuple):
 def sample(grammar: Grammar, draws: random.Random, max_words: int) -> Sentence | None:
     """One derivation, or None if it grew too long."""
     words: list[str] = []
-    symbols, openings = [], []
-
-    ends = []
+    symbols, openings, ends = [], [], []
     for half in grammar.choose(grammar.start, draws.random()).symbols:
         pending = [half]
         while pending:

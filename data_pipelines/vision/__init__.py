@@ -8,9 +8,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from data_pipelines.records import Options, PathName, check_max_lost, listed
-from data_pipelines.vision.clips import Clip, plan_clips
+from data_pipelines.vision.clips import Plan, plan_clips
 from data_pipelines.vision.own_arrays import join_arrays
-from data_pipelines.vision.store import Tally, check_store_destination, corpus_folder, features_text
+from data_pipelines.vision.store import Job, Tally, check_store_destination, corpus_folder, features_text
 from jaxchild.data.corpus import Corpus, load_corpus
 from jaxchild.data.features import FOLDER, UNTRAINED, Features, load_features
 from jaxchild.errors import InputError
@@ -74,18 +74,15 @@ def features(
     if ids and not arrays:
         raise InputError("--ids names the rows of --arrays. Give both.")
     if untrained and (weights or arrays or views is not None or rotate or seed):
-        raise InputError(
-            "--untrained repeats the settings of the corpus's features. Give only --media with it."
-        )
+        raise InputError("--untrained repeats the settings of the corpus's features. Add only --media to it.")
     if absent := [path for path in places if not path.exists()]:
         raise InputError(f"--media {absent[0]} does not exist. Give a folder of videos or images.")
     prepared, home = load_corpus(folder), folder / UNTRAINED if untrained else folder
+    job = Job(home, prepared, overwrite, max_lost)
     if untrained:
         trained = load_features(folder, prepared).encoder
         if "architecture" not in trained:
-            raise InputError(
-                f"The features of {folder} are your own arrays, so their network is not known here."
-            )
+            raise InputError(f"The features of {folder} are your own arrays, so their network is not known.")
         views, rotate, seed = trained["views"], trained["rotate"], trained["seed"]
     with ExitStack() as stack:
         try:
@@ -95,8 +92,7 @@ def features(
         if not preview:
             check_store_destination(home, overwrite=overwrite)
         if arrays:
-            vectors, names = Path(arrays).expanduser(), Path(ids).expanduser() if ids else None
-            tally = join_arrays(folder, prepared, vectors, names, overwrite=overwrite, max_lost=max_lost)
+            tally = join_arrays(job, Path(arrays).expanduser(), Path(ids).expanduser() if ids else None)
         else:
             from data_pipelines.vision.frames import write_contact_sheet
 
@@ -116,16 +112,14 @@ def features(
                 encoder = untrained_encoder(trained["architecture"])
             else:
                 encoder = load_encoder(os.fspath(weights or _AUTHORS_WEIGHTS))
-            tally = extract(
-                home, prepared, plan, *encoder, viewing, overwrite=overwrite, max_lost=max_lost, quiet=quiet
-            )
+            tally = extract(job, plan, encoder, viewing, quiet=quiet)
     made = load_features(folder, prepared, untrained=untrained)
     if not quiet:
         print(f"{features_text(prepared, made, tally)}\n\nSaved in {home / FOLDER}")
     return made
 
 
-def _report_missing_files(corpus: Corpus, plan: dict[Clip, list[int]], max_lost: float) -> None:
+def _report_missing_files(corpus: Corpus, plan: Plan, max_lost: float) -> None:
     """Warn of the utterances whose files were not found, or refuse them, before any time is spent."""
     missing = Tally()
     for clip, utterances in plan.items():

@@ -4,14 +4,14 @@ import math
 import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from unicodedata import normalize
 
 from data_pipelines.readers.sources import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from data_pipelines.records import SUBTITLE_LANGUAGE, some_of
-from jaxchild.data.corpus import Corpus, Utterance
+from jaxchild.data.corpus import Corpus
 from jaxchild.errors import InputError
 
 FRAMES_PER_SECOND, MOST_FRAMES = 5, 32
@@ -38,6 +38,10 @@ class Clip(NamedTuple):
         return len(self.times or self.files)
 
 
+# Each distinct clip, with the numbers of its utterances.
+Plan = dict[Clip, list[int]]
+
+
 def frame_times(start: float, end: float | None) -> tuple[float, ...]:
     steps = 0 if end is None else math.floor(round((end - start) * FRAMES_PER_SECOND, 6))
     count = min(max(steps, 1), MOST_FRAMES)
@@ -50,20 +54,28 @@ def recording_names(corpus: Corpus) -> list[str]:
     return [f"{u.child}/{u.session}" if uses[u.session] > 1 else u.session for u in corpus.utterances]
 
 
-def plan_clips(corpus: Corpus, places: Sequence[Path]) -> dict[Clip, list[int]]:
-    """Return each distinct clip, with its utterances' numbers. No `places` means beside the transcripts."""
+def plan_clips(corpus: Corpus, places: Sequence[Path]) -> Plan:
+    """Find each utterance's frames in `places`. If there are none, look beside the transcripts."""
     places = places or [Path(folder) for folder in corpus.provenance.get("folders", ())]
-    media = _Media(places)
+    media, links, recordings = _Media(places), corpus.provenance.get("media", {}), recording_names(corpus)
     # Wang et al.'s splits name extracted frames. If none of them is here, the videos are used instead.
     has_images = any(media.images(name) for utterance in corpus.utterances for name in utterance.images or ())
-    recordings = recording_names(corpus)
-    videos = _Videos(media, corpus.provenance.get("media", {}), only_one=len(set(recordings)) == 1)
-    plan: dict[Clip, list[int]] = defaultdict(list)
-    for number, utterance in enumerate(corpus.utterances):
+    is_only_video = len(set(recordings)) == len(media.places) == 1 and media.places[0].is_file()
+    videos_of = cache(lambda name: media.places if is_only_video else _session_videos(name, media, links))
+    plan: Plan = defaultdict(list)
+    for number, (utterance, name) in enumerate(zip(corpus.utterances, recordings, strict=True)):
         if utterance.images and (has_images or utterance.start is None):
             clip = _image_clip(utterance.images[:MOST_FRAMES], media)
+        elif utterance.start is None:
+            problem = Problem(NOTHING_TO_SHOW, f"Some utterances of '{name}' have no time and no image.")
+            clip = Clip(name, problems=(problem,))
+        elif len(paths := videos_of(name)) == 1:
+            times = frame_times(utterance.start, utterance.end)
+            clip = Clip(f"{name}@{utterance.start:.3f}", (paths[0],), times)
         else:
-            clip = videos.clip(utterance, recordings[number])
+            linked = PurePosixPath(links.get(name, name)).name
+            sought = name if name.endswith(linked) else f"{name}' or '{linked}"
+            clip = Clip(name, problems=(_not_one("video", sought, paths),))
         plan[clip].append(number)
     if not any(clip.frames for clip in plan):
         searched = some_of([str(place) for place in places]) or "no folder"
@@ -132,39 +144,17 @@ def _not_one(kind: str, name: str, paths: Sequence[Path]) -> Problem:
     return Problem(f"several {kind}s of one name", f"The {kind} '{name}' could be any of {listed}.")
 
 
-class _Videos:
-    """Finds a session's video: the only one given, the one of its name, or the one its transcript links."""
-
-    def __init__(self, media: _Media, links: Mapping[str, str], *, only_one: bool) -> None:
-        self._media, self._links, self._only_one = media, links, only_one
-        self._found: dict[str, list[Path]] = {}
-
-    def clip(self, utterance: Utterance, name: str) -> Clip:
-        if utterance.start is None:
-            problem = Problem(NOTHING_TO_SHOW, f"Some utterances of '{name}' have no time and no image.")
-            return Clip(name, problems=(problem,))
-        if name not in self._found:
-            self._found[name] = self._find(name)
-        if len(paths := self._found[name]) != 1:
-            linked = PurePosixPath(self._links.get(name, name)).name
-            sought = name if name.endswith(linked) else f"{name}' or '{linked}"
-            return Clip(name, problems=(_not_one("video", sought, paths),))
-        return Clip(f"{name}@{utterance.start:.3f}", (paths[0],), frame_times(utterance.start, utterance.end))
-
-    def _find(self, name: str) -> list[Path]:
-        places = self._media.places
-        if self._only_one and len(places) == 1 and places[0].is_file():
-            return places
-        named = self._media.videos(name) or self._media.videos(SUBTITLE_LANGUAGE.sub("", name))
-        if len(named) == 1 or name not in self._links:
-            return named
-        # The files may have moved, so try ever shorter endings of the linked path. Cameras reuse file names,
-        # so stop before the ending would also fit another transcript's link.
-        link = self._links[name]
-        others, parts = set(self._links.values()) - {link}, link.strip("/").split("/")
-        for ending in ("/".join(parts[first:]) for first in range(len(parts))):
-            if any(other.endswith(f"/{ending}") for other in others):
-                break
-            if found := self._media.videos(ending):
-                return found
+def _session_videos(name: str, media: _Media, links: Mapping[str, str]) -> list[Path]:
+    """Return the videos that have a session's name or, unless that is just one, those that it links."""
+    named = media.videos(name) or media.videos(SUBTITLE_LANGUAGE.sub("", name))
+    if len(named) == 1 or name not in links:
         return named
+    # The files may have moved, so try ever shorter endings of the linked path. Cameras reuse file names,
+    # so stop before the ending would also fit another transcript's link.
+    others, parts = set(links.values()) - {links[name]}, links[name].strip("/").split("/")
+    for ending in ("/".join(parts[first:]) for first in range(len(parts))):
+        if any(other.endswith(f"/{ending}") for other in others):
+            break
+        if found := media.videos(ending):
+            return found
+    return named

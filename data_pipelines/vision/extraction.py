@@ -4,23 +4,22 @@ import hashlib
 import json
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
-from pathlib import Path
 from random import Random
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, UInt8
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from data_pipelines.vision.clips import Clip, Problem
+from data_pipelines.vision.clips import Clip, Plan, Problem
 from data_pipelines.vision.frames import SIDE, augment, read_frames
-from data_pipelines.vision.store import StoreWriter, Tally
-from jaxchild.data.corpus import Corpus
+from data_pipelines.vision.store import Job, StoreWriter, Tally
+from data_pipelines.vision.weights import Encoder
 from jaxchild.data.features import scene_fingerprint
 from jaxchild.errors import InputError
 from jaxchild.machine import usable_cores
@@ -30,7 +29,6 @@ from jaxchild.vision.resnext import ResNeXt
 _SECONDS_BETWEEN_CHECKPOINTS = 10
 # Each decoder holds two clips in memory, with all their views.
 _MOST_DECODERS = 16
-
 _SECONDS_BETWEEN_PLAIN_LINES = 60
 
 
@@ -45,31 +43,17 @@ class Decoded(NamedTuple):
     problems: list[Problem]
 
 
-def extract(
-    folder: Path,
-    corpus: Corpus,
-    plan: Mapping[Clip, list[int]],
-    network: ResNeXt,
-    encoder: Mapping[str, Any],
-    viewing: Viewing,
-    *,
-    overwrite: bool,
-    max_lost: float,
-    quiet: bool,
-) -> Tally:
-    """Encode the plan's clips into a feature store in `folder`. `encoder` describes the `network`."""
-    recipe = {
-        "corpus": scene_fingerprint(corpus),
-        "weights": encoder["sha256"],
-        "media": _media_checksum(plan),
-        **viewing._asdict(),
-    }
-    writer = StoreWriter(folder, (1 + viewing.views, network.architecture.width), recipe, overwrite=overwrite)
+def extract(job: Job, plan: Plan, encoder: Encoder, viewing: Viewing, *, quiet: bool) -> Tally:
+    """Encode the plan's clips into a feature store."""
+    corpus, (network, described) = job.corpus, encoder
+    inputs = {"corpus": scene_fingerprint(corpus), "weights": described["sha256"], "media": _checksum(plan)}
+    frame_shape = (1 + viewing.views, network.architecture.width)
+    writer = StoreWriter(job.folder, frame_shape, inputs | viewing._asdict(), overwrite=job.overwrite)
     saved = writer.resumed
     done, mean_frames = int(saved.get("done", 0)), int(saved.get("mean_frames", 0))
     spans = saved.get("spans", np.zeros((len(corpus.utterances), 2), np.int64))
     pixel_sum = saved.get("pixel_sum", np.zeros((SIDE, SIDE, 3), np.int64))
-    tally = Tally.from_json(json.loads(str(saved["tally"]))) if saved else Tally()
+    tally = Tally(**json.loads(str(saved.get("tally", "{}"))))
 
     clips = list(plan)[done:]
     total, left = (sum(clip.frames for clip in some) for some in (plan, clips))
@@ -92,9 +76,9 @@ def extract(
     if not mean_frames:
         first = next(iter(tally.messages), "The training split is empty.")
         raise InputError(f"No training utterance has a frame. {first} Check the files and the times.")
-    tally.check(corpus, max_lost)  # after the last checkpoint, so that accepting the loss repeats no work
+    tally.check(corpus, job.max_lost)  # after the last checkpoint, so that accepting the loss repeats no work
     [mean] = encode(network, [pixel_sum / mean_frames])
-    described = {**encoder, **viewing._asdict(), "mean": "the encoding of the mean training image"}
+    described = {**described, **viewing._asdict(), "mean": "the encoding of the mean training image"}
     writer.finish(corpus, spans, mean, described, tally.as_json())
     return tally
 
@@ -133,7 +117,7 @@ def _decode(clip: Clip, viewing: Viewing) -> Decoded:
     return Decoded(pixels, problems)
 
 
-def _media_checksum(clips: Iterable[Clip]) -> str:
+def _checksum(clips: Iterable[Clip]) -> str:
     """Hash the clips and their files' sizes, but not their paths, so that the files may move."""
     digest = hashlib.sha256()
     for clip in clips:

@@ -4,7 +4,7 @@ import base64
 import io
 import math
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import dropwhile
 from pathlib import Path
@@ -16,7 +16,7 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 from PIL import Image, ImageFilter, ImageOps
 
-from data_pipelines.vision.clips import Clip, Problem
+from data_pipelines.vision.clips import Clip, Plan, Problem
 from jaxchild.data.corpus import Corpus
 from jaxchild.files import write_text
 
@@ -121,7 +121,7 @@ def random_box(random: Random) -> tuple[int, int, int, int]:
     return 0, 0, SIDE, SIDE
 
 
-def write_contact_sheet(path: Path, corpus: Corpus, plan: Mapping[Clip, list[int]], rotate: int) -> None:
+def write_contact_sheet(path: Path, corpus: Corpus, plan: Plan, rotate: int) -> None:
     """Write a page of frames beside their utterances, for checking timing and orientation by eye."""
     rows = []
     for clip in _spread([clip for clip in plan if clip.frames], _SHEET_ROWS):

@@ -12,8 +12,8 @@ import numpy as np
 
 from data_pipelines.readers.sources import IMAGE_SUFFIXES
 from data_pipelines.vision.clips import MOST_FRAMES, NOTHING_TO_SHOW, Problem, recording_names
-from data_pipelines.vision.store import StoreWriter, Tally
-from jaxchild.data.corpus import Corpus, Utterance
+from data_pipelines.vision.store import Job, StoreWriter, Tally
+from jaxchild.data.corpus import Utterance
 from jaxchild.data.text import read_text
 from jaxchild.errors import InputError
 
@@ -22,11 +22,9 @@ _NEAREST_SECONDS = 0.5
 _Rows = tuple[tuple[int, ...], list[Problem]]
 
 
-def join_arrays(
-    folder: Path, corpus: Corpus, path: Path, ids: Path | None, *, overwrite: bool, max_lost: float
-) -> Tally:
+def join_arrays(job: Job, path: Path, ids: Path | None) -> Tally:
     """Write a feature store from the arrays in `path`."""
-    vectors, names, mean = read_arrays(path, ids)
+    corpus, (vectors, names, mean) = job.corpus, read_arrays(path, ids)
     index = _Index(names, str(ids or path))
     users: dict[tuple[int, ...], list[int]] = defaultdict(list)
     tally, is_training = Tally(), [utterance.split == "train" for utterance in corpus.utterances]
@@ -40,7 +38,7 @@ def join_arrays(
             f"{ids or path}: no id belongs to a training utterance. The first is '{names[0]}'. "
             f"{next(iter(tally.messages), '')} Ids are images' names, or SESSION@SECONDS."
         )
-    writer = StoreWriter(folder, vectors.shape[1:], {"arrays": path.name}, overwrite=overwrite)
+    writer = StoreWriter(job.folder, vectors.shape[1:], {"arrays": path.name}, overwrite=job.overwrite)
     writer.check_room(sum(map(len, users)))
     spans = np.zeros((len(corpus.utterances), 2), np.int64)
     for rows, numbers in users.items():
@@ -50,7 +48,7 @@ def join_arrays(
     if mean is None:
         mean = np.asarray(sum(vectors[row, 0].astype(np.float64) for row in sorted(training))) / len(training)
     encoder = {"name": path.name, "synthetic": False, "views": vectors.shape[1] - 1, "mean": origin}
-    tally.check(corpus, max_lost)
+    tally.check(corpus, job.max_lost)
     writer.finish(corpus, spans, mean, encoder, tally.as_json())
     return tally
 
@@ -73,13 +71,9 @@ def read_arrays(path: Path, ids: Path | None) -> tuple[np.ndarray, list[str], np
     elif "ids" in arrays and arrays["ids"].ndim == 1 and arrays["ids"].dtype.kind in "US":
         names = [n.decode(errors="replace") if isinstance(n, bytes) else n for n in arrays["ids"].tolist()]
     else:
-        raise InputError(
-            f"{path} has no list of text called 'ids'. Add it, or give --ids FILE with an id on each line."
-        )
+        raise InputError(f"{path} has no list of text called 'ids'. Add it, or give --ids FILE, one a line.")
     if len(names) != len(vectors):
-        raise InputError(
-            f"{ids or path} has {len(names):,} ids for {len(vectors):,} vectors. Give each vector one id."
-        )
+        raise InputError(f"{ids or path} has {len(names):,} ids for {len(vectors):,} vectors. Give one each.")
     return vectors.reshape(len(vectors), -1, vectors.shape[-1]), names, mean
 
 
@@ -121,9 +115,7 @@ class _Index:
         if utterance.images:
             found = {name: self._image(name) for name in utterance.images[:MOST_FRAMES]}
             absent = [name for name, row in found.items() if row is None]
-            problems = [
-                Problem("no such id", f"No id, or more than one, matches '{name}'.") for name in absent
-            ]
+            problems = [Problem("no such id", f"No id, or more than one, matches '{n}'.") for n in absent]
             return tuple(row for row in found.values() if row is not None), problems
         if utterance.start is None:
             return (), [Problem(NOTHING_TO_SHOW, f"Some utterances of '{recording}' have no time or image.")]

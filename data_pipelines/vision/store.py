@@ -6,41 +6,41 @@ import shutil
 import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Float16, Int64
 
 from data_pipelines.records import FEW_UTTERANCES, PathName
+from data_pipelines.summary import indented
 from data_pipelines.vision.clips import NOTHING_TO_SHOW, Problem
+from jaxchild.data import features as stores
 from jaxchild.data.corpus import SPLITS, Corpus, is_corpus
-from jaxchild.data.features import (
-    FOLDER,
-    FORMAT,
-    HEADER,
-    UNFINISHED_FOLDER,
-    Features,
-    index_checksum,
-    scene_fingerprint,
-    store_fingerprint,
-)
+from jaxchild.data.features import FOLDER, HEADER, UNFINISHED_FOLDER, Features
 from jaxchild.errors import InputError
 from jaxchild.files import keep_private, make_private_folder, replacing, write_versioned_json
 
 _CHECKPOINT = "checkpoint.npz"
 _FLOAT16 = np.dtype("<f2")
+_MOST_STORED = 10_000
+_Json = Mapping[str, Any]
+_Spans = Int64[np.ndarray, "utterance 2"]
 
-_MOST_STORED, _MOST_SHOWN = 10_000, 20
+
+class Job(NamedTuple):
+    """The features to make: those of `corpus`, in a store under `folder`."""
+
+    folder: Path
+    corpus: Corpus
+    overwrite: bool
+    max_lost: float
 
 
 class StoreWriter:
     """`recipe` holds all that determines the vectors. Unfinished work is resumed only if it is the same."""
 
-    def __init__(
-        self, parent: Path, frame_shape: tuple[int, int], recipe: Mapping[str, Any], *, overwrite: bool
-    ) -> None:
+    def __init__(self, parent: Path, frame_shape: tuple[int, int], recipe: _Json, *, overwrite: bool) -> None:
         self._folder = parent / UNFINISHED_FOLDER
         self._vectors = self._folder / "vectors.npy"
         self._frame_shape = frame_shape
@@ -64,17 +64,16 @@ class StoreWriter:
             before, frames = json.loads(str(saved.pop("recipe"))), int(saved.pop("frames"))
             if changed := [key for key, value in self._recipe.items() if before.get(key) != value]:
                 raise ValueError(f"they were begun with other {' and '.join(changed)}")
-            with self._vectors.open("rb+") as stream:
-                size = self._write_header(stream) + frames * self.frame_bytes
-                if stream.seek(0, os.SEEK_END) < size:
-                    raise ValueError("vectors.npy is cut short")
-                stream.truncate(size)
-                stream.seek(size - frames * self.frame_bytes)
-                checksum = 0
+            start, size, checksum = self._flush(), frames * self.frame_bytes, 0
+            if self._vectors.stat().st_size < start + size:
+                raise ValueError("vectors.npy is cut short")
+            os.truncate(self._vectors, start + size)
+            with self._vectors.open("rb") as stream:
+                stream.seek(start)
                 while block := stream.read(2**24):
                     checksum = zlib.crc32(block, checksum)
-                if checksum != saved.pop("checksum", checksum):
-                    raise ValueError("vectors.npy is damaged")
+            if checksum != saved.pop("checksum", checksum):
+                raise ValueError("vectors.npy is damaged")
         except Exception as error:  # NumPy passes on whatever zipfile raises
             if overwrite:
                 return {}
@@ -84,12 +83,6 @@ class StoreWriter:
             ) from None
         self.frames, self._appended_checksum = frames, checksum
         return saved
-
-    def _write_header(self, stream: BinaryIO) -> int:
-        # NumPy pads the header so that the first axis can grow in place.
-        header = {"descr": _FLOAT16.str, "fortran_order": False, "shape": (self.frames, *self._frame_shape)}
-        np.lib.format.write_array_header_1_0(stream, header)
-        return stream.tell()
 
     def check_room(self, frames: int) -> None:
         needed, free = frames * self.frame_bytes, shutil.disk_usage(self._folder).free
@@ -113,7 +106,7 @@ class StoreWriter:
         self._appended_checksum = zlib.crc32(content, self._appended_checksum)
         self.frames = max(self.frames, first + len(vectors))
 
-    def checkpoint(self, state: Mapping[str, Any]) -> None:
+    def checkpoint(self, state: _Json) -> None:
         """Save the frames so far to disk. A later writer finds `state` in `resumed`."""
         self._flush()
         recipe, checksum = json.dumps(self._recipe), self._appended_checksum
@@ -122,30 +115,27 @@ class StoreWriter:
 
     def _flush(self) -> int:
         """Write the header, and return where the vectors start."""
+        # NumPy pads the header so that the first axis can grow in place.
+        header = {"descr": _FLOAT16.str, "fortran_order": False, "shape": (self.frames, *self._frame_shape)}
         with self._vectors.open("rb+") as stream:
-            start = self._write_header(stream)
+            np.lib.format.write_array_header_1_0(stream, header)
             stream.flush()
             os.fsync(stream.fileno())
-        return start
+            return stream.tell()
 
     def finish(
-        self,
-        corpus: Corpus,
-        spans: Int64[np.ndarray, "utterance 2"],
-        mean: Float[np.ndarray, " width"],
-        encoder: Mapping[str, Any],
-        report: Mapping[str, Any],
+        self, corpus: Corpus, spans: _Spans, mean: Float[np.ndarray, " width"], encoder: _Json, report: _Json
     ) -> None:
         mean, shape = _as_float16(mean, "the mean image"), [self.frames, *self._frame_shape]
-        checksum = index_checksum(mean, spans)
+        checksum = stores.index_checksum(mean, spans)
         self._flush()
         for name, array in (("spans", spans), ("mean", mean)):
             with replacing(self._folder / f"{name}.npy") as scratch:
                 np.save(scratch, array)
         header = {
-            "format": FORMAT,
-            "corpus": scene_fingerprint(corpus),
-            "fingerprint": store_fingerprint(self._vectors, checksum),
+            "format": stores.FORMAT,
+            "corpus": stores.scene_fingerprint(corpus),
+            "fingerprint": stores.store_fingerprint(self._vectors, checksum),
             "index_checksum": checksum,
             "shape": shape,
             "encoder": dict(encoder),
@@ -161,13 +151,12 @@ class StoreWriter:
         shutil.rmtree(replaced, ignore_errors=True)
 
 
-@dataclass
 class Tally:
     """Counts, by reason, the utterances that lost all or some frames. It keeps each clip's first message."""
 
-    lost_all: Counter[str] = field(default_factory=Counter)
-    lost_some: Counter[str] = field(default_factory=Counter)
-    messages: dict[str, None] = field(default_factory=dict)
+    def __init__(self, lost_all: Any = (), lost_some: Any = (), messages: Sequence[str] = ()) -> None:
+        self.lost_all, self.lost_some = Counter[str](lost_all), Counter[str](lost_some)
+        self.messages = dict.fromkeys(messages)
 
     def add(self, problems: Sequence[Problem], frames: int, utterances: int) -> None:
         if problems:
@@ -189,10 +178,6 @@ class Tally:
     def as_json(self) -> dict[str, Any]:
         return {**vars(self), "messages": [*self.messages]}
 
-    @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Tally":
-        return cls(Counter(saved["lost_all"]), Counter(saved["lost_some"]), dict.fromkeys(saved["messages"]))
-
 
 def features_text(corpus: Corpus, features: Features, tally: Tally) -> str:
     """Return the summary that `jaxchild features` prints."""
@@ -213,9 +198,8 @@ def features_text(corpus: Corpus, features: Features, tally: Tally) -> str:
     ):
         if lost:
             lines += ["", title, *(f"{count:>9,}  {reason}" for reason, count in lost.most_common())]
-    if messages := [*tally.messages]:
-        more = ["... and more, listed in features.json"] if len(messages) > _MOST_SHOWN else []
-        lines += ["", "Problems", *(f"  {message}" for message in [*messages[:_MOST_SHOWN], *more])]
+    if tally.messages:
+        lines += ["", "Problems", *indented([*tally.messages], HEADER)]
     return "\n".join(lines)
 
 

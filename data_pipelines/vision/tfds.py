@@ -22,10 +22,10 @@ from data_pipelines.feed import load_tensorflow, load_tfds
 from data_pipelines.public import writable_folder
 from data_pipelines.records import PathName
 from data_pipelines.vision.store import StoreWriter, corpus_folder
-from jaxchild.data.corpus import HEADER, LINES, SPLITS, Corpus, Utterance, is_corpus, load_corpus
-from jaxchild.data.features import Features, load_features, scene_fingerprint
+from jaxchild.data.corpus import SPLITS, Corpus, Utterance, described_corpus, is_corpus, load_corpus
+from jaxchild.data.features import FOLDER, Features, load_features, scene_fingerprint
 from jaxchild.errors import InputError
-from jaxchild.files import keep_private, make_private_folder
+from jaxchild.files import keep_private, make_private_folder, scratch_beside
 from jaxchild.machine import cache_folder
 
 _Loaded = TypeVar("_Loaded")
@@ -75,60 +75,57 @@ def package(corpus: PathName, out: PathName, *, quiet: bool = True) -> Path:
 
 def _builder(tfds: Any, corpus: Corpus, features: Features) -> Any:
     """Return the class that writes this corpus. It is defined here because TensorFlow is slow to import."""
+    described = {
+        "format": FORMAT,
+        "corpus": corpus.header(),
+        "scenes": scene_fingerprint(corpus),
+        "utterances": len(corpus.utterances),
+        "fingerprint": features.fingerprint,
+        "shape": features.vectors.shape,
+        "encoder": dict(features.encoder),
+        "mean": features.mean.tolist(),
+    }
+    kinds, frames = tfds.features, (None, *features.vectors.shape[1:])
+    fields = {
+        "id": np.int64,
+        "tokens": kinds.Sequence(kinds.Text()),
+        "tags": kinds.Sequence(kinds.Text()),
+        "session": kinds.Text(),
+        # As bytes: TFRecord has no half floats, and the files would double.
+        "vectors": kinds.Tensor(shape=frames, dtype=np.float16, encoding="bytes"),
+        "first_row": np.int64,
+        "utterance": kinds.Text(),
+    }
+
+    def example(number: int) -> dict[str, Any]:
+        utterance, (first, count) = corpus.utterances[number], features.spans[number]
+        return {
+            "id": number,
+            "tokens": utterance.tokens,
+            "tags": utterance.tags or (),
+            "session": utterance.session,
+            "vectors": np.asarray(features.vectors[first : first + count]),
+            "first_row": first,
+            "utterance": json.dumps(asdict(utterance), ensure_ascii=False),
+        }
+
     # The class is not registered, so that `tfds.load` reads the files and needs none of this code.
-    with tfds.core.registered.skip_registration():
+    class CorpusBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore
+        name, VERSION = NAME, tfds.core.Version(VERSION)
 
-        class CorpusBuilder(tfds.core.GeneratorBasedBuilder):  # type: ignore[name-defined]
-            name = NAME
-            VERSION = tfds.core.Version(VERSION)
+        def _info(self) -> Any:
+            return tfds.core.DatasetInfo(
+                builder=self,
+                description=f"The utterances of {corpus.name}, with the features of their frames.",
+                features=kinds.FeaturesDict(fields),
+                metadata=tfds.core.MetadataDict({KEY: described}),
+            )
 
-            def _info(self) -> Any:
-                kinds = tfds.features
-                described = {
-                    "format": FORMAT,
-                    "corpus": corpus.header(),
-                    "scenes": scene_fingerprint(corpus),
-                    "utterances": len(corpus.utterances),
-                    "fingerprint": features.fingerprint,
-                    "shape": features.vectors.shape,
-                    "encoder": dict(features.encoder),
-                    "mean": features.mean.tolist(),
-                }
-                frames = (None, *features.vectors.shape[1:])
-                example = {
-                    "id": np.int64,
-                    "tokens": kinds.Sequence(kinds.Text()),
-                    "tags": kinds.Sequence(kinds.Text()),
-                    "session": kinds.Text(),
-                    # As bytes: TFRecord has no half floats, and the files would double.
-                    "vectors": kinds.Tensor(shape=frames, dtype=np.float16, encoding="bytes"),
-                    "first_row": np.int64,
-                    "utterance": kinds.Text(),
-                }
-                return tfds.core.DatasetInfo(
-                    builder=self,
-                    description=f"The utterances of {corpus.name}, with the features of their frames.",
-                    features=kinds.FeaturesDict(example),
-                    metadata=tfds.core.MetadataDict({KEY: described}),
-                )
+        def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
+            return {split: self._generate_examples(split) for split in SPLITS if corpus.split(split)}
 
-            def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
-                return {split: self._generate_examples(split) for split in SPLITS if corpus.split(split)}
-
-            def _generate_examples(self, split: str) -> Iterator[tuple[int, dict[str, Any]]]:
-                for number, utterance in enumerate(corpus.utterances):
-                    if utterance.split == split:
-                        first, count = features.spans[number]
-                        example = {
-                            "id": number,
-                            "tokens": utterance.tokens,
-                            "tags": utterance.tags or (),
-                            "session": utterance.session,
-                            "vectors": np.asarray(features.vectors[first : first + count]),
-                            "first_row": first,
-                            "utterance": json.dumps(asdict(utterance), ensure_ascii=False),
-                        }
-                        yield number, example
+        def _generate_examples(self, split: str) -> Iterator[tuple[int, dict[str, Any]]]:
+            return ((n, example(n)) for n, each in enumerate(corpus.utterances) if each.split == split)
 
     return CorpusBuilder
 
@@ -137,10 +134,8 @@ def _require_tfds(purpose: str) -> Any:
     try:
         return load_tfds()
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"{purpose} needs {error.name}. "
-            "Run: pip install tensorflow tensorflow-datasets importlib_resources"
-        ) from None
+        cure = "Run: pip install tensorflow tensorflow-datasets importlib_resources"
+        raise InputError(f"{purpose} needs {error.name}. {cure}") from None
 
 
 def unpacked(path: Path) -> Path:
@@ -152,17 +147,12 @@ def unpacked(path: Path) -> Path:
     described = _description(folder)
     key = hashlib.sha256(json.dumps(described).encode()).hexdigest()[:24]
     copy = writable_folder(cache_folder() / "tfds") / key
-    if not copy.exists():
-        with FileLock(copy.parent.with_suffix(".lock")):
-            if not copy.exists():  # another process may have unpacked it meanwhile
-                print(f"Unpacking {folder} into {copy}", file=sys.stderr)
-                scratch = copy.with_suffix(".unfinished")
-                shutil.rmtree(scratch, ignore_errors=True)
-                try:
-                    _unpack(folder, described, scratch)
-                    scratch.rename(copy)
-                finally:
-                    shutil.rmtree(scratch, ignore_errors=True)
+    if copy.exists():
+        return copy
+    with FileLock(copy.parent.with_suffix(".lock")), scratch_beside(copy) as scratch:
+        if not copy.exists():  # another process may have unpacked it meanwhile
+            print(f"Unpacking {folder} into {copy}", file=sys.stderr)
+            _unpack(folder, described, scratch).rename(copy)
     return copy
 
 
@@ -189,7 +179,7 @@ def _description(folder: Path) -> dict[str, Any]:
     return dict(described)
 
 
-def _unpack(folder: Path, described: dict[str, Any], scratch: Path) -> None:
+def _unpack(folder: Path, described: dict[str, Any], scratch: Path) -> Path:
     shape = described["shape"]
     utterances, spans = {}, np.zeros((described["utterances"], 2), np.int64)
     writer = StoreWriter(scratch, (shape[1], shape[2]), {}, overwrite=True)
@@ -199,18 +189,16 @@ def _unpack(folder: Path, described: dict[str, Any], scratch: Path) -> None:
         utterances[number] = Utterance(**json.loads(example["utterance"]))
         spans[number] = first, len(example["vectors"])
         writer.write(first, example["vectors"], str(folder))
-    header = described["corpus"]
-    facts = {key: header[key] for key in ("name", "synthetic", "tokenizer", "tagger", "provenance")}
-    corpus = Corpus(tuple(utterances[number] for number in sorted(utterances)), **facts)
+    corpus = described_corpus(tuple(utterances[number] for number in sorted(utterances)), described["corpus"])
     if scene_fingerprint(corpus) != described["scenes"]:
         raise InputError(f"{folder} has lost or changed some utterances. {_CURE}")
     writer.finish(corpus, spans, np.array(described["mean"]), described["encoder"], {})
     if load_features(scratch, corpus).fingerprint != described["fingerprint"]:
         raise InputError(f"The features in {folder} are not those that were packaged. {_CURE}")
-    corpus.save(scratch / "text")
-    for name in (LINES, HEADER):
-        (scratch / "text" / name).rename(scratch / name)
-    shutil.rmtree(scratch / "text")
+    # A corpus is saved only in a new folder, so the features join it afterwards.
+    corpus.save(scratch / "corpus")
+    (scratch / FOLDER).rename(scratch / "corpus" / FOLDER)
+    return scratch / "corpus"
 
 
 def _examples(folder: Path) -> Iterator[dict[str, Any]]:

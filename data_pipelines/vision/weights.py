@@ -19,10 +19,11 @@ _UNTRAINED_SEED = 2024
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(.+))?")
 # The key of the tensors in the authors' DINO checkpoints, in their temporal classifiers, and in most others.
 _HOLDERS = ("teacher", "model_state_dict", "state_dict")
+# A network, and what a feature store records about it.
+Encoder = tuple[ResNeXt, dict[str, Any]]
 
 
-def load_encoder(weights: str) -> tuple[ResNeXt, dict[str, Any]]:
-    """The network, and what a feature store records about it."""
+def load_encoder(weights: str) -> Encoder:
     path = Path(weights).expanduser()
     name, path = (path.name, path) if path.is_file() else (weights, _download(weights))
     network = convert(read_tensors(path), weights)
@@ -32,7 +33,7 @@ def load_encoder(weights: str) -> tuple[ResNeXt, dict[str, Any]]:
     return network, {"name": name, "synthetic": False, "architecture": architecture, "sha256": checksum}
 
 
-def untrained_encoder(architecture: str | None) -> tuple[ResNeXt, dict[str, Any]]:
+def untrained_encoder(architecture: str | None) -> Encoder:
     """Like `load_encoder`, with random weights as torchvision draws them, and batch norm as the identity."""
     chosen = RESNET50 if architecture == RESNET50.name else RESNEXT50
     random = np.random.RandomState(_UNTRAINED_SEED)
@@ -51,9 +52,7 @@ def untrained_encoder(architecture: str | None) -> tuple[ResNeXt, dict[str, Any]
 def _download(weights: str) -> Path:
     match = _HUB_NAME.fullmatch(weights)
     if match is None or match[1].endswith(_SUFFIXES) or Path(weights).is_dir():
-        raise InputError(
-            f"--weights {weights} is neither a file nor a Hugging Face name such as OWNER/MODEL."
-        )
+        raise InputError(f"--weights {weights} is neither a file nor a Hugging Face name, like OWNER/MODEL.")
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     model = match[1]
@@ -79,10 +78,8 @@ def read_tensors(path: Path) -> dict[str, np.ndarray]:
     with path.open("rb") as stream:
         # Safetensors start with 8 bytes of length, then JSON. A file in the hub's cache may have no suffix.
         is_safetensors = stream.read(10)[8:] in (b'{"', b"{}") or path.suffix == ".safetensors"
-    return _read_safetensors(path) if is_safetensors else _read_checkpoint(path)
-
-
-def _read_safetensors(path: Path) -> dict[str, np.ndarray]:
+    if not is_safetensors:
+        return _read_checkpoint(path)
     from safetensors import SafetensorError
     from safetensors.numpy import load_file
 

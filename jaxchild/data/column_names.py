@@ -3,6 +3,8 @@
 If a table has several of a column's names, the one listed first is used.
 """
 
+_Columns = dict[str, tuple[str, ...]]
+
 
 def _with_units(names: str) -> tuple[str, ...]:
     units = ("", "_s", "_sec", "_secs", "_seconds", "_ms", "_msec", "_milliseconds", "_min", "_minutes")
@@ -67,36 +69,24 @@ PAIR_COLUMNS = {
     "grammatical": (*_of_sentences("grammatical good acceptable correct"), "sen"),
     "ungrammatical": (*_of_sentences("ungrammatical bad unacceptable incorrect wrong"), "wrong_sen"),
 }
+# COMPS gives two beginnings and one ending.
+_COMPS = {"grammatical": ("prefix_acceptable",), "ungrammatical": ("prefix_unacceptable",)}
+# In RuBLiMP the source is the grammatical sentence. Elsewhere it may not be, so its own columns are required.
+_RUBLIMP = {"grammatical": ("source_sentence",), "ungrammatical": ("target_sentence",)}
+# A sentence to a row, with its label. CLiMP's columns have only numbers.
+_LABELLED: _Columns = {
+    "sentence": ("sentence", "text"),
+    "label": ("label", "grammatical", "grammaticality", "acceptable", "acceptability"),
+}
+_CLIMP: _Columns = {"phenomenon": ("0",), "paradigm": ("1",), "sentence": ("2",), "label": ("3",)}
+_PAIR_NUMBERS = ("pair", "pair_id", "pair_number", "item", "item_id", "item_number", "item_no")
 # For each way of setting out minimal pairs, the columns that it needs and those that it may have.
-PAIR_TABLES: tuple[tuple[dict[str, tuple[str, ...]], dict[str, tuple[str, ...]]], ...] = (
+PAIR_TABLES: tuple[tuple[_Columns, _Columns], ...] = (
     (PAIR_COLUMNS, _GROUPS),
-    # COMPS gives two beginnings and one ending.
-    (
-        {
-            "grammatical": ("prefix_acceptable",),
-            "ungrammatical": ("prefix_unacceptable",),
-            "ending": ("property_phrase",),
-        },
-        _GROUPS,
-    ),
-    # In RuBLiMP the source is the grammatical sentence. Elsewhere it may not be, so its columns are required.
-    (
-        {
-            "grammatical": ("source_sentence",),
-            "ungrammatical": ("target_sentence",),
-            "rublimp": ("pid", "source_word", "subtype", "tree_depth"),
-        },
-        _GROUPS,
-    ),
-    # A sentence to a row, with its label. CLiMP's columns have only numbers.
-    (
-        {
-            "sentence": ("sentence", "text"),
-            "label": ("label", "grammatical", "grammaticality", "acceptable", "acceptability"),
-        },
-        _GROUPS | {"item": ("pair", "pair_id", "pair_number", "item", "item_id", "item_number", "item_no")},
-    ),
-    ({"phenomenon": ("0",), "paradigm": ("1",), "sentence": ("2",), "label": ("3",)}, {}),
+    ({**_COMPS, "ending": ("property_phrase",)}, _GROUPS),
+    ({**_RUBLIMP, "rublimp": ("pid", "source_word", "subtype", "tree_depth")}, _GROUPS),
+    (_LABELLED, {**_GROUPS, "item": _PAIR_NUMBERS}),
+    (_CLIMP, {}),
 )
 
 ITEM_COLUMNS = {

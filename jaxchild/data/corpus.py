@@ -16,16 +16,8 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from jaxchild import files
 from jaxchild.errors import DamagedFile, InputError, unknown_name
-from jaxchild.files import (
-    LOCK_FILES,
-    LOCK_NAME,
-    make_private_folder,
-    read_versioned_json,
-    run_lock,
-    write_text,
-    write_versioned_json,
-)
 
 SPLITS = ("train", "val", "test")
 WORD_CLASSES = ("noun", "verb", "adjective", "adverb", "cardinal", "function", "other")
@@ -157,9 +149,9 @@ class Corpus:
         """
         lines = "".join(map(_json_line, self.utterances))
         with corpus_destination(Path(folder), overwrite=overwrite) as staging:
-            write_text(staging / LINES, lines)
+            files.write_text(staging / LINES, lines)
             header = self.header() | {"lines_checksum": lines_checksum(lines.encode())}
-            write_versioned_json(staging / HEADER, header)
+            files.write_versioned_json(staging / HEADER, header)
 
     def header(self) -> dict[str, Any]:
         """Return what `corpus.json` says of the corpus."""
@@ -196,9 +188,7 @@ def load_corpus(folder: str | os.PathLike[str]) -> Corpus:
     with collector_paused():
         numbered = enumerate(lines.splitlines(), 1)
         utterances = tuple(_parse_line(line, path, number) for number, line in numbered)
-    keys = ("synthetic", "tokenizer", "tagger", "provenance")
-    described = {key: header[key] for key in keys if key in header}
-    corpus = Corpus(utterances, header.get("name", folder.name), **described)
+    corpus = described_corpus(utterances, {"name": folder.name} | header)
     is_whole = header["format"] == 1 or header.get("lines_checksum") == lines_checksum(lines)
     if not is_whole or corpus.fingerprint != header.get("fingerprint"):
         raise DamagedFile(
@@ -208,12 +198,17 @@ def load_corpus(folder: str | os.PathLike[str]) -> Corpus:
     return corpus
 
 
+def described_corpus(utterances: tuple[Utterance, ...], header: Mapping[str, Any]) -> Corpus:
+    keys = ("name", "synthetic", "tokenizer", "tagger", "provenance")
+    return Corpus(utterances, **{key: header[key] for key in keys if key in header})
+
+
 def is_corpus(folder: Path) -> bool:
     return (folder / HEADER).is_file() and (folder / LINES).is_file()
 
 
 def read_corpus_header(folder: Path) -> dict[str, Any]:
-    return read_versioned_json(folder / HEADER, "prepared corpus", FORMAT)
+    return files.read_versioned_json(folder / HEADER, "prepared corpus", FORMAT)
 
 
 def fingerprint_of(examples: Iterable[tuple[str, tuple[str, ...], tuple[str, ...] | None]]) -> str:
@@ -266,7 +261,7 @@ def corpus_destination(folder: Path, *, overwrite: bool) -> Iterator[Path]:
     """Lock `folder` and yield a staging folder, whose two files move into `folder` if the block succeeds."""
     with claimed(folder, overwrite=overwrite):
         staging = folder / _STAGING
-        make_private_folder(staging)
+        files.make_private_folder(staging)
         try:
             yield staging
             # File by file, so that whatever else the user keeps in the folder stays. If this is cut short,
@@ -286,8 +281,8 @@ def claimed(folder: Path, *, overwrite: bool) -> Iterator[None]:
     """Lock a folder for a corpus, or refuse it if saving there would destroy something."""
     _check_destination(folder, overwrite)
     is_new = not folder.exists()
-    make_private_folder(folder)
-    with run_lock(folder):
+    files.make_private_folder(folder)
+    with files.run_lock(folder):
         try:
             _check_destination(folder, overwrite)  # another command may have finished in between
             _remove_leftovers(folder.resolve())
@@ -295,7 +290,7 @@ def claimed(folder: Path, *, overwrite: bool) -> Iterator[None]:
         finally:
             if is_new and not is_corpus(folder):
                 with suppress(OSError):
-                    (folder / LOCK_NAME).unlink(missing_ok=True)
+                    (folder / files.LOCK_NAME).unlink(missing_ok=True)
                     folder.rmdir()
 
 
@@ -304,7 +299,7 @@ def _check_destination(folder: Path, overwrite: bool) -> None:
         if not overwrite:
             raise InputError(f"{folder} already holds a corpus. Choose another --out, or pass --overwrite.")
         return
-    ours = {*LOCK_FILES, _STAGING, *([LINES] if _stopped_between_files(folder) else [])}
+    ours = {*files.LOCK_FILES, _STAGING, *([LINES] if _stopped_between_files(folder) else [])}
     if folder.exists() and (not folder.is_dir() or {path.name for path in folder.iterdir()} - ours):
         raise InputError(f"{folder} exists and is not a prepared corpus. Choose a new or empty folder.")
 

@@ -53,16 +53,11 @@ def encode_transformations(corpus: Corpus, split: str, vocabulary: Vocabulary, m
     """Rows of SOS, the input with its cue, SOS, the target and EOS. A row that is too long is refused."""
     utterances = corpus.split(split)
     if any(utterance.target is None for utterance in utterances):
-        raise InputError(
-            f"'{corpus.name}' has no targets. To predict its words, use --config srn_prediction."
-        )
+        raise InputError(f"'{corpus.name}' has no targets. Use --config srn_prediction to predict its words.")
     ids = vocabulary.encode([(*each.tokens, "", *(each.target or ())) for each in utterances])
     ids[np.arange(len(ids)), [len(each.tokens) + 1 for each in utterances]] = SOS
     if ids.shape[1] > max_length:
-        raise InputError(
-            f"An input and its target in '{corpus.name}' take {ids.shape[1]} positions. Raise "
-            "data.max_length."
-        )
+        raise InputError(f"'{corpus.name}' has examples of {ids.shape[1]} positions. Raise data.max_length.")
     return ids
 
 

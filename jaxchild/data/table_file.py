@@ -6,16 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from jaxchild.data.tables import (
-    Row,
-    Table,
-    column_key,
-    delimited_table,
-    find_header,
-    is_workbook,
-    read_sheets,
-    sheet_tables,
-)
+from jaxchild.data import tables
+from jaxchild.data.tables import Row, Table, column_key, is_workbook
 from jaxchild.data.text import decode, read_bytes, tidy_text, without_pasted_marks
 from jaxchild.errors import InputError
 
@@ -40,7 +32,7 @@ class TableFile:
 
     @cached_property
     def sheets(self) -> dict[str, list[Row]]:
-        return read_sheets(self._content, str(self.path)) if is_workbook(self._content) else {}
+        return tables.read_sheets(self._content, str(self.path)) if is_workbook(self._content) else {}
 
     @cached_property
     def text(self) -> str:
@@ -58,16 +50,16 @@ class TableFile:
 
         With `others`, a row also has the remaining columns, under their headers as they are written.
         """
-        tables, unread = self.tables(required, optional)
+        found, unread = self.tables(required, optional)
         names = " and ".join(f"'{headers[0]}'" for headers in required.values())
-        if not tables:
+        if not found:
             raise InputError(f"{self.path}:1: no header row was found. The table needs the columns {names}.")
         for title in unread:
             warnings.warn(
                 f"{self.path}: sheet '{title}' lacks the columns {names}, and is not read.", stacklevel=3
             )
         columns = {**required, **(optional or {})}
-        entries = [entry for table in tables for entry in _entries(table, columns, others)]
+        entries = [entry for table in found for entry in _entries(table, columns, others)]
         if not entries:
             raise InputError(f"{self.path} has a header and no rows.")
         return entries
@@ -81,9 +73,9 @@ class TableFile:
             keys = set(map(_key, header))
             return sum(bool(keys & names) for names in known) if all(keys & names for names in needed) else 0
 
-        if found := find_header(self.text, score):
-            return [delimited_table(self.text, str(self.path), found, refuse)], []
-        return sheet_tables(self.sheets, str(self.path), score, refuse)
+        if found := tables.find_header(self.text, score):
+            return [tables.delimited_table(self.text, str(self.path), found, refuse)], []
+        return tables.sheet_tables(self.sheets, str(self.path), score, refuse)
 
 
 def refuse(problem: str, outcome: str) -> NoReturn:

@@ -67,6 +67,12 @@ class Table:
         index = self.header.index(name)
         return [row.cells[index] if index < len(row.cells) and not row.broken else "" for row in self.rows]
 
+    def set_column(self, name: str, cells: Sequence[str]) -> None:
+        index = self.header.index(name)
+        for row, cell in zip(self.rows, cells, strict=True):
+            row.cells.extend([""] * (index + 1 - len(row.cells)))
+            row.cells[index] = cell
+
     def values(self, name: str | None) -> list[str]:
         """Return a column that is not speech, where NA means a blank."""
         cells = self.texts(name)
@@ -158,15 +164,14 @@ def _rows_table(name: str, header: Row, rows: Iterable[Row], report: Report) -> 
     return Table(name, keys, body, header.cells)
 
 
-def json_lines_table(text: str, name: str, report: Report) -> Table:
-    def parse(line: str) -> Any:
+def json_lines(text: str, name: str) -> Iterator[tuple[int, Any]]:
+    """Yield each line's number and its value, which is None if it is not valid JSON."""
+    for number, line in numbered_lines(text, name):
         try:
-            return parse_json(line, name)
+            if line.strip():
+                yield number, parse_json(line, name)
         except InputError:
-            return None
-
-    lines = ((number, parse(line)) for number, line in numbered_lines(text, name) if line.strip())
-    return objects_table(lines, name, report)
+            yield number, None
 
 
 def objects_table(objects: Iterable[tuple[int, Any]], name: str, report: Report) -> Table:

@@ -15,6 +15,7 @@ from jaxchild.errors import InputError
 
 MAX_FILE_BYTES = 500 * 2**20
 MAX_LINE_CHARACTERS = 100_000
+TOO_LONG = f"longer than {MAX_LINE_CHARACTERS:,} characters, the limit."
 MAX_NESTING = 50
 
 # Takes what is wrong, with its file and line, and what is done about it.
@@ -22,6 +23,7 @@ Report = Callable[[str, str], None]
 
 # chardet takes a file with many control characters for binary, and CHAT marks every time with two.
 _CONTROLS_AS_SPACES = bytes.maketrans(bytes([*range(1, 9), *range(14, 32)]), b" " * 26)
+_SAVE_AS_UTF8 = "Save it as UTF-8."
 _PASTED = re.compile(r"(?m)\x1b\[[\d;]*m|^```\w*$")
 # TOML takes the \t of "data\train" for a tab, without complaint.
 _WINDOWS_PATH = re.compile(r"""(?m)^[^#'\n]*?"[^"\s\\]++\\(?![\\"\n]|u[\da-fA-F]{4})""")
@@ -60,11 +62,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def decode(
-    content: bytes,
-    name: str,
-    encoding: str | None = None,
-    report: Report = warn,
-    cure: str = "Save it as UTF-8.",
+    content: bytes, name: str, encoding: str | None = None, report: Report = warn, cure: str = _SAVE_AS_UTF8
 ) -> str:
     """Decode Unicode as it is, and other text as `encoding`. Without one, report what chardet guesses."""
     from chardet import EncodingEra, detect
@@ -138,10 +136,7 @@ def _too_deep(place: str) -> InputError:
 def numbered_lines(text: str, name: str) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(text.split("\n"), 1):
         if len(line) > MAX_LINE_CHARACTERS:
-            raise InputError(
-                f"{name}:{number}: longer than {MAX_LINE_CHARACTERS:,} characters, the limit. "
-                "Put one utterance on each line."
-            )
+            raise InputError(f"{name}:{number}: {TOO_LONG} Put one utterance on each line.")
         yield number, line
 
 

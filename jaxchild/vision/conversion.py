@@ -10,14 +10,12 @@ from jaxchild.vision.resnext import RESNET50, RESNEXT50, Architecture, ResNeXt
 
 _WRAPPERS = re.compile(r"^(?:module\.|backbone\.)+")
 _UNUSED = re.compile(r"fc\.(?:weight|bias)$|head\.|.*\.num_batches_tracked$")
-_NORM_PARTS = ("weight", "bias", "running_mean", "running_var")
 _NORM_EPSILON = 1e-5
 _MOST_NAMED = 5
+_Tensors = Mapping[str, np.ndarray]
 
 
-def convert(
-    tensors: Mapping[str, np.ndarray], source: str, architecture: Architecture | None = None
-) -> ResNeXt:
+def convert(tensors: _Tensors, source: str, architecture: Architecture | None = None) -> ResNeXt:
     """The network of a state dict in torchvision's naming. By default, the 50-layer one that fits best."""
     bare = {_WRAPPERS.sub("", name): tensor for name, tensor in tensors.items()}
     if len(bare) < len(tensors):
@@ -27,9 +25,7 @@ def convert(
     _check(used, source, architecture)
     weights = {}
     for name, _ in architecture.kernel_shapes():
-        gain, shift, mean, variance = (
-            used[f"{_norm_after(name)}.{part}"].astype(np.float64) for part in _NORM_PARTS
-        )
+        gain, shift, mean, variance = (used[part].astype(np.float64) for part in _norm_after(name))
         scale = gain / np.sqrt(variance + _NORM_EPSILON)
         kernel = used[f"{name}.weight"] * scale.astype(np.float32)[:, None, None, None]
         weights[name] = (kernel, shift - mean * scale)
@@ -40,15 +36,17 @@ def tensor_shapes(architecture: Architecture) -> dict[str, tuple[int, ...]]:
     shapes: dict[str, tuple[int, ...]] = {}
     for name, shape in architecture.kernel_shapes():
         shapes[f"{name}.weight"] = shape
-        shapes |= {f"{_norm_after(name)}.{part}": shape[:1] for part in _NORM_PARTS}
+        shapes |= dict.fromkeys(_norm_after(name), shape[:1])
     return shapes
 
 
-def _norm_after(convolution: str) -> str:
-    return convolution.replace("conv", "bn").replace("downsample.0", "downsample.1")
+def _norm_after(convolution: str) -> list[str]:
+    """Return the names of the four tensors of the batch norm that follows a convolution."""
+    norm = convolution.replace("conv", "bn").replace("downsample.0", "downsample.1")
+    return [f"{norm}.{part}" for part in ("weight", "bias", "running_mean", "running_var")]
 
 
-def _misshapen(tensors: Mapping[str, np.ndarray], architecture: Architecture) -> list[str]:
+def _misshapen(tensors: _Tensors, architecture: Architecture) -> list[str]:
     return [
         f"{name} is {list(tensors[name].shape)} and should be {list(shape)}"
         for name, shape in tensor_shapes(architecture).items()
@@ -56,7 +54,7 @@ def _misshapen(tensors: Mapping[str, np.ndarray], architecture: Architecture) ->
     ]
 
 
-def _check(tensors: Mapping[str, np.ndarray], source: str, architecture: Architecture) -> None:
+def _check(tensors: _Tensors, source: str, architecture: Architecture) -> None:
     wanted = tensor_shapes(architecture)
     faults = {
         "Missing": [name for name in wanted if name not in tensors],

@@ -14,8 +14,12 @@ from jaxtyping import Array, Float, Real
 PIXEL_MEAN, PIXEL_SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _EXPANSION = 4
 
-# Each convolution's kernel, in PyTorch's order, and its bias, with batch norm folded in.
-Weights = Mapping[str, tuple[Float[np.ndarray, "outer inner height width"], Float[np.ndarray, " outer"]]]
+_TorchKernel = Float[np.ndarray, "outer inner height width"]
+_Bias = Float[np.ndarray, " outer"]
+# Each convolution's kernel and bias, with batch norm folded in.
+Weights = Mapping[str, tuple[_TorchKernel, _Bias]]
+_Maps = Float[Array, "image h w channel"]
+_Kernel = Float[Array, "side side inner outer"]
 
 # Narrower groups cannot fill a vector register, so it is faster to widen them with zeros.
 _NARROWEST_GROUP = 8
@@ -57,7 +61,8 @@ RESNET50 = Architecture("ResNet-50", groups=1, group_width=64)
 
 
 class Bottleneck(nnx.Module):
-    def __init__(self, weights: Weights, name: str, stride: int, groups: int) -> None:
+    def __init__(self, weights: Weights, stage: int, block: int, groups: int) -> None:
+        name, stride = f"layer{stage + 1}.{block}", 2 if stage and not block else 1
         self.narrow = Convolution(*weights[f"{name}.conv1"])
         self.spatial = Convolution(*weights[f"{name}.conv2"], stride, groups)
         self.widen = Convolution(*weights[f"{name}.conv3"])
@@ -72,13 +77,7 @@ class Bottleneck(nnx.Module):
 class Convolution(nnx.Module):
     """PyTorch's convolution with "same" padding, channels last, in the forms that XLA runs fastest."""
 
-    def __init__(
-        self,
-        kernel: Float[np.ndarray, "outer inner height width"],
-        bias: Float[np.ndarray, " outer"],
-        stride: int = 1,
-        groups: int = 1,
-    ) -> None:
+    def __init__(self, kernel: _TorchKernel, bias: _Bias, stride: int = 1, groups: int = 1) -> None:
         while groups % 2 == 0 and kernel.shape[1] < _NARROWEST_GROUP:
             kernel, groups = _with_groups_paired(kernel, groups), groups // 2
         self.stride, self.groups = stride, groups
@@ -102,9 +101,7 @@ class ResNeXt(nnx.Module):
         self.architecture = architecture
         self.stem = Convolution(*weights["conv1"], stride=2)
         self.blocks = nnx.List(
-            Bottleneck(
-                weights, f"layer{stage + 1}.{block}", 2 if stage and not block else 1, architecture.groups
-            )
+            Bottleneck(weights, stage, block, architecture.groups)
             for stage, blocks in enumerate(architecture.blocks)
             for block in range(blocks)
         )
@@ -138,12 +135,7 @@ class ResNeXt(nnx.Module):
         return maps
 
 
-def _convolve(
-    maps: Float[Array, "image h w channel"],
-    kernel: Float[Array, "side side inner outer"],
-    stride: int,
-    groups: int,
-) -> Float[Array, "image h2 w2 outer"]:
+def _convolve(maps: _Maps, kernel: _Kernel, stride: int, groups: int) -> Float[Array, "image h2 w2 outer"]:
     # Flax's "SAME" pads one side only when the stride is 2.
     border = (len(kernel) // 2, len(kernel) // 2)
     return lax.conv_general_dilated(
@@ -157,11 +149,7 @@ def _convolve(
     )
 
 
-def _convolve_by_products(
-    maps: Float[Array, "image h w channel"],
-    kernel: Float[Array, "side side inner outer"],
-    groups: int,
-) -> Float[Array, "image h w outer"]:
+def _convolve_by_products(maps: _Maps, kernel: _Kernel, groups: int) -> Float[Array, "image h w outer"]:
     """Convolve as one product for each group, which XLA's CPU code runs about twice as fast.
 
     The kernel's rows go into the product's inputs and its columns into the outputs, which are then shifted
@@ -182,9 +170,7 @@ def _convolve_by_products(
     return jnp.moveaxis(sums, 0, 3).reshape(images, height, width, outer)
 
 
-def _with_groups_paired(
-    kernel: Float[np.ndarray, "outer inner height width"], groups: int
-) -> Float[np.ndarray, "outer 2*inner height width"]:
+def _with_groups_paired(kernel: _TorchKernel, groups: int) -> Float[np.ndarray, "outer 2*inner height width"]:
     """Return the same function with half as many groups: each output gives its new neighbours no weight."""
     is_second = (np.arange(len(kernel)) * groups // len(kernel) % 2 == 1)[:, None, None, None]
     return np.concatenate([kernel * ~is_second, kernel * is_second], axis=1)

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from data_pipelines import tokenizer_for
-from data_pipelines.readers.layouts import saycam_seconds
+from data_pipelines.readers.cells import saycam_seconds
 from data_pipelines.readers.words import remove_notes, spoken_words, take_times
 from data_pipelines.records import LineError, Log
 from jaxchild.data.tables import delimited_table, find_header

@@ -143,7 +143,7 @@ def test_a_full_disk_is_one_message_and_loses_nothing(tmp_path, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     CORPUS.save(tmp_path / "old")
-    monkeypatch.setattr(corpus_module, "write_versioned_json", full)
+    monkeypatch.setattr(corpus_module.files, "write_versioned_json", full)
     for name in ("old", "new"):
         with pytest.raises(InputError, match=f"{name}: No space left on device. Make room"):
             replace(CORPUS, utterances=CORPUS.utterances[:1]).save(tmp_path / name, overwrite=True)

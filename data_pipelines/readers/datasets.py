@@ -1,24 +1,99 @@
-"""Corpora that are already tokens: the splits that Wang et al. released, and our own utterances.jsonl."""
+"""Finished data sets, whose utterances were already chosen and may have images and splits.
 
+Flickr8k and COCO are text. The splits of Wang et al. and our own utterances.jsonl are already tokens.
+"""
+
+import csv
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import fields
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, NamedTuple
 
-from data_pipelines.readers.sources import SourceFile
+from data_pipelines.readers.sources import SourceFile, decode_transcript
 from data_pipelines.readers.speakers import role_of_label
+from data_pipelines.readers.words import with_words
 from data_pipelines.records import Log, Options, Record, stored_facts
 from jaxchild.data.corpus import LINES, SPLITS, Utterance, is_corpus, lines_checksum, read_corpus_header
 from jaxchild.data.text import numbered_lines, parse_json
 from jaxchild.errors import InputError
 
+_FLICKR_LINE = re.compile(r" *([^\t\n#]+\.\w+)#\d+(?: *[\t ]([^\t]*))?\s*")
+_SAVED_AS_CSV = re.compile(r'"[^"]+#\d+"([\t,;])|[^\s#]+#\d+([,;])')
+# A caption has no transcriber's notes, so its brackets stay.
+_AS_WRITTEN = Options(keep_notes=True)
+FLICKR_LISTS = {
+    "train": "Flickr_8k.trainImages.txt",
+    "val": "Flickr_8k.devImages.txt",
+    "test": "Flickr_8k.testImages.txt",
+}
 AUTHORS_FILES = tuple(f"{split}.json" for split in SPLITS)
 _SECONDS_PER_FRAME = 0.2
 
 
-@dataclass(frozen=True)
-class Inheritance:
+def read_flickr(file: SourceFile, text: str, options: Options, log: Log) -> Iterator[Record]:
+    splits = {} if options.asks_for_a_split else _flickr_splits(file, options, log)
+    for number, line in numbered_lines(text, file.name):
+        if not line.strip():
+            continue
+        if saved := _SAVED_AS_CSV.match(line):
+            line = "\t".join(next(csv.reader([line], delimiter=saved[1] or saved[2])))
+        if (match := _FLICKR_LINE.fullmatch(line)) is None:
+            record = Record(file.name, number, line, keep_by_default=True)
+            yield log.leave_out(record, "not IMAGE#NUMBER, a tab and a caption.", "The line is left out.")
+            continue
+        record = _caption(file, number, match[2] or "", match[1], log)
+        record.split = splits.get(match[1])
+        if splits and record.split is None:
+            record.dropped = "image in no split list"
+        yield record
+
+
+def _flickr_splits(file: SourceFile, options: Options, log: Log) -> dict[str, str]:
+    """Each image's split, from the lists beside the captions. Empty if there are none."""
+    lists = {split: file.beside(name) for split, name in FLICKR_LISTS.items()}
+    missing = [FLICKR_LISTS[split] for split, found in lists.items() if found is None]
+    if 0 < len(missing) < len(lists):
+        raise InputError(f"{file.name}: no {' or '.join(missing)} beside it. Add it, or pass --split random.")
+    splits: dict[str, str] = {}
+    for split, listing in lists.items():
+        if listing is None:
+            continue
+        text = decode_transcript(listing.read(), listing.name, options.encoding, log)
+        for number, line in numbered_lines(text, listing.name):
+            if (image := line.strip()) and splits.setdefault(image, split) != split:
+                other = FLICKR_LISTS[splits[image]]
+                raise InputError(f"{listing.name}:{number}: {image} is also in {other}. Keep it in one list.")
+    return splits
+
+
+def read_coco(file: SourceFile, text: str, options: Options, log: Log) -> Iterator[Record]:
+    content = parse_json(text, file.name)
+    try:
+        images = {image["id"]: image["file_name"] for image in content["images"]}
+        annotations = list(content["annotations"])
+        if len(images) < len({(image["id"], image["file_name"]) for image in content["images"]}):
+            raise InputError(f"{file.name}: two images have the same id. Give each its own.")
+    except (KeyError, TypeError):
+        raise InputError(f"{file.name}: needs 'annotations', and 'images' with id and file_name.") from None
+    for number, entry in enumerate(annotations, 1):
+        try:
+            caption, image = entry["caption"], images[entry["image_id"]]
+        except (KeyError, TypeError):
+            caption = image = None
+        if isinstance(caption, str) and isinstance(image, str) and image:
+            yield _caption(file, 0, caption, image, log)
+        else:
+            problem = f"annotation {number} needs a 'caption' and the 'image_id' of a listed image."
+            yield log.leave_out(Record(file.name, 0, "", keep_by_default=True), problem, "It is left out.")
+
+
+def _caption(file: SourceFile, line: int, text: str, image: str, log: Log) -> Record:
+    record = Record(file.name, line, text, session=file.session, keep_by_default=True, images=(image,))
+    return with_words(record, _AS_WRITTEN, log)
+
+
+class Inheritance(NamedTuple):
     """What a new corpus takes over from input that is already tokens."""
 
     tokenizer: Mapping[str, Any] | None = None  # None if the input is text
@@ -26,7 +101,7 @@ class Inheritance:
     tagger: str = ""
     credits: tuple[str, ...] = ()
     folders: tuple[str, ...] = ()
-    split: Mapping[str, str] = field(default_factory=lambda: {"split": "as in the input"})
+    split: str = "as in the input"  # the method
 
 
 def authors_files(folder: Path) -> list[Path]:
@@ -47,8 +122,10 @@ def read_authors_split(file: SourceFile, text: str, options: Options, log: Log) 
         if not isinstance(entry, dict) or not isinstance(entry.get("utterance"), str):
             raise InputError(f"{file.name}: record {number} has no 'utterance' text. Mend or remove it.")
         video = entry.get("video_filename") or entry.get("transcript_filename") or ""
-        start, end = _span(entry.get("timestamps"))
-        if entry.get("timestamps") and start is None:
+        times, start, end = entry.get("timestamps"), None, None
+        if times and isinstance(times, list) and all(map(_is_time_or_age, times)):
+            start, end = float(times[0]), round(times[-1] + _SECONDS_PER_FRAME, 3)
+        elif times:
             problem = f"the timestamps of record {number} are not seconds."
             log.damaged(file.name, None, problem, "The text is kept without a time.")
         frames = entry.get("frame_filenames") or []
@@ -61,12 +138,6 @@ def read_authors_split(file: SourceFile, text: str, options: Options, log: Log) 
             keep_by_default=True, tokens=tuple(entry["utterance"].split()), split=file.path.stem,
             images=tuple(frames) or None,
         )  # fmt: skip
-
-
-def _span(frame_times: Any) -> tuple[float | None, float | None]:
-    if not isinstance(frame_times, list) or not frame_times or not all(map(_is_time_or_age, frame_times)):
-        return None, None
-    return float(frame_times[0]), round(frame_times[-1] + _SECONDS_PER_FRAME, 3)
 
 
 def are_utterances(text: str) -> bool:
@@ -92,9 +163,7 @@ def read_utterances(file: SourceFile, text: str, options: Options, log: Log) -> 
             yield log.leave_out(record, f"not an utterance ({error}).", "The line is left out.")
             continue
         if known.target is not None:
-            raise InputError(
-                f"{file.name}:{number}: this holds inputs and targets, not speech. Give its folder to `run`."
-            )
+            raise InputError(f"{file.name}:{number}: holds inputs and targets. Give its folder to `run`.")
         yield Record(
             file.name, number, " ".join(known.tokens), session=known.session, speaker=known.speaker,
             role=role_of_label(known.speaker), child=known.child or "", age_months=known.age_months,
@@ -123,10 +192,8 @@ def inherit(
     if all(record.tokens is None for record in records):
         return Inheritance()
     if len(formats) > 1:
-        raise InputError(
-            f"The input mixes {' and '.join(formats)}, so its words would be tokenised in two ways. "
-            "Prepare them apart."
-        )
+        mixed = " and ".join(formats)
+        raise InputError(f"The input mixes {mixed}, which are tokenised in two ways. Prepare them apart.")
     language = options.language or "en"
     if "authors" in formats:
         if options.asks_for_a_split or options.tokenizer is not None:
@@ -140,9 +207,7 @@ def inherit(
         return Inheritance({"name": options.tokenizer or "speech", "language": language})
     tokenizers = [header.get("tokenizer", {"name": "whitespace"}) for header in headers]
     if len({(found.get("name"), found.get("language")) for found in tokenizers}) > 1:
-        raise InputError(
-            "These corpora were tokenised in different ways. Prepare their transcripts together."
-        )
+        raise InputError("The corpora were tokenised in different ways. Prepare their transcripts together.")
     if options.tokenizer not in (None, tokenizers[0].get("name")):
         raise InputError("A prepared corpus is never tokenised again. Prepare its transcripts instead.")
     earlier = [header.get("provenance", {}) for header in headers]
@@ -155,7 +220,7 @@ def inherit(
     splits = {each.get("split", "as in the input") for each in earlier}
     return Inheritance(
         tokenizers[0],
-        split={"split": splits.pop() if len(splits) == 1 else "as in the input"},
+        split=splits.pop() if len(splits) == 1 else "as in the input",
         synthetic=any(header.get("synthetic") for header in headers),
         tagger=", ".join(sorted({header["tagger"] for header in headers if header.get("tagger")})),
         credits=tuple(line for each in earlier for line in each.get("credits", ())),
