@@ -90,8 +90,8 @@ def plan_study(study: Study, data: Sequence[str | Corpus], stored: Sequence[Path
 
 
 def _check(plan: Plan) -> None:
-    slugs = [slug_of(each.name).casefold() for each in (*plan.runs, *plan.study.outsiders)]
-    if len(set(slugs)) < len(slugs):
+    names = [each.name for each in plan.runs] + [each.name for each in plan.study.outsiders]
+    if len({slug_of(name).casefold() for name in names}) < len(names):
         raise InputError("Two conditions' names are the same, apart from case or punctuation. Rename one.")
     if plan.study.choose:
         tests = {each.experiment.task and validation_test(each.experiment) for each in plan.runs}

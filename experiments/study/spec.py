@@ -151,7 +151,8 @@ def read_study(path: Path, overrides: Mapping[str, Any]) -> Study:
     if unknown := overrides.keys() - known:
         raise unknown_name("setting", unknown.pop(), known)
     outsiders = tuple(each for each in spread if isinstance(each, Outsider))
-    return Study(path=path, outsiders=outsiders, options=options, **asdict(keys) | {"conditions": conditions})
+    fields: dict[str, Any] = asdict(keys) | {"conditions": conditions}
+    return Study(path=path, outsiders=outsiders, options=options, **fields)
 
 
 @contextmanager
