@@ -22,6 +22,7 @@ from experiments.study.running import Runner
 from experiments.study.selection import described, is_unannotated
 from jaxchild.data.corpus import SYNTHETIC_NOTICE
 from jaxchild.machine import usable_cores
+from jaxchild.models.contract import LanguageModel
 from jaxchild.runs.folder import REPORT
 from jaxchild.training.hardware import Hardware
 
@@ -80,7 +81,7 @@ class StudyReport:
     def _side_by_side(self) -> Iterator[Section]:
         plan, summary, seeds = self._plan, self._summary, len(self._runner.seeds)
         is_trained = any(each.experiment.task for each in plan.runs)
-        size = f"Each network was trained from {counted(seeds, 'seeds')}." if is_trained else ""
+        size = f"Each of our networks was trained from {counted(seeds, 'seeds')}." if is_trained else ""
         opening = summary.opening(joined([plan.study.description, size]), "conditions", self._synthetic)
         facts = Point("The data and the test items.", joined(self._facts)) if self._facts else None
         yield Section("Summary", [*opening, facts, *map(Notice, self._cautions)])
@@ -187,7 +188,8 @@ def _cautions(runner: Runner) -> Iterator[str]:
         yield "Every condition lost a seed, so none is chosen."
     for name, why in runner.failures.items():
         yield f"The condition '{name}' failed, and is left out. {why}"
-    if len({frozenset(each.experiment.vocabulary.words) for each in runner.standing}) > 1:
+    readers = (each.experiment for each in runner.standing if each.experiment.is_a(LanguageModel))
+    if len({frozenset(each.vocabulary.words) for each in readers}) > 1:
         yield "Runs with different vocabularies have perplexities that are not comparable, and no contrast."
     for each in runner.standing:
         run, results = runner.run(each), runner.results.get(each.name)
@@ -221,6 +223,9 @@ def _methods(runner: Runner) -> list[Point]:
     inputs = grouped(plan.conditions, lambda name: _input(plan.conditions[name]))
     design = [f"The input of {listed(names)} was {text}." for text, names in inputs.items()]
     design.append("Every condition on one child's input had the same held-out sets.")
+    for each in plan.study.outsiders:
+        source = f" ({each.source})" if isinstance(each.source, str) else ""
+        design.append(f"{each.name}{source} was trained elsewhere, and read the sentences as written.")
     first = {each.name: runner.run(each) for each in runner.standing if each.name in plan.conditions}
     return [Point("Design.", joined(design)), *methods_of(first, list(runner.results.values()), statistics)]
 

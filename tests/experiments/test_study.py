@@ -400,6 +400,7 @@ def test_a_hugging_face_model_is_a_condition(tmp_path, corpus):
 
     (tmp_path / "config.json").rename(tmp_path / "gpt/config.json")
     assert call(study, *arguments).exit_code == 0
+    assert f"gpt (hf:{tmp_path / 'gpt'}) was trained" in (tmp_path / "out/report.html").read_text("utf-8")
     model = open_model(f"hf:{tmp_path / 'gpt'}")
     margins = (model.sentence_losses(list(PAIRS.values())) - model.sentence_losses(list(PAIRS)))[0]
     items, scores, contrasts = (
