@@ -6,13 +6,14 @@ from typing import Any
 
 from experiments.analyses.contract import Evaluation, File
 from jaxchild.errors import InputError
-from jaxchild.models.contract import LanguageModel, Matcher
+from jaxchild.models.contract import CausalModel, LanguageModel, Matcher
 from jaxchild.runs.folder import CONTROLS
 from jaxchild.runs.results import BLOWN_UP, LEFT_OUT, UNFINISHED
 from jaxchild.runs.run import Run, load_run
 from jaxchild.scoring.ensemble import Ensemble
-from jaxchild.scoring.other_models import HF_PREFIX, open_model
+from jaxchild.scoring.other_models import HF_PREFIX, HuggingFaceModel, open_model
 
+_MINICONS = "Misra (2022), minicons"
 Compared = Run | File | Callable[[list[str]], Any] | Mapping[str, Callable[[list[str]], Any]]
 
 
@@ -71,6 +72,18 @@ def open_compared(evaluation: Evaluation, outsiders: Mapping[str, Ensemble]) -> 
             evaluation.compared.append(other.ensemble(name=name, cache=evaluation.cache))
             evaluation.runs[name] = other
             notices.warnings += seed_warnings(other, name)
+
+
+def outsider_methods(model: Ensemble) -> tuple[str, list[str]]:
+    """How someone else's model was scored, for the methods, and what to cite."""
+    text = f"The model {model.name} read the test sentences as they were written"
+    if not isinstance(model, HuggingFaceModel):
+        return f"{text}, and its losses came from the user's own function.", []
+    text += ", and minicons summed its tokens' losses, without an end mark."
+    if model.is_a(CausalModel):
+        return f"{text} Each sentence followed the model's start token.", [_MINICONS]
+    masking = "Each token was masked together with the rest of its word."
+    return f"{text} {masking}", [_MINICONS, "Kauf and Ivanova (2023)"]
 
 
 def seed_warnings(run: Run, name: str) -> list[str]:

@@ -8,10 +8,11 @@ from typing import Annotated, Any
 
 import typer
 
+from experiments import compared
 from experiments.analyses import ANALYSES, analyse
 from experiments.analyses.contract import Evaluation, File, Request, takes_english_tests
 from experiments.analyses.pairs import names_at_hand
-from experiments.compared import Compared, check_tests_in_common, open_compared, read_compared, seed_warnings
+from experiments.compared import Compared
 from experiments.options import Plugins, Skip, with_analysis_options
 from experiments.report import MEASURES_FILE, Results, print_results, run_findings, source_of, write_report
 from experiments.request import (
@@ -45,7 +46,7 @@ from jaxchild.scoring.ensemble import Ensemble
 
 FORMAT = 2
 # Raise this when the same scores give other tables, so that stored evaluations are made again.
-_METHODS = 3
+_METHODS = 4
 _TABLES = ["estimates", "contrasts", *(name for analysis in ANALYSES for name in analysis.tables)]
 _OUR_FILES = [*(f"{name}.csv" for name in _TABLES), "figures/*.p[nd][gf]", "embeddings/*seed-*.txt"]
 
@@ -87,9 +88,9 @@ def evaluate(
     request = read_request(given)
     for analysis in ANALYSES:
         analysis.check(opened, request)
-    names, outsiders = read_compared(several(compare), opened.path / EVALUATION / "cache")
+    names, outsiders = compared.read_compared(several(compare), opened.path / EVALUATION / "cache")
     for name in dict.fromkeys([*names, *outsiders]):
-        check_tests_in_common(opened, name, outsiders.get(name) or load_run(name))
+        compared.check_tests_in_common(opened, name, outsiders.get(name) or load_run(name))
     request |= {"compare": names} if names else {}
     return evaluate_if_stale(opened.path, request, skipped, outsiders, fresh=fresh, regardless=True)
 
@@ -120,8 +121,8 @@ def evaluate_if_stale(
         at_hand &= takes_english_tests(run)
         unasked = names_at_hand(corpus["name"], corpus["synthetic"]) if at_hand else None
         evaluation = Evaluation(run, request, skip, unasked, folder)
-        evaluation.notices.warnings += seed_warnings(run, "This run") + _image_warnings(run)
-        open_compared(evaluation, outsiders)
+        evaluation.notices.warnings += compared.seed_warnings(run, "This run") + _image_warnings(run)
+        compared.open_compared(evaluation, outsiders)
         made_from = {
             "run": _state(run),
             "compared": [_state(evaluation.runs[each.name]) for each in evaluation.compared]
@@ -197,6 +198,7 @@ def _make(evaluation: Evaluation, made_from: dict[str, Any]) -> Results:
         # A run that is shared without its corpus keeps what its last evaluation said of it.
         "caveats": data_caveats(run.corpus) if run.has_corpus else folder.manifest.get("caveats", []),
         "analyses": [analysis.name for analysis in evaluation.analyses],
+        "outsiders": list(map(compared.outsider_methods, evaluation.outsiders)),
         "metrics": list(metrics.items()),
         "has_request": bool(remembered_part(evaluation.request)),
     }

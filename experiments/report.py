@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
+from itertools import chain
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
@@ -58,6 +59,7 @@ class Results(Tables):
         warnings, skipped: the report's cautions, and what was left out and why.
         caveats: what was lost or assumed in reading the corpus, and how it was split.
         analyses: the analyses that were made.
+        outsiders: for each model that is not ours, its sentences for the methods, and what to cite.
         report: the page, or None if a library for it is lacking.
 
     Example:
@@ -71,6 +73,7 @@ class Results(Tables):
         self.warnings: list[str] = manifest["warnings"]
         self.caveats: list[str] = manifest["caveats"]
         self.skipped: list[str] = manifest["skipped"]
+        self.outsiders: list[tuple[str, list[str]]] = manifest["outsiders"]
         self.files = [run.path / name for name in manifest["files"]]
         self.report = run.path / REPORT if REPORT in manifest["files"] else None
         self.analyses = [each for each in ANALYSES if each.name in manifest["analyses"]]
@@ -145,9 +148,9 @@ def source_of(run: Run) -> str:
 def methods_of(
     runs: Mapping[str, Run], evaluated: Sequence[Results], statistics: Iterable[str] = ()
 ) -> list[Point]:
-    made = [(analysis, results.findings) for results in evaluated for analysis in results.analyses]
-    sources = (source for analysis, findings in made for source in analysis.cite(findings))
-    return methods(runs, (analysis.method for analysis, _ in made), sources, statistics)
+    parts = [(each.method, each.cite(results.findings)) for results in evaluated for each in results.analyses]
+    parts += [part for results in evaluated for part in results.outsiders]
+    return methods(runs, (text for text, _ in parts), chain(*(cited for _, cited in parts)), statistics)
 
 
 def open_choices(runs: Iterable[Run]) -> Section:

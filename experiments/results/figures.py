@@ -27,6 +27,8 @@ else:
     Axes = Figure = Any
 
 WIDTH = 7.2
+# A longer one takes two lines.
+_LONGEST_ROW_NAME = 62
 GREY, BLUE, ORANGE = "#666666", "#0072B2", "#D55E00"
 CHANCE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 0.7, "marker": ""}
 BASELINE_LINE: dict[str, Any] = {"color": "#222222", "linestyle": ":", "linewidth": 1.1, "marker": ""}
@@ -132,12 +134,13 @@ def draw_rows(
 ) -> None:
     """A row for each test, and in it a mark for each model."""
     styles, rows = looks(mark.model for mark in marks), list(dict.fromkeys(mark.row for mark in marks))
-    figure.set_size_inches(WIDTH, 1.3 + len(rows) * max(0.16 if len(rows) > 12 else 0.28, 0.08 * len(styles)))
+    is_tight = len(rows) > 12 and max(map(len, rows)) <= _LONGEST_ROW_NAME
+    figure.set_size_inches(WIDTH, 1.3 + len(rows) * max(0.16 if is_tight else 0.28, 0.08 * len(styles)))
     axes = figure.subplots()
     for mark in marks:
         offset = 0.85 * ((list(styles).index(mark.model) + 0.5) / len(styles) - 0.5)
         _draw_mark(axes, mark, rows.index(mark.row) + offset, styles[mark.model])
-    _name_rows(axes, rows, chance, 62)
+    _name_rows(axes, rows, chance, _LONGEST_ROW_NAME)
     axes.set(**axis_settings)
     add_legend(figure, styles if chance is None else styles | {"chance": CHANCE})
 
@@ -162,7 +165,8 @@ def draw_summary(figure: Figure, groups: Sequence[tuple[str, Sequence[tuple[str,
         axes.ticklabel_format(axis="x", useOffset=False)
         if measure.scale == "share":
             lowest, highest = axes.get_xlim()
-            axes.set_xlim(max(lowest, -3), min(highest, 103))
+            margin = max(0, 10 - (highest - lowest)) / 2
+            axes.set_xlim(max(lowest - margin, -3), min(highest + margin, 103))
     add_legend(figure, legend)
 
 

@@ -54,7 +54,8 @@ class Summary:
         takers = grouped(rivals, lambda each: (each.metric, each.test))
         # For each metric, its distinct tests. For each headline test, the measures of all who took it.
         self._variants = grouped(takers, lambda test: test[0])
-        self._tests = [own for own in takers.values() if any(each in self._headlines for each in own)]
+        tests = (takers[test] for test in chain(*self._variants.values()))
+        self._tests = [own for own in tests if any(each in self._headlines for each in own)]
         self._groups = _groups(self._tests, Counter(each.metric for each in self._own))
 
     @property
@@ -153,13 +154,13 @@ class Summary:
         return listed(dict.fromkeys(map(name, measures)), _MOST_NAMED + 1)
 
     def _skills(self, measures: Iterable[Measure]) -> str:
-        """Their topics, each with the part that is meant if the topic has several measures."""
-
-        def skill(measure: Measure) -> str:
-            metrics = {each.metric for each in self._headlines if each.topic == measure.topic}
-            return f"{measure.topic} ({measure.short_label})" if len(metrics) > 1 else measure.topic
-
-        return listed(dict.fromkeys(map(skill, measures)), _MOST_NAMED + 1)
+        """Their topics, each with the parts that are meant if the topic has several measures."""
+        skills = []
+        for topic, own in grouped(measures, lambda each: each.topic).items():
+            has_parts = _has_parts([each for each in self._headlines if each.topic == topic])
+            parts = "; ".join(dict.fromkeys(each.short_label for each in own))
+            skills.append(f"{topic} ({parts})" if has_parts else topic)
+        return listed(skills, _MOST_NAMED + 1)
 
     def _has_variants(self, measure: Measure) -> bool:
         return len(self._variants.get(measure.metric, ())) > 1
@@ -209,20 +210,24 @@ class Summary:
         verdict = "above" if measure.estimate.low > measure.chance else "not reliably above"
         return as_sentence(f"{self._subject} is {verdict} chance at {self._skills([measure])}")
 
+    def _score(self, measure: Measure) -> str:
+        return f"{measure.shown_mean} for {self._names([measure])}"
+
     def _scores(self, group: Sequence[Measure]) -> str:
         first = group[0]
         if _has_parts(group):
             parts = "; ".join(f"{each.short_label}: {each.shown_mean}" for each in group)
             return as_sentence(parts if self._subject else f"for {self._names(group)}, {parts}")
         models = [each for each in group if each.role != TO_BEAT]
-        models = models if self._subject else _ranked(models)
-        scores = [f"{each.shown_mean} for {self._names([each])}" for each in models]
-        if len(scores) > _MOST_NAMED + 1 and not self._subject:
-            scores = [f"from {scores[0]} to {scores[-1]}"]
+        if is_range := len(models) > _MOST_NAMED + 1 and not self._subject:
+            lowest, *_, highest = sorted(models, key=lambda each: each.estimate.mean)
+            scores = [f"between {self._score(lowest)} and {self._score(highest)}"]
+        else:
+            scores = list(map(self._score, models if self._subject else _ranked(models)))
         if trigrams := sorted(_with_role(TO_BEAT, group), key=lambda each: each.estimate.mean):
             spread = " to ".join(dict.fromkeys((trigrams[0].shown_mean, trigrams[-1].shown_mean)))
             scores.append(f"{spread} for {'their trigrams' if trigrams[1:] else self._names(trigrams)}")
-        text = f"{capitalised(first.label)} is {listed(scores)}."
+        text = f"{capitalised(first.label)} is {', and '.join(scores) if is_range else listed(scores)}."
         if first.chance is None:
             return text
         text += f" Chance is {first.text(first.chance)}{SCALES[first.scale].sign}"
@@ -292,9 +297,8 @@ def _with_role(role: str, measures: Iterable[Measure]) -> list[Measure]:
     return [each for each in measures if each.role == role]
 
 
-def _has_parts(group: Sequence[Measure]) -> bool:
-    """Whether it has one model's scores on several tests, and not several models' on one."""
-    return len({each.metric for each in group}) > 1
+def _has_parts(measures: Sequence[Measure]) -> bool:
+    return len({each.metric for each in measures}) > 1
 
 
 def _ranked(measures: Iterable[Measure]) -> list[Measure]:

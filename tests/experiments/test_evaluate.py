@@ -228,6 +228,7 @@ def test_a_scoring_function_takes_the_same_items_as_they_were_written(folder, wr
     )
     contrasts = {row["metric"].split("/")[0] for row in tables["contrasts"] if row["reference"] == "letters"}
     assert contrasts == {"pairs", "suites"} and "letters" not in set(tables.frame("perplexity").model)
+    assert "The model letters read the test sentences" in tables.report.read_text("utf-8")
     assert "letters" not in api.evaluate(folder, skip=QUICK).baselines
     with pytest.raises(InputError, match="Two models are called 'letters'"):
         api.evaluate(folder, compare=[letters, letters])
@@ -251,6 +252,8 @@ def test_a_hugging_face_models_accuracy_is_minicons_own(folder, written, tmp_pat
     items = tables.frame("pair_items").query("suite == 'mine' and model == 'tiny'")
     assert items.margin.tolist() == pytest.approx(good - bad, abs=1e-4)
     assert tables.baselines["tiny"]["pairs/mine/accuracy"].values == pytest.approx([np.mean(good > bad)])
+    page = tables.report.read_text("utf-8")
+    assert "The model tiny read the test sentences" in page and "Misra (2022)" in page
     assert "tiny" in set(tables.frame("region_verdicts").model) - set(tables.frame("perplexity").model)
 
 
