@@ -132,15 +132,6 @@ class Config:
         vocabulary = vocabulary or config.vocabulary_of(corpus)
         return replace(config, model=self.architecture.for_data(self.model, corpus, vocabulary)), vocabulary
 
-    def code_fingerprint(self, vocabulary: Vocabulary, parts: Sequence[str]) -> dict[str, Any] | None:
-        """What a user's code computes, or None for a model of ours."""
-        from jaxchild.models.stock.checks import is_users
-        from jaxchild.models.stock.fingerprint import fingerprint
-
-        if not is_users(self.model):
-            return None
-        return fingerprint(self.model, len(vocabulary), self.data.max_length, parts)
-
     def vocabulary_of(self, corpus: Corpus) -> Vocabulary:
         sentences = (utterance.tokens + (utterance.target or ()) for utterance in corpus.split("train"))
         return Vocabulary.from_sentences(sentences, 1 if self._joins(corpus) else self.data.min_count)

@@ -37,9 +37,9 @@ def share(default: float) -> Any:
     return real(default, "a number from 0 up to, but not including, 1", lambda v: 0 <= v < 1)
 
 
-def choice(*options: str) -> Any:
+def choice(*options: str | None) -> Any:
     """A field that takes one of `options`, by default the first."""
-    return checked(options[0], " or ".join(options), lambda v: v in options)
+    return checked(options[0], " or ".join(each or "none" for each in options), lambda v: v in options)
 
 
 def flag(default: bool) -> Any:

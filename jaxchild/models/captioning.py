@@ -12,7 +12,8 @@ from jaxtyping import PRNGKeyArray
 from jaxchild.models.contract import SHUFFLED_FRAMES, TEXT_ONLY, ModelSettings, SeesImages, register
 from jaxchild.models.contrastive import unit
 from jaxchild.models.lstm import LSTM, LSTMSettings
-from jaxchild.models.network import Batch, uniform_weight
+from jaxchild.models.network import Batch
+from jaxchild.models.parts import uniform_weight
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.matmul import affine
 from jaxchild.ops.recurrence import State
@@ -59,6 +60,5 @@ class CaptioningLSTM(LSTM, SeesImages):
             raise ValueError("A captioning model needs an image for each utterance.")
         images = jnp.asarray(batch.images, jnp.float32)
         seen = unit(affine(images, self.project_weight[...], self.project_bias[...], compute))
-        return State(
-            *jnp.split(affine(seen, self.state_weight[...], self.state_bias[...], compute), 2, axis=1)
-        )
+        both = affine(seen, self.state_weight[...], self.state_bias[...], compute)
+        return State(*jnp.split(both, 2, axis=1))

@@ -11,20 +11,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxchild.data.vocabulary import PAD
 from jaxchild.models.contract import LanguageModel, ModelSettings, Objective, register
-from jaxchild.models.network import (
-    Batch,
-    Images,
-    Indices,
-    Logits,
-    OutputLayer,
-    Predictions,
-    SoftmaxNetwork,
-    States,
-    Tokens,
-    every_token,
-    normal_embedding,
-    uniform_weight,
-)
+from jaxchild.models.network import Batch, Images, Indices, Logits, OutputLayer, States, Tokens
+from jaxchild.models.parts import Predictions, SoftmaxNetwork, every_token, normal_embedding, uniform_weight
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows, drop_by_utterance
 from jaxchild.ops.lookup import look_up
@@ -108,16 +96,13 @@ class CBOW(SoftmaxNetwork, LanguageModel):
 
     def _contexts(self, tokens: Tokens, packing: Packing, compute: Compute) -> Rows:
         framed = jnp.pad(tokens, ((0, 0), (1, 1)), constant_values=PAD)
-        halves = self._half_context(
-            jnp.stack([packing.gather(framed[:, :-2]), packing.gather(framed[:, 2:])]), compute
-        )
+        neighbours = jnp.stack([packing.gather(framed[:, :-2]), packing.gather(framed[:, 2:])])
+        halves = self._half_context(neighbours, compute)
         return halves[0] + halves[1]
 
-    def _half_context(
-        self, neighbours: Int[Array, "*shape"], compute: Compute
-    ) -> Float[Array, "*shape width"]:
-        vectors = look_up(self.embedding[...], neighbours, compute)
-        return jnp.where(neighbours[..., None] != PAD, vectors, 0.0) / 2
+    def _half_context(self, ids: Int[Array, "*shape"], compute: Compute) -> Float[Array, "*shape width"]:
+        vectors = look_up(self.embedding[...], ids, compute)
+        return jnp.where(ids[..., None] != PAD, vectors, 0.0) / 2
 
 
 def _around(tokens: Tokens, positions: Indices, reach: int) -> Int[Array, "offset batch"]:

@@ -5,7 +5,6 @@ import pkgutil
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from enum import StrEnum
-from functools import cache
 from typing import Any, ClassVar, TypeVar
 
 from jaxchild import models
@@ -58,9 +57,7 @@ class Model:
 
     validates_exact: ClassVar[bool] = False
     """Whether its validation counts exact matches, as `train.criterion=exact` needs."""
-    paper: ClassVar[str] = (
-        "Wang, Vong, Kim and Lake (2023), Finding Structure in One Child's Linguistic Experience"
-    )
+    paper = "Wang, Vong, Kim and Lake (2023), Finding Structure in One Child's Linguistic Experience"
     """What to cite for the model or its recipe."""
     open_choices: ClassVar[tuple[tuple[str, str], ...]] = ()
     """What `paper` leaves open, each with what the presets chose."""
@@ -114,10 +111,6 @@ class Model:
     def controls(cls, settings: Any) -> dict[str, ModelSettings]:
         """The controls that a run of this model is compared with, by name."""
         return {}
-
-    @classmethod
-    def examine(cls, settings: Any, vocabulary_size: int, max_length: int) -> None:
-        """Raise `InputError` if running the model shows that it breaks this contract."""
 
     @property
     def max_length(self) -> int | None:
@@ -182,16 +175,11 @@ def register(architecture: _Model) -> _Model:
 
 def architectures() -> dict[str, type[Model]]:
     """Models by the `model.kind` that runs store."""
-    _import_our_models()
+    for module in pkgutil.iter_modules(models.__path__, f"{models.__name__}."):
+        importlib.import_module(module.name)
     return dict(REGISTERED)
 
 
 def presets() -> dict[str, type[Model]]:
     """Models by the names that `--config` takes."""
     return {name: model for model in architectures().values() for name in model.presets}
-
-
-@cache
-def _import_our_models() -> None:
-    for module in pkgutil.iter_modules(models.__path__, f"{models.__name__}."):
-        importlib.import_module(module.name)

@@ -15,17 +15,8 @@ from jaxchild.data.vocabulary import PAD
 from jaxchild.errors import InputError
 from jaxchild.models.contract import SHUFFLED_FRAMES, Matcher, ModelSettings, Objective, register
 from jaxchild.models.lstm import WithLSTMLayer
-from jaxchild.models.network import (
-    Batch,
-    Images,
-    Network,
-    States,
-    Tokens,
-    Total,
-    in_rows_of,
-    normal_embedding,
-    uniform_weight,
-)
+from jaxchild.models.network import Batch, Images, Network, States, Tokens, Total
+from jaxchild.models.parts import in_rows_of, normal_embedding, uniform_weight
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows
 from jaxchild.ops.lookup import look_up
@@ -67,14 +58,12 @@ class Grounded(Network, Matcher):
         "Single Child"
     )
     shuffled_splits = ("train",)
+    unread_tokens = 0
 
     @classmethod
     def check(cls, settings: Any, train: TrainSettings | None, data: Any) -> None:
         if train and train.batch_size < 2:
-            raise InputError(
-                "A contrastive loss sets each pair against the others in its batch. "
-                "Raise train.batch_size to 2 or more."
-            )
+            raise InputError("A contrastive loss compares pairs. Raise train.batch_size to 2 or more.")
 
     @classmethod
     def recipe_for(cls, settings: Any, train: TrainSettings) -> TrainSettings:
@@ -88,10 +77,6 @@ class Grounded(Network, Matcher):
     @classmethod
     def controls(cls, settings: Any) -> dict[str, ModelSettings]:
         return {SHUFFLED_FRAMES: replace(settings, frames="shuffled")} if settings.frames == "aligned" else {}
-
-    @classmethod
-    def row_counts(cls, tokens: Int[Array | np.ndarray, "*batch time"]) -> Int[Array | np.ndarray, "*batch"]:
-        return (tokens != PAD).sum(-1)
 
     @classmethod
     def validation_batches(cls, ids: Int[np.ndarray, "row time"]) -> Int[np.ndarray, "batches rows"]:

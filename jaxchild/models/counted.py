@@ -23,9 +23,8 @@ class Counts(NamedTuple):
     def of(cls, keys: Int[np.ndarray, " seen"]) -> "Counts":
         return cls(*np.unique(keys, return_counts=True))
 
-    def find(
-        self, keys: Int[np.ndarray, "*shape"]
-    ) -> tuple[Int[np.ndarray, "*shape"], Bool[np.ndarray, "*shape"]]:
+    def find(self, keys: Ids) -> tuple[Ids, Bool[np.ndarray, "sentence time"]]:
+        """Return each key's place, and whether it was seen."""
         # Keys often repeat down a column, so searching by columns is several times as fast.
         places = np.minimum(np.searchsorted(self.keys, keys.T).T, len(self.keys) - 1)
         return places, self.keys[places] == keys
@@ -95,7 +94,5 @@ class CountedModel(CausalModel):
     def _checked(self, ids: Ids) -> Ids:
         ids = np.asarray(ids, np.int64)
         if ids.ndim != 2 or (ids.size and not 0 <= ids.min() <= ids.max() < self.vocabulary_size):
-            raise InputError(
-                f"Give rows of ids from 0 to {self.vocabulary_size - 1}, as `encode` makes them."
-            )
+            raise InputError(f"Give rows of ids from 0 to {self.vocabulary_size - 1}, as `encode` does.")
         return ids

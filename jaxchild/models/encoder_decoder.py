@@ -11,25 +11,14 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import nnx
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from jaxchild.data.corpus import Corpus
 from jaxchild.data.vocabulary import EOS, PAD, SOS, UNK, Vocabulary
 from jaxchild.models.contract import ModelSettings, Transducer, register
-from jaxchild.models.network import (
-    Batch,
-    Images,
-    Logits,
-    Losses,
-    Network,
-    States,
-    Tokens,
-    Total,
-    in_rows_of,
-    uniform_weight,
-)
+from jaxchild.models.network import Batch, Images, Logits, Losses, Network, States, Tokens, Total
+from jaxchild.models.parts import in_rows_of, normal_weight, uniform_weight
 from jaxchild.ops.cells import CELLS, Gates, State, Units
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, dropout_scale
@@ -37,16 +26,7 @@ from jaxchild.ops.fed_back_loop import Times, fed_back_loop, multiplier, step_bu
 from jaxchild.ops.lookup import look_up
 from jaxchild.ops.matmul import contract, dense
 from jaxchild.ops.softmax import target_losses
-from jaxchild.settings import (
-    SyntaxTaskSettings,
-    checked,
-    choice,
-    flag,
-    from_data,
-    real,
-    share,
-    whole,
-)
+from jaxchild.settings import SyntaxTaskSettings, choice, flag, from_data, real, share, whole
 
 _GATES = {"srn": 1, "gru": 3, "lstm": 4}
 _FINAL_MARKS = (".", "?")
@@ -54,6 +34,7 @@ _VALIDATED_TOGETHER = 48
 _HASH_BASE = 2_654_435_761
 
 Weights = dict[str, Array]
+_ByWord = Float[Array, "batch word"]
 _ByTime = Float[Array, "time batch hidden"]
 # The steps taken, the state, the last word, and all the words.
 _Written = tuple[Array, State, Array, Array]
@@ -70,9 +51,7 @@ class EncoderDecoderSettings(ModelSettings):
     kind: str = "encoder_decoder"
     width: int = whole(256, most=16_384)
     cell: str = choice("gru", "lstm", "srn")
-    attention: str | None = checked(
-        None, "none, location or content", lambda v: v in (None, "location", "content")
-    )
+    attention: str | None = choice(None, "location", "content")
     positions: int = whole(20, most=512)
     dropout: float = share(0.1)
     dropout_in_evaluation: bool = flag(True)
@@ -119,6 +98,7 @@ class EncoderDecoder(Network, Transducer):
     paper = "McCoy, Frank and Linzen (2020), Does Syntax Need to Grow on Trees?"
     validates_exact = True
     kernel_share = 0.5
+    unread_tokens = 3
 
     @classmethod
     def variant(cls, settings: EncoderDecoderSettings) -> str:
@@ -148,10 +128,8 @@ class EncoderDecoder(Network, Transducer):
         size, gates = settings.width, _GATES[settings.cell] * settings.width
         keys = iter(jax.random.split(key, 19))
         self.settings = settings
-        self.embedding = nnx.Param(jax.random.normal(next(keys), (vocabulary_size, size), jnp.float32))
-        self.decoder_embedding = nnx.Param(
-            jax.random.normal(next(keys), (vocabulary_size, size), jnp.float32)
-        )
+        self.embedding = normal_weight(next(keys), (vocabulary_size, size))
+        self.decoder_embedding = normal_weight(next(keys), (vocabulary_size, size))
         layers = {
             f"{part}_{side}": (size, gates, size) for part in ("encoder", "decoder") for side in ("ih", "hh")
         }
@@ -198,10 +176,6 @@ class EncoderDecoder(Network, Transducer):
         return losses.total(), losses.of_words(examples.targets).total(), exact
 
     @classmethod
-    def row_counts(cls, tokens: Int[Array | np.ndarray, "*batch time"]) -> Int[Array | np.ndarray, "*batch"]:
-        return (tokens[..., 3:] != PAD).sum(-1)
-
-    @classmethod
     def validation_batches(cls, ids: Int[np.ndarray, "row time"]) -> Int[np.ndarray, "batches rows"]:
         return in_rows_of(np.argsort((ids != PAD).sum(axis=1), kind="stable"), _VALIDATED_TOGETHER)
 
@@ -214,9 +188,7 @@ class EncoderDecoder(Network, Transducer):
 
         def write(so_far: _Written) -> _Written:
             time, state, previous, written = so_far
-            state, logits = _decode(
-                self.settings, times, shared, state, self._one_hot(previous), scales[time]
-            )
+            state, logits = self._decode(times, shared, state, self._one_hot(previous), scales[time])
             word = jnp.where(jnp.isin(previous, ends), EOS, logits.argmax(axis=1)).astype(jnp.int32)
             return time + 1, state, word, written.at[time].set(word)
 
@@ -231,7 +203,7 @@ class EncoderDecoder(Network, Transducer):
     def _marks(self) -> list[int]:
         return list(map(int, self.settings.final_marks.split()))
 
-    def _one_hot(self, words: Int[Array, " batch"]) -> Float[Array, "batch word"]:
+    def _one_hot(self, words: Int[Array, " batch"]) -> _ByWord:
         return jax.nn.one_hot(words, len(self.embedding), dtype=jnp.float32)
 
     def _weights(self, kind: str, *names: str) -> Weights:
@@ -260,14 +232,14 @@ class EncoderDecoder(Network, Transducer):
         self, examples: _Examples, compute: Compute, key: PRNGKeyArray | None = None, is_forced: Any = True
     ) -> tuple[Float[Array, "time batch word"], _ByTime, _ByTime]:
         """Return the logits, the decoder's states and the encoder's."""
-        settings, (inputs, targets, _) = self.settings, examples
+        inputs, targets, _ = examples
         state, encoded = self._encode(inputs, compute)
 
         def step(times: Times, shared: Weights, carry: Any, _: None, given: Any) -> tuple[Any, Any]:
             (state, previous), (target, is_forced, scale) = carry, given
-            state, logits = _decode(settings, times, shared, state, lax.stop_gradient(previous), scale)
+            state, logits = self._decode(times, shared, state, lax.stop_gradient(previous), scale)
             word = jnp.where(is_forced, target, logits.argmax(axis=1))
-            return (state, jax.nn.one_hot(word, logits.shape[1], dtype=jnp.float32)), (logits, state.hidden)
+            return (state, self._one_hot(word)), (logits, state.hidden)
 
         start = (state, self._one_hot(jnp.full(targets.shape[1], SOS)))
         given = (targets, jnp.full(len(targets), is_forced), self._dropout_scales(inputs, len(targets), key))
@@ -282,23 +254,18 @@ class EncoderDecoder(Network, Transducer):
         is_read, biases = (inputs != PAD)[..., None], self._weights("bias", "encoder_ih", "encoder_hh")
         needed = is_read.any(axis=(1, 2)).sum()
         words = look_up(self.embedding[...], inputs.ravel(), compute)
-        kernel = self._weights("kernel", "encoder_ih")["encoder_ih"]
-        projected = dense(
-            words, kernel, biases.pop("encoder_ih"), needed * batch, step_buckets(steps, batch, compute)
-        )
+        kernels, buckets = self._weights("kernel", *biases), step_buckets(steps, batch, compute)
+        projected = dense(words, kernels.pop("encoder_ih"), biases.pop("encoder_ih"), needed * batch, buckets)
 
-        def step(
-            times: Times, biases: Weights, state: State, from_input: Gates, is_read: Array
-        ) -> tuple[State, Units]:
-            after = _advance(
-                cell, from_input, times("encoder_hh", state.hidden) + biases["encoder_hh"][None], state
-            )
+        def step(times: Times, biases: Weights, state: State, from_input: Gates, is_read: Array) -> Any:
+            from_state = times("encoder_hh", state.hidden) + biases["encoder_hh"][None]
+            after = _advance(cell, from_input, from_state, state)
             kept = jax.tree.map(partial(jnp.where, is_read), after, state)
             return kept, jnp.where(is_read, after.hidden, 0.0)
 
         zeros = jnp.zeros((batch, size), jnp.float32)
         start = State(zeros, zeros if cell == "lstm" else zeros[:, :0])
-        kernels, by_step = self._weights("kernel", "encoder_hh"), projected.reshape(steps, batch, -1)
+        by_step = projected.reshape(steps, batch, -1)
         return fed_back_loop(step, compute, kernels, biases, start, by_step, is_read, needed)
 
     def _decoder(
@@ -316,6 +283,27 @@ class EncoderDecoder(Network, Transducer):
             shared["is_read"] = (inputs[:positions].T != PAD).astype(jnp.float32)
             shared["score_vector"] = self.score_vector[...]
         return kernels, shared
+
+    def _decode(
+        self, times: Times, shared: Weights, state: State, previous: _ByWord, dropout: Units
+    ) -> tuple[State, _ByWord]:
+        """Take one step of the decoder. Attention is never masked, so padding gets some weight."""
+
+        def layer(name: str, *parts: Units) -> Array:
+            return times(name, jnp.concatenate(parts, axis=1)) + shared[name][None]
+
+        inputs = word = times("embedding", previous) * dropout
+        if self.settings.attention:
+            scores, encoded = layer("query", word, state.hidden), shared["encoded"]
+            if self.settings.attention == "content":
+                matches = jnp.tanh(shared["keys"] + scores[:, None])
+                scores = contract("bth,h->bt", matches, shared["score_vector"], Compute()) * shared["is_read"]
+                scores = jnp.pad(scores, ((0, 0), (0, self.settings.positions - encoded.shape[1])))
+            weights = jax.nn.softmax(scores, axis=1)[:, : encoded.shape[1]]
+            inputs = layer("combine", word, contract("bt,bth->bh", weights, encoded, Compute()))
+        from_input, from_state = layer("decoder_ih", jax.nn.relu(inputs)), layer("decoder_hh", state.hidden)
+        state = _advance(self.settings.cell, from_input, from_state, state)
+        return state, layer("output", state.hidden)
 
     def _dropout_scales(
         self, inputs: Int[Array, "time batch"], steps: int, key: PRNGKeyArray | None
@@ -346,33 +334,6 @@ def _advance(cell: str, from_input: Gates, from_state: Gates, state: State) -> S
     reset_gate, update_gate = jax.nn.sigmoid(inputs[0] + states[0]), jax.nn.sigmoid(inputs[1] + states[1])
     candidate = jnp.tanh(inputs[2] + reset_gate * states[2])
     return state._replace(hidden=(1 - update_gate) * candidate + update_gate * state.hidden)
-
-
-def _decode(
-    settings: EncoderDecoderSettings,
-    times: Times,
-    shared: Weights,
-    state: State,
-    previous: Float[Array, "batch word"],
-    dropout: Units,
-) -> tuple[State, Float[Array, "batch word"]]:
-    """Take one step of the decoder. Attention is never masked, so padding gets some weight."""
-
-    def layer(name: str, *parts: Units) -> Array:
-        return times(name, jnp.concatenate(parts, axis=1)) + shared[name][None]
-
-    inputs = word = times("embedding", previous) * dropout
-    if settings.attention:
-        scores, encoded = layer("query", word, state.hidden), shared["encoded"]
-        if settings.attention == "content":
-            matches = jnp.tanh(shared["keys"] + scores[:, None])
-            scores = contract("bth,h->bt", matches, shared["score_vector"], Compute()) * shared["is_read"]
-            scores = jnp.pad(scores, ((0, 0), (0, settings.positions - encoded.shape[1])))
-        weights = jax.nn.softmax(scores, axis=1)[:, : encoded.shape[1]]
-        inputs = layer("combine", word, contract("bt,bth->bh", weights, encoded, Compute()))
-    from_input, from_state = layer("decoder_ih", jax.nn.relu(inputs)), layer("decoder_hh", state.hidden)
-    state = _advance(settings.cell, from_input, from_state, state)
-    return state, layer("output", state.hidden)
 
 
 def _taken_apart(tokens: Tokens, longest: int | None = None) -> _Examples:

@@ -12,7 +12,8 @@ from jaxchild.data.vocabulary import PAD
 from jaxchild.models.contract import register
 from jaxchild.models.contrastive import Grounded, GroundingSettings, Vectors, last_states, unit
 from jaxchild.models.lstm import LSTM, LSTMSettings
-from jaxchild.models.network import Batch, Losses, Predictions, Tokens, Total
+from jaxchild.models.network import Batch, Losses, Tokens, Total
+from jaxchild.models.parts import Predictions
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
 from jaxchild.settings import real

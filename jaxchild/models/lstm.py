@@ -11,16 +11,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxchild.models.contract import ModelSettings, register
-from jaxchild.models.network import (
-    Batch,
-    CausalNetwork,
-    Network,
-    OutputLayer,
-    Step,
-    normal_embedding,
-    single_tokens,
-    uniform_weight,
-)
+from jaxchild.models.network import Batch, Network, OutputLayer, Step
+from jaxchild.models.parts import CausalNetwork, normal_embedding, single_tokens, uniform_weight
 from jaxchild.ops.cells import CELLS
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows, drop_by_position, drop_by_utterance
@@ -116,6 +108,4 @@ class LSTM(WithLSTMLayer, CausalNetwork):
         cell = CELLS["lstm"]
         gates = cell.activate(tables[step.tokens[step.token_of]] + from_state[step.past_of])
         after = cell.forward(gates, before.cell_state[step.past_of])
-        return after.hidden, State(
-            *(kept.at[step.slots].set(new) for kept, new in zip(memory, after, strict=True))
-        )
+        return after.hidden, jax.tree.map(lambda kept, new: kept.at[step.slots].set(new), memory, after)

@@ -5,28 +5,18 @@ and have not been tuned. docs/training.md gives BabyBERTa's own size.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxchild.data.vocabulary import EOS, PAD, SOS, UNK
 from jaxchild.models.contract import LanguageModel, Objective, register
-from jaxchild.models.network import (
-    Batch,
-    Images,
-    Indices,
-    Logits,
-    OutputLayer,
-    Predictions,
-    States,
-    Tokens,
-    Total,
-    every_token,
-    single_tokens,
-)
+from jaxchild.models.network import Batch, Flags, Images, Indices, Logits, OutputLayer, States, Tokens, Total
+from jaxchild.models.parts import Predictions, SoftmaxNetwork, every_token, normal_weight, single_tokens
 from jaxchild.models.transformer import TransformerStack
 from jaxchild.models.transformer_block import INITIAL_SD, Dense, LayerNorm, TransformerSettings, attend
 from jaxchild.ops.compute import Compute
@@ -45,7 +35,7 @@ class MaskedTransformerSettings(TransformerSettings):
 
 
 @register
-class MaskedTransformer(TransformerStack, LanguageModel):
+class MaskedTransformer(TransformerStack, SoftmaxNetwork, LanguageModel):
     Settings = MaskedTransformerSettings
     presets = {
         "masked_transformer": {
@@ -67,9 +57,7 @@ class MaskedTransformer(TransformerStack, LanguageModel):
         base_key, mask_key, head_key = jax.random.split(key, 3)
         super().__init__(settings, vocabulary_size, base_key)
         # Kept apart from the embeddings, so that the softmax covers the same ids as in every other model.
-        self.mask_embedding = nnx.Param(
-            INITIAL_SD * jax.random.normal(mask_key, (settings.width,), jnp.float32)
-        )
+        self.mask_embedding = normal_weight(mask_key, (settings.width,), INITIAL_SD)
         self.head = Dense(settings.width, settings.width, head_key)
         self.head_norm = LayerNorm(settings.width)
         self.output_bias = nnx.Param(jnp.zeros(vocabulary_size, jnp.float32))
@@ -91,8 +79,7 @@ class MaskedTransformer(TransformerStack, LanguageModel):
     def predictions(self, batch: Batch, compute: Compute, dropout: Dropout | None) -> Predictions:
         tokens = jnp.asarray(batch.tokens)
         if batch.masked_position is not None:
-            is_chosen = jnp.arange(tokens.shape[1])[None] == batch.masked_position[:, None]
-            is_target = is_chosen & (tokens != PAD)
+            is_target = _is_at(tokens, batch.masked_position) & (tokens != PAD)
             shown, is_masked = tokens, is_target
         elif dropout is not None:
             dropout, masking = dropout.split()
@@ -108,35 +95,26 @@ class MaskedTransformer(TransformerStack, LanguageModel):
         return self.predictions(batch, compute, dropout).total(compute, self.settings.mask_rate)
 
     def states(
-        self,
-        shown: Tokens,
-        is_masked: Bool[Array, "batch time"],
-        packing: Packing,
-        compute: Compute,
-        dropout: Dropout | None,
+        self, shown: Tokens, is_masked: Flags, packing: Packing, compute: Compute, dropout: Dropout | None
     ) -> Rows:
-        rows = self._through_blocks(
-            self._embedded(shown, is_masked, packing, compute), packing, compute, dropout
-        )
-        return self._through_head(rows, packing, compute)
+        rows = self._embedded(shown, is_masked, packing, compute)
+        return self._through_head(self._through_blocks(rows, packing, compute, dropout), packing, compute)
 
     def output_layer(self) -> OutputLayer:
         return OutputLayer(self.embedding[...], self.output_bias[...])
 
     def states_at(self, tokens: Tokens, positions: Indices) -> Rows:
         packing, compute = every_token(tokens), Compute()
-        rows = self._embedded(
-            tokens, jnp.arange(tokens.shape[1])[None] == positions[:, None], packing, compute
-        )
+        rows = self._embedded(tokens, _is_at(tokens, positions), packing, compute)
         *earlier, last = self._each_block()
         for block in earlier:
-            rows = block(rows, packing, False, compute, None)
+            rows = block(rows, packing, compute, None)
         # In the last layer, the other positions need only give their keys and values.
-        queries, keys, values = last.by_head(packing.spread(last.projected(rows, packing, False, compute)))
+        queries, keys, values = last.by_head(packing.spread(last.projected(rows, packing, compute)))
         each, wanted = jnp.arange(len(tokens)), single_tokens(len(tokens))
         query = queries[each, :, positions][:, :, None]
         mixed = attend(query, keys, values, packing.is_filled[:, None, None], compute)[:, 0]
-        rows = last.after_attention(rows[packing.row[each, positions]], mixed, wanted, False, compute)
+        rows = last.after_attention(rows[packing.row[each, positions]], mixed, wanted, compute)
         return self._through_head(rows, wanted, compute)
 
     def blank_losses(
@@ -149,9 +127,7 @@ class MaskedTransformer(TransformerStack, LanguageModel):
         """
         return -self.output_layer().among(words).logits(self.states_at(tokens, positions)[None])[0]
 
-    def _embedded(
-        self, shown: Tokens, is_masked: Bool[Array, "batch time"], packing: Packing, compute: Compute
-    ) -> Rows:
+    def _embedded(self, shown: Tokens, is_masked: Flags, packing: Packing, compute: Compute) -> Rows:
         rows = look_up(self.embedding[...], packing.gather(shown), compute)
         rows = jnp.where(packing.gather(is_masked)[:, None], self.mask_embedding[...][None], rows)
         return self.norm(rows + look_up(self.position_embedding[...], packing.time, compute))
@@ -160,20 +136,19 @@ class MaskedTransformer(TransformerStack, LanguageModel):
         return self.head_norm(jax.nn.gelu(self.head(rows, packing, compute), approximate=False))
 
 
-def corrupt(
-    tokens: Int[Array, "batch time"], rate: float, words: int, key: PRNGKeyArray
-) -> tuple[Int[Array, "batch time"], Bool[Array, "batch time"], Bool[Array, "batch time"]]:
+def _is_at(tokens: Tokens, positions: Indices) -> Flags:
+    return jnp.arange(tokens.shape[1])[None] == positions[:, None]
+
+
+def corrupt(tokens: Tokens, rate: float, words: int, key: PRNGKeyArray) -> tuple[Tokens, Flags, Flags]:
     """The tokens to show, where to show the mask, and the targets. No target is ever left unchanged."""
     target_key, swap_key, word_key = jax.random.split(key, 3)
+    uniform = partial(jax.random.uniform, shape=tokens.shape, dtype=jnp.float32)
     is_word = (tokens != PAD) & (tokens != SOS) & (tokens != EOS)
-    is_target = is_word & (_uniform(target_key, tokens) < rate)
+    is_target = is_word & (uniform(target_key) < rate)
     first_word = EOS + 1
     real_words = words - first_word
-    is_swapped = is_target & (_uniform(swap_key, tokens) < _RANDOM_WORD_SHARE) & (real_words > 1)
+    is_swapped = is_target & (uniform(swap_key) < _RANDOM_WORD_SHARE) & (real_words > 1)
     shift = jax.random.randint(word_key, tokens.shape, jnp.where(tokens == UNK, 0, 1), real_words)
     other_word = first_word + (tokens - first_word + shift) % max(real_words, 1)
     return jnp.where(is_swapped, other_word, tokens), is_target & ~is_swapped, is_target
-
-
-def _uniform(key: PRNGKeyArray, like: Array) -> Float[Array, "batch time"]:
-    return jax.random.uniform(key, like.shape, jnp.float32)

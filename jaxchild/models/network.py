@@ -1,7 +1,7 @@
-"""The contract between a neural model and the trainer, and what our own networks share."""
+"""What a neural model must do to be trained and scored."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,18 +10,18 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxchild.data.vocabulary import EOS, PAD, SOS
-from jaxchild.models.contract import CausalModel, Model
+from jaxchild.models.contract import Model
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows
 from jaxchild.ops.matmul import contract
-from jaxchild.ops.packing import Packing, pack
-from jaxchild.ops.softmax import softmax_losses, softmax_total
 
 Tokens = Int[Array | np.ndarray, "batch time"]
 Images = Float[Array | np.ndarray, "batch feature"]
 Logits = Float[Array, "batch time word"]
 States = Float[Array, "batch time hidden"]
+Flags = Bool[Array, "batch time"]
 Indices = Int[Array | np.ndarray, " row"]
+_Tree = TypeVar("_Tree")
 
 
 class Batch(NamedTuple):
@@ -47,7 +47,7 @@ class Losses(NamedTuple):
     """Entry `[row, t]` is the loss of token `t` in nats, or 0 where that token is not a target."""
 
     values: Float[Array, "batch time"]
-    is_target: Bool[Array, "batch time"]
+    is_target: Flags
 
     def shifted(self, places: int) -> "Losses":
         """Index losses by their target, which comes so many places after the position that predicted it."""
@@ -92,34 +92,6 @@ class OutputLayer(NamedTuple):
         return OutputLayer(self.weight[words], None if self.bias is None else self.bias[words])
 
 
-class Predictions(NamedTuple):
-    """What the output layer reads at each position, and the token that it should give there."""
-
-    layer: OutputLayer
-    rows: Rows
-    packing: Packing
-    targets: Int[Array, "batch time"]
-    is_target: Bool[Array, "batch time"]
-    ahead: int = 0
-    """How many places after its position a target stands in the batch."""
-
-    def losses(self, compute: Compute) -> Losses:
-        wanted, used_rows = self.packing.gather(self.targets), self.packing.used_rows
-        values = self.packing.spread(softmax_losses(self.rows, *self.layer, wanted, used_rows, compute))
-        return Losses(jnp.where(self.is_target, values, 0.0), self.is_target).shifted(self.ahead)
-
-    def total(self, compute: Compute, target_share: float = 1.0) -> Total:
-        """`target_share` is the usual share of positions that have a target. A CPU skips the others."""
-        packing, used_rows = self.packing, self.packing.used_rows
-        by_row = (self.rows, packing.gather(self.targets), packing.gather(self.is_target) & packing.is_real)
-        if compute.packed and target_share < 1:
-            order, used_rows = jnp.argsort(~by_row[2], stable=True), by_row[2].sum()
-            by_row, compute = jax.tree.map(lambda each: each[order], by_row), compute.for_share(target_share)
-        rows, wanted, is_counted = by_row
-        total = softmax_total(rows, *self.layer, wanted, is_counted, used_rows, compute)
-        return Total(total, self.is_target.sum(dtype=total.dtype))
-
-
 class Network(Model, nnx.Module):
     """A module that holds only parameters, so that it is a plain pytree under `grad`, `vmap` and Optax."""
 
@@ -129,7 +101,8 @@ class Network(Model, nnx.Module):
     """The share of its kernels that a row passes through, from which a step's cost is estimated."""
     operands: ClassVar[tuple[str, ...]] = ()
     """The parameters that matrix products read. In bfloat16, the optimiser also writes a rounded copy."""
-
+    unread_tokens: ClassVar[int] = 0
+    """How many of an utterance's tokens take no packed row. A causal network never reads the last."""
     only_looks_up_words: ClassVar[bool] = False
     """Whether the loss reads `embedding` only at `Batch.embedding_ids`."""
 
@@ -187,76 +160,8 @@ class Network(Model, nnx.Module):
 
     @classmethod
     def row_counts(cls, tokens: Int[Array | np.ndarray, "*batch time"]) -> Int[Array | np.ndarray, "*batch"]:
-        """Return the rows that each utterance takes when packed. A causal model never reads the last."""
-        return (tokens[..., int(cls.is_a(CausalModel)) :] != PAD).sum(-1)
-
-
-class SoftmaxNetwork(Network):
-    """A model whose loss is that of an output layer over packed rows."""
-
-    packs_rows = True
-
-    def predictions(self, batch: Batch, compute: Compute, dropout: Dropout | None) -> Predictions:
-        raise NotImplementedError
-
-    def output_layer(self) -> OutputLayer:
-        raise NotImplementedError
-
-    def losses(self, batch: Batch, compute: Compute, dropout: Dropout | None = None) -> Losses:
-        return self.predictions(batch, compute, dropout).losses(compute)
-
-    def training_loss(self, batch: Batch, compute: Compute, dropout: Dropout | None) -> Total:
-        return self.predictions(batch, compute, dropout).total(compute)
-
-
-class CausalNetwork(SoftmaxNetwork, CausalModel):
-    """A language model, given by its states over packed rows and its output layer."""
-
-    def states(self, batch: Batch, packing: Packing, compute: Compute, dropout: Dropout | None) -> Rows:
-        """Return the state after each token that `packing` lays out."""
-        raise NotImplementedError
-
-    def __call__(self, tokens: Tokens, images: Images | None = None) -> Logits:
-        return self.output_layer().logits(self.hidden_states(tokens, images))
-
-    def hidden_states(self, tokens: Tokens, images: Images | None = None) -> States:
-        packing = every_token(tokens)
-        return packing.spread(self.states(Batch(tokens, images=images), packing, Compute(), None))
-
-    def predictions(self, batch: Batch, compute: Compute, dropout: Dropout | None) -> Predictions:
-        targets = jnp.asarray(batch.tokens)[:, 1:]
-        packing = pack((targets != PAD).sum(-1), targets.shape[1], compute, batch.first_rows)
-        rows = self.states(batch, packing, compute, dropout)
-        return Predictions(self.output_layer(), rows, packing, targets, packing.is_filled, ahead=1)
-
-
-def every_token(tokens: Tokens) -> Packing:
-    """Lay out every token that is not padding, the last one too."""
-    return pack((jnp.asarray(tokens) != PAD).sum(-1), tokens.shape[1], Compute())
-
-
-def in_rows_of(order: Int[np.ndarray, " row"], size: int) -> Int[np.ndarray, "batches rows"]:
-    """Cut `order` into batches, and fill the last with -1."""
-    return np.pad(order, (0, -len(order) % size), constant_values=-1).reshape(-1, size)
-
-
-def single_tokens(rows: int) -> Packing:
-    """Lay out independent rows of one token each."""
-    return pack(jnp.ones(rows, jnp.int32), 1, Compute())
-
-
-def normal_embedding(key: PRNGKeyArray, words: int, width: int, deviation: float = 1.0) -> nnx.Param:
-    """Initialise as PyTorch's `nn.Embedding` does with a padding index, whose row starts at zero."""
-    return nnx.Param((deviation * jax.random.normal(key, (words, width), jnp.float32)).at[PAD].set(0.0))
-
-
-def uniform_weight(key: PRNGKeyArray, shape: tuple[int, ...], fan_in: int) -> nnx.Param:
-    """Initialise as PyTorch's `nn.Linear` and `nn.LSTM` do."""
-    bound = fan_in**-0.5
-    return nnx.Param(jax.random.uniform(key, shape, jnp.float32, -bound, bound))
-
-
-_Tree = TypeVar("_Tree")
+        """Return the rows that each utterance takes when packed."""
+        return (tokens[..., cls.unread_tokens :] != PAD).sum(-1)
 
 
 def new_network(settings: Any, vocabulary_size: int, key: PRNGKeyArray) -> Network:
@@ -283,9 +188,6 @@ def _name(path: jax.tree_util.KeyPath) -> str:
     return "-".join(part for part in parts if part not in ("value", "raw_value", "_raw_value"))
 
 
-# Shortcuts. A model that has the methods of one of these protocols is scored with less work.
-
-
 class Step(NamedTuple):
     """One more token for each row. What a row leaves for later tokens is kept in the memory, at its slot.
 
@@ -303,43 +205,20 @@ class Step(NamedTuple):
     images: Float[Array | np.ndarray, "past feature"] | None
 
 
-class Stepwise(Protocol):
-    """A causal network that continues from a prefix without reading it again. It has an `output_layer`.
-
-    A recurrent one whose memory is arrays of `[slot, width]` may also set `steps_by_slices`. It then takes
-    `slice(None)` for a step's indices, where each row has its own slot and one token or past may serve all.
-    """
-
-    is_recurrent: bool
-
-    def step_tables(self) -> Any:
-        """Return whatever can be worked out once for all steps."""
-
-    def empty_memory(self, slots: int) -> Any: ...
-
-    def step(self, tables: Any, memory: Any, step: Step) -> tuple[Float[Array, "row hidden"], Any]:
-        """Return what the output layer reads after each row's token, and the memory with those rows added."""
-
-
-class FromContext(Protocol):
-    """A network that predicts a token from those on both sides of it. It has an `output_layer` too."""
-
-    reach: int | None
-    """How far it looks to each side, or None for the whole sentence."""
-
-    def states_at(self, tokens: Int[Array, "row time"], positions: Indices) -> Float[Array, "row hidden"]:
-        """Return what the output layer reads to predict the token at each position, which is not seen."""
-
-
-class FillsBlanks(Protocol):
-    """A model that scores all the words for a blank at once. A network that does is `FromContext`."""
-
-    def blank_losses(self, tokens: Any, positions: Indices, words: Any) -> Float[Any, "row word"]:
-        """Return each row's loss with each word at its position, up to a constant for the row."""
-
-
 def offers(model: Model, method: str) -> bool:
-    """Whether the model has this shortcut. A subclass that changes the losses does not inherit it."""
+    """Whether the model has this shortcut for scoring. A subclass that changes the losses loses it.
+
+    A network with a shortcut has an `output_layer` too. There are three:
+
+    - `step(tables, memory, step)` lets a causal network go on from a prefix without reading it again. It
+      returns what the output layer reads, and the memory with the step's rows added. It comes with
+      `step_tables()`, which all steps share, `empty_memory(slots)` and `is_recurrent`. If the memory is
+      arrays of `[slot, width]`, `steps_by_slices` says that `slice(None)` will do for a step's indices.
+    - `states_at(tokens, positions)` returns the state that predicts the token at each position from those
+      on both sides. `reach` is how far it looks to each side, or None for the whole sentence.
+    - `blank_losses(tokens, positions, words)`, which needs `reach` too, returns each row's loss with each
+      word at its position, up to a constant for the row.
+    """
     for ancestor in type(model).__mro__:
         if method in vars(ancestor):
             return True

@@ -9,24 +9,14 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import nnx
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from jaxchild.data.vocabulary import EOS, PAD, SOS
 from jaxchild.errors import InputError
 from jaxchild.models.contract import ModelSettings, Transducer, register
-from jaxchild.models.network import (
-    Batch,
-    CausalNetwork,
-    Images,
-    Logits,
-    OutputLayer,
-    Predictions,
-    SoftmaxNetwork,
-    States,
-    Tokens,
-)
+from jaxchild.models.network import Batch, Images, Logits, OutputLayer, States, Tokens
+from jaxchild.models.parts import CausalNetwork, Predictions, SoftmaxNetwork
 from jaxchild.ops.cells import CELLS, gru_gates
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows
@@ -47,6 +37,8 @@ _RECIPE = {
     "train.weight_decay": 0.0,
 }
 _UNCUT = {"data.min_count": 1, "data.max_length": 128}
+_QUESTIONS = {"train.max_steps": 295_000, "train.optimizer": "muon", "train.weight_decay": 0.05}
+_REVERSAL = {"train.max_steps": 120_000, "train.learning_rate": 1e-3}
 _NO_REVERSAL = "data.task=reversal cannot be used with word prediction, or with data.withheld_share."
 
 
@@ -72,10 +64,7 @@ class _LocalistNetwork(SoftmaxNetwork):
     open_choices = (
         ("activation and output", "tanh, and a softmax; the state starts at zero for each sequence"),
         ("optimiser", "Adam, or Muon for questions; cosine decay; the gradient's norm clipped at 1"),
-        (
-            "weights kept",
-            "those of the epoch with the lowest validation loss, which has no withheld question",
-        ),
+        ("weights kept", "those with the lowest validation loss, which has no withheld question"),
         ("test items", "set aside by a hash before sampling, so that short ones are tested too"),
         ("grammar", "our rules over 31 of the poster's words, and sentences of at most 11 words"),
         ("word prediction", "all of its sizes"),
@@ -122,25 +111,17 @@ class SRN(_LocalistNetwork, Transducer):
 
     Settings = SRNSettings
     presets = {
-        "srn_questions": _RECIPE
-        | _UNCUT
-        | {"train.max_steps": 295_000, "train.optimizer": "muon", "train.weight_decay": 0.05},
-        "srn_reversal": _RECIPE
-        | _UNCUT
-        | {"train.max_steps": 120_000, "train.learning_rate": 1e-3}
-        | {"data.task": "reversal", "data.examples": 72_000},
+        "srn_questions": _RECIPE | _UNCUT | _QUESTIONS,
+        "srn_reversal": _RECIPE | _UNCUT | _REVERSAL | {"data.task": "reversal", "data.examples": 72_000},
     }
     title = "SRN"
     first_id = EOS
+    unread_tokens = 3
 
     @classmethod
     def check(cls, settings: SRNSettings, train: TrainSettings | None, data: GeneratedDataSettings) -> None:
         if data.task == "reversal" and data.withheld_share:
             raise InputError(_NO_REVERSAL)
-
-    @classmethod
-    def row_counts(cls, tokens: Int[Array | np.ndarray, "*batch time"]) -> Int[Array | np.ndarray, "*batch"]:
-        return (tokens[..., 3:] != PAD).sum(-1)
 
     def __call__(self, tokens: Tokens, images: Images | None = None) -> Logits:
         # Token t + 1 of the answer is written at step t - 2, since neither SOS takes a step.

@@ -5,28 +5,19 @@ The rest is ours, and has not been tuned.
 """
 
 import math
+from functools import partial
 from operator import itemgetter
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import nnx
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxchild.errors import InputError
 from jaxchild.models.contract import CausalModel, register
-from jaxchild.models.network import (
-    Batch,
-    CausalNetwork,
-    Indices,
-    Network,
-    OutputLayer,
-    SoftmaxNetwork,
-    Step,
-    normal_embedding,
-    single_tokens,
-)
+from jaxchild.models.network import Batch, Flags, Indices, Network, OutputLayer, Step, Tokens
+from jaxchild.models.parts import CausalNetwork, normal_embedding, normal_weight, single_tokens
 from jaxchild.models.transformer_block import INITIAL_SD, Block, LayerNorm, TransformerSettings, attend
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows, drop_by_position
@@ -34,15 +25,16 @@ from jaxchild.ops.lookup import look_up
 from jaxchild.ops.packing import Packing
 from jaxchild.settings import DataSettings, TrainSettings
 
+_BySlot = Float[Array, "slot width"]
 # For each layer, the keys and the values.
-KeysAndValues = list[list[Float[Array, "slot width"]]]
+KeysAndValues = list[list[_BySlot]]
 # The keys and values of this many rows fit in a core's cache.
 _ROWS_IN_CACHE = 32
 # Each layer that is unstacked adds seconds of compiling.
 _MOST_LAYERS_APART = 4
 
 
-class TransformerStack(SoftmaxNetwork):
+class TransformerStack(Network):
     """The embeddings and layers that the causal and the masked Transformer share."""
 
     dropout_settings = ("dropout",)
@@ -59,14 +51,14 @@ class TransformerStack(SoftmaxNetwork):
             raise InputError("train.optimizer=muon does not cover the Transformers. Choose adamw or sgd.")
 
     def __init__(self, settings: TransformerSettings, vocabulary_size: int, key: PRNGKeyArray) -> None:
-        embedding_key, position_key, block_key = jax.random.split(key, 3)
+        embedding_key, place_key, block_key = jax.random.split(key, 3)
         self.settings = settings
         self.embedding = normal_embedding(embedding_key, vocabulary_size, settings.width, INITIAL_SD)
-        shape = (settings.positions, settings.width)
-        self.position_embedding = nnx.Param(INITIAL_SD * jax.random.normal(position_key, shape, jnp.float32))
+        self.position_embedding = normal_weight(place_key, (settings.positions, settings.width), INITIAL_SD)
         self.norm = LayerNorm(settings.width)
         # Layers are stacked on a leading axis and scanned, so depth adds nothing to compile.
-        self.blocks = jax.vmap(lambda key: Block(settings, key))(jax.random.split(block_key, settings.layers))
+        new_block = partial(Block, settings, self.is_a(CausalModel))
+        self.blocks = jax.vmap(new_block)(jax.random.split(block_key, settings.layers))
 
     @property
     def max_length(self) -> int:
@@ -89,8 +81,7 @@ class TransformerStack(SoftmaxNetwork):
         return network
 
     def _each_block(self) -> list[Block]:
-        layers = range(self.settings.layers)
-        return [jax.tree.map(itemgetter(layer), self.blocks) for layer in layers]
+        return [jax.tree.map(itemgetter(layer), self.blocks) for layer in range(self.settings.layers)]
 
     def _through_blocks(
         self, rows: Rows, packing: Packing, compute: Compute, dropout: Dropout | None
@@ -98,7 +89,7 @@ class TransformerStack(SoftmaxNetwork):
         def layer(rows: Rows, block_and_key: tuple[Block, PRNGKeyArray | None]) -> tuple[Rows, None]:
             block, key = block_and_key
             own = None if key is None or dropout is None else dropout._replace(key=key)
-            return block(rows, packing, self.is_a(CausalModel), compute, own), None
+            return block(rows, packing, compute, own), None
 
         keys = None
         if dropout is not None and self.settings.dropout:
@@ -149,11 +140,11 @@ class Transformer(TransformerStack, CausalNetwork):
         row_of: Indices | slice = step.token_of
         extended = []
         for block, kept in zip(tables, memory, strict=True):
-            query, *own = jnp.split(block.projected(rows, packing, True, compute)[row_of], 3, axis=1)
+            query, *own = jnp.split(block.projected(rows, packing, compute)[row_of], 3, axis=1)
             keys, values = (each.at[step.slots].set(new) for each, new in zip(kept, own, strict=True))
             extended.append([keys, values])
             mixed = _attend_to_pasts(block, query, keys, values, pasts, is_visible)
-            rows, row_of = block.after_attention(rows[row_of], mixed, packing, True, compute), slice(None)
+            rows, row_of = block.after_attention(rows[row_of], mixed, packing, compute), slice(None)
         return self.norm(rows), extended
 
     def _embedded(self, tokens: Indices, times: Indices, compute: Compute) -> Rows:
@@ -162,12 +153,7 @@ class Transformer(TransformerStack, CausalNetwork):
 
 
 def _attend_to_pasts(
-    block: Block,
-    queries: Rows,
-    keys: Float[Array, "slot width"],
-    values: Float[Array, "slot width"],
-    pasts: Int[Array | np.ndarray, "rows time"],
-    is_visible: Bool[Array, "rows time"],
+    block: Block, queries: Rows, keys: _BySlot, values: _BySlot, pasts: Tokens, is_visible: Flags
 ) -> Rows:
     def at_once(queries: Rows, pasts: Array, is_visible: Array) -> Rows:
         query, key, value = (block.by_head(e)[0] for e in (queries[:, None], keys[pasts], values[pasts]))

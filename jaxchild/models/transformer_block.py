@@ -1,6 +1,7 @@
 """One Transformer layer over packed rows. Only attention needs the padded shape."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +9,7 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxchild.models.contract import ModelSettings
+from jaxchild.models.parts import normal_weight
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows, drop_by_position, dropout_scale
 from jaxchild.ops.matmul import dense, stacked_products
@@ -33,7 +35,7 @@ class TransformerSettings(ModelSettings):
 
 class Dense(nnx.Module):
     def __init__(self, inputs: int, outputs: int, key: PRNGKeyArray) -> None:
-        self.kernel = nnx.Param(INITIAL_SD * jax.random.normal(key, (inputs, outputs), jnp.float32))
+        self.kernel = normal_weight(key, (inputs, outputs), INITIAL_SD)
         self.bias = nnx.Param(jnp.zeros(outputs, jnp.float32))
 
     def __call__(self, rows: Rows, packing: Packing, compute: Compute) -> Rows:
@@ -51,9 +53,9 @@ class LayerNorm(nnx.Module):
 
 
 class Block(nnx.Module):
-    def __init__(self, settings: TransformerSettings, key: PRNGKeyArray) -> None:
+    def __init__(self, settings: TransformerSettings, causal: bool, key: PRNGKeyArray) -> None:
         keys = jax.random.split(key, 4)
-        self.settings = settings
+        self.settings, self.causal = settings, causal
         self.attention_in = Dense(settings.width, 3 * settings.width, keys[0])
         self.attention_out = Dense(settings.width, settings.width, keys[1])
         self.attention_norm = LayerNorm(settings.width)
@@ -61,20 +63,18 @@ class Block(nnx.Module):
         self.reduce = Dense(settings.feed_forward, settings.width, keys[3])
         self.feed_forward_norm = LayerNorm(settings.width)
 
-    def __call__(
-        self, rows: Rows, packing: Packing, causal: bool, compute: Compute, dropout: Dropout | None
-    ) -> Rows:
+    def __call__(self, rows: Rows, packing: Packing, compute: Compute, dropout: Dropout | None) -> Rows:
         dropouts = [None] * 3 if dropout is None else dropout.split(3)
-        queries, keys, values = self.by_head(packing.spread(self.projected(rows, packing, causal, compute)))
+        queries, keys, values = self.by_head(packing.spread(self.projected(rows, packing, compute)))
         is_visible = packing.is_filled[:, None, None, :]
-        if causal:
+        if self.causal:
             is_visible &= jnp.tri(keys.shape[2], dtype=bool)[None, None]
         mixed = packing.real_rows(attend(queries, keys, values, is_visible, compute, dropouts[0]))
-        return self.after_attention(rows, mixed, packing, causal, compute, *dropouts[1:])
+        return self.after_attention(rows, mixed, packing, compute, dropouts[1:])
 
-    def projected(self, rows: Rows, packing: Packing, causal: bool, compute: Compute) -> Rows:
+    def projected(self, rows: Rows, packing: Packing, compute: Compute) -> Rows:
         """Return each row's query, key and value, side by side."""
-        return self.attention_in(self.attention_norm(rows) if causal else rows, packing, compute)
+        return self.attention_in(self.attention_norm(rows) if self.causal else rows, packing, compute)
 
     def by_head(
         self, projected: Float[Array, "batch time parts"]
@@ -84,23 +84,16 @@ class Block(nnx.Module):
         return split.transpose(2, 0, 3, 1, 4)
 
     def after_attention(
-        self,
-        rows: Rows,
-        mixed: Rows,
-        packing: Packing,
-        causal: bool,
-        compute: Compute,
-        attention_dropout: Dropout | None = None,
-        feed_forward_dropout: Dropout | None = None,
+        self, rows: Rows, mixed: Rows, packing: Packing, compute: Compute, dropouts: Any = (None, None)
     ) -> Rows:
         """GPT-2 normalises before each sublayer, and RoBERTa after the residual sum."""
-        rows += drop_by_position(self.attention_out(mixed, packing, compute), packing, attention_dropout)
-        if not causal:
+        rows += drop_by_position(self.attention_out(mixed, packing, compute), packing, dropouts[0])
+        if not self.causal:
             rows = self.attention_norm(rows)
-        wide = self.expand(self.feed_forward_norm(rows) if causal else rows, packing, compute)
-        narrow = self.reduce(jax.nn.gelu(wide, approximate=causal), packing, compute)
-        rows += drop_by_position(narrow, packing, feed_forward_dropout)
-        return rows if causal else self.feed_forward_norm(rows)
+        wide = self.expand(self.feed_forward_norm(rows) if self.causal else rows, packing, compute)
+        narrow = self.reduce(jax.nn.gelu(wide, approximate=self.causal), packing, compute)
+        rows += drop_by_position(narrow, packing, dropouts[1])
+        return rows if self.causal else self.feed_forward_norm(rows)
 
 
 def attend(

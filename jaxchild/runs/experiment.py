@@ -16,7 +16,8 @@ from jaxchild.errors import InputError
 from jaxchild.machine import host_bytes
 from jaxchild.models.contract import LanguageModel, Model, SeesImages
 from jaxchild.models.network import Network
-from jaxchild.models.stock.checks import check_on_sentences, is_users
+from jaxchild.models.stock.checks import check_on_sentences, examine, is_users
+from jaxchild.models.stock.fingerprint import fingerprint
 from jaxchild.runs.folder import describe_origin, read_header
 from jaxchild.runs.perplexities import HELD_OUT
 from jaxchild.runs.results import describe_corpus, mean_by_word, write_word_losses
@@ -73,9 +74,10 @@ class Experiment:
         self.task = None if config.train is None else Task.of(config, corpus, self.vocabulary, self.images)
         if self.task:
             _refuse_oversized(self.task)
+        shape = config.model, len(self.vocabulary), config.data.max_length
         # This comes first: if the model's code changed in this process, it clears JAX's stale programs.
-        self.code = config.code_fingerprint(self.vocabulary, ("scoring", "training", "initial"))
-        config.architecture.examine(config.model, len(self.vocabulary), config.data.max_length)
+        self.code = fingerprint(*shape, ("scoring", "training", "initial"))
+        examine(*shape)
         if self.task and is_users(config.model):
             sentences = np.concatenate([*self.held_out.values(), self.task.train_ids])
             check_on_sentences(config.model, self.vocabulary, sentences)

@@ -107,8 +107,11 @@ def keep_images(folder: Path, images: Mapping[str, Float[np.ndarray, "*utterance
 
 def check_code(folder: Path, stored: Mapping[str, Any], config: Config, vocabulary: Vocabulary) -> None:
     """Refuse a user's code that no longer scores as it did when the run was trained."""
-    part = "scoring" if "scoring" in stored else "outputs"
-    _refuse_changed_code(folder, stored, config.code_fingerprint(vocabulary, [part]))
+    from jaxchild.models.stock.fingerprint import fingerprint
+
+    parts = ["scoring" if "scoring" in stored else "outputs"]
+    present = fingerprint(config.model, len(vocabulary), config.data.max_length, parts)
+    _refuse_changed_code(folder, stored, present)
 
 
 def _check_code_to_train(folder: Path, header: Mapping[str, Any], vocabulary: Vocabulary) -> None:

@@ -12,7 +12,8 @@ from jaxtyping import Array, Float, Int, Shaped
 
 from jaxchild.data.vocabulary import EOS, PAD, SOS
 from jaxchild.models.contract import Transducer
-from jaxchild.models.network import Network, Step, Tokens, in_rows_of, offers
+from jaxchild.models.network import Network, Step, Tokens, offers
+from jaxchild.models.parts import in_rows_of
 from jaxchild.ops.compute import Compute
 from jaxchild.scoring.model_inputs import Ids, Images, distinct_rows
 from jaxchild.scoring.stacks import Stack, on_stacks

@@ -26,39 +26,31 @@ _LOGITS_AT_ONCE = 2**22
 _MANY_WORDS, _FEW_WORDS = 2048, 128
 # The weights that this process has checked.
 _passed: set[tuple[Any, ...]] = set()
-_Call = Callable[[np.ndarray], np.ndarray]
-
-
-class CheckedNetwork(StockNetwork):
-    @classmethod
-    def examine(cls, settings: Any, vocabulary_size: int, max_length: int) -> None:
-        if fault := _fault(settings, vocabulary_size, max_length):
-            raise InputError(f"The model '{cls.title}' {fault}")
+Ids = Int[np.ndarray, "sentence time"]
 
 
 def is_users(settings: Any) -> bool:
     """Whether the model's code is a user's. Our own models of stock layers are checked by our tests."""
-    architecture = settings.architecture
-    return issubclass(architecture, CheckedNetwork) and not architecture.module.__module__.startswith(
-        "jaxchild.models."
-    )
+    kind = settings.architecture
+    return issubclass(kind, StockNetwork) and not kind.module.__module__.startswith("jaxchild.models.")
 
 
-def check_on_sentences(settings: Any, vocabulary: Vocabulary, ids: Int[np.ndarray, "sentence time"]) -> None:
+def examine(settings: Any, vocabulary_size: int, max_length: int) -> None:
+    """Run a model of stock layers on random ids, and refuse it unless it is a causal language model."""
+    if settings.architecture.is_a(StockNetwork) and (fault := _fault(settings, vocabulary_size, max_length)):
+        raise InputError(f"The model '{settings.kind}' {fault}")
+
+
+def check_on_sentences(settings: Any, vocabulary: Vocabulary, ids: Ids) -> None:
     """Refuse a user's model that, under disturbed weights, predicts otherwise from a prefix alone."""
     network = _disturbed(settings, len(vocabulary))
     _check_prefixes(network, vocabulary, ids, _MANY_WORDS, 1e-4)
     _check_prefixes(network, vocabulary, ids, _FEW_WORDS, 1e-4, training=True)
 
 
-def check_trained(
-    network: StockNetwork, vocabulary: Vocabulary, ids: Callable[[], Int[np.ndarray, "sentence time"]]
-) -> None:
+def check_trained(network: StockNetwork, vocabulary: Vocabulary, ids: Callable[[], Ids]) -> None:
     """Refuse trained weights that predict otherwise from a prefix alone. Training can open a leak."""
-    weights = (
-        network.settings,
-        *(zlib.crc32(np.asarray(each).tobytes()) for each in jax.tree.leaves(network)),
-    )
+    weights = network.settings, *(zlib.crc32(np.asarray(each).tobytes()) for each in jax.tree.leaves(network))
     if weights not in _passed:
         # The tolerance is wide: a convolution by FFT lets rounding errors reach earlier positions.
         _check_prefixes(network, vocabulary, ids(), _FEW_WORDS, 2e-3)
@@ -66,12 +58,7 @@ def check_trained(
 
 
 def _check_prefixes(
-    network: StockNetwork,
-    vocabulary: Vocabulary,
-    ids: Int[np.ndarray, "sentence time"],
-    words: int,
-    nats: float,
-    training: bool = False,
+    network: StockNetwork, vocabulary: Vocabulary, ids: Ids, words: int, nats: float, training: bool = False
 ) -> None:
     tokens, key = ids[:, :-1], jax.random.key(0)
     cuts = _cuts(tokens, words)
@@ -91,7 +78,7 @@ def _check_prefixes(
             )
 
 
-def _cuts(tokens: Int[np.ndarray, "sentence time"], words: int) -> Int[np.ndarray, "cut 2"]:
+def _cuts(tokens: Ids, words: int) -> Int[np.ndarray, "cut 2"]:
     """Choose rows and their cuts: before each common word, all along a row of each length, and at random."""
     places = np.random.RandomState(0).permutation(np.argwhere(tokens[:, 1:] != PAD) + np.array([[0, 1]]))
     _, first, counts = np.unique(tokens[*places.T], return_index=True, return_counts=True)
@@ -128,25 +115,27 @@ def _call(network: StockNetwork, tokens: np.ndarray, training: bool = False, key
     return np.asarray(_logits(network, tokens, jax.random.key(key), training))
 
 
-def _tokens(vocabulary_size: int, length: int) -> np.ndarray:
+# Stored fingerprints depend on the next two functions, so they must never change.
+def random_tokens(vocabulary_size: int, length: int) -> Ids:
     words = np.random.RandomState(0).randint(SOS + 1, vocabulary_size, (_ROWS, length - 1))
     return np.pad(words, ((0, 0), (1, 0)), constant_values=SOS).astype(np.int32)
 
 
-def _random_like(name: str, shape: tuple[int, ...]) -> Float[np.ndarray, "..."]:
-    values = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)
-    return np.asarray(values / np.sqrt(max(shape, default=1)), np.float32)
+def noise(name: str, shape: tuple[int, ...], is_scaled: bool = False) -> Float[np.ndarray, "..."]:
+    """Return normal draws that depend on `name` alone."""
+    values = np.asarray(np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape), np.float32)
+    return values / max(shape, default=1) ** 0.5 if is_scaled else values
 
 
 def _disturbed(settings: Any, vocabulary_size: int) -> Any:
     """Initial weights with noise, since a layer that starts at zero would hide what it reads."""
     initial = jax.jit(new_network, static_argnums=(0, 1))(settings, vocabulary_size, jax.random.key(0))
-    arrays = {name: each + _random_like(name, each.shape) for name, each in named_arrays(initial).items()}
-    return filled(initial, arrays)
+    arrays = named_arrays(initial).items()
+    return filled(initial, {name: each + noise(name, each.shape, is_scaled=True) for name, each in arrays})
 
 
 def _fault(settings: Any, vocabulary_size: int, max_length: int) -> str | None:
-    network, tokens = _disturbed(settings, vocabulary_size), _tokens(vocabulary_size, max_length - 1)
+    network, tokens = _disturbed(settings, vocabulary_size), random_tokens(vocabulary_size, max_length - 1)
     if not named_arrays(network):
         return "has no nnx.Param to train."
     if 0 < (network.max_length or 0) < max_length:
@@ -181,7 +170,7 @@ def _fault(settings: Any, vocabulary_size: int, max_length: int) -> str | None:
     return None
 
 
-def _leak(call: _Call, tokens: np.ndarray, vocabulary_size: int) -> str | None:
+def _leak(call: Callable[[Ids], np.ndarray], tokens: Ids, vocabulary_size: int) -> str | None:
     """Change what an entry must not see, and say if the entry changes."""
     logits, other_words = call(tokens), SOS + 1 + (tokens - SOS) % (vocabulary_size - SOS - 1)
     for cut in range(1, tokens.shape[1]):

@@ -5,9 +5,7 @@ Runs store these numbers, so the tokens, weights and sums here must never change
 
 import math
 import sys
-import zlib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -21,7 +19,8 @@ from jaxtyping import Array, Float, Int
 from jaxchild.data.vocabulary import EOS, PAD, SOS, UNK
 from jaxchild.errors import InputError, describe_failure
 from jaxchild.files import json_checksum
-from jaxchild.models.stock.network import parameters
+from jaxchild.models.stock.checks import examine, is_users, noise, random_tokens
+from jaxchild.models.stock.network import built, parameters
 
 _Weights = Mapping[str, Float[Array | np.ndarray, "..."]]
 _MOST_LOGITS = 2**23
@@ -39,18 +38,17 @@ _latest: dict[tuple[Any, ...], str] = {}
 
 def fingerprint(settings: Any, vocabulary_size: int, max_length: int, parts: Iterable[str]) -> dict[str, Any]:
     """Return the module's `file`, each part's `values`, and a checksum, `program`, for hosts to compare."""
-    module = settings.architecture.module
-    found: dict[str, Any] = {
-        "file": getattr(sys.modules.get(module.__module__), "__file__", None),
-        "libraries": f"jax {jax.__version__} and flax {flax.__version__}",
-    }
+    if not is_users(settings):
+        return {}
+    file = getattr(sys.modules.get(settings.architecture.module.__module__), "__file__", None)
+    found = {"file": file, "libraries": f"jax {jax.__version__} and flax {flax.__version__}"}
     try:
         with jax.default_matmul_precision("float32"):
             probe = _Probe(settings, vocabulary_size, max_length)
             found |= {part: getattr(probe, part)() for part in parts}
             return found | {"program": json_checksum(probe.programs)}
     except Exception as error:
-        settings.architecture.examine(settings, vocabulary_size, max_length)  # it may know the cure
+        examine(settings, vocabulary_size, max_length)  # it may know the cure
         raise InputError(f"The model '{settings.kind}' failed: {describe_failure(error)}") from error
 
 
@@ -106,12 +104,8 @@ class _Probe:
 
     def outputs(self) -> dict[str, Any]:
         """What version 0.2 stored."""
-        words = np.random.RandomState(0).randint(SOS + 1, self._words, (3, self._length - 1))
-        tokens = np.pad(words, ((0, 0), (1, 0)), constant_values=SOS)
-        weights = {
-            name: _normal(f"weights-{name}", each.shape) / max(each.shape, default=1) ** 0.5
-            for name, each in self._shapes.items()
-        }
+        tokens, shapes = random_tokens(self._words, self._length), self._shapes.items()
+        weights = {name: noise(f"weights-{name}", each.shape, is_scaled=True) for name, each in shapes}
         logits = partial(self._logits, tokens=tokens, training=False)
         return self._part("outputs", logits, lambda run: {"values": run(weights)[0, :, -2:]})
 
@@ -133,12 +127,12 @@ class _Probe:
         """`run` gives sums, and may also give gradients' norms."""
         weights = self._weights()
         # Nudged weights show how much this model magnifies rounding.
-        nudged = {name: each * (1 + 2e-6 * _normal(f"{name}+", each.shape)) for name, each in weights.items()}
+        nudged = {name: each * (1 + 2e-6 * noise(f"{name}+", each.shape)) for name, each in weights.items()}
         first, second = ([*map(_rounded, jax.tree.leaves(run(each)))] for each in (weights, nudged))
         slack = []
         for own, moved, share in zip(first, second, (_ROUNDING, _GRADIENT_ROUNDING), strict=False):
-            size, noise = np.abs(own), np.abs(np.subtract(own, moved)).max()
-            slack.append(share * size + _ROUNDING * np.median(size) + 10 * noise)
+            size, rounding = np.abs(own), np.abs(np.subtract(own, moved)).max()
+            slack.append(share * size + _ROUNDING * np.median(size) + 10 * rounding)
         return {"values": np.concatenate(first), "slack": np.concatenate(slack)}
 
     def _weights(self) -> dict[str, Float[np.ndarray, "..."]]:
@@ -149,20 +143,19 @@ class _Probe:
                 return 0.5
             return math.sqrt(max(shape) / max(math.prod(shape), 1))
 
-        return {
-            name: scale(name, each.shape) * _normal(name, each.shape) for name, each in self._shapes.items()
-        }
+        shapes = self._shapes.items()
+        return {name: scale(name, each.shape) * noise(name, each.shape) for name, each in shapes}
 
     def _sums(self, weights: _Weights, training: bool) -> Float[Array, " time"]:
         """At each position, a sum with random signs of every row's log-probability of every word."""
         tokens = _tokens(self._words, self._length)
         chances = jax.nn.log_softmax(self._logits(weights, tokens, training))
         centred = jnp.maximum(chances, _LEAST_LOG_CHANCE) + np.log(self._words)
-        by_row = _normal("rows", tokens.shape) * (tokens != PAD)
-        return jnp.einsum("rtw,rt,w->t", centred, by_row, _normal("words", (self._words,)))
+        by_row = noise("rows", tokens.shape) * (tokens != PAD)
+        return jnp.einsum("rtw,rt,w->t", centred, by_row, noise("words", (self._words,)))
 
     def _logits(self, weights: _Weights, tokens: Int[np.ndarray, "row time"], training: bool) -> Array:
-        module = self._module()
+        module = built(self._settings, self._words, _key())
         for name, parameter in parameters(module).items():
             parameter.set_value(weights[name])
         # Every stream gets one key, as the way that Flax derives keys changes between its versions.
@@ -175,22 +168,12 @@ class _Probe:
         return module(jnp.asarray(tokens, jnp.int32)).astype(jnp.float32)
 
     def _initial_weights(self) -> _Weights:
-        return {name: each[...].astype(jnp.float32) for name, each in parameters(self._module()).items()}
-
-    def _module(self) -> Any:
-        """The module as its author wrote it, whatever jaxchild does to train it faster."""
-        arguments = {name: value for name, value in asdict(self._settings).items() if name != "kind"}
-        module = self._settings.architecture.module(self._words, rngs=nnx.Rngs(_key()), **arguments)
-        module.set_attributes(nnx.MultiHeadAttention, decode=False, raise_if_not_found=False)
-        return module
+        own = parameters(built(self._settings, self._words, _key()))
+        return {name: each[...].astype(jnp.float32) for name, each in own.items()}
 
 
 def _key() -> Array:
     return jax.random.key(0, impl="threefry2x32")
-
-
-def _normal(name: str, shape: tuple[int, ...]) -> Float[np.ndarray, "..."]:
-    return np.asarray(np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape), np.float32)
 
 
 def _tokens(words: int, length: int) -> Int[np.ndarray, "row time"]:

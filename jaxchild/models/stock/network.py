@@ -22,18 +22,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxchild.data.vocabulary import MAX_LENGTH, PAD
 from jaxchild.errors import InputError, describe_failure
 from jaxchild.models.contract import CausalModel
-from jaxchild.models.network import (
-    Batch,
-    Images,
-    Logits,
-    Losses,
-    Network,
-    Predictions,
-    States,
-    Tokens,
-    Total,
-    abstract_network,
-)
+from jaxchild.models.network import Batch, Images, Logits, Losses, Network, States, Tokens, Total
+from jaxchild.models.parts import Predictions
 from jaxchild.models.stock.layers import Readout, redirect_layers
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
@@ -50,15 +40,14 @@ _PRODUCTS = (lax.dot_general_p, lax.conv_general_dilated_p)
 
 class StockNetwork(Network, CausalModel):
     module: ClassVar[Any]
+    unread_tokens = 1
 
     def __init__(self, settings: Any, vocabulary_size: int, key: PRNGKeyArray) -> None:
         self.settings = settings
         self.vocabulary_size = vocabulary_size
         self.transposed: str | None = None
-        own = parameters(_built(settings, vocabulary_size, key))
-        self.weights = nnx.Dict(
-            {name: nnx.Param(each[...].astype(jnp.float32)) for name, each in own.items()}
-        )
+        own = parameters(built(settings, vocabulary_size, key)).items()
+        self.weights = nnx.Dict({name: nnx.Param(each[...].astype(jnp.float32)) for name, each in own})
 
     def __call__(self, tokens: Tokens, images: Images | None = None) -> Logits:
         return self.run(self.loaded(), tokens)
@@ -132,7 +121,7 @@ class StockNetwork(Network, CausalModel):
 
     def loaded(self, key: PRNGKeyArray | None = None, training: bool | None = None) -> Any:
         """Return the user's module with these weights. With a key, it is by default in training mode."""
-        module = _built(self.settings, self.vocabulary_size, jax.random.key(0) if key is None else key)
+        module = built(self.settings, self.vocabulary_size, jax.random.key(0) if key is None else key)
         for name, parameter in parameters(module).items():
             values = self.weights[name][...]
             parameter.set_value(values.T if name == self.transposed else values)
@@ -147,14 +136,10 @@ class StockNetwork(Network, CausalModel):
         try:
             result = method(jnp.asarray(tokens, jnp.int32))
         except Exception as error:
-            raise InputError(
-                f"The model '{self.title}' failed on ids of shape {list(tokens.shape)}: "
-                f"{describe_failure(error)}"
-            ) from error
+            failure = f"failed on ids of shape {list(tokens.shape)}: {describe_failure(error)}"
+            raise InputError(f"The model '{self.title}' {failure}") from error
         if not isinstance(result, jax.Array):
-            raise InputError(
-                f"The model '{self.title}' must return one array, not a {type(result).__name__}."
-            )
+            raise InputError(f"'{self.title}' must return one array, not a {type(result).__name__}.")
         return result
 
 
@@ -168,14 +153,13 @@ def parameters(module: nnx.Module) -> dict[str, nnx.Param]:
     return {"-".join(map(str, path)): parameter for path, parameter in found}
 
 
-def _built(settings: Any, vocabulary_size: int, key: PRNGKeyArray) -> Any:
+def built(settings: Any, vocabulary_size: int, key: PRNGKeyArray) -> Any:
+    """Return the module as its author wrote it, with its initial weights."""
     arguments = {name: value for name, value in asdict(settings).items() if name != "kind"}
     try:
         module = settings.architecture.module(vocabulary_size, rngs=nnx.Rngs(key), **arguments)
     except Exception as error:
-        raise InputError(
-            f"The model '{settings.kind}' could not be built: {describe_failure(error)}"
-        ) from error
+        raise InputError(f"'{settings.kind}' could not be built: {describe_failure(error)}") from error
     # Flax's attention refuses to run until it is told that it is not decoding a token at a time.
     module.set_attributes(nnx.MultiHeadAttention, decode=False, raise_if_not_found=False)
     return module
@@ -193,19 +177,16 @@ def _ignores_padding(settings: Any, vocabulary_size: int, shape: tuple[int, int]
     tokens = np.where(np.arange(time) < lengths[:, None], random.randint(1, vocabulary_size, shape), PAD)
     network = jax.tree.map(
         lambda each: np.float32(random.standard_normal(each.shape) / np.sqrt(np.prod(each.shape[-2:-1]))),
-        abstract_network(settings, vocabulary_size),
+        jax.eval_shape(lambda: settings.architecture(settings, vocabulary_size, jax.random.key(0))),
     )
 
     def difference(network: StockNetwork, tokens: Array) -> Array:
         compute, dropout = Compute((int(lengths.sum()),)), Dropout(jax.random.key(0), 0.0)
         packing = pack(lengths - 1, time - 1, compute)
-        plain, packed = (
-            network._read_out(tokens[:, :-1], compute, dropout, each) for each in (None, packing)
-        )
+        plain = network._read_out(tokens[:, :-1], compute, dropout).logits
+        packed = network._read_out(tokens[:, :-1], compute, dropout, packing).logits
         is_real = packing.is_filled[..., None]
-        return jnp.abs(packed.logits - plain.logits).max(where=is_real, initial=0) / plain.logits.std(
-            where=is_real
-        )
+        return jnp.abs(packed - plain).max(where=is_real, initial=0) / plain.std(where=is_real)
 
     return bool(jax.jit(difference)(network, tokens) < _ROUNDING)
 
@@ -223,7 +204,7 @@ def _outline(settings: Any, vocabulary_size: int) -> _Outline:
     declared, outputs = [], list[str]()
 
     def look() -> None:
-        module = _built(settings, vocabulary_size, jax.random.key(0))
+        module = built(settings, vocabulary_size, jax.random.key(0))
         names = {id(parameter): name for name, parameter in parameters(module).items()}
         for _, layer in nnx.iter_graph(module):
             if isinstance(layer, nnx.Embed):
@@ -233,12 +214,9 @@ def _outline(settings: Any, vocabulary_size: int) -> _Outline:
         declared.extend([module.max_length] if hasattr(module, "max_length") else [])
 
     def fails_at(length: int) -> bool:
-        def call() -> Array:
-            network = settings.architecture(settings, vocabulary_size, jax.random.key(0))
-            return network(jnp.zeros((2, length), jnp.int32))
-
+        tokens, key = np.zeros((2, length), np.int32), jax.random.key(0)
         try:
-            jax.eval_shape(call)
+            jax.eval_shape(lambda: settings.architecture(settings, vocabulary_size, key)(tokens))
         except InputError:
             return True
         return False
@@ -248,9 +226,8 @@ def _outline(settings: Any, vocabulary_size: int) -> _Outline:
     limits = declared or [size for size in tables.values() if MAX_LENGTH <= size != vocabulary_size]
     if not limits and fails_at(_LONGEST_TRIED):
         limits = [bisect_left(range(1, _LONGEST_TRIED), True, key=fails_at)]
-    return _Outline(
-        of_words[0] if len(of_words) == 1 else None, next(iter(outputs), None), min(limits, default=None)
-    )
+    word_vectors = of_words[0] if len(of_words) == 1 else None
+    return _Outline(word_vectors, next(iter(outputs), None), min(limits, default=None))
 
 
 def at_precision(function: Callable[[], _Result], precision: str) -> _Result:

@@ -11,7 +11,7 @@ from flax import nnx
 
 from jaxchild.errors import InputError
 from jaxchild.models.contract import ModelSettings, architectures, presets, register
-from jaxchild.models.stock.checks import CheckedNetwork
+from jaxchild.models.stock.network import StockNetwork
 from jaxchild.settings import checked, flag, real
 
 _Module = TypeVar("_Module", bound=type[nnx.Module])
@@ -52,29 +52,18 @@ def register_model(name: str, settings: Mapping[str, Any] | None = None) -> Call
         if not (inspect.isclass(module) and issubclass(module, nnx.Module) and "__call__" in dir(module)):
             raise InputError(f"The model '{name}' must be a subclass of flax.nnx.Module, with a __call__.")
         taken = (architectures() | presets()).get(name)
-        if taken and not _is_redefinition(getattr(taken, "module", None), module):
+        # A notebook's cell, or a file, may be run again.
+        if taken and _origin(getattr(taken, "module", taken)) != _origin(module):
             raise InputError(f"The name '{name}' is taken by another model. Choose another name.")
-        declarations = {
-            "module": module,
-            "Settings": _settings_of(name, module),
-            "presets": {name: dict(settings or {})},
-            "title": name,
-        }
-        register(type(module.__name__, (CheckedNetwork,), declarations))
+        declared = {"module": module, "title": name, "presets": {name: dict(settings or {})}}
+        register(type(module.__name__, (StockNetwork,), declared | {"Settings": _settings_of(name, module)}))
         return module
 
     return decorate
 
 
-def _is_redefinition(earlier: type | None, module: type) -> bool:
-    """Whether this is a notebook's cell, or a file, that is run again."""
-
-    def home(each: type) -> str:
-        return getattr(sys.modules.get(each.__module__), "__file__", each.__module__)
-
-    return (
-        earlier is not None and earlier.__qualname__ == module.__qualname__ and home(earlier) == home(module)
-    )
+def _origin(module: type) -> tuple[str, str]:
+    return getattr(sys.modules.get(module.__module__), "__file__", module.__module__), module.__qualname__
 
 
 def _settings_of(name: str, module: type) -> type[ModelSettings]:
@@ -86,11 +75,8 @@ def _settings_of(name: str, module: type) -> type[ModelSettings]:
             f"The model '{name}' cannot be built from a vocabulary's size and rngs ({error}). Give every "
             f"other argument a default: {_SIGNATURE}."
         ) from None
-    own = [
-        each
-        for each in signature.parameters.values()
-        if each.name not in given and isinstance(each.default, _PLAIN)
-    ]
+    others = (each for each in signature.parameters.values() if each.name not in given)
+    own = [each for each in others if isinstance(each.default, _PLAIN)]
     if reserved := [each.name for each in own if each.name in ("kind", "architecture")]:
         raise InputError(f"The model '{name}' has an argument '{reserved[0]}', which is reserved. Rename it.")
     fields = [("kind", str, name), *((each.name, *_field(each)) for each in own)]

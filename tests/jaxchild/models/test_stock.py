@@ -12,6 +12,7 @@ from jaxchild import InputError, register_model
 from jaxchild.config import load_config
 from jaxchild.models.contract import REGISTERED
 from jaxchild.models.network import Batch, named_arrays, new_network
+from jaxchild.models.stock import checks
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
 
@@ -46,7 +47,7 @@ def around(middle, layer=lambda rngs: None, after=lambda logits: logits):
 
 
 def examine(config, length=LENGTH):
-    config.architecture.examine(config.model, WORDS, length)
+    checks.examine(config.model, WORDS, length)
 
 
 def network_of(config):
