@@ -137,11 +137,6 @@ def cluster_score(vectors: Vectors, labels: Sequence[str], shuffles: int = 999) 
     return ClusterScore(observed, float(shuffled.mean()), float(np.quantile(shuffled, 0.95)), float(p))
 
 
-def silhouette(vectors: Vectors, labels: Sequence[str]) -> float:
-    """`cluster_score` without its shuffles."""
-    return cluster_score(vectors, labels, shuffles=1).silhouette
-
-
 def rsa(first: Vectors, second: Vectors) -> float:
     """Return Pearson's r between two models' cosines of every two words (representational similarity).
 

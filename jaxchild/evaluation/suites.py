@@ -119,19 +119,19 @@ def read_suite(path: str | os.PathLike[str], first: First | None = None) -> Suit
         raise InputError(f"{path} mixes layouts ({mixed}). Keep each suite in a folder of its own.")
     (layout,) = layouts
     pairs: list[Pair] = []
-    # For each pair, the user's own cells beside its grammatical and its ungrammatical sentence.
-    own: list[tuple[dict[str, str], dict[str, str]]] = []
+    # By a pair's index, the user's own cells beside its grammatical and its ungrammatical sentence.
+    own: dict[int, tuple[dict[str, str], dict[str, str]]] = {}
     while opened:
         file = opened.pop(0)
         columns = _columns_of(file) if layout == "table" else None
         if columns or layout == "blimp":
             rows = _paired(_table_rows(file, columns) if columns else list(_json_rows(file)))
             found = list(_pairs(rows, file.path.stem, is_alone=len(files) == 1))
-            own += [(good.own, bad.own) for _, good, bad in rows]
+            numbered = enumerate(rows, len(pairs))
+            own |= {index: (good.own, bad.own) for index, (_, good, bad) in numbered if good.own or bad.own}
         else:
             read = pair_files.read_zorro if layout == "zorro" else pair_files.read_without_header
             found = list(pair_files.read_clams(file) if layout == "clams" else read(file, first))
-            own += [({}, {})] * len(found)
         if not found:
             raise InputError(f"{file.path} is empty. Restore it, or delete it.")
         pairs += found
@@ -335,11 +335,12 @@ def _group_names(
         yield phenomenon or paradigm, paradigm
 
 
-def _own_columns(pairs: Sequence[Pair], own: Sequence[Sequence[dict[str, str]]]) -> dict[str, Sequence[str]]:
+def _own_columns(pairs: list[Pair], own: Mapping[int, Sequence[dict[str, str]]]) -> dict[str, Sequence[str]]:
     """Turn the user's own cells into columns. One that only repeats a part of the pairs is left out."""
     columns: dict[str, Sequence[str]] = {}
-    for name in dict.fromkeys(name for both in own for cells in both for name in cells):
-        good, bad = (tuple(both[side].get(name, "") for both in own) for side in (0, 1))
+    cells = [own.get(index, ({}, {})) for index in range(len(pairs))] if own else []
+    for name in dict.fromkeys(name for both in cells for side in both for name in side):
+        good, bad = (tuple(both[side].get(name, "") for both in cells) for side in (0, 1))
         split = {f"{name}_grammatical": good, f"{name}_ungrammatical": bad}
         columns |= {name: good} if good == bad else split
     parts = list(zip(*pairs, strict=True)) if columns else []
