@@ -124,7 +124,7 @@ class ClozeTest(Analysis):
             "blank, and the model answers with the class whose words make the utterance more probable in all."
         )
         if findings.rows("cloze", scored_by="blank"):
-            yield "A model that sees both sides of a word is scored by its prediction at the blank."
+            yield "A masked model is scored by its prediction at the blank."
         nouns = {row.set: f"{row.noun_clozes:,}" for row in findings.rows("cloze")}
         caption = "Typical words (Wang et al.'s robustness set) exclude forms of be and do, and a few others."
         more = {"with a noun": lambda each: nouns[each.key["set"]]}

@@ -108,8 +108,9 @@ class OtherRuns(Analysis):
 
     @classmethod
     def blocks(cls, findings: Findings) -> Iterator[Block]:
-        types = findings.groups("type_differences", ["model", "reference"])
-        for (model, reference), own in types.items():
+        if findings.rows("loss_differences", is_control=1):
+            yield "The control ‘text_only’ sees no images, and ‘shuffled_frames’ learns from mismatched ones."
+        for (model, reference), own in findings.groups("type_differences", ["model", "reference"]).items():
             tests = findings.rows("loss_differences", model=model, reference=reference)
             yield _table(tests)
             caption = "Each dot is one word's difference, averaged over its occurrences and the seeds."

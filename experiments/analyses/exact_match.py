@@ -143,9 +143,7 @@ class ExactMatch(OfOutputs):
     def conclusion(cls, findings: Findings) -> str:
         means = {each.key["set"]: each.estimate.mean for each in findings.of(cls.name, level="set")}
         trained = sorted(mean for name, mean in means.items() if name != "gen" and "withheld" not in name)
-        withheld = [
-            f"{means[name]:.0%} of the withheld ones" for name in ("withheld", "gen") if name in means
-        ]
+        withheld = [f"{means[name]:.0%} of withheld ones" for name in ("withheld", "gen") if name in means]
         if not trained:
             return ""
         spread = " to ".join(dict.fromkeys((f"{trained[0]:.0%}", f"{trained[-1]:.0%}")))
@@ -161,6 +159,8 @@ class ExactMatch(OfOutputs):
         sets, distinct, types = (findings.of(cls.name, level=level) for level in ("set", "distinct", "type"))
         is_posters = any(each.key["set"] in (*_POSTER, *_POSTER_WORDS) for each in sets)
         yield f"{_MEANING} The poster is Frank et al.'s, on this task." if is_posters else _MEANING
+        if any(each.key["set"] in WITHHELD_SETS for each in sets):
+            yield "Withheld inputs are of a kind that training never showed."
         more = {"the poster": _posters_cell} if is_posters else {}
         yield score_table("On each test set.", sets, "test set", more)
         poster = {each.part: _POSTER[name] for each in sets if (name := each.key["set"]) in _POSTER}

@@ -106,10 +106,11 @@ class LearningCurves(Analysis):
             f"the final model, at the median of the seeds' steps. {interval_note(points)}"
         )
         baselines = [each for each in findings.measures if each.role == TO_BEAT]
+        caption = "A trigram has its condition's colour." if baselines and len(seeds) > 1 else "By step."
         for name, own in by_name.items():
             for page, start in enumerate(range(0, len(own), _PANELS), 1):
                 draw = partial(_draw, curves=own[start : start + _PANELS], baselines=baselines)
-                yield Plot(f"{name}-{page}" if start else name, "learning curves", "Scores by step.", draw)
+                yield Plot(f"{name}-{page}" if start else name, "learning curves", caption, draw)
 
 
 def _draw(figure: Figure, curves: Sequence[Sequence[Measure]], baselines: Sequence[Measure]) -> None:

@@ -317,10 +317,9 @@ class MinimalPairs(Analysis):
             for column, own in each.suite.columns.items()
             for place in each.places
         )
-        users = joined_columns(cells, ["suite", *columns]).items()
-        return columns | {
-            name: [own.get((pair_set, each)) for each in pair_set.places] for name, own in users
-        }
+        for column, own in joined_columns(cells, ["suite", *columns]).items():
+            columns[column] = [own.get((pair_set, place)) for place in pair_set.places]
+        return columns
 
     def describe(self) -> Iterator[Rows]:
         return (rows for each in self._sets for rows in each.coverage_rows(self.evaluation.own.name))

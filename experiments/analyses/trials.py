@@ -202,6 +202,8 @@ def _blocks(name: str, measures: Sequence[Measure], nearest: DataFrame) -> Itera
     from scipy.stats import spearmanr
 
     yield f"{_MEANING} {measures[0].limit}"
+    if any(each.model == "shuffled_frames" for each in measures):
+        yield "The control ‘shuffled_frames’ was trained with each utterance beside another one's frames."
     caption = (
         "A linear probe shows how much the image features allow: it learns from half the images, given the "
         "right word for the stated share of them, and is scored on the other half. For context, Vong et "
