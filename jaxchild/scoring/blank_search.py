@@ -7,6 +7,7 @@ seed. An accelerator instead scores every filled sentence, in large batches that
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -22,19 +23,11 @@ from jaxchild.models.network import Network, offers
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.matmul import contract
 from jaxchild.scoring.batches import batch_width
-from jaxchild.scoring.losses import is_large, losses_in_this_thread, within_reach
-from jaxchild.scoring.model_inputs import BlankRows, Found, Rows, to_width
+from jaxchild.scoring.losses import is_large, planned, within_reach
+from jaxchild.scoring.model_inputs import BlankRows, Found, Rows, filled_up, to_width
 from jaxchild.scoring.stacks import Stack, on_stacks
-from jaxchild.scoring.tiles import (
-    PASTS,
-    losses_after,
-    next_losses,
-    padded_width,
-    reads_tiles,
-    slots_of,
-    step_each,
-)
-from jaxchild.scoring.workspace import FIRST_SLOT, Workspace, step_tables, usual_slots
+from jaxchild.scoring.tiles import PASTS, losses_after, next_losses, padded_width, reads_tiles, step_each
+from jaxchild.scoring.workspace import FIRST_SLOT, Workspace, usual_slots
 
 _SENTENCES_AT_ONCE = 20_000
 _BLANKS_AT_ONCE, _WINDOWS_AT_ONCE = 128, 512
@@ -82,24 +75,20 @@ def _by_the_model(judge: Judge, batch_size: int, stack: Stack, blanks: BlankRows
     # A filler changes the losses within reach of it, and those depend on what is within reach of them.
     ids, positions = within_reach(blanks.ids, blanks.positions, network.reach and 2 * network.reach)
     width = ids.shape[1] + -ids.shape[1] % _TIME_TILE
-    rows = np.minimum(np.arange(batch_size), count - 1)
+    rows = filled_up(count, batch_size)
     given = (to_width(ids[rows], min(width, network.max_length or width)), positions[rows].astype(np.int32))
     size = min(len(blanks.words), max(1, _LARGEST_TABLE // network.output_layer().weight.shape[-2]))
     words = np.resize(blanks.words, (-(-len(blanks.words) // size), size))
-    losses = np.concatenate(stack.fetch([stack.call(_blank_losses, *given, own) for own in words]), axis=2)
+    losses = np.concatenate(stack.fetch([stack.call("blank_losses", *given, own) for own in words]), axis=2)
     return blanks.verdicts(judge, losses[:, :count, : len(blanks.words)])
-
-
-def _blank_losses(network: Any, tokens: Array, positions: Array, words: Array) -> Array:
-    return network.blank_losses(tokens, positions, words)
 
 
 def _in_full(judge: Judge, large: bool, stack: Stack, blanks: BlankRows) -> list[list[Any]]:
     shape = (len(blanks.ids), len(blanks.words))
     sentences, places = blanks.filled(*np.indices(shape).reshape(2, -1))
     totals = np.zeros((stack.seeds, len(sentences.ids)))
-    for rows, losses in losses_in_this_thread(stack, sentences, large):
-        totals[:, rows] = losses @ np.ones(losses.shape[2])
+    for part in planned(stack, sentences, large):
+        totals[:, part.rows] = part.losses(stack) @ np.ones(np.size(sentences.ids, 1))
     return blanks.verdicts(judge, totals[:, places.reshape(shape)])
 
 
@@ -116,26 +105,24 @@ class _WholeSentences:
 
     def __init__(self, stack: Stack, blanks: BlankRows, large: bool) -> None:
         self._stack, self._blanks, self._large = stack, blanks, large
-        rows = np.minimum(np.arange(_PRUNED_AT_ONCE), len(blanks.ids) - 1)
+        rows = filled_up(len(blanks.ids), _PRUNED_AT_ONCE)
         tokens = to_width(blanks.ids[rows], batch_width(stack.network, blanks.lengths).max())
         images = None if blanks.images is None else blanks.images[rows]
-        [own] = stack.fetch([stack.call(_own_losses, tokens, blanks.positions[rows], images)])
+        own = stack.get(_own_losses, tokens, blanks.positions[rows], images)
         self.losses = own[0, : len(blanks.ids)][:, blanks.words].astype(np.float64)
         self.exact = np.zeros(self.losses.shape, bool)
 
     def refine(self, blanks: Chosen, words: Chosen) -> None:
         sentences, places = self._blanks.filled(blanks, words)
         losses = np.zeros(sentences.ids.shape)
-        for rows, found in losses_in_this_thread(self._stack, sentences, self._large):
-            losses[rows] = found[0]
+        for part in planned(self._stack, sentences, self._large):
+            losses[part.rows] = part.losses(self._stack)[0]
         is_later = np.arange(sentences.ids.shape[-1]) > self._blanks.positions[blanks, None]
         self.losses[blanks, words] += (losses[places] * is_later).sum(axis=1)
         self.exact[blanks, words] = True
 
 
-def _own_losses(
-    network: Network, tokens: Array, positions: Array, images: Array | None
-) -> Float[Array, "blank word"]:
+def _own_losses(network: Network, tokens: Array, positions: Array, images: Any) -> Float[Array, "blank word"]:
     return -jax.nn.log_softmax(network(tokens, images)[jnp.arange(len(tokens)), positions - 1])
 
 
@@ -187,10 +174,8 @@ class _Branches:
         self._blanks, self._ends = blanks, blanks.lengths - 1
         shape, slots = (len(blanks.ids), len(blanks.words)), _Slots(len(blanks.words))
         self._firsts = np.zeros(blanks.ids.shape, np.int32)
-        for firsts, end, *blank in zip(
-            self._firsts, self._ends, blanks.image, blanks.ids, blanks.positions, strict=True
-        ):
-            firsts[:end] = slots.path(*blank)
+        for row, path in enumerate(map(slots.path, blanks.image, blanks.ids, blanks.positions)):
+            self._firsts[row, : len(path)] = path
         self._is_branched = np.arange(blanks.ids.shape[1]) >= blanks.positions[:, None]
         self.workspace = Workspace(stack, slots.count)
         self._has_rare_words = stack.network.output_layer().weight.shape[0] > _COMMON_WORDS
@@ -252,10 +237,9 @@ class _Branches:
             self._totals[1, new] = self.workspace.log_totals(new, first=_COMMON_WORDS)()[0]
             self._is_known[1, new] = True
         totals = np.bincount(np.nonzero(is_scored)[0], np.logaddexp(*self._totals[:, slots]), len(blanks))
-        self.losses[blanks, fillers] = (
-            self._own_losses[blanks, fillers] + totals - self._logits[blanks, fillers]
-        )
-        self.exact[blanks, fillers] = True
+        places = blanks, fillers
+        self.losses[places] = self._own_losses[places] + totals - self._logits[places]
+        self.exact[places] = True
 
     def _paths(self, blanks: Rows, fillers: Rows) -> Int[np.ndarray, "row time"]:
         return self._firsts[blanks] + self._is_branched[blanks] * fillers[:, None]
@@ -277,14 +261,13 @@ class _Tangents:
     """
 
     def __init__(self, stack: Stack, blanks: BlankRows) -> None:
-        rows, width = np.minimum(np.arange(PASTS), len(blanks.ids) - 1), padded_width(blanks.ids.shape[1])
+        rows, width = filled_up(len(blanks.ids), PASTS), padded_width(blanks.ids.shape[1])
         ids, positions = to_width(blanks.ids[rows], width), blanks.positions[rows]
         after = np.take_along_axis(ids, np.minimum(positions[:, None] + 1 + np.arange(width), width - 1), 1)
         images = None if blanks.images is None else blanks.images[rows]
         self._stack, self._words, self._after = stack, blanks.words, after
-        own, self._memory, self._planes = stack.call(
-            _begin, ids, positions, after, blanks.words, images, own=(stack.once(step_tables),)
-        )
+        given = (ids, positions, after, blanks.words, images)
+        own, self._memory, self._planes = stack.call(_begin, *given, own=(stack.once("step_tables"),))
         self._own_losses = np.asarray(own, np.float64)[: len(blanks.ids)]
         self.losses, self.exact = self._own_losses.copy(), np.zeros(self._own_losses.shape, bool)
         self._is_read = self.exact.copy()
@@ -311,14 +294,12 @@ class _Tangents:
         owners, places = blanks[columns == 0].astype(np.int32), (np.cumsum(columns == 0) - 1, columns)
         fillers = np.zeros((len(owners), _FILLERS_IN_A_TILE), np.int32)
         fillers[places] = words
-        bounds, own = np.zeros(fillers.shape), (self._stack.once(step_tables), self._memory, self._planes)
+        bounds, own = np.zeros(fillers.shape), (self._stack.once("step_tables"), self._memory, self._planes)
         for start in range(0, len(owners), _TILES_AT_ONCE):
             count = min(_TILES_AT_ONCE, len(owners) - start)
-            tiles = np.minimum(start + np.arange(_TILES_AT_ONCE), len(owners) - 1)
-            found = self._stack.call(
-                _bounds, self._after, owners[tiles], fillers[tiles], np.int32(count), own=own
-            )
-            bounds[start : start + count] = np.asarray(found)[:count]
+            tiles = filled_up(len(owners), _TILES_AT_ONCE, start)
+            given = (self._after, owners[tiles], fillers[tiles], np.int32(count))
+            bounds[start : start + count] = np.asarray(self._stack.call(_bounds, *given, own=own))[:count]
         return bounds[places]
 
 
@@ -356,11 +337,8 @@ def _planes(network: Any, tables: Any, memory: Any, after: Int[Array, "blank tim
             losses, pullback = jax.vjp(lambda states: next_losses(layer, states, after[:, time]), states)
             (slopes,) = pullback(jnp.ones_like(losses))
             found = slopes, losses - (slopes * states).sum(axis=1)
-            return (
-                after[:, time],
-                memory,
-                jax.tree.map(lambda old, new: old.at[time, :, plane].set(new), planes, found),
-            )
+            planes = jax.tree.map(lambda old, new: old.at[time, :, plane].set(new), planes, found)
+            return after[:, time], memory, planes
 
         fillers = jnp.full(len(after), words[plane * len(words) // _PLANES])
         return lax.fori_loop(0, length, read, (fillers, memory, planes))[2]
@@ -394,7 +372,7 @@ def _bounds(
             states, memory = step_each(network, tables, carry[0], after[blank, time - 1][None])
             return memory, carry[1] + bound(time, states)
 
-        before = slots_of(memory, jnp.full(fillers.shape[1], blank))
+        before = jax.tree.map(itemgetter(jnp.full(fillers.shape[1], blank)), memory)
         states, own = step_each(network, tables, before, fillers[tile], are_alike=True)
         return found.at[tile].set(lax.fori_loop(1, lengths[blank], read, (own, bound(0, states)))[1])
 

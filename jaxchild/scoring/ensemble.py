@@ -20,15 +20,8 @@ from jaxchild.errors import InputError
 from jaxchild.evaluation.cloze import Blank, Cloze, ClozeSet, Judge, blanks_of, cloze_judge, ranking_judge
 from jaxchild.evaluation.scoring import checked_losses, summed_losses
 from jaxchild.evaluation.spelling import tokens_in
-from jaxchild.models.contract import (
-    CausalModel,
-    LanguageModel,
-    Matcher,
-    Model,
-    Objective,
-    SeesImages,
-    Transducer,
-)
+from jaxchild.models import contract
+from jaxchild.models.contract import CausalModel, LanguageModel, Matcher, Model, SeesImages, Transducer
 from jaxchild.models.counted import CountedModel
 from jaxchild.scoring.cache import ScoreCache, digest
 from jaxchild.scoring.loading import OneModel, SeedNetworks
@@ -58,7 +51,7 @@ class Ensemble:
     """
 
     name: str
-    objective: Objective
+    objective: contract.Objective
     seeds: tuple[int, ...] = ()
     faults: Mapping[int, str] = {}
     step: int | None = None
@@ -114,7 +107,8 @@ def _by_groups(method: _Method) -> _Method:
     def all_rows(self: "OurModels", *arguments: Any, **named: Any) -> np.ndarray:
         if self._group is not None:  # called by another such method
             return method(self, *arguments, **named)
-        if self.cache is None:
+        # A user may give their model another `hidden_states`, and its run still counts as the same.
+        if self.cache is None or method.__name__ == "hidden_states":
             return np.concatenate([method(part, *arguments, **named) for part in self._loaded(self.rows)])
         request = digest(method.__name__, arguments, named)
         found: dict[int | None, Any] = {row: self.cache.load(row, request) for row in self.rows}
@@ -198,9 +192,8 @@ class OurModels(Ensemble):
         self.check_scores_sentences()
         refuse_one_text(sentences)
         tokens = self.tokens(each for each in sentences if isinstance(each, str))
-        return self._summed_losses(
-            [tokens[each] if isinstance(each, str) else tuple(each) for each in sentences]
-        )
+        tokenised = [tokens[each] if isinstance(each, str) else tuple(each) for each in sentences]
+        return self._summed_losses(tokenised)
 
     def region_losses(self, sentences: Sequence[Sequence[str]]) -> RegionLosses:
         self.check_scores_sentences()
@@ -238,21 +231,15 @@ class OurModels(Ensemble):
         return logits
 
     @_by_groups
-    def next_logits(
-        self, prefixes: Ids, images: Images | None = None
-    ) -> Float[np.ndarray, "row sentence word"]:
+    def next_logits(self, ids: Ids, images: Images | None = None) -> Float[np.ndarray, "row sentence word"]:
         """Return the scores of the token that follows each row of ids."""
-        self._require(
-            f"A {self.objective} model does not predict the next word. Use a causal one.", CausalModel
-        )
+        self._require("This model does not predict the next word. Use a causal one.", CausalModel)
         if self.is_a(CountedModel):
-            return self._group.model.next_logits(self._checked(prefixes))[None]
-        return self._outputs("__call__", self._checked(prefixes), images, times=-1)
+            return self._group.model.next_logits(self._checked(ids))[None]
+        return self._outputs("__call__", self._checked(ids), images, times=-1)
 
     @_by_groups
-    def hidden_states(
-        self, ids: Ids, images: Images | None = None
-    ) -> Float[np.ndarray, "row sentence time width"]:
+    def hidden_states(self, ids: Ids, images: Any = None) -> Float[np.ndarray, "row sentence time width"]:
         """Return what the output layer reads at each token."""
         if self.is_a(CountedModel):
             raise InputError("An n-gram has no hidden states. Use a run of a network, such as lstm.")
@@ -311,25 +298,15 @@ class OurModels(Ensemble):
         words = tuple(words)
         judge = ranking_judge(words, _LIKELIEST_FILLERS)
         rows = self._cloze_verdicts(clozes, words, judge, images, "Likeliest fillers")
-        return np.array(
-            [[[(words.index(word), chance) for word, chance in top] for top in row] for row in rows]
-        )
+        return np.array([[[(words.index(word), p) for word, p in top] for top in row] for row in rows])
 
     def verdicts(
-        self,
-        blanks: Sequence[Blank],
-        words: Tokens,
-        judge: Judge,
-        images: Images | None = None,
-        advance: Callable[[int], None] = lambda _: None,
+        self, blanks: Sequence[Blank], words: Tokens, judge: Judge, images: Any = None, title: str = ""
     ) -> list[list[Any]]:
-        """Return, for each row, the judge's verdict on `words` in each blank. These are never cached.
-
-        `advance` is told how many more blanks are done.
-        """
+        """Return each row's verdicts on `words` in each blank, never cached. A `title` shows progress."""
         if self._group is None:
             parts = self._loaded(self.rows)
-            return [row for part in parts for row in part.verdicts(blanks, words, judge, images, advance)]
+            return [row for part in parts for row in part.verdicts(blanks, words, judge, images, title)]
         rows = BlankRows(
             np.arange(len(blanks)),
             self._checked(self.vocabulary.encode([each.tokens for each in blanks])),
@@ -344,9 +321,10 @@ class OurModels(Ensemble):
 
             found = search(self._group.stacks, rows, judge)
         by_blank: dict[int, Sequence[Any]] = {}
-        for numbers, by_seed in found:
-            by_blank.update(zip(numbers.tolist(), zip(*by_seed, strict=True), strict=True))
-            advance(len(numbers))
+        with progress_bar(title, len(blanks)) as advance:
+            for numbers, by_seed in found:
+                by_blank.update(zip(numbers.tolist(), zip(*by_seed, strict=True), strict=True))
+                advance(len(numbers))
         return [[by_blank[blank][row] for blank in range(len(blanks))] for row in range(len(self.rows))]
 
     def check_scores_sentences(self) -> None:
@@ -355,9 +333,7 @@ class OurModels(Ensemble):
         self._check_predicts_tokens()
 
     def _check_predicts_tokens(self) -> None:
-        self._require(
-            "This model predicts no words. Use `similarities`, or a run of joint.", LanguageModel, Transducer
-        )
+        self._require("This model predicts no words. Use `similarities`.", LanguageModel, Transducer)
 
     def _require(self, refusal: str, *kinds: type[Model]) -> None:
         if not issubclass(self.models.settings.architecture, kinds):
@@ -418,8 +394,7 @@ class OurModels(Ensemble):
             # A blank that the user wrote belongs to no utterance, and so has no frame.
             frames = [self.default_image if each.utterance < 0 else images[each.utterance] for each in clozes]
             images = np.array(frames)
-        with progress_bar(title, len(clozes)) as advance:
-            return self.verdicts(blanks_of(clozes), words, judge, images, advance)
+        return self.verdicts(blanks_of(clozes), words, judge, images, title)
 
 
 def _search_counts(model: CountedModel, blanks: BlankRows, judge: Judge) -> Iterator[Found]:
@@ -430,9 +405,9 @@ def _search_counts(model: CountedModel, blanks: BlankRows, judge: Judge) -> Iter
 
 @contextmanager
 def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Show a bar, if there is a terminal, and give the function that advances it."""
+    """Show a bar, if there is a title and a terminal, and give the function that advances it."""
     console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+    with Progress(console=console, transient=True, disable=not (title and console.is_terminal)) as progress:
         yield partial(progress.advance, progress.add_task(escape(title), total=total))
 
 

@@ -96,7 +96,9 @@ class SeedNetworks:
             yield Group(group, stacks[0].network, stacks)
 
     def _stack(self, seeds: tuple[int, ...]) -> "Stack":
-        from jaxchild.scoring.stacks import Stack, stack_of
+        import jax
+
+        from jaxchild.scoring.stacks import Stack
 
         for held, stack in self._held.items():
             if seeds == held:
@@ -108,8 +110,11 @@ class SeedNetworks:
         width, loads = self._width if len(seeds) > 1 else 1, [partial(self._load, seed) for seed in seeds]
         # A padded stack takes the memory of a whole group, so it replaces any other.
         self._held = {} if width > 1 else self._held
-        stack = self._held[seeds] = stack_of(loads, self._hardware.devices, self._hardware.packed, width)
-        stack.spares = self._spares[width]
+        if self._hardware.packed:
+            stack = Stack(jax.device_put(loads[0](), self._hardware.devices[0]), packed=True)
+        else:
+            stack = Stack.sharded(loads, self._hardware.devices, width)
+        self._held[seeds], stack.spares = stack, self._spares[width]
         return stack
 
     def _even_groups(self, seeds: Sequence[int]) -> list[tuple[int, ...]]:
@@ -126,6 +131,5 @@ class SeedNetworks:
         from jaxchild.models.network import abstract_network
         from jaxchild.scoring.stacks import seeds_that_fit
 
-        hardware = self._hardware
-        shapes = abstract_network(self.settings, self._words)
+        hardware, shapes = self._hardware, abstract_network(self.settings, self._words)
         return hardware.seeds_at_once or seeds_that_fit(shapes, hardware.devices, hardware.packed)

@@ -1,6 +1,7 @@
 """What a trained model is given, as NumPy arrays: checked ids and images, distinct sentences, and blanks."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ Images = Float[np.ndarray, "sentence feature"]
 Image = Float[np.ndarray, " feature"]
 Rows = Int[np.ndarray, " row"]
 # Some blanks' numbers, and for each seed the verdicts on them.
-Found = tuple[Int[np.ndarray, " blank"], list[list[Any]]]
+Found = tuple[Rows, list[list[Any]]]
 
 
 def checked_ids(model: Model, vocabulary: Vocabulary, ids: Ids, shortest: int = 1) -> Ids:
@@ -25,9 +26,7 @@ def checked_ids(model: Model, vocabulary: Vocabulary, ids: Ids, shortest: int = 
     # JAX clamps an index that is out of range, which would score some other word without any error.
     ids = np.asarray(ids)
     if ids.ndim != 2 or ids.shape[1] < shortest or not np.issubdtype(ids.dtype, np.integer):
-        raise InputError(
-            f"Expected integer ids of shape [sentence, time], not {ids.dtype} {list(ids.shape)}."
-        )
+        raise InputError(f"Expected integer ids [sentence, time], not {ids.dtype} {list(ids.shape)}.")
     if ids.size and not 0 <= ids.min() <= ids.max() < len(vocabulary):
         raise InputError(f"Ids must be from 0 to {len(vocabulary) - 1}. Use this model's vocabulary.")
     if (ids[:, 0] != SOS).any() or ((ids[:, :-1] == PAD) & (ids[:, 1:] != PAD)).any():
@@ -49,9 +48,7 @@ def checked_ids(model: Model, vocabulary: Vocabulary, ids: Ids, shortest: int = 
 def checked_images(images: Any, count: int, width: int) -> Images:
     images = np.asarray(images, np.float32)
     if images.shape != (count, width) or not np.isfinite(images).all():
-        raise InputError(
-            f"Expected finite image features of shape {[count, width]}, not {list(images.shape)}."
-        )
+        raise InputError(f"Expected finite features of shape {[count, width]}, not {list(images.shape)}.")
     return images
 
 
@@ -62,37 +59,31 @@ class Sentences(NamedTuple):
     """
 
     ids: Ids
-    image: Int[np.ndarray, " sentence"]
+    image: Rows
     images: Images | None
 
     @classmethod
-    def distinct(
-        cls, ids: Ids, images: Images | None, image: Int[np.ndarray, " sentence"] | None = None
-    ) -> tuple["Sentences", Int[np.ndarray, " sentence"]]:
+    def distinct(cls, ids: Ids, images: Images | None, image: Rows | None = None) -> tuple["Sentences", Rows]:
         """Return the distinct sentences, and the place of each given one among them."""
         keys, places = distinct_rows(np.column_stack([image_numbers(images, len(ids), image), ids]))
         return cls(keys[:, 1:], keys[:, 0], images), places
 
     @property
-    def lengths(self) -> Int[np.ndarray, " sentence"]:
+    def lengths(self) -> Rows:
         return (self.ids != PAD).sum(axis=1)
 
     def images_of(self, rows: Rows) -> Float[np.ndarray, "row feature"] | None:
         return None if self.images is None else self.images[self.image[rows]]
 
 
-def image_numbers(
-    images: Images | None, count: int, given: Int[np.ndarray, " sentence"] | None = None
-) -> Int[np.ndarray, " sentence"]:
+def image_numbers(images: Images | None, count: int, given: Rows | None = None) -> Rows:
     """Each sentence has an image of its own, unless one image was broadcast to all."""
     if images is None or not images.strides[0]:
         return np.zeros(count, np.int32)
     return np.arange(count, dtype=np.int32) if given is None else given
 
 
-def distinct_rows(
-    rows: Int[np.ndarray, "row column"],
-) -> tuple[Int[np.ndarray, "distinct column"], Int[np.ndarray, " row"]]:
+def distinct_rows(rows: Int[np.ndarray, "row column"]) -> tuple[Int[np.ndarray, "distinct column"], Rows]:
     """As `np.unique(rows, axis=0, return_inverse=True)`, which takes ten times as long."""
     order = np.lexsort(rows.T[::-1])
     rows = rows[order]
@@ -103,6 +94,15 @@ def distinct_rows(
     return rows[is_new].astype(np.int32), places
 
 
+def cut_up(rows: Rows, size: int) -> list[Rows]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def filled_up(count: int, size: int, start: int = 0) -> Rows:
+    """Return `size` of `count` rows, from `start` on. The last is repeated, to keep one shape."""
+    return np.minimum(np.arange(start, start + size), count - 1)
+
+
 def to_width(ids: Ids, width: int) -> Ids:
     """Add or cut padding."""
     return np.pad(ids[:, :width], ((0, 0), (0, max(0, width - ids.shape[1]))), constant_values=PAD)
@@ -111,22 +111,22 @@ def to_width(ids: Ids, width: int) -> Ids:
 class BlankRows(NamedTuple):
     """Sentences with blanks. Each row of `ids` has one at its entry of `positions`, for any of `words`."""
 
-    numbers: Int[np.ndarray, " blank"]
+    numbers: Rows
     ids: Ids
-    positions: Int[np.ndarray, " blank"]
+    positions: Rows
     images: Images | None
     words: Int[np.ndarray, " word"]
 
     @property
-    def lengths(self) -> Int[np.ndarray, " blank"]:
+    def lengths(self) -> Rows:
         return (self.ids != PAD).sum(axis=1)
 
     @property
-    def image(self) -> Int[np.ndarray, " blank"]:
+    def image(self) -> Rows:
         """Blanks with equal numbers here have the same image."""
         return image_numbers(self.images, len(self.ids))
 
-    def only(self, rows: Int[np.ndarray, " row"]) -> "BlankRows":
+    def only(self, rows: Rows) -> "BlankRows":
         images = self.images
         if images is not None:
             images = images[rows] if images.strides[0] else images[: len(rows)]
@@ -134,17 +134,15 @@ class BlankRows(NamedTuple):
         ids = ids[:, : (ids != PAD).sum(axis=1).max()]
         return BlankRows(self.numbers[rows], ids, self.positions[rows], images, self.words)
 
-    def in_parts(self, order: Int[np.ndarray, " blank"], size: int) -> Iterator["BlankRows"]:
-        return (self.only(order[start : start + size]) for start in range(0, len(order), size))
+    def in_parts(self, order: Rows, size: int) -> Iterator["BlankRows"]:
+        return map(self.only, cut_up(order, size))
 
-    def alike_together(self) -> Int[np.ndarray, " blank"]:
+    def alike_together(self) -> Rows:
         """Return an order that sorts the blanks by the words before them, and then by those after."""
         blanked = np.where(np.arange(self.ids.shape[1]) == self.positions[:, None], PAD, self.ids)
         return np.lexsort([*blanked.T[::-1], self.image, self.positions])
 
-    def filled(
-        self, blanks: Int[np.ndarray, " pair"], words: Int[np.ndarray, " pair"]
-    ) -> tuple[Sentences, Int[np.ndarray, " pair"]]:
+    def filled(self, blanks: Rows, words: Rows) -> tuple[Sentences, Rows]:
         """Return the sentences with these words in these blanks, as `Sentences.distinct` does."""
         ids = self.ids[blanks]
         ids[np.arange(len(ids)), self.positions[blanks]] = self.words[words]
@@ -152,7 +150,4 @@ class BlankRows(NamedTuple):
 
     def verdicts(self, judge: Judge, losses: Float[np.ndarray, "seed blank word"]) -> list[list[Any]]:
         """Return each seed's verdicts on exact losses."""
-        return [
-            [verdict_on(judge, number, row) for number, row in zip(self.numbers, own, strict=True)]
-            for own in (each.astype(np.float64) for each in losses)
-        ]
+        return [list(map(partial(verdict_on, judge), self.numbers, own.astype(np.float64))) for own in losses]

@@ -8,15 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int, Shaped
+from jaxtyping import Array, Float, Int
 
 from jaxchild.data.vocabulary import EOS, PAD, SOS
 from jaxchild.models.contract import Transducer
-from jaxchild.models.network import Network, Step, Tokens, offers
+from jaxchild.models.network import Network, Step, offers
 from jaxchild.models.parts import in_rows_of
 from jaxchild.ops.compute import Compute
-from jaxchild.scoring.model_inputs import Ids, Images, distinct_rows
-from jaxchild.scoring.stacks import Stack, on_stacks
+from jaxchild.scoring.model_inputs import Ids, Images, distinct_rows, filled_up
+from jaxchild.scoring.stacks import Function, Stack, on_stacks
 
 _SENTENCES_AT_ONCE, _VECTORS_AT_ONCE = 64, 128
 _TIME_TILE = 8
@@ -36,7 +36,7 @@ def outputs(network: Network, method: str, ids: Ids, images: Images | None, time
     size = min(_SENTENCES_AT_ONCE, 8 ** int(np.ceil(np.log2(max(len(ids), 1)) / 3)))
     found = []
     for start in range(0, len(ids), size):
-        rows = np.minimum(np.arange(start, start + size), len(ids) - 1)
+        rows = filled_up(len(ids), size, start)
         tokens = np.pad(ids[rows], ((0, 0), (0, _TIME_TILE)))[:, :padded_time].astype(np.int32)
         values = _call(network, tokens, None if images is None else images[rows], method)
         kept = np.asarray(values)[: len(ids) - start, :time]
@@ -44,20 +44,16 @@ def outputs(network: Network, method: str, ids: Ids, images: Images | None, time
     return np.concatenate(found)
 
 
-def vectors(
-    stacks: Sequence[Stack], method: str, rows: Shaped[np.ndarray, "row size"]
-) -> Float[np.ndarray, "seed row width"]:
+def vectors(stacks: Sequence[Stack], method: str, rows: np.ndarray) -> Float[np.ndarray, "seed row width"]:
     """Return every seed's `text_vectors` or `image_vectors`."""
     padded = np.pad(rows, ((0, _VECTORS_AT_ONCE - len(rows) % _VECTORS_AT_ONCE), (0, 0)))
-    parts = padded.reshape(-1, _VECTORS_AT_ONCE, rows.shape[1])
-    found = on_stacks(
-        lambda stack, part: stack.fetch([stack.call(_vectors, part, method=method)])[0], stacks, parts
-    )
-    return np.concatenate([np.concatenate(each) for _, each in found], axis=1)[:, : len(rows)]
+    return _for_parts(stacks, method, padded.reshape(-1, _VECTORS_AT_ONCE, rows.shape[1]))[:, : len(rows)]
 
 
-def _vectors(network: Network, rows: Array, method: str) -> Array:
-    return getattr(network, method)(rows)
+def _for_parts(stacks: Sequence[Stack], function: Function, parts: np.ndarray, **static: Any) -> np.ndarray:
+    """Call the function on each part, and return each seed's results end to end."""
+    found = on_stacks(lambda stack, part: stack.get(function, part, **static), stacks, parts)
+    return np.concatenate([np.concatenate(by_stack) for _, by_stack in found], axis=1)
 
 
 def answers(stacks: Sequence[Stack], ids: Ids, longest: int) -> Int[np.ndarray, "seed sentence longest"]:
@@ -67,25 +63,16 @@ def answers(stacks: Sequence[Stack], ids: Ids, longest: int) -> Int[np.ndarray, 
     """
     inputs = np.where(ids == EOS, PAD, ids)[:, :-1]
     by_length, places = distinct_rows(np.column_stack([(inputs != PAD).sum(axis=1), inputs]))
+    parts = by_length[in_rows_of(np.arange(len(by_length)), _INPUTS_AT_ONCE), 1:]
     first = stacks[0]
-    write: Any = _by_steps if offers(first.network, "step") else _by_passes
     if first.network.is_a(Transducer):
-        write = _by_its_own_method
-    static = {"longest": longest, "compute": Compute((_INPUTS_AT_ONCE,) if first.packed else ())}
-
-    def written(stack: Stack, rows: np.ndarray) -> np.ndarray:
-        return stack.fetch([stack.call(write, by_length[rows, 1:], **static)])[0]
-
-    parts = in_rows_of(np.arange(len(by_length)), _INPUTS_AT_ONCE)
-    by_part = [np.concatenate(found) for _, found in on_stacks(written, stacks, parts)]
-    return np.concatenate(by_part, axis=1)[:, places]
+        compute = Compute((_INPUTS_AT_ONCE,) if first.packed else ())
+        return _for_parts(stacks, "answers", parts, longest=longest, compute=compute)[:, places]
+    write = _by_steps if offers(first.network, "step") else _by_passes
+    return _for_parts(stacks, write, parts, longest=longest)[:, places]
 
 
-def _by_its_own_method(network: Any, inputs: Tokens, longest: int, compute: Compute) -> TokenRows:
-    return network.answers(inputs, longest, compute)
-
-
-def _by_steps(network: Any, inputs: TokenRows, longest: int, compute: Compute) -> TokenRows:
+def _by_steps(network: Any, inputs: TokenRows, longest: int) -> TokenRows:
     """For a `Stepwise` language model, which keeps its state and so reads each token once."""
     (rows, starts), tables = _with_room(network, inputs, longest), network.step_tables()
     (batch, time), each = rows.shape, jnp.arange(len(rows))
@@ -108,7 +95,7 @@ def _by_steps(network: Any, inputs: TokenRows, longest: int, compute: Compute) -
     return _after(lax.while_loop(is_unfinished, write, start)[1], starts, longest)
 
 
-def _by_passes(network: Network, inputs: TokenRows, longest: int, compute: Compute) -> TokenRows:
+def _by_passes(network: Network, inputs: TokenRows, longest: int) -> TokenRows:
     """For any other: rewrite all the answers until none changes. Each pass settles at least one word."""
     rows, starts = _with_room(network, inputs, longest)
     places = jnp.arange(rows.shape[1])[None] - starts[:, None]

@@ -4,10 +4,11 @@ In the padded layout one stack holds all the seeds, sharded and mapped as in tra
 each seed is a stack of its own, and each core takes whichever piece of work is next.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import jax
@@ -22,6 +23,8 @@ from jaxchild.ops.mesh import BY_SEED, per_device, seed_mesh
 _Part = TypeVar("_Part")
 _Result = TypeVar("_Result")
 Load = Callable[[], Network]
+# A function whose first argument is a network, or the name of a network's method.
+Function = Callable[..., Any] | str
 
 # More threads would only wait for Python's global lock.
 _MOST_THREADS = 8
@@ -45,6 +48,8 @@ class Stack:
         self._kept: dict[Hashable, Any] = {}
         # Flax takes longer to flatten a module than a small batch takes to compute.
         self._weights, self._structure = jax.tree.flatten(network)
+        self._slots = 1 if mesh is None else len(self._weights[0])
+        self.parameters = sum(leaf.size for leaf in self._weights) // self._slots
         self._run = _compiled_for(next(iter(self._weights[0].devices())).platform)
 
     @classmethod
@@ -56,9 +61,10 @@ class Stack:
         return cls(jax.device_put(network, device), packed=device.platform == "cpu")
 
     @classmethod
-    def sharded(cls, loads: Sequence[Load], devices: Sequence[jax.Device], slots: int) -> "Stack":
-        """Stack the networks, with `slots` on each device. The host holds one device's share at a time."""
-        shares = []
+    def sharded(cls, loads: Sequence[Load], devices: Sequence[jax.Device], width: int) -> "Stack":
+        """Stack the networks, padded to `width`. The host holds one device's share at a time."""
+        slots = math.ceil(width / len(devices))
+        devices, shares = devices[: math.ceil(width / slots)], []
         for index, device in enumerate(devices):
             own = [jax.device_get(load()) for load in loads[index * slots : (index + 1) * slots] or loads[:1]]
             own += own[:1] * (slots - len(own))
@@ -72,27 +78,32 @@ class Stack:
         return cls(jax.tree.map(joined, *shares), False, len(loads), mesh)
 
     def call(
-        self, function: Callable[..., Any], *shared: Any, own: Any = (), spent: Any = (), **static: Hashable
+        self, function: Function, *shared: Any, own: Any = (), spent: Any = (), **static: Hashable
     ) -> Any:
         """Start `function(network, *spent, *own, *shared, **static)` for each seed, and do not wait.
 
         `own` and `spent` are earlier results, and the function may overwrite `spent`.
         """
-        program = (function, tuple(static.items()), self._structure, self.mesh)
-        return self._run(program, self._weights, spent, own, shared)
+        return self._run(self._program(function, static), self._weights, spent, own, shared)
 
-    def once(self, function: Callable[[Network], Any]) -> Any:
+    def get(self, function: Function, *shared: Any, **static: Hashable) -> np.ndarray:
+        """As `call`, but wait for the result."""
+        return self.fetch([self.call(function, *shared, **static)])[0]
+
+    def fetch(self, results: Sequence[jax.Array]) -> list[np.ndarray]:
+        """Wait for some results, and return each with one row for each seed."""
+        return [each[None] if self.mesh is None else each[: self.seeds] for each in jax.device_get(results)]
+
+    def once(self, method: str, **static: Hashable) -> Any:
         """As `call`, but the result is computed once and kept."""
-        if function not in self._kept:
-            self._kept[function] = self.call(function)
-        return self._kept[function]
+        if (key := (method, *static.items())) not in self._kept:
+            self._kept[key] = self.call(method, **static)
+        return self._kept[key]
 
-    def bytes_per_seed(self, function: Callable[..., Any], **static: Hashable) -> int:
+    def bytes_per_seed(self, function: Function, **static: Hashable) -> int:
         """Return the size of one seed's result, without computing it."""
-        key = (function, *static.items())
-        if key not in self._kept:
-            program = (function, tuple(static.items()), self._structure, self.mesh)
-            shapes = self._run.eval_shape(program, self._weights, (), (), ())
+        if (key := (function, *static.items())) not in self._kept:
+            shapes = self._run.eval_shape(self._program(function, static), self._weights, (), (), ())
             self._kept[key] = sum(4 * leaf.size for leaf in jax.tree.leaves(shapes)) // self._slots
         return self._kept[key]
 
@@ -104,26 +115,19 @@ class Stack:
         weights = [leaf.addressable_shards[device].data[slot] for leaf in self._weights]
         return jax.device_put(jax.tree.unflatten(self._structure, weights), self.mesh.devices[0])
 
-    @property
-    def parameters(self) -> int:
-        return sum(leaf.size for leaf in self._weights) // self._slots
-
-    @property
-    def _slots(self) -> int:
-        return 1 if self.mesh is None else len(self._weights[0])
-
-    def fetch(self, results: Sequence[jax.Array]) -> list[np.ndarray]:
-        """Wait for some results, and return each with one row for each seed."""
-        return [each[None] if self.mesh is None else each[: self.seeds] for each in jax.device_get(results)]
+    def _program(self, function: Function, static: dict[str, Hashable]) -> Hashable:
+        return function, tuple(static.items()), self._structure, self.mesh
 
 
 def _for_each_seed(program: tuple[Any, ...], weights: Any, spent: Any, own: Any, shared: Any) -> Any:
     function, static, structure, mesh = program
 
     def one_seed(weights: Any, spent: Any, own: Any, shared: Any) -> Any:
+        network = jax.tree.unflatten(structure, weights)
+        bound = getattr(network, function) if isinstance(function, str) else partial(function, network)
         # Stock layers would otherwise round their float32 operands on a GPU or TPU.
         with jax.default_matmul_precision("highest"):
-            return function(jax.tree.unflatten(structure, weights), *spent, *own, *shared, **dict(static))
+            return bound(*spent, *own, *shared, **dict(static))
 
     if mesh is None:
         return one_seed(weights, spent, own, shared)
@@ -132,22 +136,8 @@ def _for_each_seed(program: tuple[Any, ...], weights: Any, spent: Any, own: Any,
 
 @cache
 def _compiled_for(platform: str) -> Any:
-    return jax.jit(
-        _for_each_seed,
-        static_argnames="program",
-        donate_argnames="spent",
-        keep_unused=True,
-        compiler_options=compiler_options(platform),
-    )
-
-
-def stack_of(loads: Sequence[Load], devices: Sequence[jax.Device], packed: bool, width: int) -> Stack:
-    """Load one network if `packed`. Otherwise pad the networks to `width`, so that groups share programs."""
-    if packed:
-        (load,) = loads
-        return Stack(jax.device_put(load(), devices[0]), packed)
-    slots = -(-width // len(devices))
-    return Stack.sharded(loads, devices[: -(-width // slots)], slots)
+    options: Any = {"keep_unused": True, "compiler_options": compiler_options(platform)}
+    return jax.jit(_for_each_seed, static_argnames="program", donate_argnames="spent", **options)
 
 
 def seeds_that_fit(network: Network, devices: Sequence[jax.Device], packed: bool) -> int:

@@ -4,7 +4,7 @@ Such a network's step costs less than a call, so the loops run inside XLA. They 
 last token, so one program serves all sentences, and the fillers of blanks too.
 """
 
-from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -17,15 +17,15 @@ from jaxchild.data.vocabulary import PAD
 from jaxchild.models.network import Step, offers
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.matmul import contract
-from jaxchild.scoring.model_inputs import Ids, Rows, Sentences
+from jaxchild.scoring.model_inputs import Ids, Rows
 from jaxchild.scoring.stacks import Stack
-from jaxchild.scoring.workspace import step_tables
 
 # How many earlier states a call can read on from.
 PASTS = 64
 _WIDEST = 128
 _ROWS_IN_A_TILE, _TILES_AT_ONCE = 64, 32
 _LEAST_WIDTH = 64
+ByTile = Int[Array, "tile row"]
 
 
 def reads_tiles(stack: Stack) -> bool:
@@ -34,29 +34,22 @@ def reads_tiles(stack: Stack) -> bool:
     return can_read and network.output_layer().weight.shape[1] <= _WIDEST
 
 
+def rows_at_once() -> int:
+    return _ROWS_IN_A_TILE * _TILES_AT_ONCE
+
+
 def padded_width(tokens: int) -> int:
     """Return a width above `tokens`. Each width is compiled and padding is free, so they are far apart."""
     return _LEAST_WIDTH << (tokens // _LEAST_WIDTH).bit_length()
 
 
-class Tiles:
-    """Some sentences of much the same length. `rows` are their places among all the sentences."""
-
-    def __init__(self, sentences: Sentences, rows: Rows) -> None:
-        self.rows, self._ids = rows, sentences.ids[rows]
-
-    @classmethod
-    def covering(cls, sentences: Sentences, rows: Rows) -> Iterator["Tiles"]:
-        rows, size = rows[np.argsort(sentences.lengths[rows])], _ROWS_IN_A_TILE * _TILES_AT_ONCE
-        return (cls(sentences, rows[start : start + size]) for start in range(0, len(rows), size))
-
-    def losses(self, stack: Stack) -> Float[np.ndarray, "seed row time"]:
-        return losses_after(stack, stack.once(_no_pasts), np.zeros_like(self.rows), self._ids)[None]
+def losses_from_start(ids: Ids, stack: Stack) -> Float[np.ndarray, "seed row time"]:
+    return losses_after(stack, stack.once("empty_memory", slots=PASTS), np.zeros(len(ids), int), ids)[None]
 
 
 def losses_after(stack: Stack, memory: Any, pasts: Rows, ids: Ids) -> Float[np.ndarray, "row time"]:
     """Start each row from its slot of `memory`, and return the loss of each token after its first."""
-    losses, size = np.zeros(ids.shape), _ROWS_IN_A_TILE * _TILES_AT_ONCE
+    losses, size = np.zeros(ids.shape), rows_at_once()
     for start in range(0, len(ids), size):
         own = ids[start : start + size]
         count, length = len(own), int((own != PAD).any(axis=0).sum())
@@ -64,22 +57,13 @@ def losses_after(stack: Stack, memory: Any, pasts: Rows, ids: Ids) -> Float[np.n
         slots[:count], tokens[:length, :count] = pasts[start : start + size], own.T[:length]
         by_tile = (each.reshape(*each.shape[:-1], -1, _ROWS_IN_A_TILE) for each in (slots, tokens))
         tiles = np.int32(-(-count // _ROWS_IN_A_TILE))
-        found = stack.call(_tile_losses, *by_tile, tiles, own=(stack.once(step_tables), memory))
+        found = stack.call(_tile_losses, *by_tile, tiles, own=(stack.once("step_tables"), memory))
         losses[start : start + count, :length] = np.asarray(found).reshape(-1, size)[:length, :count].T
     return np.maximum(losses, 0)
 
 
-def _no_pasts(network: Any) -> Any:
-    return network.empty_memory(PASTS)
-
-
 def _tile_losses(
-    network: Any,
-    tables: Any,
-    memory: Any,
-    pasts: Int[Array, "tile row"],
-    tokens: Int[Array, "time tile row"],
-    tiles: Array,
+    network: Any, tables: Any, memory: Any, pasts: ByTile, tokens: Int[Array, "time tile row"], tiles: Array
 ) -> Float[Array, "time tile row"]:
     layer, lengths = network.output_layer(), (tokens != PAD).any(axis=2).sum(axis=0)
 
@@ -88,22 +72,14 @@ def _tile_losses(
             states, memory = step_each(network, tables, carry[0], tokens[time - 1, tile])
             return memory, carry[1].at[time, tile].set(next_losses(layer, states, tokens[time, tile]))
 
-        return lax.fori_loop(1, lengths[tile], read, (slots_of(memory, pasts[tile]), found))[1]
+        before = jax.tree.map(itemgetter(pasts[tile]), memory)
+        return lax.fori_loop(1, lengths[tile], read, (before, found))[1]
 
     return lax.fori_loop(0, tiles, read_tile, jnp.zeros(tokens.shape, jnp.float32))
 
 
-def slots_of(memory: Any, slots: Int[Array | np.ndarray, " row"]) -> Any:
-    return jax.tree.map(lambda kept: kept[slots], memory)
-
-
 def step_each(
-    network: Any,
-    tables: Any,
-    memory: Any,
-    tokens: Array,
-    images: Array | None = None,
-    are_alike: bool = False,
+    network: Any, tables: Any, memory: Any, tokens: Array, images: Any = None, are_alike: bool = False
 ) -> tuple[Float[Array, "row hidden"], Any]:
     """Advance every slot of the memory by one token: its own, or one that all share."""
     each: Any = slice(None)

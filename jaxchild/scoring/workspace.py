@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxchild.models.network import Step, offers
-from jaxchild.scoring.model_inputs import Ids, Images, Rows
+from jaxchild.scoring.model_inputs import Ids, Images, Rows, filled_up
 from jaxchild.scoring.stacks import WORKING_BYTES, Stack
 
 Pending = Callable[[], Float[np.ndarray, "seed row"]]
@@ -61,14 +61,12 @@ class Workspace:
         self, paths: Int[np.ndarray, "row time"], tokens: Rows, times: Rows, images: Images | None = None
     ) -> None:
         """Read one more token for each row. `paths` has the row's slot at every time, up to `times`."""
-        stack = self._stack
-        tables = stack.once(step_tables)
-        by_time = np.argsort(times, kind="stable")
+        tables, by_time = self._stack.once("step_tables"), np.argsort(times, kind="stable")
         for rows, real in self._batches(len(tokens)):
             rows = by_time[rows]
             seen = None if images is None else images[rows]
             step = self._step(paths[rows], tokens[rows], times[rows], seen, real)
-            self._arrays = stack.call(_read, step, own=(tables,), spent=self._arrays)
+            self._arrays = self._stack.call(_read, step, own=(tables,), spent=self._arrays)
 
     def predict(self, slots: Rows, tokens: Int[np.ndarray, "row time"], positions: Rows) -> None:
         """Keep the states that predict the tokens at `positions` from their contexts."""
@@ -97,7 +95,7 @@ class Workspace:
         (large, small), start = sizes or self._sizes, 0
         while start < count:
             size = large if count - start > 0.6 * large else small
-            yield np.minimum(np.arange(start, start + size), count - 1), count - start
+            yield filled_up(count, size, start), count - start
             start += size
 
     def _step(self, paths: Ids, tokens: Rows, times: Rows, images: Images | None, real: int) -> Step:
@@ -135,19 +133,13 @@ def _empty(network: Any, slots: int) -> tuple[Array, Any]:
     return states, network.empty_memory(slots) if offers(network, "step") else None
 
 
-def step_tables(network: Any) -> Any:
-    return network.step_tables()
-
-
 def _read(network: Any, states: Array, memory: Any, tables: Any, step: Step) -> tuple[Array, Any]:
     new, memory = network.step(tables, memory, step)
     return states.at[step.slots].set(new), memory
 
 
-def _predict(
-    network: Any, states: Array, memory: Any, slots: Array, tokens: Array, positions: Array
-) -> tuple[Array, Any]:
-    return states.at[slots].set(network.states_at(tokens, positions)), memory
+def _predict(network: Any, states: Array, memory: Any, slots: Array, *context: Array) -> tuple[Array, Any]:
+    return states.at[slots].set(network.states_at(*context)), memory
 
 
 def _log_totals(network: Any, states: Array, slots: Array, first: int, stop: int | None) -> Array:

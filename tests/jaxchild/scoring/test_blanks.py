@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from scipy.special import log_softmax
@@ -59,12 +61,13 @@ def test_a_search_equals_scoring_whole_sentences(name, monkeypatch):
         *((name, False) for name in ("captioning", "transformer", "masked", "cbow", "gru")),
     ],
 )
-def test_an_ensemble_searches_for_all_its_seeds(name, packed, take_shortcuts):
+def test_an_ensemble_searches_for_all_its_seeds(name, packed, take_shortcuts, monkeypatch):
     images = np.random.default_rng(0).normal(size=(len(BLANKS), 5)) if name == "captioning" else None
     expected = [by_brute_force(name, seed, images) for seed in range(3)]
     take_shortcuts()
     ensemble, done = random_ensemble(name, range(3), hardware(2, packed, seeds_at_once=3)), []
-    found = ensemble.verdicts(BLANKS, FILLERS, log_shares, images, done.append)
+    monkeypatch.setattr("jaxchild.scoring.ensemble.progress_bar", lambda *_: nullcontext(done.append))
+    found = ensemble.verdicts(BLANKS, FILLERS, log_shares, images)
     np.testing.assert_allclose(found, expected, atol=3e-4)
     assert sum(done) == len(BLANKS)
 
