@@ -1,5 +1,6 @@
 """What small neural networks learn from the language one child hears."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from jaxchild.data.corpus import Corpus, Utterance, load_corpus
@@ -29,15 +30,10 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # These two need JAX. Corpora, results and the evaluators open without it.
-    if name == "train":
-        from jaxchild.runs.train import train
-
-        return train
-    if name == "register_model":
-        from jaxchild.models.stock.registration import register_model
-
-        return register_model
-    raise AttributeError(f"module 'jaxchild' has no attribute '{name}'")
+    homes = {"train": "jaxchild.runs.train", "register_model": "jaxchild.models.stock.registration"}
+    if name not in homes:
+        raise AttributeError(f"module 'jaxchild' has no attribute '{name}'")
+    return getattr(import_module(homes[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -9,27 +10,14 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 
+from jaxchild.data import encoding
 from jaxchild.data.corpus import Corpus
-from jaxchild.data.encoding import (
-    encode_joined,
-    encode_sentences,
-    encode_transformations,
-    has_targets,
-    too_long,
-)
 from jaxchild.data.text import read_toml
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.files import read_versioned_json
-from jaxchild.models.contract import (
-    CausalModel,
-    LanguageModel,
-    Model,
-    Objective,
-    Transducer,
-    architectures,
-    presets,
-)
+from jaxchild.models import contract
+from jaxchild.models.contract import CausalModel, LanguageModel, Model, Transducer, architectures, presets
 from jaxchild.models.counted import CountedModel
 from jaxchild.settings import DataSettings, GeneratedDataSettings, TrainSettings, build, flatten
 
@@ -66,13 +54,9 @@ class Config:
         if train and train.optimizer != "sgd" and train.momentum != TrainSettings.momentum:
             raise InputError("train.momentum is used only with train.optimizer=sgd.")
         if train and train.criterion == "exact" and not architecture.validates_exact:
-            raise InputError(
-                f"train.criterion=exact needs a model that validates by exact match, not {kind}."
-            )
+            raise InputError("train.criterion=exact needs a model that validates by exact match.")
         if train and train.probes_per_decade and not architecture.is_a(LanguageModel):
-            raise InputError(
-                f"train.probes_per_decade needs a model that predicts words, such as lstm, not {kind}."
-            )
+            raise InputError(f"train.probes_per_decade needs a model that predicts words, not {kind}.")
         architecture.check(built["model"], train, built["data"])
         train = train and architecture.recipe_for(built["model"], train)
         return cls(content.get("name", kind), built["model"], train, built["data"])
@@ -86,7 +70,7 @@ class Config:
         return self.model.architecture
 
     @property
-    def objective(self) -> Objective:
+    def objective(self) -> contract.Objective:
         return self.architecture.objective
 
     def is_a(self, kind: type[Model]) -> bool:
@@ -112,10 +96,9 @@ class Config:
 
     def controls(self) -> dict[str, "Config"]:
         """Return this model's controls, each with the same recipe."""
+        train = self.train
         return {
-            name: Config(
-                name, model, self.train and model.architecture.recipe_for(model, self.train), self.data
-            )
+            name: Config(name, model, train and model.architecture.recipe_for(model, train), self.data)
             for name, model in self.architecture.controls(self.model).items()
         }
 
@@ -123,7 +106,8 @@ class Config:
         """Return the config with what depends on the data filled in, and the vocabulary."""
         config, limit = self, self.architecture.input_limit(self.model)
         if limit and (long := next((each for each in corpus.utterances if len(each.tokens) > limit), None)):
-            raise InputError(f"In the {long.split} split of '{corpus.name}', {too_long(long.tokens, limit)}")
+            fault = encoding.too_long(long.tokens, limit)
+            raise InputError(f"In the {long.split} split of '{corpus.name}', {fault}")
         if self._joins(corpus):
             # An example that was cut, or a word that could not be written, would change the task.
             longest = max(len(each.tokens) + len(each.target or ()) + 2 for each in corpus.utterances)
@@ -139,13 +123,13 @@ class Config:
     def encode(self, corpus: Corpus, split: str, vocabulary: Vocabulary) -> Int[np.ndarray, "utterance time"]:
         """A split as the ids that the model trains on and is scored on."""
         if self._joins(corpus):
-            return encode_joined(corpus, split, vocabulary, self.data.max_length)
-        encode = encode_transformations if self.is_a(Transducer) else encode_sentences
+            return encoding.encode_joined(corpus, split, vocabulary, self.data.max_length)
+        encode = encoding.encode_transformations if self.is_a(Transducer) else encoding.encode_sentences
         return encode(corpus, split, vocabulary, self.data.max_length)
 
     def _joins(self, corpus: Corpus) -> bool:
         """Whether a language model is to read each input and its target as one sentence."""
-        return self.is_a(CausalModel) and self.train is not None and has_targets(corpus)
+        return self.is_a(CausalModel) and self.train is not None and encoding.has_targets(corpus)
 
 
 def _sections(architecture: type[Model]) -> dict[str, Any]:
@@ -172,9 +156,7 @@ def load_config(source: str | os.PathLike[str], changes: Mapping[str, Any] | Non
         content = _read_preset(str(source))
     for key in changes or {}:
         if key == "model.kind":
-            raise InputError(
-                "model.kind cannot be set, as each model has its own recipe. Choose it with --config."
-            )
+            raise InputError("model.kind cannot be set, as each model has its own recipe. Use --config.")
         if key == "name" or key in SECTIONS:
             raise InputError(f"'{key}' is not a setting. Settings are named like train.max_epochs.")
     config = Config.from_dict(_changed(content, changes or {}))
@@ -254,8 +236,6 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 def _parse_value(text: str) -> int | float | bool | str | None:
     for number in (int, float):
-        try:
+        with suppress(ValueError):
             return number(text)
-        except ValueError:
-            continue
     return {"none": None, "true": True, "false": False}.get(text.lower(), text)

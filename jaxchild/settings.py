@@ -81,9 +81,8 @@ def seed_list(seeds: Any) -> list[int]:
     """Return the seeds that a count, or a list of them, stands for."""
     given = range(int(seeds)) if isinstance(seeds, Integral) else seeds
     chosen = list(given) if isinstance(given, Iterable) else []
-    if not chosen or not all(
-        isinstance(each, Integral) and 0 <= int(each) <= _LARGEST_COUNT for each in chosen
-    ):
+    are_valid = all(isinstance(each, Integral) and 0 <= int(each) <= _LARGEST_COUNT for each in chosen)
+    if not (chosen and are_valid):
         raise InputError(f"--seeds must be 1 or more, and every seed from 0 to {_LARGEST_COUNT}.")
     return sorted(set(map(int, chosen)))
 

@@ -10,10 +10,9 @@ import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 from jaxchild.models.contract import SHUFFLED_FRAMES, TEXT_ONLY, ModelSettings, SeesImages, register
-from jaxchild.models.contrastive import unit
 from jaxchild.models.lstm import LSTM, LSTMSettings
 from jaxchild.models.network import Batch
-from jaxchild.models.parts import uniform_weight
+from jaxchild.models.parts import uniform_weight, unit
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.matmul import affine
 from jaxchild.ops.recurrence import State

@@ -16,7 +16,7 @@ from jaxchild.errors import InputError
 from jaxchild.models.contract import SHUFFLED_FRAMES, Matcher, ModelSettings, Objective, register
 from jaxchild.models.lstm import WithLSTMLayer
 from jaxchild.models.network import Batch, Images, Network, States, Tokens, Total
-from jaxchild.models.parts import in_rows_of, normal_embedding, uniform_weight
+from jaxchild.models.parts import in_rows_of, normal_embedding, uniform_weight, unit
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows
 from jaxchild.ops.lookup import look_up
@@ -25,8 +25,6 @@ from jaxchild.ops.packing import Packing, pack
 from jaxchild.settings import TrainSettings, choice, real, share, whole
 
 Vectors = Float[Array, "batch width"]
-# PyTorch's `normalize` never divides by less.
-_SMALLEST_NORM = 1e-12
 # The loss grows with the batch, so validation keeps the authors' size whatever training uses.
 _VALIDATED_TOGETHER = 16
 
@@ -162,10 +160,6 @@ class Contrastive(Grounded, WithLSTMLayer):
 
     def _embedded(self, tokens: Tokens, compute: Compute) -> States:
         return jnp.where(tokens[..., None] != PAD, look_up(self.embedding[...], tokens, compute), 0.0)
-
-
-def unit(vectors: Vectors) -> Vectors:
-    return vectors / jnp.sqrt(jnp.maximum((vectors**2).sum(axis=1, keepdims=True), _SMALLEST_NORM**2))
 
 
 def last_states(rows: Rows, packing: Packing) -> Vectors:

@@ -10,10 +10,10 @@ from jaxtyping import PRNGKeyArray
 
 from jaxchild.data.vocabulary import PAD
 from jaxchild.models.contract import register
-from jaxchild.models.contrastive import Grounded, GroundingSettings, Vectors, last_states, unit
+from jaxchild.models.contrastive import Grounded, GroundingSettings, Vectors, last_states
 from jaxchild.models.lstm import LSTM, LSTMSettings
 from jaxchild.models.network import Batch, Losses, Tokens, Total
-from jaxchild.models.parts import Predictions
+from jaxchild.models.parts import Predictions, unit
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
 from jaxchild.settings import real

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Bool, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxchild.data.vocabulary import PAD
 from jaxchild.models.contract import CausalModel
@@ -15,6 +15,9 @@ from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows
 from jaxchild.ops.packing import Packing, pack
 from jaxchild.ops.softmax import softmax_losses, softmax_total
+
+# PyTorch's `normalize` never divides by less.
+_SMALLEST_NORM = 1e-12
 
 
 class Predictions(NamedTuple):
@@ -114,3 +117,7 @@ def uniform_weight(key: PRNGKeyArray, shape: tuple[int, ...], fan_in: int) -> nn
     """Initialise as PyTorch's `nn.Linear` and `nn.LSTM` do."""
     bound = fan_in**-0.5
     return nnx.Param(jax.random.uniform(key, shape, jnp.float32, -bound, bound))
+
+
+def unit(vectors: Float[Array, "batch width"]) -> Float[Array, "batch width"]:
+    return vectors / jnp.sqrt(jnp.maximum((vectors**2).sum(axis=1, keepdims=True), _SMALLEST_NORM**2))

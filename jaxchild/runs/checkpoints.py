@@ -6,19 +6,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from jaxchild import files
 from jaxchild.config import RUN_FORMAT
 from jaxchild.errors import DamagedFile, InputError, first_line
-from jaxchild.files import (
-    file_checksum,
-    json_checksum,
-    keep_private,
-    make_private_folder,
-    read_versioned_json,
-    remove,
-    scratch_beside,
-    write_json,
-    write_versioned_json,
-)
 from jaxchild.training.progress import Progress
 
 if TYPE_CHECKING:
@@ -49,7 +39,7 @@ class Checkpoints:
         folder = self._seed_folder(progress.seed) / str(progress.epoch)
         self._write(folder, trees, progress)
         for earlier in set(folder.parent.iterdir()) - {folder}:
-            remove(earlier)
+            files.remove(earlier)
 
     def save_weights(self, seed: int, step: int, network: "Network") -> None:
         self._write(self._step_folder(seed, step), {"weights": network})
@@ -61,9 +51,8 @@ class Checkpoints:
         return self._read(seed, None, "progress/", read)
 
     def snapshot(self, seed: int, template: "Snapshot") -> "Snapshot":
-        return template._replace(
-            state=self._arrays(seed, None, "state", template.state), best=self.weights(seed, template.best)
-        )
+        state = self._arrays(seed, None, "state", template.state)
+        return template._replace(state=state, best=self.weights(seed, template.best))
 
     def weights(self, seed: int, template: "Network", step: int | None = None) -> "Network":
         """Return the weights of the best epoch, or those kept after `step`."""
@@ -72,7 +61,9 @@ class Checkpoints:
     def fingerprint(self, seed: int, step: int | None = None) -> str:
         """Return a checksum of the files of those weights."""
         item = "best" if step is None else "weights"
-        return self._read(seed, step, f"{item}/", lambda folder: json_checksum(_checksums(folder / item)))
+        return files.json_checksum(
+            self._read(seed, step, f"{item}/", lambda folder: _checksums(folder / item))
+        )
 
     def verify(self, seed: int, template: "Network") -> None:
         """Check all of a seed's checkpoint. One that was stored without checksums must at least open."""
@@ -83,16 +74,16 @@ class Checkpoints:
         from jaxchild.runs.array_store import save_tree
 
         try:
-            with scratch_beside(folder) as scratch:
-                make_private_folder(scratch)
+            with files.scratch_beside(folder) as scratch:
+                files.make_private_folder(scratch)
                 for item, tree in trees.items():
                     save_tree(scratch / item, tree)
-                keep_private(*scratch.rglob("*"))
+                files.keep_private(*scratch.rglob("*"))
                 if progress:
-                    write_json(scratch / _PROGRESS, progress.to_dict())
+                    files.write_json(scratch / _PROGRESS, progress.to_dict())
                 listing = {"format": RUN_FORMAT, "files": _checksums(scratch)}
-                write_versioned_json(scratch / _CHECKSUMS, listing)
-                remove(folder)
+                files.write_versioned_json(scratch / _CHECKSUMS, listing)
+                files.remove(folder)
                 scratch.rename(folder)
         except (OSError, ValueError) as error:
             # TensorStore puts the cause after several long paths.
@@ -111,15 +102,14 @@ class Checkpoints:
     def _read(self, seed: int, step: int | None, prefix: str, read: Callable[[Path], _Read]) -> _Read:
         """Verify the files whose names start with `prefix`, and call `read` on the checkpoint's folder."""
         folder = self._latest(seed) if step is None else self._step_folder(seed, step)
-        cure = (
-            f"Restore it from a copy, or delete {self._seed_folder(seed)} and repeat the run's command to "
-            "train that seed again."
-        )
         if folder is None:
             raise InputError(f"Seed {seed} of {self._run} has no checkpoint. Repeat the run's command.")
         try:
             if damage := _damage(folder, prefix):
-                raise DamagedFile(f"{folder} is damaged: {damage}. {cure}")
+                raise DamagedFile(
+                    f"{folder} is damaged: {damage}. Restore it from a copy, or delete "
+                    f"{self._seed_folder(seed)} and repeat the run's command to train that seed again."
+                )
             return read(folder)
         except Exception as error:  # Orbax raises a bare Exception for some files that it cannot read.
             if step is None and folder != self._latest(seed):  # training has just replaced it
@@ -148,8 +138,8 @@ class Checkpoints:
 
 def _checksums(folder: Path) -> dict[str, str]:
     # Hidden files are what a file manager leaves.
-    files = (path for path in folder.rglob("[!.]*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): file_checksum(path) for path in sorted(files)}
+    paths = sorted(filter(Path.is_file, folder.rglob("[!.]*")))
+    return {path.relative_to(folder).as_posix(): files.file_checksum(path) for path in paths}
 
 
 def _damage(folder: Path, prefix: str) -> str | None:
@@ -159,12 +149,12 @@ def _damage(folder: Path, prefix: str) -> str | None:
     if not (folder / _CHECKSUMS).exists():
         return None
     try:
-        stored = read_versioned_json(folder / _CHECKSUMS, "run", RUN_FORMAT)["files"]
+        stored = files.read_versioned_json(folder / _CHECKSUMS, "run", RUN_FORMAT)["files"]
     except (DamagedFile, KeyError):
         return f"its {_CHECKSUMS} is not as it was written"
     for name, checksum in stored.items():
         if name.startswith(prefix) and not (folder / name).is_file():
             return f"{name} is missing"
-        if name.startswith(prefix) and file_checksum(folder / name) != checksum:
+        if name.startswith(prefix) and files.file_checksum(folder / name) != checksum:
             return f"{name} does not match its checksum"
     return None

@@ -1,22 +1,17 @@
 """What a run shows while it trains: a progress bar on a terminal, and plain lines anywhere else."""
 
-import platform
 import time
 from collections.abc import Sequence
 from datetime import timedelta
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import BarColumn, TaskID, TextColumn
 from rich.progress import Progress as Bar
 
-from jaxchild.data.corpus import SPLITS, SYNTHETIC_NOTICE
 from jaxchild.training.progress import Progress
 
 if TYPE_CHECKING:  # The commands import this file, and `--help` must not wait for JAX.
-    from jaxchild.runs.experiment import Experiment
-    from jaxchild.training.hardware import Hardware
     from jaxchild.training.task import Task
 
 _SECONDS_BETWEEN_PLAIN_LINES = 60
@@ -29,9 +24,7 @@ class TrainingDisplay:
     """
 
     def __init__(self, task: "Task | None", console: Console, names: Sequence[str] = ()) -> None:
-        self._names = names
-        self._task = task
-        self._console = console
+        self._task, self._console, self._names = task, console, names
         self._bar = Bar(BarColumn(16), TextColumn("{task.description}"), console=console, transient=True)
         self._line: TaskID | None = None
         self._left: dict[tuple[int, int], int] = {}
@@ -90,14 +83,10 @@ class TrainingDisplay:
                 self._print(f"{self._status()}  validation {shown}")
         for seed in seeds:
             if seed.status == "diverged":
-                self._print(
-                    f"Seed {self._name(seed)} diverged in epoch {seed.epoch}: its loss is not finite. It is "
-                    "stopped."
-                )
+                self._print(f"Seed {self._name(seed)} diverged in epoch {seed.epoch}: loss not finite.")
             elif seed.finished:
                 self._print(f"Seed {self._name(seed)} stopped after epoch {seed.epoch} ({seed.status}).")
-        going = [seed.epoch for seed in seeds if not seed.finished]
-        self._epoch = min(going, default=0) + 1
+        self._epoch = min((seed.epoch for seed in seeds if not seed.finished), default=0) + 1
 
     def _name(self, seed: Progress) -> str:
         return f"{seed.seed} of {self._names[seed.condition]}" if self._names else str(seed.seed)
@@ -117,47 +106,13 @@ class TrainingDisplay:
         seconds = time.monotonic() - since
         if self._steps_done > steps_then and seconds > 1:
             speed = (self._steps_done - steps_then) / seconds
-            status += (
-                f"  {speed:,.0f} steps/s  at most {timedelta(seconds=round(self._steps_left / speed))} left"
-            )
+            left = timedelta(seconds=round(self._steps_left / speed))
+            status += f"  {speed:,.0f} steps/s  at most {left} left"
         return status
 
     def _print(self, line: str) -> None:
         self._console.print(line)
         self._last_line = time.monotonic()
-
-
-def introduce(
-    experiment: "Experiment", seeds: Sequence[int], hardware: "Hardware", folder: Path, console: Console
-) -> None:
-    import jax
-
-    corpus, task, name = experiment.corpus, experiment.task, experiment.config.name
-    sizes = " / ".join(f"{len(corpus.split(split)):,}" for split in SPLITS)
-    words = len(experiment.vocabulary)
-    console.print(f"Corpus: {corpus.name}, {sizes} utterances (train / val / test), vocabulary {words:,}")
-    if corpus.synthetic:
-        console.print(SYNTHETIC_NOTICE)
-    if features := experiment.described.get("features"):
-        console.print(
-            f"Images: {features['frames']:,} frames with {features['augmented_views']} augmented views, "
-            f"from {features['encoder']['name']}; {sum(features['without_frames'].values()):,} utterances "
-            "have none"
-        )
-    if task is None:
-        console.print(f"Model:  {name}, which is counted once and has no seeds")
-    else:
-        console.print(f"Model:  {name}, {task.parameters:,} parameters, {_seeds_text(seeds)}")
-        console.print(f"Device: {hardware.description}, {task.settings.precision}, {hardware.layout} layout")
-    host = f", on the host {platform.node()}" if jax.process_count() > 1 else ""
-    console.print(f"Folder: {folder}{host}")
-
-
-def _seeds_text(seeds: Sequence[int]) -> str:
-    if len(seeds) == 1:
-        return f"seed {seeds[0]}"
-    is_range = seeds[-1] - seeds[0] == len(seeds) - 1
-    return f"seeds {seeds[0]} to {seeds[-1]}" if is_range else f"seeds {', '.join(map(str, seeds))}"
 
 
 def plain_console(quiet: bool = False) -> Console:

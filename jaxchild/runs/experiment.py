@@ -16,11 +16,10 @@ from jaxchild.errors import InputError
 from jaxchild.machine import host_bytes
 from jaxchild.models.contract import LanguageModel, Model, SeesImages
 from jaxchild.models.network import Network
-from jaxchild.models.stock.checks import check_on_sentences, examine, is_users
-from jaxchild.models.stock.fingerprint import fingerprint
+from jaxchild.models.stock.checks import check_on_sentences, examine, fingerprint, is_users
 from jaxchild.runs.folder import describe_origin, read_header
 from jaxchild.runs.perplexities import HELD_OUT
-from jaxchild.runs.results import describe_corpus, mean_by_word, write_word_losses
+from jaxchild.runs.results import describe_corpus, write_word_losses
 from jaxchild.runs.run import scoring_hardware
 from jaxchild.scoring.ensemble import OurModels
 from jaxchild.scoring.loading import SeedNetworks
@@ -56,16 +55,17 @@ class Experiment:
         self.images = None
         if issubclass(architecture := config.architecture, SeesImages):
             if features is None:
-                raise InputError(
-                    f"{config.name} needs images. Give features=data_pipelines.open_features(...)."
-                )
+                raise InputError(f"{config.name} needs images. Give features=open_features(...).")
             if architecture.wants_untrained_features(config.model) != ("untrained" in features.encoder):
                 raise InputError(
                     "model.image_network=untrained, of contrastive and joint, and the features of "
                     "open_features(..., untrained=True) go together. Give both or neither."
                 )
             self.images = Images.of(features, corpus, config.model.frames, architecture.shuffled_splits)
-            config = replace(config, model=_with_feature_width(config.model, len(features.mean)))
+            given, width = config.model.feature_width, len(features.mean)
+            if given not in (None, width):
+                raise InputError(f"model.feature_width is {given}, not the features' {width}. Leave it out.")
+            config = replace(config, model=replace(config.model, feature_width=width))
             self.described["features"] = _describe_images(self.images)
         self.config = config
         self.held_out = {name: config.encode(corpus, name, self.vocabulary) for name in HELD_OUT}
@@ -95,11 +95,13 @@ class Experiment:
     @property
     def header(self) -> dict[str, Any]:
         """What `run.json` says of the experiment."""
-        described = {"config": self.config.to_dict(), "corpus": self.described}
-        own: dict[str, Any] = {"tokenizer": dict(self.corpus.tokenizer), "origin": self.origin}
-        own |= {} if self.probed == HELD_OUT else {"probed": list(self.probed)}
-        own |= {"probes_last_step": True} if self.config.train and self.config.train.probes_per_decade else {}
-        return described | own | ({"code": self.code} if self.code else {})
+        header: dict[str, Any] = {"config": self.config.to_dict(), "corpus": self.described}
+        header |= {"tokenizer": dict(self.corpus.tokenizer), "origin": self.origin}
+        if self.probed != HELD_OUT:
+            header["probed"] = list(self.probed)
+        if self.config.train and self.config.train.probes_per_decade:
+            header["probes_last_step"] = True
+        return header | {"code": self.code} if self.code else header
 
     def record_word_losses(self, folder: Path, step: int, networks: Mapping[int, Network]) -> None:
         splits = read_header(folder).get("probed", HELD_OUT)  # a resumed run goes on as it began
@@ -109,7 +111,7 @@ class Experiment:
         models = SeedNetworks(self.config.model, words, networks.__getitem__, scoring_hardware)
         for part in OurModels(self.config.name, tuple(networks), models, self.vocabulary).parts():
             for seed, losses in zip(part.seeds, part.token_losses(ids, images), strict=True):
-                write_word_losses(folder, seed, step, mean_by_word(losses, ids, words))
+                write_word_losses(folder, seed, step, losses, ids, words)
 
 
 def _refuse_oversized(task: Task) -> None:
@@ -121,14 +123,6 @@ def _refuse_oversized(task: Task) -> None:
             f"One seed of {task.parameters:,} parameters needs over {needed / 2**30:,.0f} GB of memory, and "
             f"this machine has {present / 2**30:.0f}. Lower the model's size, such as model.width."
         )
-
-
-def _with_feature_width(model: Any, width: int) -> Any:
-    if model.feature_width not in (None, width):
-        raise InputError(
-            f"model.feature_width is {model.feature_width}, and the features have {width}. Leave it out."
-        )
-    return replace(model, feature_width=width)
 
 
 def _describe_images(images: Images) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """From experiments to finished run folders, resuming whatever is already there."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -13,7 +13,7 @@ from jaxchild.runs import folder as run_folder
 from jaxchild.runs.checkpoints import Checkpoints
 from jaxchild.runs.experiment import Experiment
 from jaxchild.runs.perplexities import HELD_OUT
-from jaxchild.runs.results import COUNTED, write_progress
+from jaxchild.runs.results import write_progress
 from jaxchild.runs.run import load_run
 from jaxchild.runs.sketch import sketches_to_keep
 from jaxchild.training import hosts, tuner
@@ -23,22 +23,19 @@ from jaxchild.training.mesh_plan import Tuning
 from jaxchild.training.progress import Plateau, Progress
 from jaxchild.training.task import Task
 
+Runs = Mapping[Path, Experiment]
 
-def fit(
-    runs: Mapping[Path, Experiment],
-    seeds: Sequence[int],
-    hardware: Hardware,
-    watcher: Watcher,
-    held: ExitStack,
-) -> None:
+
+def fit(runs: Runs, seeds: Sequence[int], hardware: Hardware, watcher: Watcher, held: ExitStack) -> None:
     """Train those of each run's `seeds` that have not finished, all on one seed axis.
 
     The experiments must have the same `program`. The folders stay locked until `held` is closed.
     """
-    folders, experiments = list(runs), list(runs.values())
+    experiments = list(runs.values())
     assert all(each.program == experiments[0].program for each in experiments[1:])
-    plan = [[_agreed(each.header) for each in experiments], list(seeds), hardware.layout]
-    hosts.check_all_agree("config, corpus, layout or list of seeds", plan)
+    # The hosts' commands and paths may differ.
+    agreed = [[each.config.to_dict(), each.described, each.code.get("program")] for each in experiments]
+    hosts.check_all_agree("config, corpus, layout or list of seeds", [agreed, list(seeds), hardware.layout])
     known = [
         {entry["seed"]: Progress.from_dict(entry) for entry in hosts.from_writer(partial(_open, *run, held))}
         for run in runs.items()
@@ -58,43 +55,29 @@ def fit(
         is_resuming = any(seed.epoch for seed in unfinished)
         choice = tuner.choose(shared, hardware, at_once, earlier, is_resuming, watcher)
         hardware = replace(hardware, tuning=Tuning.from_dict(choice["tuning"]))
-    for index, folder in enumerate(folders):
+    conditions = []
+    for index, (folder, experiment) in enumerate(runs.items()):
         if own := [seed.seed for seed in unfinished if seed.condition == index]:
             details = {"seeds": own, "devices": hardware.description, "layout": hardware.layout, **choice}
-            details["command"] = runs[folder].origin["command"]
+            details["command"] = experiment.origin["command"]
             hosts.from_writer(partial(run_folder.record_training, folder, details))
-    conditions = [
-        Condition(
-            Checkpoints(folder),
-            task.hyperparameters,
-            partial(runs[folder].record_word_losses, folder),
-            partial(_record_saved, folder, runs[folder], saved),
-        )
-        for folder, task, saved in zip(folders, tasks, known, strict=True)
-    ]
+        on_probe = partial(experiment.record_word_losses, folder)
+        on_save = partial(_record_saved, folder, experiment.header, known[index])
+        conditions.append(Condition(Checkpoints(folder), tasks[index].hyperparameters, on_probe, on_save))
     for _ in Trainer(shared, hardware.seed_axis(shared, slots), conditions, watcher).run(unfinished):
         pass
 
 
-def _tunings(runs: Mapping[Path, Experiment]) -> list[dict[str, Any]]:
+def _tunings(runs: Runs) -> list[dict[str, Any]]:
     """Return the tunings of earlier starts, oldest first, after those of any run that is being repeated."""
-    own = [
-        start for folder in runs for start in run_folder.read_header(folder)["trainings"] if "tuning" in start
-    ]
+    own = [start for folder in runs for start in run_folder.tuned_trainings(folder)]
     repeated = [start for each in runs.values() for start in each.origin.get("tunings", ())]
     return repeated + sorted(own, key=lambda start: start["started"])
 
 
-def _agreed(header: Mapping[str, Any]) -> list[Any]:
-    """What must be the same on every host. Their commands and paths may differ."""
-    return [header["config"], header["corpus"], header.get("code", {}).get("program")]
-
-
-def _record_saved(
-    folder: Path, experiment: Experiment, known: dict[int, Progress], saved: Sequence[Progress]
-) -> None:
+def _record_saved(folder: Path, header: Any, known: dict[int, Progress], saved: Sequence[Progress]) -> None:
     known |= {progress.seed: progress for progress in saved}
-    _write(folder, experiment, known.values())
+    write_progress(folder, header, known.values())
 
 
 def _covering(tasks: Sequence[Task]) -> Task:
@@ -113,19 +96,13 @@ def _open(folder: Path, experiment: Experiment, held: ExitStack) -> list[dict[st
         held_out = {name: images.first_frames(name) for name in HELD_OUT}
         kept = held_out | {"mean": images.features.mean} | sketches_to_keep(images.features)
         run_folder.keep_images(folder, kept)
-    if experiment.task is None:
-        _write(folder, experiment, [COUNTED])
-        return []
-    checkpoints = Checkpoints(folder)
-    for seed in checkpoints.seeds():
-        checkpoints.verify(seed, experiment.task.template.best)
-    saved = [checkpoints.progress(seed) for seed in checkpoints.seeds()]
+    checkpoints, saved = Checkpoints(folder), []
+    if experiment.task:
+        for seed in checkpoints.seeds():
+            checkpoints.verify(seed, experiment.task.template.best)
+            saved.append(checkpoints.progress(seed))
     if saved:
         # Reading them tells the user if the results or the curves were damaged or lost.
         load_run(folder).curves()
-    _write(folder, experiment, saved)
+    write_progress(folder, experiment.header, saved)
     return [progress.to_dict() for progress in saved]
-
-
-def _write(folder: Path, experiment: Experiment, seeds: Iterable[Progress]) -> None:
-    write_progress(folder, experiment.config.to_dict(), experiment.described, seeds)

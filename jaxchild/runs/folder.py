@@ -6,6 +6,7 @@ import shlex
 import sys
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -14,20 +15,12 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from jaxchild import files
 from jaxchild.config import RUN_FORMAT, Config, is_run, is_settings_file
 from jaxchild.data.corpus import Corpus, is_corpus, load_corpus, same_utterances
 from jaxchild.data.text import read_text
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import DamagedFile, InputError
-from jaxchild.files import (
-    LOCK_FILES,
-    PARTIAL,
-    make_private_folder,
-    read_array,
-    read_versioned_json,
-    write_array,
-    write_versioned_json,
-)
 from jaxchild.settings import flatten
 
 CONTROLS, EVALUATION, EARLIER, REPORT = "controls", "evaluation", "earlier", "report.html"
@@ -37,10 +30,10 @@ _PACKAGES = ("jaxchild", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "
 def make_folder(folder: Path, kind: str = "run") -> None:
     """Make the folder if need be. One that holds anything but that `kind` is refused and left untouched."""
     if folder.exists() and not (folder / f"{kind}.json").is_file():
-        leftovers = (*LOCK_FILES, PARTIAL)
+        leftovers = (*files.LOCK_FILES, files.PARTIAL)
         if not folder.is_dir() or any(not entry.name.startswith(leftovers) for entry in folder.iterdir()):
             raise InputError(f"{folder} exists and is not a {kind}. Choose a new or empty folder with --out.")
-    make_private_folder(folder)
+    files.make_private_folder(folder)
 
 
 def read_header(folder: Path) -> dict[str, Any]:
@@ -52,7 +45,7 @@ def read_vocabulary(folder: Path) -> Vocabulary:
 
 
 def _read(path: Path, *keys: str) -> dict[str, Any]:
-    content = read_versioned_json(path, "run", RUN_FORMAT)
+    content = files.read_versioned_json(path, "run", RUN_FORMAT)
     if missing := set(keys) - content.keys():
         raise DamagedFile(f"{path} is damaged: it has no '{min(missing)}'. Restore it from a copy.")
     return content
@@ -68,9 +61,12 @@ def describe_origin(config: str | os.PathLike[str] = "", call: str | None = None
         origin["settings_file"] = {"name": Path(config).name, "text": read_text(Path(config))}
     elif config and is_run(config):
         # With the same tuning on the same devices, a repeat gives the same numbers as that run.
-        tuned = [each for each in read_header(Path(config))["trainings"] if "tuning" in each]
-        origin |= {"tunings": tuned} if tuned else {}
+        origin |= {"tunings": tuned} if (tuned := tuned_trainings(Path(config))) else {}
     return origin
+
+
+def tuned_trainings(folder: Path) -> list[dict[str, Any]]:
+    return [each for each in read_header(folder)["trainings"] if "tuning" in each]
 
 
 def open_folder(folder: Path, header: Mapping[str, Any], corpus: Corpus, vocabulary: Vocabulary) -> None:
@@ -78,10 +74,12 @@ def open_folder(folder: Path, header: Mapping[str, Any], corpus: Corpus, vocabul
     if (folder / "run.json").exists():
         _check_code_to_train(folder, header, vocabulary)
     else:
-        write_versioned_json(folder / "run.json", {"format": RUN_FORMAT, **header, "trainings": []})
+        files.write_versioned_json(folder / "run.json", {"format": RUN_FORMAT, **header, "trainings": []})
     # `run.json` comes first and marks the folder as a run, so a start that was cut short is finished here.
     if not (folder / "vocabulary.json").exists():
-        write_versioned_json(folder / "vocabulary.json", {"format": RUN_FORMAT, "words": vocabulary.words})
+        files.write_versioned_json(
+            folder / "vocabulary.json", {"format": RUN_FORMAT, "words": vocabulary.words}
+        )
     elif read_vocabulary(folder) != vocabulary:
         raise InputError(f"{folder} holds a run with another vocabulary. Choose another --out.")
     if not is_corpus(folder / "corpus"):
@@ -98,25 +96,27 @@ def keep_images(folder: Path, images: Mapping[str, Float[np.ndarray, "*utterance
     for name, vectors in images.items():
         path = folder / "images" / f"{name}.npy"
         try:
-            read_array(path, "It is made again.")
+            files.read_array(path, "It is made again.")
         except DamagedFile as error:
             if path.exists():
                 warnings.warn(str(error), stacklevel=2)
-            write_array(path, vectors)
+            files.write_array(path, vectors)
 
 
 def check_code(folder: Path, stored: Mapping[str, Any], config: Config, vocabulary: Vocabulary) -> None:
     """Refuse a user's code that no longer scores as it did when the run was trained."""
-    from jaxchild.models.stock.fingerprint import fingerprint
+    from jaxchild.models.stock import checks
 
     parts = ["scoring" if "scoring" in stored else "outputs"]
-    present = fingerprint(config.model, len(vocabulary), config.data.max_length, parts)
-    _refuse_changed_code(folder, stored, present)
+    present = checks.fingerprint(config.model, len(vocabulary), config.data.max_length, parts)
+    checks.refuse_changed_code(folder, stored, present)
 
 
 def _check_code_to_train(folder: Path, header: Mapping[str, Any], vocabulary: Vocabulary) -> None:
+    from jaxchild.models.stock import checks
+
     earlier = read_header(folder)
-    stored, present = earlier.get("code"), header.get("code")
+    stored, present = earlier.get("code", {}), header.get("code", {})
     if stored and present and "training" not in stored:
         check_code(folder, stored, Config.from_dict(header["config"]), vocabulary)
         warnings.warn(
@@ -124,23 +124,9 @@ def _check_code_to_train(folder: Path, header: Mapping[str, Any], vocabulary: Vo
             "code scores as it did. If you have changed its dropout or initial weights, use another --out.",
             stacklevel=2,
         )
-        write_versioned_json(folder / "run.json", earlier | {"code": {**stored, **present}})
+        files.write_versioned_json(folder / "run.json", earlier | {"code": {**stored, **present}})
     elif stored or present:
-        _refuse_changed_code(folder, stored, present)
-
-
-def _refuse_changed_code(folder: Path, stored: Any, present: Any) -> None:
-    from jaxchild.models.stock.fingerprint import difference
-
-    if change := difference(stored, present) if stored and present else "it is another model":
-        stored, present = stored or {}, present or {}
-        file = f" in {stored['file']}" if stored.get("file") else ""
-        if stored.get("libraries") not in (None, present.get("libraries")):
-            file += f" (it ran on {stored['libraries']})"
-        raise InputError(
-            f"The model's code has changed since {folder} was trained: {change}. Restore the code as it "
-            f"was{file}, or train the new code with another --out."
-        )
+        checks.refuse_changed_code(folder, stored, present)
 
 
 def record_training(folder: Path, details: Mapping[str, Any]) -> None:
@@ -150,24 +136,22 @@ def record_training(folder: Path, details: Mapping[str, Any]) -> None:
     header = read_header(folder)
     started = datetime.now(UTC).isoformat(timespec="seconds")
     header["trainings"].append({"started": started, **details, "versions": package_versions()})
-    write_versioned_json(folder / "run.json", header)
+    files.write_versioned_json(folder / "run.json", header)
 
 
 def set_aside(folder: Path, outdated: Path) -> None:
     """Move an outdated file of the run's evaluation, if it exists, into `evaluation/earlier`."""
     if outdated.is_file():
-        make_private_folder(folder / EVALUATION / EARLIER)
+        files.make_private_folder(folder / EVALUATION / EARLIER)
         outdated.replace(folder / EVALUATION / EARLIER / outdated.name)
 
 
 def package_versions() -> dict[str, str | None]:
-    def version(name: str) -> str | None:
-        try:
-            return metadata.version(name)
-        except metadata.PackageNotFoundError:
-            return None
-
-    return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+    versions = {"python": platform.python_version(), **dict.fromkeys(_PACKAGES)}
+    for name in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
 
 
 def refuse_differences(folder: Path, config: Config, corpus: Mapping[str, Any]) -> None:
@@ -177,12 +161,11 @@ def refuse_differences(folder: Path, config: Config, corpus: Mapping[str, Any]) 
     # Through Config, so that a setting added since the run was made has its default on both sides.
     stored, wanted = flatten(Config.from_dict(header["config"]).to_dict()), flatten(config.to_dict())
     keys = ["model.kind"] if stored["model.kind"] != wanted["model.kind"] else list(wanted)
-    differences = [
-        f"{key} is {stored[key]} there and {wanted[key]} here" for key in keys if stored[key] != wanted[key]
-    ]
+    changed = [key for key in keys if stored[key] != wanted[key]]
+    differences = [f"{key} is {stored[key]} there and {wanted[key]} here" for key in changed]
     if header["corpus"]["fingerprint"] != corpus["fingerprint"]:
         differences.append(f"the corpus is {_named(header['corpus'])} there and {_named(corpus)} here")
-    elif features_fingerprint(header["corpus"]) != features_fingerprint(corpus):
+    elif _features_fingerprint(header["corpus"]) != _features_fingerprint(corpus):
         differences.append("the image features are not the same")
     if differences:
         raise InputError(
@@ -191,8 +174,7 @@ def refuse_differences(folder: Path, config: Config, corpus: Mapping[str, Any]) 
         )
 
 
-def features_fingerprint(corpus: Mapping[str, Any]) -> str | None:
-    """Return that of the image features in a run's description of its corpus, if it has any."""
+def _features_fingerprint(corpus: Mapping[str, Any]) -> str | None:
     return corpus.get("features", {}).get("fingerprint")
 
 

@@ -3,7 +3,7 @@
 import math
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,21 +17,9 @@ from jaxchild.data.corpus import Corpus, load_corpus
 from jaxchild.errors import DamagedFile, InputError, unknown_name
 from jaxchild.files import json_checksum, read_array, run_lock
 from jaxchild.models.contract import Model, SeesImages
+from jaxchild.runs import results as measured
 from jaxchild.runs.checkpoints import Checkpoints
-from jaxchild.runs.folder import check_code, features_fingerprint, read_header, read_vocabulary
-from jaxchild.runs.results import (
-    BLOWN_UP,
-    COUNTED,
-    LEFT_OUT,
-    UNCONVERGED,
-    UNFINISHED,
-    WordCurves,
-    read_curves,
-    read_results,
-    read_word_curves,
-    write_progress,
-    write_results,
-)
+from jaxchild.runs.folder import check_code, read_header, read_vocabulary
 from jaxchild.runs.trained import TrainedModel
 from jaxchild.scoring.cache import ScoreCache
 from jaxchild.scoring.ensemble import OurModels
@@ -98,9 +86,7 @@ class Run:
             raise InputError(f"{self.path} was shared without its corpus/, which this needs. Ask for it.")
         corpus = load_corpus(self.path / "corpus")
         if corpus.fingerprint != self._header["corpus"]["fingerprint"]:
-            raise InputError(
-                f"{self.path / 'corpus'} is not the corpus that the run was trained on. Restore it."
-            )
+            raise InputError(f"{self.path / 'corpus'} is not the corpus that the run learned. Restore it.")
         return corpus
 
     @property
@@ -116,11 +102,7 @@ class Run:
     @property
     def results(self) -> dict[str, Any]:
         """`results.json`: each seed's status and metrics, and their summary."""
-        try:
-            return read_results(self.path)
-        except DamagedFile as error:
-            self._rebuild(error)
-            return read_results(self.path)
+        return self._mending(lambda: measured.read_results(self.path))
 
     @property
     def seeds(self) -> list[int]:
@@ -130,26 +112,11 @@ class Run:
     @property
     def faults(self) -> dict[int, str]:
         """What went wrong in training, for each seed where something did."""
-        by_status = {"diverged": LEFT_OUT, "training": UNFINISHED}
-        # A cosine schedule is meant to run to its limit.
-        if self.config.train and self.config.train.schedule != "cosine":
-            by_status |= dict.fromkeys(("max_epochs", "max_steps"), UNCONVERGED)
-        faults = {}
-        for entry in self.results["seeds"]:
-            # Guessing has the vocabulary's size as its perplexity.
-            if (entry["metrics"].get("val_perplexity") or 0) > 2 * len(self.vocabulary):
-                faults[entry["seed"]] = BLOWN_UP
-            elif entry["status"] in by_status:
-                faults[entry["seed"]] = by_status[entry["status"]]
-        return faults
+        return measured.faults_in(self.results)
 
     def curves(self) -> list[dict[str, Any]]:
         """Return one row for each seed and epoch, with its losses, perplexity and learning rate."""
-        try:
-            return read_curves(self.path, self.results)
-        except DamagedFile as error:
-            self._rebuild(error)
-            return read_curves(self.path, self.results)
+        return self._mending(lambda: measured.read_curves(self.path, self.results))
 
     def model(self, seed: int | None = None, step: int | None = None) -> TrainedModel:
         """Load a trained model.
@@ -163,10 +130,8 @@ class Run:
         """
         entry = self._entry(seed, step)
         if entry["status"] == "training" and step is None:
-            warnings.warn(
-                f"Seed {entry['seed']} of {self.path} has not finished: using the weights kept so far.",
-                stacklevel=2,
-            )
+            which = f"Seed {entry['seed']} of {self.path}"
+            warnings.warn(f"{which} has not finished: using the weights kept so far.", stacklevel=2)
         # The first release kept the tokenizer only in the corpus, which a shared run may lack.
         tokenizer = self.tokenizer if "tokenizer" in self._header or self.has_corpus else None
         network = self._network(entry["seed"], step)
@@ -194,9 +159,7 @@ class Run:
         """
         chosen = tuple(self.seeds if seeds is None else dict.fromkeys(map(int, seeds)))
         if not chosen:
-            raise InputError(
-                f"{self.path} has no usable seed. If training diverged, lower train.learning_rate."
-            )
+            raise InputError(f"{self.path} has no usable seed. If all diverged, lower train.learning_rate.")
         if seeds is not None or step is not None:
             for seed in chosen:
                 self._entry(seed, step)
@@ -205,18 +168,11 @@ class Run:
         faults = {} if step else self.faults
         hardware = partial(scoring_hardware, keep_compiled=cache is not None)
         load = partial(self._network, step=step)
-        return OurModels(
-            name or self.label,
-            chosen,
-            SeedNetworks(self.config.model, len(self.vocabulary), load, hardware),
-            self.vocabulary,
-            self._stored_images("mean"),
-            lambda: self.tokenizer,
-            self._is_on_task,
-            {seed: fault for seed, fault in faults.items() if seeds is None or seed in chosen},
-            step,
-            self._score_cache(cache, self.config.model, step),
-        )
+        models = SeedNetworks(self.config.model, len(self.vocabulary), load, hardware)
+        own = self._scoring(OurModels(name or self.label, chosen, models, self.vocabulary, step=step), cache)
+        own.default_image, own.on_task = self._stored_images("mean"), self._is_on_task
+        own.faults = {seed: fault for seed, fault in faults.items() if seeds is None or seed in chosen}
+        return own
 
     def baselines(self, cache: Path | None = None) -> list[OurModels]:
         """Return the Kneser-Ney trigram, the bigram and the unigram of the run's training split.
@@ -226,11 +182,8 @@ class Run:
         Example:
             >>> run.baselines()[0].sentence_losses(["Where is the ball?"])
         """
-        return [
-            self._counted(config.model, f"{config.label} baseline", cache)
-            for config in map(load_config, _BASELINES)
-            if config.model != self.config.model
-        ]
+        others = [config for config in map(load_config, _BASELINES) if config.model != self.config.model]
+        return [self._counted(config.model, f"{config.label} baseline", cache) for config in others]
 
     def steps(self, seed: int) -> list[int]:
         """Return the log-spaced steps after which the seed's weights were kept."""
@@ -253,7 +206,7 @@ class Run:
             raise unknown_name("held-out split", split, ("val", "test"))
         return self._stored_images(split)
 
-    def word_curves(self, seed: int) -> WordCurves:
+    def word_curves(self, seed: int) -> measured.WordCurves:
         """Return each word's held-out surprisal at log-spaced steps, and at the seed's last."""
         if not (self.config.train and self.config.train.probes_per_decade):
             raise InputError(f"{self.path} has no word curves. Train with --set train.probes_per_decade=8.")
@@ -261,7 +214,7 @@ class Run:
         steps = log_spaced_steps(entry["steps"], self.config.train.probes_per_decade)
         if self._header.get("probes_last_step") and entry["status"] != "training":
             steps |= {entry["steps"]}
-        return read_word_curves(self.path, seed, np.array(sorted(steps)))
+        return measured.read_word_curves(self.path, seed, sorted(steps))
 
     def record_metrics(self, metrics: Mapping[int, Mapping[str, float | None]]) -> None:
         """Add to, or replace, these seeds' metrics in `results.json`. NaN and infinity are stored as None.
@@ -276,7 +229,7 @@ class Run:
                 if seed not in entries:
                     raise InputError(f"{self.path} has no seed {seed!r}. Its seeds: {list(entries)}.")
                 entries[seed]["metrics"] |= {name: _metric(name, value) for name, value in values.items()}
-            write_results(self.path, results)
+            measured.write_results(self.path, results)
 
     @property
     def _is_on_task(self) -> bool:
@@ -284,19 +237,20 @@ class Run:
 
     def _counted(self, settings: Any, name: str, cache: Path | None) -> OurModels:
         counts = OneModel(settings, partial(self._counts, settings))
-        scores = self._score_cache(cache, settings)
-        return OurModels(name, (), counts, self.vocabulary, tokenizer=lambda: self.tokenizer, cache=scores)
+        return self._scoring(OurModels(name, (), counts, self.vocabulary), cache)
 
     def _counts(self, settings: Any) -> Any:
         return settings.architecture(settings, len(self.vocabulary), self.ids("train"))
 
-    def _score_cache(self, folder: Path | None, settings: Any, step: int | None = None) -> ScoreCache | None:
-        def identity(seed: int | None) -> list[Any]:
-            corpus = self._header["corpus"]
-            data = corpus["fingerprint"], features_fingerprint(corpus), self.vocabulary.words
-            return [settings, self.config.data, data, None if seed is None else self.fingerprint(seed, step)]
+    def _scoring(self, ensemble: OurModels, cache: Path | None) -> OurModels:
+        """Return the ensemble with this run's tokenizer, and with its scores kept in the folder `cache`."""
+        shared = [ensemble.models.settings, self.config.data, self._header["corpus"], self.vocabulary.words]
 
-        return None if folder is None else ScoreCache(Path(folder), identity)
+        def identity(seed: int | None) -> list[Any]:
+            return [*shared, None if seed is None else self.fingerprint(seed, ensemble.step)]
+
+        scores = None if cache is None else ScoreCache(Path(cache), identity)
+        return replace(ensemble, tokenizer=lambda: self.tokenizer, cache=scores)
 
     def _entry(self, seed: int | None, step: int | None = None) -> dict[str, Any]:
         """Return the seed's entry in the results, or refuse a seed or step that has no weights."""
@@ -312,15 +266,19 @@ class Run:
             raise InputError(f"Seed {seed} of {self.path} kept no weights at step {step}. {choices}.")
         return entries[seed]
 
-    def _rebuild(self, fault: DamagedFile) -> None:
-        """Make `results.json` and `curves.csv` again."""
-        config, checkpoints = self._header["config"], self._checkpoints
+    def _mending(self, read: Callable[[], Any]) -> Any:
+        """Call `read`. If it finds damage, first make `results.json` and `curves.csv` again."""
+        try:
+            return read()
+        except DamagedFile as error:
+            fault = str(error)
         with run_lock(self.path):
-            seeds = [checkpoints.progress(seed) for seed in checkpoints.seeds()]
-            if "train" in config and not seeds:
+            seeds = [self._checkpoints.progress(seed) for seed in self._checkpoints.seeds()]
+            if "train" in self._header["config"] and not seeds:
                 raise InputError(f"{self.path} has no whole results and no checkpoint. Repeat its command.")
-            write_progress(self.path, config, self._header["corpus"], seeds or [COUNTED])
+            measured.write_progress(self.path, self._header, seeds)
         warnings.warn(f"{fault} It was made again from the checkpoints.", stacklevel=3)
+        return read()
 
     def _stored_images(self, name: str) -> np.ndarray | None:
         if not self.is_a(SeesImages):

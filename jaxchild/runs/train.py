@@ -1,7 +1,8 @@
 """Train a model for many seeds: what `jaxchild.train` and the `run` command share."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import platform
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -11,13 +12,13 @@ import jax
 from rich.console import Console
 
 from jaxchild.config import load_config
-from jaxchild.data.corpus import Corpus, as_stored
+from jaxchild.data.corpus import SPLITS, SYNTHETIC_NOTICE, Corpus, as_stored
 from jaxchild.data.features import Features
 from jaxchild.errors import InputError, out_of_memory_explained
 from jaxchild.models.contract import SeesImages
-from jaxchild.runs.display import TrainingDisplay, introduce, plain_console
+from jaxchild.runs.display import TrainingDisplay, plain_console
 from jaxchild.runs.experiment import Experiment
-from jaxchild.runs.fit import fit
+from jaxchild.runs.fit import Runs, fit
 from jaxchild.runs.folder import CONTROLS, describe_origin
 from jaxchild.runs.perplexities import record_perplexities
 from jaxchild.runs.run import Run, load_run
@@ -65,9 +66,7 @@ def train(
         raise InputError(f"corpus must be a Corpus. Give data_pipelines.open_corpus({corpus!r:.80}).")
     chosen, resolved = seed_list(seeds), load_config(config, settings)
     if features is not None and not resolved.is_a(SeesImages):
-        raise InputError(
-            f"{resolved.name} sees no images. Leave features out, or use captioning_lstm or contrastive."
-        )
+        raise InputError(f"{resolved.name} sees no images. Leave features out, or use captioning_lstm.")
     call = (
         f"jaxchild.train({str(config)!r}, <corpus {corpus.name!r}>, out={str(out)!r}, "
         f"seeds={seeds if isinstance(seeds, int | range) else chosen!r}, settings={dict(settings or {})!r})"
@@ -97,11 +96,7 @@ def with_controls(folder: Path, experiment: Experiment) -> dict[Path, Experiment
 
 
 def train_runs(
-    runs: Mapping[Path, Experiment],
-    seeds: Sequence[int],
-    hardware: Hardware,
-    console: Console,
-    held: ExitStack,
+    runs: Runs, seeds: Sequence[int], hardware: Hardware, console: Console, held: ExitStack
 ) -> bool:
     """Train a run and then its controls, showing progress. Say whether any had not finished."""
     has_trained = False
@@ -109,8 +104,34 @@ def train_runs(
         if place:
             console.print(f"Control: {folder.name}, in {folder} (--no-controls leaves it out)")
         else:
-            introduce(experiment, seeds, hardware, folder, console)
+            host = f", on the host {platform.node()}" if jax.process_count() > 1 else ""
+            console.print(*_introduction(experiment, seeds, hardware), f"Folder: {folder}{host}", sep="\n")
         with TrainingDisplay(experiment.task, console) as display:
             fit({folder: experiment}, seeds, hardware, display, held)
         has_trained |= display.has_started
     return has_trained
+
+
+def _introduction(experiment: Experiment, seeds: Sequence[int], hardware: Hardware) -> Iterator[str]:
+    corpus, task, name = experiment.corpus, experiment.task, experiment.config.name
+    sizes = " / ".join(f"{len(corpus.split(split)):,}" for split in SPLITS)
+    words = len(experiment.vocabulary)
+    yield f"Corpus: {corpus.name}, {sizes} utterances (train / val / test), vocabulary {words:,}"
+    if corpus.synthetic:
+        yield SYNTHETIC_NOTICE
+    if features := experiment.described.get("features"):
+        frames = f"{features['frames']:,} frames with {features['augmented_views']} augmented views"
+        without = sum(features["without_frames"].values())
+        yield f"Images: {frames}, from {features['encoder']['name']}; {without:,} utterances have none"
+    if task is None:
+        yield f"Model:  {name}, which is counted once and has no seeds"
+    else:
+        yield f"Model:  {name}, {task.parameters:,} parameters, {_seeds_text(seeds)}"
+        yield f"Device: {hardware.description}, {task.settings.precision}, {hardware.layout} layout"
+
+
+def _seeds_text(seeds: Sequence[int]) -> str:
+    if len(seeds) == 1:
+        return f"seed {seeds[0]}"
+    is_range = seeds[-1] - seeds[0] == len(seeds) - 1
+    return f"seeds {seeds[0]} to {seeds[-1]}" if is_range else f"seeds {', '.join(map(str, seeds))}"

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,7 @@ from jaxchild.data.vocabulary import EOS, MAX_LENGTH, PAD, SOS, UNK, Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.evaluation.cloze import Blank, BlankSearch, Judge
 from jaxchild.evaluation.spelling import tokens_for
-from jaxchild.models.contract import (
-    Objective,
-    SeesImages,
-)
+from jaxchild.models.contract import Objective, SeesImages
 from jaxchild.scoring.ensemble import OurModels, Sentence, refuse_one_text
 from jaxchild.scoring.loading import OneModel
 from jaxchild.scoring.model_inputs import Ids, Image, Images, checked_images
@@ -42,8 +40,11 @@ class _ClozeSearch:
         return self.ensemble.verdicts(blanks, words, judge)[0]
 
 
+@dataclass(eq=False, repr=False)
 class TrainedModel:
     """A model that `Run.model` gives. A sentence is text, tokenised as the corpus was, or a list of tokens.
+
+    `images`, which only a model that sees takes, are the features of one image for each sentence.
 
     Attributes:
         network: the Flax module with its trained weights, or a baseline's counts.
@@ -56,17 +57,10 @@ class TrainedModel:
         >>> model.next_words("where is the", count=3)
     """
 
-    def __init__(
-        self,
-        network: Any,
-        vocabulary: Vocabulary,
-        default_image: Image | None = None,
-        tokenizer: Mapping[str, Any] | None = None,
-    ) -> None:
-        self.default_image = default_image
-        self.tokenizer = tokenizer
-        self.network = network
-        self.vocabulary = vocabulary
+    network: Any
+    vocabulary: Vocabulary
+    default_image: Image | None = None
+    tokenizer: Mapping[str, Any] | None = None
 
     @property
     def objective(self) -> Objective:
@@ -80,22 +74,15 @@ class TrainedModel:
         return None if vectors is None else vectors[0]
 
     def token_losses(self, ids: Ids, images: Images | None = None) -> Float[np.ndarray, "sentence time"]:
-        """Score rows of ids.
+        """Return the loss in nats of each id that `Vocabulary.encode` gave, or 0 where none is predicted.
 
-        Args:
-            ids: what `Vocabulary.encode` gives.
-            images: for a model that sees, each sentence's image features.
-
-        Returns:
-            Each id's loss in nats, and 0 where the model predicts nothing.
+        Example:
+            >>> model.token_losses(run.ids("test"), run.images("test")).sum(axis=1)
         """
         return self._ensemble(images).token_losses(ids, images)[0]
 
     def score(self, sentences: Sequence[Sentence], images: Images | None = None) -> list[SentenceScore]:
-        """Score whole sentences, with a warning that names any word outside the vocabulary.
-
-        Returns:
-            For each sentence, the tokens that were predicted and their losses.
+        """Return each sentence's predicted tokens and their losses. A warning names any unknown word.
 
         Example:
             >>> model.score(["where is the ball ?"])[0].total
@@ -110,11 +97,10 @@ class TrainedModel:
     def score_table(
         self, sentences: Sequence[Sentence], images: Images | None = None
     ) -> list[dict[str, Any]]:
-        """Score whole sentences, as one row for each predicted token.
+        """Score whole sentences, and return one row for each predicted token.
 
-        Returns:
-            Rows with `sentence` (from 0), `position` (the first word's is 1), `word` as it was tokenised,
-            `token` as the model saw it, `unknown`, and `loss` in nats.
+        A row has `sentence` (from 0), `position` (the first word's is 1), `word` as it was tokenised, `token`
+        as the model saw it, `unknown`, and `loss` in nats.
 
         Example:
             >>> pandas.DataFrame(model.score_table(["where is the quokka ?"]))
@@ -135,11 +121,9 @@ class TrainedModel:
         ]
 
     def logits(self, ids: Ids, images: Images | None = None) -> Float[np.ndarray, "sentence time word"]:
-        """Call the model on rows of ids, which need not end in EOS.
+        """Return the scores before the softmax for rows of ids, which need not end in EOS.
 
-        Returns:
-            Scores before the softmax, whose entry t predicts token t + 1. CBOW and a masked model also see
-            the tokens after that one. Entries at padding are 0.
+        Entry t predicts token t + 1, and is 0 at padding. CBOW and a masked model also see the later tokens.
 
         Example:
             >>> model.logits(model.vocabulary.encode([["where", "is", "the"]]))[0, 3].argmax()
@@ -185,7 +169,7 @@ class TrainedModel:
         max_tokens: int = MAX_LENGTH - 2,
         image: Image | None = None,
     ) -> list[list[str]]:
-        """Draw sentences from the model, a token at a time.
+        """Draw sentences from the model, and return them as lists of tokens without SOS and EOS.
 
         Args:
             count: how many.
@@ -193,9 +177,6 @@ class TrainedModel:
             prefix: the tokens that every sentence starts with.
             max_tokens: the length at which a sentence that has not ended is cut.
             image: for a model that sees, the features of the image to describe.
-
-        Returns:
-            Lists of tokens, without SOS and EOS.
 
         Example:
             >>> [" ".join(tokens) for tokens in model.sample(20, seed=0)]
@@ -295,10 +276,8 @@ class TrainedModel:
 
     def _encoded(self, sentences: Sequence[Sentence]) -> Ids:
         tokenised = self._tokens(sentences)
-        unknown = sorted(
-            {word for words in tokenised for word in words if word not in self.vocabulary} - {"<unk>"}
-        )
-        if unknown:
+        written = set(chain.from_iterable(tokenised)) - {"<unk>"}
+        if unknown := sorted(word for word in written if word not in self.vocabulary):
             more = ", ..." if len(unknown) > 10 else ""
             warnings.warn(f"Scored as <unk>: {', '.join(map(repr, unknown[:10]))}{more}.", stacklevel=3)
         return self.vocabulary.encode(tokenised)
