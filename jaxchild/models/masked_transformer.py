@@ -140,7 +140,7 @@ def _is_at(tokens: Tokens, positions: Indices) -> Flags:
     return jnp.arange(tokens.shape[1])[None] == positions[:, None]
 
 
-def corrupt(tokens: Tokens, rate: float, words: int, key: PRNGKeyArray) -> tuple[Tokens, Flags, Flags]:
+def corrupt(tokens: Array, rate: float, words: int, key: PRNGKeyArray) -> tuple[Array, Flags, Flags]:
     """The tokens to show, where to show the mask, and the targets. No target is ever left unchanged."""
     target_key, swap_key, word_key = jax.random.split(key, 3)
     uniform = partial(jax.random.uniform, shape=tokens.shape, dtype=jnp.float32)

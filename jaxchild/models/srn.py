@@ -39,7 +39,6 @@ _RECIPE = {
 _UNCUT = {"data.min_count": 1, "data.max_length": 128}
 _QUESTIONS = {"train.max_steps": 295_000, "train.optimizer": "muon", "train.weight_decay": 0.05}
 _REVERSAL = {"train.max_steps": 120_000, "train.learning_rate": 1e-3}
-_NO_REVERSAL = "data.task=reversal cannot be used with word prediction, or with data.withheld_share."
 
 
 @dataclass(frozen=True)
@@ -72,6 +71,11 @@ class _LocalistNetwork(SoftmaxNetwork):
     )
     first_id: ClassVar[int]
     """The id of unit 0. A lower id has no unit: as input it is all zeros, and it is never a target."""
+
+    @classmethod
+    def check(cls, settings: SRNSettings, train: TrainSettings | None, data: GeneratedDataSettings) -> None:
+        if data.task == "reversal" and (data.withheld_share or not cls.is_a(Transducer)):
+            raise InputError("data.task=reversal cannot be used with word prediction or data.withheld_share.")
 
     def __init__(self, settings: SRNSettings, vocabulary_size: int, key: PRNGKeyArray) -> None:
         size, units = settings.width, vocabulary_size - self.first_id
@@ -117,11 +121,6 @@ class SRN(_LocalistNetwork, Transducer):
     title = "SRN"
     first_id = EOS
     unread_tokens = 3
-
-    @classmethod
-    def check(cls, settings: SRNSettings, train: TrainSettings | None, data: GeneratedDataSettings) -> None:
-        if data.task == "reversal" and data.withheld_share:
-            raise InputError(_NO_REVERSAL)
 
     def __call__(self, tokens: Tokens, images: Images | None = None) -> Logits:
         # Token t + 1 of the answer is written at step t - 2, since neither SOS takes a step.
@@ -171,8 +170,3 @@ class PredictingSRN(_LocalistNetwork, CausalNetwork):
     presets = {"srn_prediction": _RECIPE | {"train.max_steps": 20_000}}
     title = "SRN"
     first_id = PAD
-
-    @classmethod
-    def check(cls, settings: SRNSettings, train: TrainSettings | None, data: GeneratedDataSettings) -> None:
-        if data.task == "reversal":
-            raise InputError(_NO_REVERSAL)
