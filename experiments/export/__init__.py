@@ -2,10 +2,8 @@
 
 import json
 import re
-import shutil
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from jaxchild.errors import InputError
 from jaxchild.files import scratch_beside
@@ -14,12 +12,8 @@ from jaxchild.runs.folder import package_versions, read_header
 from jaxchild.runs.run import Run, load_run
 from jaxchild.settings import flatten
 
-if TYPE_CHECKING:
-    from experiments.export.conversion import Exported
-
-_NAMES_WARNING = (
-    "The vocabulary is the words that a child heard, and can hold the names of people and places."
-)
+_NAMES_WARNING = "The vocabulary is the words a child heard, and can hold the names of people and places."
+_CODE = Path(__file__).with_name("modeling_jaxchild.py")
 
 
 def export(
@@ -60,23 +54,23 @@ def export(
         raise InputError(f"{path} is a run of {kind}. Only these can be exported: {', '.join(CONVERTERS)}.")
     run = load_run(path)
     model = run.model(seed, step)
-    seed, exported = run.seeds[0] if seed is None else seed, converted(model)
+    seed, (config, arrays) = run.seeds[0] if seed is None else seed, converted(model)
     tokenizer, tokenizer_config = tokenizer_files(model, run.tokenizer)
     texts = {
-        "config.json": json.dumps(exported.config, indent=2),
+        "config.json": json.dumps(config, indent=2),
         "tokenizer_config.json": json.dumps(tokenizer_config, indent=2),
         "tokenizer.json": tokenizer,
-        "README.md": _model_card(run, seed, step, exported),
+        "README.md": _model_card(run, seed, step),
     }
+    if "auto_map" in config:
+        texts[_CODE.name] = _CODE.read_text(encoding="utf-8")
     out.parent.mkdir(parents=True, exist_ok=True)
     # An export is made to be shared, so the user's umask decides who can read each file.
     with scratch_beside(out.absolute()) as folder:
         folder.mkdir()
         for name, text in texts.items():
             (folder / name).write_text(text, encoding="utf-8")
-        (folder / "model.safetensors").write_bytes(save(exported.arrays, {"format": "pt"}))
-        if exported.code:
-            shutil.copyfile(exported.code, folder / exported.code.name)
+        (folder / "model.safetensors").write_bytes(save(arrays, {"format": "pt"}))
         if out.exists():
             out.rmdir()
         folder.rename(out)
@@ -86,7 +80,7 @@ def export(
     return out
 
 
-def _model_card(run: Run, seed: int, step: int | None, exported: "Exported") -> str:
+def _model_card(run: Run, seed: int, step: int | None) -> str:
     """Return the folder's README, which the Hub shows as the model's card."""
     results, is_causal = run.results, run.config.is_a(CausalModel)
     corpus, entry = results["corpus"], next(each for each in results["seeds"] if each["seed"] == seed)
@@ -103,7 +97,8 @@ def _model_card(run: Run, seed: int, step: int | None, exported: "Exported") -> 
         facts[f"validation {run.config.objective.measure}"] = f"{score:.2f}"
     facts |= {f"`{key}`": value for key, value in flatten(run.config.to_dict()).items()}
     table = "\n".join(f"| {name} | {value} |" for name, value in facts.items())
-    trust = ", trust_remote_code=True" if exported.code else ""
+    loader = "AutoModelForCausalLM" if is_causal else "AutoModelForMaskedLM"
+    trust = ", trust_remote_code=True" if is_causal else ""
     ends = (
         "The tokenizer puts `<sos>` first. To score a whole sentence as jaxchild does, add `<eos>` to it.\n"
         "Give lm-eval `--model_args pretrained=FOLDER,trust_remote_code=True`. Its rolling perplexity adds a "
@@ -126,10 +121,10 @@ Seed {seed}, at {weights}, trained on {source}: `{name}`. Exported by jaxchild
 Seeds differ, so draw no conclusion from this one alone.
 
 ```python
-from transformers import AutoTokenizer, {exported.auto_class}
+from transformers import AutoTokenizer, {loader}
 
 tokenizer = AutoTokenizer.from_pretrained(FOLDER{trust})
-model = {exported.auto_class}.from_pretrained(FOLDER{trust})
+model = {loader}.from_pretrained(FOLDER{trust})
 logits = model(**tokenizer("Where's the ball?", return_tensors="pt")).logits
 ```
 

@@ -1,9 +1,8 @@
 """A trained model's weights and tokenizer, converted to the formats of Hugging Face's Transformers."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
@@ -16,73 +15,50 @@ from jaxchild.models.transformer_block import NORM_EPSILON
 from jaxchild.runs.trained import TrainedModel
 
 Arrays = dict[str, np.ndarray]
+# The content of `config.json`, and the weights under Transformers' names.
+Converted = tuple[dict[str, Any], Arrays]
 # A logit so low that the mask token is never predicted, yet finite in half precision.
 _NEVER = -6e4
-_CODE = Path(__file__).with_name("modeling_jaxchild.py")
 _MASK = "<mask>"
 _LETTER = r"[\p{L}\p{N}\p{M}_]"
 
 
-class Exported(NamedTuple):
-    """A converted model. Transformers loads it with `auto_class`, and with the file `code` if it has one."""
-
-    auto_class: str
-    config: dict[str, Any]
-    arrays: Arrays
-    code: Path | None = None
-
-
-def converted(model: TrainedModel) -> Exported:
+def converted(model: TrainedModel) -> Converted:
     settings = model.network.settings
     ours = {name: np.asarray(each) for name, each in named_arrays(model.network).items()}
-    exported = CONVERTERS[settings.kind](settings, ours)
+    config, arrays = CONVERTERS[settings.kind](settings, ours)
     assert not ours, f"No place was found for {list(ours)}."
-    special = {"pad_token_id": PAD, "bos_token_id": SOS, "eos_token_id": EOS}
-    arrays = {name: np.ascontiguousarray(each, np.float32) for name, each in exported.arrays.items()}
-    return exported._replace(config=exported.config | special, arrays=arrays)
+    config |= {"pad_token_id": PAD, "bos_token_id": SOS, "eos_token_id": EOS}
+    return config, {name: np.ascontiguousarray(each, np.float32) for name, each in arrays.items()}
 
 
 # Each converter removes from `ours` the arrays that it uses, so that a forgotten one is noticed.
-def _lstm(settings: Any, ours: Arrays) -> Exported:
+def _lstm(settings: Any, ours: Arrays) -> Converted:
     arrays = {"embedding.weight": ours.pop("embedding"), "output_bias": ours.pop("output_bias")}
     for part in ("ih", "hh"):
         arrays[f"lstm.weight_{part}_l0"] = ours.pop(f"kernel_{part}").T
         arrays[f"lstm.bias_{part}_l0"] = ours.pop(f"bias_{part}")
-    config = {
-        "model_type": "jaxchild_lstm",
-        "architectures": ["LSTMForCausalLM"],
-        "auto_map": _auto_map(
-            AutoConfig="LSTMConfig", AutoModel="LSTMModel", AutoModelForCausalLM="LSTMForCausalLM"
-        ),
-        "vocab_size": len(arrays["output_bias"]),
-        "hidden_size": settings.width,
-        "use_cache": False,
-    }
-    return Exported("AutoModelForCausalLM", config, arrays, _CODE)
+    config = {"model_type": "jaxchild_lstm", "architectures": ["LSTMForCausalLM"], "use_cache": False}
+    sizes = {"vocab_size": len(arrays["output_bias"]), "hidden_size": settings.width}
+    return config | sizes | {"auto_map": _auto_map("LSTM")}, arrays
 
 
-def _gpt2(settings: Any, ours: Arrays) -> Exported:
+def _gpt2(settings: Any, ours: Arrays) -> Converted:
     arrays = {"wte.weight": ours.pop("embedding"), "wpe.weight": ours.pop("position_embedding")}
-    arrays |= _named("ln_f", _layer(ours, "norm"))
     places = {
-        "attention_norm": "ln_1",
-        "attention_in": "attn.c_attn",
-        "attention_out": "attn.c_proj",
-        "feed_forward_norm": "ln_2",
-        "expand": "mlp.c_fc",
-        "reduce": "mlp.c_proj",
+        "norm": "ln_f",
+        "blocks-attention_norm": "h.{}.ln_1",
+        "blocks-attention_in": "h.{}.attn.c_attn",
+        "blocks-attention_out": "h.{}.attn.c_proj",
+        "blocks-feed_forward_norm": "h.{}.ln_2",
+        "blocks-expand": "h.{}.mlp.c_fc",
+        "blocks-reduce": "h.{}.mlp.c_proj",
     }
-    for name, place in places.items():
-        for index, layer in enumerate(zip(*_layer(ours, f"blocks-{name}"), strict=True)):
-            arrays |= _named(f"h.{index}.{place}", layer)
+    arrays |= _take_layers(ours, places)
     config = {
         "model_type": "gpt2",
         "architectures": ["GPT2LMHeadModel"],
-        "auto_map": _auto_map(
-            AutoConfig="TransformerConfig",
-            AutoModel="TransformerModel",
-            AutoModelForCausalLM="TransformerForCausalLM",
-        ),
+        "auto_map": _auto_map("Transformer"),
         "vocab_size": len(arrays["wte.weight"]),
         "n_positions": settings.positions,
         "n_embd": settings.width,
@@ -92,10 +68,10 @@ def _gpt2(settings: Any, ours: Arrays) -> Exported:
         "activation_function": "gelu_new",
         "layer_norm_epsilon": NORM_EPSILON,
     } | dict.fromkeys(("embd_pdrop", "attn_pdrop", "resid_pdrop"), settings.dropout)
-    return Exported("AutoModelForCausalLM", config, {f"transformer.{k}": v for k, v in arrays.items()}, _CODE)
+    return config, {f"transformer.{name}": array for name, array in arrays.items()}
 
 
-def _bert(settings: Any, ours: Arrays) -> Exported:
+def _bert(settings: Any, ours: Arrays) -> Converted:
     """BERT has RoBERTa's layers, and counts positions from 0 as we do. The mask takes the last id."""
     words = np.vstack([ours.pop("embedding"), ours.pop("mask_embedding")])
     arrays = {
@@ -104,24 +80,22 @@ def _bert(settings: Any, ours: Arrays) -> Exported:
         "bert.embeddings.token_type_embeddings.weight": np.zeros((1, settings.width)),
         "cls.predictions.bias": np.append(ours.pop("output_bias"), _NEVER),
     }
-    layers = {
-        "bert.embeddings.LayerNorm": _layer(ours, "norm"),
-        "cls.predictions.transform.dense": _layer(ours, "head"),
-        "cls.predictions.transform.LayerNorm": _layer(ours, "head_norm"),
+    projections, block = ("query", "key", "value"), "bert.encoder.layer.{}"
+    for part in ("kernel", "bias"):
+        thirds = np.split(ours.pop(f"blocks-attention_in-{part}"), 3, axis=-1)
+        ours |= {f"blocks-{name}-{part}": third for name, third in zip(projections, thirds, strict=True)}
+    places = {
+        "norm": "bert.embeddings.LayerNorm",
+        **{f"blocks-{name}": f"{block}.attention.self.{name}" for name in projections},
+        "blocks-attention_out": f"{block}.attention.output.dense",
+        "blocks-attention_norm": f"{block}.attention.output.LayerNorm",
+        "blocks-expand": f"{block}.intermediate.dense",
+        "blocks-reduce": f"{block}.output.dense",
+        "blocks-feed_forward_norm": f"{block}.output.LayerNorm",
+        "head": "cls.predictions.transform.dense",
+        "head_norm": "cls.predictions.transform.LayerNorm",
     }
-    thirds = zip(*(np.split(each, 3, axis=-1) for each in _layer(ours, "blocks-attention_in")), strict=True)
-    stacked = {f"attention.self.{name}": next(thirds) for name in ("query", "key", "value")} | {
-        "attention.output.dense": _layer(ours, "blocks-attention_out"),
-        "attention.output.LayerNorm": _layer(ours, "blocks-attention_norm"),
-        "intermediate.dense": _layer(ours, "blocks-expand"),
-        "output.dense": _layer(ours, "blocks-reduce"),
-        "output.LayerNorm": _layer(ours, "blocks-feed_forward_norm"),
-    }
-    for place, stack in stacked.items():
-        for index, layer in enumerate(zip(*stack, strict=True)):
-            layers[f"bert.encoder.layer.{index}.{place}"] = layer
-    for place, (weight, bias) in layers.items():
-        arrays |= _named(place, (weight.T, bias))
+    arrays |= {name: array.T for name, array in _take_layers(ours, places).items()}
     config = {
         "model_type": "bert",
         "architectures": ["BertForMaskedLM"],
@@ -135,26 +109,27 @@ def _bert(settings: Any, ours: Arrays) -> Exported:
         "hidden_act": "gelu",
         "layer_norm_eps": NORM_EPSILON,
     } | dict.fromkeys(("hidden_dropout_prob", "attention_probs_dropout_prob"), settings.dropout)
-    return Exported("AutoModelForMaskedLM", config, arrays)
+    return config, arrays
 
 
-def _auto_map(**classes: str) -> dict[str, str]:
-    return {loader: f"{_CODE.stem}.{name}" for loader, name in classes.items()}
+def _auto_map(prefix: str) -> dict[str, str]:
+    """Name the classes of `modeling_jaxchild.py` that load a model."""
+    classes = {"AutoConfig": "Config", "AutoModel": "Model", "AutoModelForCausalLM": "ForCausalLM"}
+    return {loader: f"modeling_jaxchild.{prefix}{name}" for loader, name in classes.items()}
 
 
-def _layer(ours: Arrays, name: str) -> tuple[np.ndarray, np.ndarray]:
-    return ours.pop(f"{name}-scale" if "norm" in name else f"{name}-kernel"), ours.pop(f"{name}-bias")
+def _take_layers(ours: Arrays, places: Mapping[str, str]) -> Arrays:
+    """Rename each layer's weight and bias. Our blocks are stacked, and `{}` stands for a block's number."""
+    arrays = {}
+    for name, place in places.items():
+        for part, their_part in {"scale" if "norm" in name else "kernel": "weight", "bias": "bias"}.items():
+            array = ours.pop(f"{name}-{part}")
+            for number, each in enumerate(array if "{}" in place else [array]):
+                arrays[f"{place.format(number)}.{their_part}"] = each
+    return arrays
 
 
-def _named(place: str, layer: tuple[np.ndarray, np.ndarray]) -> Arrays:
-    return {f"{place}.weight": layer[0], f"{place}.bias": layer[1]}
-
-
-CONVERTERS: dict[str, Callable[[Any, Arrays], Exported]] = {
-    "lstm": _lstm,
-    "transformer": _gpt2,
-    "masked_transformer": _bert,
-}
+CONVERTERS = {"lstm": _lstm, "transformer": _gpt2, "masked_transformer": _bert}
 
 
 def tokenizer_files(model: TrainedModel, description: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -208,16 +183,14 @@ def splitting_like(description: Mapping[str, Any], words: Iterable[str]) -> Toke
         choices = "|".join(map(re.escape, sorted(whole, key=lambda token: (-len(token), token))))
         pattern = f"(?<!{_LETTER})(?:{choices})(?!{_LETTER})|{pattern}"
     tokenizer.pre_tokenizer = _matching(pattern)
-    typography = [normalizers.Replace(chr(code), plain) for code, plain in TYPOGRAPHY.items()]
-    dotted = (
-        [normalizers.Replace("I", "ı"), normalizers.Replace("İ", "i")] if language in ("tr", "az") else []
-    )
-    respelled = [
-        normalizers.Replace(Regex(rf"(?<![\w'])(?<!\w-){re.escape(case)}(?![-']?\w)"), " ".join(tokens))
-        for case, tokens in wanted.items()
-        if _pieces(tokenizer.pre_tokenizer, case) != tokens
-    ]
-    steps = [normalizers.NFC(), *typography, *dotted, normalizers.Lowercase(), *respelled]
+    steps = [normalizers.NFC(), *(normalizers.Replace(chr(code), text) for code, text in TYPOGRAPHY.items())]
+    if language in ("tr", "az"):
+        steps += [normalizers.Replace("I", "ı"), normalizers.Replace("İ", "i")]
+    steps.append(normalizers.Lowercase())
+    for case, tokens in wanted.items():
+        if _pieces(tokenizer.pre_tokenizer, case) != tokens:
+            alone = Regex(rf"(?<![\w'])(?<!\w-){re.escape(case)}(?![-']?\w)")
+            steps.append(normalizers.Replace(alone, " ".join(tokens)))
     tokenizer.normalizer = normalizers.Sequence(steps)
     return tokenizer
 

@@ -7,15 +7,8 @@ perplexity does, and some add none. These classes read such a row as if it had o
 from typing import Any
 
 import torch
+import transformers
 from torch import Tensor, nn
-from transformers import (
-    GenerationMixin,
-    GPT2Config,
-    GPT2LMHeadModel,
-    GPT2Model,
-    PretrainedConfig,
-    PreTrainedModel,
-)
 from transformers.modeling_outputs import BaseModelOutput, CausalLMOutput
 
 # A logit so low that its word is never predicted, yet finite in half precision.
@@ -50,7 +43,7 @@ class _Rows:
         return CausalLMOutput(loss, logits, states and tuple(map(self.as_given, states)))
 
 
-class LSTMConfig(PretrainedConfig):
+class LSTMConfig(transformers.PretrainedConfig):
     model_type = "jaxchild_lstm"
 
     def __init__(self, vocab_size: int = 4, hidden_size: int = 512, **others: Any) -> None:
@@ -58,7 +51,7 @@ class LSTMConfig(PretrainedConfig):
         super().__init__(**others)
 
 
-class LSTMModel(PreTrainedModel):
+class LSTMModel(transformers.PreTrainedModel):
     """One layer. It has no dropout, as it is meant for scoring."""
 
     config_class = LSTMConfig
@@ -94,7 +87,7 @@ class LSTMModel(PreTrainedModel):
         return BaseModelOutput(layers[-1], layers if self._shows_layers(output_hidden_states) else None)
 
 
-class LSTMForCausalLM(LSTMModel, GenerationMixin):
+class LSTMForCausalLM(LSTMModel, transformers.GenerationMixin):
     """The output matrix is tied to the embeddings."""
 
     def prepare_inputs_for_generation(
@@ -116,15 +109,15 @@ class LSTMForCausalLM(LSTMModel, GenerationMixin):
         return rows.output(logits, layers if self._shows_layers(output_hidden_states) else None, labels)
 
 
-class TransformerConfig(GPT2Config):
+class TransformerConfig(transformers.GPT2Config):
     """A separate class, so that loading this model does not change how other GPT-2 models are loaded."""
 
 
-class TransformerModel(GPT2Model):
+class TransformerModel(transformers.GPT2Model):
     config_class = TransformerConfig
 
 
-class TransformerForCausalLM(GPT2LMHeadModel):
+class TransformerForCausalLM(transformers.GPT2LMHeadModel):
     config_class = TransformerConfig
 
     def forward(
