@@ -1,17 +1,19 @@
 """`jaxchild accept`. This process never starts JAX, so that each part has the device to itself."""
 
+import getpass
 import platform
+import re
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from experiments import options
-from experiments.acceptance import isolated, run_check
-from experiments.benchmark.baselines import share_gpu_memory
+from experiments.benchmark import Worker, WorkerError, share_gpu_memory
 from jaxchild.commands import check_output_file, run_command
 from jaxchild.errors import InputError
 from jaxchild.files import write_json
@@ -24,6 +26,9 @@ _SEEDS, _SEEDS_ON_CPU = 100, 12
 _RESERVED_SHARE = 0.15
 _LEAST_SECONDS_FOR_AN_EXTRA = 60
 _CPU_NOTE = "This is a CPU, so the sizes are small, and the speeds say nothing of a GPU or TPU."
+_RUN_CHECK = "experiments.acceptance.checks:run"
+# The folders of a path that begins at a root or a drive. Their names may have spaces inside.
+_FOLDERS = re.compile(r"(?<![\w.])(?:[A-Za-z]:|~)?[/\\]+(?:[^\s/\\'\":]+(?: [^\s/\\'\":]+)*[/\\]+)+")
 
 
 def accept(
@@ -39,7 +44,7 @@ def accept(
     check_output_file("--out", out)
     share_gpu_memory()
     end = time.monotonic() + 60 * minutes
-    machine = isolated(run_check, ("machine", device, layout), 60 * minutes)
+    machine = isolated(_RUN_CHECK, ("machine", device, layout), 60 * minutes)
     if machine.get("is_bad_input"):
         raise InputError(machine["problems"][0])
     on_cpu = machine.get("platform") == "cpu"
@@ -69,7 +74,7 @@ def accept(
             reserved = max(len(required) - 1 - place, 0) * _RESERVED_SHARE * 60 * minutes
             seconds = end - time.monotonic() - reserved
             if name in required or seconds >= _LEAST_SECONDS_FOR_AN_EXTRA:
-                parts[name] = isolated(run_check, (check, device, layout, *arguments), max(seconds, 1))
+                parts[name] = isolated(_RUN_CHECK, (check, device, layout, *arguments), max(seconds, 1))
             if name not in required and parts[name].get("ran_out_of_time"):
                 parts[name]["status"] = "not run"
             statuses = [part["status"] for part in parts.values()]
@@ -80,6 +85,37 @@ def accept(
     print("That file holds no speech, paths or names, so you may send it to us as it is.")
     if not findings["passed"]:
         raise typer.Exit(1)
+
+
+def isolated(function: str, arguments: tuple[Any, ...], seconds: float) -> dict[str, Any]:
+    """Return a `Worker`'s findings, with a `status`. Whatever stopped it is among their `problems`."""
+    started = time.monotonic()
+    try:
+        with Worker(function, *arguments) as worker:
+            findings = worker.receive(seconds)
+    except WorkerError as error:
+        findings = {"problems": [str(error)], **error.details}
+    status = "failed" if findings["problems"] else "passed"
+    return anonymous({"status": status, **findings, "elapsed_seconds": time.monotonic() - started})
+
+
+def anonymous(findings: dict[str, Any]) -> dict[str, Any]:
+    """Take folders, and the user's and the computer's names, out of the messages among `findings`."""
+    names = {platform.node(), platform.node().partition(".")[0]}
+    with suppress(KeyError, OSError):  # A container's user may have no name.
+        names.add(getpass.getuser())
+    patterns = [rf"\b{re.escape(name)}\b" for name in sorted(names, reverse=True) if name]
+    private = re.compile("|".join(patterns) or "$^")
+
+    def cleaned(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: cleaned(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [cleaned(each) for each in value]
+        return private.sub("NAME", _FOLDERS.sub(".../", value)) if isinstance(value, str) else value
+
+    messages = ("problems", "skipped", "not_measured", "candidates")
+    return {key: cleaned(value) if key in messages else value for key, value in findings.items()}
 
 
 def _summary(part: Mapping[str, Any]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The checks of the acceptance test. Each returns its findings, with a list of `problems`."""
 
 from dataclasses import dataclass, replace
+from multiprocessing.connection import Connection
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 
 from data_pipelines.demo import demo_corpus
 from experiments.benchmark.contest import contest, peak_device_bytes
-from experiments.benchmark.whole_job import whole_job
+from experiments.benchmark.whole_job import time_job
 from experiments.benchmark.workload import workload
 from jaxchild.config import load_config
 from jaxchild.models.captioning import CaptioningSettings
@@ -23,10 +24,10 @@ from jaxchild.ops.compute import Lanes
 from jaxchild.runs.experiment import Experiment
 from jaxchild.settings import TrainSettings
 from jaxchild.training import tuner
-from jaxchild.training.hardware import Hardware
+from jaxchild.training.hardware import Hardware, cache_compilations
 from jaxchild.training.images import Images
-from jaxchild.training.seed_axis import trial_batches, try_steps
-from jaxchild.training.task import Task
+from jaxchild.training.seed_axis import try_steps
+from jaxchild.training.task import Batches, Task
 
 Findings = dict[str, Any]
 # The largest errors allowed in a loss and in a weight. A device that rounds float32 to TF32 would fail.
@@ -60,6 +61,14 @@ class Sizes(NamedTuple):
 _FULL_SIZES, _CPU_SIZES = Sizes(512, 64, 1.5, 5), Sizes(32, 4, 0.2, 2)
 _ROUNDS = 3
 _REPEATED_SEEDS, _REPEATED_STEPS = 4, 40
+
+
+def run(connection: Connection, name: str, device: str, layout: str, *arguments: Any) -> None:
+    """Send the findings of the check with this name."""
+    cache_compilations()
+    hardware = Hardware.choose(device, layout)
+    with jax.default_device(hardware.local_device):
+        connection.send(_CHECKS[name](hardware, *arguments))
 
 
 def _sizes(hardware: Hardware) -> Sizes:
@@ -100,19 +109,17 @@ def repeat(hardware: Hardware) -> Findings:
     task = Experiment(load_config("lstm", {"model.width": _sizes(hardware).hidden_size}), demo_corpus()).task
     assert task is not None
     seeds, ends = range(_REPEATED_SEEDS), []
-    all_orders, _ = trial_batches(task, seeds, _REPEATED_STEPS)
+    all_orders = task.trial_batches(seeds, _REPEATED_STEPS).orders
     for parts in (1, 2):
         jax.clear_caches()
         states = list(map(task.initial, seeds))
         for part, orders in enumerate(np.split(all_orders, parts, axis=1)):
             axis, keys = hardware.seed_axis(task, len(seeds)), seeds[::-1] if part else seeds
             axis.arrange(keys, dict(zip(keys, states, strict=True)).__getitem__)
-            try_steps(axis, task, orders, None)
+            try_steps(axis, task, Batches(orders))
             states = list(map(axis.snapshot, keys))
         ends.append([leaf.tobytes() for leaf in jax.tree.leaves((states, axis.validate()))])
-    return {
-        "problems": [] if ends[0] == ends[1] else ["The same seeds gave different results the second time"]
-    }
+    return {"problems": [] if ends[0] == ends[1] else ["The same seeds gave other results the second time"]}
 
 
 def speed(hardware: Hardware, precision: str) -> Findings:
@@ -148,7 +155,7 @@ def end_to_end(hardware: Hardware, seeds: int, folder: Path) -> Findings:
     """Many LSTMs on the SYNTHETIC demo corpus, to their report. All must learn, and no two be the same."""
     sizes = _sizes(hardware)
     config = load_config("lstm", {"model.width": sizes.hidden_size, "train.max_epochs": sizes.epochs})
-    figures = whole_job(lambda: (Experiment(config, demo_corpus(), None), ()), hardware, seeds, folder)
+    figures = time_job(lambda: (Experiment(config, demo_corpus()), ()), hardware, seeds, folder, "auto")
     scores = np.array(figures["scores"]["val_perplexity"], float)
     worst_baseline = max(own["val_perplexity"] for own in figures["baseline_scores"].values())
     counts = {
@@ -157,6 +164,9 @@ def end_to_end(hardware: Hardware, seeds: int, folder: Path) -> Findings:
         "score exactly as another does": len(scores) - len(set(scores)),
     }
     return figures | {"problems": [f"Seeds that {what}: {count}" for what, count in counts.items() if count]}
+
+
+_CHECKS: dict[str, Any] = {check.__name__: check for check in (machine, parity, repeat, speed, end_to_end)}
 
 
 class _InTwoLanes(Task):
@@ -179,7 +189,7 @@ class Golden:
         stem, _, part = name.partition("/")
         with np.load(Path(__file__).with_name("golden") / f"{stem}.npz") as file:
             arrays = {key.removeprefix(f"{part}/"): value for key, value in file.items()}
-        (model, rate, decay), (_, batch, time) = MODELS[name], arrays["tokens"].shape
+        (model, rate, decay), (_, size, time) = MODELS[name], arrays["tokens"].shape
         ids, images = arrays["tokens"].reshape(-1, time), None
         if "features" in arrays:
             # Not through `Features`, which holds only float16.
@@ -187,9 +197,7 @@ class Golden:
             spans = np.column_stack([np.arange(len(ids)), np.ones(len(ids), int)])
             features: Any = SimpleNamespace(vectors=vectors, mean=vectors[0, 0])
             images = Images(features, {"train": spans, "val": spans})
-        settings = TrainSettings(
-            batch_size=batch, learning_rate=rate, weight_decay=decay, precision=precision
-        )
+        settings = TrainSettings(batch_size=size, learning_rate=rate, weight_decay=decay, precision=precision)
         return cls(arrays, _InTwoLanes(model, settings, _WORDS, ids, ids, images))
 
     def weights(self, stage: str) -> dict[str, np.ndarray]:
@@ -211,8 +219,7 @@ class Golden:
         axis = hardware.seed_axis(task, seeds)
         axis.arrange(range(seeds), lambda _: start._replace(state=start.state._replace(network=self.network)))
         order = np.arange(len(task.train_ids), dtype=np.int32).reshape(-1, task.settings.batch_size)
-        orders = np.stack([order] * seeds)
-        losses, _ = try_steps(axis, task, orders, task.frame_indices([0] * seeds, orders))
+        losses, _ = try_steps(axis, task, task.with_frames([0] * seeds, np.stack([order] * seeds)))
         finals = [named_arrays(axis.snapshot(seed).state.network) for seed in range(seeds)]
         misses = jax.tree.map(np.subtract, finals, [self.weights("final")] * seeds)
         return {

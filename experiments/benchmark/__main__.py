@@ -1,7 +1,7 @@
 """`jaxchild benchmark`."""
 
 import tempfile
-from collections.abc import Sequence
+from functools import partial
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,13 +10,11 @@ from typing import Annotated, Any
 import typer
 
 from experiments import options
-from experiments.analyses.pairs import open_suite
-from experiments.benchmark import tables
-from experiments.benchmark.baselines import share_gpu_memory
+from experiments.benchmark import share_gpu_memory, tables
 from experiments.options import with_feed
 from jaxchild import InputError
 from jaxchild.commands import check_output_file, run_command
-from jaxchild.config import Config, load_config, parse_assignments
+from jaxchild.config import load_config, parse_assignments
 from jaxchild.files import write_json
 from jaxchild.models.contract import LanguageModel
 from jaxchild.runs.folder import package_versions
@@ -73,7 +71,8 @@ def benchmark(
     import jax
 
     from experiments.benchmark.contest import alone, contest, tokens_per_step, whole_epochs
-    from experiments.benchmark.workload import workload
+    from experiments.benchmark.whole_job import time_job
+    from experiments.benchmark.workload import workload, workload_with_pairs
     from jaxchild.runs.display import plain_console
     from jaxchild.training.hardware import Hardware, cache_compilations
 
@@ -86,8 +85,11 @@ def benchmark(
         "versions": package_versions(),
     }
     if whole_job:
-        figures["whole_job"] = _whole_job(settings, data, pairs or (), hardware, seeds, feed or "auto")
-        tables.print_whole_job(figures["whole_job"], console)
+        prepare = partial(workload_with_pairs, settings, data, pairs or ())
+        with tempfile.TemporaryDirectory() as folder:
+            job = time_job(prepare, hardware, seeds or _JOB_SEEDS, Path(folder, "run"), feed or "auto")
+        figures["whole_job"] = job
+        tables.print_whole_job(job, console)
         if json:
             write_json(json, figures)
         return
@@ -120,22 +122,6 @@ def benchmark(
         write_json(json, figures)
     if plot:
         tables.save_plot(figures, plot)
-
-
-def _whole_job(
-    settings: Config, data: str | None, pairs: Sequence[str], hardware: Any, seeds: int | None, feed: str
-) -> dict[str, Any]:
-    from experiments.benchmark.whole_job import whole_job
-    from experiments.benchmark.workload import reversed_pairs, workload
-
-    def prepare() -> tuple[Any, list[Any]]:
-        suites, experiment = list(map(open_suite, pairs)), workload(settings, data)
-        needs_pairs = data is None and not suites and not settings.is_generated
-        needs_pairs &= settings.is_a(LanguageModel)
-        return experiment, [reversed_pairs(experiment.corpus)] if needs_pairs else suites
-
-    with tempfile.TemporaryDirectory() as folder:
-        return whole_job(prepare, hardware, seeds or _JOB_SEEDS, Path(folder) / "run", feed)
 
 
 if __name__ == "__main__":

@@ -34,32 +34,21 @@ _COLLECTIVES = re.compile(
 _PLATFORMS = {"h100": "cuda", "v5e": "tpu"}
 _TRIAL_EPOCHS = 200
 # The H100 SXM, as XLA's GPU compiler wants a device described.
-_H100_SIZES = {
-    "core_count": 132,
-    "fpus_per_core": 128,
-    "clock_rate_ghz": 1.98,
-    "device_memory_size": 84_978_434_048,
-    "memory_bandwidth": 3_352_320_000_000,
-    "l2_cache_size": 50 * 2**20,
-    "shared_memory_per_core": 228 * 2**10,
-    "shared_memory_per_block": 48 * 2**10,
-    "shared_memory_per_block_optin": 227 * 2**10,
-    "registers_per_core_limit": 2**16,
-    "registers_per_block_limit": 2**16,
-    "threads_per_warp": 32,
-    "threads_per_block_limit": 1024,
-    "threads_per_core_limit": 2048,
-    "block_dim_limit_x": 2**31 - 1,
-    "block_dim_limit_y": 2**16 - 1,
-    "block_dim_limit_z": 2**16 - 1,
+_H100 = """
+platform_name: "CUDA"
+device_description_str: "NVIDIA H100 80GB HBM3"
+runtime_version { major: 13 minor: 0 }
+dnn_version_info { major: 9 minor: 12 }
+gpu_device_info {
+  cuda_compute_capability { major: 9 minor: 0 }
+  core_count: 132  fpus_per_core: 128  clock_rate_ghz: 1.98
+  device_memory_size: 84978434048  memory_bandwidth: 3352320000000  l2_cache_size: 52428800
+  shared_memory_per_core: 233472  shared_memory_per_block: 49152  shared_memory_per_block_optin: 232448
+  registers_per_core_limit: 65536  registers_per_block_limit: 65536
+  threads_per_warp: 32  threads_per_block_limit: 1024  threads_per_core_limit: 2048
+  block_dim_limit_x: 2147483647  block_dim_limit_y: 65535  block_dim_limit_z: 65535
 }
-_H100 = (
-    'platform_name: "CUDA" device_description_str: "NVIDIA H100 80GB HBM3" '
-    "runtime_version { major: 13 minor: 0 } dnn_version_info { major: 9 minor: 12 } "
-    "gpu_device_info { cuda_compute_capability { major: 9 minor: 0 } "
-    + " ".join(f"{name}: {value}" for name, value in _H100_SIZES.items())
-    + " }"
-)
+"""
 
 
 def collectives(program_text: str) -> list[str]:

@@ -4,38 +4,52 @@ The contenders take turns, round after round, so that a change in the machine's 
 """
 
 import math
+import multiprocessing.connection
 import statistics
 import sys
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import ExitStack, closing
-from dataclasses import replace
+from contextlib import ExitStack
+from dataclasses import asdict, replace
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Int
 
-from experiments.benchmark import Job
-from experiments.benchmark.baselines import Baseline, peer_of, peer_options
+from experiments.benchmark import Job, Worker, WorkerError
 from experiments.benchmark.limit import Limit, needed_bytes, needed_flops
 from jaxchild.machine import usable_cores
 from jaxchild.models.contract import TEXT_ONLY, Objective
 from jaxchild.models.network import Batch, Network, Total, named_arrays
 from jaxchild.ops.compute import Compute
 from jaxchild.runs.checkpoints import Checkpoints
+from jaxchild.runs.display import TrainingDisplay, plain_console
 from jaxchild.scoring.stacks import Stack
 from jaxchild.training.hardware import Hardware
 from jaxchild.training.loop import Condition, Trainer
 from jaxchild.training.progress import Plateau, Progress
-from jaxchild.training.seed_axis import trial_batches, try_steps
+from jaxchild.training.seed_axis import try_steps
 from jaxchild.training.task import Task
 
 CONTENDERS = ("jaxchild", "pytorch_recipe", "pytorch_tuned", "limit")
 _BASELINES = CONTENDERS[1:3]
+# For each `model.kind`: its class in `pytorch_models`, and the settings that are fixed in that class.
+_PEERS: dict[str, tuple[str, dict[str, Any]]] = {
+    "lstm": ("LSTM", {"output_dropout": 0}),
+    "captioning_lstm": ("CaptioningLSTM", {"output_dropout": 0}),
+    "gru": ("GRU", {}),
+    "transformer": ("Transformer", {}),
+    "masked_transformer": ("MaskedTransformer", {}),
+    "cbow": ("CBOW", {}),
+    "srn": ("SRN", {"cell": "tanh"}),
+    "contrastive": ("Contrastive", {}),
+    "encoder_decoder": ("EncoderDecoder", {}),
+}
 _FEWEST_STEPS_PER_WAVE = 8
 _MOST_SECONDS_OF_EPOCHS = 120
 
@@ -61,18 +75,19 @@ def alone(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: floa
 
 def contest(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: float) -> dict[str, Any]:
     ours, limit = Ours(task, hardware, seeds, seconds), Limit(task, hardware, seeds)
-    text_task = _without_images(task)
-    text = Ours(text_task, hardware, seeds, seconds) if text_task else None
+    trainers = {"jaxchild": ours}
+    controls = task.model.architecture.controls(replace(task.model, frames="aligned")) if task.images else {}
+    if TEXT_ONLY in controls:
+        text_task = replace(task, model=controls[TEXT_ONLY], images=None)
+        trainers["jaxchild_text_only"] = Ours(text_task, hardware, seeds, seconds)
     speeds, rates = defaultdict[str, list[float]](list), []
-    with ExitStack() as stack:
-        baselines, missing = _start_baselines(task, hardware, seeds, stack)
+    with ExitStack() as held:
+        baselines, missing = _start_baselines(task, hardware, seeds, held)
         for number in range(rounds):
-            speeds["jaxchild"].append(ours.measure(number))
-            if text:
-                speeds["jaxchild_text_only"].append(text.measure(number))
+            for name, trainer in trainers.items():
+                speeds[name].append(trainer.measure(number))
             for name, baseline in baselines.items():
-                work = [peer_batches(task, seed, number, ours.steps) for seed in range(baseline.processes)]
-                speeds[name].append(baseline.measure(work))
+                speeds[name].append(baseline.measure(number, ours.steps))
             rates.append(limit.measure())
             speeds["limit"].append(rates[-1].pop("seed_steps_per_second"))
     medians = dict.fromkeys(CONTENDERS) | {name: statistics.median(own) for name, own in speeds.items()}
@@ -90,11 +105,6 @@ def contest(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: fl
         "limit": {name: statistics.median(rate[name] for rate in rates) for name in rates[0]}
         | {"flops_per_step": needed_flops(task), "bytes_per_step": needed_bytes(task)},
     }
-
-
-def _without_images(task: Task) -> Task | None:
-    controls = task.model.architecture.controls(replace(task.model, frames="aligned")) if task.images else {}
-    return replace(task, model=controls[TEXT_ONLY], images=None) if TEXT_ONLY in controls else None
 
 
 def first_loss(task: Task) -> float:
@@ -115,24 +125,60 @@ def _validation_totals(network: Network, batch: Batch) -> tuple[Total, ...]:
 
 def peer_batches(task: Task, seed: int, round_number: int, steps: int) -> Int[np.ndarray, "step batch time"]:
     """Return a round's batches as a baseline takes them, with any frame's index after the tokens."""
-    orders, frames = trial_batches(task, [seed], steps, round_number)
+    orders, frames = task.trial_batches([seed], steps, round_number)
     tokens = task.train_ids[orders[0]]
     return tokens if frames is None else np.dstack([tokens, frames[0]])
 
 
+def peer_of(model: Any) -> str | None:
+    """Return the name of the PyTorch class that computes the same as a model with these settings."""
+    name, fixed = _PEERS.get(model.kind, (None, {}))
+    return name if all(getattr(model, key) == value for key, value in fixed.items()) else None
+
+
 def peer_job(task: Task, tuned: bool) -> Job:
     """Return what a baseline needs to train from seed 0's weights."""
-    peer, dropout = peer_of(task.model), getattr(task.model, "dropout", 0.0)
-    assert peer is not None
+    peer, model = _PEERS[task.model.kind][0], SimpleNamespace(**asdict(task.model))
     weights = jax.device_get(named_arrays(task.initial(0).state.network))
     # The mean comes last, because NO_FRAME is -1.
     features = np.vstack([task.images.table, task.images.features.mean]) if task.images else None
-    return Job(peer, dropout, task.settings, weights, tuned, peer_options(task.model), features)
+    return Job(peer, model, task.settings, weights, tuned, features)
+
+
+class _Baseline:
+    """The PyTorch processes of one baseline, which last as long as `held`. Only a tuned CPU has several."""
+
+    def __init__(self, task: Task, tuned: bool, device: str, seeds: int, held: ExitStack) -> None:
+        processes = min(seeds, usable_cores()) if tuned and device == "cpu" else 1
+        job = peer_job(task, tuned)._replace(device=device, threads=usable_cores() // processes, seeds=seeds)
+        work = ("experiments.benchmark.pytorch_worker:serve", job, peer_batches(task, 0, 0, 16))
+        with ExitStack() as starting:
+            self._task, self._workers = (
+                task,
+                [starting.enter_context(Worker(*work)) for _ in range(processes)],
+            )
+            replies = [worker.receive() for worker in self._workers]
+            held.push(starting.pop_all())
+        self.details = replies[0] | {"processes": processes, "threads_each": job.threads}
+
+    def measure(self, round_number: int, steps: int) -> float:
+        """Return the seed-steps per second."""
+        work = [peer_batches(self._task, seed, round_number, steps) for seed in range(len(self._workers))]
+        speed, started = 0.0, time.perf_counter()
+        for worker, batches in zip(self._workers, work, strict=True):
+            worker.connection.send(batches)
+        # Each process is timed to its own end, so that waiting for the slowest is not held against PyTorch.
+        waiting: dict[Any, Worker] = {worker.connection: worker for worker in self._workers}
+        while waiting:
+            for ready in multiprocessing.connection.wait(waiting):
+                speed += waiting.pop(ready).receive() / (time.perf_counter() - started)
+        return speed
 
 
 def _start_baselines(
-    task: Task, hardware: Hardware, seeds: int, stack: ExitStack
-) -> tuple[dict[str, Baseline], dict[str, str]]:
+    task: Task, hardware: Hardware, seeds: int, held: ExitStack
+) -> tuple[dict[str, _Baseline], dict[str, str]]:
+    """Return the baselines that started, and the reason for each that did not."""
     platform, peer = hardware.local_device.platform, peer_of(task.model)
     optimizer, decay = task.settings.optimizer, task.settings.weight_decay
     has_optimizer = optimizer == "adamw" or (optimizer == "sgd" and not decay)
@@ -145,15 +191,11 @@ def _start_baselines(
     }
     if reasons := [reason for reason, holds in obstacles.items() if holds]:
         return {}, dict.fromkeys(_BASELINES, reasons[0])
-    example, device = peer_batches(task, 0, 0, 16), "cpu" if platform == "cpu" else "cuda"
     started, missing = {}, {}
     for name, tuned in zip(_BASELINES, (False, True), strict=True):
-        processes = min(seeds, usable_cores()) if tuned and device == "cpu" else 1
-        threads = usable_cores() // processes
-        job = replace(peer_job(task, tuned), device=device, threads=threads, seeds=seeds)
         try:
-            started[name] = stack.enter_context(closing(Baseline(job, processes, example)))
-        except RuntimeError as error:
+            started[name] = _Baseline(task, tuned, "cpu" if platform == "cpu" else "cuda", seeds, held)
+        except WorkerError as error:
             missing[name] = str(error)
     return started, missing
 
@@ -193,13 +235,7 @@ class Ours:
         self._axis.arrange(wave, self._task.initial)
         # Reading a seed back waits for the device to finish arranging.
         self._axis.snapshot(wave[-1])
-        return try_steps(self._axis, self._task, *trial_batches(self._task, wave, steps, round_number))[1]
-
-
-class _Unwatched:
-    def _ignore(self, *_: Any, **__: Any) -> None: ...
-
-    on_notice = on_start = on_steps = on_epoch = _ignore
+        return try_steps(self._axis, self._task, self._task.trial_batches(wave, steps, round_number))[1]
 
 
 def whole_epochs(task: Task, hardware: Hardware, seeds: int, epochs: int) -> dict[str, Any]:
@@ -210,7 +246,7 @@ def whole_epochs(task: Task, hardware: Hardware, seeds: int, epochs: int) -> dic
     axis = hardware.seed_axis(task, seeds)
     started = time.perf_counter()
     axis.arrange(range(seeds), task.initial)
-    try_steps(axis, task, *trial_batches(task, range(seeds), 1))
+    try_steps(axis, task, task.trial_batches(range(seeds), 1))
     axis.validate()
     axis.keep_best([0])
     axis.snapshot(0)
@@ -218,7 +254,8 @@ def whole_epochs(task: Task, hardware: Hardware, seeds: int, epochs: int) -> dic
     warm_up_seconds, done = time.perf_counter() - started, 0
     with tempfile.TemporaryDirectory() as folder:
         condition = Condition(Checkpoints(Path(folder)), task.hyperparameters)
-        trainer = Trainer(replace(task, settings=limits), axis, [condition], _Unwatched())
+        unseen = TrainingDisplay(task, plain_console(quiet=True))
+        trainer = Trainer(replace(task, settings=limits), axis, [condition], unseen)
         started = time.perf_counter()
         for done, _ in enumerate(trainer.run(fresh), 1):
             if done == epochs or time.perf_counter() - started > _MOST_SECONDS_OF_EPOCHS:

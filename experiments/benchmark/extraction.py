@@ -34,9 +34,7 @@ def extraction(
     network: Annotated[str, Option(help=" or ".join(_NETWORKS))] = _NETWORKS[0],
     images: Annotated[int, Option(min=_WARM_UP, help="Images in a round.")] = 32,
     rounds: Annotated[int, Option(min=1)] = 5,
-    batch: Annotated[
-        list[int] | None, Option(min=1, help="torchvision's batches. [default: 1, 8, 32]")
-    ] = None,
+    batch: Annotated[list[int] | None, Option(min=1, help="For torchvision. [default: 1, 8, 32]")] = None,
     cpu_time: Annotated[
         bool, Option("--cpu-time", help="Count CPU time: for one core of a busy machine, under taskset.")
     ] = False,
@@ -95,7 +93,6 @@ def compare(
 
 
 def _clips(folder: Path, count: int) -> list[Clip]:
-
     random = np.random.default_rng(0)
     paths = [folder / f"{number}.jpg" for number in range(count)]
     for path in paths:

@@ -26,6 +26,7 @@ _PLAIN_SGD_BYTES = 3 * 4
 _CPU_PROBES = (1024, 2**25)
 _ACCELERATOR_PROBES = (8192, 2**28)
 _REPEATS, _KERNEL_READS = 16, 256
+Square = Float[Array, "side side"]
 
 
 def needed_flops(task: Task) -> float:
@@ -69,13 +70,9 @@ def needed_bytes(task: Task) -> int:
 
 
 @partial(jax.jit, static_argnames="compute", donate_argnames="matrix")
-def _products(
-    matrix: Float[Array, "side side"], factor: Float[Array, "side side"], compute: Compute
-) -> Array:
+def _products(matrix: Square, factor: Square, compute: Compute) -> Square:
     factor = rounded(factor, compute)
-    return lax.fori_loop(
-        0, _REPEATS, lambda _, matrix: contract("ij,jk->ik", matrix, factor, compute), matrix
-    )
+    return lax.fori_loop(0, _REPEATS, lambda _, left: contract("ij,jk->ik", left, factor, compute), matrix)
 
 
 @partial(jax.jit, donate_argnames="values")
@@ -86,9 +83,8 @@ def _stream(values: Float[Array, " floats"]) -> Array:
 @partial(jax.jit, donate_argnames="kernel")
 def _reads(kernel: Float[Array, "hidden gates"]) -> Array:
     """Multiply the matrix by one vector many times. Nearly all the time goes to reading the matrix."""
-    row = lax.fori_loop(
-        0, _KERNEL_READS, lambda _, row: row.at[: len(kernel)].set(jnp.tanh(kernel @ row)), kernel[0]
-    )
+    size = len(kernel)
+    row = lax.fori_loop(0, _KERNEL_READS, lambda _, row: row.at[:size].set(jnp.tanh(kernel @ row)), kernel[0])
     return kernel.at[0].set(row)
 
 

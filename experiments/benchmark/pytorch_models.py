@@ -23,34 +23,42 @@ from jaxchild.data.vocabulary import EOS, PAD, SOS, UNK
 
 Weights = Mapping[str, np.ndarray]
 Tokens = Int[Tensor, "batch time"]
+Mask = Bool[Tensor, "batch time"]
 # They count SOS and EOS, and are on the CPU.
 Lengths = Int[Tensor, " batch"]
 Rows = Float[Tensor, "*rows width"]
 # The mean loss, and the targets that it is over. Those equal to PAD do not count.
 Loss = tuple[Tensor, Tensor]
 _CELLS = {"gru": nn.GRU, "lstm": nn.LSTM, "srn": nn.RNN}
+_CELL_ARRAYS = ("ih_kernel", "hh_kernel", "ih_bias", "hh_bias")
 _RANDOM_WORD_SHARE = 0.1
 
 
 class _Model(nn.Module):
-    """The arrays listed in `plain` become parameters under their own names."""
+    """The arrays in `plain` become parameters under their own names. `build` makes the other layers."""
 
-    def __init__(self, weights: Weights, dropout: float, *plain: str) -> None:
+    plain: tuple[str, ...] = ()
+
+    def __init__(self, weights: Weights, settings: Any) -> None:
         super().__init__()
-        self.dropout = dropout
-        for name in plain:
+        self.settings = settings
+        for name in self.plain:
             setattr(self, name, nn.Parameter(torch.tensor(weights[name])))
+        self.build(weights)
+
+    def build(self, weights: Weights) -> None: ...
 
     def dropped(self, values: Tensor) -> Tensor:
-        return functional.dropout(values, self.dropout, self.training)
+        return functional.dropout(values, self.settings.dropout, self.training)
 
     def dropped_by_utterance(self, values: Float[Tensor, "batch time width"]) -> Tensor:
         return values * self.dropped(values.new_ones(len(values), 1, values.shape[2]))
 
 
 class LSTM(_Model):
-    def __init__(self, weights: Weights, dropout: float) -> None:
-        super().__init__(weights, dropout, "embedding", "output_bias")
+    plain = ("embedding", "output_bias")
+
+    def build(self, weights: Weights) -> None:
         self.lstm = _lstm(weights)
 
     def forward(self, tokens: Tokens, lengths: Lengths, form: str, initial: Any = None) -> Loss:
@@ -60,8 +68,8 @@ class LSTM(_Model):
 
 
 class CaptioningLSTM(LSTM):
-    def __init__(self, weights: Weights, dropout: float) -> None:
-        super().__init__(weights, dropout)
+    def build(self, weights: Weights) -> None:
+        super().build(weights)
         self.project = _linear(weights["project_weight"].T, weights["project_bias"])
         self.state = _linear(weights["state_weight"].T, weights["state_bias"])
 
@@ -71,14 +79,12 @@ class CaptioningLSTM(LSTM):
 
 
 class GRU(_Model):
-    def __init__(self, weights: Weights, dropout: float) -> None:
-        super().__init__(weights, dropout)
+    def build(self, weights: Weights) -> None:
         self.embedding = nn.Parameter(torch.tensor(weights["weights-embed-embedding"]))
         self.output = _linear(weights["weights-output-kernel"], weights["weights-output-bias"])
-        cell = (
-            weights[f"weights-recurrence-cell-dense_{name}"] for name in ("i-kernel", "h-kernel", "i-bias")
-        )
-        self.gru = _recurrent(nn.GRU, *cell)
+        cell = "weights-recurrence-cell-dense"
+        arrays = (weights[f"{cell}_{name}"] for name in ("i-kernel", "h-kernel", "i-bias"))
+        self.gru = _recurrent(nn.GRU, *arrays)
 
     def forward(self, tokens: Tokens, lengths: Lengths, form: str) -> Loss:
         words = self.dropped(functional.embedding(tokens[:, :-1], self.embedding))
@@ -87,8 +93,7 @@ class GRU(_Model):
 
 
 class CBOW(_Model):
-    def __init__(self, weights: Weights, dropout: float) -> None:
-        super().__init__(weights, dropout, "embedding", "output_weight")
+    plain = ("embedding", "output_weight")
 
     def forward(self, tokens: Tokens, lengths: Lengths, form: str) -> Loss:
         # The padding row starts at zero and gets no gradient, so a missing neighbour is zeros.
@@ -103,8 +108,7 @@ class CBOW(_Model):
 class SRN(_Model):
     """`nn.RNN` on one-hot inputs."""
 
-    def __init__(self, weights: Weights, dropout: float) -> None:
-        super().__init__(weights, dropout)
+    def build(self, weights: Weights) -> None:
         self.rnn = _recurrent(nn.RNN, weights["embedding"], weights["kernel_hh"], weights["bias"])
         self.output = _linear(weights["output_weight"].T, weights["output_bias"])
 
@@ -124,9 +128,9 @@ class SRN(_Model):
 
 
 class Contrastive(_Model):
-    def __init__(self, weights: Weights, dropout: float, temperature: float) -> None:
-        super().__init__(weights, dropout, "embedding", "project_weight", "project_bias")
-        self.temperature = temperature
+    plain = ("embedding", "project_weight", "project_bias")
+
+    def build(self, weights: Weights) -> None:
         self.lstm = _lstm(weights) if "kernel_hh" in weights else None
 
     def forward(self, tokens: Tokens, lengths: Lengths, form: str, images: Rows) -> Loss:
@@ -140,40 +144,35 @@ class Contrastive(_Model):
             _, (last_states, _) = self.lstm(_packed(self.dropped_by_utterance(words), lengths))
             texts = last_states[0]
         seen = functional.linear(images, self.project_weight, self.project_bias)
-        scores = functional.normalize(seen) @ functional.normalize(texts).T / self.temperature
+        scores = functional.normalize(seen) @ functional.normalize(texts).T / self.settings.temperature
         loss = (functional.cross_entropy(scores, pairs) + functional.cross_entropy(scores.T, pairs)) / 2
         return loss, tokens[:, 0]  # one target for each utterance
 
 
 class _Block(_Model):
-    def __init__(self, weights: Weights, dropout: float, heads: int, layer: int) -> None:
-        super().__init__(weights, dropout)
-        self.heads = heads
-        own = {name: array[layer] for name, array in weights.items() if name.startswith("blocks-")}
+    def build(self, weights: Weights) -> None:
         for name in ("attention_in", "attention_out", "expand", "reduce"):
-            self.add_module(name, _linear(own[f"blocks-{name}-kernel"], own[f"blocks-{name}-bias"]))
-        self.attention_norm = _norm(own, "blocks-attention_norm")
-        self.feed_forward_norm = _norm(own, "blocks-feed_forward_norm")
+            self.add_module(name, _linear(weights[f"blocks-{name}-kernel"], weights[f"blocks-{name}-bias"]))
+        self.attention_norm = _norm(weights, "blocks-attention_norm")
+        self.feed_forward_norm = _norm(weights, "blocks-feed_forward_norm")
 
-    def forward(
-        self, rows: Rows, is_real: Bool[Tensor, "batch time"], places: Tensor | None, causal: bool
-    ) -> Rows:
+    def forward(self, rows: Rows, is_real: Mask, places: Tensor | None, causal: bool) -> Rows:
         """If the rows are packed, `places` are their indices in the flattened batch."""
         projected = self.attention_in(self.attention_norm(rows) if causal else rows)
         if places is not None:
             padded = projected.new_zeros(is_real.numel(), projected.shape[1])
             projected = padded.index_copy_(0, places, projected)
-        queries, keys, values = projected.view(*is_real.shape, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
-        mask, rate = None if causal else is_real[:, None, None], self.dropout if self.training else 0.0
+        heads, rate = self.settings.heads, self.settings.dropout if self.training else 0.0
+        queries, keys, values = projected.view(*is_real.shape, 3, heads, -1).permute(2, 0, 3, 1, 4)
+        mask = None if causal else is_real[:, None, None]
         mixed = functional.scaled_dot_product_attention(queries, keys, values, mask, rate, is_causal=causal)
         mixed = mixed.transpose(1, 2).flatten(2)
         mixed = mixed if places is None else mixed.flatten(0, 1).index_select(0, places)
         rows = rows + self.dropped(self.attention_out(mixed))
         rows = rows if causal else self.attention_norm(rows)
         wide = self.expand(self.feed_forward_norm(rows) if causal else rows)
-        rows = rows + self.dropped(
-            self.reduce(functional.gelu(wide, approximate="tanh" if causal else "none"))
-        )
+        wide = functional.gelu(wide, approximate="tanh" if causal else "none")
+        rows = rows + self.dropped(self.reduce(wide))
         return rows if causal else self.feed_forward_norm(rows)
 
 
@@ -181,18 +180,18 @@ class Transformer(_Model):
     causal = True
     plain: tuple[str, ...] = ("embedding", "position_embedding")
 
-    def __init__(self, weights: Weights, dropout: float, heads: int) -> None:
-        super().__init__(weights, dropout, *self.plain)
-        self.norm = _norm(weights, "norm")
-        layers = range(len(weights["blocks-expand-bias"]))
-        self.blocks = nn.ModuleList(_Block(weights, dropout, heads, layer) for layer in layers)
+    def build(self, weights: Weights) -> None:
+        self.norm, self.blocks = _norm(weights, "norm"), nn.ModuleList()
+        for layer in range(self.settings.layers):
+            own = {name: array[layer] for name, array in weights.items() if name.startswith("blocks-")}
+            self.blocks.append(_Block(own, self.settings))
 
     def forward(self, tokens: Tokens, lengths: Lengths, form: str) -> Loss:
         words = functional.embedding(tokens[:, :-1], self.embedding)
         rows, targets = self.states(words, tokens[:, 1:], tokens[:, 1:] != PAD, form)
         return _loss(functional.linear(self.norm(rows), self.embedding), targets)
 
-    def states(self, words: Rows, targets: Tokens, is_real: Tensor, form: str) -> tuple[Rows, Tensor]:
+    def states(self, words: Rows, targets: Tokens, is_real: Mask, form: str) -> tuple[Rows, Tensor]:
         """Return the last layer's rows and their targets. The tuned forms keep only rows with a target."""
         rows, places = words + self.position_embedding[: words.shape[1]], None
         if form == "packed":
@@ -212,9 +211,8 @@ class MaskedTransformer(Transformer):
     causal = False
     plain = (*Transformer.plain, "mask_embedding", "output_bias")
 
-    def __init__(self, weights: Weights, dropout: float, heads: int, mask_rate: float) -> None:
-        super().__init__(weights, dropout, heads)
-        self.mask_rate = mask_rate
+    def build(self, weights: Weights) -> None:
+        super().build(weights)
         self.head = _linear(weights["head-kernel"], weights["head-bias"])
         self.head_norm = _norm(weights, "head_norm")
 
@@ -223,7 +221,7 @@ class MaskedTransformer(Transformer):
         shown = tokens
         if self.training:
             draws = torch.rand(2, *tokens.shape, device=tokens.device)
-            is_target = ((tokens > EOS) | (tokens == UNK)) & (draws[0] < self.mask_rate)
+            is_target = ((tokens > EOS) | (tokens == UNK)) & (draws[0] < self.settings.mask_rate)
             is_masked = is_target & (draws[1] >= _RANDOM_WORD_SHARE)
             shown = torch.where(is_target, torch.randint_like(tokens, EOS + 1, len(self.embedding)), tokens)
         words = functional.embedding(shown, self.embedding)
@@ -240,25 +238,11 @@ class EncoderDecoder(_Model):
     its whole input, and likewise a decoder that is teacher-forced and has no attention.
     """
 
-    def __init__(
-        self,
-        weights: Weights,
-        dropout: float,
-        cell: str,
-        attention: str | None,
-        positions: int,
-        teacher_forcing: float,
-        final_marks: str,
-    ) -> None:
-        super().__init__(weights, dropout)
-        self.attention, self.positions = attention, positions
-        self.teacher_forcing, self.marks = teacher_forcing, list(map(int, final_marks.split()))
-        unused = dict(weights)
+    def build(self, weights: Weights) -> None:
+        self.marks, unused = list(map(int, self.settings.final_marks.split())), dict(weights)
         for part in ("encoder", "decoder"):
-            arrays = (
-                unused.pop(f"{part}_{name}") for name in ("ih_kernel", "hh_kernel", "ih_bias", "hh_bias")
-            )
-            self.add_module(part, _recurrent(_CELLS[cell], *arrays, batch_first=False))
+            arrays = (unused.pop(f"{part}_{name}") for name in _CELL_ARRAYS)
+            self.add_module(part, _recurrent(_CELLS[self.settings.cell], *arrays, batch_first=False))
         self.weights = nn.ParameterDict(
             {name: torch.tensor(each.T.copy() if "kernel" in name else each) for name, each in unused.items()}
         )
@@ -271,9 +255,9 @@ class EncoderDecoder(_Model):
         if self.marks:
             targets = targets[:-1].masked_fill(targets[:-1] == EOS, PAD)
         encoded, state = self._encode(inputs, form)
-        is_forced = not self.training or random.random() < self.teacher_forcing
+        is_forced = not self.training or random.random() < self.settings.teacher_forcing
         previous = torch.full_like(targets[:1], SOS)
-        if is_forced and not self.attention and form != "recipe":
+        if is_forced and not self.settings.attention and form != "recipe":
             return _loss(self._decode(torch.cat([previous, targets[:-1]]), state, encoded)[0], targets)
         steps = []
         for target in targets:
@@ -293,12 +277,12 @@ class EncoderDecoder(_Model):
 
     def _decode(self, previous: Int[Tensor, "time batch"], state: Any, encoded: Rows) -> tuple[Tensor, Any]:
         inputs = word = self.dropped(functional.embedding(previous, self.weights["decoder_embedding"]))
-        if self.attention:
+        if self.settings.attention:
             scores = self._affine("query", word, state[0] if isinstance(state, tuple) else state)
-            if self.attention == "content":
+            if self.settings.attention == "content":
                 matches = torch.tanh(functional.linear(encoded, self.weights["key_kernel"]) + scores)
                 scores = (matches @ self.weights["score_vector"]).T
-                scores = functional.pad(scores, (0, self.positions - len(encoded)))[None]
+                scores = functional.pad(scores, (0, self.settings.positions - len(encoded)))[None]
             shares = scores.softmax(2)[..., : len(encoded)]
             inputs = self._affine("combine", word, torch.einsum("sbt,tbh->sbh", shares, encoded))
         outputs, state = self.decoder(inputs.relu(), state)
@@ -356,9 +340,8 @@ def _recurrent(
     layer = kind(len(kernel_ih), len(kernel_hh), batch_first=batch_first)
     layer.bias_hh_l0.requires_grad_(len(biases) == 2)
     bias_ih, bias_hh = biases if len(biases) == 2 else (biases[0], np.zeros_like(biases[0]))
-    return _loaded(
-        layer, weight_ih_l0=kernel_ih.T, weight_hh_l0=kernel_hh.T, bias_ih_l0=bias_ih, bias_hh_l0=bias_hh
-    )
+    kernels = {"weight_ih_l0": kernel_ih.T, "weight_hh_l0": kernel_hh.T}
+    return _loaded(layer, **kernels, bias_ih_l0=bias_ih, bias_hh_l0=bias_hh)
 
 
 def _lstm(weights: Weights) -> nn.LSTM:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection
 
 import numpy as np
@@ -25,19 +26,15 @@ class Learner:
         self.job = job
         self.form = form
         model_class = getattr(pytorch_models, job.peer)
-        self.model = model_class(job.weights, job.dropout, **job.options).to(job.device)
+        self.model = model_class(job.weights, job.model).to(job.device)
         self.features = None if job.features is None else torch.from_numpy(job.features).to(job.device)
-        settings, weights = job.settings, self.model.parameters()
+        settings, weights, fused = job.settings, self.model.parameters(), job.tuned or None
         if settings.optimizer == "sgd":
-            self.optimizer = torch.optim.SGD(
-                weights, settings.learning_rate, settings.momentum, fused=job.tuned or None
-            )
+            self.optimizer = torch.optim.SGD(weights, settings.learning_rate, settings.momentum, fused=fused)
         else:
             is_graphed = job.device != "cpu" and form == "static"
-            tuning = {"fused": True, "capturable": is_graphed} if job.tuned else {}
-            self.optimizer = torch.optim.AdamW(
-                weights, settings.learning_rate, weight_decay=settings.weight_decay, **tuning
-            )
+            options = {"weight_decay": settings.weight_decay, "fused": fused, "capturable": is_graphed}
+            self.optimizer = torch.optim.AdamW(weights, settings.learning_rate, **options)
 
     def loss(self, tokens: torch.Tensor, lengths: torch.Tensor) -> pytorch_models.Loss:
         halved = self.job.settings.precision == "bfloat16"
@@ -53,10 +50,8 @@ class Learner:
             loss.backward()
         else:
             (loss * (targets != PAD).sum() / (len(tokens) if per == "sentence" else 1)).backward()
-        if self.job.settings.clip_norm:
-            torch.nn.utils.clip_grad_norm_(
-                self.model.parameters(), self.job.settings.clip_norm, foreach=self.job.tuned or None
-            )
+        if most := self.job.settings.clip_norm:
+            torch.nn.utils.clip_grad_norm_(self.model.parameters(), most, foreach=self.job.tuned or None)
         self.optimizer.step()
         return loss.detach()
 
@@ -101,24 +96,22 @@ class _GraphedLearners:
         torch.cuda.synchronize()
 
 
-def serve(job: Job, example: Batches, connection: Connection) -> None:
+def serve(connection: Connection, job: Job, example: Batches) -> None:
     """Send the chosen form and a first loss. Then train on each array received, and send the steps taken."""
-    try:
-        _configure(job)
-        form, seeds, train = _fastest(job, example)
-        fresh = Learner(job, form)
-        fresh.model.eval()
-        recurrence_types = _watch_recurrences(fresh.model)
-        with torch.no_grad():
-            first_loss = float(fresh.loss(*fresh.on_device(example[0]))[0])
-        versions = {"torch": str(torch.__version__), "cudnn": torch.backends.cudnn.version()}
-        details = {"form": form, "first_loss": first_loss, "seeds_each": seeds, **versions}
-        connection.send(details | {"recurrence_types": sorted(recurrence_types)})
-        while (batches := connection.recv()) is not None:
-            _seconds(train, batches, job)
+    _configure(job)
+    form, seeds, train = _fastest(job, example)
+    fresh = Learner(job, form)
+    fresh.model.eval()
+    recurrence_types = _watch_recurrences(fresh.model)
+    with torch.no_grad():
+        first_loss = float(fresh.loss(*fresh.on_device(example[0]))[0])
+    versions = {"torch": str(torch.__version__), "cudnn": torch.backends.cudnn.version()}
+    details = {"form": form, "first_loss": first_loss, "seeds_each": seeds, **versions}
+    connection.send(details | {"recurrence_types": sorted(recurrence_types)})
+    with suppress(EOFError):  # The benchmark has ended.
+        while True:
+            _seconds(train, batches := connection.recv(), job)
             connection.send(seeds * len(batches))
-    except Exception as error:
-        connection.send(RuntimeError(f"{type(error).__name__}: {error}"))
 
 
 def _watch_recurrences(model: torch.nn.Module) -> set[str]:

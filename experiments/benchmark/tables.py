@@ -1,16 +1,17 @@
 """The benchmark's figures, as tables for the terminal and as a plot."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
 
+from experiments.results.figures import BLUE
+from experiments.results.page import Table
+from experiments.results.summary import print_table
 from jaxchild.files import replacing
 
-_OURS, _OTHERS = "#0072B2", "#AAAAAA"
+_PALE_GREY = "#AAAAAA"
 _UNIT = "seed-steps per second"
 
 
@@ -18,46 +19,23 @@ def corpus_label(corpus: Mapping[str, Any]) -> str:
     return f"{corpus['name']} (SYNTHETIC)" if corpus["synthetic"] else corpus["name"]
 
 
-def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], console: Console) -> None:
-    table = Table(headings[0], box=box.SIMPLE_HEAD, show_edge=False)
-    for heading in headings[1:]:
-        table.add_column(heading, justify="right")
-    for row in rows:
-        table.add_row(*row)
-    console.print(table)
-
-
 def print_scaling(scaling: Iterable[Mapping[str, Any]], console: Console) -> None:
-    console.print("\njaxchild by number of seeds")
-    rows = (
-        (
-            str(row["seeds"]),
-            str(row["waves"]),
-            f"{row['seed_steps_per_second']:,.1f}",
-            f"{row['tokens_per_second']:,.0f}",
-            f"{row['compile_seconds']:.1f}",
-            f"{row['peak_bytes'] / 1e9:.2f}",
-        )
-        for row in scaling
-    )
-    _print_table(("seeds", "waves", "seed-steps/s", "tokens/s", "compile s", "peak GB"), rows, console)
+    header, rows = ("seeds", "waves", "seed-steps/s", "tokens/s", "compile s", "peak GB"), []
+    for each in scaling:
+        speeds = f"{each['seed_steps_per_second']:,.1f}", f"{each['tokens_per_second']:,.0f}"
+        costs = f"{each['compile_seconds']:.1f}", f"{each['peak_bytes'] / 1e9:.2f}"
+        rows.append((str(each["seeds"]), str(each["waves"]), *speeds, *costs))
+    print_table(Table("jaxchild by number of seeds", header, rows), console)
 
 
 def print_contest(figures: Mapping[str, Any], console: Console) -> None:
-    speeds, rounds = figures["seed_steps_per_second"], figures["rounds"]
-    console.print(f"\nAt {figures['seeds']} seeds: medians of {len(rounds['jaxchild'])} alternating rounds")
-    rows = (
-        (
-            name,
-            f"{speed:,.1f}",
-            f"{min(rounds[name]):,.1f} to {max(rounds[name]):,.1f}",
-            f"{figures['tokens_per_second'][name]:,.0f}",
-            f"{speeds['jaxchild'] / speed:.2f}x",
-        )
-        for name, speed in speeds.items()
-        if speed is not None
-    )
-    _print_table(("", "seed-steps/s", "range", "tokens/s", "jaxchild is"), rows, console)
+    speeds, rounds, rows = figures["seed_steps_per_second"], figures["rounds"], []
+    for name in filter(speeds.get, speeds):
+        spread = f"{min(rounds[name]):,.1f} to {max(rounds[name]):,.1f}"
+        tokens, ratio = figures["tokens_per_second"][name], speeds["jaxchild"] / speeds[name]
+        rows.append((name, f"{speeds[name]:,.1f}", spread, f"{tokens:,.0f}", f"{ratio:.2f}x"))
+    caption = f"At {figures['seeds']} seeds: medians of {len(rounds['jaxchild'])} alternating rounds"
+    print_table(Table(caption, ("", "seed-steps/s", "range", "tokens/s", "jaxchild is"), rows), console)
     for name, reason in figures["not_measured"].items():
         console.print(f"{name} was not measured: {reason}.")
     giga = {name: value / 1e9 for name, value in figures["limit"].items()}
@@ -84,19 +62,13 @@ def print_epochs(epochs: Mapping[str, Any], console: Console) -> None:
 
 
 def print_whole_job(job: Mapping[str, Any], console: Console) -> None:
-    model, corpus = job["config"]["name"], corpus_label(job["corpus"])
-    console.print(f"{job['seeds']} seeds of {model} on {corpus}, {job['seed_steps']:,} seed-steps")
-    rows = (
-        (
-            name,
-            f"{part['seconds']:.1f}",
-            f"{part['seconds'] / job['seconds']:.0%}",
-            f"{part['seconds'] / job['seeds']:.2f}",
-            "" if part["host_seconds_per_seed"] is None else f"{part['host_seconds_per_seed']:.2f}",
-        )
-        for name, part in {**job["parts"], "all": job}.items()
-    )
-    _print_table(("", "seconds", "share", "s per seed", "host's s per seed"), rows, console)
+    model, corpus, rows = job["config"]["name"], corpus_label(job["corpus"]), []
+    for name, part in {**job["parts"], "all": job}.items():
+        seconds, on_host = part["seconds"], part["host_seconds_per_seed"]
+        per_seed = f"{seconds / job['seeds']:.2f}", "" if on_host is None else f"{on_host:.2f}"
+        rows.append((name, f"{seconds:.1f}", f"{seconds / job['seconds']:.0%}", *per_seed))
+    caption = f"{job['seeds']} seeds of {model} on {corpus}, {job['seed_steps']:,} seed-steps"
+    print_table(Table(caption, ("", "seconds", "share", "s per seed", "host's s per seed"), rows), console)
     peaks = {"host": job["peak_host_bytes"], "device": job["peak_device_bytes"]}
     sizes = ", ".join(f"{size / 1e9:.2f} GB on the {place}" for place, size in peaks.items() if size)
     console.print(f"Peak memory: {sizes}")
@@ -114,7 +86,7 @@ def save_plot(figures: Mapping[str, Any], path: Path) -> None:
     figure.suptitle(title, parse_math=False)
 
     speeds = {name: speed for name, speed in figures["seed_steps_per_second"].items() if speed}
-    contest.barh(list(speeds), list(speeds.values()), color=[_OURS] + [_OTHERS] * (len(speeds) - 1))
+    contest.barh(list(speeds), list(speeds.values()), color=[BLUE] + [_PALE_GREY] * (len(speeds) - 1))
     for row, name in enumerate(speeds):
         contest.plot(figures["rounds"][name], [row] * len(figures["rounds"][name]), "k.", markersize=4)
     contest.invert_yaxis()
@@ -122,11 +94,10 @@ def save_plot(figures: Mapping[str, Any], path: Path) -> None:
 
     seeds = [row["seeds"] for row in figures["scaling"]]
     heights = [row["seed_steps_per_second"] for row in figures["scaling"]]
-    scaling.semilogx(seeds, heights, "o-", color=_OURS, base=2)
+    scaling.semilogx(seeds, heights, "o-", color=BLUE, base=2)
     scaling.set_xticks(seeds, map(str, seeds))
-    scaling.set(
-        xlabel="seeds", ylabel=_UNIT, ylim=(0, 1.15 * max(heights)), title="jaxchild by number of seeds"
-    )
+    scaling.set(xlabel="seeds", ylabel=_UNIT, title="jaxchild by number of seeds")
+    scaling.set_ylim(0, 1.15 * max(heights))
     for axes in (contest, scaling):
         axes.spines[["top", "right"]].set_visible(False)
     with replacing(path) as scratch:

@@ -30,9 +30,7 @@ _XLA_THREAD = "tf_XLA"
 Prepare = Callable[[], tuple[Experiment, Sequence[File | Suite]]]
 
 
-def whole_job(
-    prepare: Prepare, hardware: Hardware, seeds: int, folder: Path, feed: str = "auto"
-) -> dict[str, Any]:
+def time_job(prepare: Prepare, hardware: Hardware, seeds: int, folder: Path, feed: str) -> dict[str, Any]:
     """Do in `folder` what `jaxchild run` does. Return each part's time, the peak memory and the scores."""
     parts: dict[str, dict[str, Any]] = {}
 

@@ -1,14 +1,18 @@
 """A SYNTHETIC corpus of SAYCam-S's size: random words, with that corpus's counts and mean length."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from experiments.analyses.contract import File
+from experiments.analyses.pairs import open_suite
 from experiments.options import corpus_for, features_for
 from jaxchild.config import Config
 from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.data.features import Features
 from jaxchild.data.vocabulary import MIN_COUNT, SPECIAL_WORDS
 from jaxchild.evaluation import Suite
-from jaxchild.models.contract import SeesImages
+from jaxchild.models.contract import LanguageModel, SeesImages
 from jaxchild.runs.experiment import Experiment
 
 _UTTERANCES = {"train": 33_737, "val": 1_874, "test": 1_875}
@@ -32,11 +36,16 @@ def workload(config: Config, data: str | None) -> Experiment:
     return Experiment(config, corpus, _random_features(corpus) if config.is_a(SeesImages) else None)
 
 
-def reversed_pairs(corpus: Corpus) -> Suite:
-    """Pair each test utterance with its reverse. This takes a real suite's time, but means nothing."""
-    sentences = corpus.sentences("test")
+def workload_with_pairs(
+    config: Config, data: str | None, paths: Sequence[str]
+) -> tuple[Experiment, Sequence[File | Suite]]:
+    """Add minimal pairs. The synthetic corpus's take a real suite's time, but mean nothing."""
+    suites, experiment = list(map(open_suite, paths)), workload(config, data)
+    if suites or data is not None or config.is_generated or not config.is_a(LanguageModel):
+        return experiment, suites
+    sentences = experiment.corpus.sentences("test")
     pairs = [(" ".join(words), " ".join(words[::-1])) for words in sentences if words != words[::-1]]
-    return Suite.from_paradigms("reversed", {"order-reversed": pairs})
+    return experiment, [Suite.from_paradigms("reversed", {"order-reversed": pairs})]
 
 
 def _random_features(corpus: Corpus) -> Features:

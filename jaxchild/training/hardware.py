@@ -59,9 +59,7 @@ class Hardware:
             devices = jax.devices(None if device == "auto" else device)
         except (RuntimeError, AssertionError) as error:
             if device == "auto":
-                raise InputError(
-                    f"JAX could not start the device that JAX_PLATFORMS names. {error}"
-                ) from None
+                raise InputError(f"JAX could not start the device in JAX_PLATFORMS. {error}") from None
             raise InputError(f"JAX finds no {device.upper()} here. {_DEVICE_CURES[device]}") from None
         if devices[0].platform == "gpu":
             _refuse_two_cudnns()

@@ -25,9 +25,7 @@ def join(coordinator: str | None, hosts: int | None, host_id: int | None) -> Non
     """Connect to the other processes. With no arguments, JAX reads them from a TPU pod, SLURM or Open MPI."""
     given = [value is not None for value in (coordinator, hosts, host_id)]
     if any(given) and not all(given):
-        raise InputError(
-            "Give all of --coordinator, --hosts and --host-id, or only --distributed on a cluster."
-        )
+        raise InputError("Give all of --coordinator, --hosts and --host-id, or --distributed alone.")
     if hosts is not None and host_id is not None and not 0 <= host_id < hosts:
         raise InputError(f"--host-id must be from 0 to {hosts - 1}, not {host_id}.")
     # By default JAX would probe for a cluster even when told its peers.
@@ -47,9 +45,7 @@ def join(coordinator: str | None, hosts: int | None, host_id: int | None) -> Non
             **(explicit if all(given) else {}),
         )
     except ValueError as error:
-        raise InputError(
-            f"No cluster was found ({error}) Give --coordinator, --hosts and --host-id."
-        ) from None
+        raise InputError(f"No cluster found ({error}) Give --coordinator, --hosts and --host-id.") from None
 
 
 def bind_address(coordinator: str) -> str | None:

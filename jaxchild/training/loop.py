@@ -1,9 +1,13 @@
-"""The epoch loop: fill the seed axis, train, validate, decide, save."""
+"""The epoch loop: fill the seed axis, train, validate, decide, save.
+
+While the device trains, other threads plan the next epoch and write checkpoints.
+"""
 
 import math
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
 from itertools import pairwise
@@ -11,17 +15,15 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
-from jaxtyping import Float
 
 from jaxchild.models.network import Network
 from jaxchild.training import hosts
-from jaxchild.training.background import BackgroundWriter, Planner
 from jaxchild.training.mesh import MeshSeeds
 from jaxchild.training.plan import log_spaced_steps
 from jaxchild.training.progress import Progress, Validation
-from jaxchild.training.seed_axis import Key, Orders, SeedAxis
+from jaxchild.training.seed_axis import Key, Losses, SeedAxis
 from jaxchild.training.step import Hyperparameters, Snapshot
-from jaxchild.training.task import Task
+from jaxchild.training.task import Batches, Task
 
 # The time between checkpoints is this many times what one takes to save, so saving is 4% of a run.
 _WORK_PER_SAVE = 24
@@ -29,6 +31,7 @@ _WORK_PER_SAVE = 24
 _REFILL_AT = 0.75
 # The most bytes of weights that the host holds at once for word curves.
 _RECORDED_BYTES = 2**29
+_MOST_WAITING_BYTES = 2**31
 
 
 class Watcher(Protocol):
@@ -128,32 +131,30 @@ class Trainer:
 
     def _epoch(self, live: list[Progress]) -> list[Progress]:
         with self._timed("planning"):
-            orders, frame_indices = self._planner.next_epoch(live)
+            batches = self._planner.next_epoch(live)
         with self._timed("training"):
-            losses = self._train(live, orders, frame_indices)
+            losses = self._train(live, batches)
         with self._timed("validation"), np.errstate(all="ignore"):
             sums = self._axis.validate().sum(axis=1, dtype=np.float64)
             means = np.column_stack([losses.mean(axis=1, dtype=np.float64), sums[..., 0] / sums[..., 1]])
             live = [
-                seed.after_epoch(orders.shape[1], train, Validation(*validation), self._task.settings)
+                seed.after_epoch(losses.shape[1], train, Validation(*validation), self._task.settings)
                 for seed, (train, *validation) in zip(live, means.tolist(), strict=True)
             ]
             self._axis.keep_best([self._key(seed) for seed in live if seed.best_epoch == seed.epoch])
         return live
 
-    def _train(
-        self, live: list[Progress], orders: Orders, frame_indices: Orders | None
-    ) -> Float[np.ndarray, "seed step"]:
+    def _train(self, live: list[Progress], batches: Batches) -> Losses:
         """Take an epoch's steps, with a pause wherever a seed's word losses or weights are to be kept."""
         hyperparameters = [
             self._conditions[seed.condition].hyperparameters._replace(rate=seed.plateau.rate) for seed in live
         ]
-        steps, losses = orders.shape[1], []
+        steps, losses = batches.orders.shape[1], []
         marked = self._task.probe_steps | self._weight_steps
         pauses = {step - seed.step for seed in live for step in marked}
         for start, stop in pairwise([0, *sorted(pause for pause in pauses if 0 < pause < steps), steps]):
-            frames = None if frame_indices is None else frame_indices[:, start:stop]
-            losses.append(self._axis.train(orders[:, start:stop], hyperparameters, self._on_steps, frames))
+            part = batches.part(steps=slice(start, stop))
+            losses.append(self._axis.train(part, hyperparameters, self._on_steps))
             for index, step in sorted({(seed.condition, seed.step) for seed in live}):
                 if step + stop in marked:
                     alike = [seed for seed in live if (seed.condition, seed.step) == (index, step)]
@@ -211,3 +212,59 @@ class Trainer:
         started = time.perf_counter()
         yield
         self.seconds[phase] += time.perf_counter() - started
+
+
+class Planner:
+    """Draws each seed's batches for an epoch during the epoch before."""
+
+    def __init__(self, task: Task) -> None:
+        self._draw = task.epoch_batches
+        self._thread = ThreadPoolExecutor(1)
+        self._ahead: dict[tuple[int, int, int], Future[Batches]] = {}
+
+    def next_epoch(self, live: Sequence[Progress]) -> Batches:
+        due = [(seed.seed, seed.epoch, seed.step) for seed in live]
+        plans = [self._ahead[when].result() if when in self._ahead else self._draw(*when) for when in due]
+        batches = jax.tree.map(lambda *by_seed: np.concatenate(by_seed), *plans)
+        following = {(seed, epoch + 1, step + batches.orders.shape[1]) for seed, epoch, step in due}
+        self._ahead = {when: self._thread.submit(self._draw, *when) for when in following}
+        return batches
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+
+class BackgroundWriter:
+    """Runs jobs in the order given. After one fails, none runs, and the next call raises its error."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._thread = ThreadPoolExecutor(1)
+        self._waiting: deque[tuple[Future[None], int]] = deque()
+
+    def submit(self, job: Callable[[], None], held_bytes: int = 0) -> None:
+        """Queue a job that keeps `held_bytes` in memory, waiting first if too much is queued."""
+        while not self.is_idle() and sum(size for _, size in self._waiting) > _MOST_WAITING_BYTES:
+            self._waiting.popleft()[0].result()
+        previous = self._waiting[-1][0] if self._waiting else None
+        self._waiting.append((self._thread.submit(self._run, job, previous), held_bytes))
+
+    def is_idle(self) -> bool:
+        while self._waiting and self._waiting[0][0].done():
+            self._waiting.popleft()[0].result()
+        return not self._waiting
+
+    def wait(self) -> None:
+        while self._waiting:
+            self._waiting.popleft()[0].result()
+
+    def close(self) -> None:
+        """Finish what is queued, without raising."""
+        self._thread.shutdown()
+
+    def _run(self, job: Callable[[], None], previous: Future[None] | None) -> None:
+        if previous:
+            previous.result()  # Raises its error, if it failed.
+        started = time.monotonic()
+        job()
+        self.seconds += time.monotonic() - started

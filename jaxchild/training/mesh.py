@@ -31,9 +31,9 @@ from jaxchild.training import hosts
 from jaxchild.training.images import Feed, Stream
 from jaxchild.training.mesh_plan import IDLE, MOST_TURNS_PER_CHUNK, Tuning, calls, timetable
 from jaxchild.training.plan import chunks
-from jaxchild.training.seed_axis import Key, OnSteps, Orders, trial_batches, try_steps
+from jaxchild.training.seed_axis import Key, Losses, OnSteps, try_steps
 from jaxchild.training.step import Chunk, Hyperparameters, SeedState, Snapshot, train_steps, validation_sums
-from jaxchild.training.task import Task
+from jaxchild.training.task import Batches, Orders, Task
 
 # An unrolled step takes a minute to compile. This is twice that, since half a group takes over half the time.
 _SECONDS_WORTH_SHRINKING = 120
@@ -150,37 +150,30 @@ class MeshSeeds:
         """Return the bytes of the losses and weights after a few steps from `snapshot`, and a validation."""
         task, axis = self._task, self.emptied(tuning)
         axis.arrange([0], lambda _: snapshot)
-        losses, _ = try_steps(axis, task, *trial_batches(task, [0], tuning.turns(task)))
+        losses, _ = try_steps(axis, task, task.trial_batches([0], tuning.turns(task)))
         return [leaf.tobytes() for leaf in jax.tree.leaves((losses, axis.validate(), axis.snapshot(0)))]
 
-    def train(
-        self,
-        orders: Orders,
-        hyperparameters: Sequence[Hyperparameters],
-        on_steps: OnSteps,
-        frame_indices: Orders | None = None,
-    ) -> Float[np.ndarray, "seed step"]:
-        losses, started = np.zeros(orders.shape[:2], np.float32), time.perf_counter()
+    def train(self, batches: Batches, hyperparameters: Sequence[Hyperparameters], report: OnSteps) -> Losses:
+        losses, started = np.zeros(batches.orders.shape[:2], np.float32), time.perf_counter()
 
         def collect(group: _Group, table: np.ndarray, chunk_losses: jax.Array) -> None:
             slots, turns = np.nonzero(table != IDLE)
             found = _to_host(chunk_losses)[slots, turns]
             losses[group.spread(self._rows(group))[slots], table[slots, turns]] = found
-            on_steps(found.size, float(found.mean()))
+            report(found.size, float(found.mean()))
 
         # One chunk is queued behind the running one, so the devices do not wait while the host plans.
         in_flight = None
         for group in self._groups:
             rows = self._rows(group)
-            frames = None if frame_indices is None else frame_indices[rows]
             values = np.array(hyperparameters, np.float32)[rows]
-            for queued in self._queue_chunks(group, orders[rows], values, frames):
+            for queued in self._queue_chunks(group, batches.part(seeds=rows), values):
                 if in_flight:
                     collect(*in_flight)
                 in_flight = (group, *queued)
         if in_flight:
             collect(*in_flight)
-        self._step_seconds += ((time.perf_counter() - started) / orders.shape[1],)
+        self._step_seconds += ((time.perf_counter() - started) / batches.orders.shape[1],)
         return losses
 
     def count_calls(self, orders: Orders) -> int:
@@ -194,9 +187,10 @@ class MeshSeeds:
         return fitting(self._task.row_counts[orders], lanes) if lanes else np.ones(orders.shape[:2], bool)
 
     def _queue_chunks(
-        self, group: _Group, orders: Orders, values: Float[np.ndarray, "seed 4"], frames: Orders | None
+        self, group: _Group, batches: Batches, values: Float[np.ndarray, "seed 4"]
     ) -> Iterator[tuple[Int[np.ndarray, "slot turn"], jax.Array]]:
         """Start each chunk's calls, and yield its part of the timetable and the losses that are to come."""
+        orders, frames = batches
         task, size = self._task, self.tuning.chunk_turns(self._task)
         turns, fits = self.tuning.turns(task), self._fits(orders)
         table = timetable(fits, turns)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -25,6 +25,17 @@ from jaxchild.training.step import Chunk, Hyperparameters, SeedState, Snapshot, 
 # Each bucket (a row count) takes time to compile. Several buckets, and then finely spaced ones, repay that
 # from these values of parameters times steps.
 _WORTH_BUCKETS, _WORTH_FINE_BUCKETS = 1e8, 2e9
+Orders = Int[np.ndarray, "seed step batch"]
+
+
+class Batches(NamedTuple):
+    """The utterances that each seed trains on at each step, and for a model that sees, their frames."""
+
+    orders: Orders
+    frames: Orders | None = None
+
+    def part(self, seeds: Any = slice(None), steps: Any = slice(None)) -> "Batches":
+        return jax.tree.map(lambda array: array[seeds, steps], self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,12 +152,21 @@ class Task:
         hyperparameters = jax.tree.map(lambda _: shaped((), np.float32), self.hyperparameters)
         return state, Chunk(shaped(batches, np.int32), images), hyperparameters
 
-    def order(self, seed: int, epoch: int, step: int) -> Int[np.ndarray, "step batch"]:
-        """Return the batches of the epoch from `step` on, cut short where it would pass `max_steps`."""
+    def epoch_batches(self, seed: int, epoch: int, step: int) -> Batches:
+        """Return one seed's epoch from `step` on, cut short where it would pass `max_steps`."""
         first, skipped = divmod(epoch * self.steps_per_epoch, self.steps_per_pass)
         stop = skipped + self.steps_per_epoch
-        passes = [self.pass_order(seed, first + n) for n in range(math.ceil(stop / self.steps_per_pass))]
-        return np.concatenate(passes)[skipped:stop][: self.most_steps - step]
+        passes = [self.pass_batches([seed], first + n) for n in range(math.ceil(stop / self.steps_per_pass))]
+        joined = jax.tree.map(lambda *by_pass: np.hstack(by_pass), *passes)
+        return joined.part(steps=slice(skipped, min(stop, skipped + self.most_steps - step)))
+
+    def pass_batches(self, seeds: Sequence[int], number: int) -> Batches:
+        """Frames are drawn once a pass, however `validate_every` divides the passes into epochs."""
+        return self.with_frames(seeds, np.stack([self.pass_order(seed, number) for seed in seeds]), number)
+
+    def trial_batches(self, seeds: Sequence[int], steps: int, pass_number: int = 0) -> Batches:
+        """Return the first batches of one pass, repeated if it has too few."""
+        return self.pass_batches(seeds, pass_number).part(steps=np.arange(steps) % self.steps_per_pass)
 
     def pass_order(self, seed: int, number: int) -> Int[np.ndarray, "step batch"]:
         """Return the batches of one pass through the training split."""
@@ -157,14 +177,12 @@ class Task:
             return plan.in_batches(self.fixed_order, size)
         return plan.epoch_order(seed, number, len(self.train_ids), size)
 
-    def frame_indices(
-        self, seeds: Sequence[int], orders: Int[np.ndarray, "seed step batch"], pass_number: int = 0
-    ) -> Int[np.ndarray, "seed step batch"] | None:
-        """Return the image that goes with each entry of `orders`, or None for a model without images."""
+    def with_frames(self, seeds: Sequence[int], orders: Orders, pass_number: int = 0) -> Batches:
         if self.images is None:
-            return None
+            return Batches(orders)
         by_seed = zip(seeds, orders, strict=True)
-        return np.stack([self.images.frame_indices(seed, pass_number)[order] for seed, order in by_seed])
+        frames = [self.images.frame_indices(seed, pass_number)[order] for seed, order in by_seed]
+        return Batches(orders, np.stack(frames))
 
     def packed_compute(self, order: Int[np.ndarray, "... batch"]) -> Compute:
         """Return the usual buckets, with a larger one added if a batch of `order` needs it."""

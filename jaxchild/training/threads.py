@@ -4,9 +4,8 @@ A step's products are too small to share well among cores, so each seed runs on 
 """
 
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from functools import cache, partial
 from itertools import repeat
 from typing import Any
@@ -21,9 +20,9 @@ from jaxchild.ops.compiler import compiler_options
 from jaxchild.ops.compute import Compute
 from jaxchild.training.images import Feed, Stream
 from jaxchild.training.plan import chunks, even_chunk
-from jaxchild.training.seed_axis import Key, OnSteps, Orders
+from jaxchild.training.seed_axis import Key, Losses, OnSteps
 from jaxchild.training.step import Chunk, Hyperparameters, SeedState, Snapshot, train_steps, validation_sums
-from jaxchild.training.task import Task
+from jaxchild.training.task import Batches, Task
 
 _STEPS_PER_CALL = 64
 
@@ -69,54 +68,43 @@ class ThreadedSeeds:
         self._states = {seed: states[seed] for seed in seeds}
         self._best = {seed: best[seed] for seed in seeds}
 
-    def train(
-        self,
-        orders: Orders,
-        hyperparameters: Sequence[Hyperparameters],
-        on_steps: OnSteps,
-        frame_indices: Orders | None = None,
-    ) -> Float[np.ndarray, "seed step"]:
+    def train(self, batches: Batches, hyperparameters: Sequence[Hyperparameters], report: OnSteps) -> Losses:
         seeds = list(self._states)
-        queues = [deque(zip(*chunks(order, self.steps_per_call), strict=True)) for order in orders]
         images: list[Iterator[Any]] = [repeat(None)] * len(seeds)
-        if self._feed and frame_indices is not None:
-            images = [
-                self._feed.chunks(chunks(own, self.steps_per_call)[0], self._send) for own in frame_indices
-            ]
-        losses: list[list[np.ndarray]] = [[] for _ in seeds]
-        waiting, running = deque(range(len(seeds))), dict[Future[np.ndarray], int]()
-        with ThreadPoolExecutor(usable_cores()) as pool:
+        if self._feed and batches.frames is not None:
+            frames = (chunks(own, self.steps_per_call)[0] for own in batches.frames)
+            images = [self._feed.chunks(own, self._send) for own in frames]
+        work = list(map(self._chunk_losses, seeds, batches.orders, images, hyperparameters))
+        losses: list[list[float]] = [[] for _ in seeds]
+        pool = ThreadPoolExecutor(usable_cores())
+        try:
             if not self._has_trained:
                 self._has_trained = True
                 # Compile validation now, on a core that would otherwise wait for the step to compile.
                 network = self._best[seeds[0]]
                 pool.submit(lambda: self._validation_sums.lower(network, *self._validation).compile())
-            while waiting or running:
-                while waiting and len(running) < usable_cores():
-                    index = waiting.popleft()
-                    work = (seeds[index], hyperparameters[index], images[index], *queues[index].popleft())
-                    running[pool.submit(self._train_chunk, *work)] = index
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    index, chunk_losses = running.pop(future), future.result()
-                    losses[index].append(chunk_losses)
-                    on_steps(len(chunk_losses), float(chunk_losses.mean()))
-                    if queues[index]:
-                        waiting.append(index)
-        return np.stack([np.concatenate(parts) for parts in losses])
+            # After each chunk, a seed goes to the back of the pool's queue.
+            queued = {pool.submit(next, own): index for index, own in enumerate(work)}
+            while queued:
+                for future in wait(queued, return_when=FIRST_COMPLETED).done:
+                    index, found = queued.pop(future), future.result()
+                    losses[index] += found.tolist()
+                    report(len(found), float(found.mean()))
+                    if len(losses[index]) < batches.orders.shape[1]:
+                        queued[pool.submit(next, work[index])] = index
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return np.array(losses, np.float32)
 
-    def _train_chunk(
-        self,
-        seed: Key,
-        hyperparameters: Hyperparameters,
-        images: Iterator[Any],
-        order: np.ndarray,
-        steps: np.int32,
-    ) -> np.ndarray:
-        hyperparameters = Hyperparameters(*map(np.float32, hyperparameters))
-        self._states[seed], losses = self._program(self._task.packed_compute(order))(
-            self._states[seed], Chunk(order, next(images)), hyperparameters, self._tokens, np.int32(0), steps
-        )
-        return np.asarray(losses)[:steps]
+    def _chunk_losses(
+        self, seed: Key, order: np.ndarray, images: Iterator[Any], hyperparameters: Hyperparameters
+    ) -> Iterator[Float[np.ndarray, " step"]]:
+        """Train the seed on its next chunk each time that a value is asked for."""
+        shared = (Hyperparameters(*map(np.float32, hyperparameters)), self._tokens, np.int32(0))
+        for own, steps in zip(*chunks(order, self.steps_per_call), strict=True):
+            program = self._program(self._task.packed_compute(own))
+            self._states[seed], losses = program(self._states[seed], Chunk(own, next(images)), *shared, steps)
+            yield np.asarray(losses)[:steps]
 
     def _program(self, compute: Compute) -> Any:
         with self._compiling:

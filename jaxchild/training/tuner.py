@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float
 
 from jaxchild.errors import InputError, first_line
 from jaxchild.files import json_checksum, read_versioned_json, write_versioned_json
@@ -25,8 +24,8 @@ from jaxchild.training.loop import Watcher
 from jaxchild.training.mesh import MeshSeeds, traced_step
 from jaxchild.training.mesh_plan import PARAMETERS_ON_CHIP, Tuning
 from jaxchild.training.plan import even_chunk
-from jaxchild.training.seed_axis import Orders, trial_batches, try_steps
-from jaxchild.training.task import Task
+from jaxchild.training.seed_axis import Losses, try_steps
+from jaxchild.training.task import Batches, Task
 
 Record = dict[str, Any]
 _FORMAT = 1
@@ -185,14 +184,14 @@ class _Bench:
         # Timing gives each slot its own batches, since their misfits decide how long seeds are idle.
         seeds, steps = range(len(self._seeds)), tuning.turns(task)
 
-        def least_seconds(orders: Orders, frames: Orders | None) -> float:
+        def least_seconds(batches: Batches) -> float:
             # Twice, because the first misfit compiles a program.
-            return min(try_steps(axis, task, orders, frames)[1] for _ in range(2))
+            return min(try_steps(axis, task, batches)[1] for _ in range(2))
 
-        steps *= math.ceil(self._seconds_each / least_seconds(*trial_batches(task, seeds, steps)))
-        orders, frames = trial_batches(task, seeds, steps)
-        per_call = least_seconds(orders, frames) / axis.count_calls(orders)
-        calls = axis.count_calls(trial_batches(task, seeds, task.steps_per_epoch)[0])
+        steps *= math.ceil(self._seconds_each / least_seconds(task.trial_batches(seeds, steps)))
+        batches = task.trial_batches(seeds, steps)
+        per_call = least_seconds(batches) / axis.count_calls(batches.orders)
+        calls = axis.count_calls(task.trial_batches(seeds, task.steps_per_epoch).orders)
         return Trial(tuning, per_call * calls / task.steps_per_epoch)
 
     def _filled(self, tuning: Tuning, seeds: int) -> MeshSeeds:
@@ -200,5 +199,5 @@ class _Bench:
         axis.arrange(range(seeds), lambda slot: self._initial(slot % 2))
         return axis
 
-    def _first_losses(self, axis: MeshSeeds, seeds: Sequence[int]) -> Float[np.ndarray, "seed step"]:
-        return try_steps(axis, self._task, *trial_batches(self._task, seeds, _CHECKED_STEPS))[0]
+    def _first_losses(self, axis: MeshSeeds, seeds: Sequence[int]) -> Losses:
+        return try_steps(axis, self._task, self._task.trial_batches(seeds, _CHECKED_STEPS))[0]

@@ -2,16 +2,15 @@
 
 import getpass
 import json
-import os
 import platform
-import time
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from experiments.acceptance import __main__ as command
-from experiments.acceptance import anonymous, checks, isolated
+from experiments.acceptance import checks
+from experiments.acceptance.__main__ import anonymous, isolated
 from jaxchild.training.mesh_plan import Tuning
 from jaxchild.training.tuner import Trial
 from tests.toys import call, experiment, hardware
@@ -19,21 +18,18 @@ from tests.toys import call, experiment, hardware
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("check", "arguments", "seconds", "problems"),
+    ("part", "seconds", "problems", "detail"),
     [
-        (dict, ({"problems": []},), 60, []),
-        (os._exit, (3,), 60, ["its process ended with status 3"]),
-        (time.sleep, (60,), 1, ["it was stopped after 1 s"]),
-        (
-            open,
-            ("/no/Sarah Smith/a.cha",),
-            60,
-            ["FileNotFoundError: [Errno 2] No such file or directory: '.../a.cha'"],
-        ),
+        ("succeed", 60, [], None),
+        ("crash", 60, ["its process ended with status 3"], None),
+        ("hang", 1, ["it was stopped after 1 s"], "ran_out_of_time"),
+        ("fail", 60, ["FileNotFoundError: [Errno 2] No such file or directory: '.../a.cha'"], "traceback"),
+        ("refuse", 60, ["No such device."], "is_bad_input"),
     ],
 )
-def test_a_part_that_crashes_hangs_or_raises_is_only_reported(check, arguments, seconds, problems):
-    findings = isolated(check, arguments, seconds)
+def test_a_part_that_crashes_hangs_or_raises_is_only_reported(part, seconds, problems, detail):
+    findings = isolated(f"tests.experiments.failing_parts:{part}", (), seconds)
+    assert findings.keys() - {"status", "problems", "elapsed_seconds"} == {detail} - {None}
     assert (findings["status"], findings["problems"]) == ("failed" if problems else "passed", problems)
 
 
@@ -101,7 +97,7 @@ def test_every_candidates_time_or_problem_is_reported(monkeypatch):
 def test_end_to_end_fails_on_seeds_that_do_not_learn_or_are_copies(monkeypatch, tmp_path):
     job = {"diverged": 0, "scores": {"val_perplexity": [9.0, 9.0, 70.0]}}
     monkeypatch.setattr(
-        checks, "whole_job", lambda *_: job | {"baseline_scores": {"u": {"val_perplexity": 60}}}
+        checks, "time_job", lambda *_: job | {"baseline_scores": {"u": {"val_perplexity": 60}}}
     )
     assert checks.end_to_end(hardware(), 3, tmp_path)["problems"] == [
         "Seeds that predict no better than word frequencies do: 1",

@@ -12,17 +12,15 @@ import numpy as np
 import pytest
 
 from experiments.acceptance.checks import Golden
-from experiments.benchmark import Job, limit
+from experiments.benchmark import limit
 from experiments.benchmark.__main__ import benchmark
-from experiments.benchmark.baselines import peer_of, peer_options
-from experiments.benchmark.contest import Ours, first_loss, peer_batches, peer_job
+from experiments.benchmark.contest import Ours, first_loss, peer_batches, peer_job, peer_of
 from experiments.benchmark.limit import loop_waiting_seconds, needed_bytes, needed_flops
 from experiments.benchmark.workload import saycam_sized_corpus
 from jaxchild.config import load_config
 from jaxchild.evaluation import make_clozes
-from jaxchild.models.network import named_arrays
 from jaxchild.training.hardware import Hardware
-from jaxchild.training.seed_axis import trial_batches
+from jaxchild.training.task import Batches
 from tests.toys import ROOT, TINY, call, experiment, fit, hardware, settings_flags, small_corpus
 
 
@@ -89,8 +87,8 @@ def test_a_round_counts_the_steps_that_every_seed_took(monkeypatch):
 @pytest.mark.slow
 def test_the_command_imports_without_resource_and_its_pytorch_side_without_jax():
     program = (
-        "import sys; sys.modules['resource'] = None; import experiments.benchmark.__main__, "
-        "experiments.benchmark.baselines; assert 'jax' not in sys.modules; "
+        "import sys; sys.modules['resource'] = None; import experiments.benchmark.__main__; "
+        "assert 'jax' not in sys.modules; "
         "import experiments.benchmark.contest"
     )
     subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
@@ -104,9 +102,7 @@ def test_every_form_of_the_baselines_follows_the_authors_code(name, form):
     from experiments.benchmark.pytorch_worker import Learner
 
     golden = Golden.load(name)
-    job = Job(
-        peer_of(golden.task.model), 0.0, golden.task.settings, golden.weights("initial"), form != "recipe"
-    )
+    job = peer_job(golden.task, form != "recipe")._replace(weights=golden.weights("initial"))
     losses = Learner(job, form).train(golden.arrays["tokens"])
     np.testing.assert_allclose(losses, golden.arrays["step_loss"], atol=1e-5)
 
@@ -118,13 +114,7 @@ def test_the_srn_baseline_takes_the_same_steps_as_ours(form):
     from experiments.benchmark.pytorch_worker import Learner
 
     task, order, ours = srn_steps()
-    job = Job(
-        "SRN",
-        0.0,
-        task.settings,
-        jax.device_get(named_arrays(task.initial(0).state.network)),
-        form != "recipe",
-    )
+    job = peer_job(task, form != "recipe")
     np.testing.assert_allclose(Learner(job, form).train(task.train_ids[order]), ours, atol=2e-5)
 
 
@@ -135,9 +125,9 @@ def test_every_form_of_a_baseline_takes_the_same_steps_as_ours(name):
     from experiments.benchmark.pytorch_worker import Learner
 
     task = experiment(name, "model.width=8", "model.dropout=0", "train.warmup_steps=0").task
-    axis, order = hardware().seed_axis(task, 1), trial_batches(task, [0], 6)[0]
+    axis = hardware().seed_axis(task, 1)
     axis.arrange([0], task.initial)
-    ours = axis.train(order, [task.hyperparameters], lambda *_: None, task.frame_indices([0], order))[0]
+    ours = axis.train(task.trial_batches([0], 6), [task.hyperparameters], lambda *_: None)[0]
     for form in ("recipe", "packed", "dense", "static"):
         learner = Learner(peer_job(task, tuned=form != "recipe"), form)
         np.testing.assert_allclose(learner.train(peer_batches(task, 0, 0, 6)), ours, atol=2e-5)
@@ -167,7 +157,7 @@ def srn_steps():
     task = experiment("srn_reversal", *recipe).task
     order, axis = np.arange(400, dtype=np.int32).reshape(8, 50), hardware().seed_axis(task, 1)
     axis.arrange([0], task.initial)
-    return task, order, axis.train(order[None], [task.hyperparameters], print)[0]
+    return task, order, axis.train(Batches(order[None]), [task.hyperparameters], print)[0]
 
 
 def figures_of(tmp_path, monkeypatch, *arguments):
@@ -236,11 +226,7 @@ def test_the_contrastive_baseline_follows_the_authors_code(name, form):
     from experiments.benchmark.pytorch_worker import Learner
 
     golden = Golden.load(f"contrastive/{name}")
-    task, own = (
-        golden.task,
-        {"options": peer_options(golden.task.model), "features": golden.task.images.table},
-    )
-    job = Job(peer_of(task.model), 0.0, task.settings, golden.weights("initial"), form != "recipe", **own)
+    job = peer_job(golden.task, form != "recipe")._replace(weights=golden.weights("initial"))
     losses = Learner(job, form).train(np.dstack([golden.arrays["tokens"], np.arange(80).reshape(20, 4)]))
     np.testing.assert_allclose(losses, golden.arrays["step_loss"], atol=1e-5)
 
@@ -260,14 +246,9 @@ def test_the_encoder_decoder_baseline_takes_the_same_steps_as_ours(cell, attenti
         "data.examples=300",
         "train.learning_rate=0.02",
     ).task
-    axis, order = hardware().seed_axis(task, 1), trial_batches(task, [0], 25)[0][0]
+    axis, order = hardware().seed_axis(task, 1), task.trial_batches([0], 25).orders[0]
     axis.arrange([0], task.initial)
-    ours, weights = (
-        axis.train(order[None], [task.hyperparameters], lambda *_: None)[0],
-        jax.device_get(named_arrays(task.initial(0).state.network)),
-    )
+    ours = axis.train(Batches(order[None]), [task.hyperparameters], lambda *_: None)[0]
     for form in ("recipe", "dense"):
-        job = Job(
-            "EncoderDecoder", 0.0, task.settings, weights, form != "recipe", options=peer_options(task.model)
-        )
+        job = peer_job(task, form != "recipe")
         np.testing.assert_allclose(Learner(job, form).train(task.train_ids[order]), ours, atol=1e-4)

@@ -13,8 +13,8 @@ from jaxchild import InputError, TrainedModel
 from jaxchild.config import load_config, parse_assignments
 from jaxchild.evaluation import top_fillers
 from jaxchild.runs.experiment import Experiment
-from jaxchild.training.background import Planner
 from jaxchild.training.images import NO_FRAME, Images
+from jaxchild.training.loop import Planner
 from jaxchild.training.plan import epoch_order
 from tests.toys import TINY, assert_same_training, experiment, fit, hardware, random_features, small_corpus
 

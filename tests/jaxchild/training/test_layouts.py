@@ -16,6 +16,7 @@ from jaxchild.training import mesh
 from jaxchild.training.mesh_plan import IDLE, Tuning, calls, timetable
 from jaxchild.training.plan import epoch_order
 from jaxchild.training.progress import Plateau, Progress, Validation
+from jaxchild.training.task import Batches
 from tests.toys import experiment, hardware
 
 
@@ -47,7 +48,7 @@ def test_the_calls_take_each_step_of_each_seed_once_and_in_order(seed, share, tu
 def test_eight_devices_of_32_seeds_are_within_a_tenth_of_ideal_though_each_call_waits_for_all():
     task = workload(load_config("lstm"), None).task
     tuning, steps = Tuning.guess(task, "gpu", 32), task.steps_per_epoch
-    real = fitting(task.row_counts[np.stack([task.order(seed, 0, 0) for seed in range(256)])], tuning.lanes)
+    real = fitting(task.row_counts[task.pass_batches(range(256), 0).orders], tuning.lanes)
     assert (~real).sum() > 50
     # The most misfits that lanes are chosen to allow.
     worst = np.random.default_rng(0).random(real.shape) >= 0.001
@@ -79,8 +80,7 @@ def with_long_batches(preset, *assignments):
 def trained(task, orders, on, seeds=range(5)):
     axis, own = on.seed_axis(task, 5), orders[: len(seeds)]
     axis.arrange(seeds, task.initial)
-    frames = task.frame_indices(seeds, own)
-    losses = axis.train(own, [task.hyperparameters] * len(seeds), lambda *_: None, frames)
+    losses = axis.train(task.with_frames(seeds, own), [task.hyperparameters] * len(seeds), lambda *_: None)
     return losses, axis.validate().sum(axis=1), [axis.snapshot(seed).state for seed in seeds]
 
 
@@ -126,7 +126,7 @@ def test_a_group_shrinks_only_if_the_time_left_repays_it_and_no_bit_changes(
     axis, real = hardware(packed=False).seed_axis(task, 3), mesh.MeshSeeds._bits
     axis.arrange(range(3), task.initial)
     for _ in range(2):
-        axis.train(orders[:3], [task.hyperparameters] * 3, lambda *_: None)
+        axis.train(Batches(orders[:3]), [task.hyperparameters] * 3, lambda *_: None)
     before = axis.snapshot(2)
     # Whether two shapes round alike is up to the compiler, so both programs run and the verdict is given.
     monkeypatch.setattr(mesh.MeshSeeds, "_bits", lambda *own: (len(real(*own)), rounds_alike or own[1].group))

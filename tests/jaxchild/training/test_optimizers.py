@@ -10,6 +10,7 @@ import pytest
 
 from jaxchild.settings import TrainSettings
 from jaxchild.training.optimizers import apply_updates, initial_moments
+from jaxchild.training.task import Batches
 from tests.toys import experiment, hardware
 
 RATE, DECAY = 0.02, 0.1
@@ -76,7 +77,7 @@ def test_cosine_decay_and_a_loss_per_sentence_scale_plain_sgd():
         start, axis = task.initial(0), hardware().seed_axis(task, 1)
         after_one_step = start.state._replace(adam=start.state.adam._replace(count=np.int32(1)))
         axis.arrange([0], lambda _: start._replace(state=after_one_step))  # noqa: B023
-        axis.train(order, [task.hyperparameters._replace(rate=1.0)], print)
+        axis.train(Batches(order), [task.hyperparameters._replace(rate=1.0)], print)
         moves.append(
             axis.snapshot(0).state.network.output_weight[...] - start.state.network.output_weight[...]
         )

@@ -118,9 +118,12 @@ def test_validating_more_or_less_often_changes_no_batch(order, every):
         experiment("lstm", f"train.order={order}", *more).task
         for more in ([], [f"train.validate_every={every}"])
     )
-    passes = np.concatenate([usual.order(3, epoch, 0) for epoch in range(20)])
+    passes = np.concatenate([usual.epoch_batches(3, epoch, 0).orders[0] for epoch in range(20)])
     np.testing.assert_array_equal(
-        np.concatenate([other.order(3, epoch, 0) for epoch in range(5)]), passes[: 5 * every]
+        np.concatenate([other.epoch_batches(3, epoch, 0).orders[0] for epoch in range(5)]),
+        passes[: 5 * every],
     )
-    assert np.array_equal(usual.order(3, 0, 0), usual.order(3, 1, 0)) == (order == "by_length")
-    assert not np.array_equal(usual.order(3, 0, 0), usual.order(4, 0, 0))
+    assert np.array_equal(usual.epoch_batches(3, 0, 0).orders[0], usual.epoch_batches(3, 1, 0).orders[0]) == (
+        order == "by_length"
+    )
+    assert not np.array_equal(usual.epoch_batches(3, 0, 0).orders[0], usual.epoch_batches(4, 0, 0).orders[0])

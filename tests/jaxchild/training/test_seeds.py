@@ -10,7 +10,7 @@ from jaxchild import InputError, load_run
 from jaxchild.models.network import named_arrays
 from jaxchild.training import hardware as hardware_module
 from jaxchild.training.plan import epoch_order
-from jaxchild.training.task import Task
+from jaxchild.training.task import Batches, Task
 from tests.toys import TINY, Recorder, assert_same_training, experiment, fit, hardware
 
 SEEDS = range(5)
@@ -130,7 +130,7 @@ def test_a_batch_beyond_the_usual_buckets_is_still_computed_whole():
     for packed in (True, False):
         axis = hardware(packed=packed).seed_axis(task, 1)
         axis.arrange([0], task.initial)
-        losses.append(axis.train(order[None], [task.hyperparameters], print))
+        losses.append(axis.train(Batches(order[None]), [task.hyperparameters], print))
     np.testing.assert_allclose(*losses, rtol=1e-5)
 
 
@@ -139,7 +139,8 @@ def test_warm_up_scales_the_first_step():
     task = experiment("cbow", "model.width=16", "train.warmup_steps=10", "train.weight_decay=0").task
     axis = hardware().seed_axis(task, 1)
     axis.arrange([0], task.initial)
-    axis.train(np.arange(8, dtype=np.int32)[None, None], [task.hyperparameters._replace(rate=0.5)], print)
+    batches = Batches(np.arange(8, dtype=np.int32)[None, None])
+    axis.train(batches, [task.hyperparameters._replace(rate=0.5)], print)
     before, after = (
         named_arrays(each.state.network)["output_weight"] for each in (task.initial(0), axis.snapshot(0))
     )

@@ -77,7 +77,7 @@ def test_order_of_age_is_stable_and_needs_every_age():
             "lstm", "train.order=age", corpus=replace(small_corpus(), utterances=tuple(utterances))
         )
 
-    order = with_ages(lambda row: 30.0 if row < 250 else 18.0).task.order(7, 0, 0)
+    order = with_ages(lambda row: 30.0 if row < 250 else 18.0).task.epoch_batches(7, 0, 0).orders[0]
     assert order.ravel().tolist() == [*range(200, 400), *range(200)]
     with pytest.raises(InputError, match="1 training utterances"):
         with_ages(lambda row: 20.0 if row else None)

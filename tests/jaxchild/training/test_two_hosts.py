@@ -20,9 +20,9 @@ def train(on):
     orders = np.stack([epoch_order(seed, 0, len(task.train_ids), 16)[:4] for seed in SEEDS])
     axis = on.seed_axis(task, len(SEEDS))
     axis.arrange(SEEDS, task.initial)
-    frames = task.frame_indices(SEEDS, orders)
-    losses = axis.train(orders, [task.hyperparameters] * len(SEEDS), lambda *_: None, frames)
-    return frames, [losses, *jax.tree.leaves([axis.snapshot(seed) for seed in SEEDS])]
+    batches = task.with_frames(SEEDS, orders)
+    losses = axis.train(batches, [task.hyperparameters] * len(SEEDS), lambda *_: None)
+    return batches.frames, [losses, *jax.tree.leaves([axis.snapshot(seed) for seed in SEEDS])]
 
 
 @pytest.mark.slow
