@@ -56,6 +56,9 @@ class Losses(NamedTuple):
     def total(self) -> "Total":
         return Total(self.values.sum(), self.is_target.sum().astype(self.values.dtype))
 
+    def mean(self) -> Float[Array, ""]:
+        return self.total().mean()
+
     def of_words(self, tokens: Tokens) -> "Losses":
         """Leave out SOS and EOS, as perplexities do."""
         is_word = self.is_target & (tokens != SOS) & (tokens != EOS)

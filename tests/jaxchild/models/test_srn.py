@@ -68,9 +68,9 @@ def test_loss_and_gradients_are_pytorchs(cell, compute):
     network = new_network(
         SRNSettings(width=WIDTH, cell=cell, init_range=0.7), len(VOCABULARY), jax.random.key(0)
     )
-    loss, gradient = jax.jit(
-        jax.value_and_grad(lambda net: net.losses(Batch(rows()), compute).total().mean())
-    )(network)
+    loss, gradient = jax.jit(jax.value_and_grad(lambda net: net.losses(Batch(rows()), compute).mean()))(
+        network
+    )
     weights = {
         name: torch.tensor(np.array(value), requires_grad=True)
         for name, value in named_arrays(network).items()

@@ -109,7 +109,7 @@ def test_causal_stock_layers_pass_and_every_weight_learns(name):
     )
 
     def loss(network):
-        return network.losses(Batch(TOKENS), Compute(), Dropout(jax.random.key(0), 0.0)).total().mean()
+        return network.losses(Batch(TOKENS), Compute(), Dropout(jax.random.key(0), 0.0)).mean()
 
     gradients = named_arrays(jax.jit(jax.grad(loss))(network))
     assert all(np.any(each) for name, each in gradients.items() if name != "weights-layer-key-bias")

@@ -68,7 +68,7 @@ def test_loss_and_gradients(kind):
         for name, leaf in named_arrays(template).items()
     }
     batch = Batch(TOKENS, None if causal else FOCUS)
-    ours = jax.jit(jax.value_and_grad(lambda network: network.losses(batch, Compute((16,))).total().mean()))
+    ours = jax.jit(jax.value_and_grad(lambda network: network.losses(batch, Compute((16,))).mean()))
     loss, gradient = ours(filled(template, arrays))
     weights = {name: torch.tensor(value, requires_grad=True) for name, value in arrays.items()}
     expected = reference_loss(weights, causal)
