@@ -1,49 +1,39 @@
 """Evaluate a run: score its seeds and the models beside it, and write its tables, figures and report."""
 
-import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from experiments import compared
 from experiments.analyses import ANALYSES, analyse
 from experiments.analyses.contract import Evaluation, File, Request, takes_english_tests
 from experiments.analyses.pairs import names_at_hand
-from experiments.compared import Compared
 from experiments.options import Plugins, Skip, with_analysis_options
 from experiments.report import MEASURES_FILE, Results, print_results, run_findings, source_of, write_report
-from experiments.request import (
-    REQUEST_FILE,
-    added,
-    check_usable,
-    checked_parts,
-    load_request,
-    parts,
-    read_request,
-    remembered_part,
-    save_request,
-    several,
-)
+from experiments.request import check_usable, checked_parts, parts, read_request, recall, remember, several
 from experiments.results.folder import DerivedFolder
 from experiments.results.helper import helper_for_figures
 from experiments.results.measures import Measure, write_measures
-from experiments.results.methods import data_caveats
+from experiments.results.methods import data_caveats, outsider_methods
 from experiments.results.tables import Row, Rows
 from jaxchild.commands import run_command
 from jaxchild.data.corpus import SYNTHETIC_NOTICE
-from jaxchild.errors import DamagedFile, InputError, out_of_memory_explained
+from jaxchild.errors import InputError, out_of_memory_explained
 from jaxchild.files import run_lock
+from jaxchild.models.contract import LanguageModel, Matcher
 from jaxchild.runs.display import plain_console
-from jaxchild.runs.folder import EARLIER, EVALUATION, REPORT, package_versions, set_aside
+from jaxchild.runs.folder import CONTROLS, EARLIER, EVALUATION, REPORT, package_versions, set_aside
 from jaxchild.runs.perplexities import record_perplexities
 from jaxchild.runs.plugins import load_plugins
+from jaxchild.runs.results import BLOWN_UP, LEFT_OUT, UNFINISHED
 from jaxchild.runs.run import Run, load_run
 from jaxchild.scoring.cache import CACHE_FORMAT, digest
 from jaxchild.scoring.ensemble import Ensemble
+from jaxchild.scoring.other_models import HF_PREFIX, open_model
 
+Compared = Run | File | Callable[[list[str]], Any] | Mapping[str, Callable[[list[str]], Any]]
 FORMAT = 2
 # Raise this when the same scores give other tables, so that stored evaluations are made again.
 _METHODS = 4
@@ -88,9 +78,9 @@ def evaluate(
     request = read_request(given)
     for analysis in ANALYSES:
         analysis.check(opened, request)
-    names, outsiders = compared.read_compared(several(compare), opened.path / EVALUATION / "cache")
+    names, outsiders = read_compared(several(compare), opened.path / EVALUATION / "cache")
     for name in dict.fromkeys([*names, *outsiders]):
-        compared.check_tests_in_common(opened, name, outsiders.get(name) or load_run(name))
+        _check_tests_in_common(opened, name, outsiders.get(name) or load_run(name))
     request |= {"compare": names} if names else {}
     return evaluate_if_stale(opened.path, request, skipped, outsiders, fresh=fresh, regardless=True)
 
@@ -113,7 +103,7 @@ def evaluate_if_stale(
     with run_lock(path), out_of_memory_explained():
         run = load_run(path)
         folder = _open_folder(run, fresh)
-        request = request if fresh else added(_remembered(folder), request)
+        request = request if fresh else recall(folder, request)
         if run.has_corpus:
             record_perplexities(run)
         corpus = run.results["corpus"]
@@ -121,8 +111,8 @@ def evaluate_if_stale(
         at_hand &= takes_english_tests(run)
         unasked = names_at_hand(corpus["name"], corpus["synthetic"]) if at_hand else None
         evaluation = Evaluation(run, request, skip, unasked, folder)
-        evaluation.notices.warnings += compared.seed_warnings(run, "This run") + _image_warnings(run)
-        compared.open_compared(evaluation, outsiders)
+        evaluation.notices.warnings += seed_warnings(run, "This run") + _image_warnings(run)
+        _open_compared(evaluation, outsiders)
         made_from = {
             "run": _state(run),
             "compared": [_state(evaluation.runs[each.name]) for each in evaluation.compared]
@@ -156,27 +146,8 @@ def _open_folder(run: Run, is_fresh: bool) -> DerivedFolder:
         # It is of a newer format, and the user has asked to forget it.
         set_aside(run.path, path / "evaluation.json")
         folder = DerivedFolder(path, "evaluation", FORMAT, run.path)
-    if folder.is_damaged or (not folder.manifest and (run.path / REPORT).exists()):
-        message = f"{folder.manifest_path} is damaged or missing, so the evaluation is made again."
-        warnings.warn(message, stacklevel=2)
+    folder.lost_manifest(has_results=(run.path / REPORT).exists())
     return folder
-
-
-def _remembered(folder: DerivedFolder) -> Request:
-    """What earlier evaluations were given. Only the user can give that again, so its loss is refused."""
-    path, was_given = folder.path / REQUEST_FILE, folder.manifest.get("has_request")
-    try:
-        if path.exists():
-            return load_request(path)
-        if not was_given:
-            return {}
-    except DamagedFile:
-        if was_given is False:
-            return {}
-    raise DamagedFile(
-        f"{path} is damaged or missing. It held the suites and options that this run was given. "
-        f"Restore it, or give them again to `jaxchild evaluate {folder.root} --fresh`."
-    )
 
 
 def _make(evaluation: Evaluation, made_from: dict[str, Any]) -> Results:
@@ -198,14 +169,13 @@ def _make(evaluation: Evaluation, made_from: dict[str, Any]) -> Results:
         # A run that is shared without its corpus keeps what its last evaluation said of it.
         "caveats": data_caveats(run.corpus) if run.has_corpus else folder.manifest.get("caveats", []),
         "analyses": [analysis.name for analysis in evaluation.analyses],
-        "outsiders": list(map(compared.outsider_methods, evaluation.outsiders)),
+        "outsiders": list(map(outsider_methods, evaluation.outsiders)),
         "metrics": list(metrics.items()),
-        "has_request": bool(remembered_part(evaluation.request)),
     }
     draft = Results(run, content | {"tables": folder.types, "files": ()}, findings)
     folder.files += write_report(draft, notices, with_figures="figures" not in evaluation.skip)
     # The request is remembered only now, so that one which fails does not fail every later evaluation.
-    save_request(evaluation.request, folder.new_file(REQUEST_FILE))
+    content["has_request"] = remember(folder, evaluation.request)
     if run.path / REPORT in folder.files:
         (folder.path / EARLIER / REPORT).unlink(missing_ok=True)
     else:
@@ -232,6 +202,77 @@ def _delete_private_files(folder: DerivedFolder) -> None:
             path.unlink()
 
 
+def read_compared(given: Iterable[Compared], cache: Path) -> tuple[list[str], dict[str, Ensemble]]:
+    """Return the runs and Hugging Face models to remember, and the models that are not ours, opened."""
+    names, outsiders = [], dict[str, Ensemble]()
+    for each in given:
+        if isinstance(each, Mapping) or callable(each):
+            for name, function in each.items() if isinstance(each, Mapping) else [(None, each)]:
+                model = open_model(function, name, cache)
+                if outsiders.setdefault(model.name, model) is not model:
+                    raise InputError(f"Two models are called '{model.name}'. Name them in a dictionary.")
+        elif isinstance(each, str) and each.startswith(HF_PREFIX):
+            folder = Path(each.removeprefix(HF_PREFIX)).expanduser()
+            names.append(f"{HF_PREFIX}{folder.resolve()}" if folder.exists() else each)
+            outsiders[names[-1]] = open_model(names[-1], cache=cache)
+        else:
+            run = each if isinstance(each, Run) else load_run(each)
+            run.ensemble()  # refuses a run without a usable seed
+            names.append(str(run.path.resolve()))
+    return list(dict.fromkeys(names)), outsiders
+
+
+def _check_tests_in_common(run: Run, name: str, other: Run | Ensemble) -> None:
+    if not any(run.is_a(kind) and other.is_a(kind) for kind in (LanguageModel, Matcher)):
+        raise InputError(
+            f"{name} is another kind of model than {run.path}, and takes none of its tests. Name another."
+        )
+    if isinstance(other, Run) and other.path.resolve() == run.path.resolve():
+        raise InputError(f"--compare names {run.path} itself. Name another run.")
+
+
+def _open_compared(evaluation: Evaluation, outsiders: Mapping[str, Ensemble]) -> None:
+    """Add the run's controls and whatever it is compared with. One that cannot be opened is left out."""
+    run, notices = evaluation.run, evaluation.notices
+    controls = [path for name in run.config.controls() if (path := run.path / CONTROLS / name).exists()]
+    places = [*(str(path.resolve()) for path in controls), *evaluation.request.get("compare", ()), *outsiders]
+    for place in dict.fromkeys(places):
+        # Two runs of one preset, or in folders of one name, must not be averaged as one model.
+        taken = {*evaluation.runs, *(each.name for each in evaluation.outsiders)}
+        with notices.attempt(f"The comparison with {place}"):
+            if place in outsiders or place.startswith(HF_PREFIX):
+                model = outsiders.get(place) or open_model(place, cache=evaluation.cache)
+                if model.name in taken:
+                    model.name = f"{model.name} ({place})"
+                evaluation.outsiders.append(model)
+                why = "It has other units than our words, so it takes only minimal pairs and suites."
+                notices.skip(f"The perplexity of {model.name}", why)
+                continue
+            other = load_run(place)
+            _check_tests_in_common(run, place, other)
+            is_marked = other.results["corpus"]["synthetic"] and not run.results["corpus"]["synthetic"]
+            mark = " SYNTHETIC" if is_marked else ""
+            names = (f"{other.label}{where}{mark}" for where in ("", f" ({other.path.name})", f" ({place})"))
+            name = next(each for each in names if each not in taken)
+            evaluation.compared.append(other.ensemble(name=name, cache=evaluation.cache))
+            evaluation.runs[name] = other
+            notices.warnings += seed_warnings(other, name)
+
+
+def seed_warnings(run: Run, name: str) -> list[str]:
+    problems = {
+        LEFT_OUT: "diverged, so left out",
+        BLOWN_UP: "diverged, to a perplexity far above that of guessing. Lower train.learning_rate",
+        UNFINISHED: "unfinished, so scored with the weights kept so far",
+    }
+    faults = run.faults
+    return [
+        f"{name}, {', '.join(seeds)}: {problem}."
+        for fault, problem in problems.items()
+        if (seeds := [f"seed {seed}" for seed in faults if faults[seed] == fault])
+    ]
+
+
 def _image_warnings(run: Run) -> list[str]:
     if not (features := run.results["corpus"].get("features")):
         return []
@@ -239,10 +280,8 @@ def _image_warnings(run: Run) -> list[str]:
     if features["encoder"].get("synthetic"):
         notices.append(f"The image features are SYNTHETIC: {features['encoder']['name']}.")
     if missing := [f"{count:,} in {split}" for split, count in features["without_frames"].items() if count]:
-        notices.append(
-            f"Some utterances have no frame ({', '.join(missing)}). They get the mean image, which dilutes "
-            "any gain."
-        )
+        lacking = f"Some utterances have no frame ({', '.join(missing)})."
+        notices.append(f"{lacking} They get the mean image, which dilutes any gain.")
     return notices
 
 
@@ -262,9 +301,7 @@ def command(
         typer.Option(metavar="RUN", help="Another run, or a Hugging Face model as hf:NAME. Repeatable."),
     ] = None,
     skip: Skip = None,
-    fresh: Annotated[
-        bool, typer.Option("--fresh", help="Forget what earlier evaluations were given.")
-    ] = False,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Forget what it was given before.")] = False,
     plugins: Plugins = None,
     **options: Any,
 ) -> None:

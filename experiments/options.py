@@ -1,11 +1,11 @@
 """The options that several commands share, and how they become what the trainer takes."""
 
-import inspect
 import re
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from importlib.util import find_spec
+from inspect import Parameter, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -23,7 +23,6 @@ from jaxchild.errors import InputError, unknown_name
 from jaxchild.models.contract import SeesImages
 from jaxchild.runs.folder import describe_origin
 from jaxchild.runs.run import load_run
-from jaxchild.settings import seed_list
 
 if TYPE_CHECKING:
     from jaxchild.runs.experiment import Experiment
@@ -32,51 +31,21 @@ if TYPE_CHECKING:
 _FEEDS = ("auto", "device", "tf.data")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-ConfigName = Annotated[
-    str,
-    typer.Option(
-        "--config",
-        metavar="NAME",
-        help="A preset (lstm, cbow, transformer, kneser_ney...; a wrong name lists all), a TOML file, "
-        "or a run to repeat.",
-    ),
-]
-Plugins = Annotated[
-    list[Path] | None,
-    typer.Option(
-        "--plugin", metavar="FILE.py", help="Run this file, which registers your model. Repeatable."
-    ),
-]
-Data = Annotated[
-    str | None,
-    typer.Option(
-        "--data",
-        metavar="PATH",
-        help="A prepared corpus, transcripts, or a public data set's name. [default: synthetic data]",
-    ),
-]
-Assignments = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--set", metavar="KEY=VALUE", help="Change a setting, such as train.max_epochs=5. Repeatable."
-    ),
-]
-Device = Annotated[
-    str, typer.Option("--device", help="auto, cpu, gpu or tpu. One that is absent is an error.")
-]
-Layout = Annotated[
-    str, typer.Option("--layout", help="auto, packed (fastest on CPUs) or padded (made for accelerators).")
-]
-Feed = Annotated[
-    str, typer.Option("--feed", help="For image features: auto, tf.data, or device to hold them all there.")
-]
-SeedsAtOnce = Annotated[
-    int | None, typer.Option("--seeds-at-once", help="Seeds per wave. [default: what fits]")
-]
-Skip = Annotated[
-    list[str] | None,
-    typer.Option("--skip", metavar="PART", help=f"Leave out {', '.join(parts())}. Repeatable."),
-]
+_CONFIG = "A preset (lstm, cbow, transformer...; a wrong name lists all), a TOML file, or a run to repeat."
+_PLUGIN = "Run this file, which registers your model. Repeatable."
+_DATA = "A prepared corpus, transcripts, or a public data set's name. [default: synthetic data]"
+_SET = "Change a setting, such as train.max_epochs=5. Repeatable."
+_SKIP = f"Leave out {', '.join(parts())}. Repeatable."
+
+ConfigName = Annotated[str, typer.Option("--config", metavar="NAME", help=_CONFIG)]
+Plugins = Annotated[list[Path] | None, typer.Option("--plugin", metavar="FILE.py", help=_PLUGIN)]
+Data = Annotated[str | None, typer.Option("--data", metavar="PATH", help=_DATA)]
+Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help=_SET)]
+Device = Annotated[str, typer.Option(help="auto, cpu, gpu or tpu. One that is absent is an error.")]
+Layout = Annotated[str, typer.Option(help="auto, packed (fastest on CPUs) or padded (for accelerators).")]
+Feed = Annotated[str, typer.Option(help="For image features: auto, tf.data, or device to hold them there.")]
+SeedsAtOnce = Annotated[int | None, typer.Option(help="Seeds per wave. [default: what fits]")]
+Skip = Annotated[list[str] | None, typer.Option("--skip", metavar="PART", help=_SKIP)]
 
 
 def with_analysis_options(function: _Function) -> _Function:
@@ -84,34 +53,23 @@ def with_analysis_options(function: _Function) -> _Function:
 
     Typer then makes them flags, and `help()` lists them where the docstring has `{options}`.
     """
-    signature = inspect.signature(function)
-    own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
+    declared = signature(function)
+    own = [each for each in declared.parameters.values() if each.kind != each.VAR_KEYWORD]
     options = all_options().values()
-    added = [_parameter(each) for each in options if each.name not in signature.parameters]
-    function.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
+    added = [_parameter(each) for each in options if each.name not in declared.parameters]
+    function.__signature__ = declared.replace(parameters=own + added)  # type: ignore[attr-defined]
     described = "\n        ".join(f"{each.name}: {each.help}" for each in options)
     function.__doc__ = (function.__doc__ or "").replace("{options}", described)
     return function
 
 
-def _parameter(option: Option) -> inspect.Parameter:
-    is_switch = option.kind is bool
-    flag = typer.Option(
-        option.flag,
-        metavar=None if is_switch else option.metavar or None,
-        help=option.help + (" Repeatable." if option.repeats else ""),
-    )
+def _parameter(option: Option) -> Parameter:
+    described = option.help + (" Repeatable." if option.repeats else "")
+    flag = typer.Option(option.flag, metavar=option.metavar or None, help=described)
     kind: Any = list[option.kind] if option.repeats else option.kind  # type: ignore[name-defined]
-    return inspect.Parameter(
-        option.name,
-        inspect.Parameter.KEYWORD_ONLY,
-        default=False if is_switch else None,
-        annotation=Annotated[kind if is_switch else kind | None, flag],
-    )
-
-
-def seed_range(first: int, count: int) -> list[int]:
-    return seed_list(range(first, first + count))
+    annotation: Any = Annotated[kind if kind is bool else kind | None, flag]
+    default = False if kind is bool else None
+    return Parameter(option.name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
 def task_settings(config: Config, task: str | None) -> dict[str, str]:
@@ -181,8 +139,6 @@ def with_feed(hardware: "Hardware", feed: str, experiments: Iterable["Experiment
 
         return replace(hardware, stream=tf_data_stream)
     if feed == "tf.data":
-        raise InputError(
-            "--feed tf.data needs TensorFlow. Run `pip install tensorflow`, or leave --feed out."
-        )
+        raise InputError("--feed tf.data needs TensorFlow. Run `pip install tensorflow`, or leave it out.")
     warnings.warn("TensorFlow is absent, so features are read without looking ahead.", stacklevel=2)
     return replace(hardware, stream=map)

@@ -1,9 +1,8 @@
 """A run's finished evaluation, as Python, the page and the terminal show it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
-from itertools import chain
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
@@ -14,10 +13,10 @@ from experiments.analyses import ANALYSES
 from experiments.analyses.training import kept_epochs
 from experiments.results.findings import Findings, Pairing
 from experiments.results.measures import COMPARED, OWN, TO_BEAT, Measure, read_measures
-from experiments.results.methods import methods, seed_statuses
+from experiments.results.methods import Method, methods, open_choices, seed_statuses
 from experiments.results.page import Notice, Point, Section, Table, draw_plots, with_pictures, write_page
 from experiments.results.summary import Summary, print_table
-from experiments.results.tables import Tables
+from experiments.results.tables import Tables, grouped
 from experiments.results.wording import MISSING, Notices, counted, joined, number
 from jaxchild.data.corpus import SYNTHETIC_NOTICE
 from jaxchild.models.contract import LanguageModel, Transducer
@@ -59,7 +58,8 @@ class Results(Tables):
         warnings, skipped: the report's cautions, and what was left out and why.
         caveats: what was lost or assumed in reading the corpus, and how it was split.
         analyses: the analyses that were made.
-        outsiders: for each model that is not ours, its sentences for the methods, and what to cite.
+        measures: the run's own scores by seed and item, by metric.
+        baselines: the other models' measures, by name and metric.
         report: the page, or None if a library for it is lacking.
 
     Example:
@@ -73,26 +73,19 @@ class Results(Tables):
         self.warnings: list[str] = manifest["warnings"]
         self.caveats: list[str] = manifest["caveats"]
         self.skipped: list[str] = manifest["skipped"]
-        self.outsiders: list[tuple[str, list[str]]] = manifest["outsiders"]
+        self._outsiders: list[Method] = manifest["outsiders"]
         self.files = [run.path / name for name in manifest["files"]]
         self.report = run.path / REPORT if REPORT in manifest["files"] else None
         self.analyses = [each for each in ANALYSES if each.name in manifest["analyses"]]
         self.findings = findings or run_findings(read_measures(self.folder / MEASURES_FILE))
         self.findings.frame = cache(self.frame)
+        named = grouped((each for each in self.findings.measures if each.metric), lambda each: each.model)
+        self.baselines = {model: {each.metric: each for each in own} for model, own in named.items()}
+        self.measures = self.baselines.pop(self.label, {})
 
     @property
-    def measures(self) -> dict[str, Measure]:
-        """The run's own scores by seed and item, by metric."""
-        return self._measures_of(self.label)
-
-    @property
-    def baselines(self) -> dict[str, dict[str, Measure]]:
-        """The other models' measures, by name and metric."""
-        others = (each.model for each in self.findings.measures if each.metric and each.role != OWN)
-        return {name: self._measures_of(name) for name in dict.fromkeys(others)}
-
-    def _measures_of(self, model: str) -> dict[str, Measure]:
-        return {each.metric: each for each in self.findings.measures if each.metric and each.model == model}
+    def methods(self) -> list[Method]:
+        return [(each.method, each.cite(self.findings)) for each in self.analyses] + self._outsiders
 
     @cached_property
     def summary(self) -> Summary:
@@ -130,7 +123,7 @@ def write_report(results: Results, notices: Notices, *, with_figures: bool) -> l
             sections.append(PUBLISHED)
         # A run that is shared without its corpus keeps what its last evaluation said of it.
         kept = Point("Data.", caveats) if caveats and not run.has_corpus else None
-        paragraphs = [kept, *methods_of({results.label: run}, [results])]
+        paragraphs = [kept, *methods({results.label: run}, results.methods)]
         sections += [Section("Methods", paragraphs), _about(results)]
         write_page(run.path / REPORT, title, with_pictures(sections, figures, files))
         files.append(run.path / REPORT)
@@ -143,24 +136,6 @@ def corpus_label(name: str, is_synthetic: bool) -> str:
 
 def source_of(run: Run) -> str:
     return corpus_label(run.results["corpus"]["name"], run.results["corpus"]["synthetic"])
-
-
-def methods_of(
-    runs: Mapping[str, Run], evaluated: Sequence[Results], statistics: Iterable[str] = ()
-) -> list[Point]:
-    parts = [(each.method, each.cite(results.findings)) for results in evaluated for each in results.analyses]
-    parts += [part for results in evaluated for part in results.outsiders]
-    return methods(runs, (text for text, _ in parts), chain(*(cited for _, cited in parts)), statistics)
-
-
-def open_choices(runs: Iterable[Run]) -> Section:
-    """What we chose where the source of a model leaves it open."""
-    rows = dict.fromkeys(row for run in runs for row in run.config.architecture.open_choices)
-    caption = (
-        "The poster gives the units, the batch, the initial weights, the numbers of examples and updates, "
-        "and cross-entropy through time. These choices are ours."
-    )
-    return Section("Our choices", [Table(caption, ("choice", "the presets"), list(rows), 2)])
 
 
 def print_results(results: Results, console: Console) -> None:
@@ -207,10 +182,8 @@ def training_table(run: Run) -> Table:
 
 def _seed_cells(run: Run) -> dict[int, list[str]]:
     """How each seed's row of a table starts: its number, how its training ended, and the epoch kept."""
-    epochs = {
-        each["seed"]: each["best_epoch"] for each in run.results["seeds"] if each["status"] != "diverged"
-    }
-    statuses = seed_statuses(run).items()
+    entries, statuses = run.results["seeds"], seed_statuses(run).items()
+    epochs = {each["seed"]: each["best_epoch"] for each in entries if each["status"] != "diverged"}
     return {seed: [str(seed), status, str(epochs.get(seed) or MISSING)] for seed, status in statuses}
 
 
@@ -240,8 +213,5 @@ def _about(results: Results) -> Section:
         **flatten(run.config.to_dict()),
     }
     rows = [[name, str(value)] for name, value in facts.items() if value is not None]
-    text = (
-        f"The run's folder has every item's score as CSV under {EVALUATION}/, and each figure as PNG and PDF "
-        f"under {EVALUATION}/figures/."
-    )
+    text = f"{EVALUATION}/ has every item's score as CSV, and its figures/ has each figure as PNG and PDF."
     return Section("About this run", [text, Table("Every setting.", ["name", "value"], rows, 2, folded=True)])

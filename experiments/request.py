@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from experiments.analyses import ANALYSES
 from experiments.analyses.contract import Option, Request, RunOrPlan
+from experiments.results.folder import DerivedFolder
 from jaxchild.errors import DamagedFile, InputError, unknown_name
 from jaxchild.files import read_versioned_json, write_versioned_json
 
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
     from jaxchild.runs.experiment import Experiment
 
 FORMAT = 3
-REQUEST_FILE = "request.json"
+_FILE = "request.json"
+_COLLECTIONS = (list, tuple, dict)
 
 
 def stored_options() -> list[Option]:
@@ -86,27 +88,26 @@ def usable_part(request: Request, model: RunOrPlan) -> dict[str, Any]:
     return {key: value for key, value in request.items() if key not in unusable}
 
 
-def added(remembered: Request, newer: Request) -> dict[str, Any]:
-    """The options that repeat add to what was remembered, and the others replace it."""
-    request = {**remembered, **newer}
+def recall(folder: DerivedFolder, newer: Request) -> Request:
+    """A request joined to earlier ones. Options that repeat add to those, and the others replace them."""
+    earlier = _earlier_request(folder)
+    request = {**earlier, **newer}
     repeating = {"compare", *(each.key for each in stored_options() if each.repeats)}
-    for key in repeating & remembered.keys() & newer.keys():
-        old, new = remembered[key], newer[key]
+    for key in repeating & earlier.keys() & newer.keys():
+        old, new = earlier[key], newer[key]
         request[key] = old | new if isinstance(old, dict) else list(dict.fromkeys(old + new))
     return request
 
 
-def remembered_part(request: Request) -> dict[str, Any]:
-    forgotten = {option.key for option in stored_options() if not option.is_remembered}
-    return {key: value for key, value in _only_given(request).items() if key not in forgotten}
-
-
-def save_request(request: Request, path: Path) -> None:
-    write_versioned_json(path, {"format": FORMAT, **remembered_part(request)})
+def remember(folder: DerivedFolder, request: Request) -> bool:
+    """Store a request for later evaluations. Returns whether it held anything to keep."""
+    kept = _remembered_part(request)
+    write_versioned_json(folder.new_file(_FILE), {"format": FORMAT, **kept})
+    return bool(kept)
 
 
 def load_request(path: Path) -> dict[str, Any]:
-    request = remembered_part(read_versioned_json(path, "evaluation", FORMAT))
+    request = _remembered_part(read_versioned_json(path, "evaluation", FORMAT))
     del request["format"]
     try:
         # Format 1 has no checksum to show damage.
@@ -115,6 +116,28 @@ def load_request(path: Path) -> dict[str, Any]:
     except (KeyError, TypeError, AttributeError):
         raise DamagedFile(f"{path} is damaged.") from None
     return request
+
+
+def _earlier_request(folder: DerivedFolder) -> Request:
+    """Only the user can give it again, so its loss is refused."""
+    path, was_given = folder.path / _FILE, folder.manifest.get("has_request")
+    try:
+        if path.exists():
+            return load_request(path)
+        if not was_given:
+            return {}
+    except DamagedFile:
+        if was_given is False:
+            return {}
+    raise DamagedFile(
+        f"{path} is damaged or missing. It held the suites and options that this run was given. "
+        f"Restore it, or give them again to `jaxchild evaluate {folder.root} --fresh`."
+    )
+
+
+def _remembered_part(request: Request) -> dict[str, Any]:
+    forgotten = {option.key for option in stored_options() if not option.is_remembered}
+    return {key: value for key, value in _only_given(request).items() if key not in forgotten}
 
 
 def _read_option(option: Option, given: Mapping[str, Any], request: dict[str, Any]) -> None:
@@ -138,6 +161,4 @@ def _read_option(option: Option, given: Mapping[str, Any], request: dict[str, An
 def _only_given(options: Mapping[str, Any]) -> dict[str, Any]:
     """Without those that are None, False or empty. A number may be 0."""
     given = {name: value for name, value in options.items() if value is not None and value is not False}
-    return {
-        name: value for name, value in given.items() if not isinstance(value, list | tuple | dict) or value
-    }
+    return {name: value for name, value in given.items() if not isinstance(value, _COLLECTIONS) or value}

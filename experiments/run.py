@@ -11,7 +11,7 @@ import typer
 from data_pipelines import summary_text
 from experiments import options
 from experiments.evaluate import evaluate_if_stale
-from experiments.options import default_folder, experiment_for, seed_range, task_settings, with_feed
+from experiments.options import default_folder, experiment_for, task_settings, with_feed
 from experiments.report import print_results, training_table
 from experiments.request import check_before_training, check_usable, checked_parts, read_request
 from experiments.results.helper import helper_for_figures
@@ -21,8 +21,11 @@ from jaxchild.commands import run_command
 from jaxchild.config import is_run, load_config, parse_assignments
 from jaxchild.data.corpus import SYNTHETIC_NOTICE, is_corpus
 from jaxchild.runs.plugins import load_plugins
+from jaxchild.settings import seed_list
 
 _CLUSTER = "For several hosts: "
+_CONTROLS = "For a model that sees, also train its controls, such as shuffled frames."
+_TASK = "Train on inputs and targets: questions, tense, a table or a grammar."
 
 
 @options.with_analysis_options
@@ -37,25 +40,16 @@ def run(
     plugins: options.Plugins = None,
     skip: options.Skip = None,
     evaluate: Annotated[bool, typer.Option(help="Evaluate and write the report when training ends.")] = True,
-    controls: Annotated[
-        bool, typer.Option(help="For a model that sees, also train its controls, such as shuffled frames.")
-    ] = True,
+    controls: Annotated[bool, typer.Option(help=_CONTROLS)] = True,
     feed: options.Feed = "auto",
     device: options.Device = "auto",
     layout: options.Layout = "auto",
     seeds_at_once: options.SeedsAtOnce = None,
-    distributed: Annotated[
-        bool, typer.Option("--distributed", help=_CLUSTER + "a TPU pod or SLURM job.")
-    ] = False,
+    distributed: Annotated[bool, typer.Option("--distributed", help=_CLUSTER + "TPU pod or SLURM.")] = False,
     coordinator: Annotated[str | None, typer.Option(help=_CLUSTER + "host 0's ADDRESS:PORT.")] = None,
     hosts: Annotated[int | None, typer.Option(help=_CLUSTER + "how many there are.")] = None,
     host_id: Annotated[int | None, typer.Option(help=_CLUSTER + "this one's number, from 0.")] = None,
-    task: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME", help="Train on inputs and targets: questions, tense, a table or a grammar."
-        ),
-    ] = None,
+    task: Annotated[str | None, typer.Option(metavar="NAME", help=_TASK)] = None,
     **asked: Any,
 ) -> None:
     """Train a model for several seeds, and evaluate it. The same command again resumes an interrupted run."""
@@ -86,7 +80,7 @@ def run(
                 _import_spacy_alone()
             changes = parse_assignments(assignments)
             settings = load_config(config, changes | task_settings(load_config(config, changes), task))
-            chosen = seed_range(first_seed, seeds)
+            chosen = seed_list(range(first_seed, first_seed + seeds))
             if is_run(config):
                 if not any(_was_given(context, name) for name in ("seeds", "first_seed")):
                     chosen = [entry["seed"] for entry in load_run(config).results["seeds"]] or chosen

@@ -171,9 +171,8 @@ def draw_summary(figure: Figure, groups: Sequence[tuple[str, Sequence[tuple[str,
 
 
 def _draw_mark(axes: Axes, mark: Mark, height: float, style: Look) -> None:
-    axes.plot(
-        mark.mean, height, markersize=5, markeredgewidth=0.4, markeredgecolor="white", zorder=3, **style
-    )
+    outline: Look = {"markeredgewidth": 0.4, "markeredgecolor": "white"}
+    axes.plot(mark.mean, height, markersize=5, zorder=3, **outline, **style)
     if mark.low is not None and mark.high is not None:
         axes.plot([mark.low, mark.high], [height] * 2, color=style["color"], linewidth=0.8)
     if (count := len(mark.seeds)) > 1:
@@ -186,9 +185,8 @@ def _name_rows(axes: Axes, names: Sequence[str], chance: float | None, longest: 
         axes.axhspan(place - 0.5, place + 0.5, color="#f2f2f2", linewidth=0, zorder=0)
     if chance is not None:
         axes.axvline(chance, zorder=1, **CHANCE)
-    axes.set_yticks(
-        range(len(names)), [textwrap.fill(name, longest) for name in names], size=7, linespacing=0.9
-    )
+    wrapped = [textwrap.fill(name, longest) for name in names]
+    axes.set_yticks(range(len(names)), wrapped, size=7, linespacing=0.9)
     axes.tick_params(axis="y", length=0)
     axes.set_ylim(len(names) - 0.5, -0.5)
 

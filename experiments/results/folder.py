@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,25 +19,27 @@ class DerivedFolder:
 
     Attributes:
         manifest: its content, which is empty if it is missing or damaged.
-        is_damaged: whether it exists and cannot be read.
         files, types: the files that the present command has written, and its tables' columns.
     """
 
     def __init__(self, path: Path, kind: str, version: int, root: Path | None = None) -> None:
         self.path, self.root = path, root or path
-        self.manifest_path, self._version = path / f"{kind}.json", version
+        self._manifest_path, self._version = path / f"{kind}.json", version
         self.files: list[Path] = []
         self.types: Types = {}
         self.manifest: dict[str, Any] = {}
-        self.is_damaged = False
-        try:
-            if self.manifest_path.exists():
-                self.manifest = read_versioned_json(self.manifest_path, kind, version)
-        except DamagedFile:
-            self.is_damaged = True
+        if self._manifest_path.exists():
+            with suppress(DamagedFile):
+                self.manifest = read_versioned_json(self._manifest_path, kind, version)
         # An evaluation of format 1 has a list of names, and any checksums apart.
         if isinstance(names := self.manifest.get("files"), list):
             self.manifest["files"] = self.manifest.pop("checksums", dict.fromkeys(names))
+
+    def lost_manifest(self, has_results: bool) -> bool:
+        """Whether the manifest is damaged, or missing though the folder `has_results`. Warns if so."""
+        if is_lost := not self.manifest and (has_results or self._manifest_path.exists()):
+            self._warn([self._manifest_path.relative_to(self.root).as_posix()])
+        return is_lost
 
     def is_whole(self) -> bool:
         """Whether the files of a finished command are as it wrote them. Warns of any that are not."""
@@ -46,8 +48,7 @@ class DerivedFolder:
             if checksum and not ((path := self.root / name).is_file() and file_checksum(path) == checksum):
                 faulty.append(name)
         if faulty:
-            message = f"{self.root}: damaged or missing, so made again: {listed(faulty, 4)}."
-            warnings.warn(message, stacklevel=2)
+            self._warn(faulty)
         return not faulty
 
     def begin(self, **content: Any) -> None:
@@ -81,6 +82,9 @@ class DerivedFolder:
         checksums = {path.relative_to(self.root).as_posix(): file_checksum(path) for path in written}
         self._write({**content, "finished": True, "tables": self.types, "files": checksums})
 
+    def _warn(self, names: Iterable[str]) -> None:
+        warnings.warn(f"{self.root}: damaged or missing, so made again: {listed(names, 4)}.", stacklevel=3)
+
     def _write(self, content: Mapping[str, Any]) -> None:
         self.manifest = {**content, "format": self._version}
-        write_versioned_json(self.manifest_path, self.manifest)
+        write_versioned_json(self._manifest_path, self.manifest)

@@ -137,9 +137,7 @@ class Measure:
             described["count"] = int(np.isfinite(inside).sum(1).min())
         described = {"seeds": ensemble.seeds, "faults": list(ensemble.faults.items())} | described
         # As objects, since an array of text would give every item the room of the longest.
-        arrays = {
-            name: np.asarray(values, getattr(values, "dtype", object)) for name, values in columns.items()
-        }
+        arrays = {name: np.asarray(each, getattr(each, "dtype", object)) for name, each in columns.items()}
         return cls(ensemble.name, scores=_without_gaps(inside), columns=arrays, **described)
 
     def named(self, metric: str, label: str, part: str = "", /, **key: Any) -> "Measure":
@@ -355,12 +353,8 @@ def write_measures(path: Path, measures: Sequence[Measure]) -> None:
     """Store a run's measures. Their items' columns are in the CSV files, and are left out."""
     plain = [entry.name for entry in fields(Measure) if entry.name not in (*_ARRAYS, "columns")]
     described = json.dumps([{name: getattr(each, name) for name in plain} for each in measures])
-    arrays: dict[str, Any] = {
-        f"{name}-{place}": values
-        for place, each in enumerate(measures)
-        for name in _ARRAYS
-        if (values := getattr(each, name)) is not None
-    }
+    held = {f"{name}-{place}": getattr(each, name) for place, each in enumerate(measures) for name in _ARRAYS}
+    arrays = {name: values for name, values in held.items() if values is not None}
     with replacing(path) as scratch:
         np.savez_compressed(scratch, described=np.frombuffer(described.encode(), np.uint8), **arrays)
 

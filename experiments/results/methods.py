@@ -1,20 +1,22 @@
 """A methods section that can be pasted into a paper: the data, the models, the tests and what to cite."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from data_pipelines.summary import corpus_caveats, split_text
 from experiments.results.measures import FEWEST_ITEMS
-from experiments.results.page import Point
+from experiments.results.page import Point, Section, Table
 from experiments.results.tables import grouped
 from experiments.results.wording import joined, listed, plain
 from jaxchild.config import data_settings, load_config
 from jaxchild.data.corpus import SPLITS, Corpus
-from jaxchild.models.contract import Transducer
+from jaxchild.models.contract import CausalModel, Transducer
 from jaxchild.runs.folder import package_versions
 from jaxchild.runs.results import BLOWN_UP
 from jaxchild.runs.run import Run
+from jaxchild.scoring.ensemble import Ensemble
+from jaxchild.scoring.other_models import HuggingFaceModel
 from jaxchild.settings import flatten
 
 _STATISTICS = (
@@ -38,26 +40,47 @@ _PATIENCE = "{patience} validations in a row brought no new best, at step {min_s
 _BEST = {"loss": "the lowest validation loss", "exact": "the highest validation exact match"}
 _OPTIMIZERS = {"adamw": "AdamW", "sgd": "SGD", "muon": "Muon"}
 _TOKENIZERS = {"speech": "spaCy's rules, adapted to speech", "spacy": "spaCy"}
+_MINICONS = "Misra (2022), minicons"
 _MOST_NAMED = 6
+# How a test was made, and what to cite for it.
+Method = tuple[str, Iterable[str]]
 
 
-def methods(
-    runs: Mapping[str, Run], tests: Iterable[str], sources: Iterable[str], statistics: Iterable[str] = ()
-) -> list[Point]:
-    """The methods of one run or of a study's many, by name. What several runs share is said once.
-
-    `tests` are the analyses' sentences, `sources` what they cite, and `statistics` a study's own sentences.
-    """
-    cited = dict.fromkeys(each.rstrip(".") for each in (*_sources(runs.values()), *sources))
+def methods(runs: Mapping[str, Run], tests: Sequence[Method], statistics: Iterable[str] = ()) -> list[Point]:
+    """The methods of a run or of a study's many, by name, each said once. A study adds its `statistics`."""
+    sources = [*_sources(runs.values()), *(source for _, own in tests for source in own)]
+    cited = dict.fromkeys(each.rstrip(".") for each in sources)
     paragraphs = {
         "Data.": _said_once(runs, _data),
         "Models.": _said_once(runs, _model),
-        "Evaluation.": [joined(tests)],
+        "Evaluation.": [joined(text for text, _ in tests)],
         "Statistics.": [joined([_STATISTICS, *statistics])],
         "Software.": [_software(runs.values())],
         "Cite.": ["; ".join(cited) + "."],
     }
     return [Point(name, text) for name, texts in paragraphs.items() for text in texts if text]
+
+
+def outsider_methods(model: Ensemble) -> Method:
+    """How someone else's model was scored."""
+    text = f"The model {model.name} read the test sentences as they were written"
+    if not isinstance(model, HuggingFaceModel):
+        return f"{text}, and its losses came from the user's own function.", []
+    text += ", and minicons summed its tokens' losses, without an end mark."
+    if model.is_a(CausalModel):
+        return f"{text} Each sentence followed the model's start token.", [_MINICONS]
+    masking = "Each token was masked together with the rest of its word."
+    return f"{text} {masking}", [_MINICONS, "Kauf and Ivanova (2023)"]
+
+
+def open_choices(runs: Iterable[Run]) -> Section:
+    """What we chose where the source of a model leaves it open."""
+    rows = dict.fromkeys(row for run in runs for row in run.config.architecture.open_choices)
+    caption = (
+        "The poster gives the units, the batch, the initial weights, the numbers of examples and updates, "
+        "and cross-entropy through time. These choices are ours."
+    )
+    return Section("Our choices", [Table(caption, ("choice", "the presets"), list(rows), 2)])
 
 
 def data_caveats(corpus: Corpus) -> list[str]:

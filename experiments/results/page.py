@@ -9,17 +9,14 @@ from functools import partial
 from importlib.resources import files
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from experiments.results.figures import Mark, draw_rows, save_figure
+from experiments.results.figures import Figure, Mark, draw_rows, save_figure
 from experiments.results.helper import shared
 from experiments.results.measures import ONE_SEED, SCALES, Measure
 from experiments.results.tables import grouped
 from experiments.results.wording import MISSING, Notices
 from jaxchild.files import write_text
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,7 @@ class Plot:
     name: str
     title: str
     caption: str
-    draw: Callable[["Figure"], None]
+    draw: Callable[[Figure], None]
     png: Path | None = None
 
 
@@ -113,11 +110,8 @@ def score_plot(
     sizes = {each.part: each.estimate.items for each in reversed(measures)}
     rows, first = {part: f"{part} ({size:,})" for part, size in sizes.items()}, measures[0]
     marks = [Mark.of(each, rows[each.part]) for each in measures]
-    marks += [
-        Mark(rows[part], source, 100 * value)
-        for source, own in published.items()
-        for part, value in own.items()
-    ]
+    for source, own in published.items():
+        marks += [Mark(rows[part], source, 100 * value) for part, value in own.items()]
     chance = None if first.chance is None else SCALES[first.scale].factor * first.chance
     if first.scale == "share":
         axis_settings = {"xlabel": "accuracy (%)", "xlim": (-3, 103)} | axis_settings
@@ -156,11 +150,9 @@ def _interval_cell(measure: Measure) -> str:
 def draw_plots(sections: Iterable[Section], folder: Path, source: str, notices: Notices) -> list[Path]:
     """Save each plot in `folder` as PNG and PDF, titled with its `source`, and return the files."""
     plots = [block for section in sections for block in section.blocks if isinstance(block, Plot)]
-    pngs, saved = [_png(folder, plot) for plot in plots], []
-    calls = [
-        partial(save_figure, plot.draw, f"{source}: {plot.title}", png, png.with_suffix(".pdf"))
-        for plot, png in zip(plots, pngs, strict=True)
-    ]
+    pngs, calls, saved = [_png(folder, plot) for plot in plots], [], []
+    for plot, png in zip(plots, pngs, strict=True):
+        calls.append(partial(save_figure, plot.draw, f"{source}: {plot.title}", png, png.with_suffix(".pdf")))
     for png, outcome in zip(pngs, shared(calls), strict=True):
         with notices.attempt("Figures"):
             if not outcome.result():
@@ -191,20 +183,16 @@ def _png(folder: Path, plot: Plot) -> Path:
 
 def write_page(path: Path, title: str, sections: Iterable[Section]) -> None:
     """The list of sections follows the first one, which is the summary. An empty section is left out."""
-    from jinja2 import Environment, StrictUndefined
+    import jinja2
 
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    engine = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters["kind"] = lambda block: type(block).__name__
-    environment.filters["address"] = lambda png: (
-        "data:image/png;base64," + base64.b64encode(png.read_bytes()).decode()
-    )
-    template = environment.from_string(files("experiments.results").joinpath("page.html").read_text("utf-8"))
-    filled = [
-        Section(title, shown) for title, blocks in sections if (shown := list(filter(_is_shown, blocks)))
-    ]
-    write_text(path, template.render(title=title, sections=filled))
+    engine.filters["kind"] = lambda block: type(block).__name__
+    engine.filters["base64"] = lambda png: base64.b64encode(png.read_bytes()).decode()
+    template = engine.from_string(files("experiments.results").joinpath("page.html").read_text("utf-8"))
+    shown = (Section(heading, list(filter(_is_shown, blocks))) for heading, blocks in sections)
+    write_text(path, template.render(title=title, sections=[each for each in shown if each.blocks]))
 
 
 def _is_shown(block: Block) -> bool:

@@ -81,9 +81,8 @@ class Summary:
         points, defined = [], set()
         for group in self._groups[:_MOST_GROUPS]:
             first, text = group[0], joined([self._scores(group), *self._differences(group)])
-            points.append(
-                Point(as_sentence(first.topic), text, "" if first.meaning in defined else first.meaning)
-            )
+            definition = "" if first.meaning in defined else first.meaning
+            points.append(Point(as_sentence(first.topic), text, definition))
             defined.add(first.meaning)
         if others := [group[0] for group in self._groups[_MOST_GROUPS:]]:
             points.append(Point("Other scores.", f"The tables have more, on {self._skills(others)}."))

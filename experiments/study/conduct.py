@@ -2,18 +2,16 @@
 
 import os
 import re
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from experiments.analyses.contract import File
-from experiments.compared import Compared, read_compared
+from experiments.evaluate import Compared, read_compared
 from experiments.options import with_analysis_options, with_feed
 from experiments.request import checked_parts, read_request, several
 from experiments.results.folder import DerivedFolder
-from experiments.results.tables import Row, Tables, Types
+from experiments.results.tables import Row, Tables
 from experiments.study.spec import SHIPPED, read_study, study_file
 from jaxchild.data.corpus import Corpus
 from jaxchild.errors import InputError, out_of_memory_explained
@@ -25,7 +23,6 @@ from jaxchild.settings import seed_list
 FORMAT = 2
 
 
-@dataclass(eq=False, repr=False)
 class StudyResults(Tables):
     """A mapping from `study`, `summary`, `contrasts` and the tables of items to the rows of those CSV files.
 
@@ -37,15 +34,12 @@ class StudyResults(Tables):
         chosen: the condition that won, in a study with `choose`.
     """
 
-    folder: Path
-    types: Types
-    notices: list[str]
-    report: Path | None = None
-    failures: dict[str, str] = field(default_factory=dict)
-    chosen: str | None = None
-
-    def __post_init__(self) -> None:
-        super().__init__(self.folder, self.types)
+    def __init__(
+        self, folder: DerivedFolder, notices: list[str], failures: dict[str, str], chosen: str | None
+    ) -> None:
+        super().__init__(folder.path, folder.types)
+        self.notices, self.failures, self.chosen = notices, failures, chosen
+        self.report = folder.path / REPORT if folder.path / REPORT in folder.files else None
 
     def __getitem__(self, name: str) -> list[Row]:
         # Conditions that share no test have no contrasts, and so no such file.
@@ -110,10 +104,10 @@ def study(
     # Imported late, so that --help answers at once.
     import jax
 
+    from experiments.study.outcome import write_results
     from experiments.study.plan import plan_study
     from experiments.study.report import print_plan
     from experiments.study.running import Runner
-    from experiments.study.tables import write_results
     from jaxchild.training.hardware import Hardware, cache_compilations
 
     cache_compilations()
@@ -125,8 +119,11 @@ def study(
         runner = Runner(plan, folder.path, trained_seeds, console)
         print_plan(runner, hardware)
         if check:
-            return StudyResults(folder.path, {}, plan.notices)
-        _make_folder(folder)
+            return StudyResults(folder, plan.notices, {}, None)
+        # A folder that holds other things is refused, but not a study that has only lost its `study.json`.
+        has_runs = (folder.path / "study.csv").exists() and any(folder.path.glob("runs/*/run.json"))
+        if not folder.lost_manifest(has_runs):
+            make_folder(folder.path, "study")
         with run_lock(folder.path):
             header = runner.header | {"one_sample": keeps_one_sample}
             folder.is_whole()  # Warns of any table that was damaged or edited.
@@ -134,19 +131,9 @@ def study(
             runner.train(hardware)
             runner.evaluate()
             notices = write_results(runner, folder, header)
-            report = folder.path / REPORT if REPORT in folder.manifest["files"] else None
-            return StudyResults(folder.path, folder.types, notices, report, runner.failures, runner.chosen)
+            return StudyResults(folder, notices, runner.failures, runner.chosen)
 
 
 def _default_folder(name: str, data: Sequence[str | Corpus]) -> Path:
     sources = [each.name if isinstance(each, Corpus) else Path(each).resolve().name for each in data]
     return Path("studies") / re.sub(r"[^\w.-]+", "-", "-".join([name, *(sources or ["demo"])]))[:120]
-
-
-def _make_folder(folder: DerivedFolder) -> None:
-    """Refuse a folder that holds other things, but not a study that has only lost its `study.json`."""
-    has_runs = (folder.path / "study.csv").exists() and any(folder.path.glob("runs/*/run.json"))
-    if folder.is_damaged or (has_runs and not folder.manifest):
-        warnings.warn(f"{folder.path}: damaged or missing, so made again: study.json.", stacklevel=3)
-    else:
-        make_folder(folder.path, "study")

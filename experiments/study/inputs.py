@@ -1,23 +1,32 @@
 """What each run of a condition hears: its corpus, opened once, and the part of it that the run trains on."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, compress
 from pathlib import Path
+
+import numpy as np
 
 from experiments.options import corpus_for, features_for, wants_untrained_features
 from experiments.report import corpus_label
-from experiments.study import selection
-from experiments.study.selection import Places
+from experiments.results.tables import grouped
 from experiments.study.spec import Condition
 from jaxchild.config import Config
-from jaxchild.data.corpus import Corpus, Utterance, as_stored
+from jaxchild.data import subsets
+from jaxchild.data.corpus import WORD_CLASSES, Corpus, Utterance, as_stored
 from jaxchild.data.features import FOLDER, UNFINISHED_FOLDER, UNTRAINED, Features
-from jaxchild.data.subsets import children_of
+from jaxchild.data.subsets import checked_names, children_of, name_key
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.models.contract import LanguageModel, SeesImages
 from jaxchild.runs.experiment import Experiment
+
+Data = Sequence[str | Corpus]
+# Places in a corpus's utterances.
+Places = list[int]
+# For each utterance that is removed, the words that made it match. A random removal has none.
+Matches = dict[int, tuple[str, ...]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,13 +68,20 @@ class Planned:
 
 
 class Input:
-    """One condition's utterances: its child's, then those of its ages, then a sample, less a removal."""
+    """One condition's utterances: its child's, then those of its ages, then a sample, less a removal.
+
+    Only the choice of a child touches the held-out splits.
+    """
 
     def __init__(self, condition: Condition, corpus: Corpus, features: Features | None) -> None:
         self.condition, self.keys, self.corpus, self.features = condition, condition.keys, corpus, features
-        self._whole = selection.rows_of_child(corpus, self.keys.child)
-        self._of_age = selection.within_ages(corpus, self._whole, self.keys)
-        self._tokens = sum(selection.lengths(corpus, selection.training_rows(corpus, self._of_age)))
+        self._whole = list(range(len(corpus.utterances)))
+        if self.keys.child:
+            is_heard = subsets.heard_by([each.child for each in corpus.utterances], [self.keys.child])
+            self._whole = list(compress(self._whole, is_heard))
+        self._of_age = self._within_ages() if self.keys.by_age else self._whole
+        self._lengths = {row: len(said.tokens) for row, said in self._training(self._of_age).items()}
+        self._tokens = sum(self._lengths.values())
 
     def runs(self, inputs: Mapping[str, "Input"]) -> list[Planned]:
         """One for each sample. `inputs` has every condition's, as a size or a removal may copy another."""
@@ -76,7 +92,7 @@ class Input:
             removed = self._removed(rows, number, inputs)
             # The first sample has the condition's own name, so that a finished study can take more samples.
             name = f"{self.condition.name} sample {number + 1}" if number else self.condition.name
-            experiment = self._experiment(name, rows, selection.without(rows, removed))
+            experiment = self._experiment(name, rows, _without(rows, removed))
             draw = self._draw(number) if is_random else None
             cut = self._part(rows).fingerprint if is_cut else None
             taken = tuple((self.corpus.utterances[row], words) for row, words in removed.items())
@@ -84,10 +100,21 @@ class Input:
         return runs
 
     def cautions(self) -> Iterator[str]:
-        training = [self.corpus.utterances[row] for row in selection.training_rows(self.corpus, self._whole)]
+        training = self._training(self._whole).values()
         if self.keys.by_age and (ageless := sum(said.age_months is None for said in training)):
             start = f"Of the {len(training):,} training utterances of '{self.condition.name}'"
             yield f"{start}, {ageless:,} have no age, and are left out."
+
+    def _training(self, rows: Places) -> dict[int, Utterance]:
+        return {row: said for row in rows if (said := self.corpus.utterances[row]).split == "train"}
+
+    def _within_ages(self) -> Places:
+        training = self._training(self._whole)
+        ages = [said.age_months for said in training.values()]
+        if set(ages) == {None}:
+            raise InputError(f"The corpus '{self.corpus.name}' gives no ages. Leave out min_age and max_age.")
+        is_kept = subsets.within_ages(ages, self.keys.min_age, self.keys.max_age)
+        return _without(self._whole, compress(training, ~is_kept))
 
     def _draw(self, number: int) -> int:
         return (self.keys.draw + number) % 2**32
@@ -98,11 +125,14 @@ class Input:
             budget = min(each._tokens for each in inputs.values() if each.keys.tokens == "smallest")
         if budget is None:
             return self._of_age
-        return selection.within_budget(self.corpus, self._of_age, budget, self._draw(number))
+        if budget > self._tokens:
+            raise InputError(f"It asks for {budget:,} training tokens, of {self._tokens:,}. Lower tokens.")
+        is_kept = subsets.within_budget(list(self._lengths.values()), budget, self._draw(number))
+        return _without(self._of_age, compress(self._lengths, ~is_kept))
 
-    def _removed(self, rows: Places, number: int, inputs: Mapping[str, "Input"]) -> selection.Matches:
+    def _removed(self, rows: Places, number: int, inputs: Mapping[str, "Input"]) -> Matches:
         if self.keys.removes:
-            return selection.matching(self.corpus, rows, self.keys)
+            return self._matching(rows)
         if not (like := self.keys.remove_like):
             return {}
         removing = {name: each for name, each in inputs.items() if each.keys.removes}
@@ -110,8 +140,46 @@ class Input:
             raise unknown_name("condition with a pattern to remove", like, removing)
         if removing[like].corpus is not self.corpus or removing[like]._sample(number, inputs) != rows:
             raise InputError(f"It must start from the same utterances as '{like}'.")
-        theirs = selection.matching(self.corpus, rows, removing[like].keys)
-        return selection.matched_sample(self.corpus, rows, list(theirs), self._draw(number))
+        return self._sample_like(rows, list(removing[like]._matching(rows)), self._draw(number))
+
+    def _matching(self, rows: Places) -> Matches:
+        """The training utterances that hold the pattern, and a token of that class and relation inside it.
+
+        An utterance without classes or relations might have such a token, so the pattern alone removes it.
+        """
+        keys, training = self.keys, self._training(rows)
+        wanted = {layer: _labels(layer, asked, training.values()) for layer, asked in keys.labels.items()}
+        found, unknown = Matches(), Matches()
+        for row, said in training.items():
+            if (places := _places_in_pattern(said.tokens, keys.remove)) is None:
+                continue
+            if keys.is_unannotated(said):
+                unknown[row] = ()
+                continue
+            for layer, labels in wanted.items():
+                places = [place for place in places if getattr(said, layer)[place] in labels]
+            if places or not wanted:
+                found[row] = tuple(said.tokens[place] for place in places)
+        if not found:
+            hint = " It is tried on tokens with spaces between." if keys.remove else ""
+            raise InputError(f"No training utterance matches {keys.removal}.{hint}")
+        if len(unknown) > max(len(found), len(training) / 10):
+            raise InputError(
+                f"{len(unknown):,} of {len(training):,} training utterances lack the annotation to remove "
+                "by, and may hold the evidence. Annotate them, or name the words with `remove`."
+            )
+        return dict(sorted((found | unknown).items()))
+
+    def _sample_like(self, rows: Places, theirs: Places, draw: int) -> Matches:
+        """As many other training utterances as `theirs`, each as near in length as can be."""
+        others = np.random.RandomState(draw).permutation(_without(self._training(rows), theirs)).tolist()
+        if len(others) < len(theirs):
+            raise InputError("The pattern matches over half of training, so too few remain. Narrow it.")
+        by_length, sample = grouped(others, self._lengths.__getitem__), []
+        for wanted in sorted(self._lengths[row] for row in theirs):
+            _, nearest = min((abs(length - wanted), length) for length, left in by_length.items() if left)
+            sample.append(by_length[nearest].pop())
+        return dict.fromkeys(sorted(sample), ())
 
     def _experiment(self, name: str, sample: Places, kept: Places) -> Experiment:
         config, features = replace(self.condition.config, name=name), self.features
@@ -127,17 +195,47 @@ class Input:
         return replace(self.corpus, utterances=utterances, name=self.keys.child or self.corpus.name)
 
 
+def _without(rows: Iterable[int], removed: Iterable[int]) -> Places:
+    gone = set(removed)
+    return [row for row in rows if row not in gone]
+
+
+def _places_in_pattern(tokens: Sequence[str], pattern: str | None) -> Sequence[int] | None:
+    """The tokens that some match of the pattern touches, or None without a match."""
+    if pattern is None:
+        return range(len(tokens))
+    if not (spans := [match.span() for match in re.finditer(pattern, " ".join(tokens))]):
+        return None
+    starts = accumulate((len(token) + 1 for token in tokens), initial=0)
+    return [
+        place
+        for place, (token, start) in enumerate(zip(tokens, starts, strict=False))
+        if any(start < end and begin < start + len(token) for begin, end in spans)
+    ]
+
+
+def _labels(layer: str, asked: str, utterances: Iterable[Utterance]) -> set[str]:
+    """The corpus's labels that were `asked` for. A relation such as acl includes acl:relcl."""
+    present = {label for said in utterances for label in getattr(said, layer) or () if label}
+    if not present:
+        cure = {
+            "tags": "word classes. Prepare it with a --tagger",
+            "relations": "dependency relations. Prepare it from CHAT with %gra, or from CoNLL-U",
+        }
+        raise InputError(f"The corpus has no {cure[layer]}.")
+    known = set(WORD_CLASSES) if layer == "tags" else present | {label.split(":")[0] for label in present}
+    kind = "word class" if layer == "tags" else "relation"
+    wanted = checked_names(kind, [name.strip() for name in re.split("[|,]", asked)], known)
+    return {label for label in present if wanted & {name_key(label), name_key(label.split(":")[0])}}
+
+
 def slug_of(name: str) -> str:
     """A run's name, as any file system takes it."""
     return re.sub(r"[^\w.=-]+", "-", name).strip(".-")[:120] or "condition"
 
 
 def inputs_of(
-    condition: Condition,
-    data: Sequence[str | Corpus],
-    opened: dict[object, Corpus],
-    notices: list[str],
-    stored: Sequence[Path],
+    condition: Condition, data: Data, opened: dict[object, Corpus], notices: list[str], stored: Sequence[Path]
 ) -> list[Input]:
     """The condition's input, or one for each child. There is none if it lacks the features that it needs."""
     config, keys, found = condition.config, condition.keys, list[Input]()

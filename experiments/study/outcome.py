@@ -1,10 +1,12 @@
-"""What a study found: its runs' measures, pooled over samples and put under their conditions' names."""
+"""What a study found: its runs' measures under their conditions' names, and the files that hold them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,21 +14,55 @@ from experiments.analyses import ANALYSES
 from experiments.analyses.losses import HeldOut
 from experiments.analyses.training import curve_rows
 from experiments.results.findings import Findings, Pairing
-from experiments.results.measures import OWN, TO_BEAT, TRIGRAM, Measure, pooled
-from experiments.results.tables import Row, columns_of, grouped
-from experiments.results.wording import plain
-from experiments.study.inputs import Planned
+from experiments.results.folder import DerivedFolder
+from experiments.results.measures import OWN, SCALES, TO_BEAT, TRIGRAM, Measure, pooled
+from experiments.results.tables import DataFrame, Row, Rows, TableWriter, columns_of, free_names, grouped
+from experiments.results.wording import joined, plain
+from experiments.study.inputs import Planned, slug_of
 from experiments.study.plan import validation_test
+from experiments.study.report import StudyReport, removed_rows
 from experiments.study.running import Runner
 from jaxchild.config import load_config
+from jaxchild.errors import InputError
+from jaxchild.files import json_checksum
 from jaxchild.models.contract import LanguageModel
+from jaxchild.runs.folder import REPORT
 from jaxchild.runs.run import Run
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 ONE_SAMPLE = "One sample cannot show how much samples vary, so there is no p. Pass --samples 3, or more."
 _ONE_DRAW = "It holds for this one random draw of the input."
+_ITEM_TABLES = [name for analysis in ANALYSES for name in analysis.item_tables]
+_OUR_FILES = [REPORT, *(f"{name}.csv" for name in ("study", "summary", "contrasts", *_ITEM_TABLES))]
+_ROWS_AT_ONCE = 20_000
+
+
+def write_results(runner: Runner, folder: DerivedFolder, header: Mapping[str, Any]) -> list[str]:
+    """Derive all of the study's own files again, print what was found, and return the notices."""
+    plan, failures, earlier = runner.plan, runner.failures, folder.manifest.get("made_from") or {}
+    # Without a run that the tables hold, their other numbers would change too.
+    if lost := next((name for name in failures if name in earlier.get("weights", ())), None):
+        raise InputError(f"The run '{lost}' failed, so the tables are left as they were. {failures[lost]}")
+    outcome, runs = Outcome(runner), {each.name: runner.run(each) for each in runner.standing}
+    scores = list(outcome.score_rows())
+    weights = {name: json_checksum(list(map(run.fingerprint, run.seeds))) for name, run in runs.items()}
+    made_from = {"weights": weights, "scores": json_checksum(scores)}
+    if earlier and earlier != made_from:
+        runner.console.print("The runs or their scores have changed, so the results are made again.")
+    with folder.tables() as writer:
+        writer.append(Rows.of("study", scores))
+        writer.append(Rows.of("summary", outcome.summary_rows()))
+        writer.append(Rows.of("contrasts", outcome.contrast_rows()))
+        for rows in chain(*map(outcome.item_rows, _ITEM_TABLES)):
+            writer.append(rows)
+    for each in (each for each in plan.runs if each.removed):
+        with TableWriter(folder.new_file(f"removed/{slug_of(each.name)}.csv").parent) as writer:
+            writer.append(Rows.of(slug_of(each.name), removed_rows(each)))
+    report = StudyReport(runner, outcome.findings)
+    report.write(folder)
+    ending = {"failures": failures, "chosen": runner.chosen, "notices": report.notices}
+    folder.finish({**header, **ending, "made_from": made_from}, _OUR_FILES, Path.unlink)
+    report.print(folder)
+    return report.notices
 
 
 class Sample:
@@ -73,56 +109,117 @@ class Sample:
         """The numbers that training and evaluation recorded for each seed, as measures without items."""
         pseudo = "pseudo_" if run.config.objective.measure.startswith("pseudo") else ""
         loss, losses = f"val_{pseudo}loss", self._runner.validation_losses(planned)
-        by_seed = {}
+        by_metric: dict[str, dict[int, list[float]]] = defaultdict(dict)
         for entry in run.results["seeds"]:
-            if (seed := entry["seed"]) in losses or not run.config.train:
-                recorded = entry["metrics"]
-                by_seed[seed] = {
-                    loss: losses.get(seed),
-                    f"val_{pseudo}perplexity": recorded.get("val_perplexity"),
-                }
-                if self.results:
-                    by_seed[seed][f"test_{pseudo}perplexity"] = recorded.get("test_perplexity")
-                    by_seed[seed] |= self.results.metrics.get(seed, {})
-        for metric, column in columns_of(by_seed.values()).items():
-            if known := {
-                seed: [value] for seed, value in zip(by_seed, column, strict=True) if value is not None
-            }:
-                seeds, scores = (
-                    tuple(known) if run.config.train else (),
-                    np.array(list(known.values()), float),
-                )
-                test = validation_test(planned.experiment) if metric == loss else ""
-                label = plain(metric).replace("val ", "validation ")
-                yield Measure(planned.name, seeds, scores, test, "", metric, label, scale="number", count=1)
+            if (seed := entry["seed"]) not in losses and run.config.train:
+                continue
+            own = {loss: losses.get(seed), f"val_{pseudo}perplexity": entry["metrics"].get("val_perplexity")}
+            if self.results:
+                own[f"test_{pseudo}perplexity"] = entry["metrics"].get("test_perplexity")
+                own |= self.results.metrics.get(seed, {})
+            for metric, value in own.items():
+                if value is not None:
+                    by_metric[metric][seed] = [value]
+        for metric, known in by_metric.items():
+            seeds, scores = tuple(known) if run.config.train else (), np.array(list(known.values()), float)
+            test = validation_test(planned.experiment) if metric == loss else ""
+            label = plain(metric).replace("val ", "validation ")
+            yield Measure(planned.name, seeds, scores, test, "", metric, label, scale="number", count=1)
 
 
-def gather(runner: Runner) -> tuple[list[Sample], Findings]:
-    """Return a sample for each run or other model that has not failed, and the findings of them all."""
-    samples = [Sample(runner, each.condition.name, each) for each in runner.standing]
-    samples += [Sample(runner, name) for name in runner.outsider_results]
-    conditions, measures = grouped(samples, lambda each: each.condition), list[Measure]()
-    for name, own in conditions.items():
-        measures += _pooled({each: each.measures for each in own}, model=name, role=OWN)
-    measures += _trigrams(conditions)
-    findings = Findings(measures, [pairing(samples, *names) for names in runner.plan.contrasts])
-    findings.frame = cache(partial(_frame, samples))
-    return samples, findings
+class Outcome:
+    """The samples of each run or other model that has not failed, their findings, and the tables' rows."""
 
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._plan = runner, runner.plan
+        self._samples = [Sample(runner, each.condition.name, each) for each in runner.standing]
+        self._samples += [Sample(runner, name) for name in runner.outsider_results]
+        self._conditions, measures = grouped(self._samples, lambda each: each.condition), list[Measure]()
+        for name, own in self._conditions.items():
+            measures += _pooled({each: each.measures for each in own}, model=name, role=OWN)
+        measures += _trigrams(self._conditions)
+        self.findings = Findings(measures, list(map(self._pairing, self._plan.contrasts)))
+        self.findings.frame = cache(self._frame)
 
-def pairing(samples: Sequence[Sample], first: str, second: str) -> Pairing:
-    """Seeds pair with seeds, and samples with samples of the same child's input."""
-    ours, theirs = sides = [
-        [each.planned for each in samples if each.planned and each.condition == name]
-        for name in (first, second)
-    ]
-    held_out = [side[0].experiment.corpus.split("val") for side in sides if side]
-    may_pair = len(ours) == len(theirs) and (len(ours) < 2 or held_out[0] == held_out[1])
-    single = [side[0] for side in sides if len(side) == 1]
-    inputs_differ = [each.drawn for each in ours] != [each.drawn for each in theirs]
-    refusal = ONE_SAMPLE if inputs_differ and any(each.drawn for each in single) else ""
-    note = _ONE_DRAW if any(each.draw is not None for each in single) else ""
-    return Pairing(first, second, may_pair, refusal, note)
+    def score_rows(self) -> Iterator[Row]:
+        for sample in self._samples:
+            named, columns = self._named(sample.condition), self._sample_columns(sample)
+            for each in (each for each in sample.measures if each.metric and each.step is None):
+                for seed, value in zip(each.row_seeds, each.values.tolist(), strict=True):
+                    yield named | {"seed": seed, "metric": each.metric, "value": value} | columns
+
+    def summary_rows(self) -> Iterator[Row]:
+        """Each condition's estimates, and its difference from the reference."""
+        findings, reference = self.findings, self._plan.reference
+        pairings = (self._pairing((name, reference)) for name in self._conditions if name != reference)
+        against = {each.ours: each for each in findings.contrasts_of(pairings)}
+        corrected = {frozenset((each.ours, each.theirs)): each.p_holm for each in findings.contrasts}
+        tested = ("reference", "difference", "difference_low", "difference_high", "p", "p_holm", "unit")
+        for each in (each for each in findings.measures if each.metric and each.role == OWN):
+            row = self._named(each.model) | each.estimate_row
+            row |= {"samples": len(each.samples) or 1, "replicates": each.replicates, **dict.fromkeys(tested)}
+            row["items"] = row["items"] if each.unit else None
+            if found := against.get(each):
+                p_holm = corrected.get(frozenset((each, found.theirs)))
+                row |= zip(tested, (reference, *found.test, p_holm, SCALES[each.scale].unit), strict=True)
+                row["note"] = joined([row["note"], found.row["note"]])
+            yield row
+
+    def contrast_rows(self) -> Iterator[Row]:
+        for each in self.findings.contrasts:
+            sizes = {"replicates": each.ours.replicates, "reference_replicates": each.theirs.replicates}
+            needed = each.needed(self._plan.study.detect)
+            yield self._named(each.ours.model) | each.row | sizes | {"needed": needed}
+
+    def item_rows(self, table: str) -> Iterator[Rows]:
+        """One table of every condition's items. An item's column whose name is taken starts with `item_`."""
+        headers = [results.types.get(table, ()) for results in self._runner.results.values()]
+        names = [name for name in dict.fromkeys(chain(*headers)) if name not in ("corpus", "model")]
+        for sample in self._samples:
+            columns = self._named(sample.condition) | self._sample_columns(sample)
+            rows, renamed = sample.rows(table), free_names(names, columns)
+            while part := columns_of(islice(rows, _ROWS_AT_ONCE)):
+                yield Rows(table, **columns, **{new: part.get(name) for name, new in renamed.items()})
+
+    def _named(self, condition: str) -> Row:
+        runs = self._plan.conditions.get(condition)
+        return {"corpus": runs[0].corpus_label if runs else "", "condition": condition}
+
+    def _sample_columns(self, sample: Sample) -> Row:
+        """Its value of each key that the file varies, and its number among its condition's samples."""
+        factors = {each.name: each.factors for each in self._plan.all_conditions}
+        columns: Row = {key: None for own in factors.values() for key in own}
+        for key, value in factors[sample.condition].items():
+            columns[key] = value if type(value) in (int, float) else str(value)
+        return columns | {"sample": sample.planned.number + 1 if sample.planned else 1}
+
+    def _pairing(self, names: tuple[str, str]) -> Pairing:
+        """Seeds pair with seeds, and samples with samples of the same child's input."""
+        sides = [[each.planned for each in self._conditions.get(name, ()) if each.planned] for name in names]
+        ours, theirs = sides
+        held_out = [side[0].experiment.corpus.split("val") for side in sides if side]
+        may_pair = len(ours) == len(theirs) and (len(ours) < 2 or held_out[0] == held_out[1])
+        single = [side[0] for side in sides if len(side) == 1]
+        inputs_differ = [each.drawn for each in ours] != [each.drawn for each in theirs]
+        refusal = ONE_SAMPLE if inputs_differ and any(each.drawn for each in single) else ""
+        note = _ONE_DRAW if any(each.draw is not None for each in single) else ""
+        return Pairing(*names, may_pair, refusal, note)
+
+    def _frame(self, table: str) -> DataFrame:
+        """The conditions' rows of a table, as if of one run's models. Each sample's seeds count apart."""
+        from pandas import DataFrame
+
+        rows, first_with, texts = list[Row](), dict[object, int](), dict[str, str]()
+        for place, sample in enumerate(self._samples):
+            types = sample.results.types.get(table, {}) if sample.results else {}
+            texts |= {column: "" for column, kind in types.items() if kind == "str"}
+            for row in sample.rows(table):
+                if "seed" in row:
+                    rows.append(row | {"model": sample.condition, "seed": f"{place}/{row['seed']}"})
+                # A table without seeds describes the suites. Each comes from the first condition with it.
+                elif first_with.setdefault(row.get("suite"), place) == place:
+                    rows.append(row)
+        return DataFrame(rows).fillna(texts)
 
 
 def _trigrams(conditions: Mapping[str, Sequence[Sample]]) -> Iterator[Measure]:
@@ -137,9 +234,8 @@ def _trigrams(conditions: Mapping[str, Sequence[Sample]]) -> Iterator[Measure]:
     # Where the trigram is a condition, it is on the page already.
     for name in (next(iter(models)) for models in inputs.values() if trigram_settings not in models.values()):
         measures = {each: each.measures_of(TRIGRAM) for each in conditions[name]}
-        yield from _pooled(
-            measures, model=TRIGRAM if len(inputs) == 1 else f"trigram for {name}", role=TO_BEAT
-        )
+        model = TRIGRAM if len(inputs) == 1 else f"trigram for {name}"
+        yield from _pooled(measures, model=model, role=TO_BEAT)
 
 
 def _pooled(samples: Mapping[Sample, Sequence[Measure]], **names: Any) -> Iterator[Measure]:
@@ -156,20 +252,3 @@ def _pooled(samples: Mapping[Sample, Sequence[Measure]], **names: Any) -> Iterat
         # A step that only some samples reached would be a point of another curve.
         if step is None or len(by_draw) == len(samples):
             yield pooled(list(by_draw.values()), list(by_draw))
-
-
-def _frame(samples: Sequence[Sample], table: str) -> "DataFrame":
-    """The conditions' rows of a table, as if they were models of one run. Each sample's seeds count apart."""
-    from pandas import DataFrame
-
-    rows, first_with, texts = list[Row](), dict[object, int](), dict[str, str]()
-    for place, sample in enumerate(samples):
-        types = sample.results.types.get(table, {}) if sample.results else {}
-        texts |= {column: "" for column, kind in types.items() if kind == "str"}
-        for row in sample.rows(table):
-            if "seed" in row:
-                rows.append(row | {"model": sample.condition, "seed": f"{place}/{row['seed']}"})
-            # A table without seeds describes the suites. Each is taken from the first condition that has it.
-            elif first_with.setdefault(row.get("suite"), place) == place:
-                rows.append(row)
-    return DataFrame(rows).fillna(texts)

@@ -13,7 +13,7 @@ from experiments.analyses.regions import SUITES
 from experiments.request import check_before_training
 from experiments.results.tables import grouped
 from experiments.results.wording import listed, plain
-from experiments.study.inputs import Input, Planned, inputs_of, slug_of
+from experiments.study.inputs import Data, Input, Planned, inputs_of, slug_of
 from experiments.study.spec import Condition, Outsider, Study, errors_in, named_contrasts
 from jaxchild.data.corpus import Corpus
 from jaxchild.errors import InputError, unknown_name
@@ -64,7 +64,7 @@ class Plan:
             )
 
 
-def plan_study(study: Study, data: Sequence[str | Corpus], stored: Sequence[Path] = ()) -> Plan:
+def plan_study(study: Study, data: Data, stored: Sequence[Path] = ()) -> Plan:
     """`stored` has the folders of the runs that the study has already."""
     if data and all(each.has_own_data for each in study.conditions):
         raise InputError(f"No condition of {study.path} would use --data. Leave it out.")
@@ -120,10 +120,8 @@ def _contrasts(plan: Plan, left_out: set[str]) -> list[tuple[str, str]]:
 def validation_test(experiment: Experiment) -> str:
     """A digest that is equal for runs whose validation losses are comparable."""
     config, words = experiment.config, sorted(experiment.vocabulary.words)
-    mixed = config.architecture.mixes_losses(config.model)
-    return digest(
-        config.objective, float(mixed), words, config.data.max_length, experiment.corpus.sentences("val")
-    )
+    mixed, sentences = config.architecture.mixes_losses(config.model), experiment.corpus.sentences("val")
+    return digest(config.objective, float(mixed), words, config.data.max_length, sentences)
 
 
 def _shared_pairs(runs: Sequence[Planned], request: Request, notices: list[str]) -> Request:

@@ -7,11 +7,11 @@ from datetime import timedelta
 
 from experiments.analyses import ANALYSES
 from experiments.benchmark.limit import Limit, needed_bytes, needed_flops
-from experiments.compared import seed_warnings
-from experiments.report import PUBLISHED, methods_of, open_choices
+from experiments.evaluate import seed_warnings
+from experiments.report import PUBLISHED
 from experiments.results.findings import Findings
 from experiments.results.folder import DerivedFolder
-from experiments.results.methods import data_caveats
+from experiments.results.methods import data_caveats, methods, open_choices
 from experiments.results.page import Notice, Point, Section, Table, draw_plots, with_pictures, write_page
 from experiments.results.summary import Summary, print_table
 from experiments.results.tables import Row, grouped
@@ -19,7 +19,6 @@ from experiments.results.wording import MISSING, Notices, counted, joined, liste
 from experiments.study.inputs import Planned, slug_of
 from experiments.study.plan import Plan
 from experiments.study.running import Runner
-from experiments.study.selection import described, is_unannotated
 from jaxchild.data.corpus import SYNTHETIC_NOTICE
 from jaxchild.machine import usable_cores
 from jaxchild.models.contract import LanguageModel
@@ -58,13 +57,10 @@ class StudyReport:
             if "figures" not in plan.skip:
                 folder.files += draw_plots(sections, figures, title, notices)
             skipped = [notice for each in results for notice in each.skipped if "--skip" not in notice]
-            sections = [
-                *with_pictures(sections, figures, folder.files),
-                *(_own_sections(self._runner) if plan.study.details else ()),
-                Section("Skipped", list(dict.fromkeys(skipped + notices.skipped))),
-                open_choices(each.run for each in results),
-                Section("Methods", _methods(self._runner)),
-            ]
+            sections = with_pictures(sections, figures, folder.files)
+            sections += _own_sections(self._runner) if plan.study.details else ()
+            sections.append(Section("Skipped", list(dict.fromkeys(skipped + notices.skipped))))
+            sections += [open_choices(each.run for each in results), _methods(self._runner)]
             write_page(folder.new_file(REPORT), title, sections)
         self._cautions += [each.replace("evaluate RUN", "study ...") for each in notices.skipped]
 
@@ -85,7 +81,7 @@ class StudyReport:
         opening = summary.opening(joined([plan.study.description, size]), "conditions", self._synthetic)
         facts = Point("The data and the test items.", joined(self._facts)) if self._facts else None
         yield Section("Summary", [*opening, facts, *map(Notice, self._cautions)])
-        tables = [*summary.tables(plan.study.detect), size_table(plan, seeds)]
+        tables = [*summary.tables(plan.study.detect), _size_table(plan, seeds)]
         files = "study.csv has every score, contrasts.csv every test, and runs/ each run's own report."
         yield Section("Scores and tests", [*tables, files])
         yield Section("What was removed", list(_removals(plan)))
@@ -100,7 +96,7 @@ def print_plan(runner: Runner, hardware: Hardware) -> None:
     plan, console, seeds = runner.plan, runner.console, len(runner.seeds)
     if console.quiet:
         return
-    print_table(size_table(plan, seeds), console)
+    print_table(_size_table(plan, seeds), console)
     console.print(
         f"On {hardware.description}, training from the start takes roughly "
         f"{_training_time(plan, seeds, hardware)} if no seed stops early. Evaluation adds to that."
@@ -124,7 +120,7 @@ def _training_time(plan: Plan, seeds: int, hardware: Hardware) -> timedelta:
     return timedelta(minutes=math.ceil(seconds / 60))
 
 
-def size_table(plan: Plan, seeds: int) -> Table:
+def _size_table(plan: Plan, seeds: int) -> Table:
     rows = []
     for each in plan.runs:
         experiment, task = each.experiment, each.experiment.task
@@ -149,9 +145,9 @@ def removal_summary(planned: Planned) -> str:
     tokens = sum(len(said.tokens) for said, _ in planned.removed)
     text = (
         f"'{planned.name}' removes {count:,} utterances ({count / (count + left):.1%} of training, "
-        f"{tokens:,} tokens), by {described(planned.condition.keys)}."
+        f"{tokens:,} tokens), by {planned.condition.keys.removal}."
     )
-    if unknown := sum(is_unannotated(said, planned.condition.keys) for said, _ in planned.removed):
+    if unknown := sum(planned.condition.keys.is_unannotated(said) for said, _ in planned.removed):
         text += f" Of those, {unknown:,} lack the annotation, and go because they might match."
     if matched := Counter(word for _, words in planned.removed for word in words):
         commonest = (f"{word} ({times:,})" for word, times in matched.most_common(_WORDS_SHOWN))
@@ -210,7 +206,7 @@ def _own_sections(runner: Runner) -> Iterator[Section]:
                 yield Section(f"{heading}: {title}", blocks)
 
 
-def _methods(runner: Runner) -> list[Point]:
+def _methods(runner: Runner) -> Section:
     plan, statistics = runner.plan, []
     if len(plan.runs) > len(plan.conditions):
         statistics.append(
@@ -227,7 +223,8 @@ def _methods(runner: Runner) -> list[Point]:
         source = f" ({each.source})" if isinstance(each.source, str) else ""
         design.append(f"{each.name}{source} was trained elsewhere, and read the sentences as written.")
     first = {each.name: runner.run(each) for each in runner.standing if each.name in plan.conditions}
-    return [Point("Design.", joined(design)), *methods_of(first, list(runner.results.values()), statistics)]
+    tests = [test for results in runner.results.values() for test in results.methods]
+    return Section("Methods", [Point("Design.", joined(design)), *methods(first, tests, statistics)])
 
 
 def _input(runs: Sequence[Planned]) -> str:
@@ -240,7 +237,7 @@ def _input(runs: Sequence[Planned]) -> str:
         count = "a random sample" if len(runs) == 1 else f"{len(runs)} random samples"
         text = f"{count} of whole utterances from {text}, of about {round(tokens, -2):,} tokens"
     if runs[0].removed:
-        text += f", less {len(runs[0].removed):,} utterances removed by {described(keys)}"
+        text += f", less {len(runs[0].removed):,} utterances removed by {keys.removal}"
         if len(runs) > 1 and not runs[0].cut:
             text += f", drawn {len(runs)} times"
     return f"{text}, with the whole split's vocabulary" if keys.by_age or keys.whole_vocabulary else text

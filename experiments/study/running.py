@@ -20,7 +20,6 @@ from experiments.study.inputs import Planned, slug_of
 from experiments.study.plan import Plan
 from experiments.study.spec import errors_in
 from jaxchild.errors import DamagedFile, InputError, describe_failure, out_of_memory_explained
-from jaxchild.files import json_checksum
 from jaxchild.models.contract import CausalModel
 from jaxchild.runs.display import TrainingDisplay
 from jaxchild.runs.fit import fit
@@ -71,10 +70,6 @@ class Runner:
         runs = {each.name: f"runs/{slug_of(each.name)}" for each in self.plan.runs}
         first = {name: runs[name] for name in self.plan.conditions}
         return {"name": self.plan.study.name, "seeds": list(self.seeds), "conditions": first, "runs": runs}
-
-    def fingerprints(self) -> dict[str, str]:
-        runs = {each.name: self.run(each) for each in self.standing}
-        return {name: json_checksum(list(map(run.fingerprint, run.seeds))) for name, run in runs.items()}
 
     def validation_losses(self, planned: Planned) -> dict[int, float]:
         """For each of the study's seeds that did not diverge, the loss of the weights that it kept."""
@@ -133,9 +128,7 @@ class Runner:
                 means[name] = fmean(losses)
         return min(means, key=means.__getitem__, default=None)
 
-    def _evaluate(
-        self, planned: Planned, evaluated: Sequence[Planned], beside: Mapping[str, Ensemble]
-    ) -> None:
+    def _evaluate(self, planned: Planned, evaluated: list[Planned], beside: Mapping[str, Ensemble]) -> None:
         request, compared = usable_part(self.plan.request, planned.experiment), []
         if not planned.takes_pairs:
             # A grammar's few words cover next to nothing of the suites.

@@ -15,8 +15,8 @@ from experiments.analyses.contract import Option
 from experiments.analyses.pairs import PUBLIC_SUITES
 from experiments.options import task_settings
 from experiments.request import all_options, checked_parts, several
-from experiments.study.selection import Selection, text
 from jaxchild.config import SECTIONS, Config, is_settings_file, load_config, setting_names
+from jaxchild.data.corpus import Utterance
 from jaxchild.data.text import parse_toml, read_text
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.scoring.ensemble import Ensemble
@@ -31,16 +31,75 @@ def _are_texts(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(each, str) and each for each in value)
 
 
-@dataclass(frozen=True)
-class ConditionKeys(Selection):
-    """What a condition's table may hold, beside its model's settings."""
+def _is_size(value: object) -> bool:
+    return value == "smallest" or (type(value) is int and value > 0)
 
-    config: str | None = text()
-    corpus: str | None = text()
-    task: str | None = text()
+
+def _text(default: str | None = None) -> Any:
+    return checked(default, "text in quotes", lambda value: isinstance(value, str) and bool(value))
+
+
+@dataclass(frozen=True)
+class ConditionKeys:
+    """What a condition's table may hold, beside its model's settings. Samples' seeds count up from `draw`."""
+
+    config: str | None = _text()
+    corpus: str | None = _text()
+    task: str | None = _text()
     compare: Sequence[str] = checked((), "a list of texts", _are_texts)
     each_child: bool = flag(False)
     needs_features: bool = flag(False)
+    child: str | None = _text()
+    min_age: float | None = real(None, "a number of months, 0 or more", lambda value: value >= 0)
+    max_age: float | None = real(None, "a number of months, 0 or more", lambda value: value >= 0)
+    tokens: int | str | None = checked(None, 'a whole number, or "smallest"', _is_size)
+    share: float | None = real(None, "a number above 0, up to 1", lambda value: 0 < value <= 1)
+    draw: int = whole(0, least=0, most=2**32 - 1)
+    samples: int = whole(1, most=1000)
+    whole_vocabulary: bool = flag(False)
+    remove: str | None = _text()
+    remove_class: str | None = _text()
+    remove_relation: str | None = _text()
+    remove_like: str | None = _text()
+
+    def __post_init__(self) -> None:
+        if self.task and self.corpus:
+            raise InputError("It has both a task and a corpus. Keep one.")
+        if self.tokens and self.share:
+            raise InputError("It has both tokens and share. Keep one.")
+        if self.removes and self.remove_like:
+            raise InputError("It has both remove_like and something to remove. Keep one.")
+        try:
+            re.compile(self.remove or "")
+        except (re.error, RecursionError, OverflowError) as error:
+            raise InputError(f"remove is not a regular expression: {error}.") from None
+        if "\b" in (self.remove or ""):
+            raise InputError("Put `remove` in single quotes. In double ones, TOML reads \\b as a backspace.")
+
+    @property
+    def removes(self) -> bool:
+        return bool(self.remove or self.labels)
+
+    @property
+    def by_age(self) -> bool:
+        return self.min_age is not None or self.max_age is not None
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The classes and relations that a removal looks for, by the field of an utterance that has them."""
+        layers = {"tags": self.remove_class, "relations": self.remove_relation}
+        return {layer: asked for layer, asked in layers.items() if asked}
+
+    @property
+    def removal(self) -> str:
+        """What it removes by, in words."""
+        if self.remove_like:
+            return f"a random choice, like '{self.remove_like}' in number and length"
+        parts = {"pattern": self.remove, "word class": self.remove_class, "relation": self.remove_relation}
+        return " and ".join(f"the {kind} '{value}'" for kind, value in parts.items() if value)
+
+    def is_unannotated(self, said: Utterance) -> bool:
+        return not all(getattr(said, layer) for layer in self.labels)
 
 
 @dataclass(frozen=True)
@@ -74,9 +133,9 @@ class Outsider(NamedTuple):
 class StudyKeys:
     """What the top of a study file may hold, beside the analyses' options."""
 
-    description: str = text("")
+    description: str = _text("")
     seeds: int = whole(3)
-    reference: str | None = text()
+    reference: str | None = _text()
     contrasts: Sequence[Sequence[str]] = checked(
         (),
         'a list of pairs of names, such as [["lstm", "bigram"]]',
@@ -104,7 +163,7 @@ class Study(StudyKeys):
 
     def with_samples(self, samples: int) -> "Study":
         """The study with this many samples in each condition that takes a sample."""
-        build(Selection, {"samples": samples})
+        build(ConditionKeys, {"samples": samples})
         changed = (replace(each, keys=replace(each.keys, samples=samples)) for each in self.conditions)
         return replace(self, conditions=tuple(changed))
 
@@ -212,8 +271,6 @@ def _config_and_keys(
     keys = build(ConditionKeys, {key: value for key, value in table.items() if key not in settings})
     if keys.config is None:
         raise InputError('It names no model. Add a line such as: config = "lstm"')
-    if keys.task and keys.corpus:
-        raise InputError("It has both a task and a corpus. Keep one.")
     preset = _beside(folder, keys.config) if is_settings_file(keys.config) else keys.config
     if keys.corpus and keys.corpus != "ud-childes":
         keys = replace(keys, corpus=_beside(folder, keys.corpus))
