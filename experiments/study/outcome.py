@@ -1,10 +1,11 @@
 """What a study found: its runs' measures under their conditions' names, and the files that hold them."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import chain, islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,22 +18,22 @@ from experiments.results.findings import Findings, Pairing
 from experiments.results.folder import DerivedFolder
 from experiments.results.measures import OWN, SCALES, TO_BEAT, TRIGRAM, Measure, pooled
 from experiments.results.tables import DataFrame, Row, Rows, TableWriter, columns_of, free_names, grouped
-from experiments.results.wording import joined, plain
+from experiments.results.wording import joined, listed, plain
 from experiments.study.inputs import Planned, slug_of
 from experiments.study.plan import validation_test
 from experiments.study.report import StudyReport, removed_rows
 from experiments.study.running import Runner
 from jaxchild.config import load_config
 from jaxchild.errors import InputError
-from jaxchild.files import json_checksum
+from jaxchild.files import json_checksum, make_private_folder
 from jaxchild.models.contract import LanguageModel
-from jaxchild.runs.folder import REPORT
+from jaxchild.runs.folder import EARLIER, REPORT
 from jaxchild.runs.run import Run
 
 ONE_SAMPLE = "One sample cannot show how much samples vary, so there is no p. Pass --samples 3, or more."
 _ONE_DRAW = "It holds for this one random draw of the input."
 _ITEM_TABLES = [name for analysis in ANALYSES for name in analysis.item_tables]
-_OUR_FILES = [REPORT, *(f"{name}.csv" for name in ("study", "summary", "contrasts", *_ITEM_TABLES))]
+_OUR_FILES = [REPORT, "study.csv", "summary.csv", "contrasts.csv"]
 _ROWS_AT_ONCE = 20_000
 
 
@@ -48,6 +49,7 @@ def write_results(runner: Runner, folder: DerivedFolder, header: Mapping[str, An
     made_from = {"weights": weights, "scores": json_checksum(scores)}
     if earlier and earlier != made_from:
         runner.console.print("The runs or their scores have changed, so the results are made again.")
+    _move_users_tables_aside(folder)
     with folder.tables() as writer:
         writer.append(Rows.of("study", scores))
         writer.append(Rows.of("summary", outcome.summary_rows()))
@@ -63,6 +65,21 @@ def write_results(runner: Runner, folder: DerivedFolder, header: Mapping[str, An
     folder.finish({**header, **ending, "made_from": made_from}, _OUR_FILES, Path.unlink)
     report.print(folder)
     return report.notices
+
+
+def _move_users_tables_aside(folder: DerivedFolder) -> None:
+    """Earlier releases wrote no tables of items here, so a file of such a name may be the user's own."""
+    moves, aside = [], folder.path / EARLIER
+    for table in _ITEM_TABLES:
+        if (path := folder.path / f"{table}.csv").exists() and path.name not in folder.manifest["files"]:
+            names = chain([path.name], (f"{table}-{number}.csv" for number in count(2)))
+            free = next(name for name in names if not (aside / name).exists())
+            make_private_folder(aside)
+            path.rename(aside / free)
+            moves.append(f"{path.name} to {EARLIER}/{free}")
+    if moves:
+        why = "The study needs such names for its tables of items"
+        warnings.warn(f"{folder.path}: moved {listed(moves)}. {why}.", stacklevel=2)
 
 
 class Sample:

@@ -369,6 +369,25 @@ def test_the_trigram_of_each_input_is_on_the_page_and_in_no_table(joined):
     assert not any("trigram" in row["condition"] for table in joined.values() for row in table)
 
 
+def test_a_users_file_with_the_name_of_a_table_of_items_is_moved_aside(tmp_path, corpus, recwarn):
+    path, out = written(tmp_path, QUICK + '[conditions.a]\nconfig = "unigram"'), tmp_path / "out"
+    api.study(path, corpus, out=out, skip=["pairs"], quiet=True)
+    (out / "earlier").mkdir()
+    mine = ("pair_items.csv", "region_surprisals.csv", "earlier/pair_items.csv")
+    for name in mine:
+        (out / name).write_text(name)
+    assert api.study(path, corpus, out=out, pairs=own_pairs(tmp_path), quiet=True)["pair_items"]
+    # The study's own table is deleted once it is out of date, and not moved.
+    api.study(path, corpus, out=out, skip=["pairs"], quiet=True)
+    assert not (out / "pair_items.csv").exists()
+    kept = {each.name: each.read_text() for each in (out / "earlier").iterdir()}
+    assert kept == dict(
+        zip(("pair_items-2.csv", "region_surprisals.csv", "pair_items.csv"), mine, strict=True)
+    )
+    (warning,) = (str(each.message) for each in recwarn if "moved" in str(each.message))
+    assert "pair_items.csv to earlier/pair_items-2.csv" in warning
+
+
 def test_a_scoring_function_that_fails_costs_no_other_condition(tmp_path, corpus):
     path = written(tmp_path, QUICK + '[conditions.a]\nconfig = "unigram"')
     arguments = {"out": tmp_path / "out", "pairs": own_pairs(tmp_path), "quiet": True}
