@@ -213,5 +213,8 @@ def _about(results: Results) -> Section:
         **flatten(run.config.to_dict()),
     }
     rows = [[name, str(value)] for name, value in facts.items() if value is not None]
-    text = f"{EVALUATION}/ has every item's score as CSV, and its figures/ has each figure as PNG and PDF."
+    text = (
+        f"The run's folder has every item's score as CSV under {EVALUATION}/, and each figure as PNG and PDF "
+        f"under {EVALUATION}/figures/."
+    )
     return Section("About this run", [text, Table("Every setting.", ["name", "value"], rows, 2, folded=True)])
