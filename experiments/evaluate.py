@@ -25,10 +25,9 @@ from jaxchild.files import run_lock
 from jaxchild.models.contract import LanguageModel, Matcher
 from jaxchild.runs.display import plain_console
 from jaxchild.runs.folder import CONTROLS, EARLIER, EVALUATION, REPORT, package_versions, set_aside
-from jaxchild.runs.perplexities import record_perplexities
 from jaxchild.runs.plugins import load_plugins
 from jaxchild.runs.results import BLOWN_UP, LEFT_OUT, UNFINISHED
-from jaxchild.runs.run import Run, load_run
+from jaxchild.runs.run import Run, load_run, record_perplexities
 from jaxchild.scoring.cache import CACHE_FORMAT, digest
 from jaxchild.scoring.ensemble import Ensemble
 from jaxchild.scoring.other_models import HF_PREFIX, open_model

@@ -63,7 +63,7 @@ def run(
     import jax
 
     from jaxchild.runs.display import plain_console
-    from jaxchild.runs.perplexities import record_perplexities
+    from jaxchild.runs.run import record_perplexities
     from jaxchild.runs.train import train_runs, with_controls
     from jaxchild.training import hosts as cluster
     from jaxchild.training.hardware import Hardware, cache_compilations

@@ -18,7 +18,7 @@ from jaxchild.errors import InputError, unknown_name
 from jaxchild.files import read_versioned_json
 from jaxchild.models import contract
 from jaxchild.models.contract import CausalModel, LanguageModel, Model, Transducer, architectures, presets
-from jaxchild.models.counted import CountedModel
+from jaxchild.models.ngram import CountedModel
 from jaxchild.settings import DataSettings, GeneratedDataSettings, TrainSettings, build, flatten
 
 RUN_FORMAT = 1

@@ -23,7 +23,7 @@ from jaxchild.models.contract import SeesImages, Transducer
 from jaxchild.models.network import named_arrays
 from jaxchild.runs import fit as fitting
 from jaxchild.runs.experiment import Experiment
-from jaxchild.runs.perplexities import record_perplexities
+from jaxchild.runs.run import record_perplexities
 from jaxchild.training.hardware import Hardware
 
 ROOT = Path(__file__).parents[1]

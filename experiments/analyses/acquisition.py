@@ -18,7 +18,7 @@ from experiments.results.wording import count_range, number, p_value
 from jaxchild.evaluation import acquisition_step, compare_acquisition, read_acquisition_ages
 from jaxchild.evaluation.acquisition import AcquisitionAgreement
 from jaxchild.runs.folder import read_header
-from jaxchild.runs.perplexities import HELD_OUT
+from jaxchild.runs.run import HELD_OUT
 from jaxchild.scoring.cache import digest
 from jaxchild.scoring.ensemble import OurModels
 

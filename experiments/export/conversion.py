@@ -11,7 +11,7 @@ from jaxchild.data.tokenizer import CLITICS, TYPOGRAPHY, special_cases, tokenize
 from jaxchild.data.vocabulary import EOS, PAD, SOS, SPECIAL_WORDS, UNK
 from jaxchild.models.contract import CausalModel
 from jaxchild.models.network import named_arrays
-from jaxchild.models.transformer_block import NORM_EPSILON
+from jaxchild.models.transformer import NORM_EPSILON
 from jaxchild.runs.trained import TrainedModel
 
 Arrays = dict[str, np.ndarray]

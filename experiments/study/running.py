@@ -24,8 +24,7 @@ from jaxchild.models.contract import CausalModel
 from jaxchild.runs.display import TrainingDisplay
 from jaxchild.runs.fit import fit
 from jaxchild.runs.folder import refuse_differences
-from jaxchild.runs.perplexities import HELD_OUT, record_perplexities
-from jaxchild.runs.run import Run, load_run
+from jaxchild.runs.run import HELD_OUT, Run, load_run, record_perplexities
 from jaxchild.scoring.ensemble import Ensemble
 from jaxchild.training.hardware import Hardware
 

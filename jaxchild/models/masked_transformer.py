@@ -17,8 +17,14 @@ from jaxchild.data.vocabulary import EOS, PAD, SOS, UNK
 from jaxchild.models.contract import LanguageModel, Objective, register
 from jaxchild.models.network import Batch, Flags, Images, Indices, Logits, OutputLayer, States, Tokens, Total
 from jaxchild.models.parts import Predictions, SoftmaxNetwork, every_token, normal_weight, single_tokens
-from jaxchild.models.transformer import TransformerStack
-from jaxchild.models.transformer_block import INITIAL_SD, Dense, LayerNorm, TransformerSettings, attend
+from jaxchild.models.transformer import (
+    INITIAL_SD,
+    Dense,
+    LayerNorm,
+    TransformerSettings,
+    TransformerStack,
+    attend,
+)
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows
 from jaxchild.ops.lookup import look_up

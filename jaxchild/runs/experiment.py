@@ -18,9 +18,8 @@ from jaxchild.models.contract import LanguageModel, Model, SeesImages
 from jaxchild.models.network import Network
 from jaxchild.models.stock.checks import check_on_sentences, examine, fingerprint, is_users
 from jaxchild.runs.folder import describe_origin, read_header
-from jaxchild.runs.perplexities import HELD_OUT
 from jaxchild.runs.results import describe_corpus, write_word_losses
-from jaxchild.runs.run import scoring_hardware
+from jaxchild.runs.run import HELD_OUT, scoring_hardware
 from jaxchild.scoring.ensemble import OurModels
 from jaxchild.scoring.loading import SeedNetworks
 from jaxchild.training.images import Images

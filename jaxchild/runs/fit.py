@@ -12,9 +12,8 @@ from jaxchild.files import run_lock
 from jaxchild.runs import folder as run_folder
 from jaxchild.runs.checkpoints import Checkpoints
 from jaxchild.runs.experiment import Experiment
-from jaxchild.runs.perplexities import HELD_OUT
 from jaxchild.runs.results import write_progress
-from jaxchild.runs.run import load_run
+from jaxchild.runs.run import HELD_OUT, load_run
 from jaxchild.runs.sketch import sketches_to_keep
 from jaxchild.training import hosts, tuner
 from jaxchild.training.hardware import Hardware

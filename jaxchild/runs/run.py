@@ -13,10 +13,12 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxchild.config import Config, load_config
-from jaxchild.data.corpus import Corpus, load_corpus
+from jaxchild.data.corpus import SPLITS, Corpus, load_corpus
+from jaxchild.data.vocabulary import PAD, SOS, UNK
 from jaxchild.errors import DamagedFile, InputError, unknown_name
+from jaxchild.evaluation import perplexity
 from jaxchild.files import json_checksum, read_array, run_lock
-from jaxchild.models.contract import Model, SeesImages
+from jaxchild.models.contract import LanguageModel, Model, SeesImages, Transducer
 from jaxchild.runs import results as measured
 from jaxchild.runs.checkpoints import Checkpoints
 from jaxchild.runs.folder import check_code, read_header, read_vocabulary
@@ -28,6 +30,7 @@ from jaxchild.training.plan import log_spaced_steps
 
 # The first is the one to beat. The others are those of Wang et al.
 _BASELINES = ("kneser_ney", "bigram", "unigram")
+HELD_OUT = SPLITS[1:]
 
 
 class Run:
@@ -331,3 +334,32 @@ def load_run(path: str | os.PathLike[str]) -> Run:
         >>> run = jaxchild.load_run("runs/sarah")
     """
     return Run(path)
+
+
+def record_perplexities(run: Run, splits: Sequence[str] = HELD_OUT) -> bool:
+    """Score the finished seeds that lack a perplexity on any of `splits`. Return whether any did."""
+    if not (run.is_a(LanguageModel) or run.is_a(Transducer)):
+        return False
+    # A task's test split mixes ordinary and withheld examples, so one perplexity would mean nothing.
+    names = {split: f"{split}_perplexity" for split in splits if split == "val" or not run.is_a(Transducer)}
+    seeds = [
+        entry["seed"]
+        for entry in run.results["seeds"]
+        if entry["status"] not in ("training", "diverged") and set(names.values()) - set(entry["metrics"])
+    ]
+    if not seeds:
+        return False
+    held_out = {split: (run.ids(split), run.images(split)) for split in names}
+    metrics: dict[int, dict[str, float | None]] = {seed: {} for seed in seeds}
+    for part in run.ensemble(seeds).parts():
+        for split, (ids, images) in held_out.items():
+            counted = _answers(ids) if run.config.is_a(Transducer) else ids
+            for seed, losses in zip(part.seeds or seeds, part.token_losses(ids, images), strict=True):
+                metrics[seed][names[split]] = perplexity(losses, counted)
+    run.record_metrics(metrics)
+    return True
+
+
+def _answers(ids: np.ndarray) -> np.ndarray:
+    """Only the answer, which follows the second SOS, is predicted."""
+    return np.where(((ids == SOS).cumsum(axis=1) > 1) & (ids != UNK), ids, PAD)

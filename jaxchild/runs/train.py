@@ -20,8 +20,7 @@ from jaxchild.runs.display import TrainingDisplay, plain_console
 from jaxchild.runs.experiment import Experiment
 from jaxchild.runs.fit import Runs, fit
 from jaxchild.runs.folder import CONTROLS, describe_origin
-from jaxchild.runs.perplexities import record_perplexities
-from jaxchild.runs.run import Run, load_run
+from jaxchild.runs.run import Run, load_run, record_perplexities
 from jaxchild.settings import seed_list
 from jaxchild.training.hardware import Hardware, cache_compilations
 

@@ -22,8 +22,7 @@ from jaxchild.models.contract import CausalModel
 from jaxchild.models.network import Network, offers
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.matmul import contract
-from jaxchild.scoring.batches import batch_width
-from jaxchild.scoring.losses import is_large, planned, within_reach
+from jaxchild.scoring.losses import batch_width, is_large, planned, within_reach
 from jaxchild.scoring.model_inputs import BlankRows, Found, Rows, filled_up, to_width
 from jaxchild.scoring.stacks import Stack, on_stacks
 from jaxchild.scoring.tiles import PASTS, losses_after, next_losses, padded_width, reads_tiles, step_each

@@ -22,7 +22,7 @@ from jaxchild.evaluation.scoring import checked_losses, summed_losses
 from jaxchild.evaluation.spelling import tokens_in
 from jaxchild.models import contract
 from jaxchild.models.contract import CausalModel, LanguageModel, Matcher, Model, SeesImages, Transducer
-from jaxchild.models.counted import CountedModel
+from jaxchild.models.ngram import CountedModel
 from jaxchild.scoring.cache import ScoreCache, digest
 from jaxchild.scoring.loading import OneModel, SeedNetworks
 from jaxchild.scoring.model_inputs import BlankRows, Found, Ids, Image, Images, checked_ids, checked_images

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jaxchild.models.counted import CountedModel
+from jaxchild.models.ngram import CountedModel
 
 if TYPE_CHECKING:
     from jaxchild.scoring.stacks import Stack

@@ -16,7 +16,7 @@ from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.ops.compute import Compute, Lanes
 from jaxchild.ops.lanes import fewest_lanes
-from jaxchild.scoring.batches import ScoringPlan, plan_given_batches, plan_scoring
+from jaxchild.scoring.losses import ScoringPlan, plan_given_batches, plan_scoring
 from jaxchild.settings import TrainSettings
 from jaxchild.training import plan
 from jaxchild.training.images import Images

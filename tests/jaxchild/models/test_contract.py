@@ -20,8 +20,8 @@ from jaxchild.models.contract import (
     Transducer,
     architectures,
 )
-from jaxchild.models.counted import CountedModel
 from jaxchild.models.network import Batch, named_arrays, new_network
+from jaxchild.models.ngram import CountedModel
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout
 

@@ -15,7 +15,7 @@ from jaxchild.models.cbow import CBOWSettings
 from jaxchild.models.lstm import LSTMSettings
 from jaxchild.models.masked_transformer import MaskedTransformerSettings, corrupt
 from jaxchild.models.network import Batch, named_arrays, new_network
-from jaxchild.models.transformer_block import TransformerSettings
+from jaxchild.models.transformer import TransformerSettings
 from jaxchild.ops.compute import Compute, Lanes
 from jaxchild.ops.dropout import Dropout
 from jaxchild.ops.lanes import place

@@ -6,7 +6,7 @@ import pytest
 
 from jaxchild.models.masked_transformer import MaskedTransformerSettings
 from jaxchild.models.network import Batch, filled, named_arrays, new_network
-from jaxchild.models.transformer_block import TransformerSettings
+from jaxchild.models.transformer import TransformerSettings
 from jaxchild.ops.compute import Compute
 
 torch = pytest.importorskip("torch", reason="needs the torch extra")

@@ -13,7 +13,7 @@ from jaxchild.models.lstm import LSTMSettings
 from jaxchild.models.masked_transformer import MaskedTransformerSettings
 from jaxchild.models.network import abstract_network
 from jaxchild.models.ngram import KneserNey, NGram
-from jaxchild.models.transformer_block import TransformerSettings
+from jaxchild.models.transformer import TransformerSettings
 from jaxchild.runs.run import scoring_hardware
 from jaxchild.scoring.ensemble import OurModels
 from jaxchild.scoring.loading import SeedNetworks

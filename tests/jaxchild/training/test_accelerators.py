@@ -10,8 +10,8 @@ import pytest
 from experiments.benchmark.ahead_of_time import collectives
 from jaxchild import InputError
 from jaxchild.models.contract import architectures
-from jaxchild.models.counted import CountedModel
 from jaxchild.models.network import named_arrays
+from jaxchild.models.ngram import CountedModel
 from jaxchild.ops.mesh import seed_mesh
 from jaxchild.scoring.stacks import Stack, on_stacks
 from jaxchild.training import hardware, mesh
