@@ -22,7 +22,7 @@ Metrics = dict[int, dict[str, float | None]]
 
 def analyse(evaluation: Evaluation, corpus: str) -> Metrics:
     """Write the analyses' tables, add their measures to the evaluation, and return each seed's metrics."""
-    _choose_items(evaluation)
+    _prepare(evaluation)
     for ensemble in (evaluation.own, *evaluation.baselines, *evaluation.compared, *evaluation.outsiders):
         evaluation.score(ensemble, [each for each in evaluation.analyses if ensemble in each.models])
     metrics: Metrics = defaultdict(dict)
@@ -40,16 +40,18 @@ def analyse(evaluation: Evaluation, corpus: str) -> Metrics:
     return metrics
 
 
-def _choose_items(evaluation: Evaluation) -> None:
+def _prepare(evaluation: Evaluation) -> None:
     notices, needing_corpus = evaluation.notices, []
     for part in evaluation.skip:
         notices.skip(part.capitalize(), f"Left out by `--skip {part}`.")
-    for kind in (each for each in ANALYSES if each.name not in evaluation.skip and each.applies(evaluation)):
-        if kind.needs_corpus and not evaluation.run.has_corpus:
-            needing_corpus.append(kind.title.lower())
+    analyses = (kind(evaluation) for kind in ANALYSES if kind.name not in evaluation.skip)
+    for analysis in (each for each in analyses if each.applies()):
+        if analysis.needs_corpus and not evaluation.run.has_corpus:
+            needing_corpus.append(analysis.title.lower())
             continue
-        with notices.attempt(kind.title):
-            evaluation.analyses.append(kind(evaluation))
+        with notices.attempt(analysis.title):
+            analysis.prepare()
+            evaluation.analyses.append(analysis)
     if not evaluation.run.has_corpus:
         lost = ["The baselines", "the check that every word was heard in training", *needing_corpus]
         notices.skip("; ".join(lost), "They need the run's corpus/ folder, which this copy lacks.")
@@ -57,7 +59,7 @@ def _choose_items(evaluation: Evaluation) -> None:
 
 def _make(analysis: Analysis, writer: TableWriter, metrics: Metrics) -> bool:
     """Write an analysis's tables, add its measures and metrics, and say whether it made anything."""
-    evaluation, own = analysis.evaluation, analysis.evaluation.own
+    evaluation, own = analysis.evaluation, analysis.own
     roles = {each.name: COMPARED for each in (*evaluation.compared, *evaluation.outsiders)}
     roles |= {own.name: OWN} | {each.name: TO_BEAT for each in evaluation.baselines[:1]}
     # An n-gram has no seeds, but its run has one entry in `results.json`.

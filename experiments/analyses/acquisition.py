@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from experiments.analyses.contract import Analysis, Evaluation, Option, RunOrPlan
+from experiments.analyses.contract import Analysis, Option, RunOrPlan
 from experiments.analyses.embeddings import in_lower_case, spelled_for
 from experiments.results.figures import BLUE, CHANCE, Figure, add_legend, looks, panels, plain_log_labels
 from experiments.results.findings import Findings
@@ -31,7 +31,6 @@ _MEANING = "A correlation above zero means that the model learns early the words
 _FEWEST_HELD_OUT, _CURVES_SHOWN = 3, 6
 
 WORDBANK = Option(
-    "wordbank",
     "--wordbank",
     "A Wordbank export, for children's ages of acquisition.",
     read=lambda path: read_acquisition_ages(path, in_lower_case),
@@ -49,17 +48,13 @@ class Acquisition(Analysis):
     sources = ("Chang and Bergen (2022), Word Acquisition in Neural Language Models",)
     has_baselines = False
 
-    def __init__(self, evaluation: Evaluation) -> None:
-        super().__init__(evaluation)
-        run, self._months = self.run, spelled_for(self.run, WORDBANK.of(evaluation.request, {}))
+    def prepare(self) -> None:
+        run, self._months = self.run, spelled_for(self.run, WORDBANK.of(self.request, {}))
         self._counts = Counter(word for sentence in run.corpus.sentences("train") for word in sentence)
         ids = np.concatenate([run.ids(split) for split in read_header(run.path).get("probed", HELD_OUT)])
         self._held_out = np.bincount(ids.ravel(), minlength=len(run.vocabulary))
-        self._ids = {
-            word: index
-            for index, word in enumerate(run.vocabulary.words)
-            if word in run.vocabulary and self._held_out[index] >= _FEWEST_HELD_OUT
-        }
+        common = (run.vocabulary.words[index] for index in np.flatnonzero(self._held_out >= _FEWEST_HELD_OUT))
+        self._ids = {word: run.vocabulary.id(word) for word in common if word in run.vocabulary}
         self._chance = math.log(len(run.vocabulary))
         self._steps = {seed: self._fitted_steps(seed) for seed in run.seeds}
         self._agreements: dict[int, AcquisitionAgreement] = {}
@@ -100,7 +95,7 @@ class Acquisition(Analysis):
         words, ids = list(self._ids), list(self._ids.values())
         counts = {"count": [self._counts[word] for word in words], "held_out": self._held_out[ids]}
         for seed, steps in self._steps.items():
-            key, curves = {"model": self.evaluation.own.name, "seed": seed}, self.run.word_curves(seed)
+            key, curves = {"model": self.own.name, "seed": seed}, self.run.word_curves(seed)
             cells = {"word": np.repeat(words, len(curves.steps)), "step": np.tile(curves.steps, len(words))}
             surprisals = curves.surprisals.T
             yield Rows("word_curves", **key, **cells, surprisal=surprisals[ids].ravel())

@@ -3,17 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
-from experiments.analyses.contract import WANG, Analysis, Evaluation, Option, Request
+from experiments.analyses.contract import WANG, Analysis, Option, Request
 from experiments.analyses.losses import by_session
 from experiments.results.findings import Findings
 from experiments.results.measures import Measure, clustered
 from experiments.results.page import Block, Table, score_table
-from experiments.results.tables import DataFrame, Rows
+from experiments.results.tables import DataFrame, Row, Rows, columns_of
 from experiments.results.wording import MISSING
 from jaxchild.errors import InputError
 from jaxchild.evaluation import make_clozes
@@ -33,6 +32,7 @@ _MEANING = (
     "that class there. Chance is the score for giving the commoner class every time."
 )
 _EXAMPLES_OF_A_CLASS, _SEEDS_SHOWN = 3, 3
+_BLANK = re.compile(r"(?<![^\W_])_+(?![^\W_])")
 
 
 def _checked_tolerance(tolerance: float) -> float:
@@ -40,20 +40,16 @@ def _checked_tolerance(tolerance: float) -> float:
     return tolerance
 
 
-def _halves(text: str) -> list[str]:
-    if len(halves := re.split(r"(?<![^\W_])_+(?![^\W_])", text)) != 2:
+def _checked_blank(text: str) -> str:
+    if len(_BLANK.findall(text)) != 1:
         raise InputError(f"--blank '{text}' needs exactly one blank, such as 'can you ___ me the eggs?'.")
-    return halves
+    return _BLANK.sub("___", text)
 
 
 _TOLERANCE_HELP = f"The most error in a cloze's probability ({TOLERANCE} by default). Answers stay exact."
-CLOZE_TOLERANCE = Option(
-    "cloze_tolerance", "--cloze-tolerance", _TOLERANCE_HELP, float, "NUMBER", read=_checked_tolerance
-)
+CLOZE_TOLERANCE = Option("--cloze-tolerance", _TOLERANCE_HELP, float, "NUMBER", read=_checked_tolerance)
 _BLANK_HELP = "A sentence with ___, for which to list the likeliest words."
-BLANKS = Option(
-    "blanks", "--blank", _BLANK_HELP, str, "TEXT", repeats=True, read=lambda text: "___".join(_halves(text))
-)
+BLANKS = Option("--blank", _BLANK_HELP, str, "TEXT", repeats=True, read=_checked_blank, keyword="blanks")
 
 
 class ClozeTest(Analysis):
@@ -66,17 +62,15 @@ class ClozeTest(Analysis):
     )
     sources, is_slow = (WANG,), True
 
-    def __init__(self, evaluation: Evaluation) -> None:
-        super().__init__(evaluation)
+    def prepare(self) -> None:
         self._cloze_set = make_clozes(self.run.corpus, self.run.vocabulary)
 
-    @classmethod
-    def applies(cls, evaluation: Evaluation) -> bool:
+    def applies(self) -> bool:
         # A grammar's words have no tags.
-        return super().applies(evaluation) and not evaluation.run.config.is_generated
+        return super().applies() and not self.run.config.is_generated
 
     def score(self, ensemble: OurModels) -> Float[np.ndarray, "seed answer 2"]:
-        tolerance = CLOZE_TOLERANCE.of(self.evaluation.request, TOLERANCE)
+        tolerance = CLOZE_TOLERANCE.of(self.request, TOLERANCE)
         return ensemble.noun_shares(self._cloze_set, tolerance, self.run.images("val"))
 
     def measure(self, ensemble: OurModels) -> Iterator[Measure | Rows]:
@@ -96,13 +90,7 @@ class ClozeTest(Analysis):
 
     def _accuracy(self, ensemble: OurModels, answers: Sequence[Sequence[ClozeAnswer]]) -> Measure:
         clozes, validation = [answer.cloze for answer in answers[0]], self.run.corpus.split("val")
-        columns: dict[str, Any] = {
-            "utterance": [cloze.utterance + 1 for cloze in clozes],
-            "position": [cloze.position + 1 for cloze in clozes],
-            "cloze": list(map(str, clozes)),
-            "word": [cloze.word for cloze in clozes],
-            "word_class": [cloze.word_class for cloze in clozes],
-        }
+        columns = columns_of(map(_item, clozes))
         for name in ("predicted", "credit", "noun_probability", "error_bound"):
             columns[name] = [[getattr(answer, name) for answer in own] for own in answers]
         design = by_session(validation[cloze.utterance] for cloze in clozes)
@@ -137,14 +125,13 @@ class Fillers(Analysis):
     name, title, place, options = "fillers", "The likeliest words for a blank", 36, (BLANKS,)
     tables, needs_corpus, has_baselines = ("top_fillers",), False, False
 
-    def __init__(self, evaluation: Evaluation) -> None:
-        super().__init__(evaluation)
+    def prepare(self) -> None:
         run, self._asked = self.run, list[tuple[str, list[Cloze], list[str]]]()
         words = [word for word in run.vocabulary.words if word in run.vocabulary]
-        for text in BLANKS.of(evaluation.request, ()):
+        for text in BLANKS.of(self.request, ()):
             with self.notices.attempt(f"The blank '{text}'"):
-                self._asked.append(("every word", [_users_blank(evaluation.own, text)], words))
-        if "cloze" not in evaluation.skip and run.has_corpus:
+                self._asked.append(("every word", [_users_blank(self.own, text)], words))
+        if "cloze" not in self.evaluation.skip and run.has_corpus:
             corpus = run.corpus
             # The cloze test says why a corpus has no clozes.
             with suppress(InputError):
@@ -162,25 +149,20 @@ class Fillers(Analysis):
             yield ensemble.likeliest_fillers(clozes, words, images)
 
     def describe(self) -> Iterator[Rows]:
-        own = self.evaluation.own
-        for (among, clozes, words), by_seed in zip(self._asked, self.score(own), strict=True):
+        for (among, clozes, words), by_seed in zip(self._asked, self.score(self.own), strict=True):
             for row, place in np.ndindex(by_seed.shape[:2]):
-                blank = {"cloze": str(clozes[place]), "word": clozes[place].word, "among": among}
-                ranked = (
-                    {"rank": rank, "filler": words[int(word)], "probability": probability}
-                    for rank, (word, probability) in enumerate(by_seed[row, place], 1)
-                )
-                yield Rows.of("top_fillers", ranked, model=own.name, seed=own.rows[row], **blank)
+                key, cloze = {"model": self.own.name, "seed": self.own.rows[row]}, clozes[place]
+                blank = {"cloze": str(cloze), "word": cloze.word, "among": among}
+                ids, probabilities = by_seed[row, place].T
+                ranked = {"rank": range(1, len(ids) + 1), "filler": [words[int(each)] for each in ids]}
+                yield Rows("top_fillers", **key, **blank, **ranked, probability=probabilities)
 
     @classmethod
     def blocks(cls, findings: Findings) -> Iterator[Block]:
-        rows = [
-            [cloze, word or MISSING, among, str(seed), *[*_texts(ranked), *[""] * 5][:5]]
-            for (cloze, word, among), own in findings.groups(
-                "top_fillers", ["cloze", "word", "among"]
-            ).items()
-            for seed, ranked in list(own.groupby("seed"))[:_SEEDS_SHOWN]
-        ]
+        rows = []
+        for (cloze, word, among), own in findings.groups("top_fillers", ["cloze", "word", "among"]).items():
+            for seed, ranked in list(own.groupby("seed"))[:_SEEDS_SHOWN]:
+                rows.append([cloze, word or MISSING, among, str(seed), *[*_texts(ranked), *[""] * 5][:5]])
         caption = "The five likeliest words, each with its share among those tried (Wang et al.'s Table 5)."
         yield Table(caption, ["blank", "was", "tried", "seed", *"12345"], rows, 9)
 
@@ -192,12 +174,17 @@ class Fillers(Analysis):
                 yield f"{cloze} (seed {seed}): {', '.join(_texts(own[own.seed == seed]))}"
 
 
+def _item(cloze: Cloze) -> Row:
+    place = {"utterance": cloze.utterance + 1, "position": cloze.position + 1}
+    return {**place, "cloze": str(cloze), "word": cloze.word, "word_class": cloze.word_class}
+
+
 def _texts(ranked: DataFrame) -> list[str]:
     return [f"{row.filler} {row.probability:.1%}" for row in ranked.itertuples()]
 
 
 def _users_blank(ensemble: OurModels, text: str) -> Cloze:
-    tokens = ensemble.tokens(halves := _halves(text))
+    tokens = ensemble.tokens(halves := _BLANK.split(text))
     before, after = (tokens[half] for half in halves)
     if unknown := [token for token in (*before, *after) if token not in ensemble.vocabulary]:
         raise InputError(f"--blank '{text}': the model does not know '{unknown[0]}'. Use another word.")

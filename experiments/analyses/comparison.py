@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from experiments.analyses.contract import WANG, Analysis, Evaluation
+from experiments.analyses.contract import WANG, Analysis
 from experiments.analyses.embeddings import SET_NAMES, vectors_by_seed, word_sets_of
 from experiments.analyses.losses import HeldOut, by_session
 from experiments.results.figures import BLUE, CHANCE, ORANGE, Figure, add_legend, panels
 from experiments.results.findings import Findings
 from experiments.results.measures import fault_counts
 from experiments.results.page import Block, Plot, Section, Table
-from experiments.results.tables import DataFrame, Rows, columns_of
+from experiments.results.tables import DataFrame, Rows, columns_of, grouped
 from experiments.results.wording import MISSING, as_sentence, interval, is_missing, joined, number, p_value
 from jaxchild.errors import InputError
 from jaxchild.evaluation import check_comparable, compare_scores, holm, rsa_between
@@ -36,26 +36,21 @@ class OtherRuns(Analysis):
         "word classes of a comparison are corrected together by Holm's method."
     )
 
-    def __init__(self, evaluation: Evaluation) -> None:
-        super().__init__(evaluation)
-        self._others = [each for each in evaluation.compared if each.is_a(LanguageModel)]
-        controls = (self.run.path / CONTROLS).resolve()
-        self._controls = [each for each in self._others if evaluation.runs[each.name].path.parent == controls]
+    def applies(self) -> bool:
+        return super().applies() and any(each.is_a(LanguageModel) for each in self.evaluation.compared)
 
-    @classmethod
-    def applies(cls, evaluation: Evaluation) -> bool:
-        return super().applies(evaluation) and any(each.is_a(LanguageModel) for each in evaluation.compared)
-
-    @property
-    def models(self) -> list[OurModels]:
-        return [self.evaluation.own, *self._others]
+    def prepare(self) -> None:
+        self._others = [each for each in self.evaluation.compared if each.is_a(LanguageModel)]
+        self.models = [self.own, *self._others]
+        runs, controls = self.evaluation.runs, (self.run.path / CONTROLS).resolve()
+        self._controls = [each for each in self._others if runs[each.name].path.parent == controls]
 
     def score(self, ensemble: OurModels) -> Iterator[Any]:
         yield from (seed.embeddings() for seed in ensemble.each())
         yield HeldOut(self.evaluation.runs[ensemble.name], "val").losses(ensemble)
 
     def describe(self) -> Iterator[Rows]:
-        own, run = self.evaluation.own, self.run
+        own, run = self.own, self.run
         for other in self._others:
             with self.notices.attempt(f"Loss differences from {other.name}"):
                 theirs = self.evaluation.runs[other.name]
@@ -87,10 +82,8 @@ class OtherRuns(Analysis):
             )
         key, words = _key(model, reference), (first.word_losses, second.word_losses)
         table, types = columns_of(loss_differences(*words)), type_differences(*words)
-        tests = [
-            _test(first, second, [each for each in types if name in ("all", each.word_class)])
-            for name in table["word_class"]
-        ]
+        by_class = grouped(types, lambda each: each.word_class) | {"all": types}
+        tests = [_test(first, second, by_class[name]) for name in table["word_class"]]
         papers = {"paper_t": table.pop("t"), "paper_p": table.pop("p")}
         table |= {name: [getattr(test, name) for test in tests] for name in ("low", "high", "p")}
         faults = as_sentence(fault_counts([*model.faults.items(), *reference.faults.items()]))
@@ -103,13 +96,13 @@ class OtherRuns(Analysis):
 
     @classmethod
     def sections(cls, findings: Findings) -> list[Section]:
-        title = "Does vision help?" if findings.rows("loss_differences", is_control=1) else cls.title
-        return [Section(title, list(cls.blocks(findings)))]
+        if not findings.rows("loss_differences", is_control=1):
+            return [Section(cls.title, list(cls.blocks(findings)))]
+        text = "The control ‘text_only’ sees no images, and ‘shuffled_frames’ learns from mismatched ones."
+        return [Section("Does vision help?", [text, *cls.blocks(findings)])]
 
     @classmethod
     def blocks(cls, findings: Findings) -> Iterator[Block]:
-        if findings.rows("loss_differences", is_control=1):
-            yield "The control ‘text_only’ sees no images, and ‘shuffled_frames’ learns from mismatched ones."
         for (model, reference), own in findings.groups("type_differences", ["model", "reference"]).items():
             tests = findings.rows("loss_differences", model=model, reference=reference)
             yield _table(tests)

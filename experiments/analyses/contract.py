@@ -50,18 +50,17 @@ class Option:
     """An option of an analysis. `run`, `evaluate`, `study`, a study's file and Python all take it.
 
     Attributes:
-        name: its keyword in Python and in a study's file, and `flag` its name in the commands.
+        flag: its name in the commands, such as --my-items. In Python and in a study's file it is my_items.
         kind: the type of one value on the command line. A `Path` in a study's file is relative to that file.
         repeats: whether it takes several values, which add to those that the run remembers.
         read: from one value to JSON. It raises `InputError` for a bad one. An option that repeats gives
             either one entry of a list, or a dictionary of entries by name.
         qualifiers: options that say how to read this one. `read` gets them as keywords.
         restore: from all its JSON to what the analysis works with.
-        stored_as: its key in `request.json`, if that is not its name.
+        keyword, stored_as: its name in Python and its key in `request.json`, if not those of the flag.
         is_remembered: false for one that must be asked for each time.
     """
 
-    name: str
     flag: str
     help: str
     kind: Any = Path
@@ -70,8 +69,13 @@ class Option:
     read: Callable[..., Any] = lambda value: value
     qualifiers: Sequence["Option"] = ()
     restore: Callable[[Any], Any] = lambda stored: stored
+    keyword: str = ""
     stored_as: str = ""
     is_remembered: bool = True
+
+    @property
+    def name(self) -> str:
+        return self.keyword or self.flag.removeprefix("--").replace("-", "_")
 
     @property
     def key(self) -> str:
@@ -152,8 +156,7 @@ class Evaluation:
 class Analysis:
     """One question about a run. A subclass, in a file of this folder, is all that a new analysis needs.
 
-    The constructor chooses the test items. There or later, an `InputError` skips the analysis, and its
-    message tells the user why.
+    In `prepare` or later, an `InputError` skips the analysis, and its message tells the user why.
     """
 
     name: ClassVar[str]
@@ -183,15 +186,13 @@ class Analysis:
 
     def __init__(self, evaluation: Evaluation) -> None:
         self.evaluation, self.run, self.notices = evaluation, evaluation.run, evaluation.notices
+        self.request, self.own = evaluation.request, evaluation.own
+        self.models: list[Any] = [self.own, *(evaluation.baselines if self.has_baselines else ())]
 
     @classmethod
     def refusal(cls, model: RunOrPlan) -> str:
         """Why its options are of no use with this model, as in "--pairs is for language models", or ""."""
         return "" if model.is_a(cls.kind) else f"is for {_KINDS[cls.kind]}"
-
-    @classmethod
-    def applies(cls, evaluation: Evaluation) -> bool:
-        return not cls.refusal(evaluation.run)
 
     @classmethod
     def check(cls, run: Run, request: Request) -> None:
@@ -201,10 +202,11 @@ class Analysis:
     def check_before_training(cls, experiment: "Experiment", request: Request) -> None:
         """The same for a run that is yet to be trained."""
 
-    @property
-    def models(self) -> Sequence[Any]:
-        """The ensembles that it scores."""
-        return [self.evaluation.own, *(self.evaluation.baselines if self.has_baselines else ())]
+    def applies(self) -> bool:
+        return not self.refusal(self.run)
+
+    def prepare(self) -> None:
+        """Choose the test items, and add to `models` any others that should take them."""
 
     def score(self, ensemble: Any) -> Iterable[Any]:
         """Make every call to the model. The answers are stored, so `measure` can ask again at no cost."""

@@ -1,4 +1,4 @@
-"""The embeddings: word sets, cluster scores, neighbours, agreement between seeds, and the export."""
+"""The embeddings: word sets, cluster scores, neighbours, agreement between seeds, pictures and the export."""
 
 import unicodedata
 from collections import Counter
@@ -8,16 +8,18 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 
 from data_pipelines import tokenizer_for
 from data_pipelines.demo import demo_categories
 from experiments.analyses.contract import WANG, Analysis, Evaluation, Option
-from experiments.analyses.embedding_figures import word_set_plots
 from experiments.analyses.pairs import is_demo
+from experiments.results import figures
+from experiments.results.figures import GREY, WIDTH, Axes, Figure, add_legend, looks
 from experiments.results.findings import Findings
 from experiments.results.helper import shared
 from experiments.results.measures import Measure
-from experiments.results.page import Block, Table, score_table
+from experiments.results.page import Block, Plot, Table, score_table
 from experiments.results.tables import Rows
 from experiments.results.wording import mean_and_sd, number, p_value
 from jaxchild.errors import InputError
@@ -48,6 +50,16 @@ _MEANING = (
     "the pictures: t-SNE, which flattens the vectors to a map, can show clumps in noise, and the distances "
     "between them mean little."
 )
+# For each word set, the paper's figures of its clusters and of its heatmap.
+_PAPERS = {
+    "nouns_and_verbs": ("Figures 8 and 10", " (Wang et al.'s Figures 17 to 19)"),
+    "word_classes": ("Figures 12 to 14", " (Wang et al.'s Figures 20 to 22)"),
+    "semantic": ("Figures 9 and 11", ""),
+}
+_ROW_HEIGHT = 0.115
+
+Points = Float[np.ndarray, "word 2"]
+Cosines = Float[np.ndarray, "word word"]
 
 
 def in_lower_case(word: str) -> str:
@@ -66,18 +78,10 @@ def spelled_categories(run: Run, given: Mapping[str, Iterable[str]]) -> dict[str
     return {name: [word_in(tokenizer_for(run.tokenizer), word) for word in given[name]] for name in given}
 
 
-CATEGORIES = Option(
-    "categories",
-    "--categories",
-    "Word categories: a Wordbank export, or a table of word and category.",
-    read=lambda path: read_categories(path, in_lower_case),
-)
-ANIMACY = Option(
-    "animacy",
-    "--animacy",
-    "Animacy ratings, with the columns Word and AnimPhysical.",
-    read=lambda path: read_animacy(path, in_lower_case),
-)
+_CATEGORIES_HELP = "Word categories: a Wordbank export, or a table of word and category."
+CATEGORIES = Option("--categories", _CATEGORIES_HELP, read=lambda path: read_categories(path, in_lower_case))
+_ANIMACY_HELP = "Animacy ratings, with the columns Word and AnimPhysical."
+ANIMACY = Option("--animacy", _ANIMACY_HELP, read=lambda path: read_animacy(path, in_lower_case))
 
 
 def word_sets_of(evaluation: Evaluation) -> dict[str, dict[str, str]]:
@@ -112,15 +116,12 @@ class WordEmbeddings(Analysis):
     )
     sources, has_baselines = (WANG,), False
 
-    def __init__(self, evaluation: Evaluation) -> None:
-        super().__init__(evaluation)
-        self._word_sets = word_sets_of(evaluation)
+    def prepare(self) -> None:
+        self._word_sets = word_sets_of(self.evaluation)
 
-    @classmethod
-    def applies(cls, evaluation: Evaluation) -> bool:
+    def applies(self) -> bool:
         # An n-gram has no embeddings, and a grammar's words no meanings to cluster by.
-        config = evaluation.run.config
-        return super().applies(evaluation) and config.train is not None and not config.is_generated
+        return super().applies() and self.run.config.train is not None and not self.run.config.is_generated
 
     def score(self, ensemble: OurModels) -> Iterator[Any]:
         return (seed.embeddings() for seed in ensemble.each())
@@ -144,7 +145,7 @@ class WordEmbeddings(Analysis):
                     raise InputError(needs)
                 yield from self._word_set_rows(name, self._word_sets[name])
         with self.notices.attempt("Animacy"):
-            if not (ratings := ANIMACY.of(self.evaluation.request)):
+            if not (ratings := ANIMACY.of(self.request)):
                 raise InputError("Give VanArsdall and Blunt's norms (osf.io/4t3cu) with `--animacy FILE`.")
             if "semantic" not in self._word_sets:
                 raise InputError("It is shown for the word set 'semantic'.")
@@ -156,7 +157,7 @@ class WordEmbeddings(Analysis):
         words, mark = self.run.vocabulary.words, "SYNTHETIC-" if self.run.corpus.synthetic else ""
         plotted = list(dict.fromkeys(word for labels in self._word_sets.values() for word in labels))
         targets = plotted or [word for word in words if word in self.run.vocabulary][:50]
-        for view in self.evaluation.own.each():
+        for view in self.own.each():
             if (table := view.embeddings()) is None:
                 raise InputError("The model has no table of input embeddings.")
             (seed,), (vectors,) = view.seeds, table
@@ -170,7 +171,7 @@ class WordEmbeddings(Analysis):
             yield Rows.of("neighbours", rows, model=view.name, seed=seed)
 
     def _word_set_rows(self, name: str, labels: dict[str, str]) -> Iterator[Rows]:
-        own, words, kinds = self.evaluation.own, list(labels), list(labels.values())
+        own, words, kinds = self.own, list(labels), list(labels.values())
         by_seed = vectors_by_seed(own, words)
         scores = [judge.cluster_score(vectors, kinds) for vectors in by_seed.values()]
         yield Rows("seed_agreement", set=name, seeds=len(by_seed), rsa=judge.seed_agreement(by_seed))
@@ -203,7 +204,7 @@ class WordEmbeddings(Analysis):
             rows.append([SET_NAMES[name], str(own.labels.max()), *shuffled, *tests])
         yield Table(caption, header, rows)
         for name in scores:
-            yield from word_set_plots(findings, name, SET_NAMES[name])
+            yield from _plots(findings, name)
         seed, neighbours = next(iter(findings.groups("neighbours", "seed").items()))
         rows = [
             [word, *(f"{row.neighbour} {row.cosine:.2f}" for row in nearest.itertuples())]
@@ -211,3 +212,99 @@ class WordEmbeddings(Analysis):
         ]
         header = ["word", *map(str, neighbours["rank"].unique())]
         yield Table(f"Nearest neighbours by cosine, in seed {seed}.", header, rows, 6, folded=True)
+
+
+def _plots(findings: Findings, name: str) -> Iterator[Plot]:
+    """The paper's pictures of one seed's word set: t-SNE with a dendrogram, animacy, and a heatmap."""
+    subject, kinds = SET_NAMES[name], {row.word: row.label for row in findings.rows("word_sets", set=name)}
+    pairs, (clusters, heatmaps) = findings.groups("word_similarities", "set")[name], _PAPERS[name]
+    cosines, title = pairs.cosine.to_numpy().reshape(len(kinds), -1), f"{subject}, seed {pairs.seed.iloc[0]}"
+    if len(points := np.array([(row.x, row.y) for row in findings.rows("tsne", set=name)])):
+        caption = f"A map of {subject}, and a tree joining the nearest first (Wang et al.'s {clusters})."
+        draw = partial(draw_clusters, kinds=kinds, cosines=cosines, points=points)
+        yield Plot(f"clusters-{name}", title, caption, draw)
+        if name == "semantic" and (ratings := {row.word: row.animacy for row in findings.rows("animacy")}):
+            caption = "The same map, coloured by how alive people rate each thing (Wang et al.'s Figure 15)."
+            yield Plot("animacy", title, caption, partial(draw_animacy, points=points, ratings=ratings))
+    caption = f"Each word's cosine with each other: {subject}{heatmaps}."
+    yield Plot(f"heatmap-{name}", title, caption, partial(draw_heatmap, kinds=kinds, cosines=cosines))
+
+
+def draw_clusters(figure: Figure, kinds: Mapping[str, str], cosines: Cosines, points: Points) -> None:
+    words, labels, styles = list(kinds), np.array(list(kinds.values())), looks(kinds.values())
+    figure.set_size_inches(WIDTH, max(4.4, 1.2 + _ROW_HEIGHT * len(words)))
+    scatter, tree = figure.subplots(1, 2, width_ratios=(2.3, 1))
+    for label, style in styles.items():
+        scatter.scatter(*points[labels == label].T, s=16, linewidths=0, **style)
+    _frame(scatter)
+    _draw_dendrogram(tree, kinds, cosines)
+    add_legend(figure, styles)
+    figures.freeze_layout(figure)
+    figures.label_points(scatter, points, words, [styles[label]["color"] for label in labels])
+
+
+def draw_animacy(figure: Figure, points: Points, ratings: Mapping[str, float]) -> None:
+    figure.set_size_inches(WIDTH, 5.6)
+    axes, values = figure.subplots(), np.array(list(ratings.values()), float)
+    rated = ~np.isnan(values)
+    scatter = partial(axes.scatter, s=30, edgecolors="#222222", linewidths=0.5)
+    scatter(*points[~rated].T, facecolors="none")
+    if rated.any():
+        dots = scatter(*points[rated].T, c=values[rated], cmap="viridis")
+        figure.colorbar(dots, ax=axes, shrink=0.7, label="rated animacy")
+    _frame(axes)
+    add_legend(figure, {"no rating": {"marker": "o", "color": "#222222", "markerfacecolor": "none"}})
+    figures.freeze_layout(figure)
+    figures.label_points(axes, points, list(ratings), ["#222222"] * len(points))
+
+
+def draw_heatmap(figure: Figure, kinds: Mapping[str, str], cosines: Cosines) -> None:
+    words, styles = list(kinds), looks(kinds.values())
+    side = max(5.0, 1.3 + 0.9 * _ROW_HEIGHT * len(words))
+    figure.set_size_inches(max(WIDTH, side + 0.9), side + 0.6)
+    axes = figure.subplots()
+    # The diagonal's ones would use up the colour scale.
+    cosines = np.ma.masked_array(cosines, np.eye(len(words), dtype=bool))
+    lowest, limit = float(cosines.min()), float(np.abs(cosines).max())
+    # Where no cosine is negative, half of a scale around zero would go unused.
+    scale, lowest = ("Reds", lowest) if lowest >= 0 else ("RdBu_r", -limit)
+    cells = axes.pcolormesh(cosines, cmap=scale, vmin=lowest, vmax=limit)
+    axes.set(aspect="equal", facecolor="#bbbbbb", ylim=(len(words), 0))
+    figure.colorbar(cells, ax=axes, shrink=0.6, label="cosine similarity")
+    for axis, rotation in ((axes.xaxis, 90), (axes.yaxis, 0)):
+        axis.set_ticks(np.arange(len(words)) + 0.5, words, size=6.5, rotation=rotation)
+        for tick, label in zip(axis.get_ticklabels(), kinds.values(), strict=True):
+            tick.set_color(styles[label]["color"])
+    axes.tick_params(length=0)
+    for border in np.cumsum(list(Counter(kinds.values()).values()))[:-1]:
+        axes.axhline(border, color="black", linewidth=0.6)
+        axes.axvline(border, color="black", linewidth=0.6)
+    add_legend(figure, {label: {**style, "marker": "s"} for label, style in styles.items()})
+
+
+def _frame(axes: Axes) -> None:
+    # t-SNE's coordinates mean nothing.
+    axes.set(title="t-SNE", xticks=[], yticks=[])
+    axes.margins(0.1)
+    axes.spines[:].set(visible=True, color="#bbbbbb")
+
+
+def _draw_dendrogram(axes: Axes, kinds: Mapping[str, str], cosines: Cosines) -> None:
+    from scipy.cluster.hierarchy import dendrogram, linkage
+
+    distances = 1 - cosines[np.triu_indices(len(kinds), 1)]
+    tree = dendrogram(linkage(distances, "average"), no_plot=True)
+    # SciPy puts leaf k at 10 k + 5.
+    branches = np.stack([tree["dcoord"], (np.array(tree["icoord"]) - 5) / 10], axis=2)
+    axes.plot(*branches.T, color=GREY, linewidth=0.7)
+    words = [list(kinds)[leaf] for leaf in tree["leaves"]]
+    axes.set(title="Average linkage", xlabel="cosine distance", ylim=(len(words) - 0.5, -0.5))
+    axes.set_xlim(1.03 * branches[..., 0].max(), 0)
+    axes.yaxis.tick_right()
+    axes.set_yticks(range(len(words)), words, size=7)
+    axes.tick_params(axis="y", length=0, pad=5)
+    axes.spines["left"].set_visible(False)
+    styles = looks(kinds.values())
+    for place, (tick, word) in enumerate(zip(axes.get_yticklabels(), words, strict=True)):
+        axes.plot(0, place, markersize=3.5, markeredgewidth=0, clip_on=False, **styles[kinds[word]])
+        tick.set_color(styles[kinds[word]]["color"])

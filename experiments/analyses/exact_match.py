@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from experiments.analyses.contract import Analysis, Evaluation
+from experiments.analyses.contract import Analysis
 from experiments.results.figures import Figure, add_legend, looks, panels, seed_opacity
 from experiments.results.findings import Findings
 from experiments.results.measures import Measure, clustered
@@ -76,8 +76,7 @@ class OfOutputs(Analysis):
 
     kind, has_baselines = Transducer, False
 
-    def __init__(self, evaluation: Evaluation) -> None:
-        super().__init__(evaluation)
+    def prepare(self) -> None:
         self._examples = unseen_tests(self.run.corpus)
 
     def score(self, ensemble: OurModels) -> Sequence[Sequence[Tokens]]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from experiments.analyses.contract import WANG, Analysis, Evaluation
+from experiments.analyses.contract import WANG, Analysis
 from experiments.results.figures import Mark, draw_rows
 from experiments.results.findings import Findings
 from experiments.results.measures import Measure, clustered
@@ -80,15 +80,12 @@ class Losses(Analysis):
     )
     sources = (WANG, "Kneser and Ney (1995)")
 
-    def __init__(self, evaluation: Evaluation) -> None:
-        super().__init__(evaluation)
-        usable = {run for run in evaluation.runs.values() if run.has_corpus and run.is_a(LanguageModel)}
+    def prepare(self) -> None:
+        runs = self.evaluation.runs
+        usable = {run for run in runs.values() if run.has_corpus and run.is_a(LanguageModel)}
         splits = {run: [HeldOut(run, split) for split in _SPLITS] for run in usable}
-        self._held_out = {name: splits[run] for name, run in evaluation.runs.items() if run in usable}
-
-    @property
-    def models(self) -> list[OurModels]:
-        return [*super().models, *(each for each in self.evaluation.compared if each.name in self._held_out)]
+        self._held_out = {name: splits[run] for name, run in runs.items() if run in usable}
+        self.models += [each for each in self.evaluation.compared if each.name in self._held_out]
 
     def score(self, ensemble: OurModels) -> list[Float[np.ndarray, "seed utterance time"]]:
         return [each.losses(ensemble) for each in self._held_out[ensemble.name]]
@@ -102,8 +99,8 @@ class Losses(Analysis):
             yield measure.seed_rows("perplexity", measure=name, value=measure.values, words=words)
 
     def describe(self) -> Iterator[Rows]:
-        vocabulary = self.run.vocabulary
-        for held_out, ensemble in product(self._held_out[self.evaluation.own.name], super().models):
+        vocabulary, models = self.run.vocabulary, [self.own, *self.evaluation.baselines]
+        for held_out, ensemble in product(self._held_out[self.own.name], models):
             (rows, columns), utterances = np.nonzero(held_out.is_word), held_out.utterances
             places = [(utterances[row], column - 1) for row, column in zip(rows, columns, strict=True)]
             tokens = [utterance.tokens[place] for utterance, place in places]
@@ -153,8 +150,7 @@ class Novelty(Analysis):
     name, title, place, tables = "novelty", "New and repeated utterances", 32, ("verbatim",)
     method = "Validation utterances that do not occur word for word in training were also scored apart."
 
-    def __init__(self, evaluation: Evaluation) -> None:
-        super().__init__(evaluation)
+    def prepare(self) -> None:
         self._validation, heard = HeldOut(self.run, "val"), set(self.run.corpus.sentences("train"))
         self._sentences = [self._validation.utterances[row].tokens for row in self._validation.order]
         self._is_repeated = np.array([sentence in heard for sentence in self._sentences])

@@ -6,7 +6,7 @@ from statistics import fmean
 import numpy as np
 from jaxtyping import Float
 
-from experiments.analyses.contract import Analysis, Evaluation
+from experiments.analyses.contract import Analysis
 from experiments.results.findings import Findings
 from experiments.results.measures import Measure, clustered
 from experiments.results.page import Block, Table, score_table
@@ -31,11 +31,10 @@ class Objection(Analysis):
     sources = ("Reali and Christiansen (2005)", "Kam et al. (2005)")
     needs_corpus, across_conditions = False, True
 
-    def __init__(self, evaluation: Evaluation) -> None:
-        super().__init__(evaluation)
-        if not evaluation.is_english:
+    def prepare(self) -> None:
+        if not self.evaluation.is_english:
             raise InputError("Its questions are English, and the corpus is not.")
-        self._pairs = objection.objection_pairs(evaluation.heard)
+        self._pairs = objection.objection_pairs(self.evaluation.heard)
 
     def score(self, ensemble: OurModels) -> Float[np.ndarray, "seed sentence time"]:
         return ensemble.token_losses(ensemble.vocabulary.encode(objection.objection_sentences(self._pairs)))

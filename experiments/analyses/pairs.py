@@ -1,6 +1,6 @@
 """Minimal pairs: every suite at hand, under our protocol and the paper's."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -12,7 +12,7 @@ from jaxtyping import Float
 
 from data_pipelines import paper_tokenizer, public_credit, public_data, tokenizer_for
 from data_pipelines.demo import demo_pairs
-from experiments.analyses.contract import WANG, Analysis, Evaluation, File, Metric, Option, Request
+from experiments.analyses.contract import WANG, Analysis, File, Metric, Option, Request
 from experiments.results.findings import Findings
 from experiments.results.measures import FEWEST_ITEMS, OWN, Measure, clustered
 from experiments.results.page import Block, Section, Table, score_plot, score_table
@@ -47,6 +47,8 @@ _OUTCOMES = np.array(["wrong", "tie", "right"])
 _MOST_ROWS = 30
 
 Losses = Float[np.ndarray, "seed pair 2"]
+# A user's columns: by name, each item's cell.
+Columns = Mapping[str, Mapping[Any, str]]
 
 
 def open_suite(given: File | Suite, first: First | None = None) -> Suite:
@@ -72,9 +74,8 @@ def _restored(name: str, stored: Mapping[str, Any]) -> Suite:
     return Suite(name, pairs, stored["layout"], stored.get("columns", {}))
 
 
-_FIRST = Option("first", "--first", "Which of a pair is first, in files that do not say.", First, "")
+_FIRST = Option("--first", "Which of a pair is first, in files that do not say.", First, "")
 PAIRS = Option(
-    "pairs",
     "--pairs",
     "Minimal pairs: a file, a folder, zorro or blimp.",
     metavar="PATH",
@@ -84,7 +85,7 @@ PAIRS = Option(
     restore=lambda stored: {name: _restored(name, each) for name, each in stored.items()},
     stored_as="suites",
 )
-PAPER_PROTOCOL = Option("paper_protocol", "--paper-protocol", "Also score pairs as Wang et al. did.", bool)
+PAPER_PROTOCOL = Option("--paper-protocol", "Also score pairs as Wang et al. did.", bool)
 
 
 def is_demo(name: str, synthetic: bool) -> bool:
@@ -105,12 +106,20 @@ def suite_at_hand(name: str) -> Suite:
     return Suite.from_paradigms(name, demo_pairs())
 
 
-def joined_columns(cells: Iterable[tuple[str, Any, str]], ours: Iterable[str]) -> dict[str, dict[Any, Any]]:
-    """The user's columns by item, from (column, item, cell). A column has one type in all their suites."""
-    by_name = grouped(cells, lambda cell: cell[0])
-    typed = users_columns({name: [cell for _, _, cell in own] for name, own in by_name.items()}, ours)
-    items = ([item for _, item, _ in own] for own in by_name.values())
-    return {name: dict(zip(own, typed[name], strict=True)) for name, own in zip(typed, items, strict=True)}
+def users_cells(
+    suites: Mapping[Any, Columns], suite: Any, items: Sequence[Any], ours: Iterable[str]
+) -> dict[str, list[Any]]:
+    """The user's columns for these items of one suite. A column has one type in all the `suites`."""
+    cells = defaultdict[str, dict[Any, str]](dict)
+    for each, columns in suites.items():
+        for name, own in columns.items():
+            cells[name] |= {(each, item): cell for item, cell in own.items()}
+    typed = users_columns({name: list(own.values()) for name, own in cells.items()}, ours)
+    found = {}
+    for (name, values), keys in zip(typed.items(), cells.values(), strict=True):
+        by_item = dict(zip(keys, values, strict=True))
+        found[name] = [by_item.get((suite, item)) for item in items]
+    return found
 
 
 class _PairSet:
@@ -135,6 +144,7 @@ class _PairSet:
             raise InputError(f"No pair of '{suite.name}' has only words that were heard in training.")
         self.pairs, self.places = self.kept.pairs + self.unheard.pairs, self.kept.places + self.unheard.places
         self.written = [suite.pairs[place] for place in self.places]
+        self.columns = {name: {at: own[at] for at in self.places} for name, own in suite.columns.items()}
         self._checksum = digest(suite.name, suite.pairs)
         self.groups: dict[tuple[str, str, str], list[int]] = {(level, "", ""): [] for level in _MEANS}
         self.groups |= {("phenomenon", row.phenomenon, ""): [] for row in known.coverage}
@@ -219,9 +229,9 @@ class MinimalPairs(Analysis):
     )
     item_tables, needs_corpus, across_conditions = ("pair_items",), False, True
 
-    def __init__(self, evaluation: Evaluation) -> None:
-        super().__init__(evaluation)
-        request, self._sets = evaluation.request, list[_PairSet]()
+    def prepare(self) -> None:
+        evaluation, request, self._sets = self.evaluation, self.request, list[_PairSet]()
+        self.models = [self.own, *evaluation.rivals, *evaluation.outsiders, *evaluation.baselines]
         for name, suite in self._suites().items():
             stored = request.get(PAIRS.key, {}).get(name, {})
             # A request of format 2 has a study's pairs apart from their suites.
@@ -239,7 +249,7 @@ class MinimalPairs(Analysis):
                     self._sets.append(_PairSet(self.run, each, evaluation.heard, allowed))
 
     def _suites(self) -> dict[str, Suite]:
-        given, at_hand, suites = PAIRS.of(self.evaluation.request, {}), self.evaluation.at_hand, {}
+        given, at_hand, suites = PAIRS.of(self.request, {}), self.evaluation.at_hand, {}
         for name in at_hand or ():
             with self.notices.attempt(f"Minimal pairs, {name}"):
                 suites[name] = given.get(name) or suite_at_hand(name)
@@ -253,11 +263,6 @@ class MinimalPairs(Analysis):
     def check(cls, run: Run, request: Request) -> None:
         for suite in PAIRS.of(request, {}).values():
             _PairSet(run, suite, run.vocabulary, None)
-
-    @property
-    def models(self) -> list[Ensemble]:
-        evaluation = self.evaluation
-        return [evaluation.own, *evaluation.rivals, *evaluation.outsiders, *evaluation.baselines]
 
     def score(self, ensemble: Ensemble) -> Iterator[tuple[_PairSet, Losses]]:
         # Other people's models take the text as it was written. The paper's protocol is a way to tokenise it.
@@ -289,7 +294,7 @@ class MinimalPairs(Analysis):
                 if group[0] not in ("headline", "unheard"):
                     accuracy = mean.values if mean else None
                     yield whole.seed_rows("pair_accuracy", **place, **counts, accuracy=accuracy)
-                if group[0] == "total" and ensemble is self.evaluation.own:
+                if group[0] == "total" and ensemble is self.own:
                     for seed, tied in zip(ensemble.rows, ties.tolist(), strict=True):
                         yield Metric(seed, f"pairs/{name}/pairs", len(indices))
                         yield Metric(seed, f"pairs/{name}/ties", tied)
@@ -311,18 +316,11 @@ class MinimalPairs(Analysis):
             "outcome": _OUTCOMES[outcomes_of(losses) + 1],
             "unheard": np.arange(len(pair_set.pairs)) >= len(pair_set.kept.pairs),
         }
-        cells = (
-            (column, (each, place), own[place])
-            for each in self._sets
-            for column, own in each.suite.columns.items()
-            for place in each.places
-        )
-        for column, own in joined_columns(cells, ["suite", *columns]).items():
-            columns[column] = [own.get((pair_set, place)) for place in pair_set.places]
-        return columns
+        by_set = {each: each.columns for each in self._sets}
+        return columns | users_cells(by_set, pair_set, pair_set.places, ["suite", *columns])
 
     def describe(self) -> Iterator[Rows]:
-        return (rows for each in self._sets for rows in each.coverage_rows(self.evaluation.own.name))
+        return (rows for each in self._sets for rows in each.coverage_rows(self.own.name))
 
     @classmethod
     def sections(cls, findings: Findings) -> Iterator[Section]:
@@ -445,7 +443,7 @@ def _blocks(findings: Findings, suite: Any, title: str) -> Iterator[Block]:
         yield score_table(f"By {level}.", by_level[level], level, ties, folded=True)
     columns = ["pairs", "kept", *(["unheard"] if suite.unheard else [])]
     rows = [
-        [_row_title(row.phenomenon, row.paradigm), *(f"{getattr(row, column):,}" for column in columns)]
+        [_row_title(row.phenomenon, row.paradigm), *(f"{getattr(row, name):,}" for name in columns)]
         for row in coverage
     ]
     caption = "Pairs inside the vocabulary (Wang et al.'s Table 6)."

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from experiments.analyses.contract import Analysis, Evaluation, File, Option
-from experiments.analyses.pairs import joined_columns
+from experiments.analyses.contract import Analysis, File, Option
+from experiments.analyses.pairs import users_cells
 from experiments.results.figures import Figure, add_legend, bands, looks, panels
 from experiments.results.findings import Findings
 from experiments.results.measures import Measure
@@ -55,12 +55,12 @@ def _restored(name: str, stored: Mapping[str, Any]) -> RegionSuite:
 
 
 SUITES = Option(
-    "suites",
     "--suite",
     "Sentences in conditions and regions: a table, or SyntaxGym's JSON.",
     repeats=True,
     read=_stored,
     restore=lambda stored: [_restored(name, each) for name, each in stored.items()],
+    keyword="suites",
     stored_as="region_suites",
 )
 
@@ -77,14 +77,10 @@ class RegionSuites(Analysis):
     sources = ("Gauthier et al. (2020)", "Hu et al. (2020)")
     needs_corpus, across_conditions = False, True
 
-    def __init__(self, evaluation: Evaluation) -> None:
-        super().__init__(evaluation)
-        self._suites: list[RegionSuite] = SUITES.of(evaluation.request, [])
-
-    @property
-    def models(self) -> list[Ensemble]:
+    def prepare(self) -> None:
+        self._suites: list[RegionSuite] = SUITES.of(self.request, [])
         rivals = [each for each in self.evaluation.rivals if each.is_a(CausalModel)]
-        return [self.evaluation.own, *rivals, *self.evaluation.outsiders, *self.evaluation.baselines[:1]]
+        self.models = [self.own, *rivals, *self.evaluation.outsiders, *self.evaluation.baselines[:1]]
 
     def score(self, ensemble: Ensemble) -> Iterator[tuple[RegionSuite, RegionLosses]]:
         for suite in self._suites:
@@ -96,7 +92,7 @@ class RegionSuites(Analysis):
             with self.notices.attempt(f"The suite {suite.name}, for {ensemble.name}"):
                 # The run's own words choose the items, so that every model is judged on the same ones.
                 texts = (text for own in suite.sentences.values() for text in own.values())
-                tokens = self.evaluation.own.tokens(texts)
+                tokens = self.own.tokens(texts)
                 results = [judge_region_losses(suite, own, tokens, self.evaluation.heard) for own in losses]
                 if results[0].counted.any():
                     yield from _measures(ensemble, suite, results)
@@ -109,19 +105,12 @@ class RegionSuites(Analysis):
         first, suite, columns = results[0], results[0].suite, columns_of(results[0].rows())
         keys = list(zip(columns["item"], columns["condition"], strict=True))
         columns["sentence"] = [" ".join(filter(None, suite.sentences[key].values())) for key in keys]
-        cells = (
-            (name, (each.name, key), cell)
-            for each in self._suites
-            for name, own in each.columns.items()
-            for key, cell in own.items()
-        )
-        for name, own in joined_columns(cells, columns).items():
-            columns[name] = [own.get((suite.name, key)) for key in keys]
+        columns |= users_cells({each.name: each.columns for each in self._suites}, suite.name, keys, columns)
         for seed, found in zip(ensemble.rows, results, strict=True):
             bits = {"surprisal_bits": found.surprisals.ravel()}
             yield Rows("region_surprisals", model=ensemble.name, seed=seed, **columns | bits)
             yield Rows.of("region_verdicts", found.verdict_rows(), model=ensemble.name, seed=seed)
-        if ensemble is self.evaluation.own:
+        if ensemble is self.own:
             unknown = " ".join(dict.fromkeys(chain.from_iterable(first.unknown_words.values())))
             counts = {"items": len(suite.items), "covered": (first.unknown_counts == 0).sum()}
             left_out = {"unknown_words": unknown, "repeated": len(first.left_out)}

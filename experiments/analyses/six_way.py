@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
-from experiments.analyses.contract import Analysis, Evaluation, File, Option, Request
+from experiments.analyses.contract import Analysis, File, Option, Request
 from experiments.results.findings import Findings
 from experiments.results.measures import Measure, clustered
 from experiments.results.page import Block, Table, score_table
@@ -29,7 +29,7 @@ def _read(path: File) -> dict[str, list[list[str]]]:
     return {name: [list(map(" ".join, item)) for item in read_six_way(path)]}
 
 
-ITEMS = Option("six_way", "--six-way", "Six-way items, as Yedetore et al.'s.", repeats=True, read=_read)
+ITEMS = Option("--six-way", "Six-way items, as Yedetore et al.'s.", repeats=True, read=_read)
 
 
 class SixWayChoice(Analysis):
@@ -42,23 +42,20 @@ class SixWayChoice(Analysis):
     sources = ("Yedetore, Linzen, Frank and McCoy (2023), How Poor Is the Stimulus?",)
     needs_corpus, across_conditions = False, True
 
-    def __init__(self, evaluation: Evaluation) -> None:
-        super().__init__(evaluation)
+    def prepare(self) -> None:
         self._sets: dict[str, list[Item]] = {}
         with self.notices.attempt(f"{self.title}, from the corpus's words"):
-            if not evaluation.is_english:
+            if not self.evaluation.is_english:
                 raise InputError("Its questions are English, and the corpus is not. Use --six-way FILE.")
-            self._sets[_OWN_ITEMS] = six_way_items(evaluation.heard)
-        for name, texts in ITEMS.of(evaluation.request, {}).items():
+            self._sets[_OWN_ITEMS] = six_way_items(self.evaluation.heard)
+        for name, texts in ITEMS.of(self.request, {}).items():
             with self.notices.attempt(f"The six-way items '{name}'"):
-                self._sets[name], left_out = _known(texts, evaluation.own, evaluation.heard)
+                self._sets[name], left_out = _known(texts, self.own, self.evaluation.heard)
                 if left_out:
                     self.notices.warnings.append(f"{name}: {left_out}")
 
-    @classmethod
-    def applies(cls, evaluation: Evaluation) -> bool:
-        is_asked = ITEMS.key in evaluation.request
-        return super().applies(evaluation) and (is_asked or not evaluation.run.config.is_generated)
+    def applies(self) -> bool:
+        return super().applies() and (ITEMS.key in self.request or not self.run.config.is_generated)
 
     @classmethod
     def check(cls, run: Run, request: Request) -> None:
@@ -93,16 +90,14 @@ class SixWayChoice(Analysis):
             "auxiliary, and delete the first, the main or none. Only main / main is grammatical, and first / "
             "first is the linear rule. The published models heard 8 million words, so they are only context."
         )
-        rows = [
-            [_set_name(name), model, own[0].size, *(each.text(each.estimate.mean) for each in own)]
-            for (name, model), own in grouped(
-                findings.of(cls.name), lambda each: (each.key["set"], each.model)
-            ).items()
-        ]
+        rows, measures = [], findings.of(cls.name)
+        for (name, model), own in grouped(measures, lambda each: (each.key["set"], each.model)).items():
+            means = (each.text(each.estimate.mean) for each in own)
+            rows.append([_set_name(name), model, own[0].size, *means])
         rows += [["Yedetore et al.", model, "", *map(str, own)] for model, own in _PUBLISHED.items()]
         caption = "The percentage of items where each way (fronted / deleted) is likeliest. Chance is 16.7."
         yield Table(caption, ["set", "model", "items", *map(" / ".join, TYPES)], rows, 3)
-        yield score_table("The same, with intervals.", findings.of(cls.name), "choice", folded=True)
+        yield score_table("The same, with intervals.", measures, "choice", folded=True)
 
 
 def _set_name(name: str) -> str:

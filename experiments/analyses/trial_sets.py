@@ -59,27 +59,21 @@ def _restored(stored: Mapping[str, Any]) -> TrialSet:
     return TrialSet(**{**stored, "trials": trials})
 
 
-_MEDIA = Option("media", "--media", "Where the frames or the trials' images lie.", Path, "PATH", repeats=True)
+_MEDIA = Option("--media", "Where the frames or the trials' images lie.", Path, "PATH", repeats=True)
+_ENCODER = Option("--trial-encoder", "The run's image weights, or your vectors as .npz.", str)
 _WORD_HELP = "The word to ask for a category, such as cat=kitty."
+_WORDS = Option("--trial-word", _WORD_HELP, str, "CATEGORY=WORD", repeats=True, keyword="trial_words")
+_SHRINK = Option("--shrink-trials", "Show trial images at half size, as Vong et al. did.", bool)
 TRIALS = Option(
-    "trials",
     "--trials",
     "Four-way trials: their JSON, or a folder of folders that are named for words.",
     metavar="PATH",
     repeats=True,
     read=_read,
-    qualifiers=[
-        Option("trial_encoder", "--trial-encoder", "The run's image weights, or your vectors as .npz.", str),
-        Option("trial_words", "--trial-word", _WORD_HELP, str, "CATEGORY=WORD", repeats=True),
-        Option(
-            "shrink_trials", "--shrink-trials", "Show trial images at half size, as Vong et al. did.", bool
-        ),
-        _MEDIA,
-    ],
+    qualifiers=[_ENCODER, _WORDS, _SHRINK, _MEDIA],
     restore=lambda stored: list(map(_restored, stored.values())),
 )
 SHOW_FRAMES = Option(
-    "show_frames",
     "--show-frames",
     "Put pictures of each word's nearest frames in this report. It is not remembered.",
     bool,

@@ -14,7 +14,7 @@ from jaxtyping import Float
 
 from data_pipelines.vision.trial_images import check_encoder, compare_vectors, describe_unread
 from experiments.analyses import trial_sets
-from experiments.analyses.contract import Analysis, Evaluation, Request
+from experiments.analyses.contract import Analysis, Request
 from experiments.analyses.trial_sets import HELD_OUT, SHOW_FRAMES, TRIALS, Features, Scorable
 from experiments.results import figures
 from experiments.results.figures import BLUE, CHANCE, ORANGE, WIDTH, Figure
@@ -50,16 +50,16 @@ _NEAREST, _WORDS_PICTURED, _THUMBNAIL = 5, 24, (112, 112)
 class Trials(Analysis):
     name, title, place, kind, options = "trials", "Four-way trials", 16, Matcher, (TRIALS, SHOW_FRAMES)
     tables, item_tables = ("trial_scores", "trials_left_out", "nearest_frames"), ("trial_scores",)
-    private_files = "nearest_frames*"
+    private_files, has_baselines = "nearest_frames*", False
     method = (
         "In a trial, a word alone was set against an image of its category and one each of three others. The "
         "highest cosine was chosen, ties were shared, and trials were clustered by their target image. "
         "Linear probes were trained on half of the trials' images to score the other half."
     )
 
-    def __init__(self, evaluation: Evaluation) -> None:
-        super().__init__(evaluation)
-        run, notices, request = self.run, self.notices, evaluation.request
+    def prepare(self) -> None:
+        evaluation, run, notices, request = self.evaluation, self.run, self.notices, self.request
+        self.models += [each for each in evaluation.compared if each.is_a(Matcher)]
         self._counts = Counter(word for sentence in run.corpus.sentences("train") for word in sentence)
         self._sets, self._cache = list[Scorable](), ScoreCache(evaluation.cache)
         with notices.attempt(f"Trials of the {HELD_OUT}"):
@@ -99,10 +99,6 @@ class Trials(Analysis):
             if "sha256" not in encoder and images:
                 compare_vectors(given, encoder, width, experiment.corpus, sketch_of(images.features))
 
-    @property
-    def models(self) -> list[OurModels]:
-        return [self.evaluation.own, *(each for each in self.evaluation.compared if each.is_a(Matcher))]
-
     def score(self, ensemble: OurModels) -> Iterator[tuple[Scorable, Float[np.ndarray, "seed word image"]]]:
         for trials, features in self._features[ensemble.name].items():
             yield trials, ensemble.similarities(trials.words, features)
@@ -120,7 +116,7 @@ class Trials(Analysis):
             yield from self._totals(trials, whole, headline=True)
             if ensemble.step is None:
                 yield from self._by_word(trials, whole)
-            for share in _PROBE_SHARES if ensemble is self.evaluation.own else ():
+            for share in _PROBE_SHARES if ensemble is self.own else ():
                 name, scores = f"linear probe, {share:.0%}", self._probe(trials, share)[None]
                 probe = replace(whole, model=name, seeds=(), scores=scores, faults=())
                 yield from self._totals(trials, probe)
@@ -149,7 +145,7 @@ class Trials(Analysis):
             yield measure.named("", "", word, word=word, frequency=frequency, trials=int(sizes.sum()))
 
     def _probe(self, trials: Scorable, share: float) -> Float[np.ndarray, " trial"]:
-        features = self._features[self.evaluation.own.name][trials]
+        features = self._features[self.own.name][trials]
         key = digest(CACHE_FORMAT, trials.trials, features, share)
         if (found := self._cache.load(None, key)) is None:
             found = credits(probe_scores(trials.trials, features, share), trials.places)
@@ -157,7 +153,7 @@ class Trials(Analysis):
         return found
 
     def describe(self) -> Iterator[Rows]:
-        for trials, cosines in self.score(self.evaluation.own):
+        for trials, cosines in self.score(self.own):
             losses = {"unknown word": trials.unknown_words, "missing image": trials.missing_images}
             for reason, lost in losses.items():
                 counts = {"name": list(lost), "trials": list(lost.values())}
@@ -173,7 +169,7 @@ class Trials(Analysis):
             for rank, place in enumerate(np.argsort(-row, kind="stable")[:_NEAREST], 1):
                 found = {"word": word, "rank": rank, "image": trials.images[place], "cosine": row[place]}
                 rows.append(found | {"is_its_own": (word, trials.images[place]) in own, "jpeg": ""})
-        if SHOW_FRAMES.key in self.evaluation.request:
+        if SHOW_FRAMES.key in self.request:
             with self.notices.attempt(f"Pictures of the nearest frames, {trials.name}"):
                 pictured = rows[: _WORDS_PICTURED * min(_NEAREST, len(trials.images))]
                 pictures = trials.pictures_of([each["image"] for each in pictured])
@@ -248,10 +244,8 @@ def _draw_by_frequency(figure: Figure, words: Sequence[Measure]) -> None:
     figures.plain_log_labels(axes.xaxis)
     figures.add_legend(figure, {"a word": {"marker": "o", "color": BLUE}, "chance": CHANCE})
     figures.freeze_layout(figure)
-    points = np.column_stack([counts, mean])[:_WORDS_LABELLED]
-    figures.label_points(
-        axes, points, [each.part for each in words[: len(points)]], ["#222222"] * len(points)
-    )
+    names = [each.part for each in words[:_WORDS_LABELLED]]
+    figures.label_points(axes, np.column_stack([counts, mean])[: len(names)], names, ["#222222"] * len(names))
 
 
 def _draw_nearest(figure: Figure, nearest: DataFrame) -> None:

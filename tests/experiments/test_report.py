@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from data_pipelines.demo import demo_categories, demo_corpus
-from experiments.analyses.embedding_figures import draw_animacy, draw_clusters
+from experiments.analyses.embeddings import draw_animacy, draw_clusters
 from experiments.api import evaluate
 from experiments.results.figures import save_figure
 from experiments.run import run
