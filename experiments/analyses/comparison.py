@@ -114,9 +114,9 @@ class OtherRuns(Analysis):
             for row in findings.rows("rsa")
         ]
         caption = (
-            "Do the runs find the same words alike? These are correlations (RSA) between the similarities "
-            "that two models' word vectors give to all pairs of words. The ceiling is the geometric mean of "
-            "the agreement among each run's own seeds, so it needs two seeds of each."
+            "Do the runs find the same words alike? Representational similarity (RSA) is the correlation of "
+            "two models' cosines over all pairs of words. The ceiling is the geometric mean of the agreement "
+            "among each run's own seeds, so it needs two seeds of each."
         )
         header = ["other run", "word set", "words", "between runs", "among these seeds", "among its seeds"]
         yield Table(caption, [*header, "ceiling"], rows, 2)
