@@ -23,6 +23,9 @@ from jaxchild.data.corpus import SPLITS, Corpus, Utterance, claimed, collector_p
 from jaxchild.data.vocabulary import MAX_LENGTH
 from jaxchild.errors import InputError
 
+# The fields that an utterance takes from its record as they are.
+_COPIED = ("speaker", "session", "age_months", "start", "end", "tags", "images", "relations")
+
 
 def prepare(
     inputs: PathName | Sequence[PathName],
@@ -57,8 +60,9 @@ def prepare(
 ) -> Corpus:
     """Turn transcripts into a corpus of what the child heard, and say what was kept and dropped.
 
-    This is `jaxchild prepare`. Without `out`, nothing is saved. Damage and cautions are warnings, and
-    `data_pipelines.summary_text` gives the rest of what the command prints. `column` may also be a dict.
+    This is `jaxchild prepare`. It returns the corpus, ready for `jaxchild.train`, and saves it only if `out`
+    is given. Damage and cautions are warnings, and `data_pipelines.summary_text` gives the rest of what the
+    command prints. `column` may also be a dict.
 
     Args:
         inputs: One or more transcripts, caption files, folders or zip archives, or ud-childes.
@@ -91,9 +95,6 @@ def prepare(
         time_unit: The unit of a table's times: ms, s or min.
         tier: An ELAN or Praat tier that holds speech. Several may be given.
         quiet: Print nothing. If false, print the summary.
-
-    Returns:
-        The corpus, ready for `jaxchild.train`.
 
     Example:
         >>> prepare("Brown/Sarah", "corpora/sarah", speakers="all", max_age="3;6").name
@@ -241,10 +242,8 @@ def locate(name: str) -> Path:
         return folder
     if name in PUBLIC_NAMES:
         raise InputError(f"'{name}' holds test sentences and is not a corpus. Give it to `evaluate --pairs`.")
-    raise InputError(
-        f"'{name}' does not exist. Give a transcript, a folder, a zip archive, "
-        f"or a public data set: {', '.join(PUBLIC_CORPORA)}."
-    )
+    kinds = f"a transcript, a folder, a zip archive, or a public data set: {', '.join(PUBLIC_CORPORA)}"
+    raise InputError(f"'{name}' does not exist. Give {kinds}.")
 
 
 def _folders(paths: Sequence[Path], records: Sequence[Record]) -> list[str]:
@@ -275,16 +274,5 @@ def too_small(splits: Sequence[str | None], method: str | None) -> str | None:
 
 
 def _utterance(record: Record) -> Utterance:
-    return Utterance(
-        tokens=record.tokens or (),
-        split=record.split or "",
-        speaker=record.speaker,
-        session=record.session,
-        age_months=record.age_months,
-        start=record.start,
-        end=record.end,
-        tags=record.tags,
-        child=record.child or None,
-        images=record.images,
-        relations=record.relations,
-    )
+    copied = {name: getattr(record, name) for name in _COPIED}
+    return Utterance(record.tokens or (), record.split or "", child=record.child or None, **copied)

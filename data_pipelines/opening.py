@@ -30,15 +30,10 @@ _COMPANIONS = (HEADER, *FLICKR_LISTS.values())
 
 
 def open_corpus(source: str | os.PathLike[str]) -> Corpus:
-    """Open a corpus to train on. Damage and cautions are warnings.
+    """Return a corpus to train on, with none of its three splits empty. Damage and cautions are warnings.
 
+    `source` is a prepared corpus, a TFDS folder, anything that `jaxchild prepare` reads, or `ud-childes`.
     Transcripts are prepared with the default options, and the result is cached until they change.
-
-    Args:
-        source: A prepared corpus, a TFDS folder, anything that `jaxchild prepare` reads, or `ud-childes`.
-
-    Returns:
-        The corpus, with none of its three splits empty.
 
     Example:
         >>> corpus = open_corpus("Brown/Sarah")
@@ -64,23 +59,18 @@ def open_corpus(source: str | os.PathLike[str]) -> Corpus:
 def open_features(
     data: str | os.PathLike[str] | None, corpus: Corpus, *, untrained: bool = False
 ) -> Features:
-    """Open the image features that `jaxchild features` made for a corpus.
+    """Return the image features that `jaxchild features` made for `corpus`. Their vectors stay on disk.
 
-    Args:
-        data: The prepared corpus's folder, a TFDS folder, or None for the demo.
-        corpus: The corpus that was opened from `data`.
-        untrained: Whether to open those that `--untrained` made, for `model.image_network=untrained`.
-
-    Returns:
-        The features, whose vectors stay on disk.
+    `data` is where the corpus was opened from: a prepared corpus's folder, a TFDS folder, or None for the
+    demo. `untrained` opens the features that `--untrained` made, for `model.image_network=untrained`.
 
     Example:
         >>> open_features("corpora/album", open_corpus("corpora/album")).vectors.shape[1:]
         (3, 2048)
     """
-    if data is None and untrained:
-        raise InputError("The demo's image network is untrained already. Give your own corpus as --data.")
     if data is None:
+        if untrained:
+            raise InputError("The demo's image network is untrained already. Give your own corpus as --data.")
         from data_pipelines.vision.demo import demo_features
 
         return demo_features(corpus)
@@ -127,17 +117,13 @@ def _cached_corpus(name: str, path: Path) -> Corpus:
     with suppress(InputError, OSError):
         if _content_key(name, path) == key:  # no file changed while it was being read
             make_private_folder(folder)
-            _make_room(folder, source)
+            # Remove this source's older entries, and the least recently used of the others.
+            entries = sorted(folder.iterdir(), key=lambda each: -each.stat().st_mtime)
+            others = [each for each in entries if not each.name.startswith(source)]
+            for stale in set(entries) - set(others[: _MOST_ENTRIES - 1]):
+                shutil.rmtree(stale, ignore_errors=True)
             corpus.save(entry)
     return corpus
-
-
-def _make_room(folder: Path, source: str) -> None:
-    """Remove this source's older entries, and the least recently used of the others."""
-    entries = sorted(folder.iterdir(), key=lambda entry: -entry.stat().st_mtime)
-    others = [entry for entry in entries if not entry.name.startswith(source)]
-    for entry in set(entries) - set(others[: _MOST_ENTRIES - 1]):
-        shutil.rmtree(entry, ignore_errors=True)
 
 
 def _content_key(name: str, path: Path) -> str | None:

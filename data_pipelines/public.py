@@ -35,13 +35,7 @@ PUBLIC_CORPORA = ("ud-childes",)
 
 
 def public_credit(name: str) -> str:
-    """Say whom to cite for a public data set, and give its licence.
-
-    Args:
-        name: `ud-childes`, `zorro` or `blimp`.
-
-    Returns:
-        One line of text.
+    """Return a line that says whom to cite for `ud-childes`, `zorro` or `blimp`, and gives its licence.
 
     Example:
         >>> public_credit("zorro")
@@ -52,14 +46,9 @@ def public_credit(name: str) -> str:
 
 
 def public_data(name: str, *, download: bool = True) -> Path | None:
-    """Find a public data set in `JAXCHILD_DATA` or in the cache, or else download it.
+    """Return the folder of `ud-childes`, `zorro` or `blimp`, from `JAXCHILD_DATA` or the cache.
 
-    Args:
-        name: `ud-childes`, `zorro` or `blimp`.
-        download: Whether to download what is missing.
-
-    Returns:
-        Its folder. None if it is not here and `download` is false.
+    A data set that is in neither is downloaded. If `download` is false, the result is then None.
 
     Example:
         >>> suite = jaxchild.evaluation.read_suite(public_data("zorro"))

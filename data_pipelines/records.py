@@ -149,19 +149,13 @@ class StrictError(InputError):
 
 @dataclass
 class Log:
-    """What the user should know about how the input was read.
+    """What the user should know about how the input was read."""
 
-    Attributes:
-        damage: Input that is wrong, with its file and line. Under `strict`, the first is an error.
-        cautions: Doubts that the user should check. They become warnings.
-        notes: How the input was interpreted. They appear only in the summary.
-        facts: Sentences for the report's methods, on what was lost or assumed. They name no file.
-    """
-
-    strict: bool = False
-    damage: list[str] = field(default_factory=list)
-    cautions: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    strict: bool = False  # the first damage is an error
+    damage: list[str] = field(default_factory=list)  # input that is wrong, with its file and line
+    cautions: list[str] = field(default_factory=list)  # doubts for the user to check, which become warnings
+    notes: list[str] = field(default_factory=list)  # how the input was interpreted, only for the summary
+    # Sentences for the report's methods, on what was lost or assumed. They name no file.
     facts: list[str] = field(default_factory=list)
 
     def damaged(self, file: str, line: int | None, problem: str, outcome: str) -> None:

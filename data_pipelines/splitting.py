@@ -55,7 +55,6 @@ def assign_splits(records: Sequence[Record], options: Options) -> dict[str, str]
 
 def _assign(records: Sequence[Record], name: str, options: Options) -> None:
     """Put groups of records in a row, and cut the row into the three splits."""
-    cut = _cut_at_shares if name in ("stretches", "random") else _cut_between
     if name == "stretches":
         stretches = [stretch for own in _recordings(records) for stretch in _stretches(own)]
         groups = [[record] for stretch in _shuffled(stretches, options.seed) for record in stretch]
@@ -63,14 +62,16 @@ def _assign(records: Sequence[Record], name: str, options: Options) -> None:
         groups = _shuffled(_sorted_groups(records, lambda r: (r.child, r.session), "sessions"), options.seed)
     elif name == "age":
         if ageless := [record for record in records if record.age_months is None]:
-            raise InputError(
-                f"{ageless[0].file}: {len(ageless):,} utterances have no age, which --split age needs. "
-                "Give their ages, or leave them out with --min-age 0."
-            )
+            problem = f"{ageless[0].file}: {len(ageless):,} utterances have no age, which --split age needs"
+            raise InputError(f"{problem}. Give their ages, or leave them out with --min-age 0.")
         groups = _sorted_groups(records, lambda record: record.age_months, "ages")
     else:  # the captions of one image stay together, and every other utterance is alone
         groups = _shuffled(list(grouped(records, lambda r: r.images or id(r)).values()), options.seed)
-    val, test = cut(groups, options.split_percent)
+    if name in ("session", "age"):
+        val, test = _cut_between(groups, options.split_percent)
+    else:  # by shares of the groups, and test gets what rounding leaves
+        val = max(len(groups) * options.split_percent[0] // 100, 1)
+        test = val + len(groups) * options.split_percent[1] // 100
     for place, group in enumerate(groups):
         for record in group:
             record.split = "train" if place < val else "val" if place < test else "test"
@@ -155,12 +156,6 @@ def _sorted_groups(records: Sequence[Record], key: Callable[[Record], Any], kind
     if len(groups) < len(SPLITS):
         raise InputError(f"A split by {kind} needs 3 or more, not {len(groups)}. Use --split random.")
     return [groups[key] for key in sorted(groups)]
-
-
-def _cut_at_shares(groups: list[list[Record]], percent: Sequence[int]) -> tuple[int, int]:
-    """Return where validation and test start, by shares of the groups. Test gets what rounding leaves."""
-    train, val = (len(groups) * share // 100 for share in percent[:2])
-    return max(train, 1), max(train, 1) + val
 
 
 def _cut_between(groups: list[list[Record]], percent: Sequence[int]) -> tuple[int, int]:

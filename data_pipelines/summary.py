@@ -35,13 +35,9 @@ _SLACK_MONTHS = 2
 
 
 def summary_text(corpus: Corpus) -> str:
-    """Describe a corpus as `jaxchild prepare` does.
+    """Return the text that `jaxchild prepare` prints, for any corpus.
 
-    Args:
-        corpus: Any corpus.
-
-    Returns:
-        Lines of text: what it holds and, if `prepare` made it, what was dropped, assumed or damaged.
+    It says what the corpus holds and, if `prepare` made it, what was dropped, assumed or damaged.
 
     Example:
         >>> summary_text(open_corpus("Brown/Sarah")).splitlines()[0]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from data_pipelines.opening import open_corpus
-from data_pipelines.srn.examples import holds_examples, read_examples
+from data_pipelines.srn.examples import read_examples
 from data_pipelines.srn.frank import prediction_corpus, question_corpus, reversal_corpus
 from data_pipelines.srn.grammar import parse_grammar
 from data_pipelines.srn.mccoy import mccoy_corpus
@@ -24,15 +24,10 @@ _GRAMMARS = (".pcfg", ".cfg")
 def generate_corpus(
     config: str, settings: Mapping[str, Any] | None = None, data: str | None = None
 ) -> Corpus:
-    """Make the corpus of a preset that generates its own, for `jaxchild.train`.
+    """Return the corpus that the preset `config`, such as `srn_questions`, generates for `jaxchild.train`.
 
-    Args:
-        config: The preset, such as `srn_questions`.
-        settings: The changes that `train` will be given.
-        data: A grammar, or a table or folder of examples, in place of ours.
-
-    Returns:
-        The corpus.
+    `settings` are the changes that `train` will be given. `data` is a grammar, or a table or folder of
+    examples, in place of ours.
 
     Example:
         >>> jaxchild.train("srn_reversal", generate_corpus("srn_reversal"), out="runs/reversal")
@@ -44,13 +39,9 @@ def generate_corpus(
 
 
 def open_task(source: str | os.PathLike[str]) -> Corpus:
-    """Open a task of inputs and targets, on which a causal language model can train too.
+    """Return a corpus in which every utterance has a `target`. A causal language model can train on it too.
 
-    Args:
-        source: `questions` or `tense` for McCoy et al.'s, a table, a folder of examples, or a grammar.
-
-    Returns:
-        A corpus in which every utterance has a `target`.
+    `source` is `questions` or `tense` for McCoy et al.'s tasks, a table, a folder of examples, or a grammar.
 
     Example:
         >>> jaxchild.train("transformer", open_task("questions"), out="runs/questions")
@@ -85,10 +76,4 @@ def srn_corpus(config: Config, data: str | None) -> Corpus:
         raise InputError(f"data.withheld_share applies to a grammar, and {data} is not one. Leave it out.")
     if is_prediction:
         return open_corpus(data)
-    if not holds_examples(path):
-        raise InputError(
-            f"{data} is neither a grammar for questions (.pcfg), a table with the columns input, target and "
-            "split, nor a folder with a file for each set, such as NAME.train and NAME.test, or train.tsv "
-            "and test.tsv. Each line of those has an input, a tab and the target, or is 'IN: ... OUT: ...'."
-        )
     return read_examples(path, config.architecture.input_limit(config.model))

@@ -49,15 +49,16 @@ class _Example(NamedTuple):
     label: str = ""  # the kind of example, as in COGS
 
 
-def holds_examples(path: Path) -> bool:
-    if path.is_file():
-        return TableFile(path).has_header(TASK_COLUMNS)
-    return any(_files(path, name) for name in _SUFFIXES)
-
-
 def read_examples(path: Path, input_limit: int | None = None) -> Corpus:
     """Read a table or a folder. No held-out input of the result is in training, and no test input in dev."""
-    examples = list(_table_examples(path) if path.is_file() else _folder_examples(path))
+    is_table = path.is_file() and TableFile(path).has_header(TASK_COLUMNS)
+    if not is_table and not any(_files(path, name) for name in _SUFFIXES):
+        raise InputError(
+            f"{path} is neither a grammar for questions (.pcfg), a table with the columns input, target and "
+            "split, nor a folder with a file for each set, such as NAME.train and NAME.test, or train.tsv "
+            "and test.tsv. Each line of those has an input, a tab and the target, or is 'IN: ... OUT: ...'."
+        )
+    examples = list(_table_examples(path) if is_table else _folder_examples(path))
     for name in ("train", "test"):
         if not any(each.group == name for each in examples):
             raise InputError(f"{path} has no example whose split is '{name}'. A task needs train and test.")
@@ -179,10 +180,8 @@ def _file_examples(path: Path, group: str) -> list[_Example]:
     for each in examples:
         first_alike = firsts.setdefault(each.tokens, each)
         if first_alike.label != each.label and first_alike.target != each.target:
-            raise InputError(
-                f"{each.place}: the target depends on the third column, which is read as a label and not "
-                "shown to the model. Put it at the end of the input."
-            )
+            problem = "the target depends on the third column, which is a label and not shown to the model"
+            raise InputError(f"{each.place}: {problem}. Put it at the end of the input.")
     return examples
 
 

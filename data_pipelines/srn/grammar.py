@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,17 +50,6 @@ class Grammar:
     def _cumulative(self) -> dict[str, list[float]]:
         return {symbol: [*accumulate(each.probability for each in own)] for symbol, own in self.rules.items()}
 
-    @cached_property
-    def parser(self) -> Any:
-        from nltk import CFG, LeftCornerChartParser, Nonterminal, Production
-
-        productions = [
-            Production(Nonterminal(symbol), [word] if word else list(map(Nonterminal, symbols)))
-            for symbol, choices in self.rules.items()
-            for word, symbols, _ in choices
-        ]
-        return LeftCornerChartParser(CFG(Nonterminal(self.start), productions))
-
 
 @cache
 def family(symbol: str) -> str:
@@ -80,9 +69,8 @@ def parse_grammar(text: str, source: str) -> Grammar:
     try:
         start, productions = read_grammar(text, standard_nonterm_parser, probabilistic=True)
     except ValueError as error:
-        raise InputError(
-            f"{source}: {' '.join(str(error).split())}. Write rules such as: NP -> DET N [1.0]"
-        ) from None
+        problem = " ".join(str(error).split())
+        raise InputError(f"{source}: {problem}. Write rules such as: NP -> DET N [1.0]") from None
     rules = defaultdict(list)
     for production in productions:
         symbol, parts = str(production.lhs()), production.rhs()

@@ -44,11 +44,7 @@ class _Predicate(NamedTuple):
     number: int
     nearest: int
     is_main: bool
-    is_negated: bool
-
-    @property
-    def auxiliary(self) -> str:
-        return lexicon.AUXILIARIES[self.number][self.is_negated]
+    auxiliary: str
 
 
 Parts = list[str | _Predicate]
@@ -84,7 +80,8 @@ class _Sampler:
 
     def _predicate(self, number: int, is_transitive: bool, is_main: bool = False) -> _Predicate:
         verb = self._pick(lexicon.TRANSITIVE if is_transitive else lexicon.INTRANSITIVE)
-        return _Predicate(verb, number, self._nearest, is_main, self.uniform() < 0.5)
+        is_negated = self.uniform() < 0.5
+        return _Predicate(verb, number, self._nearest, is_main, lexicon.AUXILIARIES[number][is_negated])
 
     def _pick(self, options: Sequence[_Item]) -> _Item:
         return options[int(self.uniform() * len(options))]

@@ -63,6 +63,14 @@ def sample(grammar: Grammar, draws: random.Random, max_words: int) -> Sentence |
 
 def sentence_typer(grammar: Grammar) -> Callable[[Words], str]:
     """A function that names what a row of words is, such as `question, pp_subject` or `ungrammatical`."""
+    from nltk import CFG, LeftCornerChartParser, Nonterminal, Production
+
+    productions = [
+        Production(Nonterminal(symbol), [word] if word else list(map(Nonterminal, symbols)))
+        for symbol, choices in grammar.rules.items()
+        for word, symbols, _ in choices
+    ]
+    parser = LeftCornerChartParser(CFG(Nonterminal(grammar.start), productions))
     entries = [(symbol, word) for symbol in grammar.rules for word in grammar.words(symbol)]
     lexicon = {word for _, word in entries}
     auxiliaries = {word for symbol, word in entries if family(symbol) == AUXILIARY}
@@ -74,7 +82,7 @@ def sentence_typer(grammar: Grammar) -> Callable[[Words], str]:
 
     def parses(words: Sequence[str]) -> Iterator[Sentence]:
         if words and lexicon.issuperset(words):
-            yield from map(_from_tree, grammar.parser.parse(words))
+            yield from map(_from_tree, parser.parse(words))
 
     def declaratives_behind(question: Words) -> Iterator[Words]:
         first, rest = question[0], question[1:]

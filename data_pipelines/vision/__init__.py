@@ -39,7 +39,8 @@ def features(
     """Encode what was in view during each utterance, for the models that see.
 
     This is `jaxchild features`. The features, and a contact sheet for checking the frames by eye, are saved
-    in the corpus's folder. If it is interrupted, the same call resumes.
+    in the corpus's folder. It returns the features, whose vectors stay on disk, or None with `preview`. If it
+    is interrupted, the same call resumes.
 
     Args:
         corpus: A folder that `prepare` made.
@@ -55,9 +56,6 @@ def features(
         max_lost: Stop if more than this percentage of the utterances lose their frames.
         untrained: Add a control: the same frames, through the same network untrained.
         quiet: Print nothing. If false, show the progress and a summary.
-
-    Returns:
-        The features, whose vectors stay on disk. None with `preview`.
 
     Example:
         >>> features("corpora/album", media="photos", views=0).vectors.shape[1:]

@@ -10,13 +10,13 @@ from jaxtyping import UInt8
 from data_pipelines.demo import CATEGORIES, plural
 from jaxchild.data.corpus import Corpus
 from jaxchild.data.features import Features
-from jaxchild.vision.encoding import encode
-from jaxchild.vision.resnext import Architecture, ResNeXt
+from jaxchild.vision.resnext import Architecture, ResNeXt, encode
 
 _ENCODER = Architecture("a small ResNet", groups=1, group_width=16, stem_width=32, blocks=(1,))
 _SIDE, _THING = 24, 12
 _FRAMES, _SEED, _BATCH = 2, 2023, 256
 _GREY = 128
+_Nouns = tuple[tuple[str, ...], ...]  # those of each utterance
 
 # A thing's shape and rim colour show its category, and its centre's colour its noun. A plural is drawn twice.
 _ROW, _COLUMN = np.abs(np.mgrid[:_THING, :_THING] - (_THING - 1) / 2)
@@ -40,20 +40,22 @@ def demo_first_frames(corpus: Corpus) -> UInt8[np.ndarray, "utterance side side 
     return _network_and_scenes(_nouns(corpus))[1][::_FRAMES]
 
 
-def _nouns(corpus: Corpus) -> tuple[tuple[str, ...], ...]:
+def _nouns(corpus: Corpus) -> _Nouns:
     return tuple(tuple(word for word in each.tokens if word in _THINGS) for each in corpus.utterances)
 
 
-def _network_and_scenes(
-    nouns: Sequence[Sequence[str]],
-) -> tuple[ResNeXt, UInt8[np.ndarray, "frame side side 3"]]:
+def _network_and_scenes(nouns: _Nouns) -> tuple[ResNeXt, UInt8[np.ndarray, "frame side side 3"]]:
     random = np.random.RandomState(_SEED)
-    network = _random_encoder(random)
-    return network, np.stack([draw_scene(words, random) for words in nouns for _ in range(_FRAMES)])
+    weights = {
+        name: (random.normal(0, np.sqrt(2 / np.prod(shape[1:])), shape), random.normal(0, 0.5, shape[0]))
+        for name, shape in _ENCODER.kernel_shapes()
+    }
+    scenes = [draw_scene(words, random) for words in nouns for _ in range(_FRAMES)]
+    return ResNeXt(_ENCODER, weights), np.stack(scenes)
 
 
 @lru_cache(maxsize=1)
-def _features(nouns: tuple[tuple[str, ...], ...], is_training: tuple[bool, ...]) -> Features:
+def _features(nouns: _Nouns, is_training: tuple[bool, ...]) -> Features:
     network, scenes = _network_and_scenes(nouns)
     training = np.repeat(is_training, _FRAMES)
     views = np.stack([scenes, scenes[:, :, ::-1]], axis=1)
@@ -80,11 +82,3 @@ def draw_scene(nouns: Sequence[str], random: np.random.RandomState) -> UInt8[np.
         patch[_OUTLINES[kind % len(_OUTLINES)]] = _RIMS[kind]
         patch[_CENTRE] = _CENTRES[number]
     return scene
-
-
-def _random_encoder(random: np.random.RandomState) -> ResNeXt:
-    weights = {
-        name: (random.normal(0, np.sqrt(2 / np.prod(shape[1:])), shape), random.normal(0, 0.5, shape[0]))
-        for name, shape in _ENCODER.kernel_shapes()
-    }
-    return ResNeXt(_ENCODER, weights)

@@ -23,8 +23,7 @@ from data_pipelines.vision.weights import Encoder
 from jaxchild.data.features import scene_fingerprint
 from jaxchild.errors import InputError
 from jaxchild.machine import usable_cores
-from jaxchild.vision.encoding import encode, map_ahead
-from jaxchild.vision.resnext import ResNeXt
+from jaxchild.vision.resnext import ResNeXt, encode, map_ahead
 
 _SECONDS_BETWEEN_CHECKPOINTS = 10
 # Each decoder holds two clips in memory, with all their views.

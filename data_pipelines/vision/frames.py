@@ -40,7 +40,7 @@ class Frame(NamedTuple):
 
 
 class _DamageError(Exception):
-    pass
+    """A video has no picture, or one that cannot be trusted."""
 
 
 _FAULTS = (av.FFmpegError, OSError, _DamageError)

@@ -55,15 +55,24 @@ def join_arrays(job: Job, path: Path, ids: Path | None) -> Tally:
 
 def read_arrays(path: Path, ids: Path | None) -> tuple[np.ndarray, list[str], np.ndarray | None]:
     """Return the vectors as [frame, view, width], their ids, and the mean vector if the file has one."""
-    arrays = _load(path)
+    try:
+        stored = np.load(path, mmap_mode="r", allow_pickle=False)
+        if isinstance(stored, np.ndarray):
+            arrays = {"vectors": stored}
+        else:
+            with stored:
+                arrays = dict(stored)
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+        raise InputError(
+            f"{path} is cut short, or is not plain NumPy arrays. Pickles and object arrays are never loaded. "
+            "Save it with np.savez(path, vectors=vectors, ids=np.array(ids, dtype=str))."
+        ) from None
     if "vectors" not in arrays:
         raise InputError(f"{path} holds {', '.join(arrays) or 'nothing'}. It needs 'vectors' and 'ids'.")
     vectors, mean = arrays["vectors"], arrays.get("mean")
     if vectors.ndim not in (2, 3) or vectors.dtype.kind not in "fiub" or not vectors.size:
-        raise InputError(
-            f"{path}: the vectors are {vectors.dtype} {list(vectors.shape)}. "
-            "Save numbers, as [frame, width] or [frame, view, width]."
-        )
+        cure = "Save numbers, as [frame, width] or [frame, view, width]."
+        raise InputError(f"{path}: the vectors are {vectors.dtype} {list(vectors.shape)}. {cure}")
     if mean is not None and (mean.shape != vectors.shape[-1:] or mean.dtype.kind not in "fiub"):
         raise InputError(f"{path}: 'mean' must be {vectors.shape[-1]} numbers, not {list(mean.shape)}.")
     if ids is not None:
@@ -75,20 +84,6 @@ def read_arrays(path: Path, ids: Path | None) -> tuple[np.ndarray, list[str], np
     if len(names) != len(vectors):
         raise InputError(f"{ids or path} has {len(names):,} ids for {len(vectors):,} vectors. Give one each.")
     return vectors.reshape(len(vectors), -1, vectors.shape[-1]), names, mean
-
-
-def _load(path: Path) -> dict[str, np.ndarray]:
-    try:
-        stored = np.load(path, mmap_mode="r", allow_pickle=False)
-        if isinstance(stored, np.ndarray):
-            return {"vectors": stored}
-        with stored:
-            return dict(stored)
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise InputError(
-            f"{path} is cut short, or is not plain NumPy arrays. Pickles and object arrays are never loaded. "
-            "Save it with np.savez(path, vectors=vectors, ids=np.array(ids, dtype=str))."
-        ) from None
 
 
 class _Index:

@@ -77,20 +77,16 @@ class StoreWriter:
         except Exception as error:  # NumPy passes on whatever zipfile raises
             if overwrite:
                 return {}
-            raise InputError(
-                f"The unfinished features in {self._folder} cannot be resumed: {error}. "
-                "Run the command as it was, or pass --overwrite to start again."
-            ) from None
+            cure = "Run the command as it was, or pass --overwrite to start again."
+            raise InputError(f"The features in {self._folder} cannot be resumed: {error}. {cure}") from None
         self.frames, self._appended_checksum = frames, checksum
         return saved
 
     def check_room(self, frames: int) -> None:
         needed, free = frames * self.frame_bytes, shutil.disk_usage(self._folder).free
         if needed > free:
-            raise InputError(
-                f"The features need {needed / 1e9:.1f} GB more, and the disk of {self._folder} has "
-                f"{free / 1e9:.1f} GB. Make room, move the corpus, or ask for fewer --views."
-            )
+            sizes = f"{needed / 1e9:.1f} GB more, and the disk of {self._folder} has {free / 1e9:.1f} GB"
+            raise InputError(f"The features need {sizes}. Make room, move the corpus, or use fewer --views.")
 
     def append(self, vectors: Float[np.ndarray, "frame view width"], source: str) -> tuple[int, int]:
         """Add frames, and return their span."""
@@ -192,10 +188,8 @@ def features_text(corpus: Corpus, features: Features, tally: Tally) -> str:
         f"  with a frame   {', '.join(f'{name} {framed[name]:,} of {splits[name]:,}' for name in SPLITS)}",
         f"  mean           {features.encoder['mean']}",
     ]
-    for title, lost in (
-        ("Utterances with no frame, which get the mean vector", tally.lost_all),
-        ("Utterances that lost some frames", tally.lost_some),
-    ):
+    no_frame = "Utterances with no frame, which get the mean vector"
+    for title, lost in ((no_frame, tally.lost_all), ("Utterances that lost some frames", tally.lost_some)):
         if lost:
             lines += ["", title, *(f"{count:>9,}  {reason}" for reason, count in lost.most_common())]
     if tally.messages:
@@ -225,8 +219,6 @@ def _as_float16(values: Float[np.ndarray, "..."], source: str) -> Float16[np.nda
     with np.errstate(over="ignore"):
         halves = values.astype(_FLOAT16)
     if not np.isfinite(halves).all():
-        raise InputError(
-            f"The features of {source} are NaN, or beyond float16's limit of 65,504. "
-            "Check the weights, or scale your own arrays down."
-        )
+        cure = "Check the weights, or scale your own arrays down."
+        raise InputError(f"The features of {source} are NaN, or beyond float16's limit of 65,504. {cure}")
     return halves

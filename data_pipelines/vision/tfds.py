@@ -37,15 +37,13 @@ _CURE = "Copy it again, or make it again with `jaxchild package`."
 def package(corpus: PathName, out: PathName, *, quiet: bool = True) -> Path:
     """Package a corpus and its features for TensorFlow Datasets.
 
-    This is `jaxchild package`. It never replaces a data set that is there.
+    This is `jaxchild package`. It never replaces a data set that is there. It returns `out`, which
+    `tfds.load` takes as `data_dir` and `open_corpus` as its source.
 
     Args:
         corpus: The folder of a prepared corpus, with its features.
         out: The folder to write to, which TFDS calls data_dir.
         quiet: Print nothing. If false, say what is done, and how to read the result.
-
-    Returns:
-        `out`, which `tfds.load` takes as `data_dir` and `open_corpus` as its source.
 
     Example:
         >>> dataset = tfds.load("jaxchild_corpus", data_dir=package("corpora/album", "tfds/album"))
@@ -67,9 +65,8 @@ def package(corpus: PathName, out: PathName, *, quiet: bool = True) -> Path:
         raise InputError(f"{out} cannot be written: {error.message}. Check that the disk has room.") from None
     keep_private(out / NAME, *(out / NAME).rglob("*"))
     if not quiet:
-        print(
-            f'Saved in {out / NAME}. Read it with tfds.load("{NAME}", data_dir="{out}"), or as --data {out}'
-        )
+        call = f'tfds.load("{NAME}", data_dir="{out}")'
+        print(f"Saved in {out / NAME}. Read it with {call}, or as --data {out}")
     return out
 
 
@@ -114,12 +111,9 @@ def _builder(tfds: Any, corpus: Corpus, features: Features) -> Any:
         name, VERSION = NAME, tfds.core.Version(VERSION)
 
         def _info(self) -> Any:
-            return tfds.core.DatasetInfo(
-                builder=self,
-                description=f"The utterances of {corpus.name}, with the features of their frames.",
-                features=kinds.FeaturesDict(fields),
-                metadata=tfds.core.MetadataDict({KEY: described}),
-            )
+            about = f"The utterances of {corpus.name}, with the features of their frames."
+            layout, metadata = kinds.FeaturesDict(fields), tfds.core.MetadataDict({KEY: described})
+            return tfds.core.DatasetInfo(builder=self, description=about, features=layout, metadata=metadata)
 
         def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
             return {split: self._generate_examples(split) for split in SPLITS if corpus.split(split)}
@@ -144,7 +138,13 @@ def unpacked(path: Path) -> Path:
     folder = next((inner for inner in candidates if (inner / "dataset_info.json").is_file()), None)
     if folder is None or is_corpus(path):
         return path
-    described = _description(folder)
+    try:
+        described = json.loads((folder / "metadata.json").read_bytes())[KEY]
+        is_newer = described["format"] > FORMAT
+    except (FileNotFoundError, ValueError, KeyError, TypeError, RecursionError):
+        raise InputError(f"{folder} is a TFDS data set without jaxchild's metadata.json. {_CURE}") from None
+    if is_newer:
+        raise InputError(f"{folder} was packaged by a newer jaxchild. Upgrade jaxchild.")
     key = hashlib.sha256(json.dumps(described).encode()).hexdigest()[:24]
     copy = writable_folder(cache_folder() / "tfds") / key
     if copy.exists():
@@ -166,17 +166,6 @@ def load_unpacked(path: Path, load: Callable[[Path], _Loaded]) -> _Loaded:
             raise
         shutil.rmtree(folder, ignore_errors=True)
         return load(unpacked(path))
-
-
-def _description(folder: Path) -> dict[str, Any]:
-    try:
-        described = json.loads((folder / "metadata.json").read_bytes())[KEY]
-        is_newer = described["format"] > FORMAT
-    except (FileNotFoundError, ValueError, KeyError, TypeError, RecursionError):
-        raise InputError(f"{folder} is a TFDS data set without jaxchild's metadata.json. {_CURE}") from None
-    if is_newer:
-        raise InputError(f"{folder} was packaged by a newer jaxchild. Upgrade jaxchild.")
-    return dict(described)
 
 
 def _unpack(folder: Path, described: dict[str, Any], scratch: Path) -> Path:

@@ -40,20 +40,14 @@ Encoder = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class TrialSet:
-    """`files` has the path and the checksum of each image that was found.
-
-    `encoder` is the user's file of weights or of vectors, if one was given, with its checksum. `written` has
-    each word as the user wrote it, since languages differ in how they lower-case. `unread` are the files of
-    a folder that could not be opened as pictures.
-    """
-
     name: str
     trials: Sequence[Trial] = field(repr=False)
-    files: Mapping[str, Sequence[str]] = field(repr=False)
+    files: Mapping[str, Sequence[str]] = field(repr=False)  # the path and checksum of each image found
     shrink: bool = False
-    encoder: Sequence[str] = ()
+    encoder: Sequence[str] = ()  # the user's file of weights or of vectors, if any, and its checksum
+    # Each word as the user wrote it, since languages differ in how they lower-case.
     written: Mapping[str, str] = field(default_factory=dict, repr=False)
-    unread: Sequence[str] = ()
+    unread: Sequence[str] = ()  # the files of a folder that could not be opened as pictures
 
     @property
     def images(self) -> list[str]:
@@ -110,9 +104,8 @@ def open_trials(
         given = [str(own), file_checksum(own)] if own.is_file() else [str(encoder), ""]
     opened = TrialSet(name, trials, files, shrink, given, written, unread)
     if not files and not opened.has_own_vectors:
-        raise InputError(
-            f"{path}: none of its images was found, such as {trials[0].target}. Give their folder as --media."
-        )
+        cure = "Give their folder as --media."
+        raise InputError(f"{path}: none of its images was found, such as {trials[0].target}. {cure}")
     return opened
 
 
@@ -138,10 +131,8 @@ def _categories(folder: Path) -> tuple[dict[str, list[str]], list[str]]:
 
 
 def describe_unread(names: Sequence[str]) -> str:
-    return (
-        f"Files that cannot be opened as pictures are in no trial ({len(names):,}): {some_of(names)}. "
-        "Save them as JPEG or PNG."
-    )
+    files = f"({len(names):,}): {some_of(names)}"
+    return f"Files that cannot be opened as pictures are in no trial {files}. Save them as JPEG or PNG."
 
 
 def _endings(name: str) -> list[str]:
@@ -176,7 +167,7 @@ def trial_features(trials: TrialSet, encoder: Encoder, width: int) -> Float16[np
         for place, row in _rows_of_trials(trials, ids).items():
             features[place] = vectors[row, 0]
         return features
-    from jaxchild.vision.encoding import encode
+    from jaxchild.vision.resnext import encode
 
     def pixels() -> Iterator[np.ndarray]:
         for row, name in enumerate(trials.images):
@@ -217,9 +208,8 @@ def _network(trials: TrialSet, encoder: Encoder) -> "ResNeXt":
     except InputError as error:
         raise InputError(f"{start}. Give its file as `{_COMMAND}`. {error}") from None
     if described["sha256"] != encoder["sha256"]:
-        raise InputError(
-            f"{start}, and the weights of {source} are not the same. Give those as --trial-encoder."
-        )
+        cure = "Give those as --trial-encoder."
+        raise InputError(f"{start}, and the weights of {source} are not the same. {cure}")
     return network
 
 

@@ -93,10 +93,8 @@ def _read_checkpoint(path: Path) -> dict[str, np.ndarray]:
     try:
         import torch
     except ImportError:
-        raise InputError(
-            f"{path} is a PyTorch checkpoint, and PyTorch is not installed. "
-            "In the project's folder, run: pip install '.[torch]'. Or give weights as safetensors."
-        ) from None
+        cure = "In the project's folder, run: pip install '.[torch]'. Or give weights as safetensors."
+        raise InputError(f"{path} is a PyTorch checkpoint, and PyTorch is not installed. {cure}") from None
     # Checkpoints also hold their command line, and rates or accuracies as NumPy numbers and arrays. These
     # types run no code, so they are allowed. Arrays of objects are still refused.
     makers: list[Any] = [np.float64().__reduce__()[0], np.empty(0).__reduce__()[0]]
@@ -107,14 +105,11 @@ def _read_checkpoint(path: Path) -> dict[str, np.ndarray]:
         with torch.serialization.safe_globals(values):
             content = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
-        raise InputError(
-            f"{path} is no checkpoint, or holds objects that could run code, so it is not loaded. "
-            "Save the network's state_dict() alone, or as safetensors."
-        ) from None
+        problem = f"{path} is no checkpoint, or holds objects that could run code, so it is not loaded"
+        raise InputError(f"{problem}. Save the network's state_dict() alone, or as safetensors.") from None
     except Exception as error:  # PyTorch passes on whatever its zip and pickle readers raise
-        raise InputError(
-            f"{path} is damaged or cut short ({type(error).__name__}). Download it again."
-        ) from None
+        cause = type(error).__name__
+        raise InputError(f"{path} is damaged or cut short ({cause}). Download it again.") from None
     if isinstance(content, Mapping):
         content = next((content[holder] for holder in _HOLDERS if holder in content), content)
     if not isinstance(content, Mapping) or not all(map(torch.is_tensor, content.values())):

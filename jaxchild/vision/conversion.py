@@ -22,7 +22,20 @@ def convert(tensors: _Tensors, source: str, architecture: Architecture | None = 
         raise InputError(f"{source} holds the same tensors under several prefixes. Save one network in it.")
     used = {name: tensor for name, tensor in bare.items() if not _UNUSED.match(name)}
     architecture = architecture or min((RESNEXT50, RESNET50), key=lambda one: len(_misshapen(used, one)))
-    _check(used, source, architecture)
+    wanted = tensor_shapes(architecture)
+    faults = {
+        "Missing": [name for name in wanted if name not in used],
+        "Extra": [name for name in used if name not in wanted],
+        "Misshapen": _misshapen(used, architecture),
+        "NaN, infinite or a negative variance": [
+            name
+            for name, tensor in used.items()
+            if not np.isfinite(tensor).all() or (name.endswith("running_var") and (tensor < 0).any())
+        ],
+    }
+    if found := " ".join(f"{kind}: {_listed(names)}." for kind, names in faults.items() if names):
+        cure = "Give a ResNeXt-50 32x4d or a ResNet-50 with torchvision's tensor names."
+        raise InputError(f"{source} is not a {architecture.name}. {found} {cure}")
     weights = {}
     for name, _ in architecture.kernel_shapes():
         gain, shift, mean, variance = (used[part].astype(np.float64) for part in _norm_after(name))
@@ -52,25 +65,6 @@ def _misshapen(tensors: _Tensors, architecture: Architecture) -> list[str]:
         for name, shape in tensor_shapes(architecture).items()
         if name in tensors and tensors[name].shape != shape
     ]
-
-
-def _check(tensors: _Tensors, source: str, architecture: Architecture) -> None:
-    wanted = tensor_shapes(architecture)
-    faults = {
-        "Missing": [name for name in wanted if name not in tensors],
-        "Extra": [name for name in tensors if name not in wanted],
-        "Misshapen": _misshapen(tensors, architecture),
-        "NaN, infinite or a negative variance": [
-            name
-            for name, tensor in tensors.items()
-            if not np.isfinite(tensor).all() or (name.endswith("running_var") and (tensor < 0).any())
-        ],
-    }
-    if found := " ".join(f"{kind}: {_listed(names)}." for kind, names in faults.items() if names):
-        raise InputError(
-            f"{source} is not a {architecture.name}. {found} "
-            "Give a ResNeXt-50 32x4d or a ResNet-50 with torchvision's tensor names."
-        )
 
 
 def _listed(names: Collection[str]) -> str:

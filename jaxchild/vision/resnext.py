@@ -1,8 +1,11 @@
-"""torchvision's ResNeXt without its head, for inference only. ResNet is the case of one group."""
+"""Encode images with torchvision's ResNeXt, without its head. ResNet is the case of one group."""
 
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial, reduce
-from typing import NamedTuple
+from itertools import chain, islice
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +13,8 @@ import numpy as np
 from flax import nnx
 from jax import lax
 from jaxtyping import Array, Float, Real
+
+from jaxchild.machine import usable_cores
 
 PIXEL_MEAN, PIXEL_SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _EXPANSION = 4
@@ -20,6 +25,8 @@ _Bias = Float[np.ndarray, " outer"]
 Weights = Mapping[str, tuple[_TorchKernel, _Bias]]
 _Maps = Float[Array, "image h w channel"]
 _Kernel = Float[Array, "side side inner outer"]
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 # Narrower groups cannot fill a vector register, so it is faster to widen them with zeros.
 _NARROWEST_GROUP = 8
@@ -27,6 +34,8 @@ _NARROWEST_GROUP = 8
 _WIDEST_BY_PRODUCTS = 16
 # JAX's default would round float32 inputs on GPUs and TPUs.
 _PRECISION = lax.Precision.HIGHEST
+# On a CPU, a larger batch is slower, because its scratch memory is allocated again for every call.
+_CPU_BATCH, _ACCELERATOR_BATCH = 4, 64
 
 
 class Architecture(NamedTuple):
@@ -99,6 +108,7 @@ class Convolution(nnx.Module):
 class ResNeXt(nnx.Module):
     def __init__(self, architecture: Architecture, weights: Weights) -> None:
         self.architecture = architecture
+        self._early_blocks = sum(architecture.blocks[:2])
         self.stem = Convolution(*weights["conv1"], stride=2)
         self.blocks = nnx.List(
             Bottleneck(weights, stage, block, architecture.groups)
@@ -109,21 +119,14 @@ class ResNeXt(nnx.Module):
     def __call__(self, pixels: Real[Array, "image h w 3"]) -> Float[Array, "image width"]:
         """The pooled features of RGB images whose values run from 0 to 255."""
         # On a CPU, one image's large early maps fit the cache; the large late kernels need a whole batch.
-        maps = lax.platform_dependent(
-            pixels,
-            cpu=lambda images: lax.map(lambda image: self._early_stages(image[None])[0], images),
-            default=self._early_stages,
-        )
+        one_by_one = partial(lax.map, lambda image: self._early_stages(image[None])[0])
+        maps = lax.platform_dependent(pixels, cpu=one_by_one, default=self._early_stages)
         for block in self.blocks[self._early_blocks :]:
             maps = block(maps)
         # As a product, because XLA would fuse a mean with the whole last stage.
         places = maps.reshape(len(maps), -1, maps.shape[-1])
         shares = jnp.full((len(maps), 1, places.shape[1]), 1 / places.shape[1])
-        return jnp.matmul(shares, places, precision=lax.Precision.HIGHEST)[:, 0]
-
-    @property
-    def _early_blocks(self) -> int:
-        return sum(self.architecture.blocks[:2])
+        return jnp.matmul(shares, places, precision=_PRECISION)[:, 0]
 
     def _early_stages(self, pixels: Real[Array, "image h w 3"]) -> Float[Array, "image h2 w2 channel"]:
         mean, sd = (jnp.asarray(values).reshape(1, 1, 1, 3) for values in (PIXEL_MEAN, PIXEL_SD))
@@ -135,18 +138,36 @@ class ResNeXt(nnx.Module):
         return maps
 
 
+_encode = jax.jit(ResNeXt.__call__)
+
+
+def encode(
+    network: ResNeXt, images: Iterable[Real[np.ndarray, "h w 3"]], batch_size: int | None = None
+) -> Iterator[Float[np.ndarray, " width"]]:
+    """Each image's features, in order. The images have one size, and values from 0 to 255."""
+    on_cpu = jax.default_backend() == "cpu"
+    size = batch_size or (_CPU_BATCH if on_cpu else _ACCELERATOR_BATCH)
+    source = iter(images)
+    if not (first := list(islice(source, size))):
+        return
+    # Compile first, or every thread would compile its own copy.
+    program = _encode.lower(network, jax.ShapeDtypeStruct((size, *first[0].shape), np.float32)).compile()
+
+    def run(batch: list[np.ndarray]) -> np.ndarray:
+        filled = np.stack(batch + batch[-1:] * (size - len(batch)), dtype=np.float32)
+        return np.asarray(program(network, filled))[: len(batch)]
+
+    batches = chain([first], iter(lambda: list(islice(source, size)), []))
+    for vectors in map_ahead(run, batches, usable_cores() if on_cpu else 2):
+        yield from vectors
+
+
 def _convolve(maps: _Maps, kernel: _Kernel, stride: int, groups: int) -> Float[Array, "image h2 w2 outer"]:
     # Flax's "SAME" pads one side only when the stride is 2.
     border = (len(kernel) // 2, len(kernel) // 2)
-    return lax.conv_general_dilated(
-        maps,
-        kernel,
-        (stride, stride),
-        (border, border),
-        dimension_numbers=("NHWC", "HWIO", "NHWC"),
-        feature_group_count=groups,
-        precision=_PRECISION,
-    )
+    channels_last = ("NHWC", "HWIO", "NHWC")
+    convolve = partial(lax.conv_general_dilated, dimension_numbers=channels_last, precision=_PRECISION)
+    return convolve(maps, kernel, (stride, stride), (border, border), feature_group_count=groups)
 
 
 def _convolve_by_products(maps: _Maps, kernel: _Kernel, groups: int) -> Float[Array, "image h w outer"]:
@@ -161,11 +182,8 @@ def _convolve_by_products(maps: _Maps, kernel: _Kernel, groups: int) -> Float[Ar
     by_group = jnp.moveaxis(padded.reshape(*padded.shape[:3], groups, inner), 3, 0)
     stacked = jnp.concatenate([by_group[:, :, row : row + height] for row in range(side)], axis=-1)
     matrices = kernel.reshape(side, side, inner, groups, -1).transpose(3, 0, 2, 1, 4)
-    products = jnp.matmul(
-        stacked.reshape(groups, -1, side * inner),
-        matrices.reshape(groups, side * inner, -1),
-        precision=_PRECISION,
-    ).reshape(*stacked.shape[:4], side, -1)
+    inputs, weights = stacked.reshape(groups, -1, side * inner), matrices.reshape(groups, side * inner, -1)
+    products = jnp.matmul(inputs, weights, precision=_PRECISION).reshape(*stacked.shape[:4], side, -1)
     sums = reduce(jnp.add, (products[:, :, :, column : column + width, column] for column in range(side)))
     return jnp.moveaxis(sums, 0, 3).reshape(images, height, width, outer)
 
@@ -174,3 +192,18 @@ def _with_groups_paired(kernel: _TorchKernel, groups: int) -> Float[np.ndarray, 
     """Return the same function with half as many groups: each output gives its new neighbours no weight."""
     is_second = (np.arange(len(kernel)) * groups // len(kernel) % 2 == 1)[:, None, None, None]
     return np.concatenate([kernel * ~is_second, kernel * is_second], axis=1)
+
+
+def map_ahead(work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int) -> Iterator[_Result]:
+    """`map` on threads. Unlike an executor's, it takes only a few items ahead of its reader."""
+    pool = ThreadPoolExecutor(threads)
+    started: deque[Future[_Result]] = deque()
+    try:
+        for item in items:
+            started.append(pool.submit(work, item))
+            if len(started) > 2 * threads:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -13,7 +13,7 @@ from data_pipelines.vision import extraction
 from data_pipelines.vision.weights import load_encoder
 from jaxchild.data.corpus import Corpus, Utterance, load_corpus
 from jaxchild.errors import InputError
-from jaxchild.vision.encoding import encode
+from jaxchild.vision.resnext import encode
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

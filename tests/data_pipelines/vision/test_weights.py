@@ -9,7 +9,7 @@ import pytest
 
 from data_pipelines.vision.weights import load_encoder
 from jaxchild.errors import InputError
-from jaxchild.vision.encoding import encode
+from jaxchild.vision.resnext import encode
 from tests.jaxchild.vision.reference import PRETRAINED, STORED, images
 
 

@@ -3,8 +3,7 @@ import pytest
 
 from jaxchild.errors import InputError
 from jaxchild.vision.conversion import convert, tensor_shapes
-from jaxchild.vision.encoding import encode, map_ahead
-from jaxchild.vision.resnext import RESNET50, RESNEXT50, Architecture
+from jaxchild.vision.resnext import RESNET50, RESNEXT50, Architecture, encode, map_ahead
 from tests.jaxchild.vision.reference import STORED, images, random_tensors
 
 SMALL = Architecture("small", groups=2, group_width=2, stem_width=2, blocks=(1,))
