@@ -1,7 +1,5 @@
 """The analyses of the papers, for any model. They take arrays, words or a scoring function, and no JAX."""
 
-# ruff: noqa: F401
-
 from jaxchild.evaluation.acquisition import acquisition_step, compare_acquisition
 from jaxchild.evaluation.cloze import make_clozes, score_clozes, top_fillers
 from jaxchild.evaluation.embeddings import (
@@ -39,5 +37,52 @@ from jaxchild.evaluation.word_sets import (
     read_categories,
 )
 
-# Every function and class above is public.
-__all__ = sorted(name for name, value in globals().items() if callable(value))
+__all__ = [
+    "Suite",
+    "Trial",
+    "acquisition_step",
+    "animacy",
+    "check_comparable",
+    "choose_words",
+    "cluster_score",
+    "compare_acquisition",
+    "compare_scores",
+    "cosine_similarities",
+    "dendrogram_linkage",
+    "exact_match",
+    "holm",
+    "judge_question",
+    "judge_regions",
+    "judge_tense",
+    "loss_by_class",
+    "loss_by_word",
+    "loss_differences",
+    "make_clozes",
+    "make_trials",
+    "mean_score",
+    "nearest_neighbours",
+    "objection_pairs",
+    "perplexity",
+    "read_acquisition_ages",
+    "read_animacy",
+    "read_categories",
+    "read_region_suite",
+    "read_six_way",
+    "read_suite",
+    "read_trials",
+    "rsa",
+    "rsa_between",
+    "score_clozes",
+    "score_objection",
+    "score_pairs",
+    "score_regions",
+    "score_six_way",
+    "score_trials",
+    "seeds_needed",
+    "select_pairs",
+    "sentence_scorer",
+    "six_way_items",
+    "top_fillers",
+    "tsne",
+    "write_word2vec",
+]
