@@ -41,15 +41,14 @@ _TABLE_READERS = {
 # What --format can name. Input that is already tokens is always detected.
 FORMATS = (_TEXT_READERS.keys() | _TABLE_READERS.keys()) - {"authors", "utterances"}
 _FORMATS_WITH_IMAGES = ("flickr8k", "coco", "authors", "utterances")
+_CONLLU_WORD = r"(?m)^1\t(?:[^\t\n]+\t){2}(?:[A-Z]+|_)\t(?:[^\t\n]+\t){2}(?:\d+|_)(?:\t[^\t\n]+){3}$"
 _SIGNATURES = {
     "elan": re.compile(r"<ANNOTATION_DOCUMENT\b"),
     "textgrid": re.compile(r'File type ?= ?"ooTextFile[^"]*"\s+(?:Object class ?= ?)?"TextGrid"'),
     "chat": re.compile(r"(?m)^@(?:UTF8|Begin|Participants:.*)\s*$|^\*[A-Z0-9]{3}:\t|^= = = .*\.cha = = ="),
     "subtitles": re.compile(r"(?m)\A\s*WEBVTT|^ *(?:\d+:)?\d+:\d+[.,]\d+ *-->"),
     "flickr8k": re.compile(r"(?im)^ *[^\s#]{1,255}\.(?:jpe?g|png)#\d+\b"),
-    "conllu": re.compile(
-        r"(?m)^1\t(?:[^\t\n]+\t){2}(?:[A-Z]+|_)\t(?:[^\t\n]+\t){2}(?:\d+|_)(?:\t[^\t\n]+){3}$"
-    ),
+    "conllu": re.compile(_CONLLU_WORD),
 }
 _SUFFIXES = {
     ".cha": "chat", ".chat": "chat", ".conllu": "conllu", ".eaf": "elan", ".srt": "subtitles",
@@ -59,9 +58,8 @@ _SALT = re.compile(r"(?m)\A\s*\$ ?[^\W\d][^\n]*\n\s*(?:[-+=]|\w[ \t])|^\+ ?(?:CA
 # SALT without its header is known by lines with a speaker's letter and a marked morpheme: "C he want/3s it".
 _SALT_LINE = re.compile(r"(?m)^[A-Z] .*[a-z]/(?:3s|ed|ing|s|z|n't|'s)\b")
 _COCO_KEYS = ('"images"', '"annotations"', '"image_id"', '"caption"')
-_OTHER_DOCUMENT = re.compile(
-    r'(?i)\s*(?:<\?xml|<!doctype|<html|\{\\rtf|%PDF|File type = "ooTextFile|\[?\s*\{\s*["{])'
-)
+# How XML, HTML, RTF, PDF, Praat's other files and JSON begin.
+_OTHER_DOCUMENT = r'(?i)\s*(?:<\?xml|<!doctype|<html|\{\\rtf|%PDF|File type = "ooTextFile|\[?\s*\{\s*["{])'
 _HEAD = 20_000
 
 
@@ -164,27 +162,23 @@ def _detect(file: SourceFile, text: str, *, has_header: bool) -> str:
             return kind
     if file.suffix == ".slt" or _SALT.search(head) or len(_SALT_LINE.findall(head)) > 2:
         # "try/ed" and "run/ing" do not show how the word is spelt.
-        raise InputError(
-            f"{file.name}: SALT transcripts are not read, as they spell words by their morphemes. "
-            "Convert it to CHAT, or save the speech as a table with the columns speaker and text."
-        )
+        cure = "Convert it to CHAT, or save the speech as a table with the columns speaker and text."
+        raise InputError(f"{file.name}: SALT transcripts are not read, as they spell by morphemes. {cure}")
     if not has_header and tiers.is_elan_export(head):
         # ELAN writes no header. With one, this is a table whose column of speech we do not recognise.
         return "table" if find_header(head, _other_columns) else "elan-export"
     lines = [line.strip() for line in head.split("\n") if line.strip()]
     if file.suffix in _SUFFIXES:
         return _SUFFIXES[file.suffix]
-    if _OTHER_DOCUMENT.match(head):
+    if re.match(_OTHER_DOCUMENT, head):
         raise InputError(f"{file.name}: not a format that is read. Save it as CSV, JSON Lines or plain text.")
     # "no, text" could be a header or speech. Only in a table do the lines below share its delimiter.
     if has_header and any(2 * sum(mark in line for line in lines) > len(lines) for mark in ",;\t|"):
         return "table"
     has_tabs = 2 * sum("\t" in line.replace(":\t", ": ", 1) for line in lines) > len(lines)
     if has_tabs and not any(text_lines.line_times(lines)):
-        raise InputError(
-            f"{file.name}: most lines hold a tab, but no header names a column of speech. {table.ADD_HEADER} "
-            "If the tabs mean nothing, pass --format text."
-        )
+        cure = f"{table.ADD_HEADER} If the tabs mean nothing, pass --format text."
+        raise InputError(f"{file.name}: most lines have tabs, but no header names a column of speech. {cure}")
     return "text"
 
 

@@ -122,11 +122,10 @@ def read_times(table: Table, columns: list[str | None], unit: str | None, log: L
     together = [cell for column in cells for cell in column]
     shifted = unit is None and _minutes_became_hours(together)
     if shifted:
-        log.caution(
-            f"{table.file}: every time ends in :00, as when a spreadsheet rewrites 2:30 as 2:30:00. They are "
-            "read as minutes and seconds. If they are hours and minutes, pass --time-unit s.",
-            "Times such as 2:30:00 were taken for minutes and seconds that a spreadsheet had rewritten.",
-        )
+        doubt = f"{table.file}: every time ends in :00, as when a spreadsheet rewrites 2:30 as 2:30:00."
+        cure = "They are read as minutes and seconds. If they are hours and minutes, pass --time-unit s."
+        fact = "Times such as 2:30:00 were taken for minutes and seconds that a spreadsheet had rewritten."
+        log.caution(f"{doubt} {cure}", fact)
     number = number_parser(table, together, "a time")
     if unit is None and not any(header_units) and _are_milliseconds(table, cells, number, log):
         unit = "ms"
@@ -138,10 +137,8 @@ def read_times(table: Table, columns: list[str | None], unit: str | None, log: L
             log.note("Times that are plain numbers are read as seconds (--time-unit).")
         return number(cell) * SECONDS_PER[stated or "s"]
 
-    return [
-        read_column(table, values, partial(parse, unit or stated), log)
-        for stated, values in zip(header_units, cells, strict=True)
-    ]
+    parsers = [partial(parse, unit or stated) for stated in header_units]
+    return [read_column(table, column, parser, log) for column, parser in zip(cells, parsers, strict=True)]
 
 
 def _are_milliseconds(table: Table, cells: list[list[str]], number: Callable[[str], float], log: Log) -> bool:
@@ -149,10 +146,8 @@ def _are_milliseconds(table: Table, cells: list[list[str]], number: Callable[[st
     is_whole = not any(time % 1 for time in (*starts, *ends) if time)
     if not is_whole or not look_like_milliseconds(list(zip(starts, ends, strict=True))):
         return False
-    text = (
-        f"{table.file}: its times are read as milliseconds, since utterances would last minutes otherwise. "
-        "If they are seconds, pass --time-unit s."
-    )
+    reason = "since utterances would last minutes otherwise. If they are seconds, pass --time-unit s."
+    text = f"{table.file}: its times are read as milliseconds, {reason}"
     if set(table.header) - {"", "speaker"} == {"start", "end", "text"}:  # Whisper's, which are in ms
         log.note(text)
     else:
@@ -230,10 +225,8 @@ def read_ages(table: Table, column: str | None, unit: str | None, log: Log) -> _
     if unit is None and column == "target_child_age" and from_childes_db:
         unit = _childes_db_unit(table, log)
     if unit is None and any(map(is_number, cells)):
-        log.caution(
-            f"{table.file}: '{column}' has no unit, so its ages are left out. Pass --age-unit.",
-            "Ages without a unit were left unknown.",
-        )
+        fact = "Ages without a unit were left unknown."
+        log.caution(f"{table.file}: '{column}' has no unit, so its ages are left out. Pass --age-unit.", fact)
         cells = ["" if is_number(cell) else cell for cell in cells]
     number = number_parser(table, cells, "an age")
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
@@ -18,7 +18,7 @@ from data_pipelines.readers.words import TERMINATORS, Word, spoken_words, take_t
 from data_pipelines.records import LineError, Log, Options, Record, SourceTag, WordTags
 from data_pipelines.tagging import is_ud_style, tag_of_mor
 from jaxchild.data.subsets import name_key
-from jaxchild.data.text import MAX_LINE_CHARACTERS, TOO_LONG, numbered_lines
+from jaxchild.data.text import MAX_LINE_CHARACTERS, TOO_LONG, filled_lines
 from jaxchild.errors import InputError
 
 _TIER = re.compile(r"([*%][^\s:]+) ?:\s*(.*)|(@[^:]*):?\s*(.*)", re.DOTALL)
@@ -28,6 +28,7 @@ _ALIASES = {"%xmor": "%mor", "%xgra": "%gra"}
 _INDENTED_TIER = re.compile(r"\s+(?:\*[\w-]+:\s|%[a-z]+:\s|@[A-Z])")
 
 _Item = TypeVar("_Item")
+_ByCode = dict[str, str]  # a role or a name for each speaker's code
 _MOR_PUNCTUATION = frozenset(("cm", "beg", "end", "bq", "eq", "bq2", "eq2", "punct"))
 
 
@@ -68,9 +69,8 @@ def _tiers(text: str, name: str, headerless: bool) -> tuple[list[_Tier], list[in
     """Return the tiers with their continuation lines joined, and the lines that belong to none."""
     tiers: list[_Tier] = []
     strays = []
-    for number, line in numbered_lines(text, name):
-        if not (stripped := line.strip()):
-            continue
+    for number, line in filled_lines(text, name):
+        stripped = line.strip()
         if headerless and (path := _PATH.fullmatch(stripped)):
             tiers.append(_Tier(number, "@begin", path[1].replace("\\", "/")))
         elif headerless and line[0] == "[":
@@ -90,7 +90,7 @@ def _tiers(text: str, name: str, headerless: bool) -> tuple[list[_Tier], list[in
 
 
 def _read_transcript(
-    tiers: list[_Tier], roles: dict[str, str], shared: dict[str, Any], name: str, headerless: bool, log: Log
+    tiers: list[_Tier], roles: _ByCode, shared: dict[str, Any], name: str, headerless: bool, log: Log
 ) -> Iterator[Record]:
     analyses = [tier.text for tier in tiers if tier.label == "%mor"][:200]
     ud_style = is_ud_style({item.partition("|")[0] for analysis in analyses for item in analysis.split()})
@@ -148,13 +148,13 @@ def _add_analyses(record: Record, words: list[Word], tiers: dict[str, str], ud_s
 
 def _read_headers(
     tiers: Sequence[_Tier], name: str, path: PurePosixPath, options: Options, log: Log
-) -> tuple[dict[str, str], dict[str, Any]]:
+) -> tuple[_ByCode, dict[str, Any]]:
     """Return each speaker's role by code, and the fields of `Record` that all the utterances share.
 
     Where the headers do not give the child or the age, the transcript's `path` may.
     """
-    roles: dict[str, str] = {}
-    names: dict[str, str] = {}
+    roles: _ByCode = {}
+    names: _ByCode = {}
     identities: dict[str, tuple[int, list[str]]] = {}
     for tier in tiers:
         if tier.label == "@participants":
@@ -188,17 +188,14 @@ def _read_headers(
     return roles, shared
 
 
-def _choose_targets(
-    roles: dict[str, str], names: dict[str, str], folder: str, options: Options
-) -> dict[str, str]:
+def _choose_targets(roles: _ByCode, names: _ByCode, folder: str, options: Options) -> _ByCode:
     """Return the names, by code, of the children whose input this is. The first gives the age."""
     codes = [code for code, role in roles.items() if role == TARGET_CHILD]
     candidates = codes or [code for code, role in roles.items() if role == "Child"]
     candidates.sort(key=lambda code: code != "CHI")
     # TalkBank often leaves the name out and keeps one folder for each child.
-    named = {
-        code: names.get(code) or (code if code != "CHI" and candidates[1:] else folder) for code in candidates
-    }
+    stand_ins = {code: code if code != "CHI" and candidates[1:] else folder for code in candidates}
+    named = {code: names.get(code) or stand_ins[code] for code in candidates}
     wanted = set(map(name_key, options.children))
     if chosen := [code for code in candidates if name_key(named[code]) in wanted]:
         codes = chosen
@@ -227,10 +224,7 @@ def _relations_by_word(words: Sequence[Word], mor: str, gra: str) -> tuple[tuple
 
 def _by_word(words: Sequence[Word], items: list[tuple[_Item, ...]]) -> tuple[tuple[_Item, ...], ...]:
     remaining = iter(items)
-    return tuple(
-        next(remaining) if word.analysed == 1 else sum((next(remaining) for _ in range(word.analysed)), ())
-        for word in words
-    )
+    return tuple(sum(islice(remaining, word.analysed), ()) for word in words)
 
 
 @lru_cache(maxsize=2**17)

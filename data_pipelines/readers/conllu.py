@@ -50,14 +50,11 @@ def read_conllu(file: SourceFile, text: str, options: Options, log: Log) -> Iter
     anonymous = not any(record.speaker for record in records)
     for record in records:
         record.keep_by_default = anonymous
-    if records and not text.endswith("\n\n") and _cut_short(records[-1]):
-        log.leave_out(records[-1], "the file ends in the middle of a sentence.", "It is left out.")
+    if records and not text.endswith("\n\n") and (last := records[-1]).dropped is None:
+        written, read = (re.sub(r"[\s+_]", "", each) for each in (last.text, "".join(last.words)))
+        if len(read) < len(written) and written.startswith(read):
+            log.leave_out(last, "the file ends in the middle of a sentence.", "It is left out.")
     yield from records
-
-
-def _cut_short(record: Record) -> bool:
-    written, read = (re.sub(r"[\s+_]", "", text) for text in (record.text, "".join(record.words)))
-    return record.dropped is None and len(read) < len(written) and written.startswith(read)
 
 
 def _read_words(rows: list[tuple[int, str]], record: Record) -> None:

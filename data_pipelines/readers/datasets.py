@@ -15,7 +15,7 @@ from data_pipelines.readers.speakers import role_of_label
 from data_pipelines.readers.words import with_words
 from data_pipelines.records import Log, Options, Record, stored_facts
 from jaxchild.data.corpus import LINES, SPLITS, Utterance, is_corpus, lines_checksum, read_corpus_header
-from jaxchild.data.text import numbered_lines, parse_json
+from jaxchild.data.text import filled_lines, parse_json
 from jaxchild.errors import InputError
 
 _FLICKR_LINE = re.compile(r" *([^\t\n#]+\.\w+)#\d+(?: *[\t ]([^\t]*))?\s*")
@@ -33,9 +33,7 @@ _SECONDS_PER_FRAME = 0.2
 
 def read_flickr(file: SourceFile, text: str, options: Options, log: Log) -> Iterator[Record]:
     splits = {} if options.asks_for_a_split else _flickr_splits(file, options, log)
-    for number, line in numbered_lines(text, file.name):
-        if not line.strip():
-            continue
+    for number, line in filled_lines(text, file.name):
         if saved := _SAVED_AS_CSV.match(line):
             line = "\t".join(next(csv.reader([line], delimiter=saved[1] or saved[2])))
         if (match := _FLICKR_LINE.fullmatch(line)) is None:
@@ -51,17 +49,15 @@ def read_flickr(file: SourceFile, text: str, options: Options, log: Log) -> Iter
 
 def _flickr_splits(file: SourceFile, options: Options, log: Log) -> dict[str, str]:
     """Each image's split, from the lists beside the captions. Empty if there are none."""
-    lists = {split: file.beside(name) for split, name in FLICKR_LISTS.items()}
-    missing = [FLICKR_LISTS[split] for split, found in lists.items() if found is None]
-    if 0 < len(missing) < len(lists):
+    lists = {split: listing for split, name in FLICKR_LISTS.items() if (listing := file.beside(name))}
+    missing = [name for split, name in FLICKR_LISTS.items() if split not in lists]
+    if lists and missing:
         raise InputError(f"{file.name}: no {' or '.join(missing)} beside it. Add it, or pass --split random.")
     splits: dict[str, str] = {}
     for split, listing in lists.items():
-        if listing is None:
-            continue
         text = decode_transcript(listing.read(), listing.name, options.encoding, log)
-        for number, line in numbered_lines(text, listing.name):
-            if (image := line.strip()) and splits.setdefault(image, split) != split:
+        for number, line in filled_lines(text, listing.name):
+            if splits.setdefault(image := line.strip(), split) != split:
                 other = FLICKR_LISTS[splits[image]]
                 raise InputError(f"{listing.name}:{number}: {image} is also in {other}. Keep it in one list.")
     return splits
@@ -151,13 +147,16 @@ def are_utterances(text: str) -> bool:
 
 
 def read_utterances(file: SourceFile, text: str, options: Options, log: Log) -> Iterator[Record]:
-    for number, line in numbered_lines(text, file.name):
-        if not line.strip():
-            continue
+    for number, line in filled_lines(text, file.name):
         try:
             written = parse_json(line, file.name, number)
             known = Utterance(**{"split": "train", **written})
-            _check_types(known)
+            for value in (known.age_months, known.start, known.end):
+                if value is not None and not _is_time_or_age(value):
+                    raise ValueError(f"{value!r} is not an age or a time")
+            for name in (known.speaker, known.session, known.child or ""):
+                if not isinstance(name, str):
+                    raise ValueError(f"{name!r} is not text")
         except (ValueError, TypeError) as error:
             record = Record(file.name, number, line, keep_by_default=True, tokens=())
             yield log.leave_out(record, f"not an utterance ({error}).", "The line is left out.")
@@ -177,15 +176,6 @@ def _is_time_or_age(value: Any) -> bool:
     return isinstance(value, int | float) and 0 <= value < 1e9
 
 
-def _check_types(utterance: Utterance) -> None:
-    for number in (utterance.age_months, utterance.start, utterance.end):
-        if number is not None and not _is_time_or_age(number):
-            raise ValueError(f"{number!r} is not an age or a time")
-    for name in (utterance.speaker, utterance.session, utterance.child or ""):
-        if not isinstance(name, str):
-            raise ValueError(f"{name!r} is not text")
-
-
 def inherit(
     paths: Sequence[Path], records: Sequence[Record], formats: Mapping[str, int], options: Options, log: Log
 ) -> Inheritance:
@@ -201,8 +191,12 @@ def inherit(
         if formats["authors"] % len(SPLITS):
             raise InputError(f"{records[0].file} is one split of three. Give the folder that holds them all.")
         return Inheritance({"name": "spacy", "language": language})
-    folders = (path if path.is_dir() else path.parent for path in paths)
-    headers = [_checked_header(folder, log) for folder in folders if is_corpus(folder)]
+    headers = []
+    for folder in filter(is_corpus, (path if path.is_dir() else path.parent for path in paths)):
+        headers.append(read_corpus_header(folder))
+        if headers[-1].get("lines_checksum") not in (None, lines_checksum((folder / LINES).read_bytes())):
+            doubt = f"{folder / LINES} was edited or damaged after it was prepared. It is read as it is now."
+            log.caution(doubt, "The corpus was edited after it was prepared.")
     if not headers:
         return Inheritance({"name": options.tokenizer or "speech", "language": language})
     tokenizers = [header.get("tokenizer", {"name": "whitespace"}) for header in headers]
@@ -226,13 +220,3 @@ def inherit(
         credits=tuple(line for each in earlier for line in each.get("credits", ())),
         folders=tuple(name for each in earlier for name in each.get("folders", ())),
     )
-
-
-def _checked_header(folder: Path, log: Log) -> dict[str, Any]:
-    header = read_corpus_header(folder)
-    if header.get("lines_checksum") not in (None, lines_checksum((folder / LINES).read_bytes())):
-        log.caution(
-            f"{folder / LINES} was edited or damaged after it was prepared. It is read as it is now.",
-            "The corpus was edited after it was prepared.",
-        )
-    return header

@@ -19,7 +19,7 @@ from jaxchild.data.tokenizer import UNKNOWN
 from jaxchild.errors import InputError
 
 _VIDEO_FILE = re.compile(rf"(?i).+?{MEDIA_SUFFIX}\b")
-
+_TERMINATOR_OF_TYPE = {"question": "?", "emphatic": "!", "exclamation": "!"}  # in childes-db
 _SPEECH_CODES = ("content", "utt", "words", *TRANSCRIPT_COLUMNS["text"])
 _DATAVYU_ROLES = {"c": TARGET_CHILD, "b": TARGET_CHILD}
 _NARROWEST_COLUMN = 4  # an ordinal, an onset, an offset and one code
@@ -33,7 +33,10 @@ def read_saycam(file: SourceFile, table: Table, options: Options, log: Log) -> I
     columns = choose_columns(table, options)
     starts = read_saycam_times(table, table.values(columns["start"]), log)
     if columns["session"] == "video_name":
-        table.set_column("video_name", _videos(table.values("video_name"), file, log))
+        place = table.header.index("video_name")
+        for row, video in zip(table.rows, _videos(table.values("video_name"), file, log), strict=True):
+            row.cells.extend([""] * (place + 1 - len(row.cells)))
+            row.cells[place] = video
     records = row_records(file, table, columns, options, log, in_chat=False)
     following: dict[str, Record] = {}
     for record, start in zip(reversed(records), reversed(starts), strict=True):
@@ -58,9 +61,8 @@ def _videos(cells: list[str], file: SourceFile, log: Log) -> list[str]:
     if not first:
         return cells
     shapes = {_shape(name) for name in (first, file.path.stem, *files)}
-    names = [
-        name or (cell if _shape(cell) in shapes else "") for cell, name in zip(cells, files, strict=True)
-    ]
+    alike = [cell if _shape(cell) in shapes else "" for cell in cells]
+    names = [name or cell for name, cell in zip(files, alike, strict=True)]
     if remarks := sorted({cell for cell, name in zip(cells, names, strict=True) if cell and not name}):
         log.note(f"{file.name}: in 'Video Name', these are taken for remarks: {some_of(remarks)}.")
     return [first] * len(cells) if len({without_media_suffix(name) for name in names} - {""}) == 1 else names
@@ -75,20 +77,16 @@ def read_childes_db(file: SourceFile, table: Table, options: Options, log: Log) 
     if "token_order" in table.header:
         raise InputError(f"{table.file}: each row is a word. Export utterances, with get_utterances().")
     if "type" not in table.header:
-        log.caution(
-            f"{table.file} has no 'type' column, so its utterances have no final punctuation.",
-            "The export gives no final punctuation.",
-        )
+        fact = "The export gives no final punctuation."
+        log.caution(f"{table.file} has no 'type' column, so its utterances have no final punctuation.", fact)
     names = "speaker_code speaker_role transcript_id type language part_of_speech media_unit num_tokens"
     codes, roles, sessions, types, languages, tags, units, lengths = map(table.values, names.split())
     identifiers = table.values("id")
     studies = table.values(table.column("corpus_name", "corpus_id"))
     children, sexes = _children(table), table.values("target_child_sex")
     ages = read_ages(table, "target_child_age", options.age_unit, log)
-    starts, ends = (
-        read_column(table, cells, number_parser(table, cells, "a time"), log)
-        for cells in map(table.values, ("media_start", "media_end"))
-    )
+    times = map(table.values, ("media_start", "media_end"))
+    starts, ends = (read_column(table, cells, number_parser(table, cells, "a time"), log) for cells in times)
     # One export may have both classic and UD-style tags, so each transcript is judged alone.
     tagged = zip(sessions, tags, strict=True)
     ud_style = {session for session, cell in tagged if is_ud_style(set(cell.split()))}
@@ -98,7 +96,8 @@ def read_childes_db(file: SourceFile, table: Table, options: Options, log: Log) 
         words = [] if is_empty else [split_compound(word) for word in gloss.split()]
         word_tags = _tags_by_word(words, tags[i].split(), sessions[i] in ud_style)
         if words and types[i] and words[-1][-1] not in TERMINATORS:
-            words.append(_terminator(types[i].lower()))
+            kind = types[i].lower()
+            words.append(next((mark for word, mark in _TERMINATOR_OF_TYPE.items() if word in kind), "."))
             word_tags = word_tags and (*word_tags, ())
         scale = SECONDS_PER.get(options.time_unit or units[i], 1.0)
         start, end = (None if time is None else round(time * scale, 4) for time in (starts[i], ends[i]))
@@ -112,10 +111,6 @@ def read_childes_db(file: SourceFile, table: Table, options: Options, log: Log) 
         )  # fmt: skip
         log.check_times(record)
         yield record
-
-
-def _terminator(kind: str) -> str:
-    return "?" if "question" in kind else "!" if "emphatic" in kind or "exclamation" in kind else "."
 
 
 def _tags_by_word(words: list[str], categories: list[str], ud_style: bool) -> tuple[WordTags, ...] | None:
@@ -153,9 +148,8 @@ def read_datavyu(file: SourceFile, table: Table, options: Options, log: Log) -> 
     records = row_records(file, table, columns, options, log)
     add_times(records, table, columns, options.time_unit or "ms", log)
     if columns["speaker"] is None:
-        log.caution(
-            f"{table.file}: no code names the speaker, so all of '{group}' is kept (--column speaker=NAME)."
-        )
+        problem = f"no code names the speaker, so all of '{group}' is kept"
+        log.caution(f"{table.file}: {problem} (--column speaker=NAME).")
     for record in records:
         record.role = record.role or _DATAVYU_ROLES.get(record.speaker.lower(), "")
     yield from records
@@ -192,10 +186,9 @@ def _realigned(table: Table, speech: str) -> Table:
     starts = {found for place, found in layouts if filled <= place <= max(longest, filled)}
     starts = {found if found is not None and starts_a_column(found) else None for found in starts}
     if len(starts) != 1:
-        raise InputError(
-            f"{table.file}: Datavyu's export by frame has shifted its cells, as one column is empty, and "
-            f"it is not clear which cells are those of '{speech}'. Use File > Export File, which is by cell."
-        )
+        cause = "Datavyu's export by frame has shifted its cells, as one column is empty"
+        problem = f"it is not clear which cells are those of '{speech}'"
+        raise InputError(f"{table.file}: {cause}, and {problem}. Use File > Export File, which is by cell.")
     if (start := starts.pop()) is None:
         return replace(table, rows=[])
     if start == places[speech]:
@@ -218,8 +211,6 @@ def _speech_column(table: Table, options: Options) -> tuple[str, str]:
         found = [pair for pair in found if pair[0].startswith("transcri")] or found
     if len(found) != 1:
         codes = [title for title in table.titles if not re.search(r"(?i)(?:ordinal|onset|offset)$|^$", title)]
-        raise InputError(
-            f"{table.file}: it is not clear which code holds the speech. Name it with --column text=NAME, "
-            f"from: {some_of(codes, 30)}."
-        )
+        cure = f"Name it with --column text=NAME, from: {some_of(codes, 30)}."
+        raise InputError(f"{table.file}: it is not clear which code holds the speech. {cure}")
     return found[0]

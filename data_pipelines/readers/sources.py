@@ -101,10 +101,8 @@ def without_media_suffix(name: str) -> str:
 
 def refuse_recording(files: Iterable[SourceFile]) -> None:
     if file := next((file for file in files if file.suffix in _RECORDING_SUFFIXES), None):
-        raise InputError(
-            f"{file.name} is a recording, and needs a speech recogniser, such as Whisper, to become a "
-            "transcript. docs/formats.md has a recipe, under 'From a recording'."
-        )
+        problem = "is a recording, and needs a speech recogniser, such as Whisper, to become a transcript."
+        raise InputError(f"{file.name} {problem} docs/formats.md has a recipe, under 'From a recording'.")
 
 
 def decode_transcript(content: bytes, name: str, encoding: str | None, log: Log) -> str:
@@ -162,14 +160,12 @@ def _unzip(file: SourceFile, archives: ExitStack, log: Log) -> list[SourceFile]:
 
     for member in archive.infolist():
         inner = PurePosixPath(member.filename.replace("\\", "/").lstrip("/"))
+        name = f"{file.name}/{inner}"
         if inner.suffix.lower() == ".zip":
-            log.caution(
-                f"{file.name}/{inner} is a zip inside a zip, and is not read. Unpack it.",
-                "An archive inside an archive was not read.",
-            )
+            fact = "An archive inside an archive was not read."
+            log.caution(f"{name} is a zip inside a zip, and is not read. Unpack it.", fact)
         elif not member.is_dir() and not any(part.startswith(_LITTER) for part in inner.parts):
             path, load = file.path.with_suffix("") / inner, partial(archive.read, member)
-            name = f"{file.name}/{inner}"
             members.append(SourceFile(name, path, member.file_size, load, partial(beside, path)))
     return _choose(members, file.name, log)
 
@@ -213,10 +209,9 @@ def _may_be_speech(file: SourceFile) -> bool:
 def _report_skipped(known: list[SourceFile], chosen: list[SourceFile], place: str, log: Log) -> None:
     if skipped := sorted({file.name for file in known} - {file.name for file in chosen}):
         others = {file.path.stem for file in known} - {file.path.stem for file in chosen}
-        log.caution(
-            f"{place} holds several kinds of file. Not read: {some_of(skipped)}. Name a file to read it.",
-            f"Files of other kinds beside the transcripts were not read ({len(others):,})." if others else "",
-        )
+        doubt = f"{place} holds several kinds of file. Not read: {some_of(skipped)}. Name a file to read it."
+        fact = f"Files of other kinds beside the transcripts were not read ({len(others):,})."
+        log.caution(doubt, fact if others else "")
 
 
 def _name_sessions(files: list[SourceFile]) -> None:

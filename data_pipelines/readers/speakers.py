@@ -32,10 +32,9 @@ _ROLE_LABELS = {
 _ROLES = {label: role for role, labels in _ROLE_LABELS.items() for label in labels}
 
 _NUMBERED = r"(?i:speaker|spk)[ _-]?(?:\d+|[A-Z?]|UNKNOWN)"
+_BRACKETED = r"[\[(] *(?P<name>[^\[\]():]{1,40}?) *(?P<inner>:)?[\])]"
 _FORMS = {
-    "bracket": re.compile(
-        r"[\[(] *(?P<name>[^\[\]():]{1,40}?) *(?P<inner>:)?[\])] *(?P<colon>:)?(?: ?[-–—] )?"
-    ),
+    "bracket": re.compile(rf"{_BRACKETED} *(?P<colon>:)?(?: ?[-–—] )?"),
     "code": re.compile(rf"(?P<name>{_NUMBERED}|MOT|FAT|CHI|INV|[FMU][AC]\d)(?: +(?![ :\t(–—-])|$)"),
     "colon": re.compile(r"\**(?P<name>\w[^:：\t?!\"*\[\]]{0,60}?)\** ?(?:[:：](?!\d|//)(?:\*\*)?|\t)"),
     "dash": re.compile(r"(?P<name>\w[\w.']{0,24}(?: \w{1,24}){0,2})(?: +(?:--?|[–—]) +|- +| ?[–—] ?)"),
@@ -102,11 +101,10 @@ def split_labels(lines: Sequence[str], file: str, log: Log, cues: int | None = N
         labels |= {(form, name) for name in names}
         doubtful += unsure
     if doubtful:
-        log.caution(
-            f"{file}: lines start with {some_of([repr(name) for name in doubtful])}, which may name "
-            "speakers and are not read so. If they do, start every line with its speaker and a colon.",
-            "Some lines start with what may be a speaker's name, which was read as speech.",
-        )
+        doubt = f"lines start with {some_of(list(map(repr, doubtful)))}, which may name speakers"
+        cure = "If they do, start every line with its speaker and a colon."
+        fact = "Some lines start with what may be a speaker's name, which was read as speech."
+        log.caution(f"{file}: {doubt} and are not read so. {cure}", fact)
     return [
         (prefix.name, prefix.rest) if prefix and (prefix.form, prefix.name) in labels else ("", line)
         for line, prefix in zip(lines, prefixes, strict=True)
@@ -129,9 +127,8 @@ def _candidate(form: str, match: re.Match[str], subtitle: bool) -> _Prefix | Non
         return _Prefix(form, name, rest, True)
     words = plain.split()
     is_name = len(words) > 1 and plain.replace(" and ", " ").istitle()  # So Yeon; Pat and Sam
-    if (_SPEECH.search(plain) and not is_name) or len(words) > 6 or not any(map(str.isalpha, name)):
-        return None
-    if form == "bracket" and _NOTE.search(name):
+    is_speech = (_SPEECH.search(plain) and not is_name) or len(words) > 6
+    if is_speech or (form == "bracket" and _NOTE.search(name)) or not any(map(str.isalpha, name)):
         return None
     # Subtitles write any speaker in capitals.
     is_certain = subtitle and form == "colon" and len(words) < 3 and (name.isupper() or name[-1].isdecimal())
@@ -194,10 +191,8 @@ def carry_speakers(
     if carried and (always or (not repeats and 5 * len(blanks) > len(records))):
         log.note("A line without a speaker's label is taken to go on from the speaker above.")
     elif carried:
-        log.caution(
-            f"{records[0].file}: where no speaker is named, the one above is taken to go on. Check that.",
-            "Where a line names no speaker, the speaker above was taken to go on.",
-        )
+        doubt = f"{records[0].file}: where no speaker is named, the one above is taken to go on. Check that."
+        log.caution(doubt, "Where a line names no speaker, the speaker above was taken to go on.")
 
 
 def keep_unlabelled(records: Sequence[Record], log: Log) -> None:

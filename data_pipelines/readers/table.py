@@ -13,7 +13,7 @@ from data_pipelines.records import DAMAGED, Log, Options, Record, some_of
 from jaxchild.data import tables
 from jaxchild.data.column_names import TRANSCRIPT_COLUMNS
 from jaxchild.data.tables import Header, HeaderScore, Table, column_key
-from jaxchild.data.text import parse_json
+from jaxchild.data.text import filled_lines, parse_json
 from jaxchild.errors import InputError
 
 NO_UTTERANCES = "holds no utterances. Check that it is a transcript."
@@ -42,11 +42,9 @@ def read_table(file: SourceFile, table: Table, options: Options, log: Log) -> It
     columns = choose_columns(table, options)
     note_columns(columns, log)
     if columns["start"] == "time" and options.time_unit is None and any(map(is_number, table.values("time"))):
-        log.caution(
-            f"{table.file}: the numbers in 'time' may be seconds or minutes.seconds, so they are left out. "
-            "Pass --time-unit s, or --format saycam.",
-            "Times without a unit were left unknown.",
-        )
+        doubt = "the numbers in 'time' may be seconds or minutes.seconds, so they are left out."
+        fact = "Times without a unit were left unknown."
+        log.caution(f"{table.file}: {doubt} Pass --time-unit s, or --format saycam.", fact)
         columns["start"] = None
     # ChildProject counts milliseconds, and keeps the notation of the files that it converted.
     is_childproject = columns["start"] == "segment_onset"
@@ -56,10 +54,8 @@ def read_table(file: SourceFile, table: Table, options: Options, log: Log) -> It
     has_unused_columns = not set(table.header) <= {"", *columns.values()}
     has_no_speakers = all(record.keep_by_default for record in records)
     if has_no_speakers and has_unused_columns and table.typed and not columns["image"]:
-        log.caution(
-            f"{table.file}: no column names the speaker, so every row is kept. If one does, pass "
-            "--column speaker=NAME."
-        )
+        cure = "If one does, pass --column speaker=NAME."
+        log.caution(f"{table.file}: no column names the speaker, so every row is kept. {cure}")
     yield from _join_word_rows(records, table, log) if _is_by_word(table) else records
 
 
@@ -244,16 +240,14 @@ def workbook_tables(content: bytes, name: str, options: Options, log: Log) -> li
     if not found:
         raise _no_header(name, next((", ".join(rows[0].cells) for rows in sheets.values()), ""), options)
     for title in others:
-        log.caution(
-            f"{name}: sheet '{title}' has no column of speech, and is not read.",
-            "Sheets without a column of speech were not read.",
-        )
+        fact = "Sheets without a column of speech were not read."
+        log.caution(f"{name}: sheet '{title}' has no column of speech, and is not read.", fact)
     return found
 
 
 def text_table(file: SourceFile, text: str, header: Header | None, options: Options, log: Log) -> Table:
     if form := json_form(file, text):
-        read = tables.json_lines if form == "JSON Lines" else _segments
+        read = _json_lines if form == "JSON Lines" else _segments
         return tables.objects_table(read(text, file.name), file.name, log.report)
     if header is None:
         raise _no_header(file.name, text.strip().partition("\n")[0], options)
@@ -263,10 +257,8 @@ def text_table(file: SourceFile, text: str, header: Header | None, options: Opti
 def _no_header(name: str, first_row: str, options: Options) -> InputError:
     if not first_row:
         return InputError(f"{name}: {NO_UTTERANCES}")
-    return InputError(
-        f"{name}:1: no header names a column of speech ({some_of(_speech_names(options))}). The table starts "
-        f"'{first_row.strip()[:80]}'. {ADD_HEADER}"
-    )
+    problem = f"no header names a column of speech ({some_of(_speech_names(options))})."
+    return InputError(f"{name}:1: {problem} The table starts '{first_row.strip()[:80]}'. {ADD_HEADER}")
 
 
 def json_form(file: SourceFile, text: str) -> str:
@@ -275,6 +267,15 @@ def json_form(file: SourceFile, text: str) -> str:
     if is_named_lines or _TWO_JSON_LINES.match(text[:100_000]):
         return "JSON Lines"
     return "JSON" if file.suffix == ".json" or _JSON_KEY.match(text[:20_000]) else ""
+
+
+def _json_lines(text: str, name: str) -> Iterator[tuple[int, Any]]:
+    """Yield each line's number and its value, which is None if it is not valid JSON."""
+    for number, line in filled_lines(text, name):
+        try:
+            yield number, parse_json(line, name)
+        except InputError:
+            yield number, None
 
 
 def _segments(text: str, name: str) -> Iterator[tuple[int, Any]]:

@@ -68,14 +68,12 @@ def read_plain_text(file: SourceFile, text: str, options: Options, log: Log) -> 
     spoken = [speech for _, speech in timed]
     unread = [r for r, line in timed if re.search(rf"{_CLOCK}|^[\[(]?\d+\.\d", line)]
     if len(unread) > max(len(spoken) / 5, 2) and options.format is None:
-        raise InputError(
-            f"{file.name}:{unread[0].line}: many lines hold times, which would be read as speech. Put each "
-            "line's time first, or save it as a table. If they were spoken, pass --format text."
-        )
+        problem = f"{file.name}:{unread[0].line}: many lines hold times, which would be read as speech."
+        cure = "Put each line's time first, or save it as a table. If they were spoken, pass --format text."
+        raise InputError(f"{problem} {cure}")
     records, heading = [], None
-    for (record, _), (label, speech) in zip(
-        timed, speakers.split_labels(spoken, file.name, log), strict=True
-    ):
+    labelled = speakers.split_labels(spoken, file.name, log)
+    for (record, _), (label, speech) in zip(timed, labelled, strict=True):
         record.speaker, record.role = label, speakers.role_of_label(label)
         if heading and (not label or not heading.speaker):  # a label or a time on a line of its own
             if not label:
@@ -97,11 +95,9 @@ def _with_times(records: list[Record], options: Options, log: Log) -> Iterator[t
     found = list(filter(None, stamps))
     is_recogniser_log = found and all(stamp.has_arrow for stamp in found)
     if is_recogniser_log and (others := len(records) - 1 - timed[-1] + timed[0]):
-        log.caution(
-            f"{records[0].file}: {others:,} lines before the first time or after the last are taken for the "
-            "recogniser's messages, and left out.",
-            "Lines before a recogniser's first time or after its last were left out.",
-        )
+        lines = f"{others:,} lines before the first time or after the last"
+        doubt = f"{records[0].file}: {lines} are taken for the recogniser's messages, and left out."
+        log.caution(doubt, "Lines before a recogniser's first time or after its last were left out.")
         records, stamps = records[timed[0] : timed[-1] + 1], stamps[timed[0] : timed[-1] + 1]
     unit = options.time_unit or ("ms" if found and all(stamp.is_whole for stamp in found) else "s")
     if any(stamp.is_plain for stamp in found):
@@ -124,9 +120,8 @@ def line_times(lines: Sequence[str]) -> list[_Stamp | None]:
         found = found if look_like_milliseconds([(stamp.start, stamp.end) for stamp in found]) else []
     # A time on a line of its own heads a paragraph, so it counts for several lines.
     weight = sum(4 if not stamp.rest or stamp.rest.endswith(":") else 1 for stamp in found)
-    if 2 * weight >= len(lines) or (found and all(stamp.has_arrow for stamp in found)):
-        return stamps
-    return [None] * len(lines)
+    is_timed = 2 * weight >= len(lines) or (found and all(stamp.has_arrow for stamp in found))
+    return stamps if is_timed else [None] * len(lines)
 
 
 def _stamp(line: str) -> _Stamp | None:
@@ -140,9 +135,8 @@ def _stamp(line: str) -> _Stamp | None:
         start, end = (_seconds(span[name]) for name in ("start", "end"))
         is_whole = (span["start"] + span["end"]).isdecimal()
         return _Stamp(start, end, line[span.end() :], bool(span["arrow"]), is_whole, ":" not in span["start"])
-    if match := _START.match(line):
-        return _Stamp(_seconds(match["start"]), None, line[match.end() :])
-    return None
+    match = _START.match(line)
+    return _Stamp(_seconds(match["start"]), None, line[match.end() :]) if match else None
 
 
 def _seconds(time: str) -> float:

@@ -25,15 +25,13 @@ from jaxchild.errors import InputError
 
 _EXPORT_NAME = r' *"?[^\W\d][^\t,;"\n]{0,80}"? *'
 _EXPORT_TIME = r' *"?\d(?:(?!\1)[\d:.,eE+-]){0,20}"? *'
-_EXPORT_ROW = re.compile(
-    rf'(?m)^{_EXPORT_NAME}([\t,;])(?:(?:{_EXPORT_NAME}|"")?\1)?{_EXPORT_TIME}\1{_EXPORT_TIME}\1'
-)
+_PARTICIPANT = rf'(?:(?:{_EXPORT_NAME}|"")?\1)?'  # \1 is the delimiter
+_EXPORT_ROW = re.compile(rf"(?m)^{_EXPORT_NAME}([\t,;]){_PARTICIPANT}{_EXPORT_TIME}\1{_EXPORT_TIME}\1")
 
 _PRAAT_VALUE = r"\s+(?:[\w: ]+= *)?"
 _TIER_COUNT = re.compile(rf"<exists>{_PRAAT_VALUE}(\d+)")
-_INTERVAL_COUNT = re.compile(
-    rf'"IntervalTier"{_PRAAT_VALUE}"(?:[^"\n]|"")*"(?:{_PRAAT_VALUE}\S+){{2}}{_PRAAT_VALUE}(\d+)'
-)
+_INTERVAL_TIER = rf'"IntervalTier"{_PRAAT_VALUE}"(?:[^"\n]|"")*"'
+_INTERVAL_COUNT = re.compile(rf"{_INTERVAL_TIER}(?:{_PRAAT_VALUE}\S+){{2}}{_PRAAT_VALUE}(\d+)")
 _TIME_WITH_EXPONENT = re.compile(r"(?m)^(\s*xm(?:in|ax) ?= ?)(\d[\d.]*[eE][-+]?\d\d?)\s*$")
 # A forced aligner's tiers: "words", or "Mother - words".
 _BY_WORD = re.compile(r"(?i)(?<![a-z])words?$")
@@ -42,7 +40,6 @@ _NOT_SPEECH = re.compile(
     r"(?i)(?<![a-z])(?:notes?|comments?|translation|gloss|gestures?|gaze|actions?|activity|context|code|"
     r"on_off|sampling|remember|phones?|phonemes?|syllables?|silences)(?![a-z])"
 )
-
 
 _Tiers = Collection[str]  # their names
 _Span = tuple[float | None, float | None]  # a start and an end, in seconds
@@ -174,7 +171,10 @@ def _exported_annotations(rows: list[Row], name: str, options: Options, log: Log
     # The last cell is the annotation, even if it is a number.
     times_per_row = [len(list(takewhile(_is_time, row.cells[first:-1]))) for row in rows]
     count = max(2, min(multimode(times_per_row)))
-    forms = [_column_form(rows, place) for place in range(first, first + count)]
+    forms = []
+    for place in range(first, first + count):
+        times = "".join(cell for row in rows for cell in row.cells[place : place + 1] if _is_time(cell))
+        forms.append("clock" if ":" in times else "ms" if times.isdecimal() else "s")
     # ELAN writes the start in each unit that the user chose, then the end in each, then the duration.
     places = (first, first + min(len(set(forms)), count // 2))
 
@@ -197,11 +197,6 @@ def _is_time(cell: str) -> bool:
     return is_number(cell) or clock_seconds(cell) is not None
 
 
-def _column_form(rows: list[Row], place: int) -> str:
-    cells = "".join(cell for row in rows for cell in row.cells[place : place + 1] if _is_time(cell))
-    return "clock" if ":" in cells else "ms" if cells.isdecimal() else "s"
-
-
 def read_textgrid(file: SourceFile, text: str, options: Options, log: Log) -> Iterator[Record]:
     """Read Praat's long or short text form. Each interval tier is a speaker."""
     tiers = _parse_textgrid(text, file.name)
@@ -213,10 +208,9 @@ def read_textgrid(file: SourceFile, text: str, options: Options, log: Log) -> It
     if not options.tiers and (by_word := next(filter(_BY_WORD.search, chosen), None)):
         labels = [entry[2] for tier in intervals if tier["name"] == by_word for entry in tier["entries"]]
         if not any(" " in label.strip() for label in labels):
-            raise InputError(
-                f"{file.name}: each interval of '{by_word}' is one word, and would become an utterance. "
-                f"Add a tier of utterances, or pass --tier '{by_word}' if they are."
-            )
+            problem = f"each interval of '{by_word}' is one word, and would become an utterance."
+            cure = f"Add a tier of utterances, or pass --tier '{by_word}' if they are."
+            raise InputError(f"{file.name}: {problem} {cure}")
     annotations, position, line = [], 0, 1
     for tier in intervals:
         for start, end, label in tier["entries"]:
@@ -256,10 +250,8 @@ def _choose_tiers(
     if options.tiers:
         chosen = [label for label in tiers if label in options.tiers]
         if absent := [label for label in options.tiers if label not in tiers]:
-            log.caution(
-                f"{file} has no tier {some_of(absent)}. Its tiers: {some_of(tiers, 30)}.",
-                f"Some files lack the tier {some_of(absent)}.",
-            )
+            fact = f"Some files lack the tier {some_of(absent)}."
+            log.caution(f"{file} has no tier {some_of(absent)}. Its tiers: {some_of(tiers, 30)}.", fact)
     else:
         chosen = [label for label in candidates if not _NOT_SPEECH.search(label)]
         chosen = [label for label in chosen if label in named] or chosen

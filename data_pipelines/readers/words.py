@@ -14,9 +14,8 @@ _NOTE = re.compile(r"\[[^\[\]]*\]|\([^()]*\)|(?<!\*)\*+[^*]+\*+")
 _INAUDIBLE = re.compile(r"(?i)\b(?:inaudible|xxx|yyy)\b")
 _MARKS = re.compile(r"[\[\]()*]")
 # What pasting from a web page or a terminal leaves behind.
-_FORMATTING = re.compile(
-    r"(?i)</?(?:b|i|u|p|em|strong|span|font|div|br)(?:[\s/][^<>]*)?>|\x1b\[[\d;]*m|[\x00-\x1f\x7f]"
-)
+_HTML_TAG = r"</?(?:b|i|u|p|em|strong|span|font|div|br)(?:[\s/][^<>]*)?>"
+_FORMATTING = re.compile(rf"(?i){_HTML_TAG}|\x1b\[[\d;]*m|[\x00-\x1f\x7f]")
 _ENTITY = re.compile(r"&#?\w{2,8};")
 _MAX_NESTING = 10
 # What is left of CHAT in text that was made from it, or typed by someone who knows it.
@@ -83,14 +82,13 @@ def with_words(record: Record, options: Options, log: Log, speech: str | None = 
     return record
 
 
-def with_chat_words(record: Record, log: Log, speech: str) -> Record:
-    """Return the record, with the words of `speech`, which is in CHAT's notation."""
+def with_chat_words(record: Record, log: Log, speech: str) -> None:
+    """Give the record the words of `speech`, which is in CHAT's notation."""
     record.segmented = True
     try:
         record.words = tuple(word.text for word in spoken_words(take_times(speech)[0]))
     except LineError as error:
         log.leave_out(record, str(error))
-    return record
 
 
 def uses_chat_notation(texts: Sequence[str]) -> bool:

@@ -138,11 +138,9 @@ class Corpus:
         return fingerprint_of((each.split, each.tokens, each.target) for each in self.utterances)
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the corpus, all or nothing.
+        """Write the corpus into a new or empty `folder`, all or nothing.
 
-        Args:
-            folder: A new or empty folder.
-            overwrite: Whether to replace a corpus that is there. Nothing else is ever replaced.
+        With `overwrite`, a corpus that is there is replaced. Nothing else ever is.
 
         Example:
             >>> corpus.save("corpora/toy")
@@ -168,13 +166,7 @@ class Corpus:
 
 
 def load_corpus(folder: str | os.PathLike[str]) -> Corpus:
-    """Open a prepared corpus, and check that it is as it was saved.
-
-    Args:
-        folder: One that `jaxchild prepare` or `Corpus.save` wrote.
-
-    Returns:
-        The corpus.
+    """Return the corpus that `jaxchild prepare` or `Corpus.save` wrote in `folder`, checked to be unchanged.
 
     Example:
         >>> len(load_corpus("corpora/sarah").utterances)
@@ -185,16 +177,19 @@ def load_corpus(folder: str | os.PathLike[str]) -> Corpus:
     if not path.is_file():
         raise DamagedFile(f"{path} is missing. Prepare the corpus again.")
     lines = path.read_bytes()
+    utterances = []
     with collector_paused():
-        numbered = enumerate(lines.splitlines(), 1)
-        utterances = tuple(_parse_line(line, path, number) for number, line in numbered)
-    corpus = described_corpus(utterances, {"name": folder.name} | header)
+        for number, line in enumerate(lines.splitlines(), 1):
+            try:
+                written = json.loads(line.decode("utf-8-sig" if number == 1 else "utf-8"))
+                utterances.append(Utterance(**written))
+            except (ValueError, TypeError, RecursionError) as error:
+                raise DamagedFile(f"{path}:{number}: {error}. Prepare the corpus again.") from None
+    corpus = described_corpus(tuple(utterances), {"name": folder.name} | header)
     is_whole = header["format"] == 1 or header.get("lines_checksum") == lines_checksum(lines)
     if not is_whole or corpus.fingerprint != header.get("fingerprint"):
-        raise DamagedFile(
-            f"{path} was cut short, damaged or edited after it was prepared. "
-            "Prepare the corpus again, or give this file to `prepare` to make a new corpus of it."
-        )
+        cure = "Prepare the corpus again, or give this file to `prepare` to make a new corpus of it."
+        raise DamagedFile(f"{path} was cut short, damaged or edited after it was prepared. {cure}")
     return corpus
 
 
@@ -324,10 +319,3 @@ def _are_words(values: Iterable[object]) -> bool:
 def _json_line(utterance: Utterance) -> str:
     known = {name: value for name in _UTTERANCE_FIELDS if (value := getattr(utterance, name)) is not None}
     return json.dumps(known, ensure_ascii=False, allow_nan=False) + "\n"
-
-
-def _parse_line(line: bytes, path: Path, number: int) -> Utterance:
-    try:
-        return Utterance(**json.loads(line.decode("utf-8-sig" if number == 1 else "utf-8")))
-    except (ValueError, TypeError, RecursionError) as error:
-        raise DamagedFile(f"{path}:{number}: {error}. Prepare the corpus again.") from None

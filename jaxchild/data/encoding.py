@@ -42,10 +42,8 @@ def encode_joined(corpus: Corpus, split: str, vocabulary: Vocabulary, max_length
 def encode_sentences(corpus: Corpus, split: str, vocabulary: Vocabulary, max_length: int) -> Ids:
     utterances = corpus.split(split)
     if any(utterance.target is not None for utterance in utterances):
-        raise InputError(
-            f"'{corpus.name}' holds inputs and targets. Train encoder_decoder, srn_questions or a causal "
-            "network, such as lstm, on it."
-        )
+        cure = "Train encoder_decoder, srn_questions or a causal network, such as lstm, on it."
+        raise InputError(f"'{corpus.name}' holds inputs and targets. {cure}")
     return vocabulary.encode([utterance.tokens for utterance in utterances], max_length)
 
 
@@ -63,7 +61,5 @@ def encode_transformations(corpus: Corpus, split: str, vocabulary: Vocabulary, m
 
 def too_long(tokens: Sequence[str], limit: int | None) -> str:
     """Say that an input has more tokens than the model can attend to."""
-    return (
-        f"the input '{' '.join(tokens)}' has {len(tokens)} tokens, and attention covers {limit}. "
-        f"Shorten it, or train with `--set model.positions={len(tokens)}` or more."
-    )
+    cure = f"Shorten it, or train with `--set model.positions={len(tokens)}` or more."
+    return f"the input '{' '.join(tokens)}' has {len(tokens)} tokens, and attention covers {limit}. {cure}"

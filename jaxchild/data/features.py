@@ -96,10 +96,8 @@ def load_features(
     header = read_versioned_json(folder / HEADER, "feature store", FORMAT)
     cure = f"Make them again with: {command} --overwrite"
     if header.get("corpus") != scene_fingerprint(corpus):
-        raise InputError(
-            f"The features in {folder} were made for another corpus: "
-            f"its words, splits, times or images differ. {cure}"
-        )
+        cause = "its words, splits, times or images differ"
+        raise InputError(f"The features in {folder} were made for another corpus: {cause}. {cure}")
     try:
         vectors = np.load(folder / "vectors.npy", mmap_mode="r")
         mean, spans = (np.load(folder / f"{name}.npy") for name in ("mean", "spans"))

@@ -41,10 +41,8 @@ def within_ages(ages: Sequence[float | None], youngest: float | None, oldest: fl
     months = np.array(ages, np.float64)
     inside = (months >= (youngest or 0)) & (months <= (np.inf if oldest is None else oldest))
     if len(months) and not inside.any():
-        raise InputError(
-            "No utterance is in that age range. "
-            f"Ages run from {np.nanmin(months):.1f} to {np.nanmax(months):.1f} months."
-        )
+        span = f"from {np.nanmin(months):.1f} to {np.nanmax(months):.1f} months"
+        raise InputError(f"No utterance is in that age range. Ages run {span}.")
     return inside
 
 

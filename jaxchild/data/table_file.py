@@ -1,7 +1,7 @@
 """The small tables that analyses take, with columns found by name. Any fault in them is an error."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, NoReturn
@@ -13,6 +13,7 @@ from jaxchild.errors import InputError
 
 # Each key that the caller wants, with the headers that may stand for it.
 Columns = Mapping[str, Sequence[str]]
+Cells = dict[str, str]
 
 
 class Entry(NamedTuple):
@@ -21,7 +22,7 @@ class Entry(NamedTuple):
     place: str
     line: int
     sheet: str
-    cells: dict[str, str]
+    cells: Cells
 
 
 class TableFile:
@@ -55,14 +56,28 @@ class TableFile:
         if not found:
             raise InputError(f"{self.path}:1: no header row was found. The table needs the columns {names}.")
         for title in unread:
-            warnings.warn(
-                f"{self.path}: sheet '{title}' lacks the columns {names}, and is not read.", stacklevel=3
-            )
+            message = f"{self.path}: sheet '{title}' lacks the columns {names}, and is not read."
+            warnings.warn(message, stacklevel=3)
         columns = {**required, **(optional or {})}
         entries = [entry for table in found for entry in _entries(table, columns, others)]
         if not entries:
             raise InputError(f"{self.path} has a header and no rows.")
         return entries
+
+    def other_columns(self, required: Columns, optional: Columns, used: Container[str]) -> Iterator[Cells]:
+        """For each of `entries`, its cells by header, without the columns that stand for a `used` key."""
+        for table in self.tables(required, optional)[0]:
+            titles = list(map(tidy_text, table.titles))
+            known = headers_for({**required, **optional}, titles)
+            taken = {title for key, title in known.items() if key in used}
+            places = {}
+            for place, title in enumerate(titles):
+                if title and title not in taken:
+                    earlier = titles[:place].count(title)
+                    places[f"{title}.{earlier}" if earlier else title] = place  # as R names a second one
+            for row in table.rows:
+                cells = row.cells + [""] * (len(titles) - len(row.cells))
+                yield {title: tidy_text(cells[place]) for title, place in places.items()}
 
     def tables(self, required: Columns, optional: Columns | None = None) -> tuple[list[Table], list[str]]:
         """Return the tables that have the `required` columns, and the titles of the sheets that do not."""
@@ -80,6 +95,13 @@ class TableFile:
 
 def refuse(problem: str, outcome: str) -> NoReturn:
     raise InputError(f"{problem} Mend or delete it.")
+
+
+def headers_for(columns: Columns, headers: Iterable[str]) -> dict[str, str]:
+    """For each key of `columns` that one of the headers stands for, that header."""
+    written = {_key(header): header for header in headers}
+    found = {key: [written.get(_key(name)) for name in names] for key, names in columns.items()}
+    return {key: next(filter(None, each)) for key, each in found.items() if any(each)}
 
 
 def _key(header: str) -> str:
@@ -101,10 +123,8 @@ def _entries(table: Table, columns: Columns, others: bool) -> Iterator[Entry]:
     for index, row in enumerate(table.rows):
         place = f"{table.file}:{row.line}"
         if any(row.cells[width:]):
-            raise InputError(
-                f"{place}: the row has more cells than the header's {width}. "
-                "Name every column, and put quotes around a cell that holds the delimiter."
-            )
+            cure = "Name every column, and put quotes around a cell that holds the delimiter."
+            raise InputError(f"{place}: the row has more cells than the header's {width}. {cure}")
         if any("\n" in column[index] for column in texts.values()):
             raise InputError(f"{place}: a cell runs over several lines. Close its quote, or join them.")
         tidied = {name: tidy_text(column[index]) for name, column in texts.items()}

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
-from jaxchild.data.text import MAX_FILE_BYTES, Report, numbered_lines, parse_json
+from jaxchild.data.text import MAX_FILE_BYTES, Report, numbered_lines
 from jaxchild.errors import InputError
 
 DELIMITERS = ",;\t|"
@@ -66,12 +66,6 @@ class Table:
             raise InputError(f"{self.file}: two columns are called '{name}'. Rename one.")
         index = self.header.index(name)
         return [row.cells[index] if index < len(row.cells) and not row.broken else "" for row in self.rows]
-
-    def set_column(self, name: str, cells: Sequence[str]) -> None:
-        index = self.header.index(name)
-        for row, cell in zip(self.rows, cells, strict=True):
-            row.cells.extend([""] * (index + 1 - len(row.cells)))
-            row.cells[index] = cell
 
     def values(self, name: str | None) -> list[str]:
         """Return a column that is not speech, where NA means a blank."""
@@ -164,16 +158,6 @@ def _rows_table(name: str, header: Row, rows: Iterable[Row], report: Report) -> 
     return Table(name, keys, body, header.cells)
 
 
-def json_lines(text: str, name: str) -> Iterator[tuple[int, Any]]:
-    """Yield each line's number and its value, which is None if it is not valid JSON."""
-    for number, line in numbered_lines(text, name):
-        try:
-            if line.strip():
-                yield number, parse_json(line, name)
-        except InputError:
-            yield number, None
-
-
 def objects_table(objects: Iterable[tuple[int, Any]], name: str, report: Report) -> Table:
     """Return a table with a row for each numbered JSON object, and a column for each field."""
     places: dict[str, int] = {}
@@ -247,10 +231,8 @@ def check_expansion(archive: zipfile.ZipFile, name: str, limit: int) -> None:
     # zipfile never returns more than a member's declared size, so the declarations bound the work.
     members = archive.infolist()
     if len(members) > MAX_ZIP_FILES or sum(member.file_size for member in members) > limit:
-        raise InputError(
-            f"{name}: expands to more than {limit >> 20} MB or {MAX_ZIP_FILES:,} files, the limit. "
-            "Take out the transcripts that you need."
-        )
+        problem = f"expands to more than {limit >> 20} MB or {MAX_ZIP_FILES:,} files, the limit."
+        raise InputError(f"{name}: {problem} Take out the transcripts that you need.")
 
 
 def _cell_text(value: Any) -> str:

@@ -140,6 +140,10 @@ def numbered_lines(text: str, name: str) -> Iterator[tuple[int, str]]:
         yield number, line
 
 
+def filled_lines(text: str, name: str) -> Iterator[tuple[int, str]]:
+    return ((number, line) for number, line in numbered_lines(text, name) if line.strip())
+
+
 def without_pasted_marks(text: str) -> str:
     """Remove a terminal's colours and a chat window's code fences. The lines keep their numbers."""
     return _PASTED.sub("", text) if "\x1b" in text or "```" in text else text

@@ -31,13 +31,9 @@ _REAL_WORDS = ("id", "wed")
 
 
 def tokenizer_for(description: Mapping[str, Any]) -> Tokenizer:
-    """Return the tokenizer of a corpus, so that test sentences are treated as its transcripts were.
+    """Return a function from a sentence to its tokens, in lower case.
 
-    Args:
-        description: `corpus.tokenizer`.
-
-    Returns:
-        A function from a sentence to its tokens, in lower case.
+    `description` is `corpus.tokenizer`, so that test sentences are treated as the transcripts were.
 
     Example:
         >>> tokenizer_for({"name": "speech", "language": "en"})("Don't go.")
@@ -54,9 +50,6 @@ def tokenizer_for(description: Mapping[str, Any]) -> Tokenizer:
 @cache
 def paper_tokenizer() -> Tokenizer:
     """Return spaCy's English tokenizer without lower-casing, as in the Zorro protocol of Wang et al.
-
-    Returns:
-        A function from a sentence to its tokens.
 
     Example:
         >>> paper_tokenizer()("Don't go.")
@@ -77,11 +70,8 @@ def _lower_case_tokenizer(name: str, language: str) -> Tokenizer:
 
     def split_word(word: str) -> list[str]:
         pieces = _AROUND_UNKNOWN.split(unicodedata.normalize("NFC", word).translate(TYPOGRAPHY))
-        return [
-            _lower(token, language)
-            for piece in pieces
-            for token in ([piece] if piece == UNKNOWN else split(piece))
-        ]
+        tokens = chain.from_iterable([piece] if piece == UNKNOWN else split(piece) for piece in pieces)
+        return [_lower(token, language) for token in tokens]
 
     return _word_by_word(split_word)
 
@@ -109,10 +99,8 @@ def _blank(language: str) -> Any:
     try:
         return spacy.blank(language)
     except ImportError as error:
-        raise InputError(
-            f"spaCy cannot tokenise language '{language}' here: {str(error).splitlines()[0]} "
-            "If spaces already separate the words, pass --language xx."
-        ) from None
+        problem = f"spaCy cannot tokenise language '{language}' here: {str(error).splitlines()[0]}"
+        raise InputError(f"{problem} If spaces already separate the words, pass --language xx.") from None
 
 
 def _speech_rules(nlp: Any, language: str) -> Tokenizer:

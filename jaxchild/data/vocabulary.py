@@ -13,13 +13,13 @@ PAD, UNK, SOS, EOS = range(4)
 SPECIAL_WORDS = ("<pad>", "<unk>", "<sos>", "<eos>")
 MIN_COUNT = 3
 MAX_LENGTH = 25
+Rows = Int[np.ndarray, "sentence time"]
 
 
 class Vocabulary:
     """The words that a model knows. A word's id is its place in `words`.
 
-    Args:
-        words: `<pad>`, `<unk>`, `<sos>` and `<eos>`, then each word once.
+    `words` are `<pad>`, `<unk>`, `<sos>` and `<eos>`, then each word once.
 
     Example:
         >>> vocabulary = Vocabulary.from_sentences([["hi", "baby"], ["hi"]], min_count=2)
@@ -36,14 +36,9 @@ class Vocabulary:
 
     @classmethod
     def from_sentences(cls, sentences: Iterable[Sequence[str]], min_count: int = MIN_COUNT) -> "Vocabulary":
-        """Count the words of tokenised sentences.
+        """Return the vocabulary of the words that occur at least `min_count` times in tokenised `sentences`.
 
-        Args:
-            sentences: Those of training.
-            min_count: How often a word must occur to have an id of its own.
-
-        Returns:
-            The vocabulary, by falling count, with ties in string order.
+        They are ordered by falling count, with ties in string order.
         """
         counts = Counter(token for sentence in sentences for token in sentence)
         kept = [word for word, count in counts.items() if count >= min_count and word not in SPECIAL_WORDS]
@@ -69,17 +64,11 @@ class Vocabulary:
         """Return the word's id, or that of `<unk>`."""
         return self._ids.get(word, UNK)
 
-    def encode(
-        self, sentences: Sequence[Sequence[str]], max_length: int | None = None
-    ) -> Int[np.ndarray, "sentence time"]:
-        """Turn tokenised sentences into ids.
+    def encode(self, sentences: Sequence[Sequence[str]], max_length: int | None = None) -> Rows:
+        """Return a row of SOS, ids, EOS and padding for each of `sentences`, which are lists of tokens.
 
-        Args:
-            sentences: Lists of tokens.
-            max_length: The length of a row. By default, enough for the longest sentence.
-
-        Returns:
-            Rows of SOS, ids, EOS and padding. Rows are cut after EOS is added, so a long one loses it.
+        `max_length` is the length of a row, by default enough for the longest sentence. Rows are cut after
+        EOS is added, so a long one loses it.
         """
         if isinstance(sentences, str) or any(isinstance(sentence, str) for sentence in sentences):
             raise InputError("Give each sentence as a list of tokens, such as [['look', 'here', '.']].")

@@ -45,9 +45,8 @@ _VERDICT_WORD = re.compile(
     r"(?i)gramm?[aá]ti|a[ck][cz]?epta|[ck]orr?e(?:[ck]t|tt|t[ao]\b)|граммати|правильн|poprawn|"
     r"richtige|falsche|^(?:正确|正確|错误|錯誤|不?合语法|不?合語法|正|非|誤)的?(?:句子?|文)$"
 )
-_EXPORT_DETAIL = re.compile(
-    r"(?i)# |(?:exported|created|generated|source|date|author|version|title)\b[\w ]{0,6}: "
-)
+_EXPORT_KEYS = "exported|created|generated|source|date|author|version|title"
+_EXPORT_DETAIL = re.compile(rf"(?i)# |(?:{_EXPORT_KEYS})\b[\w ]{{0,6}}: ")
 # The two values of a column that says which sentence is the grammatical one.
 _VERDICTS = (
     "0 1", "1 2", "a b", "first second", "good bad", "grammatical ungrammatical", "gram ungram",
@@ -72,20 +71,16 @@ def unmarked(good: str, bad: str, place: str) -> tuple[str, str]:
     """Return a pair without its marks. Refuse it if only the grammatical sentence is marked as bad."""
     if good[:1].isalpha() and bad[:1].isalpha() and "*" not in good + bad and (good + bad).isascii():
         return good, bad  # a short cut that nearly every pair takes
-    pair = _without_marks(good), _without_marks(bad)
-    if not all(pair):
+    plain_good, plain_bad = (_JUDGEMENT.sub("", _EMPHASIS.sub(r"\1", each)) for each in (good, bad))
+    if not plain_good or not plain_bad:
         raise InputError(f"{place}: a sentence is missing. Fill it in, or delete the pair.")
     if _is_marked(good) and not _is_marked(bad):
         raise InputError(f"{place}: the grammatical sentence is marked as bad: '{good}'. Swap the two.")
-    return pair
+    return plain_good, plain_bad
 
 
 def _is_marked(sentence: str) -> bool:
     return bool(_JUDGEMENT.search(_EMPHASIS.sub(r"\1", sentence)))
-
-
-def _without_marks(sentence: str) -> str:
-    return _JUDGEMENT.sub("", _EMPHASIS.sub(r"\1", sentence))
 
 
 def read_zorro(file: TableFile, first: First | None) -> Iterator[Pair]:
@@ -93,10 +88,8 @@ def read_zorro(file: TableFile, first: First | None) -> Iterator[Pair]:
     name, paradigm, lines = str(file.path), file.path.stem, []
     for number, line in numbered_lines(file.text.rstrip(), name):
         if "\t" in line.strip() or line.startswith("#"):
-            raise InputError(
-                f"{name}:{number}: Zorro's layout has one sentence on each line, and no tabs or comments. "
-                "A table needs a header row with the columns 'grammatical' and 'ungrammatical'."
-            )
+            problem = "Zorro's layout has one sentence on each line, and no tabs or comments."
+            raise InputError(f"{name}:{number}: {problem} Is it a table? {_ADD_HEADER}")
         if sentence := tidy_text(line):
             lines.append((number, sentence))
         elif len(lines) % 2:
@@ -163,11 +156,10 @@ def _grammatical_first(written: Sequence[Written], first: First | None) -> list[
     for place, one, other in written:
         marks = _is_marked(one), _is_marked(other)
         if marks[0] == marks[1] and first is None:
-            raise InputError(
-                f"{place}: nothing says which sentence of a pair is the grammatical one. Here '{one}' comes "
-                f"first, and '{other}' second. Say which comes first with --first grammatical or "
-                '--first ungrammatical (in Python or a study\'s file, first="...").'
-            )
+            problem = f"{place}: nothing says which sentence of a pair is the grammatical one."
+            example = f"Here '{one}' comes first, and '{other}' second."
+            cure = "Say which comes first with --first grammatical or --first ungrammatical"
+            raise InputError(f'{problem} {example} {cure} (in Python or a study\'s file, first="...").')
         is_bad_first = first == "ungrammatical" if marks[0] == marks[1] else marks[0]
         pairs.append(unmarked(other, one, place) if is_bad_first else unmarked(one, other, place))
     return pairs
@@ -179,10 +171,8 @@ def _in_twos(name: str, lines: Sequence[tuple[int, str]]) -> list[Written]:
     if len(lines) % 2 and _ONE_HEADER.fullmatch(lines[0][1]):
         lines = lines[1:]
     if len(lines) % 2:
-        raise InputError(
-            f"{name}:{lines[-1][0]}: an odd number of sentences, so one has no partner. "
-            "Write each pair on two lines in a row, and delete any title."
-        )
+        cure = "Write each pair on two lines in a row, and delete any title."
+        raise InputError(f"{name}:{lines[-1][0]}: an odd number of sentences, so one has no partner. {cure}")
     twos = zip(lines[::2], lines[1::2], strict=True)
     return [(f"{name}:{number}", one, other) for (number, one), (_, other) in twos]
 
@@ -193,11 +183,10 @@ def _refuse_labels(place: str, rows: Sequence[Row]) -> None:
     for end in (0, -1):
         values = {row.cells[end].lower() for row in full}
         if any(values == set(each.split()) for each in _VERDICTS):
-            raise InputError(
-                f"{place}:{full[0].line}: a column holds the labels {' and '.join(sorted(values))}. Add a "
-                "header row: 'sentence' and 'label' (1 or 0) for a sentence to a row, or 'grammatical' and "
-                "'ungrammatical' for a pair to a row."
-            )
+            problem = f"{place}:{full[0].line}: a column holds the labels {' and '.join(sorted(values))}."
+            by_sentence = "'sentence' and 'label' (1 or 0) for a sentence to a row"
+            by_pair = "'grammatical' and 'ungrammatical' for a pair to a row"
+            raise InputError(f"{problem} Add a header row: {by_sentence}, or {by_pair}.")
 
 
 def _without_remarks(rows: list[Row]) -> list[Row]:
@@ -226,12 +215,11 @@ def _headerless_rows(file: TableFile) -> dict[str, list[Row]]:
     if delimiter == "," and not any(map(_could_be_a_pair, lines)):
         delimiter, text = "\x1f", re.sub(r"(?m),+ *$", "", text)
     sheets = file.sheets or {"": list(split_rows(text, str(file.path), Header(delimiter, 0, 2), refuse))}
-    return {
-        title: [
-            Row(row.line, [tidy_text(cell) for cell in row.cells if cell]) for row in rows if any(row.cells)
-        ]
-        for title, rows in sheets.items()
-    }
+
+    def tidied(rows: list[Row]) -> list[Row]:
+        return [Row(line, list(map(tidy_text, filter(None, cells)))) for line, cells, _ in rows if any(cells)]
+
+    return {title: tidied(rows) for title, rows in sheets.items()}
 
 
 def _could_be_a_pair(line: str) -> bool:

@@ -20,7 +20,7 @@ from jaxchild.data.tables import column_key
 from jaxchild.data.text import read_json, tidy_text
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.evaluation.formulas import Formula, parse_formula
-from jaxchild.evaluation.suites import NO_VALUE, other_columns
+from jaxchild.evaluation.suites import NO_VALUE
 
 # How the surprisals of a region's tokens are combined.
 METRICS: dict[str, Callable[[Any], Any]] = {
@@ -33,9 +33,7 @@ METRICS: dict[str, Callable[[Any], Any]] = {
 }
 WHOLE_SENTENCE = "*"
 # Such as "2 verb", "Region 2", "r2" and "2a aux". A year or a date is no region's number.
-_NUMBERED_COLUMN = re.compile(
-    r"(?:region|reg|r)?[\W_]*(\d{1,3}[a-z]?)(?![/-]\d)(?:[\W_]+|$)(.*)", re.IGNORECASE
-)
+_NUMBERED_COLUMN = re.compile(r"(?i)(?:region|reg|r)?[\W_]*(\d{1,3}[a-z]?)(?![/-]\d)(?:[\W_]+|$)(.*)")
 _BOUNDARY = re.compile(r"[|｜]|(?<!\S)/(?!\S)")
 # Lists for self-paced reading also use these. One counts as a boundary only if every sentence has it.
 _OTHER_BOUNDARIES = "*/~#@^＊／"
@@ -58,9 +56,8 @@ _YES_OR_NO = re.compile(r"(?i)(?:yes|no|true|false|\w)\.?")
 _PART = re.compile(r"(?:word|phrase|tag|particle|marker|verb|noun|region)s?")
 # The header of words that are read just before or after the sentence.
 _BESIDE = re.compile(r"spill|continu|wrap|preamble|prefix|suffix|ending|^(?:context|answer|response)$")
-_NOT_AN_ITEM = re.compile(
-    r"(?i)(?!.*gap)(?:filler|fill|practi[cs]e|training|warm.?up|catch|distractor)s?(?:[\W_].*|\d+)?"
-)
+_FILLER = "filler|fill|practi[cs]e|training|warm.?up|catch|distractor"
+_NOT_AN_ITEM = re.compile(rf"(?i)(?!.*gap)(?:{_FILLER})s?(?:[\W_].*|\d+)?")
 
 
 @dataclass(frozen=True)
@@ -179,7 +176,7 @@ def _member(parent: object, key: str, kind: Any, owner: str, may_be_empty: bool 
 def _read_typed_table(path: Path) -> RegionSuite:
     rows, formulas, labels = {}, [], {"item": "", "condition": ""}
     file, own = TableFile(path), {}
-    others = other_columns(file, ITEM_COLUMNS, REGION_COLUMNS, {*ITEM_COLUMNS, *REGION_COLUMNS} - {"type"})
+    others = file.other_columns(ITEM_COLUMNS, REGION_COLUMNS, {*ITEM_COLUMNS, *REGION_COLUMNS} - {"type"})
     for source, _, _, written in file.entries(ITEM_COLUMNS, REGION_COLUMNS, others=True):
         own[source] = next(others)
         row = {column: _words(_STYLE_TAG.sub("", text).strip()) for column, text in written.items()}
@@ -225,11 +222,8 @@ def _experimental(path: Path, rows: dict[str, dict[str, str]]) -> dict[str, dict
     """Leave out fillers and practice. A condition called "filler" is real if its item has others."""
     items = {row["item"] for row in rows.values() if not _NOT_AN_ITEM.fullmatch(row["condition"])}
     tested = {item for item in items if not _NOT_AN_ITEM.fullmatch(item)}
-    kept = {
-        source: row
-        for source, row in rows.items()
-        if row["item"] in tested and not _NOT_AN_ITEM.fullmatch(row.get("type", ""))
-    }
+    fillers = {source for source, row in rows.items() if _NOT_AN_ITEM.fullmatch(row.get("type", ""))}
+    kept = {source: row for source, row in rows.items() if row["item"] in tested and source not in fillers}
     if kept and (count := len(rows) - len(kept)):
         message = f"{path}: {count:,} rows are marked as fillers or practice, and are set aside."
         warnings.warn(message, stacklevel=4)
@@ -268,28 +262,21 @@ def _region_columns(path: Path, rows: Sequence[Mapping[str, str]]) -> dict[str, 
         return {}
     in_order = sorted(numbered, key=lambda column: _number_of(numbered[column][0]))
     if doubtful := [column for column in figures if column in (in_order[0], in_order[-1])]:
-        raise InputError(
-            f"{path}: the column '{doubtful[0]}' is numbered as a region, and holds only numbers. If they "
-            "are part of the sentence, write them as words. If not, take the number out of its header."
-        )
+        problem = f"the column '{doubtful[0]}' is numbered as a region, and holds only numbers."
+        cure = "If they are part of the sentence, write them as words."
+        raise InputError(f"{path}: {problem} {cure} If not, take the number out of its header.")
     # A column with the whole sentence shows whether the regions lack any of it.
-    is_whole = all(
-        _letters(row.get("text", "")) == _letters("".join(row.get(column, "") for column in in_order))
-        for row in rows
-    )
+    joined = ("".join(row.get(column, "") for column in in_order) for row in rows)
+    is_whole = list(map(_letters, joined)) == [_letters(row.get("text", "")) for row in rows]
     if described and not is_whole:
-        raise InputError(
-            f"{path}: the column '{described[0]}' is numbered as a region, and may only describe the "
-            "sentence. If it is part of the sentence, end its header with 'region'. If not, take the number "
-            "out of its header."
-        )
+        problem = f"the column '{described[0]}' is numbered as a region, and may only describe the sentence."
+        cure = "If it is part of the sentence, end its header with 'region'."
+        raise InputError(f"{path}: {problem} {cure} If not, take the number out of its header.")
     if unclear and not is_whole:
         named = ", ".join("the sentence's" if column == "text" else f"'{column}'" for column in unclear)
-        raise InputError(
-            f"{path}: beside the numbered regions, these columns hold words and have no number: {named}. "
-            "If one is part of the sentence, number it ('1 subject', '2a aux'). If not, put 'note' in its "
-            "header."
-        )
+        problem = f"beside the numbered regions, these columns hold words and have no number: {named}."
+        cure = "If one is part of the sentence, number it ('1 subject', '2a aux')."
+        raise InputError(f"{path}: {problem} {cure} If not, put 'note' in its header.")
     return numbered
 
 
@@ -301,10 +288,9 @@ def _refuse_other_parts(path: Path, rows: Sequence[Mapping[str, str]], columns: 
         levels = {(row["condition"], row.get(column, "")) for row in rows}
         is_factor = len(levels) == len({condition for condition, _ in levels})
         if not is_factor or _BESIDE.search(column_key(column)):
-            raise InputError(
-                f"{path}: the column '{column}' holds words that the sentence lacks. If they are part of it, "
-                "move them into it, with a | at the boundary. If not, put 'note' in the column's header."
-            )
+            problem = f"the column '{column}' holds words that the sentence lacks."
+            cure = "If they are part of it, move them into it, with a | at the boundary."
+            raise InputError(f"{path}: {problem} {cure} If not, put 'note' in the column's header.")
 
 
 def _letters(text: str) -> str:
@@ -338,15 +324,13 @@ def _regions_of_row(
         yield from ((*numbered[column], text) for column, text in row.items() if column in numbered)
     elif "text" in row:
         if len(parts) == 1 and re.search(r"[^\W_]_[^\W_]", parts[0]):
-            raise InputError(
-                f"{source}: a _ may join words or divide regions. Use spaces in regions, and | between them."
-            )
+            cure = "Use spaces in regions, and | between them."
+            raise InputError(f"{source}: a _ may join words or divide regions. {cure}")
         yield from ((str(place), "", _words(text.strip())) for place, text in enumerate(parts, 1))
     else:
-        raise InputError(
-            f"{source}: no column holds the regions. Number their columns ('1 subject', '2 verb'), or add a "
-            "column 'sentence' with | between the regions, or the columns 'region' and 'text'."
-        )
+        problem = f"{source}: no column holds the regions."
+        other = "add a column 'sentence' with | between the regions, or the columns 'region' and 'text'"
+        raise InputError(f"{problem} Number their columns ('1 subject', '2 verb'), or {other}.")
 
 
 def _suite(
@@ -376,15 +360,12 @@ def _suite(
     for item, condition in product(items.values(), conditions.values()):
         if (item, condition) not in sentences:
             other = next(each for each, name in sentences if name == condition)
-            raise InputError(
-                f"{sources[item]}: item {item} has no condition '{condition}', which item {other} has. "
-                "Add it, or mend its spelling."
-            )
+            problem = f"item {item} has no condition '{condition}', which item {other} has."
+            raise InputError(f"{sources[item]}: {problem} Add it, or mend its spelling.")
         texts, start = sentences[item, condition], f"{sources[item, condition]}: item {item} has no"
         if missing := [key for key in keys if key not in texts]:
-            raise InputError(
-                f"{start} region {missing[0]} in the condition '{condition}'. Add it: it may be empty."
-            )
+            cure = "Add it: it may be empty."
+            raise InputError(f"{start} region {missing[0]} in the condition '{condition}'. {cure}")
         if not any(texts.values()):
             raise InputError(f"{start} words in the condition '{condition}'. Fill them in.")
         sentences[item, condition] = {key: texts[key] for key in keys} if is_numbered else texts
@@ -394,17 +375,14 @@ def _suite(
     }
     design = tuple(items.values()), tuple(conditions.values()), {key: names.get(key) or key for key in keys}
     suite = RegionSuite(path.stem, *design, dict(sentences), metric=metric, columns=columns)
-    predictions = {text: _checked_formula(suite, source, text) for source, text in formulas}
+    predictions = {}
+    for source, text in formulas:
+        try:
+            predictions[text] = parse_formula(text)
+            for region, condition in predictions[text].references:
+                suite.condition_place(condition)
+                if region != WHOLE_SENTENCE:
+                    suite.region_place(region)
+        except InputError as error:
+            raise InputError(f"{source}: in a prediction: {error}") from None
     return replace(suite, predictions=tuple(predictions.values()))
-
-
-def _checked_formula(suite: RegionSuite, source: str, text: str) -> Formula:
-    try:
-        formula = parse_formula(text)
-        for region, condition in formula.references:
-            suite.condition_place(condition)
-            if region != WHOLE_SENTENCE:
-                suite.region_place(region)
-    except InputError as error:
-        raise InputError(f"{source}: in a prediction: {error}") from None
-    return formula

@@ -92,9 +92,8 @@ def six_way_items(vocabulary: Container[str]) -> list[Item]:
         if len(sentences) == _SENTENCES:
             break
     if 2 * len(sentences) < _FEWEST_ITEMS:
-        raise InputError(
-            "The model knows too few words for questions like 'can the boy who is playing sleep'."
-        )
+        example = "can the boy who is playing sleep"
+        raise InputError(f"The model knows too few words for questions like '{example}'.")
     return [item for both in sentences.values() for item in both]
 
 

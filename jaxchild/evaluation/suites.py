@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain
@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from jaxchild.data.column_names import PAIR_TABLES
-from jaxchild.data.table_file import Columns, TableFile
-from jaxchild.data.tables import column_key
-from jaxchild.data.text import numbered_lines, parse_json, tidy_text
+from jaxchild.data.table_file import Cells, Columns, TableFile, headers_for
+from jaxchild.data.text import filled_lines, parse_json, tidy_text
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.evaluation import pair_files
 from jaxchild.evaluation.pair_files import First, Pair, phenomenon_of, unmarked
@@ -29,13 +28,10 @@ _PARTS = ("phenomenon", "paradigm", "grammatical", "ungrammatical", "ending", "s
 # The columns that name a pair's phenomenon and paradigm, and those that stand in where they are lacking.
 _NAMES, _OTHER_NAMES = ("phenomenon", "paradigm", "uid"), ("category", "subtype")
 # BLiMP's own fields, which number and classify its pairs, and repeat the sentences in pieces.
-_BLIMP_BOOKKEEPING = re.compile(
-    r"UID|pairID|field|simple_LM_method|lexically_identical|dependency_length|crucial_item"
-    r"|(?:one|two)_prefix_.+"
-)
-_IS_GRAMMATICAL = dict.fromkeys(("1", "1.0", "true", "yes", "good", "grammatical", "acceptable"), True) | (
-    dict.fromkeys(("0", "0.0", "false", "no", "bad", "ungrammatical", "unacceptable"), False)
-)
+_BLIMP_FIELDS = "UID|pairID|field|simple_LM_method|lexically_identical|dependency_length|crucial_item"
+_BLIMP_BOOKKEEPING = re.compile(f"{_BLIMP_FIELDS}|(?:one|two)_prefix_.+")
+_GOOD_LABELS = ("1", "1.0", "true", "yes", "good", "grammatical", "acceptable")
+_BAD_LABELS = ("0", "0.0", "false", "no", "bad", "ungrammatical", "unacceptable")
 
 
 @dataclass(frozen=True)
@@ -76,8 +72,8 @@ class _Row(NamedTuple):
 
     place: str
     sheet: str
-    cells: dict[str, str]
-    own: dict[str, str]
+    cells: Cells
+    own: Cells
 
 
 # A pair's first row, which names its paradigm, and the rows of its grammatical and ungrammatical sentences.
@@ -87,10 +83,9 @@ _PairRows = tuple[_Row, _Row, _Row]
 def read_suite(path: str | os.PathLike[str], first: First | None = None) -> Suite:
     """Return the minimal pairs in lines of text, JSON or a table, such as those of Zorro, BLiMP and CLAMS.
 
-    Args:
-        path: One file, or a folder of files in one layout. The suite is named after it.
-        first: Which sentence of each pair comes first, "grammatical" or "ungrammatical". A file is refused
-            without it, unless a header, a label or a star says, or the file is a published one that we know.
+    `path` is one file, or a folder of files in one layout, and names the suite. `first` says which sentence
+    of each pair comes first, "grammatical" or "ungrammatical". A file is refused without it, unless a header,
+    a label or a star says, or the file is a published one that we know.
 
     Example:
         >>> read_suite("pairs.csv").pairs[0].grammatical  # from the columns grammatical and ungrammatical
@@ -108,10 +103,9 @@ def read_suite(path: str | os.PathLike[str], first: First | None = None) -> Suit
     if path.is_dir():
         files = [file for file in files if not file.name.lower().startswith((".", "~$", "readme", "license"))]
     if not files:
-        raise InputError(
-            f"{path} holds no minimal pairs. Give Zorro's or CLAMS's .txt files, BLiMP's .jsonl files, or a "
-            "table (.csv, .tsv, .xlsx) with the columns 'grammatical' and 'ungrammatical'."
-        )
+        published = "Zorro's or CLAMS's .txt files, BLiMP's .jsonl files"
+        table = "a table (.csv, .tsv, .xlsx) with the columns 'grammatical' and 'ungrammatical'"
+        raise InputError(f"{path} holds no minimal pairs. Give {published}, or {table}.")
     opened = list(map(TableFile, files))
     layouts = {_layout_of(file): file.path.name for file in opened}
     if len(layouts) > 1:
@@ -120,7 +114,7 @@ def read_suite(path: str | os.PathLike[str], first: First | None = None) -> Suit
     (layout,) = layouts
     pairs: list[Pair] = []
     # By a pair's index, the user's own cells beside its grammatical and its ungrammatical sentence.
-    own: dict[int, tuple[dict[str, str], dict[str, str]]] = {}
+    own: dict[int, tuple[Cells, Cells]] = {}
     while opened:
         file = opened.pop(0)
         columns = _columns_of(file) if layout == "table" else None
@@ -164,32 +158,8 @@ def _columns_of(file: TableFile) -> tuple[Columns, Columns] | None:
 
 
 def _table_rows(file: TableFile, columns: tuple[Columns, Columns]) -> list[_Row]:
-    rows = zip(file.entries(*columns), other_columns(file, *columns, used=_PARTS), strict=True)
+    rows = zip(file.entries(*columns), file.other_columns(*columns, used=_PARTS), strict=True)
     return [_Row(entry.place, entry.sheet, entry.cells, own) for entry, own in rows]
-
-
-def other_columns(
-    file: TableFile, needed: Columns, optional: Columns, used: Container[str]
-) -> Iterator[dict[str, str]]:
-    """For each of `file.entries`, its cells by header, without the columns that stand for a `used` key."""
-    for table in file.tables(needed, optional)[0]:
-        titles = list(map(tidy_text, table.titles))
-        taken = {title for key, title in _headers_for({**needed, **optional}, titles).items() if key in used}
-        places = {}
-        for place, title in enumerate(titles):
-            if title and title not in taken:
-                earlier = titles[:place].count(title)
-                places[f"{title}.{earlier}" if earlier else title] = place  # as R names a second one
-        for row in table.rows:
-            cells = row.cells + [""] * (len(titles) - len(row.cells))
-            yield {title: tidy_text(cells[place]) for title, place in places.items()}
-
-
-def _headers_for(columns: Columns, headers: Iterable[str]) -> dict[str, str]:
-    """For each key of `columns` that one of the headers stands for, that header."""
-    written = {column_key(header).replace("_", ""): header for header in headers}
-    found = {key: [written.get(name.replace("_", "")) for name in names] for key, names in columns.items()}
-    return {key: next(filter(None, each)) for key, each in found.items() if any(each)}
 
 
 def _json_rows(file: TableFile) -> Iterator[_Row]:
@@ -199,16 +169,14 @@ def _json_rows(file: TableFile) -> Iterator[_Row]:
         entries = enumerate(parse_json(file.text, name), 1)
         records = ((f"{name}: entry {number}", record) for number, record in entries)
     else:
-        lines = ((number, line) for number, line in numbered_lines(file.text, name) if line.strip())
+        lines = filled_lines(file.text, name)
         records = ((f"{name}:{number}", parse_json(line, name, number)) for number, line in lines)
     for place, record in records:
         known, own = _fields_among(tuple(record)) if isinstance(record, dict) else ({}, {})
         cells = _single_values(record, known)
         if not known or len(cells) < len(known):
-            raise InputError(
-                f"{place}: each line must be one JSON object, with text under 'sentence_good' and "
-                "'sentence_bad', and any 'paradigm' or 'phenomenon'. Mend or delete the line."
-            )
+            fields = "text under 'sentence_good' and 'sentence_bad', and any 'paradigm' or 'phenomenon'"
+            raise InputError(f"{place}: each line must be one JSON object, with {fields}. Mend or delete it.")
         yield _Row(place, "", cells, _single_values(record, own) if own else {})
 
 
@@ -225,7 +193,7 @@ def _single_values(record: Any, fields: Mapping[str, str]) -> dict[str, str]:
 def _fields_among(fields: tuple[str, ...]) -> tuple[dict[str, str], dict[str, str]]:
     """The fields that the reader knows, by what they hold, and the user's own, by name."""
     for needed, optional in PAIR_TABLES:
-        found = _headers_for(needed | optional, fields)
+        found = headers_for(needed | optional, fields)
         if found.keys() >= needed.keys():
             taken = {name for key, name in found.items() if key in _PARTS}
             if "simple_LM_method" in fields:
@@ -250,17 +218,16 @@ def _paired(rows: Sequence[_Row]) -> list[_PairRows]:
             continue
         is_good, partner = _is_grammatical(row), next(remaining, None)
         if partner is None or _is_grammatical(partner) == is_good:
-            raise InputError(
-                f"{row.place}: this line has no partner. Give each pair two rows in a row, labelled 1 and 0."
-            )
+            cure = "Give each pair two rows in a row, labelled 1 and 0."
+            raise InputError(f"{row.place}: this line has no partner. {cure}")
         paired.append((row, row, partner) if is_good else (row, partner, row))
     return paired
 
 
 def _is_grammatical(row: _Row) -> bool:
-    if (label := row.cells.get("label", "").lower()) not in _IS_GRAMMATICAL:
+    if (label := row.cells.get("label", "").lower()) not in _GOOD_LABELS + _BAD_LABELS:
         raise InputError(f"{row.place}: the label is '{label}'. Write 1 for grammatical, and 0 for not.")
-    return _IS_GRAMMATICAL[label]
+    return label in _GOOD_LABELS
 
 
 def _pairs(rows: Sequence[_PairRows], stem: str, is_alone: bool) -> Iterator[Pair]:
@@ -304,9 +271,7 @@ def _grouping_columns(rows: Sequence[_PairRows]) -> list[str]:
     return [key for key in _NAMES + _OTHER_NAMES if key not in ignored]
 
 
-def _group_names(
-    rows: Sequence[_Row], keys: Sequence[str], stem: str, is_alone: bool
-) -> Iterator[tuple[str, str]]:
+def _group_names(rows: list[_Row], keys: list[str], stem: str, is_alone: bool) -> Iterator[tuple[str, str]]:
     """Each row's phenomenon and paradigm. Where `keys` do not give one, the sheet or the file names it."""
     labels = [{key: row.cells[key] for key in keys if key in row.cells} for row in rows]
     phenomena_of: dict[str, set[str | None]] = defaultdict(set)

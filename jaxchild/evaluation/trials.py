@@ -23,6 +23,9 @@ _RATE, _BATCH, _EPOCHS = 5e-4, 64, 100
 _B1, _B2, _EPSILON = 0.9, 0.999, 1e-8
 
 Features = Float[np.ndarray, "image feature"]
+Scores = Float[np.ndarray, "word image"]
+Vectors = Mapping[str, ArrayLike]
+ImagesByWord = Mapping[str, Sequence[str]]
 
 
 class Trial(NamedTuple):
@@ -42,10 +45,8 @@ class Trial(NamedTuple):
 class TrialResults:
     """A model's results on four-way trials.
 
-    Attributes:
-        trials: those that were scored.
-        credits: for each, 1 if the target was nearest, 0 if it was not, and a share if it tied.
-        unknown_words, missing_images: the number of trials that each of these kept from being scored.
+    `trials` were scored. Each one's credit is 1 if its target was nearest, 0 if not, and a share if it tied.
+    `unknown_words` and `missing_images` give the number of trials that each of them kept from being scored.
     """
 
     trials: list[Trial] = field(repr=False)
@@ -95,19 +96,12 @@ def _trial(entry: Any, place: str) -> Trial:
 
 
 def make_trials(
-    categories: Mapping[str, Sequence[str]],
-    per_image: int = 5,
-    seed: int = 0,
-    most_targets: int | None = None,
+    categories: ImagesByWord, per_image: int = 5, seed: int = 0, most_targets: int | None = None
 ) -> list[Trial]:
     """Draw trials as Vong et al. do: for each target, one image from each of three other categories.
 
-    Args:
-        categories: for each word, the names of its images. An image may have several words, and is then no
-            foil for any of them.
-        per_image: the trials in which each image is a word's target.
-        seed: fixes the draws.
-        most_targets: the most images of one word to use as targets.
+    `categories` has the names of each word's images. An image with several words is no foil for any of them.
+    Up to `most_targets` of a word's images are targets, each in `per_image` trials. `seed` fixes the draws.
 
     Example:
         >>> trials = make_trials({word: [f"{word}.jpg"] for word in ("ball", "car", "cat", "cup")})
@@ -118,9 +112,8 @@ def make_trials(
     random, trials = np.random.RandomState(seed), []
     for word, own in images.items():
         barred = set(own)
-        pools = {
-            other: pool for other, names in images.items() if (pool := [n for n in names if n not in barred])
-        }
+        pools = {other: [name for name in names if name not in barred] for other, names in images.items()}
+        pools = {other: pool for other, pool in pools.items() if pool}
         if len(pools) < CHOICES - 1:
             continue
         for target in np.repeat(random.permutation(own)[:most_targets], per_image).tolist():
@@ -133,16 +126,11 @@ def make_trials(
     return trials
 
 
-def score_trials(
-    trials: Sequence[Trial], word_vectors: Mapping[str, ArrayLike], image_vectors: Mapping[str, ArrayLike]
-) -> TrialResults:
+def score_trials(trials: Sequence[Trial], word_vectors: Vectors, image_vectors: Vectors) -> TrialResults:
     """Score anyone's vectors: in each trial, the image with the highest cosine to the word is chosen.
 
-    A trial whose word or image has no vector is left out, not counted as wrong.
-
-    Args:
-        trials: from `read_trials` or `make_trials`.
-        word_vectors, image_vectors: by word, and by the image's name, in one space.
+    `trials` come from `read_trials` or `make_trials`. The vectors lie in one space, and go by word and by the
+    image's name. A trial whose word or image has no vector is left out, not counted as wrong.
 
     Example:
         >>> trial = Trial("cat", "a", ("b", "c", "d"), ("car", "cup", "dog"))
@@ -203,18 +191,14 @@ def indexed(trials: Sequence[Trial]) -> tuple[list[str], list[str], Int[np.ndarr
     return list(words), list(images), np.array(places)
 
 
-def credits(
-    scores: Float[np.ndarray, "word image"], places: Int[np.ndarray, "trial 5"]
-) -> Float[np.ndarray, " trial"]:
+def credits(scores: Scores, places: Int[np.ndarray, "trial 5"]) -> Float[np.ndarray, " trial"]:
     """Each trial's credit. A tie is shared here, whereas the authors' code gives it to the target."""
     shown = scores[places[:, :1], places[:, 1:]]
     is_chosen = shown >= shown.max(axis=1, keepdims=True) - _TIE
     return is_chosen[:, 0] / is_chosen.sum(axis=1)
 
 
-def probe_scores(
-    trials: Sequence[Trial], features: Features, share: float = 1.0
-) -> Float[np.ndarray, "word image"]:
+def probe_scores(trials: Sequence[Trial], features: Features, share: float = 1.0) -> Scores:
     """Return a linear probe's logit for each word and image, both in the order of `indexed(trials)`.
 
     The trials say what each image shows. The images are cut into halves, and each half is scored by a layer

@@ -61,17 +61,13 @@ Spell = Callable[[str], str]
 def choose_words(
     corpus: Corpus, vocabulary: Vocabulary, categories: Categories = PAPER_CATEGORIES
 ) -> dict[str, dict[str, str]]:
-    """Choose the commonest words of each kind, for plotting and scoring embeddings.
+    """Choose the commonest words of each kind in a model's `vocabulary`, for plotting and scoring embeddings.
 
-    Args:
-        corpus: its training split's tags give each word's class.
-        vocabulary: the model's.
-        categories: nouns by meaning, and verbs under `transitive` and `intransitive`. If it lacks nouns or
-            verbs, the paper's lists are used for them.
+    The tags of the training split of `corpus` give each word's class. `categories` lists nouns by meaning,
+    and verbs under `transitive` and `intransitive`. If it lacks nouns or verbs, the paper's are used.
 
-    Returns:
-        Up to three sets, each `{word: label}`: `nouns_and_verbs`, `word_classes` and `semantic`. A label
-        needs two words, and a set two labels, or it is left out.
+    Returns up to three sets, each `{word: label}`: `nouns_and_verbs`, `word_classes` and `semantic`. A label
+    needs two words, and a set two labels, or it is left out.
 
     Example:
         labels = choose_words(run.corpus, run.vocabulary)["word_classes"]
@@ -88,9 +84,8 @@ def choose_words(
     def listed(members: Collection[str], name: str) -> list[str]:
         return [word for word in words if word in members and classes.get(word, name) == name]
 
-    verbs, meanings = (
-        _lists(categories, are_verbs) or _lists(PAPER_CATEGORIES, are_verbs) for are_verbs in (True, False)
-    )
+    verbs = _lists(categories, are_verbs=True) or _lists(PAPER_CATEGORIES, are_verbs=True)
+    meanings = _lists(categories, are_verbs=False) or _lists(PAPER_CATEGORIES, are_verbs=False)
     nouns = tagged("noun") if counts else listed(set().union(*meanings.values()), "noun")
     groups = {
         "nouns_and_verbs": {"noun": nouns[:24]}
@@ -120,9 +115,8 @@ def _labelled(groups: Mapping[str, list[str]]) -> dict[str, str]:
 def read_categories(path: str | os.PathLike[str], spell: Spell = lower_case) -> dict[str, list[str]]:
     """Return each semantic category's words. A word that is in two of them is left out, as in the paper.
 
-    Args:
-        path: A Wordbank export, which gives the paper's eight categories, or a `word,category` table.
-        spell: From a word as the file has it to the word as the corpus has it. By default, its lower case.
+    `path` is a Wordbank export, which gives the paper's eight categories, or a `word,category` table.
+    `spell` turns a word as the file has it into the word as the corpus has it: by default, its lower case.
 
     Example:
         >>> read_categories("wordbank.csv")["vehicles"][:2]
@@ -199,9 +193,8 @@ def read_animacy(path: str | os.PathLike[str], spell: Spell = lower_case) -> dic
         # A number such as 1,234 is refused: its comma may mark thousands or decimals.
         is_number = re.fullmatch(r"[-+]?\d*[.,]?\d+([eE][-+]?\d\d?)?", text)
         if not word or not is_number or re.search(r",\d{3}$", text):
-            raise InputError(
-                f"{place}: expected a word and a plain number such as 412.5, not '{word}' and '{text}'."
-            )
+            wanted = "a word and a plain number such as 412.5"
+            raise InputError(f"{place}: expected {wanted}, not '{word}' and '{text}'.")
         rating = float(text.replace(",", "."))
         if word in ("total", "sum") and np.isclose(rating, sum(ratings.values())):
             continue  # a spreadsheet's row of totals
