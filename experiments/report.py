@@ -26,6 +26,7 @@ from jaxchild.settings import flatten
 
 MEASURES_FILE = "measures.npz"
 _SEEDS_UNFOLDED = 8
+_FROM_ELSEWHERE = "A model from elsewhere stands beside it, and may have learned from far more text."
 PUBLISHED = Section(
     "Published figures",
     [
@@ -109,7 +110,8 @@ def write_report(results: Results, notices: Notices, *, with_figures: bool) -> l
     synthetic = SYNTHETIC_NOTICE if run.results["corpus"]["synthetic"] else ""
     caveats = joined(results.caveats)
     with notices.attempt("The report"):
-        opening = summary.opening(_introduction(run), "summary", synthetic)
+        elsewhere = _FROM_ELSEWHERE if results._outsiders else ""
+        opening = summary.opening(joined([_introduction(run), elsewhere]), "summary", synthetic)
         opening += [Point("The data.", caveats) if caveats else None, *map(Notice, results.warnings)]
         sections = [
             Section("Summary", opening),
@@ -191,7 +193,7 @@ def _introduction(run: Run) -> str:
     corpus, seeds = run.results["corpus"], counted(len(run.seeds), "seeds")
     data = f"{corpus['utterances']['train']:,} {'examples' if run.is_a(Transducer) else 'utterances'}"
     how = f"trained, from {seeds}," if run.config.train else "counted"
-    return f"The {run.config.label} was {how} on {data} of {corpus['name']}, and tested on others."
+    return f"The {run.config.label} was {how} on {data} from ‘{corpus['name']}’, and tested on held-out ones."
 
 
 def _seed_table(results: Results) -> Table:

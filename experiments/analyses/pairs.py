@@ -32,8 +32,8 @@ PAPER_SUFFIX, SHARED_SUFFIX = "@paper", "-shared"
 # Below this, a paradigm's accuracy has a standard error of over 7 points, yet would weigh as much as any.
 HEADLINE_PAIRS = 50
 _MEANING = (
-    "A minimal pair is a grammatical sentence and an ungrammatical twin. A model is right if it finds the "
-    "grammatical one more probable. A paradigm is a set of pairs that test one rule."
+    "This test is made of minimal pairs, each a grammatical sentence and an ungrammatical twin. A model is "
+    "right if it finds the grammatical one more probable. A paradigm is a set of pairs that test one rule."
 )
 _BY_PAPER = ", by Wang et al.'s protocol"
 # For each mean over a suite: its metric, and its name in the suite's table.

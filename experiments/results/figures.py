@@ -151,6 +151,8 @@ def draw_summary(figure: Figure, groups: Sequence[tuple[str, Sequence[tuple[str,
     figure.set_size_inches(4.2, 0.55 + 0.42 * len(groups) + 0.17 * sum(heights))
     grid = figure.subplots(len(groups), squeeze=False, height_ratios=heights)[:, 0]
     legend: dict[str, Look] = {"mean, 95% interval": {"marker": "o", "color": BLUE, "linestyle": "-"}}
+    # A title starts where the rows' names end.
+    room = min(52, 68 - min(38, max(len(name) for _, rows in groups for name, _ in rows)))
     for axes, (title, rows) in zip(grid, groups, strict=True):
         for place, (name, measure) in enumerate(rows):
             style = {"marker": "o", "color": BLUE if measure.role == OWN else GREY}
@@ -161,12 +163,13 @@ def draw_summary(figure: Figure, groups: Sequence[tuple[str, Sequence[tuple[str,
         if chance is not None:
             legend["chance"] = CHANCE
         _name_rows(axes, [name for name, _ in rows], chance, 38)
-        axes.set_title(textwrap.fill(title, 52), loc="left", size=8)
+        axes.set_title(textwrap.fill(title, room), loc="left", size=8)
         axes.ticklabel_format(axis="x", useOffset=False)
         if measure.scale == "share":
             lowest, highest = axes.get_xlim()
             margin = max(0, 10 - (highest - lowest)) / 2
-            axes.set_xlim(max(lowest - margin, -3), min(highest + margin, 103))
+            lowest, highest = max(min(lowest - margin, 90), 0), min(max(highest + margin, 10), 100)
+            axes.set_xlim(lowest - (edge := 0.03 * (highest - lowest)), highest + edge)
     add_legend(figure, legend)
 
 

@@ -97,7 +97,8 @@ class Summary:
             limits.append(_ONE_SEED if seeds == 1 else few)
         for counts, own in grouped(shown or self._own, lambda each: fault_counts(each.faults)).items():
             subject = "each of " if len({each.model for each in own}) > 1 else ""
-            limits.append(f"For {subject}{self._names(own)}, {counts}." if counts else "")
+            total = ", counted over all samples" if any(each.samples for each in own) else ""
+            limits.append(f"For {subject}{self._names(own)}, {counts}{total}." if counts else "")
         for each in (each for each in shown if each.fixed_answer):
             habit = f"always prefers {each.fixed_answer}, right or wrong"
             limits.append(f"At {self._skills([each])}, {self._names([each])} {habit}.")
@@ -112,7 +113,8 @@ class Summary:
         """The first screen of a page. `synthetic` says so of any data that is made up."""
         has_trigram = any("trigram" in each.model for each in _with_role(TO_BEAT, chain(*self._groups)))
         draw = partial(draw_summary, groups=list(map(self._panel, self._groups[:_MOST_GROUPS])))
-        caption = "A seed is one training run, from its own random start."
+        has_seeds = any(each.seeds for each in chain(*self._groups))
+        caption = "A seed is one training run, from its own random start." if has_seeds else ""
         return [
             Notice(synthetic) if synthetic else None,
             joined([introduction, _TRIGRAM if has_trigram else ""]),
@@ -231,7 +233,9 @@ class Summary:
             return text
         text += f" Chance is {first.text(first.chance)}{SCALES[first.scale].sign}"
         own = _with_role(OWN, group)
-        if all((low := each.estimate.low) is not None and low <= first.chance for each in own):
+        if all((high := each.estimate.high) is not None and high < first.chance for each in own):
+            text += f", and {'these conditions are' if own[1:] else f'{self._names(own)} is'} below it"
+        elif all((low := each.estimate.low) is not None and low <= first.chance for each in own):
             subject = "none of these conditions is" if own[1:] else f"{self._names(own)} is not"
             text += f", and {subject} reliably above it"
         return f"{text}."
@@ -244,7 +248,7 @@ class Summary:
         sentences = list(map(self._difference, shown[:_MOST_NAMED]))
         if more := len(shown[_MOST_NAMED:]):
             sentences.append(f"The tables have {counted(more, 'more reliable differences')}.")
-        return sentences if shown or not tested else ["No difference is reliable."]
+        return sentences if shown or not tested else ["No difference between the conditions is reliable."]
 
     def _difference(self, contrast: Contrast) -> str:
         """Such as "The LSTM is 3.1 points above the trigram (95% interval +1.0 to +5.2, p = 0.004)"."""
@@ -254,6 +258,8 @@ class Summary:
         sureness = f"95% interval {ends}" if " to " in ends else ends
         if contrast.test.low is None:
             sureness = contrast.caveat.partition(";")[0]
+        elif " to " in ends and not contrast.is_reliable and (contrast.test.p or 0) < LEVEL:
+            sureness += " before correcting for the number of tests"
         claim = f"{self._names([contrast.ours])} is {size} {side} {self._names([contrast.theirs])}"
         return as_sentence(f"{claim} ({sureness}; corrected p {p if p.startswith('<') else f'= {p}'})")
 

@@ -191,6 +191,20 @@ def test_the_summary_says_who_won_by_how_much_and_what_limits_it():
     assert "only 3 seeds" in summary.limits and "1 seed did not converge" in summary.limits
 
 
+def test_the_summary_says_when_a_score_is_below_chance_or_only_the_correction_makes_it_unreliable():
+    measures = [
+        *against_trigram("syntax", 40, 100, chance=0.5),
+        *against_trigram("words", 105, 100),
+        *against_trigram("sounds", 101, 100),
+    ]
+    findings = Findings(measures, [Pairing("lstm", TRIGRAM)])
+    marginal = findings.contrasts[1]
+    assert marginal.test.p < 0.05 < marginal.p_holm
+    syntax, words, sounds = (each.text for each in Summary(findings, subject="the LSTM").points)
+    assert "Chance is 50.0%, and the LSTM is below it." in syntax
+    assert "before correcting" in words and "before correcting" not in syntax + sounds
+
+
 def test_a_lower_perplexity_wins_and_one_seed_is_not_called_a_win():
     losses = np.random.default_rng(0).normal(3, 0.5, 200)
     noise = np.random.default_rng(1).normal(0, 0.01, (3, 200))
