@@ -10,7 +10,7 @@ import pytest
 from data_pipelines import generate_corpus
 from data_pipelines.demo import demo_categories, demo_pairs
 from experiments import api
-from experiments.analyses.withheld import _PUBLISHED
+from experiments.analyses.every_seed import _PUBLISHED
 from experiments.results.measures import TRIGRAM
 from experiments.study.spec import read_study, shipped_studies, study_file
 from jaxchild import InputError, load_run
