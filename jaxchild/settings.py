@@ -137,6 +137,7 @@ class TrainSettings:
     criterion: str = choice("loss", "exact")
     keep: str = choice("best", "last")
     min_steps: int = whole(0, least=0)
+    average_steps: int | None = whole(None, optional=True)
 
     def __post_init__(self) -> None:
         if self.precision == "tf32":

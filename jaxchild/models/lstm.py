@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxchild.models.contract import ModelSettings, register
+from jaxchild.models.contract import register
 from jaxchild.models.network import Batch, Network, OutputLayer, Step
 from jaxchild.models.parts import CausalNetwork, normal_embedding, single_tokens, uniform_weight
+from jaxchild.models.spelling import Spelled, SpellingSettings
 from jaxchild.ops.cells import CELLS
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows, drop_by_position, drop_by_utterance
@@ -24,11 +25,12 @@ from jaxchild.settings import choice, share, whole
 
 
 @dataclass(frozen=True)
-class LSTMSettings(ModelSettings):
+class LSTMSettings(SpellingSettings):
     kind: str = "lstm"
     width: int = whole(512, most=16_384)
     dropout: float = share(0.5)
     output_dropout: float = share(0.0)
+    output_mask: str = choice("position", "utterance")
     embedding_init: str = choice("normal", "linear")
 
 
@@ -48,7 +50,7 @@ class WithLSTMLayer(Network):
         return None
 
     def lstm_states(self, batch: Batch, packing: Packing, compute: Compute, dropout: Dropout | None) -> Rows:
-        inputs = look_up(self.embedding[...], packing.gather(batch.embedding_ids), compute)
+        inputs = look_up(self.word_table(), packing.gather(batch.embedding_ids), compute)
         inputs = drop_by_utterance(inputs, packing, dropout if self.settings.dropout else None)
         projected = self._projected(inputs, packing, compute)
         initial = self.initial_state(batch, compute)
@@ -60,7 +62,7 @@ class WithLSTMLayer(Network):
 
 
 @register
-class LSTM(WithLSTMLayer, CausalNetwork):
+class LSTM(Spelled, WithLSTMLayer, CausalNetwork):
     Settings = LSTMSettings
     presets = {"lstm": {}}
     title = "LSTM"
@@ -77,6 +79,7 @@ class LSTM(WithLSTMLayer, CausalNetwork):
             self.embedding = normal_embedding(keys[0], vocabulary_size, size)
         else:
             self.embedding = uniform_weight(keys[0], (vocabulary_size, size), size)
+        self.add_parts()
         self.add_lstm_layer(keys[1:5])
         self.output_bias = uniform_weight(keys[5], (vocabulary_size,), size)
 
@@ -84,10 +87,12 @@ class LSTM(WithLSTMLayer, CausalNetwork):
         hidden = self.lstm_states(batch, packing, compute, dropout)
         if dropout is None or not self.settings.output_dropout:
             return hidden
-        return drop_by_position(hidden, packing, Dropout(dropout.split()[1].key, dropout.output_rate))
+        drop = drop_by_position if self.settings.output_mask == "position" else drop_by_utterance
+        return drop(hidden, packing, Dropout(dropout.split()[1].key, dropout.output_rate))
 
     def output_layer(self) -> OutputLayer:
-        return OutputLayer(getattr(self, "output_weight", self.embedding)[...], self.output_bias[...])
+        own = getattr(self, "output_weight", self.embedding)[...]
+        return OutputLayer(self.with_parts(own), self.output_bias[...])
 
     def with_operands(self, operands: dict[str, Array]) -> Network:
         # Only the output layer multiplies by the embeddings, so only it reads the rounded copy.
@@ -95,7 +100,7 @@ class LSTM(WithLSTMLayer, CausalNetwork):
         return super().with_operands({renamed.get(name, name): values for name, values in operands.items()})
 
     def step_tables(self) -> Float[Array, "word gates"]:
-        return self._projected(self.embedding[...], single_tokens(len(self.embedding)), Compute())
+        return self._projected(self.word_table(), single_tokens(len(self.embedding)), Compute())
 
     def empty_memory(self, slots: int) -> State:
         return State(*jnp.zeros((2, slots, self.settings.width), jnp.float32))

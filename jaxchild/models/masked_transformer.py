@@ -21,7 +21,7 @@ from jaxchild.models.transformer import (
     INITIAL_SD,
     Dense,
     LayerNorm,
-    TransformerSettings,
+    StackSettings,
     TransformerStack,
     attend,
 )
@@ -35,7 +35,7 @@ _RANDOM_WORD_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class MaskedTransformerSettings(TransformerSettings):
+class MaskedTransformerSettings(StackSettings):
     kind: str = "masked_transformer"
     mask_rate: float = real(0.15, "a number between 0 and 1", lambda v: 0 < v < 1)
 
@@ -103,15 +103,15 @@ class MaskedTransformer(TransformerStack, SoftmaxNetwork, LanguageModel):
     def states(
         self, shown: Tokens, is_masked: Flags, packing: Packing, compute: Compute, dropout: Dropout | None
     ) -> Rows:
-        rows = self._embedded(shown, is_masked, packing, compute)
+        rows = self.input_rows(shown, is_masked, packing, compute)
         return self._through_head(self._through_blocks(rows, packing, compute, dropout), packing, compute)
 
     def output_layer(self) -> OutputLayer:
-        return OutputLayer(self.embedding[...], self.output_bias[...])
+        return OutputLayer(self.word_table(), self.output_bias[...])
 
     def states_at(self, tokens: Tokens, positions: Indices) -> Rows:
         packing, compute = every_token(tokens), Compute()
-        rows = self._embedded(tokens, _is_at(tokens, positions), packing, compute)
+        rows = self.input_rows(tokens, _is_at(tokens, positions), packing, compute)
         *earlier, last = self._each_block()
         for block in earlier:
             rows = block(rows, packing, compute, None)
@@ -133,8 +133,8 @@ class MaskedTransformer(TransformerStack, SoftmaxNetwork, LanguageModel):
         """
         return -self.output_layer().among(words).logits(self.states_at(tokens, positions)[None])[0]
 
-    def _embedded(self, shown: Tokens, is_masked: Flags, packing: Packing, compute: Compute) -> Rows:
-        rows = look_up(self.embedding[...], packing.gather(shown), compute)
+    def input_rows(self, shown: Tokens, is_masked: Flags, packing: Packing, compute: Compute) -> Rows:
+        rows = look_up(self.word_table(), packing.gather(shown), compute)
         rows = jnp.where(packing.gather(is_masked)[:, None], self.mask_embedding[...][None], rows)
         return self.norm(rows + look_up(self.position_embedding[...], packing.time, compute))
 

@@ -119,6 +119,19 @@ class Network(Model, nnx.Module):
         """Return what the output layer reads at each token."""
         raise NotImplementedError
 
+    @property
+    def depth(self) -> int:
+        """Its number of layers."""
+        return 1
+
+    def layer_states(self, tokens: Tokens, images: Images | None, layer: int) -> States:
+        """Return the states of a layer from 0, the input embeddings, to `depth`, the `hidden_states`."""
+        if layer == self.depth:
+            return self.hidden_states(tokens, images)
+        table = self.word_vectors()
+        assert table is not None and layer == 0
+        return table[tokens]
+
     def losses(self, batch: Batch, compute: Compute, dropout: Dropout | None = None) -> Losses:
         """Return each token's loss. `dropout` means training; a rate that the settings put at 0 stays off."""
         raise NotImplementedError
@@ -143,6 +156,11 @@ class Network(Model, nnx.Module):
             setattr(network, name, nnx.Param(values))
         return network
 
+    @classmethod
+    def is_hidden_matrix(cls, name: str, weight: Array) -> bool:
+        """Whether Muon orthogonalises this parameter's steps. Any leading axis holds a matrix for each layer."""
+        return weight.ndim == 2
+
     def trains_packed(self, shape: tuple[int, int]) -> bool:
         """Whether `training_loss` gains from buckets, on batches of this shape."""
         return self.packs_rows
@@ -154,9 +172,13 @@ class Network(Model, nnx.Module):
     def as_stored(self) -> "Network":
         return self
 
+    def word_table(self) -> Float[Array, "word width"]:
+        """Return the table in which the network looks its input up."""
+        return self.embedding[...]
+
     def word_vectors(self) -> Float[Array, "word width"] | None:
         """Return the input embedding of each id, or None if there is no such table."""
-        return self.embedding[...]
+        return self.word_table()
 
     @classmethod
     def row_counts(cls, tokens: Int[Array | np.ndarray, "*batch time"]) -> Int[Array | np.ndarray, "*batch"]:

@@ -16,19 +16,40 @@ from flax import nnx
 from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from jaxchild.data.vocabulary import PAD
 from jaxchild.errors import InputError
-from jaxchild.models.contract import CausalModel, ModelSettings, register
-from jaxchild.models.network import Batch, Flags, Indices, Network, OutputLayer, Step, Tokens
-from jaxchild.models.parts import CausalNetwork, normal_embedding, normal_weight, single_tokens
+from jaxchild.models.contract import CausalModel, register
+from jaxchild.models.network import (
+    Batch,
+    Flags,
+    Images,
+    Indices,
+    Network,
+    OutputLayer,
+    States,
+    Step,
+    Tokens,
+    Total,
+)
+from jaxchild.models.parts import (
+    CausalNetwork,
+    Predictions,
+    every_token,
+    normal_embedding,
+    normal_weight,
+    single_tokens,
+)
+from jaxchild.models.spelling import Spelled, SpellingSettings
 from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows, drop_by_position, dropout_scale
 from jaxchild.ops.lookup import look_up
 from jaxchild.ops.matmul import dense, stacked_products
-from jaxchild.ops.packing import Packing
+from jaxchild.ops.packing import Packing, pack
 from jaxchild.settings import DataSettings, TrainSettings, share, whole
 
 INITIAL_SD = 0.02
 NORM_EPSILON = 1e-5
+MIXED_MASK_RATE = 0.3
 # Finite, so that a row of nothing but padding gives no NaN.
 _HIDDEN_SCORE = -1e30
 _BySlot = Float[Array, "slot width"]
@@ -41,14 +62,19 @@ _MOST_LAYERS_APART = 4
 
 
 @dataclass(frozen=True)
-class TransformerSettings(ModelSettings):
-    kind: str = "transformer"
+class StackSettings(SpellingSettings):
     width: int = whole(256, most=16_384)
     layers: int = whole(2, most=96)
     heads: int = whole(8)
     feed_forward: int = whole(1024, most=65_536)
     positions: int = whole(128, least=3, most=4096)
     dropout: float = share(0.1)
+
+
+@dataclass(frozen=True)
+class TransformerSettings(StackSettings):
+    kind: str = "transformer"
+    masked_share: float = share(0.0)
 
 
 class Dense(nnx.Module):
@@ -73,7 +99,7 @@ class LayerNorm(nnx.Module):
 class Block(nnx.Module):
     """One Transformer layer over packed rows. Only attention needs the padded shape."""
 
-    def __init__(self, settings: TransformerSettings, causal: bool, key: PRNGKeyArray) -> None:
+    def __init__(self, settings: StackSettings, causal: bool, key: PRNGKeyArray) -> None:
         keys = jax.random.split(key, 4)
         self.settings, self.causal = settings, causal
         self.attention_in = Dense(settings.width, 3 * settings.width, keys[0])
@@ -83,12 +109,16 @@ class Block(nnx.Module):
         self.reduce = Dense(settings.feed_forward, settings.width, keys[3])
         self.feed_forward_norm = LayerNorm(settings.width)
 
-    def __call__(self, rows: Rows, packing: Packing, compute: Compute, dropout: Dropout | None) -> Rows:
+    def __call__(
+        self, rows: Rows, packing: Packing, compute: Compute, dropout: Dropout | None, sees_ahead: Any = None
+    ) -> Rows:
+        """In a causal layer, `sees_ahead` may mark utterances that attend both ways."""
         dropouts = [None] * 3 if dropout is None else dropout.split(3)
         queries, keys, values = self.by_head(packing.spread(self.projected(rows, packing, compute)))
         is_visible = packing.is_filled[:, None, None, :]
         if self.causal:
-            is_visible &= jnp.tri(keys.shape[2], dtype=bool)[None, None]
+            is_past = jnp.tri(keys.shape[2], dtype=bool)[None, None]
+            is_visible &= is_past if sees_ahead is None else is_past | sees_ahead[:, None, None, None]
         mixed = packing.real_rows(attend(queries, keys, values, is_visible, compute, dropouts[0]))
         return self.after_attention(rows, mixed, packing, compute, dropouts[1:])
 
@@ -132,26 +162,29 @@ def attend(
     return mixed.reshape(*mixed.shape[:2], -1)
 
 
-class TransformerStack(Network):
+class TransformerStack(Spelled):
     """The embeddings and layers that the causal and the masked Transformer share."""
 
     dropout_settings = ("dropout",)
 
     @classmethod
-    def check(cls, settings: TransformerSettings, train: TrainSettings | None, data: DataSettings) -> None:
+    def is_hidden_matrix(cls, name: str, weight: Array) -> bool:
+        return name.endswith("kernel")
+
+    @classmethod
+    def check(cls, settings: StackSettings, train: TrainSettings | None, data: DataSettings) -> None:
         if settings.width % settings.heads:
             raise InputError(
                 f"model.width ({settings.width}) must be a multiple of model.heads ({settings.heads})."
             )
         if settings.positions < data.max_length:
             raise InputError(f"model.positions ({settings.positions}) must be at least data.max_length.")
-        if train and train.optimizer == "muon":
-            raise InputError("train.optimizer=muon does not cover the Transformers. Choose adamw or sgd.")
 
-    def __init__(self, settings: TransformerSettings, vocabulary_size: int, key: PRNGKeyArray) -> None:
+    def __init__(self, settings: StackSettings, vocabulary_size: int, key: PRNGKeyArray) -> None:
         embedding_key, place_key, block_key = jax.random.split(key, 3)
         self.settings = settings
         self.embedding = normal_embedding(embedding_key, vocabulary_size, settings.width, INITIAL_SD)
+        self.add_parts()
         self.position_embedding = normal_weight(place_key, (settings.positions, settings.width), INITIAL_SD)
         self.norm = LayerNorm(settings.width)
         # Layers are stacked on a leading axis and scanned, so depth adds nothing to compile.
@@ -161,6 +194,24 @@ class TransformerStack(Network):
     @property
     def max_length(self) -> int:
         return self.settings.positions
+
+    @property
+    def depth(self) -> int:
+        return self.settings.layers
+
+    def layer_states(self, tokens: Tokens, images: Images | None, layer: int) -> States:
+        """As in GPT-2 and RoBERTa, layer 0 includes the embeddings of the positions."""
+        if layer == self.depth:
+            return self.hidden_states(tokens, images)
+        packing, compute = every_token(tokens), Compute()
+        rows = self.input_rows(tokens, jnp.zeros(tokens.shape, bool), packing, compute)
+        for block in self._each_block()[:layer]:
+            rows = block(rows, packing, compute, None)
+        return packing.spread(rows)
+
+    def input_rows(self, shown: Tokens, is_masked: Flags, packing: Packing, compute: Compute) -> Rows:
+        """Return what the first layer reads."""
+        raise NotImplementedError
 
     def for_steps(self, compute: Compute) -> Network:
         """Unstack a few layers on a CPU, which would copy each out of the stack and back at every step."""
@@ -182,12 +233,12 @@ class TransformerStack(Network):
         return [jax.tree.map(itemgetter(layer), self.blocks) for layer in range(self.settings.layers)]
 
     def _through_blocks(
-        self, rows: Rows, packing: Packing, compute: Compute, dropout: Dropout | None
+        self, rows: Rows, packing: Packing, compute: Compute, dropout: Dropout | None, sees_ahead: Any = None
     ) -> Rows:
         def layer(rows: Rows, block_and_key: tuple[Block, PRNGKeyArray | None]) -> tuple[Rows, None]:
             block, key = block_and_key
             own = None if key is None or dropout is None else dropout._replace(key=key)
-            return block(rows, packing, compute, own), None
+            return block(rows, packing, compute, own, sees_ahead), None
 
         keys = None
         if dropout is not None and self.settings.dropout:
@@ -219,8 +270,34 @@ class Transformer(TransformerStack, CausalNetwork):
         rows = self._embedded(packing.gather(batch.tokens), packing.time, compute)
         return self.norm(self._through_blocks(rows, packing, compute, dropout))
 
+    def training_loss(self, batch: Batch, compute: Compute, dropout: Dropout | None) -> Total:
+        """With `masked_share`, the loss is mixed as in GPT-BERT (Charpentier & Samuel 2024).
+
+        That share of the utterances are read both ways with some tokens masked, and only those are targets.
+        Each is predicted from the position before it, as every token of the other utterances is.
+        """
+        if dropout is None or not self.settings.masked_share:
+            return super().training_loss(batch, compute, dropout)
+        dropout, by_utterance, by_token = dropout.split(3)
+        targets = jnp.asarray(batch.tokens)[:, 1:]
+        packing = pack(self.row_counts(batch.tokens), targets.shape[1], compute, batch.first_rows)
+        sees_ahead = jax.random.uniform(by_utterance.key, targets.shape[:1], jnp.float32)
+        sees_ahead = sees_ahead < self.settings.masked_share
+        # An utterance's last token is never read, so it cannot be masked.
+        is_read = jnp.pad(packing.is_filled[:, 1:], ((0, 0), (0, 1)))
+        is_drawn = jax.random.uniform(by_token.key, targets.shape, jnp.float32) < MIXED_MASK_RATE
+        is_masked = sees_ahead[:, None] & is_read & is_drawn
+        rows = self.input_rows(batch.tokens, jnp.pad(is_masked, ((0, 0), (1, 0))), packing, compute)
+        rows = self.norm(self._through_blocks(rows, packing, compute, dropout, sees_ahead))
+        is_target = jnp.where(sees_ahead[:, None], is_masked, packing.is_filled)
+        return Predictions(self.output_layer(), rows, packing, targets, is_target).total(compute)
+
+    def input_rows(self, shown: Tokens, is_masked: Flags, packing: Packing, compute: Compute) -> Rows:
+        # Nothing else reads the vector of PAD, so it serves as the mask.
+        return self._embedded(packing.gather(jnp.where(is_masked, PAD, shown)), packing.time, compute)
+
     def output_layer(self) -> OutputLayer:
-        return OutputLayer(self.embedding[...])
+        return OutputLayer(self.word_table())
 
     def step_tables(self) -> list[Block]:
         return self._each_block()
@@ -246,7 +323,7 @@ class Transformer(TransformerStack, CausalNetwork):
         return self.norm(rows), extended
 
     def _embedded(self, tokens: Indices, times: Indices, compute: Compute) -> Rows:
-        words = look_up(self.embedding[...], tokens, compute)
+        words = look_up(self.word_table(), tokens, compute)
         return words + look_up(self.position_embedding[...], times, compute)
 
 

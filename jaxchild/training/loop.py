@@ -170,14 +170,14 @@ class Trainer:
         probed = self._task.probe_steps
         for seed in live:
             if probed and seed.finished and seed.step not in probed:
-                networks = {seed.seed: self._snapshot(seed).state.network}
+                networks = {seed.seed: self._snapshot(seed).state.scored}
                 record = self._conditions[seed.condition].record_word_losses
                 hosts.from_writer(partial(record, seed.step, networks))
 
     def _record(self, condition: Condition, seeds: list[Progress], step: int) -> None:
         parts = math.ceil(4 * self._task.parameters * len(seeds) / _RECORDED_BYTES)
         for part in range(min(parts, len(seeds))):
-            networks = {seed.seed: self._snapshot(seed).state.network for seed in seeds[part::parts]}
+            networks = {seed.seed: self._snapshot(seed).state.scored for seed in seeds[part::parts]}
             if step in self._task.probe_steps:
                 hosts.from_writer(partial(condition.record_word_losses, step, networks))
             if step in self._weight_steps:

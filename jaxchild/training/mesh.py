@@ -236,16 +236,14 @@ class MeshSeeds:
         return self._feed.chunks(chunks(own, size)[0], send)
 
     def validate(self) -> Float[np.ndarray, "seed batches measure 2"]:
-        queued = [
-            _validate(group.stack.state.network, *self._validation, self.mesh) for group in self._groups
-        ]
+        queued = [_validate(group.stack.state.scored, *self._validation, self.mesh) for group in self._groups]
         sums = [_to_host(own)[group.slots] for group, own in zip(self._groups, queued, strict=True)]
         return np.concatenate(sums)[np.concatenate(list(map(self._rows, self._groups))).argsort()]
 
     def keep_best(self, seeds: Sequence[Key]) -> None:
         for group in self._groups:
             improved = self._to_devices(group.spread(np.array([seed in seeds for seed in group.slot_of])))
-            best = _keep_best(group.stack.best, group.stack.state.network, improved, self.mesh)
+            best = _keep_best(group.stack.best, group.stack.state.scored, improved, self.mesh)
             group.stack = group.stack._replace(best=best)
 
     def snapshot(self, seed: Key) -> Snapshot:

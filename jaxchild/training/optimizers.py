@@ -10,7 +10,7 @@ import optax
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxchild.models.network import Network
+from jaxchild.models.network import Network, filled, named_arrays
 from jaxchild.ops.lookup import Excerpt
 from jaxchild.ops.tiles import as_one_kernel, window, written
 from jaxchild.settings import TrainSettings
@@ -57,20 +57,24 @@ def apply_updates(
         scale /= jnp.maximum(scale * optax.tree.norm(_whole(gradient)) / settings.clip_norm, 1.0)
     count = moments.count + 1
 
-    def with_optax(arrays: Arrays, gradient: Array | Excerpt) -> Arrays:
+    def with_optax(name: str, arrays: Arrays, gradient: Array | Excerpt) -> Arrays:
         weight, mu, nu = arrays
-        direction, mu, nu = _DIRECTIONS[settings.optimizer](
-            scale * _whole(gradient), Moments(moments.count, mu, nu), settings
-        )
+        find_direction = _DIRECTIONS[settings.optimizer]
+        if settings.optimizer == "muon" and not network.is_hidden_matrix(name, weight):
+            find_direction = partial(_adam, nesterov=True)
+        direction, mu, nu = find_direction(scale * _whole(gradient), Moments(moments.count, mu, nu), settings)
         return weight - rate * (direction + weight_decay * weight), mu, nu
 
-    def update(weight: Array, mu: Array, nu: Array, gradient: Array | Excerpt) -> Arrays:
+    def update(weight: Array, name: str, mu: Array, nu: Array, gradient: Array | Excerpt) -> Arrays:
         if not (one_pass and settings.optimizer == "adamw" and weight.size >= _FEWEST_FOR_ONE_PASS):
-            return with_optax((weight, mu, nu), gradient)
+            return with_optax(name, (weight, mu, nu), gradient)
         on_cpu = partial(_cpu_adamw, scale=scale, count=count, rate=rate, decay=weight_decay)
-        return lax.platform_dependent((weight, mu, nu), gradient, cpu=on_cpu, default=with_optax)
+        return lax.platform_dependent(
+            (weight, mu, nu), gradient, cpu=on_cpu, default=partial(with_optax, name)
+        )
 
-    results = jax.tree.map(update, network, moments.mu, moments.nu, gradient)
+    names = filled(network, {name: name for name in named_arrays(network)})
+    results = jax.tree.map(update, network, names, moments.mu, moments.nu, gradient)
     network, mu, nu = jax.tree.transpose(jax.tree.structure(network), jax.tree.structure((0, 0, 0)), results)
     return network, Moments(count, mu, nu)
 
@@ -95,9 +99,10 @@ def _sgd(gradient: Array, moments: Moments, settings: TrainSettings) -> Arrays:
 
 
 def _muon(gradient: Array, moments: Moments, settings: TrainSettings) -> Arrays:
-    """As `optax.contrib.muon`: orthogonalised momentum for matrices, and Nesterov's Adam for the rest."""
-    if gradient.ndim != 2:
-        return _adam(gradient, moments, settings, nesterov=True)
+    """Orthogonalised momentum. As in `optax.contrib.muon`, the other parameters get Nesterov's Adam."""
+    if gradient.ndim > 2:
+        by_layer = Moments(None, 0, 0)  # type: ignore[arg-type]
+        return jax.vmap(partial(_muon, settings=settings), (0, by_layer))(gradient, moments)
     muon: Any = optax.contrib.scale_by_muon()
     # Otherwise a GPU or TPU would round the products of the orthogonalisation.
     with jax.default_matmul_precision("highest"):

@@ -22,8 +22,8 @@ from jaxchild.training.optimizers import Moments, apply_updates, initial_moments
 
 # Named, so that JAX_DEFAULT_PRNG_IMPL cannot change what a seed means.
 _GENERATOR = "threefry2x32"
-# Between steps: the weights by name, in `Halves` if products read them rounded, and the moments.
-_Carried = tuple[dict[str, Any], Moments]
+# Between steps: the weights by name, in `Halves` if products read them rounded, moments and average.
+_Carried = tuple[dict[str, Any], Moments, Network | None]
 
 
 class Hyperparameters(NamedTuple):
@@ -51,6 +51,13 @@ class SeedState(NamedTuple):
     network: Network
     adam: Moments
     dropout_key: UInt32[Array, "2"]
+    average: Network | None = None
+    """The running average of the weights, with `train.average_steps`."""
+
+    @property
+    def scored(self) -> Network:
+        """The weights that are validated and kept."""
+        return self.network if self.average is None else self.average
 
 
 class Snapshot(NamedTuple):
@@ -60,11 +67,12 @@ class Snapshot(NamedTuple):
     best: Network
 
 
-@partial(jax.jit, static_argnames=("settings", "words"))
-def initial_snapshot(seed: int, settings: ModelSettings, words: int) -> Snapshot:
+@partial(jax.jit, static_argnames=("settings", "words", "averages"))
+def initial_snapshot(seed: int, settings: ModelSettings, words: int, averages: bool = False) -> Snapshot:
     weight_key, dropout_key = jax.random.split(jax.random.key(seed, impl=_GENERATOR))
     network = new_network(settings, words, weight_key)
-    state = SeedState(network, initial_moments(network), jax.random.key_data(dropout_key))
+    average = jax.tree.map(jnp.copy, network) if averages else None
+    state = SeedState(network, initial_moments(network), jax.random.key_data(dropout_key), average)
     return Snapshot(state, jax.tree.map(jnp.zeros_like, network))
 
 
@@ -109,7 +117,12 @@ def train_step(
         one_pass=compute.packed,
         scale=1 / terms[settings.loss_per],
     )
-    return SeedState(network, moments, state.dropout_key), total.mean()
+    average = state.average
+    if settings.average_steps:
+        # A plain mean of the steps so far, so the initial weights never count, and then an exponential one.
+        share = 1 / jnp.minimum(moments.count, settings.average_steps).astype(jnp.float32)
+        average = jax.tree.map(lambda old, new: old + share * (new - old), average, network)
+    return SeedState(network, moments, state.dropout_key, average), total.mean()
 
 
 def _gradient(
@@ -150,12 +163,12 @@ def train_steps(
 
     def split(state: SeedState) -> _Carried:
         weights = named_arrays(state.network)
-        return weights | {name: Halves.of(weights[name]) for name in operands}, state.adam
+        return weights | {name: Halves.of(weights[name]) for name in operands}, state.adam, state.average
 
     def joined(carried: _Carried) -> SeedState:
-        weights, moments = carried
+        weights, moments, average = carried
         network = filled(template, weights | {name: weights[name].joined() for name in operands})
-        return SeedState(network, moments, state.dropout_key)
+        return SeedState(network, moments, state.dropout_key, average)
 
     def take(index: Array, carry: tuple[_Carried, Array]) -> tuple[_Carried, Array]:
         (carried, losses), own = carry, jax.tree.map(lambda field: field[index], chunk)
@@ -174,7 +187,8 @@ def train_steps(
 
 def _rearranged(state: SeedState, rearrange: Callable[[Network], Network]) -> SeedState:
     moments = state.adam._replace(mu=rearrange(state.adam.mu), nu=rearrange(state.adam.nu))
-    return state._replace(network=rearrange(state.network), adam=moments)
+    average = None if state.average is None else rearrange(state.average)
+    return state._replace(network=rearrange(state.network), adam=moments, average=average)
 
 
 def validation_sums(network: Network, batches: Batch, compute: Compute) -> Float[Array, "batches measure 2"]:

@@ -108,7 +108,7 @@ class Task:
         return min(by_epochs, self.settings.max_steps or by_epochs)
 
     def initial(self, seed: int) -> Snapshot:
-        return initial_snapshot(seed, self.model, self.words)
+        return initial_snapshot(seed, self.model, self.words, bool(self.settings.average_steps))
 
     @cached_property
     def template(self) -> Snapshot:

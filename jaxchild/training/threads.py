@@ -117,14 +117,14 @@ class ThreadedSeeds:
 
     def validate(self) -> Float[np.ndarray, "seed batches measure 2"]:
         def sums(state: SeedState) -> np.ndarray:
-            return np.asarray(self._validation_sums(state.network, *self._validation))
+            return np.asarray(self._validation_sums(state.scored, *self._validation))
 
         with ThreadPoolExecutor(usable_cores()) as pool:
             return np.stack(list(pool.map(sums, self._states.values())))
 
     def keep_best(self, seeds: Sequence[Key]) -> None:
         for seed in seeds:
-            self._best[seed] = jax.tree.map(np.array, self._states[seed].network)
+            self._best[seed] = jax.tree.map(np.array, self._states[seed].scored)
 
     def snapshot(self, seed: Key) -> Snapshot:
         return jax.tree.map(np.array, Snapshot(self._states[seed], self._best[seed]))
