@@ -9,6 +9,7 @@ from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 
+from data_pipelines.morphology import add_morphology
 from data_pipelines.public import PUBLIC_CORPORA, PUBLIC_NAMES, public_credit, public_data
 from data_pipelines.readers import read_paths
 from data_pipelines.readers.cells import chat_age
@@ -17,14 +18,14 @@ from data_pipelines.records import Log, Options, PathName, Record, listed
 from data_pipelines.selection import apply_budget, check_damage, drop_wordless, kept, remove_copies, select
 from data_pipelines.splitting import GAP_SECONDS, assign_splits, report_shared_images, unlink_placeholders
 from data_pipelines.summary import report_children, summarise, summary_text, summary_warnings
-from data_pipelines.tagging import add_relations, add_tags
+from data_pipelines.tagging import add_tags
 from data_pipelines.tokenising import corpus_language, tokenise
-from jaxchild.data.corpus import SPLITS, Corpus, Utterance, claimed, collector_paused, is_corpus
+from jaxchild.data.corpus import MORPHOLOGY, SPLITS, Corpus, Utterance, claimed, collector_paused, is_corpus
 from jaxchild.data.vocabulary import MAX_LENGTH
 from jaxchild.errors import InputError
 
 # The fields that an utterance takes from its record as they are.
-_COPIED = ("speaker", "session", "age_months", "start", "end", "tags", "images", "relations")
+_COPIED = ("speaker", "session", "age_months", "start", "end", "tags", "images", *MORPHOLOGY)
 
 
 def prepare(
@@ -205,10 +206,10 @@ def read_corpus(names: list[str], paths: list[Path], options: Options, for_train
             f"Many utterances have over {MAX_LENGTH - 2} tokens, and training cuts them. "
             "If lines hold several sentences, prepare them with --split-sentences."
         )
+    add_morphology(chosen, description)
     tagger = add_tags(chosen, description, language, options, log)
     if tagger and options.tagger == "corpus":
         tagger = inherited.tagger or tagger
-    add_relations(chosen, description)
     children = report_children(chosen, log)
     report_shared_images(chosen, log)
     public = [name for name in names if name in PUBLIC_CORPORA and Path(name) not in paths]

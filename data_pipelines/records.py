@@ -102,6 +102,17 @@ class SourceTag(NamedTuple):
 WordTags = tuple[SourceTag, ...]
 
 
+class Analysis(NamedTuple):
+    """A transcript's morphology and parse of one word or clitic."""
+
+    lemma: str = ""
+    features: str = ""
+    is_noun: bool = False
+    number: int | None = None  # in the transcript's own count, as is the head
+    head: int | None = None
+    relation: str = ""
+
+
 @dataclass(slots=True)
 class Record:
     """One utterance on its way from a file to a corpus."""
@@ -129,12 +140,15 @@ class Record:
     many_sentences: bool = False  # the format usually has several sentences in a row
     keep_by_default: bool = False  # the file does not say who speaks, or was already selected
     word_tags: tuple[WordTags, ...] | None = None  # one entry per word; empty where it has no tag
-    word_relations: tuple[tuple[str, ...], ...] | None = None  # per word, with one for each clitic
+    analyses: tuple[tuple[Analysis, ...], ...] | None = None  # per word, with one for each clitic
     tag_source: str = ""
     tag_problem: str = ""
     tokens: tuple[str, ...] | None = None
     tags: tuple[str, ...] | None = None
     relations: tuple[str, ...] | None = None
+    lemmas: tuple[str, ...] | None = None
+    features: tuple[str, ...] | None = None
+    heads: tuple[int | None, ...] | None = None
     split: str | None = None
     dropped: str | None = None  # the reason
 

@@ -203,9 +203,9 @@ def _overview(corpus: Corpus, summary: dict[str, Any]) -> Iterator[str]:
         return f"{name} {share(sum(flags), len(flags))}"
 
     images = {name for utterance in utterances for name in utterance.images or ()}
-    tagged, parsed, timed, shown, aged = (
+    tagged, parsed, inflected, timed, shown, aged = (
         sum(getattr(utterance, name) is not None for utterance in utterances)
-        for name in ("tags", "relations", "start", "images", "age_months")
+        for name in ("tags", "relations", "lemmas", "start", "images", "age_months")
     )
     method, tokenizer = corpus.provenance.get("split"), corpus.tokenizer
     sizes = ", ".join(f"{name} {len(splits[name]):,}" for name in SPLITS)
@@ -224,6 +224,7 @@ def _overview(corpus: Corpus, summary: dict[str, Any]) -> Iterator[str]:
         f"have over {MAX_LENGTH - 2} tokens, and are cut in training",
         "tagged": f"{share(tagged)}, by {corpus.tagger}" if corpus.tagger else no_tags,
         "relations": share(parsed) if parsed else "",
+        "morphology": share(inflected) if inflected else "",
         "timed": share(timed),
         "images": f"{len(images):,}, for {share(shown)}" if images else "",
     }

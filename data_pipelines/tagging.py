@@ -1,4 +1,4 @@
-"""Each token's word class and relation, from the transcript's own tags or from Stanza or spaCy.
+"""Each token's word class, from the transcript's own tags or from Stanza or spaCy, which also parse.
 
 The classes are those of Wang et al., which are groups of Penn tags.
 """
@@ -6,7 +6,8 @@ The classes are those of Wang et al., which are groups of Penn tags.
 import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,11 +39,9 @@ _CONTRACTED = {
     **dict.fromkeys(("na", "ta"), "function"),
 }
 
-_ENGLISH_ENDINGS = frozenset((*CLITICS, "'", "na", "ta"))
+ENGLISH_ENDINGS = frozenset((*CLITICS, "'", "na", "ta"))
 
 _Sentences = Sequence[tuple[str, ...]]
-# For each token of each sentence, a model's universal tag and its specific one, which in English is Penn's.
-_Tags = list[list[tuple[str, str]]]
 _CHUNK = 2_000
 
 
@@ -63,6 +62,20 @@ _ENGLISH = {
 }
 
 
+class _Tagged(NamedTuple):
+    """What a model says of one token. It leaves empty what it does not know."""
+
+    universal: str
+    specific: str  # in English, Penn's tag
+    lemma: str
+    features: str
+    relation: str
+    head: int | None
+
+
+_Tags = list[list[_Tagged]]
+
+
 class _Class(NamedTuple):
     name: str
     # False for a retraced word or a part of a compound, which takes the class that it has elsewhere, if any.
@@ -78,26 +91,13 @@ def add_tags(
             record.tags = None
         return None
     if options.tagger != "corpus":
-        return _tag_with_model(records, options.tagger, options.tagger_model, language)
+        return _tag_with_model(records, options.tagger, options.tagger_model, language, log)
     for record in records:
         if record.tag_problem:
             log.damaged(record.file, record.line, record.tag_problem, "The text is kept without tags.")
     if any(record.word_tags is not None for record in records):
         _align_tags(records, tokenizer_for(tokenizer), english=language == "en")
     return ", ".join(sorted({record.tag_source for record in records if record.tags is not None})) or None
-
-
-def add_relations(records: Sequence[Record], tokenizer: Mapping[str, Any]) -> None:
-    """Spread the relations of each record's words over its tokens."""
-
-    @cache
-    def relations_of(word: str, labels: tuple[str, ...]) -> list[str]:
-        return _word_relations(tokenizer_for(tokenizer)(word), labels)
-
-    for record in records:
-        if record.word_relations is not None:
-            words = zip(record.words, record.word_relations, strict=True)
-            record.relations = tuple(found for word, labels in words for found in relations_of(word, labels))
 
 
 def is_word(token: str) -> bool:
@@ -159,23 +159,6 @@ def _align_tags(records: Sequence[Record], tokenize: Tokenizer, *, english: bool
         )
 
 
-def _word_relations(tokens: list[str], labels: tuple[str, ...]) -> list[str]:
-    """Return a label for each token of one word. Clitics have their own, and a compound's parts share one."""
-    if len(tokens) == len(labels):
-        return list(labels)
-    relations = ["" if is_word(token) or token == UNKNOWN else "punct" for token in tokens]
-    places, left = [i for i, token in enumerate(tokens) if is_word(token)], list(labels)
-    while len(places) > 1 and tokens[places[-1]] in _ENGLISH_ENDINGS:
-        place = places.pop()
-        if len(left) > 1:
-            relations[place] = left.pop()
-        elif left and tokens[place] not in CLITICS:  # the transcript has "gonna" as one word
-            relations[place] = left[0]
-    for number, place in enumerate(places if left else ()):
-        relations[place] = left[number if len(left) == len(places) else 0]
-    return relations
-
-
 def _word_classes(tokens: list[str], tags: WordTags, english: bool) -> list[_Class]:
     """A class for each token of one word of the transcript."""
     classes = [_Class("other", certain=not is_word(token)) for token in tokens]
@@ -187,7 +170,7 @@ def _word_classes(tokens: list[str], tags: WordTags, english: bool) -> list[_Cla
         return class_of_universal(tag, tokens[place], english=english)
 
     left = list(tags)
-    while english and len(places) > 1 and tokens[places[-1]] in _ENGLISH_ENDINGS:
+    while english and len(places) > 1 and tokens[places[-1]] in ENGLISH_ENDINGS:
         place = places.pop()
         own = left.pop() if len(left) > 1 else _untagged_ending(tokens[place], tokens[place - 1], left[0])
         classes[place] = _Class(class_at(place, own))
@@ -218,16 +201,30 @@ def _untagged_ending(ending: str, host: str, host_tag: SourceTag) -> SourceTag:
     return SourceTag("PART" if possessive or (host, ending) == ("let", "'s") else "AUX")
 
 
-def _tag_with_model(records: Sequence[Record], tagger: str, model: str | None, language: str) -> str:
-    """Give every record `tags`, and return the name and version of what made them."""
+def _tag_with_model(
+    records: Sequence[Record], tagger: str, model: str | None, language: str, log: Log
+) -> str:
+    """Give every record `tags` and morphology, and return the name and version of what made them."""
     sentences = list(dict.fromkeys(record.tokens or () for record in records))
     name, tagged = (_stanza if tagger == "stanza" else _spacy)(sentences, model, language)
-    if not any(universal or specific for tags in tagged for universal, specific in tags):
+    given = {field for field in _Tagged._fields if any(getattr(t, field) for tags in tagged for t in tags)}
+    if not given & {"universal", "specific"}:
         raise InputError(f"{name} gives no parts of speech. Choose another --tagger-model.")
+    if lacking := [field for field in ("lemma", "features", "relation") if field not in given]:
+        log.note(f"{name} gives a word no {' or '.join(lacking)}, so only the transcripts' own are kept.")
+    # The transcripts' own parse stays, and one corpus never mixes two schemes of relations.
+    parses = "relation" in given and not any(record.relations for record in records)
     tags_of = dict(zip(sentences, tagged, strict=True))
     for record in records:
-        pairs = zip(record.tokens or (), tags_of[record.tokens or ()], strict=True)
-        record.tags = tuple(_word_class(token, *tags, language) for token, tags in pairs)
+        tokens = record.tokens or ()
+        universal, specific, lemmas, features, relations, heads = zip(*tags_of[tokens], strict=True)
+        record.tags = tuple(
+            _word_class(*tags, language) for tags in zip(tokens, universal, specific, strict=True)
+        )
+        record.lemmas = tuple(map(str.lower, lemmas)) if "lemma" in given else record.lemmas
+        record.features = features if "features" in given else record.features
+        if parses:
+            record.relations, record.heads = tuple(map(str.lower, relations)), heads
     return name
 
 
@@ -244,7 +241,7 @@ def load_spacy_model(name: str) -> Any:
     import spacy
 
     try:
-        return spacy.load(name, exclude=["ner", "lemmatizer"])
+        return spacy.load(name, exclude=["ner"])
     except (OSError, ValueError) as error:
         if Path(name).exists():
             raise InputError(f"{name} is not a spaCy model that loads: {first_line(error)}") from None
@@ -260,8 +257,17 @@ def _spacy(sentences: _Sentences, model: str | None, language: str) -> tuple[str
     nlp = load_spacy_model(model or "en_core_web_sm")
     if nlp.lang not in (language, "xx"):
         raise InputError(f"The model is for '{nlp.lang}' and the corpus is in '{language}'. See --language.")
-    documents = nlp.pipe((Doc(nlp.vocab, words=list(tokens)) for tokens in sentences), disable=["parser"])
-    tags = [[(token.pos_, token.tag_) for token in document] for document in documents]
+    # Each utterance is one sentence, or the parser would give it several roots.
+    documents = nlp.pipe(
+        Doc(nlp.vocab, words=list(tokens), sent_starts=[not place for place in range(len(tokens))])
+        for tokens in sentences
+    )
+
+    def described(token: Any) -> _Tagged:
+        head = None if not token.dep_ else 0 if token.head == token else token.head.i + 1
+        return _Tagged(token.pos_, token.tag_, token.lemma_, str(token.morph), token.dep_, head)
+
+    tags = [list(map(described, document)) for document in documents]
     return f"spaCy {nlp.lang}_{nlp.meta['name']} {nlp.meta['version']}", tags
 
 
@@ -279,19 +285,22 @@ def _stanza(sentences: _Sentences, model: str | None, language: str) -> tuple[st
         source = {"download_method": "none", "dir": model}
     else:
         raise InputError(f"{model} has no resources.json. Give the folder that stanza.download filled.")
+    load = partial(stanza.Pipeline, language, tokenize_pretokenized=True, verbose=False, **source)
     try:
         # Older versions of Stanza would unpickle a file that is not plain tensors, and run any code in it.
         with patch.dict(os.environ, TORCH_FORCE_WEIGHTS_ONLY_LOAD="1"):
-            pipeline = stanza.Pipeline(
-                language, processors="tokenize,pos", tokenize_pretokenized=True, verbose=False, **source
-            )
+            try:
+                pipeline = load(processors="tokenize,pos,lemma,depparse")
+            except Exception:  # the folder may hold only a tagger, which the summary then says
+                pipeline = load(processors="tokenize,pos")
     except Exception as error:  # Stanza passes on whatever requests, PyTorch and json raise
         raise InputError(
             f"Stanza could not load '{language}' from {model or 'its hub'} ({first_line(error)}). "
             "With a network, run stanza.download, and give the folder that it fills as --tagger-model."
         ) from None
+    fields = attrgetter("upos", "xpos", "lemma", "feats", "deprel")
     tags = [
-        [(word.upos or "", word.xpos or "") for word in sentence.words]
+        [_Tagged._make((*(text or "" for text in fields(word)), word.head)) for word in sentence.words]
         for start in range(0, len(sentences), _CHUNK)
         for sentence in pipeline([list(tokens) for tokens in sentences[start : start + _CHUNK]]).sentences
     ]

@@ -11,11 +11,12 @@ from itertools import islice, pairwise
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
+from data_pipelines.morphology import read_mor
 from data_pipelines.readers.cells import birth_months, chat_age, file_name_age, is_named_for_an_age
 from data_pipelines.readers.sources import SourceFile
 from data_pipelines.readers.speakers import TARGET_CHILD, declared_role, role_of_label
 from data_pipelines.readers.words import TERMINATORS, Word, spoken_words, take_times
-from data_pipelines.records import LineError, Log, Options, Record, SourceTag, WordTags
+from data_pipelines.records import Analysis, LineError, Log, Options, Record, SourceTag, WordTags
 from data_pipelines.tagging import is_ud_style, tag_of_mor
 from jaxchild.data.subsets import name_key
 from jaxchild.data.text import MAX_LINE_CHARACTERS, TOO_LONG, filled_lines
@@ -29,6 +30,7 @@ _INDENTED_TIER = re.compile(r"\s+(?:\*[\w-]+:\s|%[a-z]+:\s|@[A-Z])")
 
 _Item = TypeVar("_Item")
 _ByCode = dict[str, str]  # a role or a name for each speaker's code
+_Link = tuple[int | None, int | None, str]  # a word's number in %gra, its head's, and their relation
 _MOR_PUNCTUATION = frozenset(("cm", "beg", "end", "bq", "eq", "bq2", "eq2", "punct"))
 
 
@@ -140,10 +142,17 @@ def _add_analyses(record: Record, words: list[Word], tiers: dict[str, str], ud_s
         record.tag_problem = f"the %mor tier has {len(items)} words and the utterance {expected}."
         return
     record.word_tags = _by_word(words, items)
-    if tiers.get("%gra") and tiers["%mor"]:
-        record.word_relations = _relations_by_word(words, tiers["%mor"], tiers["%gra"])
-        if record.word_relations is None:
-            log.note("Where %gra does not match %mor, the utterance has no relations.")
+    mor = tiers["%mor"].split()
+    parse = _parse(mor, tiers["%gra"].split()) if tiers.get("%gra") and mor else []
+    if parse is None:
+        log.note("Where %gra does not match %mor, the utterance has no relations.")
+    links, analyses = iter(parse or ()), []
+    for item in mor:
+        # %gra also numbers clitics, punctuation and omitted words.
+        pieces = tuple(Analysis(*piece, *next(links, ())) for piece in _item_pieces(item, ud_style))
+        if _item_tags(item, ud_style):
+            analyses.append(pieces)
+    record.analyses = _by_word(words, analyses)
 
 
 def _read_headers(
@@ -206,20 +215,16 @@ def _choose_targets(roles: _ByCode, names: _ByCode, folder: str, options: Option
     return {code: named[code] for code in candidates if code in codes}
 
 
-def _relations_by_word(words: Sequence[Word], mor: str, gra: str) -> tuple[tuple[str, ...], ...] | None:
-    """Return each word's labels in %gra, given a %mor that matches the words. None if the tiers differ."""
-    labels = list(map(_relation, gra.split()))
-    items, used = [], 0
-    for item in mor.split():
-        # %gra also numbers clitics, punctuation and omitted words.
-        count = 1 + item.count("~") + item.count("$")
-        if _item_tags(item, False):
-            items.append(tuple(labels[used : used + count]))
-        used += count
-    lacks_terminator = used == len(labels) + 1 and "|" not in mor.split()[-1]
-    if (used != len(labels) and not lacks_terminator) or "" in labels or "^" in mor:
+def _parse(mor: list[str], gra: list[str]) -> list[_Link] | None:
+    """Return the link of each word, clitic and punctuation mark in %mor. None if the two tiers differ."""
+    links, written = list(map(_link, gra)), " ".join(mor)
+    count = len(mor) + written.count("~") + written.count("$")
+    lacks_terminator = count == len(links) + 1 and "|" not in mor[-1]
+    if (count != len(links) and not lacks_terminator) or "^" in written or not all(link[2] for link in links):
         return None
-    return _by_word(words, items)
+    if any(link[0] != number for number, link in enumerate(links, 1)):  # then no head can be trusted
+        return [(None, None, relation) for _, _, relation in links]
+    return links
 
 
 def _by_word(words: Sequence[Word], items: list[tuple[_Item, ...]]) -> tuple[tuple[_Item, ...], ...]:
@@ -228,10 +233,20 @@ def _by_word(words: Sequence[Word], items: list[tuple[_Item, ...]]) -> tuple[tup
 
 
 @lru_cache(maxsize=2**17)
-def _relation(item: str) -> str:
-    """Return the label of 2|3|NMOD-POSS as CoNLL-U spells it: nmod:poss."""
-    fields = item.split("|")
-    return fields[2].lower().replace("-", ":") if len(fields) == 3 else ""
+def _link(item: str) -> _Link:
+    """Read 2|3|NMOD-POSS, and spell its relation as CoNLL-U does: nmod:poss."""
+    if len(fields := item.split("|")) != 3:
+        return None, None, ""
+    number, head = (int(field) if field.isdecimal() and len(field) < 9 else None for field in fields[:2])
+    relation = fields[2].lower().replace("-", ":")
+    # Many UD-style tiers give the root the last word as its head.
+    return number, 0 if relation in ("root", "incroot") else head, relation
+
+
+@lru_cache(maxsize=2**17)
+def _item_pieces(item: str, ud_style: bool) -> tuple[tuple[str, str, bool], ...]:
+    """Return the lemma and features of a word and of each of its clitics, and whether each is a noun."""
+    return tuple(read_mor(piece, ud_style) for piece in ([""] if "^" in item else re.split("[~$]", item)))
 
 
 @lru_cache(maxsize=2**17)

@@ -8,15 +8,25 @@ from typing import Any
 from data_pipelines.readers.sources import SourceFile, line_blocks
 from data_pipelines.readers.speakers import declared_role
 from data_pipelines.readers.words import split_compound
-from data_pipelines.records import LineError, Log, Options, Record, SourceTag, WordTags
+from data_pipelines.records import Analysis, LineError, Log, Options, Record, SourceTag, WordTags
 
 _UD_CHILDES_NAME = re.compile(r"([^_]+)_[^_]+_eud_\w+")
+_ANALYSED = ("lemma", "feats", "head", "deprel")
+# UD English-CHILDES has no features, but its Penn tags imply these.
+_ONLY_PENN_TAGS = re.compile(r"\sVBZ\s+_\s")
+_PENN_FEATURES = {
+    "NN": "Number=Sing", "NNP": "Number=Sing", "NNS": "Number=Plur", "NNPS": "Number=Plur",
+    "VBZ": "Number=Sing|Person=3|Tense=Pres|VerbForm=Fin", "VBP": "Tense=Pres|VerbForm=Fin",
+    "VBD": "Tense=Past|VerbForm=Fin", "VB": "VerbForm=Inf", "VBG": "Tense=Pres|VerbForm=Part",
+    "VBN": "Tense=Past|VerbForm=Part", "JJR": "Degree=Cmp", "JJS": "Degree=Sup",
+}  # fmt: skip
 
 
 def read_conllu(file: SourceFile, text: str, options: Options, log: Log) -> Iterator[Record]:
     named = _UD_CHILDES_NAME.fullmatch(file.path.stem)
     records = []
     document = ""
+    implied = _PENN_FEATURES if _ONLY_PENN_TAGS.search(text) else {}
     for block in line_blocks(text, file.name):
         pairs = (line[1:].partition("=") for _, line in block if line[0] == "#")
         comments = {key.strip(): value.strip() for key, _, value in pairs}
@@ -41,7 +51,7 @@ def read_conllu(file: SourceFile, text: str, options: Options, log: Log) -> Iter
             record.child_facts = (study, sex if sex in ("female", "male") else "", "")
             record.identifier = comments.get("sent_id", "") and f"{study} {comments['sent_id']}"
         try:
-            _read_words(rows, record)
+            _read_words(rows, record, implied)
         except LineError as error:
             log.leave_out(record, str(error), "The sentence is left out.")
         records.append(record)
@@ -57,11 +67,11 @@ def read_conllu(file: SourceFile, text: str, options: Options, log: Log) -> Iter
     yield from records
 
 
-def _read_words(rows: list[tuple[int, str]], record: Record) -> None:
-    """Give the record its words as they were written, each with the tags and relations of its parts."""
+def _read_words(rows: list[tuple[int, str]], record: Record, implied: Mapping[str, str]) -> None:
+    """Give the record its words as they were written, each with the tags and analyses of its parts."""
     words: list[str] = []
     tags: list[WordTags] = []
-    relations: list[tuple[str, ...]] = []
+    analyses: list[tuple[Analysis, ...]] = []
     count = inside_until = 0
     first_line = record.line
     for record.line, line in rows:  # so that a fault is reported at its own line
@@ -74,19 +84,23 @@ def _read_words(rows: list[tuple[int, str]], record: Record) -> None:
         if mark == "-" or count >= inside_until:
             words.append(split_compound(token["form"]))
             tags.append(())
-            relations.append(())
+            analyses.append(())
         if mark == "-":
             inside_until = last
             continue
         count += 1
         tags[-1] += (SourceTag(token["upos"], token["lemma"].lower()),) if token["upos"] != "_" else ()
-        relations[-1] += (token["deprel"].lower(),) if token["deprel"] != "_" else ()
+        lemma, features, head, relation = ("" if token[key] == "_" else token[key] for key in _ANALYSED)
+        features = features if "=" in features else implied.get(token["xpos"], "")
+        is_noun = token["upos"] in ("NOUN", "PROPN")
+        head = int(head) if head.isdecimal() and len(head) < 9 else None
+        analyses[-1] += (Analysis(lemma.lower(), features, is_noun, count, head, relation.lower()),)
     record.line = first_line
     if not words:
         raise LineError("the sentence has no words.")
     record.text, record.words = record.text or " ".join(words), tuple(words)
     record.word_tags = tuple(tags) if any(tags) else None
-    record.word_relations = tuple(relations) if any(relations) else None
+    record.analyses = tuple(analyses)
 
 
 def _parse_token(line: str) -> Mapping[str, Any]:

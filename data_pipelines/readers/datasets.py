@@ -6,7 +6,7 @@ Flickr8k and COCO are text. The splits of Wang et al. and our own utterances.jso
 import csv
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
@@ -14,7 +14,15 @@ from data_pipelines.readers.sources import SourceFile, decode_transcript
 from data_pipelines.readers.speakers import role_of_label
 from data_pipelines.readers.words import with_words
 from data_pipelines.records import Log, Options, Record, stored_facts
-from jaxchild.data.corpus import LINES, SPLITS, Utterance, is_corpus, lines_checksum, read_corpus_header
+from jaxchild.data.corpus import (
+    LINES,
+    MORPHOLOGY,
+    SPLITS,
+    Utterance,
+    is_corpus,
+    lines_checksum,
+    read_corpus_header,
+)
 from jaxchild.data.text import filled_lines, parse_json
 from jaxchild.errors import InputError
 
@@ -150,7 +158,7 @@ def read_utterances(file: SourceFile, text: str, options: Options, log: Log) -> 
     for number, line in filled_lines(text, file.name):
         try:
             written = parse_json(line, file.name, number)
-            known = Utterance(**{"split": "train", **written})
+            known = Utterance(**{"split": "train", **written, **dict.fromkeys(MORPHOLOGY)})
             for value in (known.age_months, known.start, known.end):
                 if value is not None and not _is_time_or_age(value):
                     raise ValueError(f"{value!r} is not an age or a time")
@@ -163,12 +171,16 @@ def read_utterances(file: SourceFile, text: str, options: Options, log: Log) -> 
             continue
         if known.target is not None:
             raise InputError(f"{file.name}:{number}: holds inputs and targets. Give its folder to `run`.")
+        try:
+            known = replace(known, **{name: written.get(name) for name in MORPHOLOGY})
+        except (ValueError, TypeError) as error:
+            log.damaged(file.name, number, f"{error}.", "The text is kept without its morphology.")
         yield Record(
             file.name, number, " ".join(known.tokens), session=known.session, speaker=known.speaker,
             role=role_of_label(known.speaker), child=known.child or "", age_months=known.age_months,
             start=known.start, end=known.end, keep_by_default=True, tokens=known.tokens, tags=known.tags,
             tag_source="utterances.jsonl", split=written.get("split"), images=known.images,
-            relations=known.relations,
+            relations=known.relations, lemmas=known.lemmas, features=known.features, heads=known.heads,
         )  # fmt: skip
 
 

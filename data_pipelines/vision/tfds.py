@@ -30,7 +30,7 @@ from jaxchild.machine import cache_folder
 
 _Loaded = TypeVar("_Loaded")
 NAME, VERSION = "jaxchild_corpus", "1.0.0"
-KEY, FORMAT = "jaxchild", 1
+KEY, FORMAT = "jaxchild", 2
 _CURE = "Copy it again, or make it again with `jaxchild package`."
 
 

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields
-from functools import cached_property
+from functools import cache, cached_property
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,12 @@ HEADER, LINES = "corpus.json", "utterances.jsonl"
 # Not a hidden name: a killed command leaves private transcripts here, and the user should see them.
 _STAGING = "corpus.unfinished"
 
-FORMAT = 2
+FORMAT = 3
+# Older formats lack these: format 1 all of them, and format 2 all but the relations.
+MORPHOLOGY = ("relations", "lemmas", "features", "heads")
+GET_MORPHOLOGY = (
+    "Prepare the corpus again from CHAT with %mor and %gra, from CoNLL-U, or with --tagger spacy or stanza."
+)
 SYNTHETIC_NOTICE = (
     "This corpus is SYNTHETIC: a grammar made it, and it says nothing about any child. --data takes your own."
 )
@@ -48,6 +53,10 @@ class Utterance:
         target: In a transformation task, the answer to write.
         images: The files that show what was in view. A video's frames are found by session and times.
         relations: Each token's dependency relation to its head, such as `nsubj`, or "" if it has none.
+        lemmas: Each token's dictionary form, in lower case, or "".
+        features: Each token's Universal Dependencies features, such as `Number=Plur|Person=3`, or "".
+        heads: Each token's head, as in CoNLL-U: tokens count from 1, and the root's head is 0. It is None for
+            a token that was not parsed, or whose head was not spoken.
 
     Example:
         >>> Utterance(("look", "!"), "train", tags=("verb", "other"), relations=("root", "punct")).tokens
@@ -66,6 +75,9 @@ class Utterance:
     target: tuple[str, ...] | None = None
     images: tuple[str, ...] | None = None
     relations: tuple[str, ...] | None = None
+    lemmas: tuple[str, ...] | None = None
+    features: tuple[str, ...] | None = None
+    heads: tuple[int | None, ...] | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.tokens, str) or not self.tokens:
@@ -80,10 +92,17 @@ class Utterance:
             if len(self.tags) != len(self.tokens) or not set(self.tags) <= set(WORD_CLASSES):
                 raise InputError(f"'tags' needs one of {', '.join(WORD_CLASSES)} for each token")
             object.__setattr__(self, "tags", tuple(map(sys.intern, self.tags)))
-        if self.relations is not None:
-            if isinstance(self.relations, str) or len(self.relations) != len(self.tokens):
-                raise InputError("'relations' needs a label for each token")
-            object.__setattr__(self, "relations", tuple(map(sys.intern, self.relations)))
+        for name in ("relations", "lemmas", "features"):
+            if (labels := getattr(self, name)) is not None:
+                if isinstance(labels, str) or len(labels) != len(self.tokens):
+                    raise InputError(f"'{name}' needs a label for each token")
+                object.__setattr__(self, name, tuple(map(sys.intern, labels)))
+        if self.heads is not None:
+            count = len(self.tokens)
+            fit = [head is None or (type(head) is int and 0 <= head <= count) for head in self.heads]
+            if len(fit) != count or not all(fit):
+                raise InputError(f"'heads' needs a number from 0 to {count}, or null, for each token")
+            object.__setattr__(self, "heads", tuple(self.heads))
         if self.target is not None:
             if not _are_words(self.target):
                 raise InputError(f"'target' must be a list of words, not {self.target!r}")
@@ -131,6 +150,10 @@ class Corpus:
     def sentences(self, split: str) -> list[tuple[str, ...]]:
         """Return the tokens of each utterance of `train`, `val` or `test`."""
         return [utterance.tokens for utterance in self.split(split)]
+
+    def has(self, annotation: str) -> bool:
+        """Return whether any token has `tags`, `relations`, `lemmas`, `features` or `heads`."""
+        return any(any(getattr(utterance, annotation) or ()) for utterance in self.utterances)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -193,6 +216,17 @@ def load_corpus(folder: str | os.PathLike[str]) -> Corpus:
     return corpus
 
 
+@cache
+def parse_features(features: str) -> Mapping[str, str]:
+    """Return one token's features by name.
+
+    Example:
+        >>> parse_features("Number=Plur|Person=3")
+        {'Number': 'Plur', 'Person': '3'}
+    """
+    return dict(entry.split("=", 1) for entry in features.split("|") if "=" in entry)
+
+
 def described_corpus(utterances: tuple[Utterance, ...], header: Mapping[str, Any]) -> Corpus:
     keys = ("name", "synthetic", "tokenizer", "tagger", "provenance")
     return Corpus(utterances, **{key: header[key] for key in keys if key in header})
@@ -221,8 +255,9 @@ def lines_checksum(lines: bytes) -> str:
 
 
 def same_utterances(first: Corpus, second: Corpus) -> bool:
-    """Whether two corpora agree in all that a run or its analyses use. Format 1 kept no relations."""
-    used = attrgetter(*(name for name in _UTTERANCE_FIELDS if name != "relations"))
+    """Whether two corpora agree in all that a run uses. Morphology counts only where both have it."""
+    lacking = [name for name in MORPHOLOGY if not (first.has(name) and second.has(name))]
+    used = attrgetter(*(name for name in _UTTERANCE_FIELDS if name not in lacking))
     return list(map(used, first.utterances)) == list(map(used, second.utterances))
 
 

@@ -80,6 +80,27 @@ def test_spacy(read, spacy_model):
     assert result.corpus.tagger.startswith("spaCy en_pipeline")
 
 
+def test_spacy_gives_morphology_and_leaves_a_transcripts_parse(read, chat, spacy_model, tmp_path):
+    import spacy
+
+    # A rule stands in for a trained lemmatiser and parser.
+    nlp = spacy.load(spacy_model)
+    rules = nlp.add_pipe("attribute_ruler")
+    rules.add([[{"ORTH": "dogs"}]], {"LEMMA": "Dog", "MORPH": "Number=Plur", "DEP": "ROOT"})
+    nlp.to_disk(tmp_path / "model")
+    options = {"tagger": "spacy", "tagger_model": tmp_path / "model"}
+    result = read("a.txt", "two dogs", **options)
+    assert result.each("lemmas", "features") == [(("", "dog"), ("", "Number=Plur"))]
+    assert result.each("relations", "heads") == [(("", "root"), (None, 0))]
+    body = ["two dogs .", "%mor:\tqn|two n|dog .", "%gra:\t1|2|QUANT 2|0|INCROOT 3|2|PUNCT"]
+    (utterance,) = read("a.cha", chat(*body), **options).corpus.utterances
+    assert (utterance.features[1], utterance.relations[0], utterance.heads) == (
+        "Number=Plur",
+        "quant",
+        (2, 0, None),
+    )
+
+
 def test_the_authors_layout_is_tagged_without_changing_it(prepared, write, spacy_model):
     for split in ("train", "val", "test"):
         path = write(f"s/{split}.json", json.dumps({"data": [{"utterance": "the dog ca n't run ."}]}))
