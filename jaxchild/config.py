@@ -13,6 +13,7 @@ from jaxtyping import Int
 from jaxchild.data import encoding
 from jaxchild.data.corpus import Corpus
 from jaxchild.data.text import read_toml
+from jaxchild.data.units import Units
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.files import read_versioned_json
@@ -22,6 +23,7 @@ from jaxchild.models.ngram import CountedModel
 from jaxchild.settings import DataSettings, GeneratedDataSettings, TrainSettings, build, flatten
 
 RUN_FORMAT = 1
+_POSITIONS_FOR_CHARACTERS = 512
 SECTIONS = ("model", "train", "data")
 _REGISTER = "A model of your own must be registered first: pass --plugin FILE.py, or import its module."
 
@@ -50,6 +52,10 @@ class Config:
             name: build(section, content.get(name, {}), f"{name}.")
             for name, section in _sections(architecture).items()
         }
+        _check_units(architecture, built["data"])
+        if built["data"].units == "characters" and "model.positions" in set(known) - set(flatten(content)):
+            most = max(built["model"].positions, _POSITIONS_FOR_CHARACTERS)
+            built["model"] = replace(built["model"], positions=most)
         train = built.get("train")
         if train and train.optimizer != "sgd" and train.momentum != TrainSettings.momentum:
             raise InputError("train.momentum is used only with train.optimizer=sgd.")
@@ -108,6 +114,8 @@ class Config:
         if limit and (long := next((each for each in corpus.utterances if len(each.tokens) > limit), None)):
             fault = encoding.too_long(long.tokens, limit)
             raise InputError(f"In the {long.split} split of '{corpus.name}', {fault}")
+        if self.data.units != "words" and encoding.has_targets(corpus):
+            raise InputError(f"'{corpus.name}' holds inputs and targets, which need data.units=words.")
         if self._joins(corpus):
             # An example that was cut, or a word that could not be written, would change the task.
             longest = max(len(each.tokens) + len(each.target or ()) + 2 for each in corpus.utterances)
@@ -117,8 +125,14 @@ class Config:
         return replace(config, model=self.architecture.for_data(self.model, corpus, vocabulary)), vocabulary
 
     def vocabulary_of(self, corpus: Corpus) -> Vocabulary:
+        if self.data.units != "words":
+            return Units.fitted(self.sentences(corpus, "train"), self.data.units, self.data.vocabulary_size)
         sentences = (utterance.tokens + (utterance.target or ()) for utterance in corpus.split("train"))
         return Vocabulary.from_sentences(sentences, 1 if self._joins(corpus) else self.data.min_count)
+
+    def sentences(self, corpus: Corpus, split: str) -> list[tuple[str, ...]]:
+        """A split's words that the model reads: those of long utterances stop at `data.max_length`."""
+        return [each[: self.data.max_length - 1] for each in corpus.sentences(split)]
 
     def encode(self, corpus: Corpus, split: str, vocabulary: Vocabulary) -> Int[np.ndarray, "utterance time"]:
         """A split as the ids that the model trains on and is scored on."""
@@ -130,6 +144,22 @@ class Config:
     def _joins(self, corpus: Corpus) -> bool:
         """Whether a language model is to read each input and its target as one sentence."""
         return self.is_a(CausalModel) and self.train is not None and encoding.has_targets(corpus)
+
+
+def _check_units(architecture: type[Model], data: DataSettings) -> None:
+    if data.vocabulary_size and data.units != "subwords":
+        cure = " For whole words, set data.min_count." if data.units == "words" else ""
+        raise InputError(f"data.vocabulary_size is used only with data.units=subwords.{cure}")
+    if data.units != "words":
+        if not architecture.is_a(LanguageModel):
+            raise InputError(f"data.units={data.units} needs a language model. This one takes whole words.")
+        unset = {
+            preset.get("data.min_count", DataSettings.min_count) for preset in architecture.presets.values()
+        }
+        if data.min_count not in unset:
+            raise InputError(
+                f"data.min_count is used only with whole words. With {data.units}, none is unknown."
+            )
 
 
 def _sections(architecture: type[Model]) -> dict[str, Any]:

@@ -91,6 +91,8 @@ def seed_list(seeds: Any) -> list[int]:
 class DataSettings:
     min_count: int = whole(MIN_COUNT)
     max_length: int = whole(MAX_LENGTH, least=3, most=512)
+    units: str = choice("words", "subwords", "characters")
+    vocabulary_size: int | None = whole(None, optional=True)
 
 
 @dataclass(frozen=True)

@@ -51,11 +51,15 @@ class Acquisition(Analysis):
     def prepare(self) -> None:
         run, self._months = self.run, spelled_for(self.run, WORDBANK.of(self.request, {}))
         self._counts = Counter(word for sentence in run.corpus.sentences("train") for word in sentence)
-        ids = np.concatenate([run.ids(split) for split in read_header(run.path).get("probed", HELD_OUT)])
-        self._held_out = np.bincount(ids.ravel(), minlength=len(run.vocabulary))
-        common = (run.vocabulary.words[index] for index in np.flatnonzero(self._held_out >= _FEWEST_HELD_OUT))
-        self._ids = {word: run.vocabulary.id(word) for word in common if word in run.vocabulary}
-        self._chance = math.log(len(run.vocabulary))
+        ids = np.concatenate([run.word_ids(split) for split in read_header(run.path).get("probed", HELD_OUT)])
+        words = run.vocabulary.whole_words
+        self._held_out = np.bincount(ids.ravel(), minlength=len(words))
+        common = (words.words[index] for index in np.flatnonzero(self._held_out >= _FEWEST_HELD_OUT))
+        self._ids = {word: words.id(word) for word in common if word in words}
+        # A word is guessed a unit at a time.
+        self._chance = {
+            word: len(run.vocabulary.ids([word])) * math.log(len(run.vocabulary)) for word in self._ids
+        }
         self._steps = {seed: self._fitted_steps(seed) for seed in run.seeds}
         self._agreements: dict[int, AcquisitionAgreement] = {}
         for seed, steps in self._steps.items() if self._months else ():
@@ -66,8 +70,10 @@ class Acquisition(Analysis):
 
     def _fitted_steps(self, seed: int) -> dict[str, float | None]:
         curves = self.run.word_curves(seed)
-        fit = partial(acquisition_step, curves.steps, chance=self._chance)
-        return {word: fit(curves.surprisals[:, index]) for word, index in self._ids.items()}
+        fit = partial(acquisition_step, curves.steps)
+        return {
+            word: fit(curves.surprisals[:, index], self._chance[word]) for word, index in self._ids.items()
+        }
 
     @classmethod
     def refusal(cls, model: RunOrPlan) -> str:
@@ -105,7 +111,9 @@ class Acquisition(Analysis):
             shown = fitted[:: max(1, len(fitted) // _CURVES_SHOWN)][:_CURVES_SHOWN]
             for word in shown if seed == min(self._steps) else ():
                 points = {"word": word, "step": curves.steps, "surprisal": surprisals[self._ids[word]]}
-                yield Rows("example_curves", **key, **points, learned_at=steps[word], chance=self._chance)
+                yield Rows(
+                    "example_curves", **key, **points, learned_at=steps[word], chance=self._chance[word]
+                )
 
     @classmethod
     def blocks(cls, findings: Findings) -> Iterator[Block]:
@@ -143,7 +151,8 @@ def _draw(figure: Figure, curves: dict[str, DataFrame]) -> None:
     for word, own in curves.items():
         axes.plot(own.step, own.surprisal, linewidth=1, markersize=2.5, **styles[word])
         axes.axvline(own.learned_at.iloc[0], color=styles[word]["color"], linewidth=0.7, linestyle=":")
-    axes.axhline(own.chance.iloc[0], **CHANCE)
+    for chance in {own.chance.iloc[0] for own in curves.values()}:
+        axes.axhline(chance, **CHANCE)
     axes.set(xscale="log", xlabel="training steps", ylabel="held-out surprisal (nats)", ylim=(0, None))
     plain_log_labels(axes.xaxis)
     add_legend(figure, styles | {"chance": CHANCE})

@@ -17,7 +17,7 @@ from experiments.results.wording import MISSING
 from jaxchild.errors import InputError
 from jaxchild.evaluation import make_clozes
 from jaxchild.evaluation.cloze import TOLERANCE, Cloze, ClozeAnswer, ClozeResults, check_tolerance
-from jaxchild.models.contract import Objective
+from jaxchild.models.contract import CausalModel, Objective
 from jaxchild.runs.run import Run
 from jaxchild.scoring.cache import digest
 from jaxchild.scoring.ensemble import OurModels
@@ -63,6 +63,7 @@ class ClozeTest(Analysis):
     sources, is_slow = (WANG,), True
 
     def prepare(self) -> None:
+        _check_fills_blanks(self.run)
         self._cloze_set = make_clozes(self.run.corpus, self.run.vocabulary)
 
     def applies(self) -> bool:
@@ -127,7 +128,8 @@ class Fillers(Analysis):
 
     def prepare(self) -> None:
         run, self._asked = self.run, list[tuple[str, list[Cloze], list[str]]]()
-        words = [word for word in run.vocabulary.words if word in run.vocabulary]
+        words = [word for word in run.vocabulary.whole_words.words if word in run.vocabulary]
+        _check_fills_blanks(run)
         for text in BLANKS.of(self.request, ()):
             with self.notices.attempt(f"The blank '{text}'"):
                 self._asked.append(("every word", [_users_blank(self.own, text)], words))
@@ -141,6 +143,7 @@ class Fillers(Analysis):
     @classmethod
     def check(cls, run: Run, request: Request) -> None:
         for text in BLANKS.of(request, ()):
+            _check_fills_blanks(run)
             _users_blank(run.ensemble(), text)
 
     def score(self, ensemble: OurModels) -> Iterator[Float[np.ndarray, "seed cloze rank 2"]]:
@@ -174,6 +177,11 @@ class Fillers(Analysis):
                 yield f"{cloze} (seed {seed}): {', '.join(_texts(own[own.seed == seed]))}"
 
 
+def _check_fills_blanks(run: Run) -> None:
+    if not run.is_a(CausalModel):
+        run.vocabulary.require_whole_words("For a model that sees both sides, filling a blank")
+
+
 def _item(cloze: Cloze) -> Row:
     place = {"utterance": cloze.utterance + 1, "position": cloze.position + 1}
     return {**place, "cloze": str(cloze), "word": cloze.word, "word_class": cloze.word_class}
@@ -186,7 +194,8 @@ def _texts(ranked: DataFrame) -> list[str]:
 def _users_blank(ensemble: OurModels, text: str) -> Cloze:
     tokens = ensemble.tokens(halves := _BLANK.split(text))
     before, after = (tokens[half] for half in halves)
-    if unknown := [token for token in (*before, *after) if token not in ensemble.vocabulary]:
+    unknown = [token for token in (*before, *after) if token not in ensemble.vocabulary]
+    if unknown and not ensemble.vocabulary.is_open:
         raise InputError(f"--blank '{text}': the model does not know '{unknown[0]}'. Use another word.")
     return Cloze(-1, (*before, "", *after), len(before), "")
 

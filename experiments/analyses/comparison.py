@@ -57,8 +57,9 @@ class OtherRuns(Analysis):
                 reasons = check_comparable(run.corpus, run.vocabulary, theirs.corpus, theirs.vocabulary)
                 self.notices.warnings += [f"Against {other.name}: {reason}" for reason in reasons]
                 yield from self._difference_rows(own, other)
-            for name, labels in word_sets_of(self.evaluation).items():
+            for name, labels in {} if run.vocabulary.is_open else word_sets_of(self.evaluation).items():
                 with self.notices.attempt(f"RSA with {other.name} on '{name}'"):
+                    other.vocabulary.require_whole_words()
                     shared = [word for word in labels if word in other.vocabulary]
                     first, second = vectors_by_seed(own, shared), vectors_by_seed(other, shared)
                     if first and second:
@@ -144,8 +145,8 @@ class _Validation(HeldOut):
         self.seeds, losses = ensemble.seeds, self.losses(ensemble).astype(np.float64)
         rows, columns = np.nonzero(self.is_word[self.order])
         self.rows = np.array(self.order)[rows]
-        self.words = np.array(run.vocabulary.words)[self.ids[self.rows, columns]]
-        self.word_losses = loss_by_word(losses.mean(0), self.utterances, run.vocabulary)
+        self.words = np.array(self.vocabulary.words)[self.ids[self.rows, columns]]
+        self.word_losses = loss_by_word(losses.mean(0), self.utterances, self.vocabulary)
         # As `compare_scores` takes them: without a seed axis if the model has no seeds.
         self.token_losses = (losses if self.seeds else losses[0])[..., self.rows, columns]
 

@@ -117,6 +117,7 @@ class WordEmbeddings(Analysis):
     sources, has_baselines = (WANG,), False
 
     def prepare(self) -> None:
+        self.run.vocabulary.require_whole_words()
         self._word_sets = word_sets_of(self.evaluation)
 
     def applies(self) -> bool:

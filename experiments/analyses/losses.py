@@ -1,5 +1,6 @@
 """Perplexity: of each held-out split, of new and repeated utterances, and by token, word and word class."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -17,9 +18,9 @@ from experiments.results.page import Block, Plot, Table, score_table
 from experiments.results.tables import Rows, columns_of
 from experiments.results.wording import mean_and_sd
 from jaxchild.data.corpus import Utterance
-from jaxchild.data.vocabulary import EOS, PAD, SOS
+from jaxchild.data.vocabulary import EOS, PAD, SOS, Vocabulary
 from jaxchild.evaluation import loss_by_class, loss_by_word
-from jaxchild.models.contract import LanguageModel
+from jaxchild.models.contract import CausalModel, LanguageModel
 from jaxchild.runs.run import Run
 from jaxchild.scoring.cache import digest
 from jaxchild.scoring.ensemble import OurModels
@@ -30,6 +31,10 @@ _MEANINGS = {
     "pseudo-perplexity": (
         "Pseudo-perplexity is roughly how many words a model hesitates between, given the words on both "
         "sides. Lower is better. It cannot be compared with the perplexity of an LSTM or a trigram."
+    ),
+    "bits": (
+        "Bits per word counts all that a model needs to write the speech out, with the ends of utterances "
+        "and the spelling of unknown words. So it compares any vocabularies and units. Lower is better."
     ),
 }
 
@@ -44,7 +49,12 @@ class HeldOut:
 
     def __init__(self, run: Run, split: str) -> None:
         self.run, self.split = run, split
-        self.utterances, self.ids = run.corpus.split(split), run.ids(split)
+        self.utterances, self.sentences = run.corpus.split(split), run.corpus.sentences(split)
+        # Subwords and characters score every word as itself, heard or not.
+        self.vocabulary = (
+            Vocabulary.from_sentences(self.sentences, 1) if run.vocabulary.is_open else run.vocabulary
+        )
+        self.ids = run.config.encode(run.corpus, split, self.vocabulary)
         self.is_word = ~np.isin(self.ids, (PAD, SOS, EOS))
 
     @cached_property
@@ -53,30 +63,50 @@ class HeldOut:
         return sorted(range(len(self.utterances)), key=lambda row: self.utterances[row].tokens)
 
     def losses(self, ensemble: OurModels) -> Float[np.ndarray, "seed utterance time"]:
-        return ensemble.token_losses(self.ids, self.run.images(self.split))
+        """The loss of each of `ids`, which are whole words."""
+        return ensemble.word_losses(self.sentences, self.run.images(self.split), self.ids.shape[1])
 
     def perplexity(self, ensemble: OurModels, **described: Any) -> Measure:
         """Each utterance's mean loss, weighted by its words, in alphabetical `order`."""
-        utterances, is_word = [self.utterances[row] for row in self.order], self.is_word[self.order]
-        name, words = ensemble.objective.measure, is_word.sum(1)
-        # Perplexities are comparable only if all this is the same.
-        units = ensemble.objective, self.run.config.data.max_length, sorted(self.run.vocabulary.words)
-        test = digest(units, [each.tokens for each in utterances])
-        scores = (self.losses(ensemble)[:, self.order] * is_word).sum(2) / words
-        design = {"weights": words, **by_session(utterances)}
-        measure = Measure.of(ensemble, scores, test=test, unit="utterances", scale="perplexity", **design)
-        metric, label = f"{self.split}_{name.replace('-', '_')}", f"{_SPLITS[self.split]} {name}"
-        measure = measure.named(metric, label, split=self.split)
-        return replace(measure, topic="predicting new speech", meaning=_MEANINGS[name], **described)
+        name, totals = ensemble.objective.measure, (self.losses(ensemble) * self.is_word).sum(2)
+        measure = self._per_word(ensemble, totals, name, "perplexity", sorted(self.run.vocabulary.words))
+        return replace(measure, meaning=_MEANINGS[name], **described)
+
+    def bits_per_word(self, ensemble: OurModels, **described: Any) -> Measure:
+        """The same with EOS and the spelling of unknown words, so that any vocabularies can be compared."""
+        totals = (self.losses(ensemble).sum(2, dtype=float) + self._spelling[None]) / math.log(2)
+        measure = self._per_word(ensemble, totals, "bits per word", "bits")
+        return replace(measure, meaning=_MEANINGS["bits"], **described)
+
+    @cached_property
+    def _spelling(self) -> Float[np.ndarray, " utterance"]:
+        return self.run.spelling_losses(self.split)
+
+    def _per_word(
+        self, ensemble: OurModels, totals: np.ndarray, name: str, scale: str, *shared: Any
+    ) -> Measure:
+        utterances, words = [self.utterances[row] for row in self.order], self.is_word[self.order].sum(1)
+        # Scores are comparable only if all this is the same.
+        test = digest(
+            (ensemble.objective, self.run.config.data.max_length, *shared),
+            [each.tokens for each in utterances],
+        )
+        design = {"weights": words, "topic": "predicting new speech", **by_session(utterances)}
+        measure = Measure.of(
+            ensemble, totals[:, self.order] / words, test=test, unit="utterances", scale=scale, **design
+        )
+        metric = f"{self.split}_{name.replace('-', '_').replace(' ', '_')}"
+        return measure.named(metric, f"{_SPLITS[self.split]} {name}", split=self.split)
 
 
 class Losses(Analysis):
     name, title, place = "losses", "Perplexity and loss", 30
-    tables = "perplexity", "class_losses", "word_losses", "token_losses"
+    tables = "perplexity", "class_losses", "word_losses", "token_losses", "units"
     method = (
         "Perplexity is the exponential of the mean loss over held-out words, without the marks for an "
         "utterance's start and end. Its baseline is an interpolated Kneser-Ney trigram of the same training "
-        "split and vocabulary."
+        "split and vocabulary. Bits per word includes the end marks. It charges each <unk> for its spelling, "
+        "under a Kneser-Ney 5-gram of the characters of the distinct training words."
     )
     sources = (WANG, "Kneser and Ney (1995)")
 
@@ -86,6 +116,8 @@ class Losses(Analysis):
         splits = {run: [HeldOut(run, split) for split in _SPLITS] for run in usable}
         self._held_out = {name: splits[run] for name, run in runs.items() if run in usable}
         self.models += [each for each in self.evaluation.compared if each.name in self._held_out]
+        # Bits per word is then the only comparison. Otherwise it tests what perplexity has tested.
+        self._units_differ = len({run.config.data for run in usable}) > 1
 
     def score(self, ensemble: OurModels) -> list[Float[np.ndarray, "seed utterance time"]]:
         return [each.losses(ensemble) for each in self._held_out[ensemble.name]]
@@ -97,9 +129,14 @@ class Losses(Analysis):
             yield measure
             name, words = ensemble.objective.measure, held_out.is_word.sum()
             yield measure.seed_rows("perplexity", measure=name, value=measure.values, words=words)
+            if ensemble.is_a(CausalModel):
+                yield held_out.bits_per_word(ensemble, is_recorded=False, repeats=not self._units_differ)
 
     def describe(self) -> Iterator[Rows]:
         vocabulary, models = self.run.vocabulary, [self.own, *self.evaluation.baselines]
+        if vocabulary.is_open:
+            ratio = self.run.results["corpus"]["units_per_word"]
+            yield Rows("units", vocabulary=vocabulary.description, units_per_word=ratio)
         for held_out, ensemble in product(self._held_out[self.own.name], models):
             (rows, columns), utterances = np.nonzero(held_out.is_word), held_out.utterances
             places = [(utterances[row], column - 1) for row, column in zip(rows, columns, strict=True)]
@@ -111,25 +148,35 @@ class Losses(Analysis):
                 key = {"model": ensemble.name, "seed": seed}
                 yield Rows("token_losses", **key, **where, **what, loss=losses[rows, columns])
                 if held_out.split == "val":
-                    by_class = columns_of(loss_by_class(losses, utterances, vocabulary))
+                    by_class = columns_of(loss_by_class(losses, utterances, held_out.vocabulary))
                     yield Rows("class_losses", **key, **by_class, measure=ensemble.objective.measure)
-                    yield Rows.of("word_losses", loss_by_word(losses, utterances, vocabulary), **key)
+                    yield Rows.of("word_losses", loss_by_word(losses, utterances, held_out.vocabulary), **key)
 
     @classmethod
     def blocks(cls, findings: Findings) -> Iterator[Block]:
         # A model that sees later words shares no table and no axis with those that do not.
         name, losses = next(iter(findings.groups("class_losses", "measure").items()))
-        loss, comparable = name.replace("perplexity", "loss"), _comparable(findings.of(cls.name))
+        perplexities = [each for each in findings.of(cls.name) if each.scale == "perplexity"]
+        loss, comparable = name.replace("perplexity", "loss"), _comparable(perplexities)
         yield (
             "A word's loss is minus the natural log of the probability that the model gave it, in nats. "
             "Perplexity is exp(mean loss) over held-out words: validation speech guides training, and test "
             "speech does not. The baselines only count runs of three, two or one words. The trigram is the "
             "one to beat. The others are Wang et al.'s, and their bigram's scores do not sum to one."
         )
+        if units := findings.rows("units"):
+            yield (
+                f"The model reads {units[0].vocabulary}, {units[0].units_per_word:.2f} to a word. A word's "
+                "loss is the sum of its units'. It spells every word out, so its perplexity is higher than "
+                "that of a model with <unk>. Compare those by bits per word. Its baselines count units, and "
+                "the one to beat counts as many as make three words."
+            )
         yield score_table(_MEANINGS[name], comparable, "measure")
         caption = "Not comparable with the above: these models have other context, vocabulary or utterances."
-        others = [each for each in findings.of(cls.name) if each not in comparable]
+        others = [each for each in perplexities if each not in comparable]
         yield score_table(caption, others, "measure", folded=True)
+        bits = [each for each in findings.of(cls.name) if each.scale == "bits"]
+        yield score_table(_MEANINGS["bits"], _comparable(bits), "measure")
         rows, marks = dict[str, list[str]](), []
         for (word_class, model), own in losses.groupby(["word_class", "model"], sort=False):
             tokens = f"{own.tokens.iloc[0]:,}"

@@ -40,6 +40,7 @@ class Prediction(Analysis):
 
     def prepare(self) -> None:
         provenance, vocabulary = self.run.corpus.provenance, self.run.vocabulary
+        vocabulary.require_whole_words()
         self._class_of = {**provenance["classes"], "<eos>": "end"}
         self._classes = list(dict.fromkeys([*self._class_of.values(), _AUXILIARY]))
         classes = [self._class_of.get(word) for word in vocabulary.words]

@@ -59,6 +59,24 @@ def encode_transformations(corpus: Corpus, split: str, vocabulary: Vocabulary, m
     return ids
 
 
+def stacked(splits: Sequence[Ids]) -> Ids:
+    """Put rows of several widths under each other."""
+    width = max(each.shape[1] for each in splits)
+    return np.vstack([np.pad(each, ((0, 0), (0, width - each.shape[1]))) for each in splits])
+
+
+def check_lengths(ids: Ids, vocabulary: Vocabulary, most: int | None, cure: str = "Shorten them") -> None:
+    """Refuse rows of more than `most` ids, and name the longest."""
+    if most and (count := int(ids[:, most:].any(axis=1).sum())):
+        lengths, units = np.count_nonzero(ids, axis=1), vocabulary.units if vocabulary.is_open else "tokens"
+        longest = " ".join(vocabulary.decode(ids[lengths.argmax()]))
+        raise InputError(
+            f"{count:,} of the sentences {'has' if count == 1 else 'have'} more than the {most - 2} {units} "
+            f"that this model can take. The longest is '{longest:.200}'. "
+            f"{cure}, or train with `--set model.positions={lengths.max()}` or more."
+        )
+
+
 def too_long(tokens: Sequence[str], limit: int | None) -> str:
     """Say that an input has more tokens than the model can attend to."""
     cure = f"Shorten it, or train with `--set model.positions={len(tokens)}` or more."

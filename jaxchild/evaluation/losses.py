@@ -48,7 +48,8 @@ class LossDifference(NamedTuple):
 def perplexity(token_losses: TokenLosses, ids: Ids) -> float:
     """Return exp(mean loss) over the words of some sentences. SOS, EOS and padding do not count.
 
-    `ids` come from `Vocabulary.encode`, and `token_losses` has each one's loss in nats.
+    `ids` come from `Vocabulary.encode`, and `token_losses` has each one's loss in nats. Ids of subwords or
+    characters give a perplexity per unit. For one per word, give `word_losses` and `Run.word_ids`.
 
     Example:
         >>> round(perplexity(np.log([[1, 2, 8, 5]]), np.array([[SOS, 4, 5, EOS]])), 6)
@@ -149,7 +150,12 @@ def check_comparable(
         assert not check_comparable(lstm.corpus, lstm.vocabulary, gru.corpus, gru.vocabulary)
     """
     reasons = []
-    if set(vocabulary.words) != set(other_vocabulary.words):
+    if vocabulary.is_open != other_vocabulary.is_open:
+        reasons.append(
+            f"The units differ ({vocabulary.units} and {other_vocabulary.units}), so the perplexities are "
+            "not comparable: whole words get every rare word cheaply, as <unk>. Compare bits per word."
+        )
+    elif set(vocabulary.words) != set(other_vocabulary.words) and not vocabulary.is_open:
         reasons.append(
             f"The vocabularies differ ({len(vocabulary):,} and {len(other_vocabulary):,} words), so the "
             "perplexities are not comparable: fewer words, and more <unk>, are easier to predict."
@@ -178,6 +184,10 @@ def _scored_tokens(
     token_losses: TokenLosses, utterances: Sequence[Utterance], vocabulary: Vocabulary
 ) -> Iterator[tuple[str, str, float]]:
     """Each token as the vocabulary has it, with its tag and its loss."""
+    if vocabulary.is_open:
+        raise InputError(
+            f"For {vocabulary.units}, give an ensemble's `word_losses`, and `vocabulary.whole_words`."
+        )
     ids = vocabulary.encode([utterance.tokens for utterance in utterances], np.shape(token_losses)[-1])
     losses, has_classes = _word_losses(token_losses, ids), is_tagged(utterances)
     for row, column, loss in zip(*np.nonzero(~np.isin(ids, _NOT_WORDS)), losses, strict=True):

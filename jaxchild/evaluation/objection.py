@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jaxchild.errors import InputError
 from jaxchild.evaluation.pairs import TIE_TOLERANCE
-from jaxchild.evaluation.scoring import Sentence, TokenLosses, TokenModel, checked_token_losses
+from jaxchild.evaluation.scoring import Sentence, TokenLosses, TokenModel, checked_token_losses, word_losses
 
 _WORDS = {
     "PERSON": "boy girl man lady baby dog cat",
@@ -91,7 +91,7 @@ def score_objection(pairs: Sequence[ObjectionPair], model: TokenModel) -> list[O
     Example:
         verdicts = score_objection(objection_pairs(run.vocabulary), run.model(seed=0))
     """
-    return judge_objection(pairs, model.token_losses(model.vocabulary.encode(objection_sentences(pairs))))
+    return judge_objection(pairs, word_losses(model, objection_sentences(pairs)))
 
 
 def objection_sentences(pairs: Sequence[ObjectionPair]) -> list[Sentence]:

@@ -18,7 +18,7 @@ from jaxchild.data.table_file import TableFile
 from jaxchild.errors import InputError
 from jaxchild.evaluation.formulas import Reference
 from jaxchild.evaluation.region_suites import METRICS, WHOLE_SENTENCE, RegionSuite, plain_key
-from jaxchild.evaluation.scoring import Sentence, TokenModel
+from jaxchild.evaluation.scoring import Sentence, TokenModel, word_losses
 from jaxchild.evaluation.spelling import tokens_for, tokens_in
 from jaxchild.evaluation.statistics import as_numbers
 
@@ -211,7 +211,7 @@ def _token_losses(score: Any, sentences: list[Sentence]) -> dict[Sentence, np.nd
     if not hasattr(score, "token_losses"):
         given = [np.asarray(row, np.float64) for row in score(sentences)]
     elif getattr(score, "objective", "causal") == "causal":
-        rows = np.asarray(score.token_losses(score.vocabulary.encode(sentences)), np.float64)
+        rows = np.asarray(word_losses(score, sentences), np.float64)
         given = [row[1 : len(sentence) + 1] for row, sentence in zip(rows, sentences, strict=True)]
     else:
         raise InputError("Surprisal by region needs a model that predicts each word from those before it.")

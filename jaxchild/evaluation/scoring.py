@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
-from jaxchild.data.vocabulary import EOS, PAD, SOS, Vocabulary
+from jaxchild.data.vocabulary import EOS, PAD, SOS, Vocabulary, check_tokens
 from jaxchild.errors import InputError
 from jaxchild.evaluation.spelling import Sentence, tokens_for
 
@@ -51,9 +51,7 @@ class ModelScorer:
 
     def __call__(self, sentences: Sequence[Sentence]) -> Float[np.ndarray, " sentence"]:
         model, sentences = self.model, self.respelled(sentences)
-        if unknown := [word for word in self.unknown_words(sentences) if word != "<unk>"]:
-            more = ", ..." if unknown[10:] else ""
-            warnings.warn(f"{SCORED_AS_UNKNOWN}: {', '.join(map(repr, unknown[:10]))}{more}.", stacklevel=2)
+        warn_of_unknown(model.vocabulary, sentences, stacklevel=3)
         rows = summed_losses(lambda ids: np.array([model.token_losses(ids)]), model.vocabulary, sentences, 1)
         return rows[0]
 
@@ -62,12 +60,24 @@ class ModelScorer:
 
     def respelled(self, sentences: Sequence[Sentence]) -> list[Sentence]:
         """Return the sentences in the model's own tokens."""
-        if any(isinstance(sentence, str) for sentence in sentences):
-            raise InputError("Give each sentence as a list of tokens, such as [['look', 'here', '.']].")
+        check_tokens(sentences)
         unknown = set(self.unknown_words(sentences))
         texts = {tuple(each): " ".join(each) for each in sentences if not unknown.isdisjoint(each)}
         found = tokens_for(self.model, texts.values())
         return [found[texts[each]] if each in texts else each for each in map(tuple, sentences)]
+
+
+def warn_of_unknown(vocabulary: Vocabulary, sentences: Sequence[Sequence[str]], stacklevel: int) -> None:
+    written = set() if vocabulary.is_open else set(chain.from_iterable(sentences)) - {"<unk>"}
+    if unknown := sorted(word for word in written if word not in vocabulary):
+        named = ", ".join(map(repr, unknown[:10])) + (", ..." if unknown[10:] else "")
+        warnings.warn(f"{SCORED_AS_UNKNOWN}: {named}.", stacklevel=stacklevel)
+
+
+def word_losses(model: TokenModel, sentences: Sequence[Sequence[str]]) -> TokenLosses:
+    """Return a row for each list of tokens: the losses of SOS, each word whatever its units, and EOS."""
+    ids = model.vocabulary.encode(sentences)
+    return model.vocabulary.by_word(np.asarray(model.token_losses(ids)), ids)
 
 
 def summed_losses(
@@ -77,7 +87,7 @@ def summed_losses(
     seeds: int,
 ) -> Float[np.ndarray, "seed sentence"]:
     """Score each distinct sentence once, in batches. Sorting lets a model share work on common prefixes."""
-    encoded = [tuple(map(vocabulary.id, sentence)) for sentence in sentences]
+    encoded = list(map(vocabulary.ids, sentences))
     # Sentences are grouped by length, so that one long sentence adds no padding to the short ones.
     distinct = sorted(set(encoded), key=lambda ids: (len(ids) // 32, ids))
     totals = [np.zeros((seeds, 0))]

@@ -12,7 +12,14 @@ from jaxtyping import Float
 from jaxchild.data.table_file import TableFile
 from jaxchild.errors import InputError
 from jaxchild.evaluation.pairs import TIE_TOLERANCE
-from jaxchild.evaluation.scoring import ModelScorer, Sentence, TokenLosses, TokenModel, checked_token_losses
+from jaxchild.evaluation.scoring import (
+    ModelScorer,
+    Sentence,
+    TokenLosses,
+    TokenModel,
+    checked_token_losses,
+    word_losses,
+)
 
 # The auxiliary that is put in front, and the one that is deleted. Only ("main", "main") is grammatical.
 TYPES = tuple(product(("first", "main"), ("first", "main", "none")))
@@ -139,7 +146,7 @@ def score_six_way(items: Sequence[Item], model: TokenModel) -> Float[np.ndarray,
     items = [tuple(questions[start : start + len(TYPES)]) for start in range(0, len(questions), len(TYPES))]
     if unknown := scorer.unknown_words(questions):
         raise InputError(f"The vocabulary lacks {', '.join(unknown[:10])}. Leave out items with those.")
-    return judge_six_way(items, model.token_losses(model.vocabulary.encode(questions)))
+    return judge_six_way(items, word_losses(model, questions))
 
 
 def judge_six_way(items: Sequence[Item], token_losses: TokenLosses) -> Float[np.ndarray, "item 6"]:

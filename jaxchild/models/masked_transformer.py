@@ -14,9 +14,10 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxchild.data.vocabulary import EOS, PAD, SOS, UNK
-from jaxchild.models.contract import LanguageModel, Objective, register
+from jaxchild.models.cbow import SeesBothSides
+from jaxchild.models.contract import Objective, register
 from jaxchild.models.network import Batch, Flags, Images, Indices, Logits, OutputLayer, States, Tokens, Total
-from jaxchild.models.parts import Predictions, SoftmaxNetwork, every_token, normal_weight, single_tokens
+from jaxchild.models.parts import Predictions, every_token, normal_weight, single_tokens
 from jaxchild.models.transformer import (
     INITIAL_SD,
     Dense,
@@ -29,7 +30,7 @@ from jaxchild.ops.compute import Compute
 from jaxchild.ops.dropout import Dropout, Rows
 from jaxchild.ops.lookup import look_up
 from jaxchild.ops.packing import Packing, pack
-from jaxchild.settings import real
+from jaxchild.settings import from_data, real
 
 _RANDOM_WORD_SHARE = 0.1
 
@@ -38,10 +39,11 @@ _RANDOM_WORD_SHARE = 0.1
 class MaskedTransformerSettings(StackSettings):
     kind: str = "masked_transformer"
     mask_rate: float = real(0.15, "a number between 0 and 1", lambda v: 0 < v < 1)
+    first_inner: int | None = from_data(None)
 
 
 @register
-class MaskedTransformer(TransformerStack, SoftmaxNetwork, LanguageModel):
+class MaskedTransformer(SeesBothSides, TransformerStack):
     Settings = MaskedTransformerSettings
     presets = {
         "masked_transformer": {
@@ -72,7 +74,7 @@ class MaskedTransformer(TransformerStack, SoftmaxNetwork, LanguageModel):
         packing, positions = every_token(tokens), jnp.arange(tokens.shape[1])
 
         def state_when_masked(position: Array) -> Array:
-            is_masked = jnp.broadcast_to(positions == position, tokens.shape)
+            is_masked = self._hidden(tokens, jnp.broadcast_to(positions == position, tokens.shape))
             states = packing.spread(self.states(tokens, is_masked, packing, Compute(), None))
             return states.at[:, position].get(mode="fill", fill_value=0)
 
@@ -94,7 +96,7 @@ class MaskedTransformer(TransformerStack, SoftmaxNetwork, LanguageModel):
         else:
             raise ValueError("A masked model needs dropout's key to train, or a masked position to score.")
         packing = pack(self.row_counts(tokens), tokens.shape[1], compute, batch.first_rows)
-        rows = self.states(shown, is_masked, packing, compute, dropout)
+        rows = self.states(shown, self._hidden(tokens, is_target, is_masked), packing, compute, dropout)
         return Predictions(self.output_layer(), rows, packing, tokens, is_target)
 
     def training_loss(self, batch: Batch, compute: Compute, dropout: Dropout | None) -> Total:
@@ -111,7 +113,7 @@ class MaskedTransformer(TransformerStack, SoftmaxNetwork, LanguageModel):
 
     def states_at(self, tokens: Tokens, positions: Indices) -> Rows:
         packing, compute = every_token(tokens), Compute()
-        rows = self.input_rows(tokens, _is_at(tokens, positions), packing, compute)
+        rows = self.input_rows(tokens, self._hidden(tokens, _is_at(tokens, positions)), packing, compute)
         *earlier, last = self._each_block()
         for block in earlier:
             rows = block(rows, packing, compute, None)
@@ -137,6 +139,14 @@ class MaskedTransformer(TransformerStack, SoftmaxNetwork, LanguageModel):
         rows = look_up(self.word_table(), packing.gather(shown), compute)
         rows = jnp.where(packing.gather(is_masked)[:, None], self.mask_embedding[...][None], rows)
         return self.norm(rows + look_up(self.position_embedding[...], packing.time, compute))
+
+    def _hidden(self, tokens: Tokens, is_target: Flags, is_masked: Flags | None = None) -> Flags:
+        """Add the later units of each target's word to `is_masked`, which by default is the targets."""
+        is_masked = is_target if is_masked is None else is_masked
+        if not self.settings.first_inner:
+            return is_masked
+        hidden_to = lax.cummax(jnp.where(is_target, self.word_ends(tokens), 0), axis=1)
+        return is_masked | jnp.pad(hidden_to > jnp.arange(tokens.shape[1])[None], ((0, 0), (1, 0)))[:, :-1]
 
     def _through_head(self, rows: Rows, packing: Packing, compute: Compute) -> Rows:
         return self.head_norm(jax.nn.gelu(self.head(rows, packing, compute), approximate=False))

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxchild.config import Config
 from jaxchild.data.corpus import SPLITS, Corpus
-from jaxchild.data.encoding import has_targets
+from jaxchild.data.encoding import check_lengths, has_targets, stacked
 from jaxchild.data.features import Features
 from jaxchild.data.vocabulary import SPECIAL_WORDS, Vocabulary
 from jaxchild.errors import InputError
@@ -68,17 +68,25 @@ class Experiment:
             self.described["features"] = _describe_images(self.images)
         self.config = config
         self.held_out = {name: config.encode(corpus, name, self.vocabulary) for name in HELD_OUT}
+        if self.vocabulary.is_open:
+            ratio = self.vocabulary.units_per_word(self.held_out["val"])
+            self.described |= {"units": self.vocabulary.units, "units_per_word": ratio}
         # The splits that word curves cover. A study that chooses among its conditions leaves out `test`.
         self.probed: Sequence[str] = HELD_OUT
         self.task = None if config.train is None else Task.of(config, corpus, self.vocabulary, self.images)
         if self.task:
             _refuse_oversized(self.task)
+            sentences = stacked([*self.held_out.values(), self.task.train_ids])
         shape = config.model, len(self.vocabulary), config.data.max_length
         # This comes first: if the model's code changed in this process, it clears JAX's stale programs.
         self.code = fingerprint(*shape, ("scoring", "training", "initial"))
         examine(*shape)
+        if self.task and self.vocabulary.is_open:
+            check_lengths(
+                sentences, self.vocabulary, self.task.template.best.max_length, "Lower data.max_length"
+            )
+            examine(*shape[:2], max(sentences.shape[1], config.data.max_length))
         if self.task and is_users(config.model):
-            sentences = np.concatenate([*self.held_out.values(), self.task.train_ids])
             check_on_sentences(config.model, self.vocabulary, sentences)
 
     def is_a(self, kind: type[Model]) -> bool:
@@ -104,13 +112,16 @@ class Experiment:
 
     def record_word_losses(self, folder: Path, step: int, networks: Mapping[int, Network]) -> None:
         splits = read_header(folder).get("probed", HELD_OUT)  # a resumed run goes on as it began
-        ids = np.concatenate([self.held_out[name] for name in splits])
+        ids = stacked([self.held_out[name] for name in splits])
+        whole_words = self.vocabulary.whole_words
+        word_ids = np.vstack([self.config.encode(self.corpus, name, whole_words) for name in splits])
         images = np.concatenate([self.images.first_frames(name) for name in splits]) if self.images else None
         words = len(self.vocabulary)
         models = SeedNetworks(self.config.model, words, networks.__getitem__, scoring_hardware)
         for part in OurModels(self.config.name, tuple(networks), models, self.vocabulary).parts():
             for seed, losses in zip(part.seeds, part.token_losses(ids, images), strict=True):
-                write_word_losses(folder, seed, step, losses, ids, words)
+                by_word = self.vocabulary.by_word(losses, ids, word_ids.shape[1])
+                write_word_losses(folder, seed, step, by_word, word_ids, len(whole_words))
 
 
 def _refuse_oversized(task: Task) -> None:

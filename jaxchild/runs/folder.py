@@ -19,6 +19,7 @@ from jaxchild import files
 from jaxchild.config import RUN_FORMAT, Config, is_run, is_settings_file
 from jaxchild.data.corpus import Corpus, is_corpus, load_corpus, same_utterances
 from jaxchild.data.text import read_text
+from jaxchild.data.units import Units
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import DamagedFile, InputError
 from jaxchild.settings import flatten
@@ -41,7 +42,10 @@ def read_header(folder: Path) -> dict[str, Any]:
 
 
 def read_vocabulary(folder: Path) -> Vocabulary:
-    return Vocabulary(_read(folder / "vocabulary.json", "words")["words"])
+    path, keys = folder / "vocabulary.json", ("words", "units", "merges", "heard")
+    if "units" not in (content := _read(path, "words")):
+        return Vocabulary(content["words"])
+    return Units(*map(_read(path, *keys).__getitem__, keys))
 
 
 def _read(path: Path, *keys: str) -> dict[str, Any]:
@@ -78,7 +82,7 @@ def open_folder(folder: Path, header: Mapping[str, Any], corpus: Corpus, vocabul
     # `run.json` comes first and marks the folder as a run, so a start that was cut short is finished here.
     if not (folder / "vocabulary.json").exists():
         files.write_versioned_json(
-            folder / "vocabulary.json", {"format": RUN_FORMAT, "words": vocabulary.words}
+            folder / "vocabulary.json", {"format": RUN_FORMAT, **vocabulary.as_stored()}
         )
     elif read_vocabulary(folder) != vocabulary:
         raise InputError(f"{folder} holds a run with another vocabulary. Choose another --out.")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -81,10 +82,13 @@ def faults_in(results: Mapping[str, Any]) -> dict[int, str]:
     # A cosine schedule is meant to run to its limit.
     if results["config"].get("train", {}).get("schedule") != "cosine":
         by_status |= dict.fromkeys(("max_epochs", "max_steps"), UNCONVERGED)
-    faults = {}
+    # A guess at each unit loses the log of the vocabulary's size.
+    faults, guess = (
+        {},
+        math.log(results["corpus"]["vocabulary_size"]) * results["corpus"].get("units_per_word", 1),
+    )
     for entry in results["seeds"]:
-        # Guessing has the vocabulary's size as its perplexity.
-        if (entry["metrics"].get("val_perplexity") or 0) > 2 * results["corpus"]["vocabulary_size"]:
+        if math.log(entry["metrics"].get("val_perplexity") or 1) > math.log(2) + guess:
             faults[entry["seed"]] = BLOWN_UP
         elif entry["status"] in by_status:
             faults[entry["seed"]] = by_status[entry["status"]]
@@ -138,7 +142,7 @@ def _summary(seeds: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
 
 class WordCurves(NamedTuple):
-    """`surprisals` are mean losses in nats, by id, and NaN for a word that the held-out splits lack."""
+    """`surprisals` are mean losses in nats, by id in `vocabulary.whole_words`, or NaN if never held out."""
 
     steps: Int[np.ndarray, " step"]
     surprisals: Float[np.ndarray, "step word"]

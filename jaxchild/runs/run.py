@@ -14,18 +14,21 @@ from jaxtyping import Float, Int
 
 from jaxchild.config import Config, load_config
 from jaxchild.data.corpus import SPLITS, Corpus, load_corpus
+from jaxchild.data.encoding import stacked
 from jaxchild.data.vocabulary import PAD, SOS, UNK
 from jaxchild.errors import DamagedFile, InputError, unknown_name
 from jaxchild.evaluation import perplexity
 from jaxchild.files import json_checksum, read_array, run_lock
-from jaxchild.models.contract import LanguageModel, Model, SeesImages, Transducer
+from jaxchild.models.contract import CausalModel, LanguageModel, Model, SeesImages, Transducer
 from jaxchild.runs import results as measured
 from jaxchild.runs.checkpoints import Checkpoints
 from jaxchild.runs.folder import check_code, read_header, read_vocabulary
 from jaxchild.runs.trained import TrainedModel
+from jaxchild.scoring.averaged import Averaged
 from jaxchild.scoring.cache import ScoreCache
 from jaxchild.scoring.ensemble import OurModels
 from jaxchild.scoring.loading import OneModel, SeedNetworks
+from jaxchild.scoring.words import spelling_losses
 from jaxchild.training.plan import log_spaced_steps
 
 # The first is the one to beat. The others are those of Wang et al.
@@ -38,7 +41,7 @@ class Run:
 
     Attributes:
         path: the folder.
-        vocabulary: the words that its models know.
+        vocabulary: the words, subwords or characters that its models know.
 
     Example:
         >>> run = jaxchild.load_run("runs/sarah")
@@ -177,15 +180,46 @@ class Run:
         own.faults = {seed: fault for seed, fault in faults.items() if seeds is None or seed in chosen}
         return own
 
+    def untrained(self, seeds: Sequence[int] | None = None, *, cache: Path | None = None) -> OurModels:
+        """Return the run's seeds at their initial weights, as a control. The arguments are `ensemble`'s.
+
+        Example:
+            >>> run.untrained().sentence_losses(["Where is the ball?"]).shape
+            (3, 1)
+        """
+        trained = self.ensemble(seeds, name=f"untrained {self.label}", cache=cache)
+        if not isinstance(trained.models, SeedNetworks):
+            raise InputError(f"{self.path} holds an n-gram, which is never untrained. Use a network's run.")
+        control = replace(trained, models=trained.models.loading(self._initial_network), faults={})
+        return self._scoring(control, cache, "untrained")
+
+    def averaged(self, seeds: Sequence[int] | None = None, *, cache: Path | None = None) -> OurModels:
+        """Return one model whose probability for each token is the mean of the seeds' probabilities.
+
+        It gives only losses, in one row. It usually beats every seed, so never report it as a single
+        model's score. The arguments are `ensemble`'s.
+
+        Example:
+            >>> run.averaged().sentence_losses(["Where is the ball?"]).shape
+            (1, 1)
+        """
+        members = self.ensemble(seeds, cache=cache)
+        weights = list(map(self.fingerprint, members.seeds))
+        return self._scoring(Averaged.of(members), cache, "averaged", weights)
+
     def baselines(self, cache: Path | None = None) -> list[OurModels]:
         """Return the Kneser-Ney trigram, the bigram and the unigram of the run's training split.
 
+        They count the run's own units, so the first has a longer order if words take several units each.
         If the run is itself one of those, that one is left out. `cache` is as for `ensemble`.
 
         Example:
             >>> run.baselines()[0].sentence_losses(["Where is the ball?"])
         """
-        others = [config for config in map(load_config, _BASELINES) if config.model != self.config.model]
+        # A trigram of characters would be far too easy to beat.
+        order = 1 + round(2 * self._header["corpus"].get("units_per_word", 1))
+        configs = [load_config(_BASELINES[0], {"model.order": order}), *map(load_config, _BASELINES[1:])]
+        others = [config for config in configs if config.model != self.config.model]
         return [self._counted(config.model, f"{config.label} baseline", cache) for config in others]
 
     def steps(self, seed: int) -> list[int]:
@@ -202,6 +236,15 @@ class Run:
     def ids(self, split: str) -> Int[np.ndarray, "utterance time"]:
         """Return `train`, `val` or `test`, encoded as it was for training."""
         return self.config.encode(self.corpus, split, self.vocabulary)
+
+    def word_ids(self, split: str) -> Int[np.ndarray, "utterance column"]:
+        """Return a split with one id for each word, from `vocabulary.whole_words`, whatever the units."""
+        return self.config.encode(self.corpus, split, self.vocabulary.whole_words)
+
+    def spelling_losses(self, split: str) -> Float[np.ndarray, " utterance"]:
+        """Return the nats that bits per word charges each utterance for spelling its unknown words."""
+        training, held_out = (self.config.sentences(self.corpus, each) for each in ("train", split))
+        return spelling_losses(self.vocabulary, training, held_out)
 
     def images(self, split: str) -> Float[np.ndarray, "utterance feature"] | None:
         """Return what the model sees with each utterance of `val` or `test`, or None if it sees nothing."""
@@ -245,12 +288,12 @@ class Run:
     def _counts(self, settings: Any) -> Any:
         return settings.architecture(settings, len(self.vocabulary), self.ids("train"))
 
-    def _scoring(self, ensemble: OurModels, cache: Path | None) -> OurModels:
-        """Return the ensemble with this run's tokenizer, and with its scores kept in the folder `cache`."""
+    def _scoring(self, ensemble: OurModels, cache: Path | None, *marks: Any) -> OurModels:
+        """Return the ensemble with this run's tokenizer, and its scores kept in `cache` under any `marks`."""
         shared = [ensemble.models.settings, self.config.data, self._header["corpus"], self.vocabulary.words]
 
         def identity(seed: int | None) -> list[Any]:
-            return [*shared, None if seed is None else self.fingerprint(seed, ensemble.step)]
+            return [*shared, *marks, None if seed is None else self.fingerprint(seed, ensemble.step)]
 
         scores = None if cache is None else ScoreCache(Path(cache), identity)
         return replace(ensemble, tokenizer=lambda: self.tokenizer, cache=scores)
@@ -288,6 +331,11 @@ class Run:
             return None
         return read_array(self.path / "images" / f"{name}.npy", "Repeat the run's command to make it again.")
 
+    def _initial_network(self, seed: int) -> Any:
+        from jaxchild.training.step import initial_snapshot
+
+        return initial_snapshot(seed, self.config.model, len(self.vocabulary)).state.network
+
     def _network(self, seed: int, step: int | None = None) -> Any:
         settings, words = self.config.model, len(self.vocabulary)
         if not self.config.train:
@@ -300,7 +348,7 @@ class Run:
         network = jax.device_put(self._checkpoints.weights(seed, abstract_network(settings, words), step))
         # A run that was shared without its corpus has no sentences to check.
         if "code" in self._header and self.has_corpus:
-            check_trained(network, self.vocabulary, lambda: np.vstack([self.ids("val"), self.ids("test")]))
+            check_trained(network, self.vocabulary, lambda: stacked([self.ids("val"), self.ids("test")]))
         return network
 
 
@@ -337,25 +385,32 @@ def load_run(path: str | os.PathLike[str]) -> Run:
 
 
 def record_perplexities(run: Run, splits: Sequence[str] = HELD_OUT) -> bool:
-    """Score the finished seeds that lack a perplexity on any of `splits`. Return whether any did."""
+    """Score the finished seeds that lack a perplexity or bits per word on `splits`. Say whether any did."""
     if not (run.is_a(LanguageModel) or run.is_a(Transducer)):
         return False
     # A task's test split mixes ordinary and withheld examples, so one perplexity would mean nothing.
     names = {split: f"{split}_perplexity" for split in splits if split == "val" or not run.is_a(Transducer)}
+    bits = {split: f"{split}_bits_per_word" for split in splits if run.is_a(CausalModel)}
     seeds = [
         entry["seed"]
         for entry in run.results["seeds"]
-        if entry["status"] not in ("training", "diverged") and set(names.values()) - set(entry["metrics"])
+        if entry["status"] not in ("training", "diverged")
+        and {*names.values(), *bits.values()} - set(entry["metrics"])
     ]
     if not seeds:
         return False
-    held_out = {split: (run.ids(split), run.images(split)) for split in names}
+    held_out = {split: (run.ids(split), run.word_ids(split), run.images(split)) for split in names}
+    spelling = {split: run.spelling_losses(split).sum() for split in bits}
     metrics: dict[int, dict[str, float | None]] = {seed: {} for seed in seeds}
     for part in run.ensemble(seeds).parts():
-        for split, (ids, images) in held_out.items():
-            counted = _answers(ids) if run.config.is_a(Transducer) else ids
+        for split, (ids, word_ids, images) in held_out.items():
+            counted = _answers(ids) if run.config.is_a(Transducer) else word_ids
             for seed, losses in zip(part.seeds or seeds, part.token_losses(ids, images), strict=True):
-                metrics[seed][names[split]] = perplexity(losses, counted)
+                by_word = run.vocabulary.by_word(losses, ids, counted.shape[1])
+                metrics[seed][names[split]] = perplexity(by_word, counted)
+                if bits:
+                    nats = losses.sum(dtype=float) + spelling[split]
+                    metrics[seed][bits[split]] = nats / math.log(2) / run.vocabulary.ends_word(ids).sum()
     run.record_metrics(metrics)
     return True
 

@@ -55,7 +55,7 @@ def train(
         quiet: print no progress.
 
     Returns:
-        The run, with each seed's validation and test perplexity in its `results`.
+        The run, with each seed's validation and test perplexity, and bits per word, in its `results`.
 
     Example:
         >>> corpus = data_pipelines.open_corpus("Brown/Sarah")
@@ -114,8 +114,13 @@ def train_runs(
 def _introduction(experiment: Experiment, seeds: Sequence[int], hardware: Hardware) -> Iterator[str]:
     corpus, task, name = experiment.corpus, experiment.task, experiment.config.name
     sizes = " / ".join(f"{len(corpus.split(split)):,}" for split in SPLITS)
-    words = len(experiment.vocabulary)
+    vocabulary, asked = experiment.vocabulary, experiment.config.data.vocabulary_size
+    words = len(vocabulary)
     yield f"Corpus: {corpus.name}, {sizes} utterances (train / val / test), vocabulary {words:,}"
+    if vocabulary.is_open:
+        reduced = f" The text gives no more, though {asked:,} were asked for." if (asked or 0) > words else ""
+        ratio = experiment.described["units_per_word"]
+        yield f"Units:  {vocabulary.description}, {ratio:.2f} to a word. Perplexity is per word.{reduced}"
     if corpus.synthetic:
         yield SYNTHETIC_NOTICE
     if features := experiment.described.get("features"):

@@ -1,23 +1,25 @@
 """One seed's trained model: a view of an ensemble with one row, which takes text and gives NumPy arrays."""
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
 from jaxchild.data.encoding import with_mark
-from jaxchild.data.vocabulary import EOS, MAX_LENGTH, PAD, SOS, UNK, Vocabulary
+from jaxchild.data.vocabulary import EOS, MAX_LENGTH, PAD, SOS, SPECIAL_WORDS, UNK, Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.evaluation.cloze import Blank, BlankSearch, Judge
+from jaxchild.evaluation.scoring import warn_of_unknown
 from jaxchild.evaluation.spelling import tokens_for
 from jaxchild.models.contract import Objective, SeesImages
 from jaxchild.scoring.ensemble import OurModels, Sentence, refuse_one_text
 from jaxchild.scoring.loading import OneModel
 from jaxchild.scoring.model_inputs import Ids, Image, Images, checked_images
+
+# A sample is cut at this many units for each word that it may have, in case a word never ends.
+_MOST_UNITS_A_WORD = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +47,11 @@ class TrainedModel:
     """A model that `Run.model` gives. A sentence is text, tokenised as the corpus was, or a list of tokens.
 
     `images`, which only a model that sees takes, are the features of one image for each sentence.
+    A model of subwords or characters answers in words too. Only the methods that take ids work by unit.
 
     Attributes:
         network: the Flax module with its trained weights, or a baseline's counts.
-        vocabulary: the words, in order of id.
+        vocabulary: the words or units, in order of id.
         default_image: the mean training image, which a model that sees gets wherever it is given no other.
         tokenizer: how its corpus was tokenised, as `Run.tokenizer` says, or None if that is not known.
 
@@ -87,11 +90,10 @@ class TrainedModel:
         Example:
             >>> model.score(["where is the ball ?"])[0].total
         """
-        ids = self._encoded(sentences)
-        losses, is_predicted = self._sentence_losses(ids, images)
+        scored = self._word_losses(self._encoded(sentences), images)
         return [
-            SentenceScore(tuple(self.vocabulary.words[word] for word in row[kept]), own[kept])
-            for row, own, kept in zip(ids, losses, is_predicted, strict=True)
+            SentenceScore(tuple(tokens[place] for place in places), losses[places])
+            for tokens, places, losses in scored
         ]
 
     def score_table(
@@ -105,19 +107,19 @@ class TrainedModel:
         Example:
             >>> pandas.DataFrame(model.score_table(["where is the quokka ?"]))
         """
-        ids, words = self._encoded(sentences), self.vocabulary.words
-        losses, is_predicted = self._sentence_losses(ids, images)
-        written = [(words[SOS], *tokens, words[EOS]) for tokens in self._tokens(sentences)]
+        scored = self._word_losses(self._encoded(sentences), images)
+        written = [(SPECIAL_WORDS[SOS], *tokens, SPECIAL_WORDS[EOS]) for tokens in self._tokens(sentences)]
         return [
             {
                 "sentence": row,
                 "position": position,
                 "word": written[row][position],
-                "token": words[ids[row, position]],
-                "unknown": bool(ids[row, position] == UNK),
-                "loss": float(losses[row, position]),
+                "token": tokens[position],
+                "unknown": tokens[position] == SPECIAL_WORDS[UNK],
+                "loss": float(losses[position]),
             }
-            for row, position in np.argwhere(is_predicted).tolist()
+            for row, (tokens, places, losses) in enumerate(scored)
+            for position in places
         ]
 
     def logits(self, ids: Ids, images: Images | None = None) -> Float[np.ndarray, "sentence time word"]:
@@ -131,35 +133,45 @@ class TrainedModel:
         return self._ensemble(images).logits(ids, images)[0]
 
     def hidden_states(
-        self, sentences: Sequence[Sentence], images: Images | None = None
-    ) -> list[Float[np.ndarray, "token width"]]:
-        """Return, for each sentence, what the output layer reads at each of its tokens.
+        self, sentences: Sequence[Sentence], images: Images | None = None, layer: int = -1
+    ) -> list[Float[np.ndarray, "word width"]]:
+        """Return, for each sentence, a layer's state at each of its words.
 
-        SOS and EOS have no row. A causal model's row t is its state after it has read token t.
+        `layer` is 0 for the input embeddings, 1 for the first layer, and -1 for the last, which the output
+        layer reads. SOS and EOS have no row. A word of several units has the state at its last, so a causal
+        model's row t is its state after it has read word t.
 
         Example:
             >>> model.hidden_states(["where is the ball ?"])[0].shape
             (5, 512)
         """
-        ids = self._encoded(sentences)
-        states = self._ensemble(images).hidden_states(ids, images)[0] if len(ids) else ()
-        return [own[1 : np.count_nonzero(row) - 1] for row, own in zip(ids, states, strict=True)]
+        lengths = self.vocabulary.ends_word(self._encoded(sentences)).sum(axis=1)
+        states = self._ensemble(images).hidden_states(self._tokens(sentences), images, layer)[0]
+        return np.split(states, lengths.cumsum())[:-1]
 
     def next_words(
         self, prefix: Sentence = "", count: int = 10, image: Image | None = None
     ) -> list[tuple[str, float]]:
         """Return the `count` likeliest tokens after `prefix`, with their probabilities, likeliest first.
 
-        `<eos>` and `<unk>` may be among them.
+        `<eos>` and `<unk>` may be among them. A model of subwords or characters ranks the words it heard.
 
         Example:
             >>> model.next_words("where is the", count=5)
         """
         _check_count("count", count)
         logits = self._next_logits(self._encoded([prefix])[:, :-1], image)[0]
-        chances = np.exp(logits - np.logaddexp.reduce(logits))
+        chances, words = np.exp(logits - np.logaddexp.reduce(logits)), self.vocabulary.whole_words.words
+        if self.vocabulary.is_open:
+            (start,), heard = self._tokens([prefix]), words[len(SPECIAL_WORDS) :]
+            images = None if image is None else np.broadcast_to(image, (len(heard), len(image)))
+            # Cut before EOS.
+            losses = self._ensemble(images).word_losses(
+                [(*start, word) for word in heard], images, len(start) + 2
+            )
+            chances = np.append(chances[: len(SPECIAL_WORDS)], np.exp(-losses[0, :, -1]))
         likeliest = [word for word in np.argsort(-chances, kind="stable") if word not in (PAD, SOS)]
-        return [(self.vocabulary.words[word], float(chances[word])) for word in likeliest[:count]]
+        return [(words[word], float(chances[word])) for word in likeliest[:count]]
 
     def sample(
         self,
@@ -175,7 +187,7 @@ class TrainedModel:
             count: how many.
             seed: fixes the draws. Sentence i is the same whatever `count` is.
             prefix: the tokens that every sentence starts with.
-            max_tokens: the length at which a sentence that has not ended is cut.
+            max_tokens: the length in words at which a sentence that has not ended is cut.
             image: for a model that sees, the features of the image to describe.
 
         Example:
@@ -185,9 +197,11 @@ class TrainedModel:
         _check_count("max_tokens", max_tokens)
         _check_count("seed", seed, least=0)
         ids = np.repeat(self._encoded([prefix])[:, :-1], count, axis=0)
-        longest = min(max_tokens, self.network.max_length or max_tokens)
+        longest = max_tokens * (_MOST_UNITS_A_WORD if self.vocabulary.is_open else 1)
+        longest = min(longest, self.network.max_length or longest)
         for draws in np.random.RandomState(seed).random_sample((count, longest)).T[ids.shape[1] - 1 :]:
-            going = np.flatnonzero(~np.isin(ids[:, -1], (PAD, EOS)))
+            has_room = self.vocabulary.ends_word(ids).sum(axis=1) < max_tokens
+            going = np.flatnonzero(~np.isin(ids[:, -1], (PAD, EOS)) & has_room)
             if not len(going):
                 break
             logits = self._next_logits(ids[going], image)
@@ -195,8 +209,7 @@ class TrainedModel:
             totals = np.exp(logits - logits.max(axis=1, keepdims=True)).cumsum(axis=1)
             ids = np.pad(ids, ((0, 0), (0, 1)))
             ids[going, -1] = (totals <= draws[going, None] * totals[:, -1:]).sum(axis=1)
-        words = self.vocabulary.words
-        return [[words[word] for word in row if word not in (PAD, SOS, EOS)] for row in ids.tolist()]
+        return list(map(self.vocabulary.decode, ids.tolist()))
 
     def cloze_search(self, image: Image | None = None) -> BlankSearch:
         """Return what `score_clozes` and `top_fillers` take in place of a scorer. It is far faster."""
@@ -238,10 +251,9 @@ class TrainedModel:
         """
         if isinstance(words, str):
             raise InputError(f"Give a list of words, such as [{words!r}].")
-        if unknown := [word for word in words if word not in self.vocabulary]:
+        if unknown := [word for word in words if not (self.vocabulary.is_open or word in self.vocabulary)]:
             raise InputError(f"The vocabulary lacks {', '.join(map(repr, unknown[:10]))}. Leave those out.")
-        ids = np.array([self.vocabulary.id(word) for word in words], np.int32)
-        return self._ensemble().text_vectors(ids[:, None])[0]
+        return self._ensemble().word_vectors(words)[0]
 
     def image_vectors(self, images: Images) -> Float[np.ndarray, "image width"]:
         """Return each image's unit vector, given its features from the run's own image network.
@@ -260,10 +272,16 @@ class TrainedModel:
         """
         return self.word_vectors(words) @ self.image_vectors(images).T
 
-    def _sentence_losses(self, ids: Ids, images: Images | None) -> tuple[np.ndarray, np.ndarray]:
-        """Return each token's loss, and whether the model predicts it."""
+    def _word_losses(self, ids: Ids, images: Images | None) -> Iterator[tuple[list[str], range, np.ndarray]]:
+        """Yield each row's words from SOS to EOS, the places of those that are predicted, and the losses."""
         self._ensemble().check_scores_sentences()
-        return self.token_losses(ids, images), ~np.isin(ids, self.objective.unpredicted)
+        losses, skipped = (
+            self.vocabulary.by_word(self.token_losses(ids, images), ids),
+            self.objective.unpredicted,
+        )
+        for row, own in zip(ids.tolist(), losses, strict=True):
+            tokens = [SPECIAL_WORDS[SOS], *self.vocabulary.decode(row), SPECIAL_WORDS[EOS]]
+            yield tokens, range(SOS in skipped, len(tokens) - (EOS in skipped)), own
 
     def _next_logits(self, prefixes: Ids, image: Image | None) -> Float[np.ndarray, "sentence word"]:
         images = None if image is None else np.tile(image, (len(prefixes), 1))
@@ -276,10 +294,7 @@ class TrainedModel:
 
     def _encoded(self, sentences: Sequence[Sentence]) -> Ids:
         tokenised = self._tokens(sentences)
-        written = set(chain.from_iterable(tokenised)) - {"<unk>"}
-        if unknown := sorted(word for word in written if word not in self.vocabulary):
-            more = ", ..." if len(unknown) > 10 else ""
-            warnings.warn(f"Scored as <unk>: {', '.join(map(repr, unknown[:10]))}{more}.", stacklevel=3)
+        warn_of_unknown(self.vocabulary, tokenised, stacklevel=4)
         return self.vocabulary.encode(tokenised)
 
     def _ensemble(self, images: Any = None) -> OurModels:

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial, wraps
+from functools import cache, partial, wraps
 from itertools import chain, pairwise, takewhile
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import Progress
@@ -25,7 +25,17 @@ from jaxchild.models.contract import CausalModel, LanguageModel, Matcher, Model,
 from jaxchild.models.ngram import CountedModel
 from jaxchild.scoring.cache import ScoreCache, digest
 from jaxchild.scoring.loading import OneModel, SeedNetworks
-from jaxchild.scoring.model_inputs import BlankRows, Found, Ids, Image, Images, checked_ids, checked_images
+from jaxchild.scoring.model_inputs import (
+    BlankRows,
+    Found,
+    Ids,
+    Image,
+    Images,
+    checked_ids,
+    checked_images,
+    cut_up,
+)
+from jaxchild.scoring.words import spelled_verdicts
 
 Tokens = tuple[str, ...]
 Sentence = str | Sequence[str]
@@ -35,6 +45,7 @@ RegionLosses = list[list[list[Float[np.ndarray, " token"]]]]
 
 _LIKELIEST_FILLERS = 5
 _BLANKS_COUNTED_AT_ONCE = 64
+_STATES_AT_ONCE = 512  # sentences
 _Method = TypeVar("_Method", bound=Callable[..., np.ndarray])
 
 
@@ -73,6 +84,10 @@ class Ensemble:
         """
         yield self
 
+    def fits(self, sentences: Sequence[Sentence]) -> Bool[np.ndarray, " sentence"]:
+        """Return whether each sentence is short enough. The other methods refuse one that is not."""
+        return np.ones(len(sentences), bool)
+
     def sentence_losses(self, sentences: Sequence[Sentence]) -> Float[np.ndarray, "row sentence"]:
         """Return each sentence's summed loss in nats.
 
@@ -87,6 +102,8 @@ class Ensemble:
 
     def region_losses(self, sentences: Sequence[Sequence[str]]) -> RegionLosses:
         """Return each token's loss in nats, by row, sentence and region. The sentence's end is not scored.
+
+        For a run of subwords or characters, a token is a whole word.
 
         Args:
             sentences: for each sentence, the texts of its regions as they were written.
@@ -188,18 +205,42 @@ class OurModels(Ensemble):
             self._tokens |= tokens_in(self.vocabulary, new, tokenizer_for(self.tokenizer()))
         return {text: self._tokens[text] for text in distinct}
 
+    @property
+    def depth(self) -> int:
+        """The number of layers."""
+        if self.is_a(CountedModel):
+            raise InputError("An n-gram has no hidden states. Use a run of a network, such as lstm.")
+        return self._outline.depth
+
+    def fits(self, sentences: Sequence[Sentence]) -> Bool[np.ndarray, " sentence"]:
+        if self.is_a(CountedModel) or not (most := self._outline.max_length):
+            return super().fits(sentences)
+        return np.array(
+            [len(self.vocabulary.ids(each)) + 2 <= most for each in self._tokenised(sentences)], bool
+        )
+
     def sentence_losses(self, sentences: Sequence[Sentence]) -> Float[np.ndarray, "row sentence"]:
         self.check_scores_sentences()
-        refuse_one_text(sentences)
-        tokens = self.tokens(each for each in sentences if isinstance(each, str))
-        tokenised = [tokens[each] if isinstance(each, str) else tuple(each) for each in sentences]
-        return self._summed_losses(tokenised)
+        return self._summed_losses(self._tokenised(sentences))
+
+    def word_losses(
+        self, sentences: Sequence[Sentence], images: Images | None = None, max_length: int | None = None
+    ) -> Float[np.ndarray, "row sentence column"]:
+        """Return the loss in nats of SOS, of each word and of EOS. A word's loss is the sum of its units'.
+
+        `max_length` cuts sentences as `data.max_length` does.
+
+        Example:
+            >>> run.ensemble().word_losses(["The wugs bark."])[:, 0, 2]
+        """
+        ids = self.vocabulary.encode(self._tokenised(sentences), max_length)
+        return self.vocabulary.by_word(self.token_losses(ids, images), ids, max_length)
 
     def region_losses(self, sentences: Sequence[Sequence[str]]) -> RegionLosses:
         self.check_scores_sentences()
         tokens = self.tokens(chain.from_iterable(sentences))
         regions = [[tokens[text] for text in texts] for texts in sentences]
-        losses = self.token_losses(self.vocabulary.encode([sum(each, ()) for each in regions]))
+        losses = self.word_losses([sum(each, ()) for each in regions])
         # The first column is that of SOS.
         edges = [np.cumsum([1, *map(len, each)]).tolist() for each in regions]
         return [
@@ -226,7 +267,7 @@ class OurModels(Ensemble):
         if not len(ids):
             return np.zeros((len(self.rows), *ids.shape, len(self.vocabulary)), np.float32)
         is_counted = self.is_a(CountedModel)
-        logits = self._group.model(ids)[None] if is_counted else self._outputs("__call__", ids, images)
+        logits = self._group.model(ids)[None] if is_counted else self._outputs(None, ids, images)
         logits[:, ids == PAD] = 0
         return logits
 
@@ -236,14 +277,35 @@ class OurModels(Ensemble):
         self._require("This model does not predict the next word. Use a causal one.", CausalModel)
         if self.is_a(CountedModel):
             return self._group.model.next_logits(self._checked(ids))[None]
-        return self._outputs("__call__", self._checked(ids), images, times=-1)
+        return self._outputs(None, self._checked(ids), images, times=-1)
 
     @_by_groups
-    def hidden_states(self, ids: Ids, images: Any = None) -> Float[np.ndarray, "row sentence time width"]:
-        """Return what the output layer reads at each token."""
-        if self.is_a(CountedModel):
-            raise InputError("An n-gram has no hidden states. Use a run of a network, such as lstm.")
-        return self._outputs("hidden_states", self._checked(ids), images)
+    def hidden_states(
+        self, sentences: Sequence[Sentence], images: Images | None = None, layer: int = -1
+    ) -> Float[np.ndarray, "row word width"]:
+        """Return a layer's state at the last unit of each word, with the sentences' words end to end.
+
+        `layer` is from 0, the input embeddings, to `depth`, which the output layer reads. -1 is the last.
+
+        Example:
+            >>> run.ensemble().hidden_states(["Look!", "A ball."], layer=1).shape
+            (3, 5, 512)
+        """
+        depth, ids = self.depth, self._checked(self.vocabulary.encode(self._tokenised(sentences)))
+        lowest = int(next(self._group.networks()).word_vectors() is None)
+        if not isinstance(layer, int | np.integer) or layer not in (
+            *range(lowest, depth + 1),
+            *range(lowest - depth - 1, 0),
+        ):
+            raise InputError(
+                f"This model has the layers {lowest} to {depth}, and -1 for the last, not {layer!r}."
+            )
+        seen, found = self._seen(images, len(ids)), []
+        for rows in cut_up(np.arange(len(ids)), _STATES_AT_ONCE):
+            own = ids[rows][:, ids[rows].any(axis=0)]
+            states = self._outputs(int(layer) % (depth + 1), own, None if seen is None else seen[rows])
+            found.append(states[:, self.vocabulary.ends_word(own)])
+        return np.concatenate(found, axis=1) if found else np.zeros((len(self.rows), 0, 0), np.float32)
 
     def embeddings(self) -> Float[np.ndarray, "row word width"] | None:
         """Return the input embeddings in the vocabulary's order, or None for a model that has none."""
@@ -275,8 +337,12 @@ class OurModels(Ensemble):
     @_by_groups
     def similarities(self, words: Sequence[str], images: Images) -> Float[np.ndarray, "row word image"]:
         """Return the cosine of each word, alone, with each image."""
-        ids = np.array([self.vocabulary.id(word) for word in words], np.int32)[:, None]
-        return self.text_vectors(ids) @ self.image_vectors(images).swapaxes(1, 2)
+        return self.word_vectors(words) @ self.image_vectors(images).swapaxes(1, 2)
+
+    def word_vectors(self, words: Sequence[str]) -> Float[np.ndarray, "row word width"]:
+        """Return a matcher's unit vector for each word, which goes in without SOS or EOS."""
+        ids = self.vocabulary.encode([[word] for word in words], 3)[:, 1:]
+        return self.text_vectors(np.where(ids == EOS, PAD, ids)[:, : max(1, ids.shape[1] - 1)])
 
     @_by_groups
     def noun_shares(
@@ -307,6 +373,8 @@ class OurModels(Ensemble):
         if self._group is None:
             parts = self._loaded(self.rows)
             return [row for part in parts for row in part.verdicts(blanks, words, judge, images, title)]
+        if self.vocabulary.is_open:
+            return self._spelled_verdicts(blanks, words, judge, self._seen(images, len(blanks)), title)
         rows = BlankRows(
             np.arange(len(blanks)),
             self._checked(self.vocabulary.encode([each.tokens for each in blanks])),
@@ -347,6 +415,15 @@ class OurModels(Ensemble):
         at_step = f" at step {self.step:,}" if self.step else ""
         return Text(f"Scoring {self.name}{at_step}, {self._all_rows.index(row) + 1} of {len(self._all_rows)}")
 
+    @property
+    def _outline(self) -> Any:
+        return _outline(self.models.settings, len(self.vocabulary))
+
+    def _tokenised(self, sentences: Sequence[Sentence]) -> list[Tokens]:
+        refuse_one_text(sentences)
+        tokens = self.tokens(each for each in sentences if isinstance(each, str))
+        return [tokens[each] if isinstance(each, str) else tuple(each) for each in sentences]
+
     def _checked(self, ids: Ids, shortest: int = 1) -> Ids:
         return checked_ids(self._group.model, self.vocabulary, ids, shortest)
 
@@ -375,17 +452,43 @@ class OurModels(Ensemble):
 
         return answers(self._group.stacks, self._checked(ids), max_words)
 
-    def _outputs(self, method: str, ids: Ids, images: Images | None, times: Any = slice(None)) -> np.ndarray:
+    def _outputs(
+        self, layer: int | None, ids: Ids, images: Images | None, times: Any = slice(None)
+    ) -> np.ndarray:
         from jaxchild.scoring.outputs import outputs
 
         seen = self._seen(images, len(ids))
-        return np.stack([outputs(network, method, ids, seen, times) for network in self._group.networks()])
+        return np.stack([outputs(network, layer, ids, seen, times) for network in self._group.networks()])
 
     def _vectors(self, method: str, rows: np.ndarray) -> np.ndarray:
         self._require("This model has no vectors for images. Use a run of contrastive or joint.", Matcher)
         from jaxchild.scoring.outputs import vectors
 
         return vectors(self._group.stacks, method, rows)
+
+    def _spelled_verdicts(
+        self, blanks: Sequence[Blank], words: Tokens, judge: Judge, seen: Any, title: str
+    ) -> list[list[Any]]:
+        if not self.is_a(CausalModel):
+            # It would take a pass for every unit of every filled sentence.
+            self.vocabulary.require_whole_words("For a model that sees both sides, filling a blank")
+
+        def losses(model: Self, ids: Ids, numbers: np.ndarray) -> np.ndarray:
+            if reach:
+                return model._group.model.token_losses(ids)
+            return model.token_losses(ids, None if seen is None else seen[numbers])[0]
+
+        found: list[list[Any]] = []
+        reach = max(1, self._group.model.order - 1) if self.is_a(CountedModel) else None
+        with progress_bar(title, len(blanks) * len(self.rows)) as advance:
+            for network in self._group.networks():
+                (alone,) = OneModel(self.models.settings, lambda own=network: own).groups([None])
+                score = partial(losses, replace(self, _group=alone))
+                found.append([])
+                for some in spelled_verdicts(score, self.vocabulary, blanks, words, judge, reach):
+                    found[-1] += some
+                    advance(len(some))
+        return found
 
     def _cloze_verdicts(
         self, clozes: Sequence[Cloze], words: Tokens, judge: Judge, images: Images | None, title: str
@@ -395,6 +498,14 @@ class OurModels(Ensemble):
             frames = [self.default_image if each.utterance < 0 else images[each.utterance] for each in clozes]
             images = np.array(frames)
         return self.verdicts(blanks_of(clozes), words, judge, images, title)
+
+
+@cache
+def _outline(settings: Any, words: int) -> Any:
+    """A network without weights, which can still say what it takes."""
+    from jaxchild.models.network import abstract_network
+
+    return abstract_network(settings, words)
 
 
 def _search_counts(model: CountedModel, blanks: BlankRows, judge: Judge) -> Iterator[Found]:

@@ -147,7 +147,9 @@ class _Contexts:
         self._targets = ids[self._is_target]
         sentence, positions = np.nonzero(self._is_target)
         tokens, positions = within_reach(ids[sentence], positions, stack.network.reach)
-        tokens[np.arange(len(tokens)), positions] = UNK
+        # A target's id tells the model nothing, except whether its word goes on.
+        inner = getattr(stack.network.settings, "first_inner", None) or np.inf
+        tokens[np.arange(len(tokens)), positions] = np.where(self._targets < inner, UNK, inner)
         contexts, self._context_of = distinct_rows(np.column_stack([positions, tokens]))
         self._positions, self._tokens = contexts[:, 0], contexts[:, 1:]
 

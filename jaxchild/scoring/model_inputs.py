@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxchild.data.encoding import too_long
+from jaxchild.data.encoding import check_lengths, too_long
 from jaxchild.data.vocabulary import EOS, PAD, SOS, Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.evaluation.cloze import Judge, verdict_on
@@ -31,11 +31,7 @@ def checked_ids(model: Model, vocabulary: Vocabulary, ids: Ids, shortest: int = 
         raise InputError(f"Ids must be from 0 to {len(vocabulary) - 1}. Use this model's vocabulary.")
     if (ids[:, 0] != SOS).any() or ((ids[:, :-1] == PAD) & (ids[:, 1:] != PAD)).any():
         raise InputError("Each row must start with <sos> and have padding only at its end, as encode gives.")
-    if (longest := model.max_length) and ids[:, longest:].any():
-        raise InputError(
-            f"A sentence has more than the {longest - 2} tokens that this model can take. Shorten it, or "
-            f"train with `--set model.positions={(ids != PAD).sum(axis=1).max()}` or more."
-        )
+    check_lengths(ids, vocabulary, model.max_length)
     if limit := model.input_limit(model.settings):
         lengths = (np.cumsum(np.isin(ids[:, 1:], (PAD, SOS, EOS)), axis=1) == 0).sum(axis=1)
         if (lengths > limit).any():

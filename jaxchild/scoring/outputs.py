@@ -24,13 +24,16 @@ _INPUTS_AT_ONCE = 64
 TokenRows = Int[Array, "batch time"]
 
 
-@partial(jax.jit, static_argnames="method")
-def _call(network: Network, tokens: Array, images: Array | None, method: str) -> Array:
-    return getattr(network, method)(tokens, images)
+@partial(jax.jit, static_argnames="layer")
+def _call(network: Network, tokens: Array, images: Array | None, layer: int | None) -> Array:
+    return network(tokens, images) if layer is None else network.layer_states(tokens, images, layer)
 
 
-def outputs(network: Network, method: str, ids: Ids, images: Images | None, times: int | slice) -> np.ndarray:
-    """Return `network.method` at these times. Shapes are rounded up, so that few programs are compiled."""
+def outputs(network: Network, layer: int | None, ids: Ids, images: Images | None, times: Any) -> np.ndarray:
+    """Return a layer's states at these times, or for None the logits.
+
+    Shapes are rounded up, so that few programs are compiled.
+    """
     time = ids.shape[1]
     padded_time = min(time + -time % _TIME_TILE, network.max_length or time + _TIME_TILE)
     size = min(_SENTENCES_AT_ONCE, 8 ** int(np.ceil(np.log2(max(len(ids), 1)) / 3)))
@@ -38,7 +41,7 @@ def outputs(network: Network, method: str, ids: Ids, images: Images | None, time
     for start in range(0, len(ids), size):
         rows = filled_up(len(ids), size, start)
         tokens = np.pad(ids[rows], ((0, 0), (0, _TIME_TILE)))[:, :padded_time].astype(np.int32)
-        values = _call(network, tokens, None if images is None else images[rows], method)
+        values = _call(network, tokens, None if images is None else images[rows], layer)
         kept = np.asarray(values)[: len(ids) - start, :time]
         found.append(np.pad(kept, ((0, 0), (0, time - kept.shape[1]), (0, 0)))[:, times].copy())
     return np.concatenate(found)

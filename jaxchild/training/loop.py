@@ -137,6 +137,7 @@ class Trainer:
         with self._timed("validation"), np.errstate(all="ignore"):
             sums = self._axis.validate().sum(axis=1, dtype=np.float64)
             means = np.column_stack([losses.mean(axis=1, dtype=np.float64), sums[..., 0] / sums[..., 1]])
+            means[:, 2:3] *= self._task.units_per_word  # perplexity is per word
             live = [
                 seed.after_epoch(losses.shape[1], train, Validation(*validation), self._task.settings)
                 for seed, (train, *validation) in zip(live, means.tolist(), strict=True)

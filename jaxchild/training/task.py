@@ -54,6 +54,7 @@ class Task:
     images: Images | None = None
     fixed_order: Int[np.ndarray, " utterance"] | None = None
     input_lengths: Int[np.ndarray, " utterance"] | None = None
+    units_per_word: float = 1.0  # in validation
 
     @classmethod
     def of(cls, config: Config, corpus: Corpus, vocabulary: Vocabulary, images: Images | None) -> "Task":
@@ -66,6 +67,7 @@ class Task:
             )
         order = plan.age_order(corpus) if config.train.order == "age" else None
         task = cls(config.model, config.train, len(vocabulary), train, val, images, order)
+        task = replace(task, units_per_word=vocabulary.units_per_word(val))
         if config.train.order == "by_length":
             task = replace(task, input_lengths=np.array(list(map(len, corpus.sentences("train")))))
             if not task.steps_per_pass:
