@@ -5,6 +5,7 @@ from data_pipelines.vision import features
 from data_pipelines.vision.tfds import package
 from experiments.evaluate import evaluate
 from experiments.export import export
+from experiments.own_pairs import pairs
 from experiments.study.conduct import study
 
-__all__ = ["evaluate", "export", "features", "package", "prepare", "study"]
+__all__ = ["evaluate", "export", "features", "package", "pairs", "prepare", "study"]

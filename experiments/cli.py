@@ -11,11 +11,13 @@ from experiments.acceptance.__main__ import accept
 from experiments.benchmark.__main__ import benchmark
 from experiments.evaluate import command as evaluate
 from experiments.export.__main__ import export
+from experiments.own_pairs import pairs as make_pairs
 from experiments.run import run
 from experiments.study.__main__ import study
-from jaxchild.commands import new_app, reporting_errors, run_app
+from jaxchild.commands import as_command, new_app, reporting_errors, run_app
 
-_COMMANDS: list[Any] = [prepare, features, package, run, evaluate, study, export, benchmark, accept]
+pairs = as_command(make_pairs, required=["out"], corpus="CORPUS", out="FILE.csv")
+_COMMANDS: list[Any] = [prepare, features, package, pairs, run, evaluate, study, export, benchmark, accept]
 
 
 def app() -> typer.Typer:

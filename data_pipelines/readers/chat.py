@@ -18,6 +18,7 @@ from data_pipelines.readers.speakers import TARGET_CHILD, declared_role, role_of
 from data_pipelines.readers.words import TERMINATORS, Word, spoken_words, take_times
 from data_pipelines.records import Analysis, LineError, Log, Options, Record, SourceTag, WordTags
 from data_pipelines.tagging import is_ud_style, tag_of_mor
+from jaxchild.data.corpus import BROKEN_OFF
 from jaxchild.data.subsets import name_key
 from jaxchild.data.text import MAX_LINE_CHARACTERS, TOO_LONG, filled_lines
 from jaxchild.errors import InputError
@@ -31,6 +32,7 @@ _INDENTED_TIER = re.compile(r"\s+(?:\*[\w-]+:\s|%[a-z]+:\s|@[A-Z])")
 _Item = TypeVar("_Item")
 _ByCode = dict[str, str]  # a role or a name for each speaker's code
 _Link = tuple[int | None, int | None, str]  # a word's number in %gra, its head's, and their relation
+_UNFINISHED = ("+...", "+..?", "+/.", "+/?", "+//.", "+//?")  # trailing off, or interrupted
 _MOR_PUNCTUATION = frozenset(("cm", "beg", "end", "bq", "eq", "bq2", "eq2", "punct"))
 
 
@@ -153,6 +155,8 @@ def _add_analyses(record: Record, words: list[Word], tiers: dict[str, str], ud_s
         if _item_tags(item, ud_style):
             analyses.append(pieces)
     record.analyses = _by_word(words, analyses)
+    if mor and mor[-1] in _UNFINISHED and words and words[-1].text in TERMINATORS:
+        record.analyses = (*record.analyses[:-1], (Analysis(features=BROKEN_OFF),))
 
 
 def _read_headers(

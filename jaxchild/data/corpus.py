@@ -29,6 +29,7 @@ _STAGING = "corpus.unfinished"
 FORMAT = 3
 # Older formats lack these: format 1 all of them, and format 2 all but the relations.
 MORPHOLOGY = ("relations", "lemmas", "features", "heads")
+BROKEN_OFF = "PunctType=Elip"  # the features of the mark that ends an unfinished utterance
 GET_MORPHOLOGY = (
     "Prepare the corpus again from CHAT with %mor and %gra, from CoNLL-U, or with --tagger spacy or stanza."
 )

@@ -147,6 +147,11 @@ def test_conllu_heads_count_tokens_and_not_its_own_words(read, prepared, tmp_pat
     )
 
 
+def test_an_unfinished_utterance_is_marked(read, chat):
+    result = read("a.cha", chat("a +...", "%mor:\tdet|a +...", "%gra:\t1|0|INCROOT 2|1|PUNCT"))
+    assert result.each("features", "relations") == [(("", "PunctType=Elip"), ("incroot", "punct"))]
+
+
 def test_penn_tags_stand_in_for_features_only_in_english(read):
     row = "1\tx\tx\tNOUN\tNN\t_\t0\troot\t_\t_\n"
     assert read("a.conllu", row).each("features") == [None]
