@@ -23,19 +23,21 @@ _ADDRESSES = {
     "not-to-release/CHILDES_gold",
     "zorro": "phueb/Zorro/687ba433e91a3815e8204a8fc0cf0577303b1660/sentences/babyberta",
     "blimp": "alexwarstadt/blimp/3e56b06fcabca9b30822fc66435fca6b1aa40bb1/data",
+    "posh": "xiulinyang/posh-bench/530fcd7/posh",
 }
 _CREDITS = {
     "ud-childes": "UD English-CHILDES: Yang, Ju, Bu, Liu & Schneider (2025), CC BY-SA 4.0; "
     "CHILDES: MacWhinney (2000).",
     "zorro": "Zorro: Huebner et al. (2021), MIT licence.",
     "blimp": "BLiMP: Warstadt et al. (2020), CC BY 4.0.",
+    "posh": "PoSH-Bench: Yang, Bisazza, Schneider & Wilcox (2026). No licence is stated.",
 }
 PUBLIC_NAMES = tuple(_ADDRESSES)
 PUBLIC_CORPORA = ("ud-childes",)
 
 
 def public_credit(name: str) -> str:
-    """Return a line that says whom to cite for `ud-childes`, `zorro` or `blimp`, and gives its licence.
+    """Return a line that says whom to cite for `ud-childes`, `zorro`, `blimp` or `posh`, and its licence.
 
     Example:
         >>> public_credit("zorro")
@@ -46,7 +48,7 @@ def public_credit(name: str) -> str:
 
 
 def public_data(name: str, *, download: bool = True) -> Path | None:
-    """Return the folder of `ud-childes`, `zorro` or `blimp`, from `JAXCHILD_DATA` or the cache.
+    """Return the folder of `ud-childes`, `zorro`, `blimp` or `posh`, from `JAXCHILD_DATA` or the cache.
 
     A data set that is in neither is downloaded. If `download` is false, the result is then None.
 

@@ -68,7 +68,7 @@ def test_a_local_copy_that_differs_is_pointed_out(server, monkeypatch, write, tm
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(("name", "files"), [("ud-childes", 11), ("zorro", 23), ("blimp", 67)])
+@pytest.mark.parametrize(("name", "files"), [("ud-childes", 11), ("zorro", 23), ("blimp", 67), ("posh", 9)])
 def test_the_checksums_are_those_of_the_published_files(shared, monkeypatch, name, files):
     monkeypatch.setenv("JAXCHILD_DATA", str(shared / "data"))
     assert public_data(name, download=False) == shared / "data" / name
