@@ -104,7 +104,15 @@ def _model_card(run: Run, seed: int, step: int | None) -> str:
         "Give lm-eval `--model_args pretrained=FOLDER,trust_remote_code=True`. Its rolling perplexity adds a "
         "second `<sos>`, which only this folder's code leaves out of the score."
         if is_causal
-        else "The tokenizer adds `<sos>` and `<eos>`. jaxchild masks each word in turn to score it."
+        else "The tokenizer adds `<sos>` and `<eos>`. jaxchild masks each token in turn to score it, "
+        "together with any later tokens of its word."
+    )
+    units = (
+        f"It spells any word, in lower case, as {run.vocabulary.units}. A word's last one ends in a space, "
+        "and its surprisal is their sum."
+        if run.vocabulary.is_open
+        else "It works on whole words in lower case, and any other word becomes `<unk>`, so check a test's "
+        "coverage first."
     )
     # The corpus's name is the user's text, and must not become markup.
     name = re.sub(r"[`\s]+", " ", corpus["name"])
@@ -129,7 +137,7 @@ logits = model(**tokenizer("Where's the ball?", return_tensors="pt")).logits
 ```
 
 {ends}
-It works on whole words in lower case, and any other word becomes `<unk>`, so check a test's coverage first.
+{units}
 
 This folder holds no transcripts. {_NAMES_WARNING}
 A model can also repeat what it was trained on. The corpus's own terms of use apply.

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 from jaxchild.data.tokenizer import CLITICS, TYPOGRAPHY, special_cases, tokenizer_for
+from jaxchild.data.units import Units
 from jaxchild.data.vocabulary import EOS, PAD, SOS, SPECIAL_WORDS, UNK
 from jaxchild.models.contract import CausalModel
 from jaxchild.models.network import named_arrays
@@ -26,6 +27,11 @@ _LETTER = r"[\p{L}\p{N}\p{M}_]"
 def converted(model: TrainedModel) -> Converted:
     settings = model.network.settings
     ours = {name: np.asarray(each) for name, each in named_arrays(model.network).items()}
+    # With `model.spelling`, a word's vector is a sum of parts. Transformers needs only the sums.
+    ours = {
+        name: each for name, each in ours.items() if name != "part_embedding" and not name.endswith("_parts")
+    }
+    ours["embedding"] = np.asarray(model.network.word_vectors())
     config, arrays = CONVERTERS[settings.kind](settings, ours)
     assert not ours, f"No place was found for {list(ours)}."
     config |= {"pad_token_id": PAD, "bos_token_id": SOS, "eos_token_id": EOS}
@@ -136,10 +142,15 @@ def tokenizer_files(model: TrainedModel, description: Mapping[str, Any]) -> tupl
     """Return the text of `tokenizer.json`, and the content of `tokenizer_config.json`."""
     is_masked = not model.network.is_a(CausalModel)
     mask = [_MASK] if is_masked else []
-    words = [*model.vocabulary.words, *mask]
+    vocabulary = model.vocabulary
+    words = [*vocabulary.words, *mask]
     sos, eos = words[SOS], words[EOS]
-    tokenizer = splitting_like(description, words[len(SPECIAL_WORDS) : len(model.vocabulary)])
-    tokenizer.model = models.WordLevel({word: index for index, word in enumerate(words)}, words[UNK])
+    tokenizer = splitting_like(description, vocabulary.whole_words.words[len(SPECIAL_WORDS) :])
+    if isinstance(vocabulary, Units):
+        tokenizer.model = vocabulary.tokenizer.model
+        tokenizer.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse()])
+    else:
+        tokenizer.model = models.WordLevel({word: index for index, word in enumerate(words)}, words[UNK])
     tokenizer.add_special_tokens([*SPECIAL_WORDS, *mask])
     # As with other causal models, text may be a prefix, so no EOS is added.
     tokenizer.post_processor = processors.TemplateProcessing(

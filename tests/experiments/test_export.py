@@ -1,5 +1,6 @@
 """Exported folders, through Transformers and with no network."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -92,6 +93,39 @@ def test_transformers_gives_the_runs_own_losses_for_text(tmp_path, preset, monke
         assert (b"zebulon" in path.read_bytes().lower()) == (path.name == "tokenizer.json")
         assert str(tmp_path).encode() not in path.read_bytes()
     assert "is not empty" in call(command, run.path, "--out", tmp_path / "out").stderr
+
+
+@pytest.mark.parametrize(
+    ("preset", "changes"),
+    [
+        ("lstm", ("data.units=subwords", "train.average_steps=4")),
+        ("transformer", ("data.units=characters", "model.masked_share=0.3", "model.positions=256", *LAYERS)),
+        ("lstm", ("model.spelling=true",)),
+    ],
+)
+def test_every_kind_of_unit_and_shared_spelling_match_on_raw_text(tmp_path, preset, changes, monkeypatch):
+    transformers = pytest.importorskip("transformers", reason="needs Transformers")
+    torch = pytest.importorskip("torch", reason="needs the torch extra")
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+    plurals = [Utterance((f"do{letter}", f"do{letter}s"), "train") for letter in "abcdfghijklmnopq"] * 9
+    corpus = replace(small_corpus(), utterances=(*small_corpus().utterances, *plurals), tokenizer=SPEECH)
+    run = fit(experiment(preset, *SMALL, *changes, corpus=corpus), tmp_path / "run")
+    options = {"local_files_only": True, "trust_remote_code": True}
+    with warnings.catch_warnings(action="ignore"):  # of names, and of unknown words
+        folder = export(run, tmp_path / "out")
+        texts = [*TEXTS, "The dogs' café, Zoë's 犬 🐶!"]
+        expected = run.model().score([tokenizer_for(SPEECH)(text) for text in texts])
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, **options)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **options)
+    for text, score in zip(texts, expected, strict=True):
+        ids = tokenizer(f"{text}<eos>", return_tensors="pt").input_ids
+        losses = torch.nn.functional.cross_entropy(model(ids).logits[0, :-1], ids[0, 1:], reduction="none")
+        assert losses.sum().item() == pytest.approx(score.total, abs=1e-3)
+    if run.vocabulary.is_open:
+        assert tokenizer.decode(ids[0], skip_special_tokens=True) == "the dogs ' café , zoë 's 犬 🐶 ! "
+    else:
+        network = run.model().network
+        assert not np.allclose(network.word_vectors(), network.embedding[...], atol=0.01)
 
 
 def test_python_exports_what_the_command_does(tmp_path):
