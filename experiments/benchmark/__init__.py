@@ -18,6 +18,7 @@ import numpy as np
 from jaxchild.errors import InputError
 from jaxchild.settings import TrainSettings
 
+NO_SPELLING = "jaxchild_no_spelling"
 _SECONDS_TO_EXIT = 10
 
 

@@ -98,8 +98,11 @@ def benchmark(
     task, on_cpu = experiment.task, hardware.local_device.platform == "cpu"
     assert task is not None
     usual_seeds, usual_epochs = _CPU_DEFAULTS if on_cpu else _ACCELERATOR_DEFAULTS
+    units = f"{task.words:,} {settings.data.units}"
+    if experiment.vocabulary.is_open:
+        units += f", {task.units_per_word:.2f} to a word"
     console.print(
-        f"{settings.name} on {tables.corpus_label(experiment.described)}: {task.words:,} words, "
+        f"{settings.name} on {tables.corpus_label(experiment.described)}: {units}, "
         f"batch {task.settings.batch_size}, {tokens_per_step(task):.1f} real tokens a step\n"
         f"{hardware.description}, {task.settings.precision}, {hardware.layout} layout"
     )

@@ -21,7 +21,7 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
-from experiments.benchmark import Job, Worker, WorkerError
+from experiments.benchmark import NO_SPELLING, Job, Worker, WorkerError
 from experiments.benchmark.limit import Limit, needed_bytes, needed_flops
 from jaxchild.machine import usable_cores
 from jaxchild.models.contract import TEXT_ONLY, Objective
@@ -44,12 +44,13 @@ _PEERS: dict[str, tuple[str, dict[str, Any]]] = {
     "captioning_lstm": ("CaptioningLSTM", {"output_dropout": 0}),
     "gru": ("GRU", {}),
     "transformer": ("Transformer", {}),
-    "masked_transformer": ("MaskedTransformer", {}),
+    "masked_transformer": ("MaskedTransformer", {"first_inner": None}),
     "cbow": ("CBOW", {}),
     "srn": ("SRN", {"cell": "tanh"}),
     "contrastive": ("Contrastive", {}),
     "encoder_decoder": ("EncoderDecoder", {}),
 }
+_NO_PEER_HAS = ("spelling", "masked_share")
 _FEWEST_STEPS_PER_WAVE = 8
 _MOST_SECONDS_OF_EPOCHS = 120
 
@@ -80,6 +81,9 @@ def contest(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: fl
     if TEXT_ONLY in controls:
         text_task = replace(task, model=controls[TEXT_ONLY], images=None)
         trainers["jaxchild_text_only"] = Ours(text_task, hardware, seeds, seconds)
+    if getattr(task.model, "spelling", False):
+        plain = replace(task.model, spelling=False, word_parts="")
+        trainers[NO_SPELLING] = Ours(replace(task, model=plain), hardware, seeds, seconds)
     speeds, rates = defaultdict[str, list[float]](list), []
     with ExitStack() as held:
         baselines, missing = _start_baselines(task, hardware, seeds, held)
@@ -133,6 +137,8 @@ def peer_batches(task: Task, seed: int, round_number: int, steps: int) -> Int[np
 def peer_of(model: Any) -> str | None:
     """Return the name of the PyTorch class that computes the same as a model with these settings."""
     name, fixed = _PEERS.get(model.kind, (None, {}))
+    if any(getattr(model, key, None) for key in _NO_PEER_HAS):
+        return None
     return name if all(getattr(model, key) == value for key, value in fixed.items()) else None
 
 
@@ -186,6 +192,7 @@ def _start_baselines(
     obstacles = {
         "this model, with these settings, has no baseline": peer is None,
         "the baselines cover only AdamW, and SGD without decay": not has_optimizer,
+        "the baselines do not average weights": bool(task.settings.average_steps),
         "the baselines run only on a CPU or one GPU": not has_device,
         'PyTorch is not installed: pip install ".[torch]" in the jaxchild folder': find_spec("torch") is None,
     }

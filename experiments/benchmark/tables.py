@@ -6,6 +6,7 @@ from typing import Any
 
 from rich.console import Console
 
+from experiments.benchmark import NO_SPELLING
 from experiments.results.figures import BLUE
 from experiments.results.page import Table
 from experiments.results.summary import print_table
@@ -36,6 +37,8 @@ def print_contest(figures: Mapping[str, Any], console: Console) -> None:
         rows.append((name, f"{speeds[name]:,.1f}", spread, f"{tokens:,.0f}", f"{ratio:.2f}x"))
     caption = f"At {figures['seeds']} seeds: medians of {len(rounds['jaxchild'])} alternating rounds"
     print_table(Table(caption, ("", "seed-steps/s", "range", "tokens/s", "jaxchild is"), rows), console)
+    if NO_SPELLING in speeds:
+        console.print(f"model.spelling adds {speeds[NO_SPELLING] / speeds['jaxchild'] - 1:.1%} to a step.")
     for name, reason in figures["not_measured"].items():
         console.print(f"{name} was not measured: {reason}.")
     giga = {name: value / 1e9 for name, value in figures["limit"].items()}

@@ -23,6 +23,8 @@ _LOG_LENGTH_SD = 0.555
 # Word classes by rank, which give the cloze test about two million filled sentences, as Sarah does.
 _FUNCTION_WORDS, _CONTENT_CLASSES = 500, ("noun", "noun", "noun", "verb", "adjective", "adverb")
 _SESSIONS = 100
+# Real speech has more kinds of word than a vocabulary keeps, and its rare ones fall off faster than 1 / rank.
+_SPELLED_WORDS, _STEEPER_FROM, _INFLECTED_SHARE = 6_000, 400, 0.2
 # Far more than any cache holds, and a tenth of SAYCam-S's frames.
 _FRAMES, _FRAMES_PER_UTTERANCE, _FEATURE_WIDTH = 60_000, 16, 2048
 
@@ -32,7 +34,8 @@ def workload(config: Config, data: str | None) -> Experiment:
     if data is not None or config.is_generated:
         corpus = corpus_for(config, data)
         return Experiment(config, corpus, features_for(config, data, corpus))
-    corpus = saycam_sized_corpus()
+    is_spelled = config.data.units != "words" or getattr(config.model, "spelling", False)
+    corpus = saycam_sized_corpus(is_spelled)
     return Experiment(config, corpus, _random_features(corpus) if config.is_a(SeesImages) else None)
 
 
@@ -57,17 +60,34 @@ def _random_features(corpus: Corpus) -> Features:
     return Features(vectors, vectors[0, 0], spans, {"name": "random numbers", "synthetic": True}, "benchmark")
 
 
-def saycam_sized_corpus() -> Corpus:
+def _spelled_words(random: np.random.RandomState) -> list[str]:
+    """Made-up words, commonest first. Rare ones are longer, and some are another word with an ending."""
+    words: list[str] = []
+    seen = set[str]()
+    while (rank := len(words)) < _SPELLED_WORDS:
+        letters = range(max(1, round(random.normal(1.0 + 0.6 * np.log1p(rank), 1))))
+        word = "".join(random.choice(list("aeiou" if place % 2 else "bcdfghklmnprstwy")) for place in letters)
+        if rank > 100 and random.random() < _INFLECTED_SHARE:
+            word = words[random.randint(rank // 2)] + random.choice(["s", "ing", "ed", "er"])
+        if word not in seen:
+            seen.add(word)
+            words.append(word)
+    return words
+
+
+def saycam_sized_corpus(is_spelled: bool = False) -> Corpus:
+    """If `is_spelled`, its words divide into subwords, characters and endings about as Sarah's do."""
     random = np.random.RandomState(0)
-    words = np.array([f"w{rank}" for rank in range(_WORDS)], object)
-    zipf = 1 / np.arange(1, _WORDS + 1)
-    classes = ["function" if rank < _FUNCTION_WORDS else _CONTENT_CLASSES[rank % 6] for rank in range(_WORDS)]
+    words = np.array(_spelled_words(random) if is_spelled else [f"w{rank}" for rank in range(_WORDS)], object)
+    ranks = np.arange(len(words))
+    zipf = 1 / (ranks + 1) / (1 + ranks / _STEEPER_FROM if is_spelled else 1)
+    classes = ["function" if rank < _FUNCTION_WORDS else _CONTENT_CLASSES[rank % 6] for rank in ranks]
     tags, utterances = dict(zip(words, classes, strict=True)), []
     for split, count in _UTTERANCES.items():
         lengths = random.lognormal(0, _LOG_LENGTH_SD, count)
         lengths = np.maximum(np.rint(lengths * _MEAN_LENGTH / lengths.mean()), 1).astype(int)
         drawn = random.choice(words, lengths.sum(), p=zipf / zipf.sum())
-        if split == "train":
+        if split == "train" and not is_spelled:
             drawn[: MIN_COUNT * _WORDS] = np.tile(words, MIN_COUNT)
             random.shuffle(drawn)
         for row, tokens in enumerate(np.split(drawn, np.cumsum(lengths)[:-1])):

@@ -18,7 +18,10 @@ from experiments.benchmark.contest import Ours, first_loss, peer_batches, peer_j
 from experiments.benchmark.limit import loop_waiting_seconds, needed_bytes, needed_flops
 from experiments.benchmark.workload import saycam_sized_corpus
 from jaxchild.config import load_config
+from jaxchild.data.units import Units
+from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.evaluation import make_clozes
+from jaxchild.models.spelling import shared_parts
 from jaxchild.training.hardware import Hardware
 from jaxchild.training.task import Batches
 from tests.toys import ROOT, TINY, call, experiment, fit, hardware, settings_flags, small_corpus
@@ -40,6 +43,18 @@ def test_the_workload_has_saycams_size_and_the_limit_counts_its_work():
     assert needed_bytes(task) == 28 * (2350 * 513 + 2 * 2048 * 513)
 
 
+@pytest.mark.slow
+def test_the_workloads_words_divide_about_as_a_childs_do():
+    """On Sarah there are 1.07 subwords or 3.1 characters to a word, and a third of the words share parts."""
+    sentences = saycam_sized_corpus(is_spelled=True).sentences("train")
+    for kind, rate in (("subwords", 1.07), ("characters", 3.1)):
+        units = Units.fitted(sentences, kind)
+        assert units.units_per_word(units.encode(sentences[:3000])) - 1 == pytest.approx(rate - 1, rel=0.2)
+    words = Vocabulary.from_sentences(sentences).words
+    assert len(words) == pytest.approx(2350, rel=0.05)
+    assert np.mean(list(map(bool, shared_parts(words)))) == pytest.approx(1 / 3, abs=0.05)
+
+
 def test_the_loop_waits_for_its_kernel_at_positions_with_few_utterances():
     task = experiment("lstm", "model.width=2", "train.batch_size=4").task
     ids = np.where(np.arange(6) <= np.array([[1], [2], [2], [5]]), 5, 0)
@@ -54,6 +69,8 @@ def test_only_models_that_pytorch_computes_alike_have_a_peer():
     cases = [("lstm", {}), ("cbow", {}), ("srn_reversal", {})]
     cases += [("lstm", {"model.output_dropout": 0.1}), ("srn_reversal", {"model.cell": "gru"}), ("joint", {})]
     assert [peer_of(load_config(*case).model) for case in cases] == ["LSTM", "CBOW", "SRN", None, None, None]
+    for change in ({"model.spelling": True}, {"model.masked_share": 0.5}):
+        assert peer_of(load_config("transformer", change).model) is None
 
 
 @pytest.mark.slow
@@ -119,12 +136,16 @@ def test_the_srn_baseline_takes_the_same_steps_as_ours(form):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["transformer", "gru", "captioning_lstm"])
-def test_every_form_of_a_baseline_takes_the_same_steps_as_ours(name):
+@pytest.mark.parametrize(
+    ("name", "units"), [("transformer", "words"), ("gru", "characters"), ("captioning_lstm", "words")]
+)
+def test_every_form_of_a_baseline_takes_the_same_steps_as_ours(name, units):
     pytest.importorskip("torch", reason="needs the torch extra")
     from experiments.benchmark.pytorch_worker import Learner
 
-    task = experiment(name, "model.width=8", "model.dropout=0", "train.warmup_steps=0").task
+    task = experiment(
+        name, "model.width=8", "model.dropout=0", "train.warmup_steps=0", f"data.units={units}"
+    ).task
     axis = hardware().seed_axis(task, 1)
     axis.arrange([0], task.initial)
     ours = axis.train(task.trial_batches([0], 6), [task.hyperparameters], lambda *_: None)[0]
@@ -199,6 +220,16 @@ def test_the_figures_follow_from_the_work_and_from_each_other(tmp_path, monkeypa
     assert sum(epochs["seconds_by_phase"].values()) <= epochs["seconds"]
     assert figures["scaling"][0]["peak_bytes"] > 1e8
     assert (tmp_path / "b.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.slow
+def test_spelling_is_timed_beside_the_plain_step(tmp_path, monkeypatch):
+    monkeypatch.setattr(limit, "_CPU_PROBES", (64, 2**10))
+    quick = ("--rounds", 1, "--seconds", 0.001, "--epochs", 0)
+    figures, output = figures_of(tmp_path, monkeypatch, *quick, "--set", "model.spelling=true")
+    speeds = figures["seed_steps_per_second"]
+    assert f"adds {speeds['jaxchild_no_spelling'] / speeds['jaxchild'] - 1:.1%} to a step" in output
+    assert "has no baseline" in figures["not_measured"]["pytorch_tuned"]
 
 
 @pytest.mark.slow
