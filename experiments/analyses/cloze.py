@@ -128,7 +128,8 @@ class Fillers(Analysis):
 
     def prepare(self) -> None:
         run, self._asked = self.run, list[tuple[str, list[Cloze], list[str]]]()
-        words = [word for word in run.vocabulary.whole_words.words if word in run.vocabulary]
+        known = run.vocabulary.whole_words if run.is_a(CausalModel) else run.vocabulary.cloze_words
+        words = [word for word in known.words if word in known]
         _check_fills_blanks(run)
         for text in BLANKS.of(self.request, ()):
             with self.notices.attempt(f"The blank '{text}'"):
@@ -178,8 +179,8 @@ class Fillers(Analysis):
 
 
 def _check_fills_blanks(run: Run) -> None:
-    if not run.is_a(CausalModel):
-        run.vocabulary.require_whole_words("For a model that sees both sides, filling a blank")
+    if not (run.is_a(CausalModel) or (run.config.objective, run.vocabulary.units) == ("masked", "subwords")):
+        run.vocabulary.require_whole_words("With this model, filling a blank")
 
 
 def _item(cloze: Cloze) -> Row:

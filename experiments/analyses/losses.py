@@ -104,7 +104,7 @@ class Losses(Analysis):
     tables = "perplexity", "class_losses", "word_losses", "token_losses", "units"
     method = (
         "Perplexity is the exponential of the mean loss over held-out words, without the marks for an "
-        "utterance's start and end. Its baseline is an interpolated Kneser-Ney trigram of the same training "
+        "utterance's start and end. Its baseline is an interpolated Kneser-Ney n-gram of the same training "
         "split and vocabulary. Bits per word includes the end marks. It charges each <unk> for its spelling, "
         "under a Kneser-Ney 5-gram of the characters of the distinct training words."
     )
@@ -130,7 +130,11 @@ class Losses(Analysis):
             name, words = ensemble.objective.measure, held_out.is_word.sum()
             yield measure.seed_rows("perplexity", measure=name, value=measure.values, words=words)
             if ensemble.is_a(CausalModel):
-                yield held_out.bits_per_word(ensemble, is_recorded=False, repeats=not self._units_differ)
+                roles = {
+                    "repeats": not self._units_differ,
+                    "headline": self._units_differ and measure.headline,
+                }
+                yield held_out.bits_per_word(ensemble, is_recorded=False, **roles)
 
     def describe(self) -> Iterator[Rows]:
         vocabulary, models = self.run.vocabulary, [self.own, *self.evaluation.baselines]
@@ -158,18 +162,20 @@ class Losses(Analysis):
         name, losses = next(iter(findings.groups("class_losses", "measure").items()))
         perplexities = [each for each in findings.of(cls.name) if each.scale == "perplexity"]
         loss, comparable = name.replace("perplexity", "loss"), _comparable(perplexities)
+        baselines = "only count runs of three, two or one words. The trigram is the one to beat"
+        if units := findings.rows("units"):
+            baselines = "only count runs of units. The one to beat counts as many as make three words"
         yield (
             "A word's loss is minus the natural log of the probability that the model gave it, in nats. "
             "Perplexity is exp(mean loss) over held-out words: validation speech guides training, and test "
-            "speech does not. The baselines only count runs of three, two or one words. The trigram is the "
-            "one to beat. The others are Wang et al.'s, and their bigram's scores do not sum to one."
+            f"speech does not. The baselines {baselines}. The others are Wang et al.'s, and their bigram's "
+            "scores do not sum to one."
         )
-        if units := findings.rows("units"):
+        if units:
             yield (
                 f"The model reads {units[0].vocabulary}, {units[0].units_per_word:.2f} to a word. A word's "
                 "loss is the sum of its units'. It spells every word out, so its perplexity is higher than "
-                "that of a model with <unk>. Compare those by bits per word. Its baselines count units, and "
-                "the one to beat counts as many as make three words."
+                "that of a model with <unk>. Compare those by bits per word."
             )
         yield score_table(_MEANINGS[name], comparable, "measure")
         caption = "Not comparable with the above: these models have other context, vocabulary or utterances."

@@ -1,6 +1,7 @@
 """Suites with conditions and regions: surprisal by region, and how often each prediction holds."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain, product
 from typing import Any
@@ -21,7 +22,7 @@ from jaxchild.evaluation.region_suites import RegionSuite
 from jaxchild.evaluation.regions import RegionResults, judge_region_losses
 from jaxchild.models.contract import CausalModel
 from jaxchild.scoring.cache import digest
-from jaxchild.scoring.ensemble import Ensemble, RegionLosses
+from jaxchild.scoring.ensemble import Ensemble, OurModels, RegionLosses
 
 _COVERED, _ALL = "items in known words", "all items"
 _MEANING = (
@@ -72,15 +73,34 @@ class RegionSuites(Analysis):
     method = (
         "In suites with conditions and regions, a region's surprisal is that of its tokens in bits, given "
         "all that came before. Accuracy is the share of items for which the prediction held, among those "
-        "whose words the model had all heard."
+        "whose words the model had all heard, and among all."
     )
     sources = ("Gauthier et al. (2020)", "Hu et al. (2020)")
     needs_corpus, across_conditions = False, True
 
     def prepare(self) -> None:
-        self._suites: list[RegionSuite] = SUITES.of(self.request, [])
         rivals = [each for each in self.evaluation.rivals if each.is_a(CausalModel)]
         self.models = [self.own, *rivals, *self.evaluation.outsiders, *self.evaluation.baselines[:1]]
+        fitting = (self._fitting(suite, [self.own, *rivals]) for suite in SUITES.of(self.request, []))
+        self._suites = [suite for suite in fitting if suite.items]
+
+    def _fitting(self, suite: RegionSuite, models: Sequence[OurModels]) -> RegionSuite:
+        """The suite without the items that are too long for one of these models."""
+        long = set()
+        for model in models:
+            tokens = model.tokens(text for own in suite.sentences.values() for text in own.values())
+            fits = model.fits(
+                [sum(map(tokens.__getitem__, own.values()), ()) for own in suite.sentences.values()]
+            )
+            long |= {item for (item, _), is_short in zip(suite.sentences, fits, strict=True) if not is_short}
+        if long:
+            names = listed([item for item in suite.items if item in long], 10)
+            why = f"Too long for the model: {names}. Shorten them, or train with a higher model.positions."
+            self.notices.skip(f"{counted(len(long), 'items')} of the suite {suite.name}", why)
+        sentences = {key: texts for key, texts in suite.sentences.items() if key[0] not in long}
+        return replace(
+            suite, items=tuple(item for item in suite.items if item not in long), sentences=sentences
+        )
 
     def score(self, ensemble: Ensemble) -> Iterator[tuple[RegionSuite, RegionLosses]]:
         for suite in self._suites:
@@ -95,7 +115,7 @@ class RegionSuites(Analysis):
                 tokens = self.own.tokens(texts)
                 results = [judge_region_losses(suite, own, tokens, self.evaluation.heard) for own in losses]
                 if results[0].counted.any():
-                    yield from _measures(ensemble, suite, results)
+                    yield from _measures(ensemble, suite, results, self.run.vocabulary.is_open)
                     yield from self._rows(ensemble, results) if ensemble.step is None else ()
                 else:
                     why = "In every item, all the conditions have the same tokens. Make them differ in words."
@@ -129,13 +149,17 @@ class RegionSuites(Analysis):
                 yield f"{suite.suite}: {_coverage_text(suite)}"
 
 
-def _measures(ensemble: Ensemble, suite: RegionSuite, results: Sequence[RegionResults]) -> Iterator[Measure]:
+def _measures(
+    ensemble: Ensemble, suite: RegionSuite, results: Sequence[RegionResults], is_open: bool
+) -> Iterator[Measure]:
     """Each prediction's accuracy and each region's mean: on the items in known words, then on all if more."""
     is_counted, bits = results[0].counted, np.array([each.surprisals for each in results])
     covered = is_counted & (results[0].unknown_counts == 0)
     item_sets = {_COVERED: covered} if covered.any() else {}
     if (covered != is_counted).any():
         item_sets[_ALL] = is_counted
+    # A model that can spell is judged on every item.
+    headline = list(item_sets)[-1] if is_open else _COVERED
     limit = f"‘{ensemble.name}’ also sees the words after a region, so its surprisal is of another kind."
     limit = "" if ensemble.is_a(CausalModel) else limit
     regions = list(product(enumerate(suite.conditions), enumerate(suite.regions)))
@@ -151,7 +175,7 @@ def _measures(ensemble: Ensemble, suite: RegionSuite, results: Sequence[RegionRe
             part = f"{formula.text}, on {among}"
             accuracy = measure([each.correct[number - 1, chosen] for each in results])
             accuracy = accuracy.named(metric, label, part, prediction=number, formula=formula.text)
-            yield accuracy.explained(name, _MEANING, limit, headline=is_main)
+            yield accuracy.explained(name, _MEANING, limit, headline=among == headline)
         for (row, condition), (column, region) in regions:
             cell = {"condition": condition, "region": region, "region_name": suite.regions[region]}
             mean = measure(bits[:, chosen, row, column], scale="bits")
@@ -178,7 +202,7 @@ def _blocks(suite: Any, measures: Sequence[Measure]) -> Iterator[Block]:
 def _coverage_text(suite: Any) -> str:
     text = f"The model heard every word of {suite.covered:,} of the {counted(suite.items, 'items')}."
     if words := suite.unknown_words.split():
-        text += f" Scores on the others say little, for they hold {listed(words, 13)}."
+        text += f" The others hold {listed(words, 13)}. Their scores say little of a model of whole words."
     if suite.repeated:
         text += f" No mean counts the {suite.repeated:,} that repeat an item, or whose conditions are alike."
     return text

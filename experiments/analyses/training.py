@@ -13,7 +13,7 @@ from experiments.analyses.contract import Analysis, Option, RunOrPlan, analyses_
 from experiments.results import figures
 from experiments.results.figures import BASELINE_LINE, BLUE, CHANCE, Axes, Figure, Look, Mark
 from experiments.results.findings import Findings
-from experiments.results.measures import OWN, SCALES, TO_BEAT, TRIGRAM, Measure
+from experiments.results.measures import OWN, SCALES, TO_BEAT, Measure
 from experiments.results.page import Block, Plot, interval_note
 from experiments.results.tables import DataFrame, Row, Rows, grouped
 from experiments.results.wording import counted
@@ -145,7 +145,7 @@ class LearningCurves(Analysis):
             f"the final model, at the median of the seeds' steps. {interval_note(points)}"
         )
         baselines = [each for each in findings.measures if each.role == TO_BEAT]
-        caption = "A trigram has its condition's colour." if baselines and len(seeds) > 1 else "By step."
+        caption = "A baseline has its condition's colour." if baselines and len(seeds) > 1 else "By step."
         for name, own in by_name.items():
             for page, start in enumerate(range(0, len(own), _PANELS), 1):
                 draw = partial(_draw_learning, curves=own[start : start + _PANELS], baselines=baselines)
@@ -155,8 +155,9 @@ class LearningCurves(Analysis):
 def _draw_trigrams(axes: Axes, trigrams: Iterable[Measure], legend: dict[str, Look]) -> None:
     """A dotted line for each, added to the legend. A condition's own trigram has that condition's colour."""
     for each in trigrams:
-        legend[TRIGRAM] = BASELINE_LINE
-        colour = legend.get(each.model.removeprefix("trigram for "), BASELINE_LINE)["color"]
+        gram, _, condition = each.model.partition(" for ")
+        legend[f"Kneser-Ney {gram} baseline" if condition else gram] = BASELINE_LINE
+        colour = legend.get(condition, BASELINE_LINE)["color"]
         axes.axhline(Mark.of(each, "").mean, **BASELINE_LINE | {"color": colour})
 
 

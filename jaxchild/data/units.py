@@ -84,8 +84,10 @@ class Units(Vocabulary):
         return Vocabulary.from_counts(self._counts, 1)
 
     @cached_property
-    def common_words(self) -> Vocabulary:
-        return Vocabulary.from_counts(self._counts, MIN_COUNT)
+    def cloze_words(self) -> Vocabulary:
+        # The search for fillers is some twenty times as fast if each is one unit.
+        kept = (word for word in self._counts if self.units == "characters" or len(self.ids([word])) == 1)
+        return Vocabulary.from_counts({word: self._counts[word] for word in kept}, MIN_COUNT)
 
     @cached_property
     def tokenizer(self) -> Any:

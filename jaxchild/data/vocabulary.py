@@ -86,8 +86,8 @@ class Vocabulary:
         return self
 
     @property
-    def common_words(self) -> "Vocabulary":
-        """Itself, or for subwords and characters the vocabulary that whole words have by default."""
+    def cloze_words(self) -> "Vocabulary":
+        """Itself, or the words heard three times: with characters all, and with subwords those of one unit."""
         return self
 
     def require_whole_words(self, what: str = "It") -> None:

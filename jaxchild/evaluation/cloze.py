@@ -135,8 +135,8 @@ def make_clozes(
 
     Args:
         corpus: a corpus with word classes.
-        vocabulary: the model's. Clozes and fillers hold only its words. With subwords or characters they are
-            those of a model of whole words.
+        vocabulary: the model's. Clozes and fillers hold only its words. With subwords or characters, those are
+            its `cloze_words`.
         split: where the clozes come from.
         share_of: a filler's commonest class must have 90% of its noun and verb tags, as in the authors'
             code, or with "all" 90% of all its tags, as their appendix says.
@@ -147,7 +147,7 @@ def make_clozes(
     among = {"nouns_and_verbs": CLOZE_CLASSES, "all": WORD_CLASSES}
     if share_of not in among:
         raise unknown_name("share_of", share_of, among)
-    counts, vocabulary = word_classes.tag_counts(corpus.split("train")), vocabulary.common_words
+    counts, vocabulary = word_classes.tag_counts(corpus.split("train")), vocabulary.cloze_words
     if not counts:
         raise InputError(
             f"The corpus '{corpus.name}' has no word classes, or too few. Prepare it from transcripts that "

@@ -373,14 +373,19 @@ class OurModels(Ensemble):
         if self._group is None:
             parts = self._loaded(self.rows)
             return [row for part in parts for row in part.verdicts(blanks, words, judge, images, title)]
-        if self.vocabulary.is_open:
+        vocabulary = self.vocabulary
+        # CBOW's own search takes every unit for a word.
+        if len(vocabulary.ids(words)) > len(words) or (
+            vocabulary.is_open and self.objective is contract.Objective.CBOW
+        ):
             return self._spelled_verdicts(blanks, words, judge, self._seen(images, len(blanks)), title)
+        sentences = [(*tokens[:at], "<unk>", *tokens[at + 1 :]) for tokens, at in blanks]
         rows = BlankRows(
             np.arange(len(blanks)),
-            self._checked(self.vocabulary.encode([each.tokens for each in blanks])),
-            np.array([each.position + 1 for each in blanks], np.int32),
+            self._checked(vocabulary.encode(sentences)),
+            np.array([len(vocabulary.ids(tokens[:at])) + 1 for tokens, at in blanks], np.int32),
             self._seen(images, len(blanks)),
-            np.array([self.vocabulary.id(word) for word in words], np.int32),
+            np.array(vocabulary.ids(words), np.int32),
         )
         if self.is_a(CountedModel):
             found = _search_counts(self._group.model, rows, judge)
@@ -471,7 +476,7 @@ class OurModels(Ensemble):
     ) -> list[list[Any]]:
         if not self.is_a(CausalModel):
             # It would take a pass for every unit of every filled sentence.
-            self.vocabulary.require_whole_words("For a model that sees both sides, filling a blank")
+            self.vocabulary.require_whole_words("With this model, filling a blank")
 
         def losses(model: Self, ids: Ids, numbers: np.ndarray) -> np.ndarray:
             if reach:

@@ -94,6 +94,14 @@ def test_the_search_for_fillers_of_several_units_agrees_with_whole_sentences(nam
     assert dict(ours) == pytest.approx(dict(theirs), abs=1e-5)
 
 
+@pytest.mark.parametrize("name", ["lstm", "kneser_ney"])
+def test_fillers_of_one_subword_stand_among_words_of_several(name):
+    own, blank = model(name, "subwords"), (["abba", "_", "bbb"], 1, ["ab", "ba", "a"])
+    assert len(own.vocabulary.ids(blank[2])) == 3
+    expected = dict(top_fillers(sentence_scorer(own), *blank))
+    assert dict(top_fillers(own.cloze_search(), *blank)) == pytest.approx(expected, abs=1e-5)
+
+
 def test_states_next_words_and_samples_are_in_words():
     own = model("lstm", "characters")
     (states, none), table = own.hidden_states([["abb", "é", "a"], []], layer=0), own.embeddings
