@@ -141,7 +141,7 @@ class Units(Vocabulary):
     @cached_property
     def _bytes(self) -> list[bytes]:
         others = {name: bytes([value]) for value, name in enumerate(BYTES)}
-        others |= dict.fromkeys(SPECIAL_WORDS, b"") | {"<unk>": b" <unk> "}
+        others |= dict.fromkeys(SPECIAL_WORDS, b"") | {"<unk>": b"<unk> "}
         return [others.get(unit, unit.encode()) for unit in self.words]
 
 

@@ -87,7 +87,7 @@ class Vocabulary:
 
     @property
     def cloze_words(self) -> "Vocabulary":
-        """Itself, or the words heard three times: with characters all, and with subwords those of one unit."""
+        """Itself, or the words heard three times. With subwords, only those that are one unit."""
         return self
 
     def require_whole_words(self, what: str = "It") -> None:

@@ -135,8 +135,8 @@ def make_clozes(
 
     Args:
         corpus: a corpus with word classes.
-        vocabulary: the model's. Clozes and fillers hold only its words. With subwords or characters, those are
-            its `cloze_words`.
+        vocabulary: the model's. Clozes and fillers hold only its words. With subwords or characters,
+            those are its `cloze_words`.
         split: where the clozes come from.
         share_of: a filler's commonest class must have 90% of its noun and verb tags, as in the authors'
             code, or with "all" 90% of all its tags, as their appendix says.
