@@ -9,7 +9,7 @@ import typer
 
 from experiments.analyses import ANALYSES, analyse
 from experiments.analyses.contract import Evaluation, File, Request, takes_english_tests
-from experiments.analyses.pairs import names_at_hand
+from experiments.analyses.pair_sets import names_at_hand
 from experiments.options import Plugins, Skip, with_analysis_options
 from experiments.report import MEASURES_FILE, Results, print_results, run_findings, source_of, write_report
 from experiments.request import check_usable, checked_parts, parts, read_request, recall, remember, several
@@ -35,7 +35,7 @@ from jaxchild.scoring.other_models import HF_PREFIX, open_model
 Compared = Run | File | Callable[[list[str]], Any] | Mapping[str, Callable[[list[str]], Any]]
 FORMAT = 2
 # Raise this when the same scores give other tables, so that stored evaluations are made again.
-_METHODS = 4
+_METHODS = 5
 _TABLES = ["estimates", "contrasts", *(name for analysis in ANALYSES for name in analysis.tables)]
 _OUR_FILES = [*(f"{name}.csv" for name in _TABLES), "figures/*.p[nd][gf]", "embeddings/*seed-*.txt"]
 
@@ -97,7 +97,7 @@ def evaluate_if_stale(
     """Open the stored evaluation if it is whole and was made from this run and request, or else make it.
 
     `outsiders` are other people's models that are already open, by the name that was given for them. `fresh`
-    forgets earlier requests. `at_hand` adds the public suites that this computer has.
+    forgets earlier requests. `at_hand` adds the downloaded suites, and the corpus's own pairs.
     """
     with run_lock(path), out_of_memory_explained():
         run = load_run(path)
@@ -106,9 +106,9 @@ def evaluate_if_stale(
         if run.has_corpus:
             record_perplexities(run)
         corpus = run.results["corpus"]
-        # The public suites are English.
-        at_hand &= takes_english_tests(run)
-        unasked = names_at_hand(corpus["name"], corpus["synthetic"]) if at_hand else None
+        unasked = (
+            names_at_hand(corpus["name"], corpus["synthetic"], takes_english_tests(run)) if at_hand else None
+        )
         evaluation = Evaluation(run, request, skip, unasked, folder)
         evaluation.notices.warnings += seed_warnings(run, "This run") + _image_warnings(run)
         _open_compared(evaluation, outsiders)

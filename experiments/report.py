@@ -1,6 +1,7 @@
 """A run's finished evaluation, as Python, the page and the terminal show it."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
@@ -10,15 +11,16 @@ from typing import Any
 from rich.console import Console
 
 from experiments.analyses import ANALYSES
+from experiments.analyses.contract import takes_english_tests
 from experiments.analyses.training import kept_epochs
 from experiments.results.findings import Findings, Pairing
-from experiments.results.measures import COMPARED, OWN, TO_BEAT, Measure, read_measures
+from experiments.results.measures import COMPARED, OWN, TO_BEAT, UNTRAINED, Measure, read_measures
 from experiments.results.methods import Method, methods, open_choices, seed_statuses
 from experiments.results.page import Notice, Point, Section, Table, draw_plots, with_pictures, write_page
 from experiments.results.summary import Summary, print_table
 from experiments.results.tables import Tables, grouped
 from experiments.results.wording import MISSING, Notices, counted, joined, number
-from jaxchild.data.corpus import SYNTHETIC_NOTICE
+from jaxchild.data.corpus import GET_MORPHOLOGY, SYNTHETIC_NOTICE
 from jaxchild.models.contract import LanguageModel, Transducer
 from jaxchild.runs.folder import EVALUATION, REPORT
 from jaxchild.runs.run import Run
@@ -27,6 +29,11 @@ from jaxchild.settings import flatten
 MEASURES_FILE = "measures.npz"
 _SEEDS_UNFOLDED = 8
 _FROM_ELSEWHERE = "A model from elsewhere stands beside it, and may have learned from far more text."
+# What skipped tests' notices may have in common, and how to say it once.
+_REASONS = {
+    "English|^Animacy: Give": "Their items are English. The report says how to give your own.",
+    "no word classes|needs tags|no morphology": f"The corpus lacks the tags or morphology. {GET_MORPHOLOGY}",
+}
 PUBLISHED = Section(
     "Published figures",
     [
@@ -86,7 +93,9 @@ class Results(Tables):
 
     @property
     def methods(self) -> list[Method]:
-        return [(each.method, each.cite(self.findings)) for each in self.analyses] + self._outsiders
+        return [
+            (each.methods(self.findings), each.cite(self.findings)) for each in self.analyses
+        ] + self._outsiders
 
     @cached_property
     def summary(self) -> Summary:
@@ -98,7 +107,7 @@ def run_findings(measures: Sequence[Measure]) -> Findings:
     """A run's report is the study of that run against its baseline and the compared models."""
     own = dict.fromkeys(each.model for each in measures if each.role == OWN)
     references = dict.fromkeys(
-        each.model for role in (TO_BEAT, COMPARED) for each in measures if each.role == role
+        each.model for role in (TO_BEAT, COMPARED, UNTRAINED) for each in measures if each.role == role
     )
     return Findings(measures, [Pairing(model, reference) for model in own for reference in references])
 
@@ -152,11 +161,19 @@ def print_results(results: Results, console: Console) -> None:
     console.print()
     for notice in [*results.caveats, *results.warnings]:
         console.print(f"Note. {notice}")
-    for notice in results.skipped:
+    for notice in results.skipped if takes_english_tests(results.run) else _folded(results.skipped):
         console.print(f"Skipped. {notice}".replace("evaluate RUN", f"evaluate {results.run.path}"))
     console.print(f"Tables: {results.folder}")
     if results.report:
         console.print(f"Report: {results.report}")
+
+
+def _folded(skipped: Sequence[str]) -> Iterator[str]:
+    """In another language many tests are skipped for one reason. The terminal says it once."""
+    reasons = grouped(skipped, lambda each: next((why for why in _REASONS if re.search(why, each)), ""))
+    yield from reasons.pop("", ())
+    for pattern, own in reasons.items():
+        yield f"{'; '.join(each.partition(': ')[0] for each in own)}: {_REASONS[pattern]}"
 
 
 def training_table(run: Run) -> Table:
@@ -214,6 +231,7 @@ def _about(results: Results) -> Section:
         "corpus fingerprint": run.results["corpus"]["fingerprint"][:16],
         **flatten(run.config.to_dict()),
     }
+    facts.pop("model.word_parts", None)  # It has an entry for every word.
     rows = [[name, str(value)] for name, value in facts.items() if value is not None]
     text = (
         f"The run's folder has every item's score as CSV under {EVALUATION}/, and each figure as PNG and PDF "

@@ -9,7 +9,7 @@ from itertools import chain, repeat
 import numpy as np
 
 from experiments.analyses.contract import Analysis, Evaluation, Metric, analyses_defined
-from experiments.results.measures import BASELINE, COMPARED, OWN, TO_BEAT, Measure
+from experiments.results.measures import BASELINE, COMPARED, ENSEMBLE, OWN, TO_BEAT, UNTRAINED, Measure
 from experiments.results.tables import TableWriter
 from jaxchild.errors import InputError
 
@@ -23,8 +23,10 @@ Metrics = dict[int, dict[str, float | None]]
 def analyse(evaluation: Evaluation, corpus: str) -> Metrics:
     """Write the analyses' tables, add their measures to the evaluation, and return each seed's metrics."""
     _prepare(evaluation)
-    for ensemble in (evaluation.own, *evaluation.baselines, *evaluation.compared, *evaluation.outsiders):
-        evaluation.score(ensemble, [each for each in evaluation.analyses if ensemble in each.models])
+    beside = *evaluation.baselines, *evaluation.untrained, *evaluation.compared, *evaluation.outsiders
+    for ensemble in (evaluation.own, *beside):
+        if analyses := [each for each in evaluation.analyses if ensemble in each.models]:
+            evaluation.score(ensemble, analyses)
     metrics: Metrics = defaultdict(dict)
     for analysis in list(evaluation.analyses):
         evaluation.analyses.remove(analysis)
@@ -62,6 +64,7 @@ def _make(analysis: Analysis, writer: TableWriter, metrics: Metrics) -> bool:
     evaluation, own = analysis.evaluation, analysis.own
     roles = {each.name: COMPARED for each in (*evaluation.compared, *evaluation.outsiders)}
     roles |= {own.name: OWN} | {each.name: TO_BEAT for each in evaluation.baselines[:1]}
+    roles |= {each.name: UNTRAINED for each in evaluation.untrained}
     # An n-gram has no seeds, but its run has one entry in `results.json`.
     first_seed, measures, recorded = evaluation.run.seeds[0], list[Measure](), list[Metric]()
     for each in chain(*map(analysis.measure, analysis.models), analysis.describe()):
@@ -70,7 +73,7 @@ def _make(analysis: Analysis, writer: TableWriter, metrics: Metrics) -> bool:
         elif isinstance(each, Measure):
             if not np.isfinite(each.scores).all():
                 raise InputError(f"A seed of {each.model} has no finite score for '{each.label}'.")
-            role = roles.get(each.model, BASELINE)
+            role = ENSEMBLE if each.role == ENSEMBLE else roles.get(each.model, BASELINE)
             measures.append(replace(each, analysis=analysis.name, role=role, columns={}))
             if role == OWN and each.metric and each.is_recorded and each.step is None:
                 recorded += map(Metric, each.row_seeds, repeat(each.metric), each.values.tolist())

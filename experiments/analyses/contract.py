@@ -102,6 +102,7 @@ class Evaluation:
         at_hand: the suites of pairs that are scored unasked, or None if only those asked for are wanted.
         own: the run's model, with all its seeds.
         baselines: n-grams of the run's corpus, if it has that. The first is the one to beat.
+        untrained: the run's seeds at their initial weights, in a list that is empty for an n-gram.
         compared: the run's controls, and the runs that `--compare` named.
         outsiders: other people's models, which take sentences only as they were written.
         runs: for each of our models, by name, the run whose data it was trained on.
@@ -120,6 +121,7 @@ class Evaluation:
         self.is_english = takes_english_tests(run)
         self.own = run.ensemble(cache=self.cache)
         self.baselines = run.baselines(self.cache) if run.has_corpus and run.is_a(LanguageModel) else []
+        self.untrained = [run.untrained(cache=self.cache)] if self.own.seeds else []
         self.compared: list[OurModels] = []
         self.outsiders: list[Ensemble] = []
         self.runs = {each.name: run for each in (self.own, *self.baselines)}
@@ -129,19 +131,19 @@ class Evaluation:
     @cached_property
     def heard(self) -> Vocabulary:
         """The words of the vocabulary that occur in training. Its ids are not the model's."""
-        words, unheard = self.run.vocabulary.words, set(self.request.get("unheard_words", ()))
+        words, unheard = self.run.vocabulary.whole_words.words, set(self.request.get("unheard_words", ()))
         if self.run.has_corpus:
-            counts = np.bincount(self.run.ids("train").ravel(), minlength=len(words))
+            counts = np.bincount(self.run.word_ids("train").ravel(), minlength=len(words))
             absent = (words[place] for place in np.flatnonzero(counts == 0))
             unheard |= {word for word in absent if word in self.run.vocabulary}
         return Vocabulary(word for word in words if word not in unheard)
 
     @property
     def rivals(self) -> list[OurModels]:
-        """The compared language models that know the same words, and so can take the same test items."""
+        """The compared language models that know the same words, or any, and so can take the same items."""
         words = set(self.run.vocabulary.words)
         models = (each for each in self.compared if each.is_a(LanguageModel))
-        return [each for each in models if set(each.vocabulary.words) == words]
+        return [each for each in models if each.vocabulary.is_open or set(each.vocabulary.words) == words]
 
     def score(self, ensemble: Ensemble, analyses: Sequence["Analysis"]) -> None:
         """Store all the scores that these analyses need, loading each seed's weights only once."""
@@ -241,6 +243,11 @@ class Analysis:
         return ()
 
     @classmethod
+    def methods(cls, findings: Findings) -> str:
+        """Its `method`, with anything that holds only for these findings."""
+        return cls.method
+
+    @classmethod
     def cite(cls, findings: Findings) -> Iterable[str]:
         return cls.sources
 
@@ -253,4 +260,4 @@ def analyses_defined(parent: type[Analysis] = Analysis) -> list[type[Analysis]]:
 
 def takes_english_tests(run: Run) -> bool:
     # A grammar's words are about equally common, so the commonest say little of its language.
-    return run.results["corpus"]["synthetic"] or is_english(run.vocabulary.words)
+    return run.results["corpus"]["synthetic"] or is_english(run.vocabulary.whole_words.words)

@@ -37,7 +37,7 @@ class Objection(Analysis):
         self._pairs = objection.objection_pairs(self.evaluation.heard)
 
     def score(self, ensemble: OurModels) -> Float[np.ndarray, "seed sentence time"]:
-        return ensemble.token_losses(ensemble.vocabulary.encode(objection.objection_sentences(self._pairs)))
+        return ensemble.word_losses(objection.objection_sentences(self._pairs))
 
     def measure(self, ensemble: OurModels) -> Iterator[Measure | Rows]:
         verdicts = [objection.judge_objection(self._pairs, losses) for losses in self.score(ensemble)]

@@ -64,7 +64,7 @@ class SixWayChoice(Analysis):
 
     def score(self, ensemble: OurModels) -> Iterator[Float[np.ndarray, "seed question time"]]:
         for items in self._sets.values():
-            yield ensemble.token_losses(ensemble.vocabulary.encode([each for item in items for each in item]))
+            yield ensemble.word_losses([each for item in items for each in item])
 
     def measure(self, ensemble: OurModels) -> Iterator[Measure | Rows]:
         for (name, items), losses in zip(self._sets.items(), self.score(ensemble), strict=True):

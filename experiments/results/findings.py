@@ -69,7 +69,7 @@ class Contrast:
 
     @property
     def favours_ours(self) -> bool:
-        return (self.test.difference < 0) == (self.ours.scale == "perplexity")
+        return (self.test.difference < 0) == self.ours.lower_is_better
 
     @property
     def caveat(self) -> str:

@@ -23,6 +23,7 @@ from jaxchild.scoring.ensemble import Ensemble
 
 # A model's part in a report. Its own models are the run, or a study's conditions.
 OWN, TO_BEAT, BASELINE, COMPARED = "own", "baseline to beat", "baseline", "compared"
+UNTRAINED, ENSEMBLE = "untrained control", "ensemble"
 TRIGRAM = "Kneser-Ney trigram baseline"
 # With fewer, an accuracy is not known to within 20 points, and has no place in a summary.
 FEWEST_ITEMS = 20
@@ -194,6 +195,10 @@ class Measure:
         if self.samples:
             return np.concatenate([each.values for each in self.samples])
         return self._on_scale(self._totals)
+
+    @property
+    def lower_is_better(self) -> bool:
+        return self.scale in ("perplexity", "bits")
 
     @property
     def is_total(self) -> bool:

@@ -39,6 +39,12 @@ _PLATEAUS = "the learning rate was cut {max_cuts} times on validation plateaus"
 _PATIENCE = "{patience} validations in a row brought no new best, at step {min_steps} or later"
 _BEST = {"loss": "the lowest validation loss", "exact": "the highest validation exact match"}
 _OPTIMIZERS = {"adamw": "AdamW", "sgd": "SGD", "muon": "Muon"}
+_WHEN_SET = {
+    "model.spelling": "Word vectors shared stems and endings, which were found in the vocabulary alone.",
+    "model.output_mask": "Dropout on the output drew one mask for each utterance.",
+    "model.masked_share": "{:.0%} of utterances were trained on by a masked loss, as in GPT-BERT.",
+    "train.average_steps": "The weights that were validated were a running average over about {:,} steps.",
+}
 _TOKENIZERS = {"speech": "spaCy's rules, adapted to speech", "spacy": "spaCy"}
 _MINICONS = "Misra (2022), minicons"
 _MOST_NAMED = 6
@@ -110,7 +116,10 @@ def _data(run: Run) -> str:
         sizes = [f"{size} ({count:,} tokens)" for size, count in zip(sizes, tokens, strict=True)]
     text += f" Training, validation and test had {listed(sizes)} utterances."
     rare = f"; words seen under {settings.min_count} times became <unk>" if settings.min_count > 1 else ""
-    text += f" The vocabulary had {len(run.vocabulary):,} entries{rare}."
+    if run.vocabulary.is_open:
+        text += f" Words were read as {run.vocabulary.description}, fitted on the training split alone."
+    else:
+        text += f" The vocabulary had {len(run.vocabulary):,} entries{rare}."
     if "joins_targets" in described:
         text += " Each input and its target were joined as one sentence, and every token was predicted."
     elif not run.is_a(Transducer):
@@ -154,6 +163,9 @@ def _model(run: Run) -> str:
     text += f", except for {_assignments(changes)}." if changes else " unchanged."
     if not (train := config.train):
         return text + " It was counted once, and has no seeds."
+    for key, sentence in _WHEN_SET.items():
+        if settings.get(key) not in (None, False, "position"):
+            text += " " + sentence.format(settings[key])
     seeds = [entry["seed"] for entry in run.results["seeds"]]
     is_range = len(seeds) > 2 and seeds == list(range(seeds[0], seeds[-1] + 1))
     named = f"{seeds[0]} to {seeds[-1]}" if is_range else listed(map(str, seeds))

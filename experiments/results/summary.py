@@ -17,7 +17,17 @@ from rich.text import Text
 
 from experiments.results.figures import draw_summary
 from experiments.results.findings import LEVEL, Contrast, Findings
-from experiments.results.measures import BASELINE, FEWEST_ITEMS, OWN, SCALES, TO_BEAT, Measure, fault_counts
+from experiments.results.measures import (
+    BASELINE,
+    ENSEMBLE,
+    FEWEST_ITEMS,
+    OWN,
+    SCALES,
+    TO_BEAT,
+    UNTRAINED,
+    Measure,
+    fault_counts,
+)
 from experiments.results.page import Block, Lead, Notice, Plot, Point, Table, score_table
 from experiments.results.tables import grouped
 from experiments.results.wording import MISSING, as_sentence, capitalised, counted, joined, listed, p_value
@@ -25,7 +35,10 @@ from jaxchild.runs.results import BLOWN_UP
 
 _MOST_GROUPS, _MOST_NAMED = 6, 3
 _FEW_SEEDS = 5
-_TRIGRAM = "The baseline is a trigram, which only counts runs of three words in the same speech."
+_BASELINES = {
+    "trigram": "The baseline is a trigram, which only counts runs of three words in the same speech.",
+    "n-gram": "The baseline is an n-gram, which only counts runs of about three words in the same speech.",
+}
 _ONE_SEED = "One seed cannot show how much training varies, so nothing is tested. Train more with --seeds."
 # By whether there is a test, and whether the difference favours our model, the other or neither.
 _VERDICTS: dict[tuple[bool, bool | None], str] = {
@@ -111,13 +124,13 @@ class Summary:
 
     def opening(self, introduction: str, figure_name: str, synthetic: str) -> list[Block]:
         """The first screen of a page. `synthetic` says so of any data that is made up."""
-        has_trigram = any("trigram" in each.model for each in _with_role(TO_BEAT, chain(*self._groups)))
+        counting = [each for each in _with_role(TO_BEAT, chain(*self._groups)) if "gram" in each.model]
         draw = partial(draw_summary, groups=list(map(self._panel, self._groups[:_MOST_GROUPS])))
         has_seeds = any(each.seeds for each in chain(*self._groups))
         caption = "A seed is one training run, from its own random start." if has_seeds else ""
         return [
             Notice(synthetic) if synthetic else None,
-            joined([introduction, _TRIGRAM if has_trigram else ""]),
+            joined([introduction, _BASELINES[_ngram(counting)] if counting else ""]),
             Plot(figure_name, "main scores", caption, draw) if self._groups else None,
             Lead(self.lead) if self.lead else None,
             Point("What limits this.", self.limits) if self.limits else None,
@@ -150,6 +163,8 @@ class Summary:
         def name(measure: Measure) -> str:
             if measure.role == TO_BEAT:
                 return "the " + measure.model.removeprefix("Kneser-Ney ").removesuffix(" baseline")
+            if measure.role in (UNTRAINED, ENSEMBLE):
+                return "the untrained network" if measure.role == UNTRAINED else f"the {measure.model}"
             return self._subject if measure.role == OWN and self._subject else f"‘{measure.model}’"
 
         return listed(dict.fromkeys(map(name, measures)), _MOST_NAMED + 1)
@@ -203,7 +218,8 @@ class Summary:
             is_every = {each.model for each in own} == {each.model for each in self._own}
             subject = "Every condition" if is_every else self._names(own)
             verb = "does" if is_every or len(own) == 1 else "do"
-            yield f"{subject} {verb} {verdict} than the trigram at {skill}."
+            baseline = _ngram(_with_role(TO_BEAT, self.findings.measures))
+            yield f"{subject} {verb} {verdict} than the {baseline} at {skill}."
 
     def _against_chance(self, measure: Measure) -> str:
         if measure.chance is None or measure.estimate.low is None:
@@ -227,7 +243,8 @@ class Summary:
             scores = list(map(self._score, models if self._subject else _ranked(models)))
         if trigrams := sorted(_with_role(TO_BEAT, group), key=lambda each: each.estimate.mean):
             spread = " to ".join(dict.fromkeys((trigrams[0].shown_mean, trigrams[-1].shown_mean)))
-            scores.append(f"{spread} for {'their trigrams' if trigrams[1:] else self._names(trigrams)}")
+            whose = f"their {_ngram(trigrams)}s" if trigrams[1:] else self._names(trigrams)
+            scores.append(f"{spread} for {whose}")
         text = f"{capitalised(first.label)} is {', and '.join(scores) if is_range else listed(scores)}."
         if first.chance is None:
             return text
@@ -253,7 +270,7 @@ class Summary:
     def _difference(self, contrast: Contrast) -> str:
         """Such as "The LSTM is 3.1 points above the trigram (95% interval +1.0 to +5.2, p = 0.004)"."""
         size, ends = _difference_cells(contrast)
-        size = size.lstrip("+-") + (" points" if contrast.ours.scale == "share" else "")
+        size = size.lstrip("+-") + {"share": " points", "bits": " bits"}.get(contrast.ours.scale, "")
         side, p = "above" if contrast.test.difference >= 0 else "below", p_value(contrast.p_holm)
         sureness = f"95% interval {ends}" if " to " in ends else ends
         if contrast.test.low is None:
@@ -266,7 +283,7 @@ class Summary:
     def _panel(self, group: Sequence[Measure]) -> tuple[str, list[tuple[str, Measure]]]:
         """A group's title in the figure, and the name of each of its rows."""
         first = group[0]
-        unit = {"share": ", %", "perplexity": " (lower is better)"}.get(first.scale, "")
+        unit = " (lower is better)" if first.lower_is_better else {"share": ", %"}.get(first.scale, "")
         if _has_parts(group):
             title = capitalised(first.topic) + ("" if self._subject else f" ({first.model})")
             return title + unit, [(each.short_label, each) for each in group]
@@ -302,13 +319,17 @@ def _with_role(role: str, measures: Iterable[Measure]) -> list[Measure]:
     return [each for each in measures if each.role == role]
 
 
+def _ngram(baselines: Iterable[Measure]) -> str:
+    return "trigram" if all("trigram" in each.model for each in baselines) else "n-gram"
+
+
 def _has_parts(measures: Sequence[Measure]) -> bool:
     return len({each.metric for each in measures}) > 1
 
 
 def _ranked(measures: Iterable[Measure]) -> list[Measure]:
     """The best first."""
-    return sorted(measures, key=lambda each: each.estimate.mean * (1 if each.scale == "perplexity" else -1))
+    return sorted(measures, key=lambda each: each.estimate.mean * (1 if each.lower_is_better else -1))
 
 
 def _clear_verdict(ours: Sequence[Measure], theirs: Sequence[Measure]) -> str:
@@ -321,7 +342,7 @@ def _clear_verdict(ours: Sequence[Measure], theirs: Sequence[Measure]) -> str:
     )
     if not ((is_above := our_ends.min() > their_ends.max()) or our_ends.max() < their_ends.min()):
         return ""
-    return "worse" if is_above == (ours[0].scale == "perplexity") else "better"
+    return "worse" if is_above == ours[0].lower_is_better else "better"
 
 
 def _outcome(contrast: Contrast) -> tuple[bool, bool | None]:

@@ -31,14 +31,17 @@ class StudyResults(Tables):
         notices: what a reader of the results must be told.
         report: the page, or None if no condition was scored.
         failures: the reason for each run that failed, and is left out.
-        chosen: the condition that won, in a study with `choose`.
+        winners: each model's best condition, in a study with `choose`.
+        chosen: the best of the winners, or None if their validation scores are not comparable.
     """
 
     def __init__(
-        self, folder: DerivedFolder, notices: list[str], failures: dict[str, str], chosen: str | None
+        self, folder: DerivedFolder, notices: list[str], failures: dict[str, str], choice: Any = None
     ) -> None:
         super().__init__(folder.path, folder.types)
-        self.notices, self.failures, self.chosen = notices, failures, chosen
+        self.notices, self.failures = notices, failures
+        self.winners: list[str] = choice.winners if choice else []
+        self.chosen: str | None = choice.best if choice else None
         self.report = folder.path / REPORT if folder.path / REPORT in folder.files else None
 
     def __getitem__(self, name: str) -> list[Row]:
@@ -119,7 +122,7 @@ def study(
         runner = Runner(plan, folder.path, trained_seeds, console)
         print_plan(runner, hardware)
         if check:
-            return StudyResults(folder, plan.notices, {}, None)
+            return StudyResults(folder, plan.notices, {})
         # A folder that holds other things is refused, but not a study that has only lost its `study.json`.
         has_runs = (folder.path / "study.csv").exists() and any(folder.path.glob("runs/*/run.json"))
         if not folder.lost_manifest(has_runs):
@@ -131,7 +134,7 @@ def study(
             runner.train(hardware)
             runner.evaluate()
             notices = write_results(runner, folder, header)
-            return StudyResults(folder, notices, runner.failures, runner.chosen)
+            return StudyResults(folder, notices, runner.failures, runner.choice)
 
 
 def _default_folder(name: str, data: Sequence[str | Corpus]) -> Path:

@@ -62,7 +62,7 @@ class Planned:
     @cached_property
     def unheard_words(self) -> list[str]:
         """The words of its vocabulary that it never trains on, such as one only past `data.max_length`."""
-        experiment, vocabulary = self.experiment, self.experiment.vocabulary
+        experiment, vocabulary = self.experiment, self.experiment.vocabulary.whole_words
         heard = set(experiment.config.encode(experiment.corpus, "train", vocabulary).ravel().tolist())
         return [word for id_, word in enumerate(vocabulary.words) if word in vocabulary and id_ not in heard]
 

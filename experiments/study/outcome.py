@@ -16,17 +16,26 @@ from experiments.analyses.losses import HeldOut
 from experiments.analyses.training import curve_rows
 from experiments.results.findings import Findings, Pairing
 from experiments.results.folder import DerivedFolder
-from experiments.results.measures import OWN, SCALES, TO_BEAT, TRIGRAM, Measure, pooled
+from experiments.results.measures import (
+    BASELINE,
+    ENSEMBLE,
+    OWN,
+    SCALES,
+    TO_BEAT,
+    UNTRAINED,
+    Measure,
+    pooled,
+)
 from experiments.results.tables import DataFrame, Row, Rows, TableWriter, columns_of, free_names, grouped
 from experiments.results.wording import joined, listed, plain
+from experiments.study.choice import validation_test
 from experiments.study.inputs import Planned, slug_of
-from experiments.study.plan import validation_test
 from experiments.study.report import StudyReport, removed_rows
 from experiments.study.running import Runner
 from jaxchild.config import load_config
 from jaxchild.errors import InputError
 from jaxchild.files import json_checksum, make_private_folder
-from jaxchild.models.contract import LanguageModel
+from jaxchild.models.contract import CausalModel, LanguageModel
 from jaxchild.runs.folder import EARLIER, REPORT
 from jaxchild.runs.run import Run
 
@@ -61,7 +70,9 @@ def write_results(runner: Runner, folder: DerivedFolder, header: Mapping[str, An
             writer.append(Rows.of(slug_of(each.name), removed_rows(each)))
     report = StudyReport(runner, outcome.findings)
     report.write(folder)
-    ending = {"failures": failures, "chosen": runner.chosen, "notices": report.notices}
+    choice = runner.choice
+    ending = {"failures": failures, "notices": report.notices}
+    ending |= {"chosen": choice and choice.best, "winners": choice.winners if choice else []}
     folder.finish({**header, **ending, "made_from": made_from}, _OUR_FILES, Path.unlink)
     report.print(folder)
     return report.notices
@@ -98,6 +109,10 @@ class Sample:
         measures = self.results.findings.all_measures if self.results else ()
         return [each for each in measures if each.model == model]
 
+    def measures_as(self, role: str) -> list[Measure]:
+        measures = self.results.findings.measures if self.results and self.planned else ()
+        return [each.of_seeds(self._runner.seeds) for each in measures if each.role == role]
+
     def rows(self, table: str) -> Iterator[Row]:
         """Its rows of one of the evaluation's tables, without the baselines' and those of further seeds."""
         rows: Iterable[Row] = self.results.rows(table) if self.results and table in self.results else ()
@@ -113,12 +128,17 @@ class Sample:
     def _run_measures(self, planned: Planned) -> list[Measure]:
         runner, run, measures = self._runner, self._runner.run(planned), self.measures_of(self._model)
         if not self.results and run.is_a(LanguageModel):
-            measures = [HeldOut(run, "val").perplexity(run.ensemble(cache=runner.cache), analysis="losses")]
+            validation, ensemble = HeldOut(run, "val"), run.ensemble(cache=runner.cache)
+            measures = [validation.perplexity(ensemble, analysis="losses")]
+            if run.is_a(CausalModel):
+                measures.append(validation.bits_per_word(ensemble, analysis="losses"))
         measures = [kept for each in measures if len((kept := each.of_seeds(runner.seeds)).scores)]
         for place, each in enumerate(measures):
-            # Where one condition is chosen, validation is the only test that all of them take.
-            if runner.plan.study.choose and each.key == {"split": "val"}:
-                measures[place] = replace(each, headline=True)
+            if each.analysis == "losses":
+                # Where conditions are chosen, validation is the only test that all of them take.
+                is_main = runner.plan.study.choose or each.key["split"] == "test"
+                leads = (each.scale == "bits") == (runner.plan.leads_with_bits and run.is_a(CausalModel))
+                measures[place] = replace(each, headline=is_main and leads, repeats=not leads)
         measured = {each.metric for each in measures}
         return [each for each in self._recorded(planned, run) if each.metric not in measured] + measures
 
@@ -154,8 +174,11 @@ class Outcome:
         self._conditions, measures = grouped(self._samples, lambda each: each.condition), list[Measure]()
         for name, own in self._conditions.items():
             measures += _pooled({each: each.measures for each in own}, model=name, role=OWN)
+            measures += _companions(own)
         measures += _trigrams(self._conditions)
-        self.findings = Findings(measures, list(map(self._pairing, self._plan.contrasts)))
+        contrasts = [*self._plan.contrasts, *(runner.choice.contrasts if runner.choice else ())]
+        pairings = [self._pairing(same[0]) for same in grouped(contrasts, frozenset).values()]
+        self.findings = Findings(measures, pairings)
         self.findings.frame = cache(self._frame)
 
     def score_rows(self) -> Iterator[Row]:
@@ -167,8 +190,8 @@ class Outcome:
 
     def summary_rows(self) -> Iterator[Row]:
         """Each condition's estimates, and its difference from the reference."""
-        findings, reference = self.findings, self._plan.reference
-        pairings = (self._pairing((name, reference)) for name in self._conditions if name != reference)
+        findings, references = self.findings, ((name, self._reference(name)) for name in self._conditions)
+        pairings = (self._pairing((name, other)) for name, other in references if name != other)
         against = {each.ours: each for each in findings.contrasts_of(pairings)}
         corrected = {frozenset((each.ours, each.theirs)): each.p_holm for each in findings.contrasts}
         tested = ("reference", "difference", "difference_low", "difference_high", "p", "p_holm", "unit")
@@ -178,7 +201,8 @@ class Outcome:
             row["items"] = row["items"] if each.unit else None
             if found := against.get(each):
                 p_holm = corrected.get(frozenset((each, found.theirs)))
-                row |= zip(tested, (reference, *found.test, p_holm, SCALES[each.scale].unit), strict=True)
+                values = found.theirs.model, *found.test, p_holm, SCALES[each.scale].unit
+                row |= zip(tested, values, strict=True)
                 row["note"] = joined([row["note"], found.row["note"]])
             yield row
 
@@ -197,6 +221,13 @@ class Outcome:
             rows, renamed = sample.rows(table), free_names(names, columns)
             while part := columns_of(islice(rows, _ROWS_AT_ONCE)):
                 yield Rows(table, **columns, **{new: part.get(name) for name, new in renamed.items()})
+
+    def _reference(self, name: str) -> str:
+        """Unless the file names one, a loser's is its model's winner, and a winner's is the best of all."""
+        if not (choice := self._runner.choice) or self._plan.study.reference:
+            return self._plan.reference
+        winner = choice.winner_of.get(name, name)
+        return winner if winner != name else choice.best or name
 
     def _named(self, condition: str) -> Row:
         runs = self._plan.conditions.get(condition)
@@ -239,6 +270,14 @@ class Outcome:
         return DataFrame(rows).fillna(texts)
 
 
+def _companions(samples: Sequence[Sample]) -> Iterator[Measure]:
+    """A condition's untrained control and its seeds as one ensemble, which are shown and not contrasted."""
+    for role in (UNTRAINED, ENSEMBLE):
+        measures = {each: each.measures_as(role) for each in samples}
+        if first := measures[samples[0]]:
+            yield from _pooled(measures, model=first[0].model, role=BASELINE)
+
+
 def _trigrams(conditions: Mapping[str, Sequence[Sample]]) -> Iterator[Measure]:
     """The trigram of each distinct input, from the evaluation of the first language model that heard it."""
     trigram_settings = load_config("kneser_ney").model
@@ -250,9 +289,14 @@ def _trigrams(conditions: Mapping[str, Sequence[Sample]]) -> Iterator[Measure]:
             inputs[heard][name] = experiments[0].config.model
     # Where the trigram is a condition, it is on the page already.
     for name in (next(iter(models)) for models in inputs.values() if trigram_settings not in models.values()):
-        measures = {each: each.measures_of(TRIGRAM) for each in conditions[name]}
-        model = TRIGRAM if len(inputs) == 1 else f"trigram for {name}"
-        yield from _pooled(measures, model=model, role=TO_BEAT)
+        measures = {each: each.measures_as(TO_BEAT) for each in conditions[name]}
+        # It has a longer order where a word takes several units.
+        model = next((each.model for each in chain(*measures.values())), "")
+        kind = model.removeprefix("Kneser-Ney ").removesuffix(" baseline")
+        if kind != model:
+            yield from _pooled(
+                measures, model=model if len(inputs) == 1 else f"{kind} for {name}", role=TO_BEAT
+            )
 
 
 def _pooled(samples: Mapping[Sample, Sequence[Measure]], **names: Any) -> Iterator[Measure]:

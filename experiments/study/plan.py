@@ -3,24 +3,36 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from data_pipelines import tokenizer_for
 from experiments.analyses.contract import Request
-from experiments.analyses.pairs import PAIRS, SHARED_SUFFIX, names_at_hand, stored_suite, suite_at_hand
+from experiments.analyses.pair_sets import (
+    SHARED_SUFFIX,
+    fitting,
+    names_at_hand,
+    own_pairs,
+    stored_suite,
+    suite_at_hand,
+    tokenizer_of,
+)
+from experiments.analyses.pairs import PAIRS
 from experiments.analyses.regions import SUITES
 from experiments.request import check_before_training
 from experiments.results.tables import grouped
 from experiments.results.wording import listed, plain
+from experiments.study.choice import candidates
 from experiments.study.inputs import Data, Input, Planned, inputs_of, slug_of
 from experiments.study.spec import Condition, Outsider, Study, errors_in, named_contrasts
 from jaxchild.data.corpus import Corpus
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.evaluation import Suite, select_pairs
 from jaxchild.evaluation.word_classes import is_english
+from jaxchild.models.contract import CausalModel
 from jaxchild.runs.experiment import Experiment
-from jaxchild.scoring.cache import digest
+from jaxchild.scoring.ensemble import OurModels
+from jaxchild.scoring.loading import OneModel
 
 _MOST_NAMED = 4
 
@@ -47,6 +59,12 @@ class Plan:
     @property
     def reference(self) -> str:
         return self.study.reference or next(iter(self.conditions))
+
+    @cached_property
+    def leads_with_bits(self) -> bool:
+        """Whether bits per word take the place of perplexity, which cannot compare different units."""
+        causal = [each.experiment.vocabulary for each in self.runs if each.experiment.is_a(CausalModel)]
+        return len(set(causal)) > 1 and (self.study.choose or any(each.is_open for each in causal))
 
     def choose_tests(self, request: Request, skip: Sequence[str]) -> None:
         """Refuse what no run can use, and give all runs the same minimal pairs."""
@@ -94,12 +112,7 @@ def _check(plan: Plan) -> None:
     if len({slug_of(name).casefold() for name in names}) < len(names):
         raise InputError("Two conditions' names are the same, apart from case or punctuation. Rename one.")
     if plan.study.choose:
-        tests = {each.experiment.task and validation_test(each.experiment) for each in plan.runs}
-        if len(tests) > 1 or None in tests:
-            raise InputError(
-                "choose = true needs networks whose validation losses are comparable: "
-                "one vocabulary, one validation split and one objective."
-            )
+        candidates(plan.conditions)
 
 
 def _contrasts(plan: Plan, left_out: set[str]) -> list[tuple[str, str]]:
@@ -111,65 +124,87 @@ def _contrasts(plan: Plan, left_out: set[str]) -> list[tuple[str, str]]:
     pairs = [pair for each in asked for pair in named_contrasts(each, plan.all_conditions)]
     # Someone else's model is contrasted with every one of ours, unless the file says with which.
     unnamed = [each.name for each in study.outsiders if not any(each.name in pair for pair in pairs)]
-    if study.reference or not study.contrasts:
+    # A study that chooses has its winners for references, once they are known.
+    if study.reference or not (study.contrasts or study.choose):
         pairs += [(name, plan.reference) for name in names if name != plan.reference]
     pairs += [(name, ours) for name in unnamed for ours in plan.conditions]
     return [same[0] for same in grouped(pairs, frozenset).values()]
 
 
-def validation_test(experiment: Experiment) -> str:
-    """A digest that is equal for runs whose validation losses are comparable."""
-    config, words = experiment.config, sorted(experiment.vocabulary.words)
-    mixed, sentences = config.architecture.mixes_losses(config.model), experiment.corpus.sentences("val")
-    return digest(config.objective, float(mixed), words, config.data.max_length, sentences)
-
-
 def _shared_pairs(runs: Sequence[Planned], request: Request, notices: list[str]) -> Request:
     """Return the part of a request that gives these runs the same pairs, and note what each suite loses.
 
-    Where vocabularies differ, a suite is renamed, and only the pairs that all of them cover are kept.
+    Where vocabularies differ, a suite is renamed, and only the pairs that all of them cover are kept. Models
+    of subwords or characters cover every pair, unless they stand beside a model of whole words.
     """
     # The smallest vocabulary first, which leaves the others least to tokenise.
-    by_size = sorted((each.experiment for each in runs), key=lambda each: len(each.vocabulary))
-    readers = {(frozenset(each.vocabulary.words), repr(each.corpus.tokenizer)): each for each in by_size}
+    by_size = sorted((each.experiment for each in runs), key=lambda each: len(each.vocabulary.whole_words))
+    words = {each: frozenset(each.vocabulary.whole_words.words) for each in by_size}
+    readers = grouped(by_size, lambda each: (words[each], repr(each.corpus.tokenizer))).values()
     unheard, asked = {word for each in runs for word in each.unheard_words}, PAIRS.of(request, {}).values()
+    kinds = {each.vocabulary.is_open for each in by_size}
+    if is_open := all(kinds):
+        unheard |= frozenset.union(*words.values()) - frozenset.intersection(*words.values())
     # The suites at hand are in English.
-    in_english = all(each.corpus.synthetic or is_english(each.vocabulary.words) for each in by_size)
+    in_english = all(e.corpus.synthetic or is_english(e.vocabulary.whole_words.words) for e in by_size)
     corpus = runs[0].experiment.corpus
-    at_hand = names_at_hand(corpus.name, corpus.synthetic) if in_english else []
-    if not (asked or at_hand):
+    stored: dict[str, Any] = {}
+    if (
+        corpus.has("features")
+        and len({(*e.corpus.split("val"), *e.corpus.split("test")) for e in by_size}) == 1
+    ):
+        try:
+            stored |= stored_suite(own_pairs(corpus, frozenset.intersection(*words.values()) - unheard))
+        except InputError as error:
+            notices.append(f"No agreement pairs are made from the corpus. {error}")
+    suites = list(asked or map(suite_at_hand, names_at_hand(corpus.name, corpus.synthetic, in_english)))
+    if not (suites or stored):
         cure = "`--pairs zorro` downloads Zorro" if in_english else "Give `--pairs` in the corpus's language"
         notices.append(f"No minimal pairs are scored. {cure}.")
-    stored: dict[str, Any] = {}
-    for suite in asked or map(suite_at_hand, at_hand):
-        covered, apart = _covered(suite, readers.values(), unheard)
+    for suite in suites:
+        covered, apart, too_long = _covered(suite, readers, unheard, is_open)
+        notices += too_long
         if not covered:
             problem = f"No pair of '{suite.name}' has only words that every condition knows and has heard."
-            if asked:
+            if suite in asked:
                 raise InputError(f"{problem} Use more speech, or other pairs.")
             notices.append(problem)
             continue
-        if len(readers) > 1 or unheard:
+        is_cut = not is_open and (len(readers) > 1 or len(kinds) > 1)
+        if not is_open and (is_cut or unheard):
             notices.append(_coverage(suite, covered, apart))
-        if len(readers) > 1:
-            stored |= stored_suite(replace(suite, name=suite.name + SHARED_SUFFIX, layout="table"), covered)
-        else:
-            stored |= stored_suite(suite)
-    return {PAIRS.key: stored, "unheard_words": sorted(unheard)}
+        if is_cut:
+            suite = replace(suite, name=suite.name + SHARED_SUFFIX, layout="table")
+        stored |= stored_suite(suite, covered if is_cut or too_long else None)
+    is_mixed = {"whole_words": True} if len(kinds) > 1 else {}
+    return {PAIRS.key: stored, "unheard_words": sorted(unheard), **is_mixed}
 
 
-def _covered(suite: Suite, readers: Iterable[Experiment], unheard: set[str]) -> tuple[list[int], set[int]]:
-    """The places of the pairs that every vocabulary covers, and of those that hold an `unheard` word."""
-    places, apart = list(range(len(suite.pairs))), set[int]()
-    for each in readers:
+def _covered(
+    suite: Suite, readers: Iterable[Sequence[Experiment]], unheard: set[str], is_open: bool
+) -> tuple[list[int], set[int], list[str]]:
+    """The places of the pairs that every model can take, and of those that hold an `unheard` word.
+
+    The models in each list of `readers` know the same words. The sentences returned are on pairs too long.
+    """
+    places, apart, too_long = list(range(len(suite.pairs))), set[int](), list[str]()
+    for same in readers:
+        vocabulary = same[0].vocabulary if is_open else same[0].vocabulary.whole_words
         try:
-            kept = select_pairs(suite, each.vocabulary, tokenizer_for(each.corpus.tokenizer), among=places)
+            kept = select_pairs(
+                suite, vocabulary, tokenizer_of(suite, same[0].corpus.tokenizer), among=places
+            )
         except InputError:
-            return [], set()
+            return [], set(), too_long
+        for each in same:
+            # Its settings say what it can take, so it needs no weights.
+            model = OurModels(each.config.name, (), OneModel(each.config.model, dict), each.vocabulary)
+            kept, problem = fitting(kept, model)
+            too_long += filter(None, [problem])
         places = list(kept.places)
         words = (pair.grammatical + pair.ungrammatical for pair in kept.pairs)
         apart |= {place for place, own in zip(places, words, strict=True) if not unheard.isdisjoint(own)}
-    return places, apart.intersection(places)
+    return places, apart.intersection(places), too_long
 
 
 def _coverage(suite: Suite, covered: Sequence[int], apart: set[int]) -> str:

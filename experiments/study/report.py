@@ -36,9 +36,7 @@ class StudyReport:
 
     def __init__(self, runner: Runner, findings: Findings) -> None:
         self._runner, self._plan = runner, runner.plan
-        choice = []
-        if runner.chosen:
-            choice = [f"‘{runner.chosen}’ was chosen on validation loss, and only it took the other tests."]
+        choice = list(runner.choice.conclusions()) if runner.choice else []
         self._summary = Summary(findings, choice)
         self._facts, self._cautions = [*self._plan.notices, *_data_caveats(self._plan)], [*_cautions(runner)]
         self.notices = [*choice, *self._facts, *self._cautions]
@@ -178,15 +176,14 @@ def _data_caveats(plan: Plan) -> Iterator[str]:
 
 
 def _cautions(runner: Runner) -> Iterator[str]:
-    if runner.chosen:
-        yield "The choice flatters the chosen condition's validation scores. Quote its test scores."
-    elif runner.plan.study.choose:
-        yield "Every condition lost a seed, so none is chosen."
+    yield from runner.choice.cautions() if runner.choice else ()
     for name, why in runner.failures.items():
         yield f"The condition '{name}' failed, and is left out. {why}"
     readers = (each.experiment for each in runner.standing if each.experiment.is_a(LanguageModel))
     if len({frozenset(each.vocabulary.words) for each in readers}) > 1:
         yield "Runs with different vocabularies have perplexities that are not comparable, and no contrast."
+    if runner.plan.leads_with_bits:
+        yield "Bits per word compare the conditions, as they do not depend on a model's units or vocabulary."
     for each in runner.standing:
         run, results = runner.run(each), runner.results.get(each.name)
         for warning in results.warnings if results else seed_warnings(run, "This run"):
@@ -215,7 +212,9 @@ def _methods(runner: Runner) -> Section:
             "first sample. Samples were paired within one child's input."
         )
     if plan.study.choose:
-        statistics.append("Only the condition with the lowest mean validation loss saw any test item.")
+        statistics.append(
+            "Of each model, only the condition with the best validation mean saw any test item."
+        )
     inputs = grouped(plan.conditions, lambda name: _input(plan.conditions[name]))
     design = [f"The input of {listed(names)} was {text}." for text, names in inputs.items()]
     design.append("Every condition on one child's input had the same held-out sets.")

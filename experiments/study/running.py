@@ -1,9 +1,9 @@
 """Train and evaluate a study's runs. Finished work is kept, and a failure costs one condition."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from rich.console import Console
@@ -16,6 +16,7 @@ from experiments.report import Results
 from experiments.request import usable_part
 from experiments.results.tables import grouped
 from experiments.results.wording import joined
+from experiments.study.choice import BITS, LOSS, Choice
 from experiments.study.inputs import Planned, slug_of
 from experiments.study.plan import Plan
 from experiments.study.spec import errors_in
@@ -35,7 +36,7 @@ class Runner:
     Attributes:
         failures: by its name, why a run or someone else's model failed.
         results: each run's evaluation. `outsider_results` has the one that holds someone else's model.
-        chosen: the condition that won, in a study with `choose`.
+        choice: the conditions that won, in a study with `choose`.
     """
 
     def __init__(self, plan: Plan, folder: Path, seeds: Sequence[int], console: Console) -> None:
@@ -43,11 +44,11 @@ class Runner:
         self.failures: dict[str, str] = {}
         self.results: dict[str, Results] = {}
         self.outsider_results: dict[str, Results] = {}
-        self.chosen: str | None = None
+        self.choice: Choice | None = None
         self.cache = folder / "cache"
         for each in plan.runs:
             if plan.study.choose:
-                # Until one condition is chosen, none may see the test set.
+                # Until the winners are chosen, none may see the test set.
                 each.experiment.probed = ("val",)
             refuse_differences(self.run_folder(each), each.experiment.config, each.experiment.described)
         with errors_in(f"{plan.study.path}:"):
@@ -104,8 +105,8 @@ class Runner:
         """Evaluate the runs whose weights or request have changed, and open the others' stored results."""
         runs = self.standing
         if self.plan.study.choose:
-            self.chosen = self._lowest_validation_loss()
-            runs = [each for each in runs if each.condition.name == self.chosen]
+            self.choice = Choice(self.plan.conditions, self._validation_scores())
+            runs = [each for each in runs if each.condition.name in self.choice.winners]
         # All runs take the same pairs. Other people's models are scored beside one that takes regions too.
         hosts = [each for each in runs if each.takes_pairs]
         host = max(hosts, key=lambda each: each.experiment.is_a(CausalModel), default=None)
@@ -118,20 +119,26 @@ class Runner:
                 with self._contained(each.name):
                     self._evaluate(each, runs, {})
 
-    def _lowest_validation_loss(self) -> str | None:
-        """The condition with the lowest mean, among those that lost no seed and no sample."""
-        means = {}
+    def _validation_scores(self) -> dict[str, dict[str, list[float]]]:
+        """By condition and metric, the score of each seed and sample. One that lost any is left out."""
+        scores = {}
         for name, runs in grouped(self.standing, lambda each: each.condition.name).items():
-            losses = [loss for each in runs for loss in self.validation_losses(each).values()]
-            if len(losses) == len(self.seeds) * len(self.plan.conditions[name]):
-                means[name] = fmean(losses)
-        return min(means, key=means.__getitem__, default=None)
+            losses, bits = list[float](), list[float]()
+            for each in runs:
+                own = self.validation_losses(each) if each.experiment.task else {}
+                entries = (e for e in self.run(each).results["seeds"] if e["seed"] in own or not own)
+                losses += own.values()
+                bits += (entry["metrics"].get(BITS) or math.inf for entry in entries)
+            if len(bits) == len(self.plan.conditions[name]) * (len(self.seeds) if losses else 1):
+                scores[name] = {LOSS: losses, BITS: bits}
+        return scores
 
     def _evaluate(self, planned: Planned, evaluated: list[Planned], beside: Mapping[str, Ensemble]) -> None:
         request, compared = usable_part(self.plan.request, planned.experiment), []
         if not planned.takes_pairs:
             # A grammar's few words cover next to nothing of the suites.
-            request = {key: request[key] for key in request.keys() - {PAIRS.key, SUITES.key, "unheard_words"}}
+            of_pairs = {PAIRS.key, SUITES.key, "unheard_words", "whole_words"}
+            request = {key: request[key] for key in request.keys() - of_pairs}
         for samples in filter(None, map(self.plan.conditions.get, planned.condition.keys.compare)):
             # The same sample, where the other condition has as many.
             compared.append(samples[planned.number if planned.number < len(samples) else 0])

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, get_args
 
 from data_pipelines.srn import TASKS
 from experiments.analyses.contract import Option
-from experiments.analyses.pairs import PUBLIC_SUITES
+from experiments.analyses.pair_sets import PUBLIC_SUITES
 from experiments.options import task_settings
 from experiments.request import all_options, checked_parts, several
 from jaxchild.config import SECTIONS, Config, is_settings_file, load_config, setting_names

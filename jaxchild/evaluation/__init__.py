@@ -1,6 +1,7 @@
 """The analyses of the papers, for any model. They take arrays, words or a scoring function, and no JAX."""
 
 from jaxchild.evaluation.acquisition import acquisition_step, compare_acquisition
+from jaxchild.evaluation.agreement import agreement_pairs
 from jaxchild.evaluation.cloze import make_clozes, score_clozes, top_fillers
 from jaxchild.evaluation.embeddings import (
     cluster_score,
@@ -21,6 +22,7 @@ from jaxchild.evaluation.losses import (
 )
 from jaxchild.evaluation.objection import objection_pairs, score_objection
 from jaxchild.evaluation.pairs import score_pairs, select_pairs
+from jaxchild.evaluation.probe import probe_answers, probe_items
 from jaxchild.evaluation.region_suites import read_region_suite
 from jaxchild.evaluation.regions import judge_regions, score_regions
 from jaxchild.evaluation.scoring import sentence_scorer
@@ -41,6 +43,7 @@ __all__ = [
     "Suite",
     "Trial",
     "acquisition_step",
+    "agreement_pairs",
     "animacy",
     "check_comparable",
     "choose_words",
@@ -63,6 +66,8 @@ __all__ = [
     "nearest_neighbours",
     "objection_pairs",
     "perplexity",
+    "probe_answers",
+    "probe_items",
     "read_acquisition_ages",
     "read_animacy",
     "read_categories",

@@ -102,7 +102,8 @@ def select_pairs(
 
     Args:
         suite: from `read_suite`.
-        vocabulary: the words that the model knows. With None, no word is unknown.
+        vocabulary: the words that the model knows. With None, no word is unknown. One of subwords or
+            characters keeps every pair, even a certain tie. Its `whole_words` keep those of heard words.
         tokenize: a function from a sentence to its tokens. The default splits at spaces, and takes
             capitals and punctuation off any word that the vocabulary lacks.
         among: consider only the pairs at these indices of `suite.pairs`. The pairs' numbers and the
@@ -138,12 +139,14 @@ def _scorable(given: PairSelection, vocabulary: Container[str] | None) -> PairSe
     known = frozenset(word for word in words if vocabulary is None or word in vocabulary)
     keep, seen, missing = [False] * len(given.pairs), set(), list[str]()
     repeated = alike = 0
+    is_open = getattr(vocabulary, "is_open", False)
     for index, (phenomenon, paradigm, _, good, bad) in enumerate(given.pairs):
-        if not known.issuperset(good + bad):
+        if not (is_known := known.issuperset(good + bad)):
             missing += filterfalse(known.__contains__, dict.fromkeys(good + bad))
-        elif good == bad:
-            alike += 1
-        elif (phenomenon, paradigm, good, bad) in seen:
+        alike += good == bad and (is_known or is_open)
+        if not is_open and (not is_known or good == bad):
+            continue
+        if (phenomenon, paradigm, good, bad) in seen:
             repeated += 1
         elif good and bad:
             seen.add((phenomenon, paradigm, good, bad))

@@ -14,7 +14,7 @@ from experiments import analyses, api
 from experiments.analyses import ANALYSES
 from experiments.analyses.contract import Evaluation
 from experiments.analyses.embeddings import word_sets_of
-from experiments.analyses.pairs import stored_suite
+from experiments.analyses.pair_sets import stored_suite
 from experiments.evaluate import evaluate_if_stale
 from experiments.request import parts
 from experiments.results.findings import Contrast, Pairing
@@ -337,7 +337,7 @@ def test_english_tests_and_rare_tags_do_not_speak_of_another_language(tmp_path):
     run = jaxchild.train("bigram", corpus, out=tmp_path / "yue", quiet=True)
     assert objection_pairs(run.vocabulary) and "dog" in run.vocabulary and "cat" in run.vocabulary
     results = api.evaluate(run, skip=["figures"])
-    assert {each.scale for each in results.findings.all_measures} == {"perplexity"}
+    assert {each.scale for each in results.findings.all_measures} == {"perplexity", "bits"}
     assert {row["word_class"] for row in results["class_losses"]} == {"untagged"}
     assert any("questions are English" in notice for notice in results.skipped)
     folder = DerivedFolder(tmp_path / "other", "evaluation", 2, tmp_path)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from experiments.analyses.pairs import fixed_answer
+from experiments.analyses.pair_sets import fixed_answer
 from experiments.request import read_request
 from experiments.results.findings import Contrast, Findings, Pairing
 from experiments.results.measures import COMPARED, TO_BEAT, TRIGRAM, Measure, clustered, pooled

@@ -246,6 +246,7 @@ def test_murty2023_follows_a_language_model_on_a_task(small, tmp_path, monkeypat
 
 
 def test_a_loss_that_mixes_in_images_is_not_chosen_against_a_plain_one(tmp_path):
-    (tmp_path / "both.toml").write_text('choose = true\n[conditions.a]\nconfig = ["lstm", "joint"]')
+    text = 'choose = true\n[conditions.a]\nconfig = "joint"\nmodel.contrastive_weight = [0.0, 0.5]'
+    (tmp_path / "both.toml").write_text(text)
     with pytest.raises(InputError, match="comparable"):
         api.study(tmp_path / "both.toml", out=tmp_path / "study", check=True, quiet=True)

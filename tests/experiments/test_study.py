@@ -131,7 +131,8 @@ def test_samples_are_the_replicates_and_one_sample_gets_no_p(tmp_path):
     assert (single["p"], single["note"]) == (None, ONE_SAMPLE)
     assert not any("perplexity" in row["metric"] for row in results["contrasts"])
     # The headline accuracy and the mean of all paradigms are the same test here, which counts once.
-    tested = [row for row in results["contrasts"] if row["p"] is not None]
+    tested = [row for row in results["contrasts"] if row["p"] is not None and row["scale"] != "bits"]
+    assert {row["p_holm"] for row in results["contrasts"] if row["scale"] == "bits"} == {None}
     main = list({row["p"] for row in tested if row["headline"]})
     others = list({row["p"] for row in tested} - set(main))
     corrected = dict(zip(main + others, holm(main) + holm(others), strict=True))

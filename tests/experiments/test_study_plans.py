@@ -203,7 +203,7 @@ def test_a_file_in_utf_16_is_shown(tmp_path):
         ('contrasts = ["a", "b"]\n[conditions.a]\nconfig = "bigram"', "pairs of names"),
         ('contrasts = [["a", "b"]]\n[conditions.a]\nconfig = "bigram"', "Unknown condition to contrast"),
         ('contrasts = [["a", "a"]]\n[conditions.a]\nconfig = "bigram"', "no two conditions"),
-        ('choose = true\n[conditions.a]\nconfig = ["lstm", "cbow"]', "comparable"),
+        ('choose = true\n[conditions.a]\nconfig = "cbow"\ndata.min_count = [1, 50]', "comparable"),
         ('[conditions.a]\nconfig = "hf:gpt2"', "Add a condition with one of our models"),
         ('[conditions.a]\nconfig = "hf:gpt2"\ntokens = 9', "no key but config"),
         ('skip = ["pairs"]\n[conditions.a]\nconfig = ["bigram", "hf:gpt2"]', "Give --pairs or --suite"),
