@@ -28,7 +28,7 @@ from jaxchild.scoring.averaged import Averaged
 from jaxchild.scoring.cache import ScoreCache
 from jaxchild.scoring.ensemble import OurModels
 from jaxchild.scoring.loading import OneModel, SeedNetworks
-from jaxchild.scoring.words import spelling_losses
+from jaxchild.scoring.unknown_words import spelling_losses
 from jaxchild.training.plan import log_spaced_steps
 
 # The first is the one to beat. The others are those of Wang et al.

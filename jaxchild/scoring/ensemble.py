@@ -23,11 +23,10 @@ from jaxchild.evaluation.spelling import tokens_in
 from jaxchild.models import contract
 from jaxchild.models.contract import CausalModel, LanguageModel, Matcher, Model, SeesImages, Transducer
 from jaxchild.models.ngram import CountedModel
+from jaxchild.scoring.blanks import search_blanks
 from jaxchild.scoring.cache import ScoreCache, digest
 from jaxchild.scoring.loading import OneModel, SeedNetworks
 from jaxchild.scoring.model_inputs import (
-    BlankRows,
-    Found,
     Ids,
     Image,
     Images,
@@ -35,7 +34,6 @@ from jaxchild.scoring.model_inputs import (
     checked_images,
     cut_up,
 )
-from jaxchild.scoring.words import spelled_verdicts
 
 Tokens = tuple[str, ...]
 Sentence = str | Sequence[str]
@@ -44,7 +42,6 @@ RegionLosses = list[list[list[Float[np.ndarray, " token"]]]]
 """For each row, sentence and region, the losses of the region's tokens."""
 
 _LIKELIEST_FILLERS = 5
-_BLANKS_COUNTED_AT_ONCE = 64
 _STATES_AT_ONCE = 512  # sentences
 _Method = TypeVar("_Method", bound=Callable[..., np.ndarray])
 
@@ -373,26 +370,9 @@ class OurModels(Ensemble):
         if self._group is None:
             parts = self._loaded(self.rows)
             return [row for part in parts for row in part.verdicts(blanks, words, judge, images, title)]
-        vocabulary = self.vocabulary
-        # CBOW's own search takes every unit for a word.
-        if len(vocabulary.ids(words)) > len(words) or (
-            vocabulary.is_open and self.objective is contract.Objective.CBOW
-        ):
-            return self._spelled_verdicts(blanks, words, judge, self._seen(images, len(blanks)), title)
-        sentences = [(*tokens[:at], "<unk>", *tokens[at + 1 :]) for tokens, at in blanks]
-        rows = BlankRows(
-            np.arange(len(blanks)),
-            self._checked(vocabulary.encode(sentences)),
-            np.array([len(vocabulary.ids(tokens[:at])) + 1 for tokens, at in blanks], np.int32),
-            self._seen(images, len(blanks)),
-            np.array(vocabulary.ids(words), np.int32),
+        found = search_blanks(
+            self._group, self.vocabulary, blanks, words, judge, self._seen(images, len(blanks))
         )
-        if self.is_a(CountedModel):
-            found = _search_counts(self._group.model, rows, judge)
-        else:
-            from jaxchild.scoring.blank_search import search
-
-            found = search(self._group.stacks, rows, judge)
         by_blank: dict[int, Sequence[Any]] = {}
         with progress_bar(title, len(blanks)) as advance:
             for numbers, by_seed in found:
@@ -471,30 +451,6 @@ class OurModels(Ensemble):
 
         return vectors(self._group.stacks, method, rows)
 
-    def _spelled_verdicts(
-        self, blanks: Sequence[Blank], words: Tokens, judge: Judge, seen: Any, title: str
-    ) -> list[list[Any]]:
-        if not self.is_a(CausalModel):
-            # It would take a pass for every unit of every filled sentence.
-            self.vocabulary.require_whole_words("With this model, filling a blank")
-
-        def losses(model: Self, ids: Ids, numbers: np.ndarray) -> np.ndarray:
-            if reach:
-                return model._group.model.token_losses(ids)
-            return model.token_losses(ids, None if seen is None else seen[numbers])[0]
-
-        found: list[list[Any]] = []
-        reach = max(1, self._group.model.order - 1) if self.is_a(CountedModel) else None
-        with progress_bar(title, len(blanks) * len(self.rows)) as advance:
-            for network in self._group.networks():
-                (alone,) = OneModel(self.models.settings, lambda own=network: own).groups([None])
-                score = partial(losses, replace(self, _group=alone))
-                found.append([])
-                for some in spelled_verdicts(score, self.vocabulary, blanks, words, judge, reach):
-                    found[-1] += some
-                    advance(len(some))
-        return found
-
     def _cloze_verdicts(
         self, clozes: Sequence[Cloze], words: Tokens, judge: Judge, images: Images | None, title: str
     ) -> list[list[Any]]:
@@ -511,12 +467,6 @@ def _outline(settings: Any, words: int) -> Any:
     from jaxchild.models.network import abstract_network
 
     return abstract_network(settings, words)
-
-
-def _search_counts(model: CountedModel, blanks: BlankRows, judge: Judge) -> Iterator[Found]:
-    for part in blanks.in_parts(np.arange(len(blanks.ids)), _BLANKS_COUNTED_AT_ONCE):
-        losses = model.blank_losses(part.ids, part.positions, part.words)
-        yield part.numbers, part.verdicts(judge, losses[None])
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from jaxchild.evaluation import score_clozes, sentence_scorer, top_fillers
 from jaxchild.evaluation.cloze import Cloze, ClozeSet
 from jaxchild.models.network import abstract_network
 from jaxchild.models.ngram import KneserNey
-from jaxchild.scoring.words import spelling_losses
+from jaxchild.scoring.unknown_words import spelling_losses
 from tests.jaxchild.scoring.random_models import SETTINGS
 
 TEXT = [line.split() for line in ("ab ab ba", "a abb b", "ab ba <unk>")]
