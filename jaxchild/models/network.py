@@ -158,7 +158,7 @@ class Network(Model, nnx.Module):
 
     @classmethod
     def is_hidden_matrix(cls, name: str, weight: Array) -> bool:
-        """Whether Muon orthogonalises this parameter's steps. Any leading axis holds a matrix for each layer."""
+        """Whether Muon orthogonalises this parameter's steps. It may be a stack of matrices."""
         return weight.ndim == 2
 
     def trains_packed(self, shape: tuple[int, int]) -> bool:

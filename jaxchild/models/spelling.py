@@ -6,6 +6,7 @@ The stems and endings are found in the vocabulary alone, so no language is built
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import jax.numpy as jnp
@@ -17,6 +18,7 @@ from jaxchild.data.corpus import Corpus
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.models.contract import ModelSettings
 from jaxchild.models.network import Network
+from jaxchild.ops.lookup import sum_listed
 from jaxchild.settings import flag, from_data
 
 _LONGEST_ENDING, _SHORTEST_STEM, _FEWEST_STEMS = 3, 3, 15
@@ -25,65 +27,75 @@ _LONGEST_ENDING, _SHORTEST_STEM, _FEWEST_STEMS = 3, 3, 15
 @dataclass(frozen=True)
 class SpellingSettings(ModelSettings):
     spelling: bool = flag(False)
-    # For each id, the numbers of its parts, such as "0 0 3,17". Part 0 stands for none. A run stores them,
-    # so it opens whatever a later release would find in its vocabulary.
-    word_parts: str = from_data("")
+    # The ids that share each stem and each ending, such as "7,19 8,31,90". A run stores them, so that it
+    # opens whatever a later release would find in its vocabulary.
+    stem_words: str = from_data("")
+    ending_words: str = from_data("")
 
 
-def shared_parts(words: Sequence[str]) -> list[list[str]]:
-    """Return each word's stems and ending, such as `["dog-", "-s"]` for "dogs" and `["dog-"]` for "dog".
+def stems_and_endings(words: Sequence[str]) -> dict[str, tuple[str, str]]:
+    """Split those of `words` that are another of them plus an ending, as in `{"dogs": ("dog", "s")}`.
 
     An ending is one to three letters that turn at least 15 of the words, of three letters or more, into
     others of them. A word takes its longest ending.
     """
     known = set(words)
-    splits = {
-        word: [
-            (word[:-size], word[-size:])
-            for size in range(_LONGEST_ENDING, 0, -1)
-            if len(word) - size >= _SHORTEST_STEM and word[:-size] in known
-        ]
+    splits = [
+        (word[:-size], word[-size:])
+        for size in range(1, _LONGEST_ENDING + 1)
         for word in words
-    }
-    counts = Counter(ending for own in splits.values() for _, ending in own)
-    parts: dict[str, set[str]] = {word: set() for word in words}
-    for word, own in splits.items():
-        if regular := [(stem, ending) for stem, ending in own if counts[ending] >= _FEWEST_STEMS]:
-            stem, ending = regular[0]
-            parts[word] |= {f"{stem}-", f"-{ending}"}
-            parts[stem].add(f"{stem}-")
-    return [sorted(parts[word]) for word in words]
+        if len(word) - size >= _SHORTEST_STEM and word[:-size] in known
+    ]
+    counts = Counter(ending for _, ending in splits)
+    return {stem + ending: (stem, ending) for stem, ending in splits if counts[ending] >= _FEWEST_STEMS}
 
 
 class Spelled(Network):
-    """A network whose word vectors are `embedding` plus, with `model.spelling`, those of the words' parts."""
+    """With `model.spelling`, a word's vector is its row of `embedding` plus its stem's and its ending's."""
 
     @classmethod
     def for_data(cls, settings: Any, corpus: Corpus, vocabulary: Vocabulary) -> Any:
-        if not settings.spelling:
-            return replace(settings, word_parts="")
-        by_word = shared_parts(vocabulary.words)
-        numbers = {part: str(number) for number, part in enumerate(sorted(set().union(*by_word)), 1)}
-        listed = (",".join(numbers[part] for part in own) or "0" for own in by_word)
-        return replace(settings, word_parts=" ".join(listed))
+        words = [word for word in vocabulary.words if word in vocabulary] if settings.spelling else []
+        by_stem: dict[str, list[str]] = {}
+        by_ending: dict[str, list[str]] = {}
+        for word, (stem, ending) in stems_and_endings(words).items():
+            by_stem.setdefault(stem, [stem]).append(word)
+            by_ending.setdefault(ending, []).append(word)
+        stem_words, ending_words = (
+            " ".join(",".join(str(vocabulary.id(word)) for word in group) for group in groups.values())
+            for groups in (by_stem, by_ending)
+        )
+        return replace(settings, stem_words=stem_words, ending_words=ending_words)
 
     def add_parts(self) -> None:
         """The parts start at zero, so a seed starts as the same function with and without them."""
-        if self.settings.word_parts:
-            shape = (_part_numbers(self.settings.word_parts).max() + 1, self.settings.width)
-            self.part_embedding = nnx.Param(jnp.zeros(shape, jnp.float32))
+        if self.settings.stem_words:
+            self.stem_parts, self.ending_parts = (
+                nnx.Param(jnp.zeros((len(groups.split()), self.settings.width), jnp.float32))
+                for groups in (self.settings.stem_words, self.settings.ending_words)
+            )
 
     def word_table(self) -> Float[Array, "word width"]:
         return self.with_parts(self.embedding[...])
 
     def with_parts(self, own: Float[Array, "word width"]) -> Float[Array, "word width"]:
-        if not self.settings.word_parts:
+        if not self.settings.stem_words:
             return own
-        parts = self.part_embedding[...].at[0].set(0.0)
-        return own + parts[_part_numbers(self.settings.word_parts)].sum(axis=1)
+        stems = sum_listed(self.stem_parts[...], *_lists(self.settings.stem_words, len(own)))
+        return own + stems + sum_listed(self.ending_parts[...], *_lists(self.settings.ending_words, len(own)))
 
 
-def _part_numbers(word_parts: str) -> Int[np.ndarray, "word part"]:
-    by_word = [list(map(int, own.split(","))) for own in word_parts.split()]
-    most = max(map(len, by_word))
-    return np.array([own + [0] * (most - len(own)) for own in by_word], np.int32)
+@cache
+def _lists(groups: str, words: int) -> tuple[Int[np.ndarray, "word most"], Int[np.ndarray, "part most"]]:
+    """Return each word's parts and each part's words, padded with -1."""
+    words_of = [list(map(int, group.split(","))) for group in groups.split()]
+    parts_of: list[list[int]] = [[] for _ in range(words)]
+    for part, own in enumerate(words_of):
+        for word in own:
+            parts_of[word].append(part)
+    return _padded(parts_of), _padded(words_of)
+
+
+def _padded(lists: list[list[int]]) -> Int[np.ndarray, "list most"]:
+    most = max(map(len, lists))
+    return np.array([own + [-1] * (most - len(own)) for own in lists], np.int32)

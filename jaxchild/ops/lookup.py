@@ -48,6 +48,23 @@ def _backward(words: int, ids: Array, gradient: Array) -> tuple[Table, None]:
 _without_scatter.defvjp(lambda table, ids, _: (_rows(table, ids), ids), _backward)
 
 
+@jax.custom_vjp
+def sum_listed(
+    table: Table, rows_of: Int[np.ndarray, "sums most"], sums_of: Int[np.ndarray, "words most"]
+) -> Float[Array, "sums width"]:
+    """Add up the table's rows that each list in `rows_of` names. -1 names none.
+
+    `sums_of` lists the sums that each row is part of. With it the gradient is such a sum too, and no scatter.
+    """
+    return jnp.where(rows_of[..., None] >= 0, _rows(table, rows_of), 0.0).sum(axis=1)
+
+
+sum_listed.defvjp(
+    lambda table, rows_of, sums_of: (sum_listed(table, rows_of, sums_of), (sums_of, rows_of)),
+    lambda lists, gradient: (sum_listed(gradient, *lists), None, None),
+)
+
+
 class Excerpt(NamedTuple):
     """The few rows of a table that one batch reads, or their gradient.
 
