@@ -15,7 +15,7 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from jaxchild.data.corpus import Corpus
-from jaxchild.data.vocabulary import Vocabulary
+from jaxchild.data.vocabulary import EOS, Vocabulary
 from jaxchild.models.contract import ModelSettings
 from jaxchild.models.network import Network
 from jaxchild.ops.lookup import sum_listed
@@ -55,16 +55,15 @@ class Spelled(Network):
 
     @classmethod
     def for_data(cls, settings: Any, corpus: Corpus, vocabulary: Vocabulary) -> Any:
-        words = [word for word in vocabulary.words if word in vocabulary] if settings.spelling else []
+        # Of subwords, only those that end a word take part. Each is spelled with a space at its end.
+        final = vocabulary.words[: vocabulary.first_inner]
+        ids = {word.rstrip(" "): str(index) for index, word in enumerate(final) if index > EOS}
         by_stem: dict[str, list[str]] = {}
         by_ending: dict[str, list[str]] = {}
-        for word, (stem, ending) in stems_and_endings(words).items():
-            by_stem.setdefault(stem, [stem]).append(word)
-            by_ending.setdefault(ending, []).append(word)
-        stem_words, ending_words = (
-            " ".join(",".join(str(vocabulary.id(word)) for word in group) for group in groups.values())
-            for groups in (by_stem, by_ending)
-        )
+        for word, (stem, ending) in stems_and_endings(list(ids) if settings.spelling else []).items():
+            by_stem.setdefault(stem, [ids[stem]]).append(ids[word])
+            by_ending.setdefault(ending, []).append(ids[word])
+        stem_words, ending_words = (" ".join(map(",".join, each.values())) for each in (by_stem, by_ending))
         return replace(settings, stem_words=stem_words, ending_words=ending_words)
 
     def add_parts(self) -> None:

@@ -1,6 +1,6 @@
 """Looking rows up in a table, with a gradient that suits each layout."""
 
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import jax
@@ -14,6 +14,8 @@ from jaxchild.ops.matmul import contract
 
 Table = Float[Array, "words width"]
 Ids = Int[Array | np.ndarray, "*shape"]
+# A CPU adds separate terms in one pass, but writes out all the terms of a sum over an axis first.
+_MOST_TERMS_APART = 8
 
 
 def look_up(table: Table, ids: Ids, compute: Compute) -> Float[Array, "*shape width"]:
@@ -56,7 +58,13 @@ def sum_listed(
 
     `sums_of` lists the sums that each row is part of. With it the gradient is such a sum too, and no scatter.
     """
-    return jnp.where(rows_of[..., None] >= 0, _rows(table, rows_of), 0.0).sum(axis=1)
+
+    def listed(ids: Ids) -> Array:
+        return jnp.where(ids[..., None] >= 0, _rows(table, ids), 0.0)
+
+    if rows_of.shape[1] > _MOST_TERMS_APART:
+        return listed(rows_of).sum(axis=1)
+    return reduce(jnp.add, map(listed, rows_of.T))
 
 
 sum_listed.defvjp(
