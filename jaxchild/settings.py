@@ -120,7 +120,7 @@ class TrainSettings:
     batch_size: int = whole(16, most=65_536)
     learning_rate: float = real(6e-3, "a number above 0", lambda v: v > 0)
     weight_decay: float = real(0.04, "a number, 0 or more", lambda v: v >= 0)
-    optimizer: str = choice("adamw", "sgd", "muon")
+    optimizer: str = choice("adamw", "sgd", "muon", "muon_hidden")
     momentum: float = share(0.9)
     clip_norm: float | None = real(None, "a number above 0, or none", lambda v: v > 0)
     loss_per: str = choice("token", "sentence", "batch")
@@ -139,6 +139,7 @@ class TrainSettings:
     criterion: str = choice("loss", "exact")
     keep: str = choice("best", "last")
     min_steps: int = whole(0, least=0)
+    min_batches: int = whole(1)
     average_steps: int | None = whole(None, optional=True)
 
     def __post_init__(self) -> None:

@@ -156,10 +156,9 @@ class Network(Model, nnx.Module):
             setattr(network, name, nnx.Param(values))
         return network
 
-    @classmethod
-    def is_hidden_matrix(cls, name: str, weight: Array) -> bool:
-        """Whether Muon orthogonalises this parameter's steps. It may be a stack of matrices."""
-        return weight.ndim == 2
+    def is_hidden_matrix(self, name: str, weight: Array) -> bool:
+        """Whether it is a layer's kernel, or a stack of them, which `muon_hidden` trains with Muon."""
+        return "kernel" in name and weight.ndim == 2
 
     def trains_packed(self, shape: tuple[int, int]) -> bool:
         """Whether `training_loss` gains from buckets, on batches of this shape."""

@@ -15,7 +15,7 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from jaxchild.data.corpus import Corpus
-from jaxchild.data.vocabulary import EOS, Vocabulary
+from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.models.contract import ModelSettings
 from jaxchild.models.network import Network
 from jaxchild.ops.lookup import sum_listed
@@ -55,9 +55,7 @@ class Spelled(Network):
 
     @classmethod
     def for_data(cls, settings: Any, corpus: Corpus, vocabulary: Vocabulary) -> Any:
-        # Of subwords, only those that end a word take part. Each is spelled with a space at its end.
-        final = vocabulary.words[: vocabulary.first_inner]
-        ids = {word.rstrip(" "): str(index) for index, word in enumerate(final) if index > EOS}
+        ids = _word_ids(vocabulary)
         by_stem: dict[str, list[str]] = {}
         by_ending: dict[str, list[str]] = {}
         for word, (stem, ending) in stems_and_endings(list(ids) if settings.spelling else []).items():
@@ -65,6 +63,16 @@ class Spelled(Network):
             by_ending.setdefault(ending, []).append(ids[word])
         stem_words, ending_words = (" ".join(map(",".join, each.values())) for each in (by_stem, by_ending))
         return replace(settings, stem_words=stem_words, ending_words=ending_words)
+
+    @classmethod
+    def note(cls, settings: Any, vocabulary: Vocabulary) -> str:
+        if not settings.stem_words:
+            return (
+                "Spelling: no ending is common enough, so no words share parts" if settings.spelling else ""
+            )
+        split = stems_and_endings(list(_word_ids(vocabulary)))
+        endings = ", ".join(f"-{ending}" for ending, _ in Counter(e for _, e in split.values()).most_common())
+        return f"Spelling: {len(split):,} words are another word plus one of {endings}"
 
     def add_parts(self) -> None:
         """The parts start at zero, so a seed starts as the same function with and without them."""
@@ -82,6 +90,12 @@ class Spelled(Network):
             return own
         stems = sum_listed(self.stem_parts[...], *_lists(self.settings.stem_words, len(own)))
         return own + stems + sum_listed(self.ending_parts[...], *_lists(self.settings.ending_words, len(own)))
+
+
+def _word_ids(vocabulary: Vocabulary) -> dict[str, str]:
+    # Of subwords, only whole words take part. Each is spelled with a space at its end.
+    final = (unit.rstrip(" ") for unit in vocabulary.words[: vocabulary.first_inner])
+    return {word: str(index) for index, word in enumerate(final) if word in vocabulary}
 
 
 @cache

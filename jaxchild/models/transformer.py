@@ -5,7 +5,7 @@ The rest is ours, and has not been tuned.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -168,8 +168,9 @@ class TransformerStack(Spelled):
     dropout_settings = ("dropout",)
 
     @classmethod
-    def is_hidden_matrix(cls, name: str, weight: Array) -> bool:
-        return name.endswith("kernel")
+    def recipe_for(cls, settings: StackSettings, train: TrainSettings) -> TrainSettings:
+        # Plain `muon` takes every 2-D array for a matrix, and here the layers' stacked biases are 2-D.
+        return replace(train, optimizer="muon_hidden") if train.optimizer == "muon" else train
 
     @classmethod
     def check(cls, settings: StackSettings, train: TrainSettings | None, data: DataSettings) -> None:
@@ -212,6 +213,9 @@ class TransformerStack(Spelled):
     def input_rows(self, shown: Tokens, is_masked: Flags, packing: Packing, compute: Compute) -> Rows:
         """Return what the first layer reads."""
         raise NotImplementedError
+
+    def is_hidden_matrix(self, name: str, weight: Array) -> bool:
+        return name.endswith("kernel")
 
     def for_steps(self, compute: Compute) -> Network:
         """Unstack a few layers on a CPU, which would copy each out of the stack and back at every step."""

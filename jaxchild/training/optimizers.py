@@ -57,21 +57,19 @@ def apply_updates(
         scale /= jnp.maximum(scale * optax.tree.norm(_whole(gradient)) / settings.clip_norm, 1.0)
     count = moments.count + 1
 
-    def with_optax(name: str, arrays: Arrays, gradient: Array | Excerpt) -> Arrays:
-        weight, mu, nu = arrays
-        find_direction = _DIRECTIONS[settings.optimizer]
-        if settings.optimizer == "muon" and not network.is_hidden_matrix(name, weight):
-            find_direction = partial(_adam, nesterov=True)
-        direction, mu, nu = find_direction(scale * _whole(gradient), Moments(moments.count, mu, nu), settings)
-        return weight - rate * (direction + weight_decay * weight), mu, nu
-
     def update(weight: Array, name: str, mu: Array, nu: Array, gradient: Array | Excerpt) -> Arrays:
-        if not (one_pass and settings.optimizer == "adamw" and weight.size >= _FEWEST_FOR_ONE_PASS):
-            return with_optax(name, (weight, mu, nu), gradient)
+        is_hidden = settings.optimizer == "muon_hidden" and network.is_hidden_matrix(name, weight)
+        rule = _muon if is_hidden else _DIRECTIONS[settings.optimizer]
+
+        def with_optax(arrays: Arrays, gradient: Array | Excerpt) -> Arrays:
+            weight, mu, nu = arrays
+            direction, mu, nu = rule(scale * _whole(gradient), Moments(moments.count, mu, nu), settings)
+            return weight - rate * (direction + weight_decay * weight), mu, nu
+
+        if not (one_pass and rule is _adam and weight.size >= _FEWEST_FOR_ONE_PASS):
+            return with_optax((weight, mu, nu), gradient)
         on_cpu = partial(_cpu_adamw, scale=scale, count=count, rate=rate, decay=weight_decay)
-        return lax.platform_dependent(
-            (weight, mu, nu), gradient, cpu=on_cpu, default=partial(with_optax, name)
-        )
+        return lax.platform_dependent((weight, mu, nu), gradient, cpu=on_cpu, default=with_optax)
 
     names = filled(network, {name: name for name in named_arrays(network)})
     results = jax.tree.map(update, network, names, moments.mu, moments.nu, gradient)
@@ -99,7 +97,7 @@ def _sgd(gradient: Array, moments: Moments, settings: TrainSettings) -> Arrays:
 
 
 def _muon(gradient: Array, moments: Moments, settings: TrainSettings) -> Arrays:
-    """Orthogonalised momentum. As in `optax.contrib.muon`, the other parameters get Nesterov's Adam."""
+    """Orthogonalised momentum, for a matrix or a stack of them."""
     if gradient.ndim > 2:
         by_layer = Moments(None, 0, 0)  # type: ignore[arg-type]
         return jax.vmap(partial(_muon, settings=settings), (0, by_layer))(gradient, moments)
@@ -112,11 +110,19 @@ def _muon(gradient: Array, moments: Moments, settings: TrainSettings) -> Arrays:
     return direction * max(1.0, gradient.shape[1] / gradient.shape[0]) ** 0.5, state.mu, moments.nu
 
 
+def _muon_on_matrices(gradient: Array, moments: Moments, settings: TrainSettings) -> Arrays:
+    """As `optax.contrib.muon`, which gives the other parameters Nesterov's Adam."""
+    if gradient.ndim != 2:
+        return _adam(gradient, moments, settings, nesterov=True)
+    return _muon(gradient, moments, settings)
+
+
 # Each maps one array's gradient and moments to its step's direction and its new moments.
 _DIRECTIONS: dict[str, Callable[[Array, Moments, TrainSettings], Arrays]] = {
     "adamw": _adam,
     "sgd": _sgd,
-    "muon": _muon,
+    "muon": _muon_on_matrices,
+    "muon_hidden": _adam,
 }
 
 

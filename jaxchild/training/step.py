@@ -157,7 +157,7 @@ def train_steps(
 ) -> tuple[SeedState, Float[Array, " step"]]:
     """Take the chunk's steps from `start` up to `stop`. Return the state, and each loss or 0 if not taken."""
     operands = state.network.operands if compute.precision == "bfloat16" and not compute.packed else ()
-    if settings.optimizer != "muon":  # Only its step depends on a matrix's shape.
+    if settings.optimizer != "muon":  # It would take a transposed output layer for another shape.
         state = _rearranged(state, lambda network: network.for_steps(compute))
     template = state.network
 

@@ -155,9 +155,10 @@ def test_dropout_uses_one_mask_per_utterance(name, rate):
     assert (first != second).any()
 
 
-def test_output_dropout_has_a_mask_for_each_position_and_a_linear_start_is_pytorchs():
+@pytest.mark.parametrize("mask", ["position", "utterance"])
+def test_output_dropout_has_a_mask_for_each_position_or_utterance_and_a_linear_start_is_pytorchs(mask):
     model = new_network(
-        LSTMSettings(width=400, dropout=0, output_dropout=0.4, embedding_init="linear"),
+        LSTMSettings(width=400, dropout=0, output_dropout=0.4, output_mask=mask, embedding_init="linear"),
         WORDS,
         jax.random.key(0),
     )
@@ -174,7 +175,7 @@ def test_output_dropout_has_a_mask_for_each_position_and_a_linear_start_is_pytor
         return jax.grad(loss)(model).embedding[...][UNK] == 0
 
     assert float(dropped_units(2).mean()) == pytest.approx(0.4, abs=0.07)
-    assert (dropped_units(2) != dropped_units(3)).any()
+    assert (dropped_units(2) != dropped_units(3)).any() == (mask == "position")
 
 
 def test_a_captioning_seed_starts_from_the_text_weights_of_the_same_seed():

@@ -1,13 +1,16 @@
 """Both Transformers against PyTorch's own encoder layers, given the same weights."""
 
+from itertools import combinations
+
 import jax
 import numpy as np
 import pytest
 
 from jaxchild.models.masked_transformer import MaskedTransformerSettings
-from jaxchild.models.network import Batch, filled, named_arrays, new_network
+from jaxchild.models.network import Batch, abstract_network, filled, named_arrays
 from jaxchild.models.transformer import TransformerSettings
 from jaxchild.ops.compute import Compute
+from jaxchild.ops.dropout import Dropout
 
 torch = pytest.importorskip("torch", reason="needs the torch extra")
 functional = torch.nn.functional
@@ -23,8 +26,8 @@ LAYER_NAMES = {
 }
 
 
-def encoder(rows, weights, causal):
-    for index in range(2):
+def encoder(rows, weights, causal, sees_ahead=False, layers=2, is_padding=TOKENS == 0):
+    for index in range(layers):
         activation = torch.nn.GELU("tanh" if causal else "none")
         layer = torch.nn.TransformerEncoderLayer(
             8, 2, 12, 0.0, activation, batch_first=True, norm_first=causal
@@ -35,8 +38,8 @@ def encoder(rows, weights, causal):
             state[f"{theirs}weight"] = weights[f"blocks-{ours}-{'scale' if 'norm' in ours else 'kernel'}"][
                 index
             ].t()
-        future = torch.ones(6, 6, dtype=torch.bool).triu(1) if causal else None
-        rows = torch.func.functional_call(layer, state, (rows, future, torch.tensor(TOKENS == 0)))
+        future = torch.ones(6, 6, dtype=torch.bool).triu(1) if causal and not sees_ahead else None
+        rows = torch.func.functional_call(layer, state, (rows, future, torch.tensor(is_padding)))
     return rows
 
 
@@ -56,17 +59,56 @@ def reference_loss(weights, causal):
     return functional.cross_entropy(rows @ weights["embedding"].T + weights["output_bias"], tokens[hidden])
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", [TransformerSettings, MaskedTransformerSettings])
-def test_loss_and_gradients(kind):
-    causal, random = kind is TransformerSettings, np.random.default_rng(0)
-    template = jax.eval_shape(
-        lambda: new_network(kind(width=8, heads=2, feed_forward=12), 10, jax.random.key(0))
-    )
-    arrays = {
+def random_weights(kind, **settings):
+    random = np.random.default_rng(0)
+    template = abstract_network(kind(width=8, heads=2, feed_forward=12, **settings), 10)
+    return template, {
         name: random.normal(0, 0.5, leaf.shape).astype(np.float32)
         for name, leaf in named_arrays(template).items()
     }
+
+
+def test_each_layers_states():
+    template, arrays = random_weights(TransformerSettings)
+    weights = {name: torch.tensor(value) for name, value in arrays.items()}
+    rows = weights["embedding"][TOKENS] + weights["position_embedding"][:6]
+    states = jax.jit(lambda network: [network.layer_states(TOKENS, None, layer) for layer in range(3)])
+    expected = [encoder(rows, weights, True, layers=layers) for layers in range(3)]
+    expected[2] = functional.layer_norm(expected[2], (8,), weights["norm-scale"], weights["norm-bias"])
+    for ours, theirs in zip(states(filled(template, arrays)), expected, strict=True):
+        np.testing.assert_allclose(ours[TOKENS > 0], theirs.numpy()[TOKENS > 0], atol=1e-5)
+
+
+def test_the_mixed_loss_is_causal_or_masked_for_each_utterance():
+    """Whatever is drawn, an utterance's loss is its causal one, or that of some set of masked words."""
+    template, arrays = random_weights(TransformerSettings, masked_share=0.6, dropout=0.0)
+    weights = {name: torch.tensor(value) for name, value in arrays.items()}
+
+    def total(masked):
+        is_masked = np.isin(np.arange(6), masked or ())
+        rows = weights["embedding"][np.where(is_masked, 0, TOKENS)] + weights["position_embedding"][:6]
+        rows = encoder(rows, weights, True, masked is not None, is_padding=np.tile(np.arange(6) == 5, (2, 1)))
+        rows = functional.layer_norm(rows[0, :5], (8,), weights["norm-scale"], weights["norm-bias"])
+        targets = torch.tensor(TOKENS[0, 1:]).long()
+        losses = functional.cross_entropy(rows @ weights["embedding"].T, targets, reduction="none").numpy()
+        return (losses.sum(), 5) if masked is None else (losses[is_masked[1:]].sum(), len(masked))
+
+    options = [None, *(each for size in range(5) for each in combinations(range(1, 5), size))]
+    expected = np.array([total(masked) for masked in options])
+    network, keys = filled(template, arrays), jax.random.split(jax.random.key(0), 500)
+    draw = jax.jit(jax.vmap(lambda key: network.training_loss(Batch(TOKENS[:1]), Compute(), Dropout(key, 0))))
+    network = jax.device_put(network)
+    errors = np.abs(np.column_stack(draw(keys))[:, None] - expected[None]).sum(axis=2)
+    assert errors.min(axis=1).max() < 1e-4
+    masked = [options[each] for each in errors.argmin(axis=1) if each]
+    assert len(masked) / 500 == pytest.approx(0.6, abs=0.06)
+    assert np.mean(list(map(len, masked))) / 4 == pytest.approx(0.3, abs=0.04)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [TransformerSettings, MaskedTransformerSettings])
+def test_loss_and_gradients(kind):
+    causal, (template, arrays) = kind is TransformerSettings, random_weights(kind)
     batch = Batch(TOKENS, None if causal else FOCUS)
     ours = jax.jit(jax.value_and_grad(lambda network: network.losses(batch, Compute((16,))).mean()))
     loss, gradient = ours(filled(template, arrays))

@@ -90,6 +90,7 @@ def trained(task, orders, on, seeds=range(5)):
     [
         ("captioning_lstm", ("model.output_dropout=0.2",), 2e-5),
         ("lstm", ("train.precision=bfloat16", "model.dropout=0.3"), 5e-5),
+        ("lstm", ("train.optimizer=muon_hidden", "train.average_steps=3"), 5e-5),
     ],
 )
 def test_groups_in_lanes_with_batches_that_do_not_fit_train_as_the_packed_layout(

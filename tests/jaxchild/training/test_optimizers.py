@@ -8,10 +8,12 @@ import numpy as np
 import optax
 import pytest
 
+from jaxchild.config import load_config
+from jaxchild.models.network import abstract_network, named_arrays
 from jaxchild.settings import TrainSettings
 from jaxchild.training.optimizers import apply_updates, initial_moments
 from jaxchild.training.task import Batches
-from tests.toys import experiment, hardware
+from tests.toys import TINY, Recorder, assert_same_training, experiment, fit, hardware
 
 RATE, DECAY = 0.02, 0.1
 REFERENCES = {
@@ -42,6 +44,51 @@ def test_five_clipped_steps(name):
     for key in ours:
         np.testing.assert_allclose(ours[key], theirs[key], atol=1e-5)
     assert moments.count == 5
+
+
+def test_a_transformer_takes_muon_for_each_layers_kernels_and_adamw_for_the_rest():
+    sizes = {"model.width": 4, "model.heads": 2, "model.feed_forward": 6, "train.optimizer": "muon"}
+    config, random = load_config("transformer", sizes), np.random.default_rng(0)
+    network, gradient = (
+        jax.tree.map(lambda leaf: random.normal(size=leaf.shape).astype(np.float32), shapes)
+        for shapes in [abstract_network(config.model, 7)] * 2
+    )
+    step = jax.jit(apply_updates, static_argnums=5)
+    ours = named_arrays(step(network, gradient, initial_moments(network), RATE, DECAY, config.train)[0])
+    weights, slopes = named_arrays(network), named_arrays(gradient)
+    for name, rule, layer in [
+        ("blocks-expand-kernel", "muon", 1),
+        ("blocks-reduce-kernel", "muon", 0),
+        ("blocks-expand-bias", "adamw", ...),
+        ("embedding", "adamw", ...),
+    ]:
+        weight, reference = weights[name][layer], REFERENCES[rule]
+        update = jax.jit(reference.update)(slopes[name][layer], reference.init(weight), weight)[0]
+        np.testing.assert_allclose(ours[name][layer], weight + update, atol=1e-5, err_msg=name)
+
+
+@pytest.mark.slow
+def test_the_average_of_the_weights_is_what_is_validated_and_kept_and_resumes(tmp_path):
+    planned = experiment("cbow", *TINY, "train.average_steps=3")
+    task, axis = planned.task, hardware().seed_axis(planned.task, 1)
+    axis.arrange([0], task.initial)
+    steps = []
+    for order in task.pass_order(0, 0)[:5]:
+        axis.train(Batches(order[None, None]), [task.hyperparameters], lambda *_: None)
+        steps.append(axis.snapshot(0).state.network.embedding[...])
+    axis.keep_best([0])
+    best = axis.snapshot(0).best
+    expected = np.average(steps, axis=0, weights=[4 / 27, 4 / 27, 4 / 27, 2 / 9, 1 / 3])
+    np.testing.assert_allclose(best.embedding[...], expected, atol=1e-6)
+
+    whole = fit(planned, tmp_path / "whole")
+    kept = whole.curves()[whole.results["seeds"][0]["best_epoch"] - 1]
+    assert whole.results["summary"]["val_perplexity"]["mean"] == pytest.approx(
+        kept["val_perplexity"], rel=1e-5
+    )
+    with pytest.raises(KeyboardInterrupt):
+        fit(planned, tmp_path / "resumed", watcher=Recorder(interrupt_at_epoch=2))
+    assert_same_training(fit(planned, tmp_path / "resumed"), whole, [0], 0)
 
 
 def test_adamw_in_one_pass_is_optaxs_and_is_one_kernel():
