@@ -55,10 +55,13 @@ class SeedsAsOne(Analysis):
 
     @classmethod
     def blocks(cls, findings: Findings) -> Iterator[Block]:
-        yield f"{cls.method} {_ONE_MODEL} Beside it stands the mean of the seeds' own scores."
-        together = [each for each in findings.of(cls.name) if each.key.get("level", "total") in MEANS]
-        tests = {(each.metric, each.test) for each in together}
-        single = [
-            each for each in findings.measures if each.role == OWN and (each.metric, each.test) in tests
-        ]
-        yield score_table("Scores.", [*single, *together], "measure", {"measure": lambda each: each.label})
+        yield f"{cls.method} {_ONE_MODEL}"
+        # Two means of the very same pairs are shown once.
+        together = {
+            each.test: each for each in findings.of(cls.name) if each.key.get("level", "total") in MEANS
+        }
+        tests = {(each.metric, each.test) for each in together.values()}
+        shown = [each for each in findings.measures if (each.metric, each.test) in tests]
+        rows = [each for each in shown if each.role == OWN or each.analysis == cls.name]
+        table = score_table("", rows, "measure", {"measure": lambda each: each.label})
+        yield replace(table, caption="The mean of the single seeds' scores, and the ensemble's score.")

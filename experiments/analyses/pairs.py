@@ -31,7 +31,7 @@ from experiments.analyses.pair_sets import (
     suite_title,
 )
 from experiments.results.findings import Findings
-from experiments.results.measures import BASELINE, OWN, Measure
+from experiments.results.measures import BASELINE, OWN, UNTRAINED, Measure
 from experiments.results.page import Block, Section, Table, score_plot, score_table
 from experiments.results.tables import Rows, columns_of, grouped, users_columns
 from experiments.results.wording import count_range, counted, joined
@@ -43,11 +43,15 @@ from jaxchild.runs.run import Run
 from jaxchild.scoring.ensemble import Ensemble
 
 _OUTCOMES = np.array(["wrong", "tie", "right"])
-_ANY_WORD = (
-    "With subwords or characters, every pair was scored, and pairs of heard words and pairs with an unheard "
-    "word were also averaged apart. A summed loss favours the sentence with fewer units, so the same seeds "
-    "at their initial weights were scored as a control."
+_HEARD_WORDS = (
+    "A minimal pair was scored if the model had heard all its words and its two sentences' tokens differed, "
+    "and a repeated pair was scored once."
 )
+_ANY_WORD = (
+    "Every distinct minimal pair that fitted the model was scored. Pairs of heard words and pairs with an "
+    "unheard word were also averaged apart."
+)
+_UNTRAINED = "The same seeds at their initial weights were the untrained control."
 # Context for a model that takes a whole suite.
 _FENG_AND_FRANK = {"zorro": 58, "blimp": 52}
 _FENG = "Feng and Frank (2026)"
@@ -71,7 +75,7 @@ PAIRS = Option(
     stored_as="suites",
 )
 PAPER_PROTOCOL = Option("--paper-protocol", "Also score pairs as Wang et al. did.", bool)
-UNTRAINED = Option("--untrained", "Also score pairs with the seeds' initial weights, as a control.", bool)
+CONTROL = Option("--untrained", "Also score pairs with the seeds' initial weights, as a control.", bool)
 
 
 def users_cells(
@@ -91,20 +95,19 @@ def users_cells(
 
 
 class MinimalPairs(Analysis):
-    name, title, place, options = "pairs", "Minimal pairs", 40, (PAIRS, PAPER_PROTOCOL, UNTRAINED)
+    name, title, place, options = "pairs", "Minimal pairs", 40, (PAIRS, PAPER_PROTOCOL, CONTROL)
     tables = "pair_suites", "pair_coverage", "pair_unknown_words", "pair_accuracy", "pair_items"
     method = (
-        "A minimal pair was scored if the model had heard all its words and its two sentences' tokens "
-        "differed, and a repeated pair was scored once. A pair was right if its grammatical sentence had the "
-        "lower summed loss; ties counted half (under Wang et al.'s protocol, as wrong). A suite's headline "
-        f"accuracy is the unweighted mean of its paradigms with {HEADLINE_PAIRS} or more such pairs."
+        "A pair was right if its grammatical sentence had the lower summed loss; ties counted half (under "
+        "Wang et al.'s protocol, as wrong). A suite's headline accuracy is the unweighted mean of its "
+        f"paradigms with {HEADLINE_PAIRS} or more such pairs."
     )
     item_tables, needs_corpus, across_conditions = ("pair_items",), False, True
 
     def prepare(self) -> None:
         evaluation, request, self._sets = self.evaluation, self.request, list[PairSet]()
         is_open = self.run.vocabulary.is_open
-        control = evaluation.untrained if is_open or UNTRAINED.of(request) else []
+        control = evaluation.untrained if is_open or CONTROL.of(request) else []
         self.models = [self.own, *evaluation.rivals, *evaluation.outsiders, *evaluation.baselines, *control]
         for each in (each for each in evaluation.compared if is_open and each not in evaluation.rivals):
             cure = "It knows only whole words. To compare on those, evaluate that run with --compare."
@@ -233,15 +236,15 @@ class MinimalPairs(Analysis):
             if suite.any_word:
                 means = findings.of(cls.name, suite=suite.suite)
                 shown = [e for e in means if e.key["level"] in list(MEANS)[1:] and e.role != BASELINE]
-                yield score_table(f"{suite_title(suite.suite)}.", shown, "mean of")
+                table = score_table(f"{suite_title(suite.suite)}.", shown, "mean of")
+                yield replace(table, header=table.header[:5], rows=[row[:5] for row in table.rows])
 
     @classmethod
     def methods(cls, findings: Findings) -> str:
-        suites = findings.rows("pair_suites")
-        any_word = _ANY_WORD if any(each.any_word for each in suites) else ""
-        return joined(
-            [cls.method, any_word, agreement.METHOD if findings.of(cls.name, suite=OWN_PAIRS) else ""]
-        )
+        kept = _ANY_WORD if any(each.any_word for each in findings.rows("pair_suites")) else _HEARD_WORDS
+        control = _UNTRAINED if any(each.role == UNTRAINED for each in findings.of(cls.name)) else ""
+        own = agreement.METHOD if findings.of(cls.name, suite=OWN_PAIRS) else ""
+        return joined([kept, cls.method, control, own])
 
     @classmethod
     def cite(cls, findings: Findings) -> list[str]:
@@ -274,7 +277,7 @@ def _coverage_text(findings: Findings, suite: Any, coverage: Sequence[Any]) -> I
     if suite.any_word:
         yield (
             f"{suite.unheard:,} pairs hold an unheard word, which the model reads in pieces. A summed loss "
-            "favours the sentence with fewer pieces, so compare with the untrained network, not with 50%."
+            "favours the sentence with fewer pieces, so even an untrained network need not score 50%."
         )
     elif suite.unheard:
         words = f"a word that training never had ({suite.unheard_words})"

@@ -116,7 +116,7 @@ class Probes(Analysis):
         caption = "All labels weigh the same, so always giving the commonest scores chance."
         draw = partial(_draw_layers, measures=measures)
         yield Plot("probes", "probes by layer", f"{caption} {interval_note(measures)}", draw)
-        yield score_table(caption, measures, "probe", folded=True)
+        yield score_table(caption, measures, "probe", {"labels": lambda each: each.meaning})
 
 
 def _by_type(ensemble: OurModels, seeds: Sequence[int], items: ProbeItems, is_right: np.ndarray) -> Measure:
@@ -126,7 +126,12 @@ def _by_type(ensemble: OurModels, seeds: Sequence[int], items: ProbeItems, is_ri
     words, labels, groups = zip(*types, strict=True)
     sizes, columns = Counter(labels), {"word": words, "label": labels, "credit": scores}
     design = {"weights": 1 / np.array([sizes[label] for label in labels]), **clustered(groups, "lemmas")}
-    design |= {"seeds": seeds, "test": digest(items), "chance": 1 / len(sizes)}
+    design |= {
+        "seeds": seeds,
+        "test": digest(items),
+        "chance": 1 / len(sizes),
+        "meaning": ", ".join(sorted(sizes)),
+    }
     return Measure.of(ensemble, scores, columns, unit="word types", **design)
 
 
