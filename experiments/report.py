@@ -32,7 +32,7 @@ _FROM_ELSEWHERE = "A model from elsewhere stands beside it, and may have learned
 # What skipped tests' notices may have in common, and how to say it once.
 _REASONS = {
     "English|^Animacy: Give": "Their items are English. The report says how to give your own.",
-    "no word classes|needs tags|to make pairs from": f"The corpus lacks the tags or morphology. {GET_MORPHOLOGY}",
+    "no word classes|needs tags|to make pairs from": f"They need tags or morphology. {GET_MORPHOLOGY}",
 }
 PUBLISHED = Section(
     "Published figures",

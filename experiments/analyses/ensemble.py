@@ -23,7 +23,7 @@ _ONE_MODEL = (
 
 class SeedsAsOne(Analysis):
     name, title, place, options = "ensemble", "The seeds as one ensemble", 48, (AS_ONE,)
-    tables = item_tables = ("ensemble_pair_items",)
+    tables = ("ensemble_pair_items",)
     method = "The ensemble's probability for each token was the mean of the seeds' probabilities."
     needs_corpus, across_conditions = False, True
 

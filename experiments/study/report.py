@@ -180,10 +180,10 @@ def _cautions(runner: Runner) -> Iterator[str]:
     for name, why in runner.failures.items():
         yield f"The condition '{name}' failed, and is left out. {why}"
     readers = (each.experiment for each in runner.standing if each.experiment.is_a(LanguageModel))
-    if len({frozenset(each.vocabulary.words) for each in readers}) > 1:
-        yield "Runs with different vocabularies have perplexities that are not comparable, and no contrast."
     if runner.plan.leads_with_bits:
-        yield "Bits per word compare the conditions, as they do not depend on a model's units or vocabulary."
+        yield "Perplexities under different units are not comparable, so bits per word compare these runs."
+    elif len({frozenset(each.vocabulary.words) for each in readers}) > 1:
+        yield "Runs with different vocabularies have perplexities that are not comparable, and no contrast."
     for each in runner.standing:
         run, results = runner.run(each), runner.results.get(each.name)
         for warning in results.warnings if results else seed_warnings(run, "This run"):

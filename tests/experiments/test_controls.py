@@ -42,7 +42,7 @@ def test_the_control_and_the_ensemble_match_plain_sums_and_stay_apart_from_the_s
         rows = (row for row in results[table] if row["model"] == model and row["pair_id"] == "mine/1")
         return [row["grammatical_loss"] for row in rows]
 
-    name = "ensemble of 2 lstm seeds"
+    name = "2-seed ensemble of lstm"
     expected = [model.token_losses(ids).sum() for model in initial]
     assert losses("pair_items", "untrained lstm") == pytest.approx(expected, abs=1e-4)
     assert losses("ensemble_pair_items", name) == pytest.approx([mixed.sum()])
