@@ -13,7 +13,7 @@ from jaxtyping import Float
 from data_pipelines import tokenizer_for
 from data_pipelines.demo import demo_categories
 from experiments.analyses.contract import WANG, Analysis, Evaluation, Option
-from experiments.analyses.pairs import is_demo
+from experiments.analyses.pair_sets import is_demo
 from experiments.results import figures
 from experiments.results.figures import GREY, WIDTH, Axes, Figure, add_legend, looks
 from experiments.results.findings import Findings

@@ -20,7 +20,6 @@ from experiments.analyses.pair_sets import (
     PUBLIC_SUITES,
     PairSet,
     has_assumed_order,
-    is_demo,  # noqa: F401
     open_suite,
     own_pairs,
     public_name,

@@ -152,18 +152,18 @@ class RegionSuites(Analysis):
 def _measures(
     ensemble: Ensemble, suite: RegionSuite, results: Sequence[RegionResults], is_open: bool
 ) -> Iterator[Measure]:
-    """Each prediction's accuracy and each region's mean: on the items in known words, then on all if more."""
+    """Each prediction's accuracy and each region's mean: on the items in known words, and on all if more."""
     is_counted, bits = results[0].counted, np.array([each.surprisals for each in results])
     covered = is_counted & (results[0].unknown_counts == 0)
     item_sets = {_COVERED: covered} if covered.any() else {}
     if (covered != is_counted).any():
         item_sets[_ALL] = is_counted
     # A model that can spell is judged on every item.
-    headline = list(item_sets)[-1] if is_open else _COVERED
+    headline = _ALL if is_open and _ALL in item_sets else _COVERED
     limit = f"‘{ensemble.name}’ also sees the words after a region, so its surprisal is of another kind."
     limit = "" if ensemble.is_a(CausalModel) else limit
     regions = list(product(enumerate(suite.conditions), enumerate(suite.regions)))
-    for among, chosen in item_sets.items():
+    for among, chosen in sorted(item_sets.items(), key=lambda entry: entry[0] != headline):
         key, is_main = {"suite": suite.name, "among": among}, among == _COVERED
         measure = partial(Measure.of, ensemble, test=digest(_stored(suite), chosen), unit="items", key=key)
         for number, formula in enumerate(suite.predictions, 1):

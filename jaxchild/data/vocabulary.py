@@ -78,7 +78,7 @@ class Vocabulary:
 
     @property
     def description(self) -> str:
-        return f"{len(self):,} {self.units}"
+        return f"{self.units} ({len(self):,} ids)"
 
     @property
     def whole_words(self) -> "Vocabulary":

@@ -93,6 +93,11 @@ class Model:
         return settings
 
     @classmethod
+    def note(cls, settings: Any, vocabulary: Vocabulary) -> str:
+        """What `for_data` found, for the user to see before training."""
+        return ""
+
+    @classmethod
     def mixes_losses(cls, settings: Any) -> float:
         """The share of its validation loss that is not its objective's, such as a contrastive term."""
         return 0.0

@@ -16,7 +16,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxchild import files
-from jaxchild.config import RUN_FORMAT, Config, is_run, is_settings_file
+from jaxchild.config import RUN_FORMAT, Config, data_settings, is_run, is_settings_file
 from jaxchild.data.corpus import Corpus, is_corpus, load_corpus, same_utterances
 from jaxchild.data.text import read_text
 from jaxchild.data.units import Units
@@ -166,11 +166,17 @@ def refuse_differences(folder: Path, config: Config, corpus: Mapping[str, Any]) 
     stored, wanted = flatten(Config.from_dict(header["config"]).to_dict()), flatten(config.to_dict())
     keys = ["model.kind"] if stored["model.kind"] != wanted["model.kind"] else list(wanted)
     changed = [key for key in keys if stored[key] != wanted[key]]
-    differences = [f"{key} is {stored[key]} there and {wanted[key]} here" for key in changed]
+    # What the data filled in can be long, and follows from the corpus or another setting, which is named.
+    filled_in = data_settings(config.architecture)
+    differences = [
+        f"{key} is {stored[key]} there and {wanted[key]} here" for key in changed if key not in filled_in
+    ]
     if header["corpus"]["fingerprint"] != corpus["fingerprint"]:
         differences.append(f"the corpus is {_named(header['corpus'])} there and {_named(corpus)} here")
     elif _features_fingerprint(header["corpus"]) != _features_fingerprint(corpus):
         differences.append("the image features are not the same")
+    if changed and not differences:
+        differences.append(f"{changed[0]}, which is found from the data, is not the same")
     if differences:
         raise InputError(
             f"{folder} holds a different run: {'; '.join(differences)}. "

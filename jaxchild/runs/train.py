@@ -132,6 +132,8 @@ def _introduction(experiment: Experiment, seeds: Sequence[int], hardware: Hardwa
     else:
         yield f"Model:  {name}, {task.parameters:,} parameters, {_seeds_text(seeds)}"
         yield f"Device: {hardware.description}, {task.settings.precision}, {hardware.layout} layout"
+    if note := experiment.config.architecture.note(experiment.config.model, vocabulary):
+        yield note
 
 
 def _seeds_text(seeds: Sequence[int]) -> str:
