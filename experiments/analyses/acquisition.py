@@ -56,10 +56,7 @@ class Acquisition(Analysis):
         self._held_out = np.bincount(ids.ravel(), minlength=len(words))
         common = (words.words[index] for index in np.flatnonzero(self._held_out >= _FEWEST_HELD_OUT))
         self._ids = {word: words.id(word) for word in common if word in words}
-        # A word is guessed a unit at a time.
-        self._chance = {
-            word: len(run.vocabulary.ids([word])) * math.log(len(run.vocabulary)) for word in self._ids
-        }
+        self._chance = math.log(len(words))
         self._steps = {seed: self._fitted_steps(seed) for seed in run.seeds}
         self._agreements: dict[int, AcquisitionAgreement] = {}
         for seed, steps in self._steps.items() if self._months else ():
@@ -70,10 +67,10 @@ class Acquisition(Analysis):
 
     def _fitted_steps(self, seed: int) -> dict[str, float | None]:
         curves = self.run.word_curves(seed)
-        fit = partial(acquisition_step, curves.steps)
-        return {
-            word: fit(curves.surprisals[:, index], self._chance[word]) for word, index in self._ids.items()
-        }
+        fit = partial(acquisition_step, curves.steps, chance=self._chance)
+        # A long word starts far above chance. Its first fall shows only that letters are being learned.
+        surprisals = np.minimum(curves.surprisals, self._chance if self.run.vocabulary.is_open else np.inf)
+        return {word: fit(surprisals[:, index]) for word, index in self._ids.items()}
 
     @classmethod
     def refusal(cls, model: RunOrPlan) -> str:
@@ -111,9 +108,7 @@ class Acquisition(Analysis):
             shown = fitted[:: max(1, len(fitted) // _CURVES_SHOWN)][:_CURVES_SHOWN]
             for word in shown if seed == min(self._steps) else ():
                 points = {"word": word, "step": curves.steps, "surprisal": surprisals[self._ids[word]]}
-                yield Rows(
-                    "example_curves", **key, **points, learned_at=steps[word], chance=self._chance[word]
-                )
+                yield Rows("example_curves", **key, **points, learned_at=steps[word], chance=self._chance)
 
     @classmethod
     def blocks(cls, findings: Findings) -> Iterator[Block]:
@@ -151,8 +146,7 @@ def _draw(figure: Figure, curves: dict[str, DataFrame]) -> None:
     for word, own in curves.items():
         axes.plot(own.step, own.surprisal, linewidth=1, markersize=2.5, **styles[word])
         axes.axvline(own.learned_at.iloc[0], color=styles[word]["color"], linewidth=0.7, linestyle=":")
-    for chance in {own.chance.iloc[0] for own in curves.values()}:
-        axes.axhline(chance, **CHANCE)
+    axes.axhline(own.chance.iloc[0], **CHANCE)
     axes.set(xscale="log", xlabel="training steps", ylabel="held-out surprisal (nats)", ylim=(0, None))
     plain_log_labels(axes.xaxis)
     add_legend(figure, styles | {"chance": CHANCE})
