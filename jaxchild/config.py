@@ -23,7 +23,7 @@ from jaxchild.models.ngram import CountedModel
 from jaxchild.settings import DataSettings, GeneratedDataSettings, TrainSettings, build, flatten
 
 RUN_FORMAT = 1
-_POSITIONS_FOR_CHARACTERS = 512
+_POSITIONS_FOR_CHARACTERS, _SMALLEST_BATCH = 512, 8
 SECTIONS = ("model", "train", "data")
 _REGISTER = "A model of your own must be registered first: pass --plugin FILE.py, or import its module."
 
@@ -121,6 +121,9 @@ class Config:
             longest = max(len(each.tokens) + len(each.target or ()) + 2 for each in corpus.utterances)
             data = asdict(self.data) | {"min_count": 1, "max_length": max(longest, self.data.max_length)}
             config = Config.from_dict(self.to_dict() | {"data": data})
+        if (train := config.train) and train.min_batches > 1:
+            size = max(_SMALLEST_BATCH, len(corpus.split("train")) // train.min_batches)
+            config = replace(config, train=replace(train, batch_size=min(train.batch_size, size)))
         vocabulary = vocabulary or config.vocabulary_of(corpus)
         return replace(config, model=self.architecture.for_data(self.model, corpus, vocabulary)), vocabulary
 

@@ -1,6 +1,6 @@
 import pytest
 
-from jaxchild import InputError
+from jaxchild import Corpus, InputError, Utterance
 from jaxchild.config import Config, load_config, parse_assignments, preset_names
 
 
@@ -78,3 +78,10 @@ def test_bad_files_are_named(tmp_path, text, message):
     (tmp_path / "bad.toml").write_text(text)
     with pytest.raises(InputError, match=f"bad.toml:.*{message}"):
         load_config(str(tmp_path / "bad.toml"))
+
+
+@pytest.mark.parametrize(("batches", "size"), [(1, 16), (10, 16), (40, 11), (1000, 8)])
+def test_a_small_corpus_gets_smaller_batches_to_have_enough(batches, size):
+    corpus = Corpus((Utterance(("hi", "baby"), "train"),) * 450, "small")
+    config, _ = load_config("lstm", {"train.min_batches": batches}).for_data(corpus)
+    assert config.train.batch_size == size

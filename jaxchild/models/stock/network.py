@@ -111,6 +111,10 @@ class StockNetwork(Network, CausalModel):
             )
         return readouts[-1].states
 
+    def is_hidden_matrix(self, name: str, weight: Array) -> bool:
+        is_output = name == f"weights-{_outline(self.settings, self.vocabulary_size).output_kernel}"
+        return not is_output and super().is_hidden_matrix(name, weight)
+
     def word_vectors(self) -> Float[Array, "word width"] | None:
         name = _outline(self.settings, self.vocabulary_size).word_vectors
         return None if name is None else self.weights[name][...]
