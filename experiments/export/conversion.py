@@ -21,6 +21,7 @@ Converted = tuple[dict[str, Any], Arrays]
 # A logit so low that the mask token is never predicted, yet finite in half precision.
 _NEVER = -6e4
 _MASK = "<mask>"
+_CLITICS = {"en": "|".join(CLITICS), "fr": "-(?:ce|clés|elle|en|ils?|je|là|moi|nous|on|t|vous)"}
 _LETTER = r"[\p{L}\p{N}\p{M}_]"
 
 
@@ -207,7 +208,7 @@ def splitting_like(description: Mapping[str, Any], words: Iterable[str]) -> Toke
 
 
 def _word_pattern(language: str, keeps_hyphens: bool) -> str:
-    clitic = f"(?:{'|'.join(CLITICS)})(?!{_LETTER})" if language == "en" else "(?!)"
+    clitic = f"(?:{_CLITICS[language]})(?!{_LETTER})" if language in _CLITICS else "(?!)"
     hyphen = "-" if keeps_hyphens or language != "en" else ""
     joiner = rf"[{hyphen}'](?={_LETTER})|(?<=\d)[.,:](?=\d)"
     elided = rf"{_LETTER}+'|" if language in ("fr", "it", "ca") else ""

@@ -162,7 +162,10 @@ def test_other_models_are_refused(tmp_path):
             ],
         ),
         ({"name": "spacy", "language": "en"}, ["The boys' night-night isn't 3.5, is it?"]),
-        ({"name": "speech", "language": "fr"}, ["C'est l'été, n'est pas là ?"]),
+        (
+            {"name": "speech", "language": "fr"},
+            ["C'est l'été, n'est pas là ?", "Dis-moi, a-t-il ce chien-là ?"],
+        ),
         ({"name": "whitespace"}, ["Don't  split?"]),
     ],
 )
