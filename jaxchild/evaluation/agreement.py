@@ -75,7 +75,10 @@ def agreement_pairs(corpus: Corpus, known: Container[str] | None = None) -> Suit
         'determiner_noun'
     """
     if lacking := [name for name in ("lemmas", "features", "heads") if not corpus.has(name)]:
-        raise InputError(f"{corpus.name} has no {' or '.join(lacking)} to make pairs from. {GET_MORPHOLOGY}")
+        raise InputError(
+            f"{corpus.name} has no {' or '.join(lacking)} to make pairs from. {GET_MORPHOLOGY} A run keeps "
+            "the corpus that it began with, so give it the file that `jaxchild pairs` then makes, as --pairs."
+        )
     training = corpus.sentences("train")
     known = Vocabulary.from_sentences(training) if known is None else known
     heard, said = _Heard(corpus.split("train")), {utterance.tokens for utterance in corpus.utterances}
@@ -84,9 +87,9 @@ def agreement_pairs(corpus: Corpus, known: Container[str] | None = None) -> Suit
     for utterance in corpus.utterances:
         if utterance.tokens not in seen and _is_usable(utterance, known):
             seen.add(utterance.tokens)
-            swaps += [
-                swap for swap in heard.swaps(utterance) if swap.form in known and swap.tokens not in said
-            ]
+            # A verb with two subjects would give the same sentence twice.
+            own = {swap.tokens: swap for swap in heard.swaps(utterance) if swap.form in known}
+            swaps += [swap for tokens, swap in own.items() if tokens not in said]
     chosen = _balanced(swaps, Counter(token for sentence in training for token in sentence))
     # Every paradigm weighs the same in a suite's score, so a tiny one would only add noise.
     sizes = Counter(swap.paradigm for swap in chosen)
@@ -195,7 +198,8 @@ class _Heard:
 
     def _breaks(self, word: str, agreeing: _Features, form: str, said: _Inflection, new: _Inflection) -> bool:
         """Whether the partner `word`, or else words with its features, take `said` and reject `form`."""
-        for partner in (word, *([agreeing] if agreeing else [])):
+        partners: list[Hashable] = [word, agreeing] if agreeing else [word]
+        for partner in partners:
             if self._against_chance(partner, said, new)[1] >= _FEWEST_EXPECTED:
                 counts = (
                     self._against_chance(partner, said, each) for each in self._readings[new.role, form]

@@ -87,6 +87,13 @@ def test_pairs_are_unheard_distinct_and_balanced(french):
     assert set(wins.values()) == set(plurals.values()) == {0}
 
 
+def test_a_verb_that_was_parsed_with_two_subjects_gives_one_pair(french):
+    twice = (replace(each, relations=(*each.relations[:-1], "nsubj")) for each in french[0].utterances)
+    held_out = tuple(each for each in twice if each.split != "train")
+    pairs = agreement_pairs(replace(french[0], utterances=(*french[0].split("train"), *held_out))).pairs
+    assert len(set(pairs)) == len(pairs)
+
+
 def test_only_known_words_are_used(french):
     known = {word for words in french[0].sentences("train") for word in words} - {"chats", "pousse"}
     pairs = agreement_pairs(french[0], known).pairs
