@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from experiments.analyses.contract import File
-from experiments.analyses.pairs import open_suite
+from experiments.analyses.pair_sets import open_suite
 from experiments.options import corpus_for, features_for
 from jaxchild.config import Config
 from jaxchild.data.corpus import Corpus, Utterance
