@@ -82,7 +82,7 @@ def contest(task: Task, hardware: Hardware, seeds: int, rounds: int, seconds: fl
         text_task = replace(task, model=controls[TEXT_ONLY], images=None)
         trainers["jaxchild_text_only"] = Ours(text_task, hardware, seeds, seconds)
     if getattr(task.model, "spelling", False):
-        plain = replace(task.model, spelling=False, word_parts="")
+        plain = replace(task.model, spelling=False, stem_words="", ending_words="")
         trainers[NO_SPELLING] = Ours(replace(task, model=plain), hardware, seeds, seconds)
     speeds, rates = defaultdict[str, list[float]](list), []
     with ExitStack() as held:

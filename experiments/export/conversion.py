@@ -27,11 +27,9 @@ _LETTER = r"[\p{L}\p{N}\p{M}_]"
 
 def converted(model: TrainedModel) -> Converted:
     settings = model.network.settings
-    ours = {name: np.asarray(each) for name, each in named_arrays(model.network).items()}
     # With `model.spelling`, a word's vector is a sum of parts. Transformers needs only the sums.
-    ours = {
-        name: each for name, each in ours.items() if name != "part_embedding" and not name.endswith("_parts")
-    }
+    named = named_arrays(model.network).items()
+    ours = {name: np.asarray(each) for name, each in named if not name.endswith("_parts")}
     ours["embedding"] = np.asarray(model.network.word_vectors())
     config, arrays = CONVERTERS[settings.kind](settings, ours)
     assert not ours, f"No place was found for {list(ours)}."

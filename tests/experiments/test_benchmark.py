@@ -21,7 +21,7 @@ from jaxchild.config import load_config
 from jaxchild.data.units import Units
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.evaluation import make_clozes
-from jaxchild.models.spelling import shared_parts
+from jaxchild.models.spelling import stems_and_endings
 from jaxchild.training.hardware import Hardware
 from jaxchild.training.task import Batches
 from tests.toys import ROOT, TINY, call, experiment, fit, hardware, settings_flags, small_corpus
@@ -45,14 +45,14 @@ def test_the_workload_has_saycams_size_and_the_limit_counts_its_work():
 
 @pytest.mark.slow
 def test_the_workloads_words_divide_about_as_a_childs_do():
-    """On Sarah there are 1.07 subwords or 3.1 characters to a word, and a third of the words share parts."""
+    """On Sarah there are 1.07 subwords or 3.1 characters to a word, and 19% of the words have an ending."""
     sentences = saycam_sized_corpus(is_spelled=True).sentences("train")
     for kind, rate in (("subwords", 1.07), ("characters", 3.1)):
         units = Units.fitted(sentences, kind)
         assert units.units_per_word(units.encode(sentences[:3000])) - 1 == pytest.approx(rate - 1, rel=0.2)
     words = Vocabulary.from_sentences(sentences).words
     assert len(words) == pytest.approx(2350, rel=0.05)
-    assert np.mean(list(map(bool, shared_parts(words)))) == pytest.approx(1 / 3, abs=0.05)
+    assert len(stems_and_endings(words)) / len(words) == pytest.approx(0.19, abs=0.03)
 
 
 def test_the_loop_waits_for_its_kernel_at_positions_with_few_utterances():
