@@ -20,6 +20,7 @@ from experiments.results.page import Notice, Point, Section, Table, draw_plots, 
 from experiments.results.summary import Summary, print_table
 from experiments.results.tables import Tables, grouped
 from experiments.results.wording import MISSING, Notices, counted, joined, number
+from jaxchild.config import data_settings
 from jaxchild.data.corpus import GET_MORPHOLOGY, SYNTHETIC_NOTICE
 from jaxchild.models.contract import LanguageModel, Transducer
 from jaxchild.runs.folder import EVALUATION, REPORT
@@ -231,7 +232,8 @@ def _about(results: Results) -> Section:
         "corpus fingerprint": run.results["corpus"]["fingerprint"][:16],
         **flatten(run.config.to_dict()),
     }
-    facts.pop("model.word_parts", None)  # It has an entry for every word.
+    # What a spelled model found in its vocabulary fills pages.
+    facts |= {name: None for name in data_settings(run.config.architecture) if isinstance(facts[name], str)}
     rows = [[name, str(value)] for name, value in facts.items() if value is not None]
     text = (
         f"The run's folder has every item's score as CSV under {EVALUATION}/, and each figure as PNG and PDF "

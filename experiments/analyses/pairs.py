@@ -107,6 +107,8 @@ class MinimalPairs(Analysis):
         evaluation, request, self._sets = self.evaluation, self.request, list[PairSet]()
         is_open = self.run.vocabulary.is_open
         control = evaluation.untrained if is_open or CONTROL.of(request) else []
+        if CONTROL.of(request) and not control:
+            self.notices.skip("The untrained control", "An n-gram has no initial weights.")
         self.models = [self.own, *evaluation.rivals, *evaluation.outsiders, *evaluation.baselines, *control]
         for each in (each for each in evaluation.compared if is_open and each not in evaluation.rivals):
             cure = "It knows only whole words. To compare on those, evaluate that run with --compare."
@@ -232,7 +234,7 @@ class MinimalPairs(Analysis):
             own = [each for each in findings.of(cls.name, suite=suite.suite) if each.role == OWN]
             if own and not any(each.headline for each in own):
                 yield f"{own[0].label}: {own[0].estimate.mean:.1%} of {own[0].size}, too few for the summary."
-            if suite.any_word:
+            if suite.any_word and suite.unheard:
                 means = findings.of(cls.name, suite=suite.suite)
                 shown = [e for e in means if e.key["level"] in list(MEANS)[1:] and e.role != BASELINE]
                 table = score_table(f"{suite_title(suite.suite)}.", shown, "mean of")
@@ -273,7 +275,7 @@ def _coverage_text(findings: Findings, suite: Any, coverage: Sequence[Any]) -> I
         yield f"Left out for a sentence too long for the model: {counted(suite.too_long, 'pairs')}."
     if others := suite.in_vocabulary - suite.too_long - suite.kept - (0 if suite.any_word else suite.unheard):
         yield f"It covers {others:,} more pairs, which another condition cannot take."
-    if suite.any_word:
+    if suite.any_word and suite.unheard:
         yield (
             f"{suite.unheard:,} pairs hold an unheard word, which the model reads in pieces. A summed loss "
             "favours the sentence with fewer pieces, so even an untrained network need not score 50%."
