@@ -112,7 +112,7 @@ def fitting(selection: PairSelection, model: OurModels) -> tuple[PairSelection, 
     )
     if not kept.any():
         raise InputError(problem)
-    return selection.only(kept.tolist()), problem
+    return selection.only(list(np.ravel(kept))), problem
 
 
 class PairSet:

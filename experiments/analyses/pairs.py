@@ -110,9 +110,9 @@ class MinimalPairs(Analysis):
         if CONTROL.of(request) and not control:
             self.notices.skip("The untrained control", "An n-gram has no initial weights.")
         self.models = [self.own, *evaluation.rivals, *evaluation.outsiders, *evaluation.baselines, *control]
-        for each in (each for each in evaluation.compared if is_open and each not in evaluation.rivals):
+        for other in (each for each in evaluation.compared if is_open and each not in evaluation.rivals):
             cure = "It knows only whole words. To compare on those, evaluate that run with --compare."
-            self.notices.skip(f"Minimal pairs, for {each.name}", cure)
+            self.notices.skip(f"Minimal pairs, for {other.name}", cure)
         for name, suite in self._suites().items():
             stored = request.get(PAIRS.key, {}).get(name, {})
             # A request of format 2 has a study's pairs apart from their suites.

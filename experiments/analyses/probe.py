@@ -63,7 +63,9 @@ class Probes(Analysis):
         if PROBE.key in request:
             _targets(run.corpus, PROBE.of(request))
 
-    check_before_training = check
+    @classmethod
+    def check_before_training(cls, experiment: RunOrPlan, request: Request) -> None:
+        cls.check(experiment, request)
 
     def applies(self) -> bool:
         return super().applies() and PROBE.key in self.request

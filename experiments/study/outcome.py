@@ -71,7 +71,7 @@ def write_results(runner: Runner, folder: DerivedFolder, header: Mapping[str, An
     report = StudyReport(runner, outcome.findings)
     report.write(folder)
     choice = runner.choice
-    ending = {"failures": failures, "notices": report.notices}
+    ending: Row = {"failures": failures, "notices": report.notices}
     ending |= {"chosen": choice and choice.best, "winners": choice.winners if choice else []}
     folder.finish({**header, **ending, "made_from": made_from}, _OUR_FILES, Path.unlink)
     report.print(folder)
