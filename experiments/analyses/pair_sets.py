@@ -118,8 +118,7 @@ def fitting(selection: PairSelection, model: OurModels) -> tuple[PairSelection, 
 class PairSet:
     """One suite under one protocol, for a model that `heard` these words.
 
-    In a study, `allowed` has the places of the pairs that every condition can take, and `whole_words` says
-    that some condition knows only whole words.
+    In a study, `allowed` has the places of the pairs that every condition can take.
 
     Attributes:
         is_open: whether any word can be scored. Pairs with an unheard word are then kept with the others.
@@ -130,16 +129,13 @@ class PairSet:
     """
 
     def __init__(
-        self,
-        model: OurModels,
-        suite: Suite,
-        heard: Container[str],
-        allowed: Sequence[int] | None = None,
-        whole_words: bool = False,
+        self, model: OurModels, suite: Suite, heard: Container[str], allowed: Sequence[int] | None = None
     ) -> None:
         self.suite, self.name, self.is_papers = suite, suite.name, suite.name.endswith(PAPER_SUFFIX)
         self.ties: Ties = "wrong" if self.is_papers else "half"
-        vocabulary = model.vocabulary.whole_words if whole_words else model.vocabulary
+        # Beside a study's model of whole words, one of subwords is scored as if it knew only those too.
+        is_cut = allowed is not None and suite.name.endswith(SHARED_SUFFIX)
+        vocabulary = model.vocabulary.whole_words if is_cut else model.vocabulary
         self.is_open = vocabulary.is_open
         self.known = known = select_pairs(suite, vocabulary, tokenizer_of(suite, model.tokenizer()))
         usable, self.too_long = fitting(known, model)

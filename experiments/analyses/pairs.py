@@ -126,15 +126,11 @@ class MinimalPairs(Analysis):
             # The paper's tokenizer is English.
             has_both = PAPER_PROTOCOL.of(request) or (suite.layout == "zorro" and evaluation.is_english)
             if has_both and is_open:
-                self.notices.skip(
-                    "Pairs by Wang et al.'s protocol", "It needs whole words (data.units=words)."
-                )
-            for each in (
-                (suite, replace(suite, name=name + PAPER_SUFFIX)) if has_both and not is_open else (suite,)
-            ):
+                has_both = False
+                self.notices.skip("Wang et al.'s protocol", "It needs whole words (data.units=words).")
+            for each in (suite, replace(suite, name=name + PAPER_SUFFIX)) if has_both else (suite,):
                 with self.notices.attempt(f"Minimal pairs, {each.name}"):
-                    found = PairSet(self.own, each, evaluation.heard, allowed, "whole_words" in request)
-                    self._sets.append(found)
+                    self._sets.append(found := PairSet(self.own, each, evaluation.heard, allowed))
                     self.notices.warnings += filter(None, [found.too_long])
 
     def _suites(self) -> dict[str, Suite]:

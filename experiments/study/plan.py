@@ -176,8 +176,7 @@ def _shared_pairs(runs: Sequence[Planned], request: Request, notices: list[str])
         if is_cut:
             suite = replace(suite, name=suite.name + SHARED_SUFFIX, layout="table")
         stored |= stored_suite(suite, covered if is_cut or too_long else None)
-    is_mixed = {"whole_words": True} if len(kinds) > 1 else {}
-    return {PAIRS.key: stored, "unheard_words": sorted(unheard), **is_mixed}
+    return {PAIRS.key: stored, "unheard_words": sorted(unheard)}
 
 
 def _covered(

@@ -137,8 +137,7 @@ class Runner:
         request, compared = usable_part(self.plan.request, planned.experiment), []
         if not planned.takes_pairs:
             # A grammar's few words cover next to nothing of the suites.
-            of_pairs = {PAIRS.key, SUITES.key, "unheard_words", "whole_words"}
-            request = {key: request[key] for key in request.keys() - of_pairs}
+            request = {key: request[key] for key in request.keys() - {PAIRS.key, SUITES.key, "unheard_words"}}
         for samples in filter(None, map(self.plan.conditions.get, planned.condition.keys.compare)):
             # The same sample, where the other condition has as many.
             compared.append(samples[planned.number if planned.number < len(samples) else 0])

@@ -31,13 +31,10 @@ class Averaged(OurModels):
         if (count := len(members.seeds)) < 2:
             raise InputError("An ensemble needs a network with two seeds or more. Train more with --seeds.")
         shared = {each.name: getattr(members, each.name) for each in fields(members) if each.init}
-        own: dict[str, Any] = {
-            "name": f"{count}-seed ensemble of {members.name}",
-            "seeds": (),
-            "_all_rows": (),
-        }
+        shared |= {"name": f"{count}-seed ensemble of {members.name}", "seeds": (), "_all_rows": ()}
+        shared["cache"] = None
         # Only the mean is stored, not each seed's share of it.
-        return cls(**shared | own | {"cache": None}, members=replace(members, cache=None))
+        return cls(**shared, members=replace(members, cache=None))
 
     def parts(self) -> Iterator[Self]:
         yield self

@@ -131,6 +131,20 @@ def test_a_study_compares_units_in_bits_per_word_and_on_the_same_pairs(tmp_path)
     assert [row["size"] for row in pairs] == ["2 pairs"]
 
 
+def test_conditions_of_characters_take_whole_suites_and_agree_on_what_was_heard(tmp_path):
+    text = '[conditions.a]\nconfig = "bigram"\ndata.units = "characters"\nshare = [0.1, 1.0]'
+    corpus, skip = small_corpus(300), all_but("pairs")
+    rare = Utterance(("the", "wug", "wugs"), "train")
+    corpus = replace(corpus, utterances=(*corpus.utterances, rare))
+    results = api.study(
+        written(tmp_path, text), corpus, out=tmp_path / "s", pairs=[SUITE], skip=skip, quiet=True
+    )
+    small, whole = (load_run(each).vocabulary for each in sorted(tmp_path.glob("s/runs/*")))
+    assert "wug" in whole and "wug" not in small
+    sizes = {row["metric"].removeprefix("pairs/mine/"): row["size"][0] for row in results["contrasts"]}
+    assert [sizes[name] for name in ("accuracy", "heard_accuracy", "unheard_accuracy")] == ["4", "2", "2"]
+
+
 def test_a_corpus_with_morphology_gets_pairs_in_its_own_words_in_runs_and_studies(tmp_path):
     def said(noun, is_plural, split):
         # Held-out utterances lack the last word, so that training does not hold them.
