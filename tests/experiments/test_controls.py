@@ -132,7 +132,7 @@ def test_a_study_compares_units_in_bits_per_word_and_on_the_same_pairs(tmp_path)
 
 
 def test_conditions_of_characters_take_whole_suites_and_agree_on_what_was_heard(tmp_path):
-    text = '[conditions.a]\nconfig = "bigram"\ndata.units = "characters"\nshare = [0.1, 1.0]'
+    text = '[conditions.a]\nconfig = "bigram"\ndata.units = "characters"\nshare = [0.4, 1.0]'
     corpus, skip = small_corpus(300), all_but("pairs")
     rare = Utterance(("the", "wug", "wugs"), "train")
     corpus = replace(corpus, utterances=(*corpus.utterances, rare))
@@ -140,7 +140,7 @@ def test_conditions_of_characters_take_whole_suites_and_agree_on_what_was_heard(
         written(tmp_path, text), corpus, out=tmp_path / "s", pairs=[SUITE], skip=skip, quiet=True
     )
     small, whole = (load_run(each).vocabulary for each in sorted(tmp_path.glob("s/runs/*")))
-    assert "wug" in whole and "wug" not in small
+    assert "wug" in whole and "wug" not in small and "dog" in small and "cat" in small
     sizes = {row["metric"].removeprefix("pairs/mine/"): row["size"][0] for row in results["contrasts"]}
     assert [sizes[name] for name in ("accuracy", "heard_accuracy", "unheard_accuracy")] == ["4", "2", "2"]
 
