@@ -139,6 +139,7 @@ class TrainSettings:
     criterion: str = choice("loss", "exact")
     keep: str = choice("best", "last")
     min_steps: int = whole(0, least=0)
+    decay_biases: bool = flag(True)
     min_batches: int = whole(1)
     average_steps: int | None = whole(None, optional=True)
 

@@ -38,7 +38,7 @@ _ENDINGS = {
 _PLATEAUS = "the learning rate was cut {max_cuts} times on validation plateaus"
 _PATIENCE = "{patience} validations in a row brought no new best, at step {min_steps} or later"
 _BEST = {"loss": "the lowest validation loss", "exact": "the highest validation exact match"}
-_OPTIMIZERS = {"adamw": "AdamW", "sgd": "SGD", "muon": "Muon"}
+_OPTIMIZERS = {"adamw": "AdamW", "sgd": "SGD", "muon": "Muon", "muon_hidden": "Muon and AdamW"}
 _WHEN_SET = {
     "model.spelling": "Word vectors shared stems and endings, which were found in the vocabulary alone.",
     "model.output_mask": "Dropout on the output drew one mask for each utterance.",
@@ -173,7 +173,7 @@ def _model(run: Run) -> str:
         f" It was trained from {'one seed' if len(seeds) == 1 else f'{len(seeds)} seeds'} ({named}) by "
         f"{_OPTIMIZERS.get(train.optimizer, train.optimizer)}, with batches of {train.batch_size}, a "
         f"learning rate of {train.learning_rate:g} ({train.schedule} schedule) and a weight decay of "
-        f"{train.weight_decay:g}, in {train.precision}."
+        f"{train.weight_decay:g}{'' if train.decay_biases else ' (none on biases)'}, in {train.precision}."
     )
     limits = vars(train) | {"unconverged": "" if train.schedule == "cosine" else ", before converging"}
     limits["rule"] = (_PATIENCE if train.schedule == "constant" else _PLATEAUS).format(**limits)

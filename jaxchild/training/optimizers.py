@@ -1,5 +1,6 @@
 """Optax's optimisers over one state, so that checkpoints depend on neither the choice nor Optax's version."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -20,6 +21,8 @@ _FEWEST_FOR_ONE_PASS = 2**16
 # Optax's defaults, and PyTorch's.
 _B1, _B2, _EPSILON = 0.9, 0.999, 1e-8
 _TILE = 512
+# The names of biases, and of the scales of layer norms.
+_BIAS = re.compile(r"(^|[-_])(bias|scale)($|_)")
 
 Flat = Float[Array, " size"]
 Scalar = Float[Array, ""]
@@ -48,7 +51,7 @@ def apply_updates(
     one_pass: bool = False,
     scale: Float[Array, ""] | float = 1.0,
 ) -> tuple[Network, Moments]:
-    """Take one step down `scale * gradient`. Weight decay is decoupled, and applies to every parameter.
+    """Take one step down `scale * gradient`. Weight decay is decoupled.
 
     With `one_pass`, a CPU runs `_cpu_adamw` on the large arrays. It is no use under `vmap`.
     A table's gradient may be an `Excerpt`.
@@ -60,15 +63,16 @@ def apply_updates(
     def update(weight: Array, name: str, mu: Array, nu: Array, gradient: Array | Excerpt) -> Arrays:
         is_hidden = settings.optimizer == "muon_hidden" and network.is_hidden_matrix(name, weight)
         rule = _muon if is_hidden else _DIRECTIONS[settings.optimizer]
+        decay = weight_decay if settings.decay_biases or not _BIAS.search(name) else 0 * weight_decay
 
         def with_optax(arrays: Arrays, gradient: Array | Excerpt) -> Arrays:
             weight, mu, nu = arrays
             direction, mu, nu = rule(scale * _whole(gradient), Moments(moments.count, mu, nu), settings)
-            return weight - rate * (direction + weight_decay * weight), mu, nu
+            return weight - rate * (direction + decay * weight), mu, nu
 
         if not (one_pass and rule is _adam and weight.size >= _FEWEST_FOR_ONE_PASS):
             return with_optax((weight, mu, nu), gradient)
-        on_cpu = partial(_cpu_adamw, scale=scale, count=count, rate=rate, decay=weight_decay)
+        on_cpu = partial(_cpu_adamw, scale=scale, count=count, rate=rate, decay=decay)
         return lax.platform_dependent((weight, mu, nu), gradient, cpu=on_cpu, default=with_optax)
 
     names = filled(network, {name: name for name in named_arrays(network)})

@@ -11,7 +11,7 @@ import pytest
 from jaxchild.config import load_config
 from jaxchild.models.network import abstract_network, named_arrays
 from jaxchild.settings import TrainSettings
-from jaxchild.training.optimizers import apply_updates, initial_moments
+from jaxchild.training.optimizers import Moments, apply_updates, initial_moments
 from jaxchild.training.task import Batches
 from tests.toys import TINY, Recorder, assert_same_training, experiment, fit, hardware
 
@@ -65,6 +65,19 @@ def test_a_transformer_takes_muon_for_each_layers_kernels_and_adamw_for_the_rest
         weight, reference = weights[name][layer], REFERENCES[rule]
         update = jax.jit(reference.update)(slopes[name][layer], reference.init(weight), weight)[0]
         np.testing.assert_allclose(ours[name][layer], weight + update, atol=1e-5, err_msg=name)
+
+
+@pytest.mark.parametrize("preset", ["lstm", "masked_transformer", "gru"])
+def test_biases_and_norms_can_be_spared_the_decay(preset):
+    config = load_config(preset, {"model.width": 8, "train.decay_biases": False})
+    with jax.numpy_rank_promotion("allow"):
+        shapes = abstract_network(config.model, 7)
+    ones, zeros = (jax.tree.map(lambda leaf, v=v: np.full(leaf.shape, v, np.float32), shapes) for v in (1, 0))
+    step = jax.jit(apply_updates, static_argnums=5)
+    after = step(ones, zeros, Moments(np.int32(0), zeros, zeros), RATE, DECAY, config.train)[0]
+    for name, weight in named_arrays(after).items():
+        is_decayed = "kernel" in name or "embedding" in name
+        np.testing.assert_allclose(weight, 1 - RATE * DECAY if is_decayed else 1, err_msg=name)
 
 
 @pytest.mark.slow
