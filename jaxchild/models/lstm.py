@@ -23,6 +23,25 @@ from jaxchild.ops.packing import Packing
 from jaxchild.ops.recurrence import State, hidden_states
 from jaxchild.settings import choice, share, whole
 
+# Our own recipe, chosen on Sarah's validation loss alone. docs/results.md has what else was tried.
+_RECOMMENDED = {
+    "model.width": 256,
+    "model.spelling": True,
+    "model.embedding_init": "linear",
+    "model.dropout": 0.1,
+    "model.output_dropout": 0.4,
+    "model.output_mask": "utterance",
+    "train.batch_size": 64,
+    "train.min_batches": 600,
+    "train.learning_rate": 0.01,
+    "train.weight_decay": 0.1,
+    "train.decay_biases": False,
+    "train.average_steps": 800,
+    "train.patience": 0,
+    "train.plateau_factor": 0.3,
+    "train.max_epochs": 60,
+}
+
 
 @dataclass(frozen=True)
 class LSTMSettings(SpellingSettings):
@@ -64,7 +83,7 @@ class WithLSTMLayer(Network):
 @register
 class LSTM(Spelled, WithLSTMLayer, CausalNetwork):
     Settings = LSTMSettings
-    presets = {"lstm": {}}
+    presets = {"lstm": {}, "recommended": _RECOMMENDED}
     title = "LSTM"
     dropout_settings = ("dropout", "output_dropout")
     operands: ClassVar[tuple[str, ...]] = ("kernel_ih", "kernel_hh", "embedding")
