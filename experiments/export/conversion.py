@@ -1,13 +1,14 @@
 """A trained model's weights and tokenizer, converted to the formats of Hugging Face's Transformers."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
-from jaxchild.data.tokenizer import CLITICS, TYPOGRAPHY, special_cases, tokenizer_for
+from jaxchild.data.tokenizer import TYPOGRAPHY, rules_of, tokenizer_for
 from jaxchild.data.units import Units
 from jaxchild.data.vocabulary import EOS, PAD, SOS, SPECIAL_WORDS, UNK
 from jaxchild.models.contract import CausalModel
@@ -21,8 +22,8 @@ Converted = tuple[dict[str, Any], Arrays]
 # A logit so low that the mask token is never predicted, yet finite in half precision.
 _NEVER = -6e4
 _MASK = "<mask>"
-_CLITICS = {"en": "|".join(CLITICS), "fr": "-(?:ce|clés|elle|en|ils?|je|là|moi|nous|on|t|vous)"}
-_LETTER = r"[\p{L}\p{N}\p{M}_]"
+# The most marks that are taken off either end of a word, one at a time.
+_MOST_AFFIXES = 4
 
 
 def converted(model: TrainedModel) -> Converted:
@@ -174,9 +175,8 @@ def tokenizer_files(model: TrainedModel, description: Mapping[str, Any]) -> tupl
 def splitting_like(description: Mapping[str, Any], words: Iterable[str]) -> Tokenizer:
     """Return a tokenizer without a vocabulary, which splits text as the corpus's does.
 
-    Hugging Face's format has patterns but no spaCy. One pattern splits ordinary words, clitics and
-    punctuation. Both tokenizers then split each of `words` and each of spaCy's special cases, and wherever
-    they differ, a rule is added.
+    Hugging Face's format cannot run spaCy, but it can hold spaCy's patterns. Both tokenizers then split each
+    of `words` and each of spaCy's special cases, and wherever they differ, a rule is added.
     """
     tokenizer = Tokenizer(models.WordLevel({}, SPECIAL_WORDS[UNK]))
     if description["name"] == "whitespace":
@@ -184,15 +184,13 @@ def splitting_like(description: Mapping[str, Any], words: Iterable[str]) -> Toke
         tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
         return tokenizer
     language, split = description.get("language", "en"), tokenizer_for(description)
-    cases = {*words, *(case.lower() for case in special_cases(language) if re.search(r"[^\W\d_]{2}", case))}
-    wanted = {case: split(case) for case in sorted(cases)}
-    pattern = _word_pattern(language, keeps_hyphens=description["name"] == "speech")
-    plain = _matching(pattern)
+    rules, breaks = rules_of(description["name"], language)
+    # Plain words and single marks come first, for speed. In some languages, so does an elided word.
+    kept = [r"\p{L}+'?" if language in ("fr", "it", "ca") else r"\p{L}+", "."]
+    wanted = {case: split(case) for case in sorted({*words, *map(str.lower, rules.rules)})}
+    plain = _splitter(rules, breaks, kept)
     whole = {token for tokens in wanted.values() for token in tokens if _pieces(plain, token) != [token]}
-    if whole:
-        choices = "|".join(map(re.escape, sorted(whole, key=lambda token: (-len(token), token))))
-        pattern = f"(?<!{_LETTER})(?:{choices})(?!{_LETTER})|{pattern}"
-    tokenizer.pre_tokenizer = _matching(pattern)
+    tokenizer.pre_tokenizer = _splitter(rules, breaks, [*kept, *map(re.escape, sorted(whole))])
     steps = [normalizers.NFC(), *(normalizers.Replace(chr(code), text) for code, text in TYPOGRAPHY.items())]
     if language in ("tr", "az"):
         steps += [normalizers.Replace("I", "ı"), normalizers.Replace("İ", "i")]
@@ -205,16 +203,20 @@ def splitting_like(description: Mapping[str, Any], words: Iterable[str]) -> Toke
     return tokenizer
 
 
-def _word_pattern(language: str, keeps_hyphens: bool) -> str:
-    clitic = f"(?:{_CLITICS[language]})(?!{_LETTER})" if language in _CLITICS else "(?!)"
-    hyphen = "-" if keeps_hyphens or language != "en" else ""
-    joiner = rf"[{hyphen}'](?={_LETTER})|(?<=\d)[.,:](?=\d)"
-    elided = rf"{_LETTER}+'|" if language in ("fr", "it", "ca") else ""
-    return rf"{clitic}|{elided}{_LETTER}(?:(?!{clitic})(?:{_LETTER}|{joiner}))*|\.{{2,}}|-{{2,}}|\S"
+def _splitter(rules: Any, breaks: Sequence[str], whole: Sequence[str]) -> Any:
+    """As spaCy does, take marks off each word's start and end, and then cut inside it. `whole` words stay."""
+    searches = attrgetter("prefix_search", "suffix_search", "infix_finditer", "token_match", "url_match")
+    prefix, suffix, infix, *uncut = (search and search.__self__.pattern for search in searches(rules))
+    kept = f"^(?:{'|'.join(whole)})$"
+    ends = [_cutting(kept, prefix), _cutting(kept, suffix)] * _MOST_AFFIXES
+    inside = _cutting(kept, *(f"^(?={pattern}).*" for pattern in uncut if pattern), infix)
+    return pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), *map(_cutting, breaks), *ends, inside])
 
 
-def _matching(pattern: str) -> Any:
-    return pre_tokenizers.Split(Regex(pattern), "removed", invert=True)
+def _cutting(*patterns: str | None) -> Any:
+    """Make a token of each match of these Python patterns, which Hugging Face writes a little differently."""
+    pattern = re.sub(r"\(\?i?u\)", "", "|".join(filter(None, patterns)))
+    return pre_tokenizers.Split(Regex(re.sub(r"\\U([0-9A-Fa-f]{8})", r"\\x{\1}", pattern)), "isolated")
 
 
 def _pieces(pre_tokenizer: Any, text: str) -> list[str]:

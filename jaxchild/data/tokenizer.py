@@ -58,9 +58,15 @@ def paper_tokenizer() -> Tokenizer:
     return _word_by_word(_texts(_blank("en").tokenizer))
 
 
-def special_cases(language: str) -> list[str]:
-    """Return the strings that spaCy splits, or keeps whole, by a rule of their own."""
-    return list(getattr(_blank(language).tokenizer, "rules", None) or ())
+def rules_of(name: str, language: str) -> tuple[Any, list[str]]:
+    """Return the spaCy tokenizer behind one of ours, and the patterns that cut a word before it does."""
+    nlp = _blank(language)
+    if not getattr(nlp.tokenizer, "rules", None):  # it segments text that has no spaces
+        return _blank("xx").tokenizer, []
+    if name == "spacy":
+        return nlp.tokenizer, []
+    _speech_rules(nlp, language)
+    return nlp.tokenizer, [_BREAK.pattern] if language == "en" else [_OWN_STOP.pattern, _FULL_STOP.pattern]
 
 
 @cache
