@@ -105,10 +105,8 @@ def evaluate_if_stale(
         request = request if fresh else recall(folder, request)
         if run.has_corpus:
             record_perplexities(run)
-        corpus = run.results["corpus"]
-        unasked = (
-            names_at_hand(corpus["name"], corpus["synthetic"], takes_english_tests(run)) if at_hand else None
-        )
+        corpus, is_english = run.results["corpus"], takes_english_tests(run)
+        unasked = names_at_hand(corpus["name"], corpus["synthetic"], is_english) if at_hand else None
         evaluation = Evaluation(run, request, skip, unasked, folder)
         evaluation.notices.warnings += seed_warnings(run, "This run") + _image_warnings(run)
         _open_compared(evaluation, outsiders)

@@ -52,7 +52,5 @@ def pairs(
             print(f"{paradigm}: {count:,} pairs")
         print("Parses have errors, so read a sample. The pairs quote the transcripts, and are as private.")
         if path:
-            print(
-                f"Saved in {path}. Give it as --pairs to models that were trained on this corpus and split."
-            )
+            print(f"Saved in {path}. Give it as --pairs to models trained on this corpus and split.")
     return suite

@@ -30,7 +30,7 @@ from jaxchild.settings import flatten
 MEASURES_FILE = "measures.npz"
 _SEEDS_UNFOLDED = 8
 _FROM_ELSEWHERE = "A model from elsewhere stands beside it, and may have learned from far more text."
-# What skipped tests' notices may have in common, and how to say it once.
+# For each pattern that several notices of skipped tests match, the one reason that stands for them all.
 _REASONS = {
     "English|^Animacy: Give": "Their items are English. The report says how to give your own.",
     "no word classes|needs tags|to make pairs from": f"They need tags or morphology. {GET_MORPHOLOGY}",
@@ -94,9 +94,8 @@ class Results(Tables):
 
     @property
     def methods(self) -> list[Method]:
-        return [
-            (each.methods(self.findings), each.cite(self.findings)) for each in self.analyses
-        ] + self._outsiders
+        own = [(each.methods(self.findings), each.cite(self.findings)) for each in self.analyses]
+        return own + self._outsiders
 
     @cached_property
     def summary(self) -> Summary:
@@ -232,7 +231,7 @@ def _about(results: Results) -> Section:
         "corpus fingerprint": run.results["corpus"]["fingerprint"][:16],
         **flatten(run.config.to_dict()),
     }
-    # What a spelled model found in its vocabulary fills pages.
+    # The stems and endings that `model.spelling` found would fill pages.
     facts |= {name: None for name in data_settings(run.config.architecture) if isinstance(facts[name], str)}
     rows = [[name, str(value)] for name, value in facts.items() if value is not None]
     text = (

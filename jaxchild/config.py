@@ -14,7 +14,7 @@ from jaxchild.data import encoding
 from jaxchild.data.corpus import Corpus
 from jaxchild.data.text import read_toml
 from jaxchild.data.units import Units
-from jaxchild.data.vocabulary import Vocabulary
+from jaxchild.data.vocabulary import MIN_COUNT, Vocabulary
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.files import read_versioned_json
 from jaxchild.models import contract
@@ -156,13 +156,9 @@ def _check_units(architecture: type[Model], data: DataSettings) -> None:
     if data.units != "words":
         if not architecture.is_a(LanguageModel):
             raise InputError(f"data.units={data.units} needs a language model. This one takes whole words.")
-        unset = {
-            preset.get("data.min_count", DataSettings.min_count) for preset in architecture.presets.values()
-        }
-        if data.min_count not in unset:
-            raise InputError(
-                f"data.min_count is used only with whole words. With {data.units}, none is unknown."
-            )
+        defaults = {each.get("data.min_count", MIN_COUNT) for each in architecture.presets.values()}
+        if data.min_count not in defaults:
+            raise InputError(f"data.min_count is used only with whole words, not with {data.units}.")
 
 
 def _sections(architecture: type[Model]) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from jaxchild.evaluation.acquisition import AcquisitionAgreement
 from jaxchild.runs.folder import read_header
 from jaxchild.runs.run import HELD_OUT
 from jaxchild.scoring.cache import digest
-from jaxchild.scoring.ensemble import OurModels
+from jaxchild.scoring.our_models import OurModels
 
 _CORRELATIONS = {
     "r": "the correlation with children's ages of acquisition",

@@ -20,7 +20,7 @@ from jaxchild.evaluation.cloze import TOLERANCE, Cloze, ClozeAnswer, ClozeResult
 from jaxchild.models.contract import CausalModel, Objective
 from jaxchild.runs.run import Run
 from jaxchild.scoring.cache import digest
-from jaxchild.scoring.ensemble import OurModels
+from jaxchild.scoring.our_models import OurModels
 
 # Each set's metric, its label, and its name in the section's table.
 _SETS = {
@@ -179,6 +179,7 @@ class Fillers(Analysis):
 
 
 def _check_fills_blanks(run: Run) -> None:
+    """Only a causal model takes fillers of several units, and CBOW takes no units at all."""
     if not (run.is_a(CausalModel) or (run.config.objective, run.vocabulary.units) == ("masked", "subwords")):
         run.vocabulary.require_whole_words("With this model, filling a blank")
 

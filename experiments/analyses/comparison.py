@@ -24,7 +24,7 @@ from jaxchild.evaluation.statistics import Comparison
 from jaxchild.models.contract import LanguageModel
 from jaxchild.runs.folder import CONTROLS
 from jaxchild.runs.run import Run
-from jaxchild.scoring.ensemble import OurModels
+from jaxchild.scoring.our_models import OurModels
 
 
 class OtherRuns(Analysis):

@@ -21,7 +21,8 @@ from jaxchild.errors import InputError
 from jaxchild.evaluation.word_classes import is_english
 from jaxchild.models.contract import CausalModel, LanguageModel, Matcher, Transducer
 from jaxchild.runs.run import Run
-from jaxchild.scoring.ensemble import Ensemble, OurModels
+from jaxchild.scoring.ensemble import Ensemble
+from jaxchild.scoring.our_models import OurModels
 
 if TYPE_CHECKING:
     from jaxchild.runs.experiment import Experiment

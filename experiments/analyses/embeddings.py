@@ -29,7 +29,7 @@ from jaxchild.evaluation.spelling import lower_case, word_in
 from jaxchild.evaluation.word_sets import VERB_CATEGORIES
 from jaxchild.runs.run import Run
 from jaxchild.scoring.cache import digest
-from jaxchild.scoring.ensemble import OurModels
+from jaxchild.scoring.our_models import OurModels
 
 SET_NAMES = {
     "nouns_and_verbs": "nouns and verbs",

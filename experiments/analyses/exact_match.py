@@ -17,7 +17,7 @@ from experiments.results.wording import MISSING, listed, plain
 from jaxchild.data.encoding import unseen_tests
 from jaxchild.models.contract import Transducer
 from jaxchild.scoring.cache import digest
-from jaxchild.scoring.ensemble import OurModels, Tokens
+from jaxchild.scoring.our_models import OurModels, Tokens
 
 GIVEN = "withheld_given_declarative"
 # The sets of a kind that training lacks.

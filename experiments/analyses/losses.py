@@ -23,7 +23,7 @@ from jaxchild.evaluation import loss_by_class, loss_by_word
 from jaxchild.models.contract import CausalModel, LanguageModel
 from jaxchild.runs.run import Run
 from jaxchild.scoring.cache import digest
-from jaxchild.scoring.ensemble import OurModels
+from jaxchild.scoring.our_models import OurModels
 
 _SPLITS = {"val": "validation", "test": "test"}
 _MEANINGS = {
@@ -116,8 +116,8 @@ class Losses(Analysis):
         splits = {run: [HeldOut(run, split) for split in _SPLITS] for run in usable}
         self._held_out = {name: splits[run] for name, run in runs.items() if run in usable}
         self.models += [each for each in self.evaluation.compared if each.name in self._held_out]
-        # Bits per word is then the only comparison. Otherwise it tests what perplexity has tested.
-        self._units_differ = len({run.config.data for run in usable}) > 1
+        # Only bits per word compare other units or vocabularies. Otherwise they repeat perplexity's test.
+        self._leads_with_bits = len({run.config.data for run in usable}) > 1
 
     def score(self, ensemble: OurModels) -> list[Float[np.ndarray, "seed utterance time"]]:
         return [each.losses(ensemble) for each in self._held_out[ensemble.name]]
@@ -130,11 +130,8 @@ class Losses(Analysis):
             name, words = ensemble.objective.measure, held_out.is_word.sum()
             yield measure.seed_rows("perplexity", measure=name, value=measure.values, words=words)
             if ensemble.is_a(CausalModel):
-                roles = {
-                    "repeats": not self._units_differ,
-                    "headline": self._units_differ and measure.headline,
-                }
-                yield held_out.bits_per_word(ensemble, is_recorded=False, **roles)
+                bits, leads = held_out.bits_per_word(ensemble, is_recorded=False), self._leads_with_bits
+                yield replace(bits, repeats=not leads, headline=leads and measure.headline)
 
     def describe(self) -> Iterator[Rows]:
         vocabulary, models = self.run.vocabulary, [self.own, *self.evaluation.baselines]

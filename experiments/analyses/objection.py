@@ -16,7 +16,7 @@ from jaxchild.errors import InputError
 from jaxchild.evaluation import objection
 from jaxchild.evaluation.objection import PARTS, TEMPLATES, ObjectionVerdict, bigrams
 from jaxchild.scoring.cache import digest
-from jaxchild.scoring.ensemble import OurModels
+from jaxchild.scoring.our_models import OurModels
 
 _BIGRAMS = ("grammatical_bigram", "ungrammatical_bigram")
 

@@ -17,20 +17,18 @@ from experiments.analyses.contract import File
 from experiments.results.measures import FEWEST_ITEMS, Measure, clustered
 from experiments.results.tables import Rows, columns_of
 from experiments.results.wording import counted, plain
-from jaxchild.data.corpus import Corpus
 from jaxchild.errors import InputError
-from jaxchild.evaluation import agreement_pairs, read_suite
+from jaxchild.evaluation import read_suite
+from jaxchild.evaluation.agreement import OWN_PAIRS
 from jaxchild.evaluation.pair_files import First, is_published
 from jaxchild.evaluation.pairs import PairSelection, Ties, select_pairs
 from jaxchild.evaluation.spelling import Tokenize
 from jaxchild.evaluation.suites import Pair, Suite
 from jaxchild.scoring.cache import digest
-from jaxchild.scoring.ensemble import OurModels
+from jaxchild.scoring.our_models import OurModels
 
 PUBLIC_SUITES = {"zorro": "Zorro", "blimp": "BLiMP", "posh": "PoSH-Bench"}
 PAPER_SUFFIX, SHARED_SUFFIX = "@paper", "-shared"
-# The name and the layout of the pairs that are made from the corpus. Their sentences are tokens already.
-OWN_PAIRS = "own_agreement"
 # Below this, a paradigm's accuracy has a standard error of over 7 points, yet would weigh as much as any.
 HEADLINE_PAIRS = 50
 MEANING = (
@@ -89,10 +87,6 @@ def suite_at_hand(name: str) -> Suite:
     return Suite.from_paradigms(name, demo_pairs())
 
 
-def own_pairs(corpus: Corpus, known: Container[str] | None) -> Suite:
-    return replace(agreement_pairs(corpus, known), layout=OWN_PAIRS)
-
-
 def tokenizer_of(suite: Suite, described: Mapping[str, Any]) -> Tokenize:
     """`described` is the corpus's tokenizer."""
     if suite.name.endswith(PAPER_SUFFIX):
@@ -122,7 +116,9 @@ class PairSet:
 
     Attributes:
         is_open: whether any word can be scored. Pairs with an unheard word are then kept with the others.
-        known: the pairs inside the vocabulary. The `kept` count. The `unheard` hold an unheard word.
+        known: the pairs inside the vocabulary.
+        kept: those of them that the suite's accuracy covers.
+        unheard: those of them with a word that training never had.
         too_long: a sentence on the pairs that the model cannot take, if there are any.
         pairs: all that are scored, as tokens. `written` has their text, and `places` their index.
         groups: by level, phenomenon and paradigm, the indices in `pairs` of each mean. It may have none.
@@ -193,10 +189,8 @@ class PairSet:
         (level, phenomenon, paradigm), (distinct, present, design) = group, self._design(group)
         habit = fixed_answer([self.pairs[index][3:] for index in distinct], whole.scores[:, distinct])
         roles = {"is_recorded": level in MEANS, "repeats": self.is_papers}
-        mean, paradigms = (
-            whole.among(distinct, fixed_answer=habit, **roles, **design),
-            len(self.kept.coverage),
-        )
+        mean = whole.among(distinct, fixed_answer=habit, **roles, **design)
+        paradigms = len(self.kept.coverage)
         metric, part = MEANS.get(level) or (f"accuracy/{phenomenon}", row_title(phenomenon, paradigm))
         if level == "unheard" and not self.is_open:
             part = f"set apart: {part}"

@@ -15,13 +15,11 @@ from experiments.analyses.pair_sets import (
     HEADLINE_PAIRS,
     MEANING,
     MEANS,
-    OWN_PAIRS,
     PAPER_SUFFIX,
     PUBLIC_SUITES,
     PairSet,
     has_assumed_order,
     open_suite,
-    own_pairs,
     public_name,
     restored_suite,
     row_title,
@@ -34,7 +32,7 @@ from experiments.results.measures import BASELINE, OWN, UNTRAINED, Measure
 from experiments.results.page import Block, Section, Table, score_plot, score_table
 from experiments.results.tables import Rows, columns_of, grouped, users_columns
 from experiments.results.wording import count_range, counted, joined
-from jaxchild.evaluation import agreement
+from jaxchild.evaluation.agreement import OWN_PAIRS, OWN_PAIRS_METHOD, agreement_pairs
 from jaxchild.evaluation.pair_files import First
 from jaxchild.evaluation.pairs import credits_of, outcomes_of
 from jaxchild.evaluation.suites import Suite
@@ -146,9 +144,7 @@ class MinimalPairs(Analysis):
                 self.notices.skip(f"Minimal pairs, {name}", cure)
         if self.run.has_corpus and OWN_PAIRS not in given:
             with self.notices.attempt("Agreement pairs in the corpus's own words"):
-                # With subwords they are the default pairs, which a model of whole words takes too.
-                known = None if self.run.vocabulary.is_open else self.evaluation.heard
-                suites[OWN_PAIRS] = own_pairs(self.run.corpus, known)
+                suites[OWN_PAIRS] = agreement_pairs(self.run.corpus, self.evaluation.heard)
         return suites | given
 
     @classmethod
@@ -240,7 +236,7 @@ class MinimalPairs(Analysis):
     def methods(cls, findings: Findings) -> str:
         kept = _ANY_WORD if any(each.any_word for each in findings.rows("pair_suites")) else _HEARD_WORDS
         control = _UNTRAINED if any(each.role == UNTRAINED for each in findings.of(cls.name)) else ""
-        own = agreement.METHOD if findings.of(cls.name, suite=OWN_PAIRS) else ""
+        own = OWN_PAIRS_METHOD if findings.of(cls.name, suite=OWN_PAIRS) else ""
         return joined([kept, cls.method, control, own])
 
     @classmethod
@@ -295,7 +291,7 @@ def _blocks(findings: Findings, suite: Any, title: str) -> Iterator[Block]:
         yield "Wang et al. kept each token's case, so names are unknown here, and counted a tie as wrong."
     else:
         yield f"{MEANING} A phenomenon is a group of paradigms. A tie counts half."
-    yield agreement.METHOD if name == OWN_PAIRS else None
+    yield OWN_PAIRS_METHOD if name == OWN_PAIRS else None
     yield " ".join(_coverage_text(findings, suite, coverage))
     yield public_credit(public) if (public := public_name(name)) in PUBLIC_SUITES else None
     if suite.any_word and public in _FENG_AND_FRANK:

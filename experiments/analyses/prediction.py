@@ -16,7 +16,7 @@ from experiments.results.page import Block, Plot, score_table
 from experiments.results.tables import DataFrame, Rows
 from jaxchild.models.contract import CausalModel
 from jaxchild.scoring.cache import digest
-from jaxchild.scoring.ensemble import OurModels
+from jaxchild.scoring.our_models import OurModels
 
 _AUXILIARY = "AUX"
 _CLASSES = (

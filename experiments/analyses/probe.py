@@ -19,7 +19,7 @@ from jaxchild.evaluation.probe import FOLDS, WORD_CLASS, ProbeItems, probe_answe
 from jaxchild.evaluation.word_classes import is_tagged
 from jaxchild.runs.run import HELD_OUT
 from jaxchild.scoring.cache import digest
-from jaxchild.scoring.ensemble import OurModels
+from jaxchild.scoring.our_models import OurModels
 
 _HELP = "Probe each layer for word_class, for a feature such as Number, or for all."
 PROBE = Option("--probe", _HELP, str, "NAME", repeats=True)
@@ -112,7 +112,8 @@ class Probes(Analysis):
             "A probe is a linear classifier that reads a network's state at a word. It is tested only on "
             "words that it never saw, so it cannot just remember them. Layer 0 is the input embeddings. An "
             "untrained network also passes on the context, so only the gain over it was learned. That a "
-            "probe can read something does not show that the network uses it."
+            "probe can read something does not show that the network uses it. In a masked model or CBOW, the "
+            "last layer sees only the context, and not the word itself."
         )
         measures = findings.of(cls.name)
         caption = "All labels weigh the same, so always giving the commonest scores chance."
@@ -128,13 +129,8 @@ def _by_type(ensemble: OurModels, seeds: Sequence[int], items: ProbeItems, is_ri
     words, labels, groups = zip(*types, strict=True)
     sizes, columns = Counter(labels), {"word": words, "label": labels, "credit": scores}
     design = {"weights": 1 / np.array([sizes[label] for label in labels]), **clustered(groups, "lemmas")}
-    design |= {
-        "seeds": seeds,
-        "test": digest(items),
-        "chance": 1 / len(sizes),
-        "meaning": ", ".join(sorted(sizes)),
-    }
-    return Measure.of(ensemble, scores, columns, unit="word types", **design)
+    design |= {"chance": 1 / len(sizes), "meaning": ", ".join(sorted(sizes))}
+    return Measure.of(ensemble, scores, columns, seeds=seeds, test=digest(items), unit="word types", **design)
 
 
 def _draw_layers(figure: figures.Figure, measures: Sequence[Measure]) -> None:

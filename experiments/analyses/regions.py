@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, product
+from itertools import chain, compress, product
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,8 @@ from jaxchild.evaluation.region_suites import RegionSuite
 from jaxchild.evaluation.regions import RegionResults, judge_region_losses
 from jaxchild.models.contract import CausalModel
 from jaxchild.scoring.cache import digest
-from jaxchild.scoring.ensemble import Ensemble, OurModels, RegionLosses
+from jaxchild.scoring.ensemble import Ensemble, RegionLosses
+from jaxchild.scoring.our_models import OurModels
 
 _COVERED, _ALL = "items in known words", "all items"
 _MEANING = (
@@ -89,18 +90,15 @@ class RegionSuites(Analysis):
         long = set()
         for model in models:
             tokens = model.tokens(text for own in suite.sentences.values() for text in own.values())
-            fits = model.fits(
-                [sum(map(tokens.__getitem__, own.values()), ()) for own in suite.sentences.values()]
-            )
-            long |= {item for (item, _), is_short in zip(suite.sentences, fits, strict=True) if not is_short}
+            whole = [sum(map(tokens.__getitem__, own.values()), ()) for own in suite.sentences.values()]
+            long |= {item for item, _ in compress(suite.sentences, ~model.fits(whole))}
         if long:
             names = listed([item for item in suite.items if item in long], 10)
             why = f"Too long for the model: {names}. Shorten them, or train with a higher model.positions."
             self.notices.skip(f"{counted(len(long), 'items')} of the suite {suite.name}", why)
         sentences = {key: texts for key, texts in suite.sentences.items() if key[0] not in long}
-        return replace(
-            suite, items=tuple(item for item in suite.items if item not in long), sentences=sentences
-        )
+        items = tuple(item for item in suite.items if item not in long)
+        return replace(suite, items=items, sentences=sentences)
 
     def score(self, ensemble: Ensemble) -> Iterator[tuple[RegionSuite, RegionLosses]]:
         for suite in self._suites:
@@ -158,7 +156,7 @@ def _measures(
     item_sets = {_COVERED: covered} if covered.any() else {}
     if (covered != is_counted).any():
         item_sets[_ALL] = is_counted
-    # A model that can spell is judged on every item.
+    # A model of subwords or characters is judged on every item.
     headline = _ALL if is_open and _ALL in item_sets else _COVERED
     limit = f"‘{ensemble.name}’ also sees the words after a region, so its surprisal is of another kind."
     limit = "" if ensemble.is_a(CausalModel) else limit

@@ -15,7 +15,7 @@ from jaxchild.errors import InputError
 from jaxchild.evaluation.six_way import NAMES, TYPES, Item, judge_six_way, read_six_way, six_way_items
 from jaxchild.runs.run import Run
 from jaxchild.scoring.cache import digest
-from jaxchild.scoring.ensemble import OurModels
+from jaxchild.scoring.our_models import OurModels
 
 _OWN_ITEMS = "own_words"
 _RIGHT, _CHANCE = TYPES.index(("main", "main")), 1 / len(TYPES)

@@ -28,7 +28,7 @@ from jaxchild.models.contract import Matcher
 from jaxchild.runs.run import Run
 from jaxchild.runs.sketch import sketch_of, stored_sketch
 from jaxchild.scoring.cache import CACHE_FORMAT, ScoreCache, digest
-from jaxchild.scoring.ensemble import OurModels
+from jaxchild.scoring.our_models import OurModels
 
 if TYPE_CHECKING:
     from jaxchild.runs.experiment import Experiment

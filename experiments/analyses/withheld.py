@@ -15,7 +15,7 @@ from experiments.results.wording import MISSING, mean_and_sd
 from jaxchild.data.corpus import Corpus
 from jaxchild.evaluation.transformations import QuestionOutcome, judge_question, judge_tense, main_verb_place
 from jaxchild.scoring.cache import digest
-from jaxchild.scoring.ensemble import OurModels, Tokens
+from jaxchild.scoring.our_models import OurModels, Tokens
 
 _FRONTED = ("main", "first")
 _NOUNS = {"subject": "the subject", "nearest": "the nearest noun", "other": "neither"}

@@ -5,6 +5,7 @@ import re
 import warnings
 from pathlib import Path
 
+from jaxchild.config import data_settings
 from jaxchild.errors import InputError
 from jaxchild.files import scratch_beside
 from jaxchild.models.contract import CausalModel
@@ -13,7 +14,6 @@ from jaxchild.runs.run import Run, load_run
 from jaxchild.settings import flatten
 
 _NAMES_WARNING = "The vocabulary is the words a child heard, and can hold the names of people and places."
-_LISTS_OF_IDS = ("model.stem_words", "model.ending_words")
 _CODE = Path(__file__).with_name("modeling_jaxchild.py")
 
 
@@ -96,8 +96,8 @@ def _model_card(run: Run, seed: int, step: int | None) -> str:
     }
     if step is None and (score := entry["metrics"].get("val_perplexity")):
         facts[f"validation {run.config.objective.measure}"] = f"{score:.2f}"
-    settings = flatten(run.config.to_dict()).items()
-    facts |= {f"`{key}`": value for key, value in settings if key not in _LISTS_OF_IDS}
+    settings, from_data = flatten(run.config.to_dict()).items(), data_settings(run.config.architecture)
+    facts |= {f"`{key}`": value for key, value in settings if key not in from_data}
     table = "\n".join(f"| {name} | {value} |" for name, value in facts.items())
     loader = "AutoModelForCausalLM" if is_causal else "AutoModelForMaskedLM"
     trust = ", trust_remote_code=True" if is_causal else ""

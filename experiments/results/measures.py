@@ -24,7 +24,6 @@ from jaxchild.scoring.ensemble import Ensemble
 # A model's part in a report. Its own models are the run, or a study's conditions.
 OWN, TO_BEAT, BASELINE, COMPARED = "own", "baseline to beat", "baseline", "compared"
 UNTRAINED, ENSEMBLE = "untrained control", "ensemble"
-TRIGRAM = "Kneser-Ney trigram baseline"
 # With fewer, an accuracy is not known to within 20 points, and has no place in a summary.
 FEWEST_ITEMS = 20
 ONE_SEED = "With one seed, a 95% interval covers only the test items, and says nothing of other seeds."

@@ -36,10 +36,10 @@ def common_metric(runs: Iterable[Planned]) -> str | None:
 
 def candidates(conditions: Conditions) -> list[list[str]]:
     """The names of each model's conditions. A model is one `config` on one child's input."""
-    firsts = {name: runs[0] for name, runs in conditions.items()}
-    groups = list(
-        grouped(firsts, lambda n: (firsts[n].condition.keys.config, firsts[n].corpus_label)).values()
-    )
+    models = {
+        name: (runs[0].condition.keys.config, runs[0].corpus_label) for name, runs in conditions.items()
+    }
+    groups = list(grouped(models, models.get).values())
     for names in groups:
         if not common_metric(run for name in names for run in conditions[name]):
             raise InputError(
@@ -100,8 +100,10 @@ class Choice:
 
     def _edges(self, winner: str, names: Sequence[str]) -> Iterator[str]:
         settings = {name: flatten(self._conditions[name][0].condition.config.to_dict()) for name in names}
+        # Other units have other defaults, such as more positions, which are no values of the grid.
+        alike = [own for own in settings.values() if own["data.units"] == settings[winner]["data.units"]]
         for key, value in settings[winner].items():
-            tried = {own[key] for own in settings.values() if type(own.get(key)) in (int, float)}
+            tried = {own[key] for own in alike if type(own.get(key)) in (int, float)}
             # Nothing lies below a dropout of 0, or below one layer.
             is_floor = value == 0 or (type(value) is int and value == 1)
             if len(tried) > 1 and not is_floor and value in (min(tried), max(tried)):

@@ -32,12 +32,11 @@ from experiments.study.choice import validation_test
 from experiments.study.inputs import Planned, slug_of
 from experiments.study.report import StudyReport, removed_rows
 from experiments.study.running import Runner
-from jaxchild.config import load_config
 from jaxchild.errors import InputError
 from jaxchild.files import json_checksum, make_private_folder
 from jaxchild.models.contract import CausalModel, LanguageModel
 from jaxchild.runs.folder import EARLIER, REPORT
-from jaxchild.runs.run import Run
+from jaxchild.runs.run import Run, ngram_to_beat
 
 ONE_SAMPLE = "One sample cannot show how much samples vary, so there is no p. Pass --samples 3, or more."
 _ONE_DRAW = "It holds for this one random draw of the input."
@@ -280,23 +279,21 @@ def _companions(samples: Sequence[Sample]) -> Iterator[Measure]:
 
 def _trigrams(conditions: Mapping[str, Sequence[Sample]]) -> Iterator[Measure]:
     """The trigram of each distinct input, from the evaluation of the first language model that heard it."""
-    trigram_settings = load_config("kneser_ney").model
-    inputs: dict[object, dict[str, Any]] = defaultdict(dict)
+    inputs: dict[object, dict[str, bool]] = defaultdict(dict)
     for name, samples in conditions.items():
         experiments = [each.planned.experiment for each in samples if each.planned and each.results]
         if experiments and experiments[0].is_a(LanguageModel):
             heard = tuple((each.corpus.fingerprint, each.vocabulary.words) for each in experiments)
-            inputs[heard][name] = experiments[0].config.model
+            inputs[heard][name] = experiments[0].config.model == ngram_to_beat(experiments[0].described).model
     # Where the trigram is a condition, it is on the page already.
-    for name in (next(iter(models)) for models in inputs.values() if trigram_settings not in models.values()):
+    for name in (next(iter(is_trigram)) for is_trigram in inputs.values() if not any(is_trigram.values())):
         measures = {each: each.measures_as(TO_BEAT) for each in conditions[name]}
-        # It has a longer order where a word takes several units.
+        # Where a word takes several units, the n-gram is longer than a trigram.
         model = next((each.model for each in chain(*measures.values())), "")
         kind = model.removeprefix("Kneser-Ney ").removesuffix(" baseline")
         if kind != model:
-            yield from _pooled(
-                measures, model=model if len(inputs) == 1 else f"{kind} for {name}", role=TO_BEAT
-            )
+            shown = model if len(inputs) == 1 else f"{kind} for {name}"
+            yield from _pooled(measures, model=shown, role=TO_BEAT)
 
 
 def _pooled(samples: Mapping[Sample, Sequence[Measure]], **names: Any) -> Iterator[Measure]:

@@ -1,7 +1,7 @@
 """From a study and its data to checked experiments on the same test items. Nothing is written or trained."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,6 @@ from experiments.analyses.pair_sets import (
     SHARED_SUFFIX,
     fitting,
     names_at_hand,
-    own_pairs,
     stored_suite,
     suite_at_hand,
     tokenizer_of,
@@ -27,12 +26,13 @@ from experiments.study.inputs import Data, Input, Planned, inputs_of, slug_of
 from experiments.study.spec import Condition, Outsider, Study, errors_in, named_contrasts
 from jaxchild.data.corpus import Corpus
 from jaxchild.errors import InputError, unknown_name
-from jaxchild.evaluation import Suite, select_pairs
+from jaxchild.evaluation import Suite, agreement_pairs, select_pairs
 from jaxchild.evaluation.word_classes import is_english
 from jaxchild.models.contract import CausalModel
 from jaxchild.runs.experiment import Experiment
-from jaxchild.scoring.ensemble import OurModels
+from jaxchild.runs.run import HELD_OUT
 from jaxchild.scoring.loading import OneModel
+from jaxchild.scoring.our_models import OurModels
 
 _MOST_NAMED = 4
 
@@ -142,21 +142,13 @@ def _shared_pairs(runs: Sequence[Planned], request: Request, notices: list[str])
     words = {each: frozenset(each.vocabulary.whole_words.words) for each in by_size}
     readers = grouped(by_size, lambda each: (words[each], repr(each.corpus.tokenizer))).values()
     unheard, asked = {word for each in runs for word in each.unheard_words}, PAIRS.of(request, {}).values()
-    kinds = {each.vocabulary.is_open for each in by_size}
-    if is_open := all(kinds):
-        unheard |= frozenset.union(*words.values()) - frozenset.intersection(*words.values())
+    spells = [each.vocabulary.is_open for each in by_size]
+    shared = frozenset.intersection(*words.values())
+    if is_open := all(spells):
+        unheard |= frozenset.union(*words.values()) - shared
     # The suites at hand are in English.
     in_english = all(e.corpus.synthetic or is_english(e.vocabulary.whole_words.words) for e in by_size)
-    corpus = runs[0].experiment.corpus
-    stored: dict[str, Any] = {}
-    if (
-        corpus.has("features")
-        and len({(*e.corpus.split("val"), *e.corpus.split("test")) for e in by_size}) == 1
-    ):
-        try:
-            stored |= stored_suite(own_pairs(corpus, frozenset.intersection(*words.values()) - unheard))
-        except InputError as error:
-            notices.append(f"No agreement pairs are made from the corpus. {error}")
+    corpus, stored = runs[0].experiment.corpus, _own_pairs(by_size, shared - unheard, notices)
     suites = list(asked or map(suite_at_hand, names_at_hand(corpus.name, corpus.synthetic, in_english)))
     if not (suites or stored):
         cure = "`--pairs zorro` downloads Zorro" if in_english else "Give `--pairs` in the corpus's language"
@@ -170,7 +162,7 @@ def _shared_pairs(runs: Sequence[Planned], request: Request, notices: list[str])
                 raise InputError(f"{problem} Use more speech, or other pairs.")
             notices.append(problem)
             continue
-        is_cut = not is_open and (len(readers) > 1 or len(kinds) > 1)
+        is_cut = not is_open and (len(readers) > 1 or any(spells))
         if not is_open and (is_cut or unheard):
             notices.append(_coverage(suite, covered, apart))
         if is_cut:
@@ -179,20 +171,36 @@ def _shared_pairs(runs: Sequence[Planned], request: Request, notices: list[str])
     return {PAIRS.key: stored, "unheard_words": sorted(unheard)}
 
 
+def _own_pairs(runs: Sequence[Experiment], known: Container[str], notices: list[str]) -> dict[str, Any]:
+    """Agreement pairs for runs that share their held-out speech, of sentences that none of them heard."""
+    first, *others = {each.corpus.fingerprint: each.corpus for each in runs}.values()
+    if first.synthetic or any(each.split(name) != first.split(name) for each in others for name in HELD_OUT):
+        return {}
+    training = Counter(first.split("train"))
+    for each in others:
+        training |= Counter(each.split("train"))
+    held_out = (each for each in first.utterances if each.split != "train")
+    together = replace(first, utterances=(*training.elements(), *held_out))
+    try:
+        return stored_suite(agreement_pairs(together, known))
+    except InputError as error:
+        notices.append(f"No agreement pairs are made from the corpus. {error}")
+        return {}
+
+
 def _covered(
     suite: Suite, readers: Iterable[Sequence[Experiment]], unheard: set[str], is_open: bool
 ) -> tuple[list[int], set[int], list[str]]:
     """The places of the pairs that every model can take, and of those that hold an `unheard` word.
 
-    The models in each list of `readers` know the same words. The sentences returned are on pairs too long.
+    The models in each list of `readers` know the same words. Last come notices of pairs that are too long.
     """
     places, apart, too_long = list(range(len(suite.pairs))), set[int](), list[str]()
     for same in readers:
         vocabulary = same[0].vocabulary if is_open else same[0].vocabulary.whole_words
+        tokenize = tokenizer_of(suite, same[0].corpus.tokenizer)
         try:
-            kept = select_pairs(
-                suite, vocabulary, tokenizer_of(suite, same[0].corpus.tokenizer), among=places
-            )
+            kept = select_pairs(suite, vocabulary, tokenize, among=places)
         except InputError:
             return [], set(), too_long
         for each in same:

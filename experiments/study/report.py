@@ -212,9 +212,7 @@ def _methods(runner: Runner) -> Section:
             "first sample. Samples were paired within one child's input."
         )
     if plan.study.choose:
-        statistics.append(
-            "Of each model, only the condition with the best validation mean saw any test item."
-        )
+        statistics.append("Only each model's best condition on validation saw any test item.")
     inputs = grouped(plan.conditions, lambda name: _input(plan.conditions[name]))
     design = [f"The input of {listed(names)} was {text}." for text, names in inputs.items()]
     design.append("Every condition on one child's input had the same held-out sets.")

@@ -10,17 +10,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from jaxchild.data.vocabulary import (
-    EOS,
-    MIN_COUNT,
-    PAD,
-    SOS,
-    SPECIAL_WORDS,
-    UNK,
-    Rows,
-    Vocabulary,
-    check_tokens,
-)
+from jaxchild.data.vocabulary import MIN_COUNT, PAD, SPECIAL_WORDS, UNK, Rows, Vocabulary
 from jaxchild.errors import InputError
 
 # A unit that ends a word ends in this. So a word's probability is complete at its own last unit.
@@ -110,18 +100,6 @@ class Units(Vocabulary):
                     raise InputError(f"The token {word!r} is empty or holds a space. Give one word a token.")
                 self._spellings[word] = tuple(unit.id for unit in self.tokenizer.model.tokenize(word))
         return tuple(chain.from_iterable(map(self._spellings.__getitem__, sentence)))
-
-    def encode(self, sentences: Sequence[Sequence[str]], max_length: int | None = None) -> Rows:
-        check_tokens(sentences)
-        rows = []
-        for sentence in sentences:
-            is_cut = max_length is not None and len(sentence) + 2 > max_length
-            kept = sentence[: max_length - 1] if max_length else sentence
-            rows.append((SOS, *self.ids(kept)) if is_cut else (SOS, *self.ids(kept), EOS))
-        lengths = np.array(list(map(len, rows)), int)[:, None]
-        ids = np.full((len(rows), lengths.max(initial=2)), PAD, np.int32)
-        ids[np.arange(ids.shape[1])[None] < lengths] = list(chain.from_iterable(rows))
-        return ids
 
     def decode(self, ids: Iterable[int]) -> list[str]:
         spelled = b"".join(self._bytes[each] for each in ids)

@@ -109,11 +109,14 @@ class Vocabulary:
         EOS is added, so a long one loses it. Subwords and characters are cut where whole words would be.
         """
         check_tokens(sentences)
-        lengths = np.array(list(map(len, sentences)), int)[:, None]
-        columns = np.arange(max_length or lengths.max(initial=0) + 2)[None]
-        ids = np.where(columns == 0, SOS, np.where(columns == lengths + 1, EOS, PAD)).astype(np.int32)
-        words = chain.from_iterable(sentence[: columns.size - 1] for sentence in sentences)
-        ids[(columns > 0) & (columns <= lengths)] = list(map(self._ids.get, words, repeat(UNK)))
+        longest = max_length or max(map(len, sentences), default=0) + 2
+        rows = [
+            (SOS, *self.ids(each), EOS) if len(each) + 2 <= longest else (SOS, *self.ids(each[: longest - 1]))
+            for each in sentences
+        ]
+        lengths = np.array(list(map(len, rows)), int)[:, None]
+        ids = np.full((len(rows), lengths.max(initial=2) if self.is_open else longest), PAD, np.int32)
+        ids[np.arange(ids.shape[1])[None] < lengths] = list(chain.from_iterable(rows))
         return ids
 
     def decode(self, ids: Iterable[int]) -> list[str]:

@@ -17,7 +17,9 @@ from jaxchild.errors import InputError
 from jaxchild.evaluation.pair_files import Pair
 from jaxchild.evaluation.suites import Suite
 
-METHOD = (
+# The suite's name, and its layout: its sentences are tokens already, and each has a `session`.
+OWN_PAIRS = "own_agreement"
+OWN_PAIRS_METHOD = (
     "Agreement pairs were made from validation and test utterances that do not occur in training. A verb, "
     "determiner or noun was swapped for a form of its lemma that, in training, does not agree with its "
     "partner. Each swap was matched by one in the other direction, so that word frequency scores 50%."
@@ -68,7 +70,7 @@ def agreement_pairs(corpus: Corpus, known: Container[str] | None = None) -> Suit
 
     Args:
         corpus: One with lemmas, features and heads. Its validation and test splits give the sentences.
-        known: The words that pairs may use. By default, those that a model of whole words knows.
+        known: A model's words, if pairs are to keep to them. They always keep to words heard three times.
 
     Example:
         >>> agreement_pairs(load_corpus("corpora/sarah")).pairs[0].paradigm
@@ -80,7 +82,8 @@ def agreement_pairs(corpus: Corpus, known: Container[str] | None = None) -> Suit
             "the corpus that it began with, so give it the file that `jaxchild pairs` then makes, as --pairs."
         )
     training = corpus.sentences("train")
-    known = Vocabulary.from_sentences(training) if known is None else known
+    common = Vocabulary.from_sentences(training)
+    known = common if known is None else {word for word in common.words if word in common and word in known}
     heard, said = _Heard(corpus.split("train")), {utterance.tokens for utterance in corpus.utterances}
     # A model may have memorised a sentence that it heard, and a repeated sentence is only one item.
     seen, swaps = set(training), []
@@ -103,11 +106,9 @@ def agreement_pairs(corpus: Corpus, known: Container[str] | None = None) -> Suit
 
 def _is_usable(utterance: Utterance, known: Container[str]) -> bool:
     """Whether it is short, of known words, and fluent: not retraced, filled or broken off."""
-    tokens, relations = utterance.tokens, utterance.relations or ("",)
+    tokens, relations, features = utterance.tokens, utterance.relations or ("",), utterance.features or ()
     is_plain = tokens[0][0].isalpha() and tuple(" ".join(tokens).split()) == tokens
-    is_fluent = (
-        all(relations) and "reparandum" not in relations and BROKEN_OFF not in (utterance.features or ())
-    )
+    is_fluent = all(relations) and "reparandum" not in relations and BROKEN_OFF not in features
     return is_plain and is_fluent and len(tokens) <= MAX_LENGTH - 2 and all(each in known for each in tokens)
 
 
@@ -199,11 +200,10 @@ class _Heard:
     def _breaks(self, word: str, agreeing: _Features, form: str, said: _Inflection, new: _Inflection) -> bool:
         """Whether the partner `word`, or else words with its features, take `said` and reject `form`."""
         partners: list[Hashable] = [word, agreeing] if agreeing else [word]
+        readings = self._readings[new.role, form]
         for partner in partners:
             if self._against_chance(partner, said, new)[1] >= _FEWEST_EXPECTED:
-                counts = (
-                    self._against_chance(partner, said, each) for each in self._readings[new.role, form]
-                )
+                counts = (self._against_chance(partner, said, each) for each in readings)
                 return all(heard <= _FRACTION_OF_CHANCE * expected for heard, expected in counts)
         return False
 
@@ -270,6 +270,4 @@ def _suite(swaps: list[_Swap], name_children: bool) -> Suite:
         between = str(abs(swap.place - swap.partner) - 1)
         rows.append((session, utterance.split, *swap.forms, utterance.tokens[swap.partner], between))
     names = ("session", "split", "said", "swapped_for", "agrees_with", "words_between")
-    return Suite(
-        "own_agreement", tuple(pairs), columns=dict(zip(names, zip(*rows, strict=True), strict=True))
-    )
+    return Suite(OWN_PAIRS, tuple(pairs), OWN_PAIRS, dict(zip(names, zip(*rows, strict=True), strict=True)))

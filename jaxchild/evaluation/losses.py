@@ -185,9 +185,7 @@ def _scored_tokens(
 ) -> Iterator[tuple[str, str, float]]:
     """Each token as the vocabulary has it, with its tag and its loss."""
     if vocabulary.is_open:
-        raise InputError(
-            f"For {vocabulary.units}, give an ensemble's `word_losses`, and `vocabulary.whole_words`."
-        )
+        raise InputError(f"For {vocabulary.units}, give `word_losses` and `vocabulary.whole_words` instead.")
     ids = vocabulary.encode([utterance.tokens for utterance in utterances], np.shape(token_losses)[-1])
     losses, has_classes = _word_losses(token_losses, ids), is_tagged(utterances)
     for row, column, loss in zip(*np.nonzero(~np.isin(ids, _NOT_WORDS)), losses, strict=True):

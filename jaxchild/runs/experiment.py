@@ -20,8 +20,8 @@ from jaxchild.models.stock.checks import check_on_sentences, examine, fingerprin
 from jaxchild.runs.folder import describe_origin, read_header
 from jaxchild.runs.results import describe_corpus, write_word_losses
 from jaxchild.runs.run import HELD_OUT, scoring_hardware
-from jaxchild.scoring.ensemble import OurModels
 from jaxchild.scoring.loading import SeedNetworks
+from jaxchild.scoring.our_models import OurModels
 from jaxchild.training.images import Images
 from jaxchild.training.task import Task
 

@@ -42,10 +42,10 @@ def read_header(folder: Path) -> dict[str, Any]:
 
 
 def read_vocabulary(folder: Path) -> Vocabulary:
-    path, keys = folder / "vocabulary.json", ("words", "units", "merges", "heard")
-    if "units" not in (content := _read(path, "words")):
+    if "units" not in (content := _read(path := folder / "vocabulary.json", "words")):
         return Vocabulary(content["words"])
-    return Units(*map(_read(path, *keys).__getitem__, keys))
+    content = _read(path, "merges", "heard")
+    return Units(content["words"], content["units"], content["merges"], content["heard"])
 
 
 def _read(path: Path, *keys: str) -> dict[str, Any]:
@@ -166,7 +166,7 @@ def refuse_differences(folder: Path, config: Config, corpus: Mapping[str, Any]) 
     stored, wanted = flatten(Config.from_dict(header["config"]).to_dict()), flatten(config.to_dict())
     keys = ["model.kind"] if stored["model.kind"] != wanted["model.kind"] else list(wanted)
     changed = [key for key in keys if stored[key] != wanted[key]]
-    # What the data filled in can be long, and follows from the corpus or another setting, which is named.
+    # Settings that are found from the data can be long. The corpus or setting behind them is named instead.
     filled_in = data_settings(config.architecture)
     differences = [
         f"{key} is {stored[key]} there and {wanted[key]} here" for key in changed if key not in filled_in

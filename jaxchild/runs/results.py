@@ -82,11 +82,9 @@ def faults_in(results: Mapping[str, Any]) -> dict[int, str]:
     # A cosine schedule is meant to run to its limit.
     if results["config"].get("train", {}).get("schedule") != "cosine":
         by_status |= dict.fromkeys(("max_epochs", "max_steps"), UNCONVERGED)
+    faults, corpus = {}, results["corpus"]
     # A guess at each unit loses the log of the vocabulary's size.
-    faults, guess = (
-        {},
-        math.log(results["corpus"]["vocabulary_size"]) * results["corpus"].get("units_per_word", 1),
-    )
+    guess = math.log(corpus["vocabulary_size"]) * corpus.get("units_per_word", 1)
     for entry in results["seeds"]:
         if math.log(entry["metrics"].get("val_perplexity") or 1) > math.log(2) + guess:
             faults[entry["seed"]] = BLOWN_UP

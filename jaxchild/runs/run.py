@@ -26,13 +26,12 @@ from jaxchild.runs.folder import check_code, read_header, read_vocabulary
 from jaxchild.runs.trained import TrainedModel
 from jaxchild.scoring.averaged import Averaged
 from jaxchild.scoring.cache import ScoreCache
-from jaxchild.scoring.ensemble import OurModels
 from jaxchild.scoring.loading import OneModel, SeedNetworks
+from jaxchild.scoring.our_models import OurModels
 from jaxchild.scoring.unknown_words import spelling_losses
 from jaxchild.training.plan import log_spaced_steps
 
-# The first is the one to beat. The others are those of Wang et al.
-_BASELINES = ("kneser_ney", "bigram", "unigram")
+_PAPERS_BASELINES = ("bigram", "unigram")
 HELD_OUT = SPLITS[1:]
 
 
@@ -172,9 +171,7 @@ class Run:
         if not self.config.train:
             return self._counted(self.config.model, name or self.label, cache)
         faults = {} if step else self.faults
-        hardware = partial(scoring_hardware, keep_compiled=cache is not None)
-        load = partial(self._network, step=step)
-        models = SeedNetworks(self.config.model, len(self.vocabulary), load, hardware)
+        models = self._networks(partial(self._network, step=step), cache)
         own = self._scoring(OurModels(name or self.label, chosen, models, self.vocabulary, step=step), cache)
         own.default_image, own.on_task = self._stored_images("mean"), self._is_on_task
         own.faults = {seed: fault for seed, fault in faults.items() if seeds is None or seed in chosen}
@@ -188,10 +185,10 @@ class Run:
             (3, 1)
         """
         trained = self.ensemble(seeds, name=f"untrained {self.label}", cache=cache)
-        if not isinstance(trained.models, SeedNetworks):
+        if not trained.seeds:
             raise InputError(f"{self.path} holds an n-gram, which is never untrained. Use a network's run.")
-        control = replace(trained, models=trained.models.loading(self._initial_network), faults={})
-        return self._scoring(control, cache, "untrained")
+        models = self._networks(self._initial_network, cache)
+        return self._scoring(replace(trained, models=models, faults={}), cache, "untrained")
 
     def averaged(self, seeds: Sequence[int] | None = None, *, cache: Path | None = None) -> OurModels:
         """Return one model whose probability for each token is the mean of the seeds' probabilities.
@@ -216,9 +213,7 @@ class Run:
         Example:
             >>> run.baselines()[0].sentence_losses(["Where is the ball?"])
         """
-        # A trigram of characters would be far too easy to beat.
-        order = 1 + round(2 * self._header["corpus"].get("units_per_word", 1))
-        configs = [load_config(_BASELINES[0], {"model.order": order}), *map(load_config, _BASELINES[1:])]
+        configs = [ngram_to_beat(self._header["corpus"]), *map(load_config, _PAPERS_BASELINES)]
         others = [config for config in configs if config.model != self.config.model]
         return [self._counted(config.model, f"{config.label} baseline", cache) for config in others]
 
@@ -331,6 +326,10 @@ class Run:
             return None
         return read_array(self.path / "images" / f"{name}.npy", "Repeat the run's command to make it again.")
 
+    def _networks(self, load: Callable[[int], Any], cache: Path | None) -> SeedNetworks:
+        hardware = partial(scoring_hardware, keep_compiled=cache is not None)
+        return SeedNetworks(self.config.model, len(self.vocabulary), load, hardware)
+
     def _initial_network(self, seed: int) -> Any:
         from jaxchild.training.step import initial_snapshot
 
@@ -350,6 +349,11 @@ class Run:
         if "code" in self._header and self.has_corpus:
             check_trained(network, self.vocabulary, lambda: stacked([self.ids("val"), self.ids("test")]))
         return network
+
+
+def ngram_to_beat(corpus: Mapping[str, Any]) -> Config:
+    """Kneser-Ney over about three words, for a run's `corpus`. A trigram of characters would be too easy."""
+    return load_config("kneser_ney", {"model.order": 1 + round(2 * corpus.get("units_per_word", 1))})
 
 
 def scoring_hardware(keep_compiled: bool = False) -> Any:

@@ -14,9 +14,10 @@ from jaxchild.evaluation.cloze import Blank, BlankSearch, Judge
 from jaxchild.evaluation.scoring import warn_of_unknown
 from jaxchild.evaluation.spelling import tokens_for
 from jaxchild.models.contract import Objective, SeesImages
-from jaxchild.scoring.ensemble import OurModels, Sentence, refuse_one_text
+from jaxchild.scoring.ensemble import Sentence, refuse_one_text
 from jaxchild.scoring.loading import OneModel
 from jaxchild.scoring.model_inputs import Ids, Image, Images, checked_images
+from jaxchild.scoring.our_models import OurModels
 
 # A sample is cut at this many units for each word that it may have, in case a word never ends.
 _MOST_UNITS_A_WORD = 20
@@ -165,10 +166,8 @@ class TrainedModel:
         if self.vocabulary.is_open:
             (start,), heard = self._tokens([prefix]), words[len(SPECIAL_WORDS) :]
             images = None if image is None else np.broadcast_to(image, (len(heard), len(image)))
-            # Cut before EOS.
-            losses = self._ensemble(images).word_losses(
-                [(*start, word) for word in heard], images, len(start) + 2
-            )
+            sentences, before_eos = [(*start, word) for word in heard], len(start) + 2
+            losses = self._ensemble(images).word_losses(sentences, images, before_eos)
             chances = np.append(chances[: len(SPECIAL_WORDS)], np.exp(-losses[0, :, -1]))
         likeliest = [word for word in np.argsort(-chances, kind="stable") if word not in (PAD, SOS)]
         return [(words[word], float(chances[word])) for word in likeliest[:count]]
@@ -275,10 +274,8 @@ class TrainedModel:
     def _word_losses(self, ids: Ids, images: Images | None) -> Iterator[tuple[list[str], range, np.ndarray]]:
         """Yield each row's words from SOS to EOS, the places of those that are predicted, and the losses."""
         self._ensemble().check_scores_sentences()
-        losses, skipped = (
-            self.vocabulary.by_word(self.token_losses(ids, images), ids),
-            self.objective.unpredicted,
-        )
+        losses = self.vocabulary.by_word(self.token_losses(ids, images), ids)
+        skipped = self.objective.unpredicted
         for row, own in zip(ids.tolist(), losses, strict=True):
             tokens = [SPECIAL_WORDS[SOS], *self.vocabulary.decode(row), SPECIAL_WORDS[EOS]]
             yield tokens, range(SOS in skipped, len(tokens) - (EOS in skipped)), own

@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxchild.errors import InputError
-from jaxchild.scoring.ensemble import OurModels, _by_groups
 from jaxchild.scoring.model_inputs import Ids, Images
+from jaxchild.scoring.our_models import OurModels, by_groups
 
 
 class _NoNetwork:
@@ -39,7 +39,7 @@ class Averaged(OurModels):
     def parts(self) -> Iterator[Self]:
         yield self
 
-    @_by_groups
+    @by_groups
     def token_losses(self, ids: Ids, images: Images | None = None) -> Float[np.ndarray, "1 sentence time"]:
         """Return minus the log of each id's mean probability, and 0 where the model predicts nothing."""
         # A running sum, so that memory does not grow with the number of seeds.

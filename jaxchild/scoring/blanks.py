@@ -33,49 +33,40 @@ def search_blanks(
         if not model.is_a(CausalModel):
             # It would take a pass for every unit of every filled sentence.
             vocabulary.require_whole_words("With this model, filling a blank")
-        yield from _search_spelled(group, vocabulary, blanks, words, judge, images)
+        filled, scorers = _filler(group, vocabulary, words), list(_scorers(group, images))
+        for some in cut_up(numbers, _SPELLED_AT_ONCE):
+            sentences, starts = zip(*(filled(blanks[number]) for number in some), strict=True)
+            ids = stacked(sentences).reshape(len(some), len(words), -1)
+            yield some, [_pruned(score, some, ids, np.array(starts), judge) for score in scorers]
         return
     ids = vocabulary.encode([(*tokens[:at], "<unk>", *tokens[at + 1 :]) for tokens, at in blanks])
     positions = np.array([len(vocabulary.ids(tokens[:at])) + 1 for tokens, at in blanks], np.int32)
     rows = BlankRows(numbers, checked_ids(model, vocabulary, ids), positions, images, word_ids)
     if isinstance(model, CountedModel):
         for part in rows.in_parts(numbers, _COUNTED_AT_ONCE):
-            yield (
-                part.numbers,
-                part.verdicts(judge, model.blank_losses(part.ids, part.positions, part.words)[None]),
-            )
+            losses = model.blank_losses(part.ids, part.positions, part.words)
+            yield part.numbers, part.verdicts(judge, losses[None])
     else:
         from jaxchild.scoring.blank_search import search
 
         yield from search(group.stacks, rows, judge)
 
 
-def _search_spelled(
-    group: Group,
-    vocabulary: Vocabulary,
-    blanks: Sequence[Blank],
-    words: Sequence[str],
-    judge: Judge,
-    images: Images | None,
-) -> Iterator[Found]:
-    """For a causal model, and fillers of several units each."""
+def _filler(group: Group, vocabulary: Vocabulary, words: Sequence[str]) -> Callable[[Blank], tuple[Ids, int]]:
+    """For words of several units: from a blank to its sentence with each of them, and where they start."""
     fillers = vocabulary.encode([[word] for word in words])[:, 1:]
-    lengths, scorers = np.count_nonzero(fillers, axis=1) - 1, list(_scorers(group, images))
+    lengths = np.count_nonzero(fillers, axis=1) - 1
     # An n-gram needs only the units within reach of the blank.
     reach = None if group.stacks else max(1, group.model.order - 1)
 
     def filled(blank: Blank) -> tuple[Ids, int]:
-        """Return the sentence with each filler, and where they start."""
         before = (SOS, *vocabulary.ids(blank.tokens[: blank.position]))[-(reach or 0) :]
         after = (*vocabulary.ids(blank.tokens[blank.position + 1 :]), EOS)[:reach]
         rows = np.hstack([np.tile(before, (len(words), 1)), np.pad(fillers, ((0, 0), (0, len(after) - 1)))])
         np.put_along_axis(rows, len(before) + lengths[:, None] + np.arange(len(after))[None], [after], axis=1)
         return rows if reach else checked_ids(group.model, vocabulary, rows), len(before)
 
-    for numbers in cut_up(np.arange(len(blanks)), _SPELLED_AT_ONCE):
-        sentences, starts = zip(*(filled(blanks[number]) for number in numbers), strict=True)
-        ids = stacked(sentences).reshape(len(numbers), len(words), -1)
-        yield numbers, [_pruned(score, numbers, ids, np.array(starts), judge) for score in scorers]
+    return filled
 
 
 def _scorers(group: Group, images: Images | None) -> Iterator[Callable[[Ids, Rows], np.ndarray]]:

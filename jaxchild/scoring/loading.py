@@ -77,12 +77,6 @@ class SeedNetworks:
         other._held, other._spares = {}, defaultdict(list)
         return other
 
-    def loading(self, load: Callable[[int], Any]) -> "SeedNetworks":
-        """Return a copy that gets each seed's network from `load`."""
-        other = self.apart()
-        other._load = load
-        return other
-
     def split(self, seeds: Sequence[int]) -> Iterator[tuple[tuple[int, ...], "SeedNetworks"]]:
         """Yield groups of seeds that fit the memory, each with a copy to hold its weights."""
         groups, spares = self._even_groups(seeds) if seeds else [], defaultdict[int, list[Any]](list)

@@ -26,7 +26,7 @@ from jaxchild.config import load_config
 from jaxchild.evaluation import Suite, objection_pairs, perplexity
 from jaxchild.runs.experiment import Experiment
 from jaxchild.scoring.cache import ScoreCache
-from jaxchild.scoring.ensemble import OurModels
+from jaxchild.scoring.our_models import OurModels
 from tests.toys import ROOT, experiment, fit, small_corpus
 
 RIGHT = ("the dog is big .", "big the is dog .")

@@ -131,6 +131,13 @@ def test_a_study_compares_units_in_bits_per_word_and_on_the_same_pairs(tmp_path)
     assert [row["size"] for row in pairs] == ["2 pairs"]
 
 
+def test_a_trigram_of_characters_does_not_stand_in_for_the_longer_baseline(tmp_path):
+    design = written(tmp_path, '[conditions.a]\nconfig = "kneser_ney"\ndata.units = "characters"')
+    results = api.study(design, small_corpus(300), out=tmp_path / "s", skip=all_but("losses"), quiet=True)
+    (run,) = map(load_run, tmp_path.glob("s/runs/*"))
+    assert f"{run.baselines()[0].models.settings.order}-gram" in results.report.read_text()
+
+
 def test_conditions_of_characters_take_whole_suites_and_agree_on_what_was_heard(tmp_path):
     text = '[conditions.a]\nconfig = "bigram"\ndata.units = "characters"\nshare = [0.4, 1.0]'
     corpus, skip = small_corpus(300), all_but("pairs")
@@ -145,7 +152,7 @@ def test_conditions_of_characters_take_whole_suites_and_agree_on_what_was_heard(
     assert [sizes[name] for name in ("accuracy", "heard_accuracy", "unheard_accuracy")] == ["4", "2", "2"]
 
 
-def test_a_corpus_with_morphology_gets_pairs_in_its_own_words_in_runs_and_studies(tmp_path):
+def agreeing_corpus():
     def said(noun, is_plural, split):
         # Held-out utterances lack the last word, so that training does not hold them.
         size, number = 3 if split == "train" else 2, f"Number={'Plur' if is_plural else 'Sing'}|Person=3"
@@ -162,7 +169,11 @@ def test_a_corpus_with_morphology_gets_pairs_in_its_own_words_in_runs_and_studie
 
     words = [(noun, plural) for noun in range(30) for plural in (0, 1)]
     utterances = [said(*each, split) for each in words for split in ("train",) * 3 + ("val", "test")]
-    corpus = replace(small_corpus(1), utterances=tuple(utterances), name="kind", synthetic=False)
+    return replace(small_corpus(1), utterances=tuple(utterances), name="kind", synthetic=False)
+
+
+def test_a_corpus_with_morphology_gets_pairs_in_its_own_words_in_runs_and_studies(tmp_path):
+    corpus = agreeing_corpus()
     run = train("bigram", corpus, out=tmp_path / "run", quiet=True)
     results = api.evaluate(run, skip=all_but("pairs"))
     accuracy = results.measures["pairs/own_agreement/accuracy"]
@@ -170,3 +181,33 @@ def test_a_corpus_with_morphology_gets_pairs_in_its_own_words_in_runs_and_studie
     design = written(tmp_path, '[conditions.a]\nconfig = ["bigram", "unigram"]')
     study = api.study(design, corpus, out=tmp_path / "study", skip=all_but("pairs"), quiet=True)
     assert [row["mean"] for row in study["summary"] if row["metric"] == accuracy.metric] == [1, 0.5]
+
+
+def test_a_studys_own_pairs_hold_no_sentence_that_any_condition_heard_and_no_unintelligible_word(tmp_path):
+    corpus = agreeing_corpus()
+    late = [replace(each, split="train", age_months=40.0) for each in corpus.split("val")[:20]]
+    unclear = [
+        Utterance(
+            (*each.tokens, "<unk>"),
+            "val",
+            **{name: (*getattr(each, name), "dep") for name in ("lemmas", "features", "relations")},
+            heads=(2, 0, 2),
+        )
+        for each in corpus.split("val")
+    ]
+    early = [replace(each, age_months=20.0) for each in corpus.utterances]
+    corpus = replace(corpus, utterances=(*early, *late, *unclear))
+    text = '[conditions.a]\nconfig = "bigram"\nmax_age = [30, 50]'
+    plan = plan_study(read_study(written(tmp_path, text), {}), [corpus])
+    plan.choose_tests({}, ())
+    said = {pair.grammatical for pair in plan.request["suites"]["own_agreement"]["pairs"]}
+    assert said == {" ".join(each.tokens) for each in corpus.split("test")[20:]}
+
+
+def test_a_study_without_morphology_says_how_to_get_it_and_units_make_no_edge(tmp_path):
+    text = 'choose = true\n[conditions.a]\nconfig = "transformer"\ndata.units = ["words", "characters"]'
+    plan = plan_study(read_study(written(tmp_path, text), {}), [replace(small_corpus(300), synthetic=False)])
+    plan.choose_tests({}, ())
+    assert any("Prepare the corpus again" in each for each in plan.notices)
+    choice = Choice(plan.conditions, {name: {LOSS: [1.0], BITS: [len(name)]} for name in plan.conditions})
+    assert choice.winners == ["a units=words"] and not any("edge" in each for each in choice.conclusions())

@@ -33,7 +33,7 @@ def quick_figures(monkeypatch):
 
     monkeypatch.setattr("experiments.results.page.save_figure", save)
     monkeypatch.setattr("experiments.evaluate.names_at_hand", lambda *_: [])
-    monkeypatch.setattr("jaxchild.runs.run._BASELINES", ("kneser_ney",))
+    monkeypatch.setattr("jaxchild.runs.run._PAPERS_BASELINES", ())
 
 
 def write_suite(path, noun):

@@ -6,7 +6,7 @@ import pytest
 from experiments import api
 from experiments.request import parts
 from jaxchild import train
-from jaxchild.scoring.ensemble import OurModels
+from jaxchild.scoring.our_models import OurModels
 from tests.toys import small_corpus
 
 

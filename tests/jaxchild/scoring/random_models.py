@@ -15,8 +15,8 @@ from jaxchild.models.network import abstract_network
 from jaxchild.models.ngram import KneserNey, NGram
 from jaxchild.models.transformer import TransformerSettings
 from jaxchild.runs.run import scoring_hardware
-from jaxchild.scoring.ensemble import OurModels
 from jaxchild.scoring.loading import SeedNetworks
+from jaxchild.scoring.our_models import OurModels
 
 WORDS = tuple(f"w{number}" for number in range(60))
 VOCABULARY = Vocabulary(["<pad>", "<unk>", "<sos>", "<eos>", *WORDS])

@@ -66,7 +66,7 @@ def test_an_ensemble_searches_for_all_its_seeds(name, packed, take_shortcuts, mo
     expected = [by_brute_force(name, seed, images) for seed in range(3)]
     take_shortcuts()
     ensemble, done = random_ensemble(name, range(3), hardware(2, packed, seeds_at_once=3)), []
-    monkeypatch.setattr("jaxchild.scoring.ensemble.progress_bar", lambda *_: nullcontext(done.append))
+    monkeypatch.setattr("jaxchild.scoring.our_models.progress_bar", lambda *_: nullcontext(done.append))
     found = ensemble.verdicts(BLANKS, FILLERS, log_shares, images)
     np.testing.assert_allclose(found, expected, atol=3e-4)
     assert sum(done) == len(BLANKS)
