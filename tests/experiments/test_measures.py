@@ -10,13 +10,15 @@ from scipy import stats
 from experiments.analyses.pair_sets import fixed_answer
 from experiments.request import read_request
 from experiments.results.findings import Contrast, Findings, Pairing
-from experiments.results.measures import COMPARED, TO_BEAT, TRIGRAM, Measure, clustered, pooled
+from experiments.results.measures import COMPARED, TO_BEAT, Measure, clustered, pooled
 from experiments.results.page import interval_note
 from experiments.results.summary import Summary
 from jaxchild import InputError
 from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.data.encoding import unseen_tests
 from jaxchild.evaluation.word_classes import is_english
+
+TRIGRAM = "Kneser-Ney trigram baseline"
 
 
 def measure(scores, faults=(), **described):

@@ -11,7 +11,6 @@ from data_pipelines import generate_corpus
 from data_pipelines.demo import demo_categories, demo_pairs
 from experiments import api
 from experiments.analyses.every_seed import _PUBLISHED
-from experiments.results.measures import TRIGRAM
 from experiments.study.spec import read_study, shipped_studies, study_file
 from jaxchild import InputError, load_run
 from jaxchild.training.hardware import Hardware
@@ -140,7 +139,7 @@ def test_order(small):
     nats = np.log(by_age).mean() - np.log(shuffled).mean()
     assert by_age != shuffled and row["difference"] == pytest.approx(nats, abs=1e-6)
     assert [run.config.train.order for run in study.runs().values()] == ["age", "shuffled"]
-    assert TRIGRAM in {
+    assert "Kneser-Ney trigram baseline" in {
         row["model"] for row in read_csv(study.folder / "runs/by_age/evaluation/estimates.csv")
     }
 
