@@ -220,6 +220,9 @@ def parse_assignments(assignments: Sequence[str] | None) -> dict[str, Any]:
 
 
 def _changed(content: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    if "train.batch_size" in changes and "train.min_batches" not in changes:
+        # A batch size that was asked for must not be lowered for a small corpus.
+        changes = {**changes, "train.min_batches": 1}
     for key, given in changes.items():
         section, _, name = key.partition(".")
         # A sweep in a notebook gives NumPy's numbers.
@@ -255,8 +258,8 @@ def _read_file(path: Path) -> dict[str, Any]:
         for section, values in changes.items():
             if section not in SECTIONS or not isinstance(values, dict):
                 raise InputError(f"'{section}' must stand under [model], [train] or [data].")
-            settings = {name: None if value == "none" else value for name, value in values.items()}
-            content[section] = content.get(section, {}) | settings
+            given = {f"{section}.{name}": None if each == "none" else each for name, each in values.items()}
+            content = _changed(content, given)
         Config.from_dict(content)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

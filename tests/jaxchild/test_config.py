@@ -2,6 +2,7 @@ import pytest
 
 from jaxchild import Corpus, InputError, Utterance
 from jaxchild.config import Config, load_config, parse_assignments, preset_names
+from tests.toys import small_corpus
 
 
 @pytest.mark.parametrize("name", preset_names())
@@ -85,3 +86,13 @@ def test_a_small_corpus_gets_smaller_batches_to_have_enough(batches, size):
     corpus = Corpus((Utterance(("hi", "baby"), "train"),) * 450, "small")
     config, _ = load_config("lstm", {"train.min_batches": batches}).for_data(corpus)
     assert config.train.batch_size == size
+
+
+def test_a_batch_size_that_was_asked_for_is_not_lowered_for_a_small_corpus(tmp_path):
+    def batch_size(source, **train):
+        config = load_config(source, {f"train.{name}": value for name, value in train.items()})
+        return config.for_data(small_corpus())[0].train.batch_size
+
+    (tmp_path / "mine.toml").write_text('preset = "recommended"\n[train]\nbatch_size = 48')
+    assert batch_size("recommended") == batch_size("recommended", batch_size=48, min_batches=600) == 8
+    assert batch_size("recommended", batch_size=48) == batch_size(tmp_path / "mine.toml") == 48
