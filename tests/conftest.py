@@ -65,6 +65,8 @@ def release_memory(least_memory):
         if "jax" in sys.modules:
             sys.modules["jax"].clear_caches()
         gc.collect()
+        # What survives is mostly the libraries' own, and searching it again would take seconds each time.
+        gc.freeze()
         # glibc keeps freed memory until it is asked to give it back.
         if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
             libc.malloc_trim(0)
@@ -84,4 +86,16 @@ def figures_in_this_process():
     """Commands that run in this process find Matplotlib imported, so helpers would only cost time."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("experiments.results.helper._IMPORTS", ())
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def draft_figures(request):
+    """Draw every figure, but coarsely and without embedding its font, unless the module tests the files."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.name not in ("test_report.py", "test_helper.py"):
+            from experiments.results.figures import _STYLE
+
+            patch.setitem(_STYLE, "figure.dpi", 72)
+            patch.setitem(_STYLE, "pdf.fonttype", 3)
         yield
