@@ -121,8 +121,9 @@ class MinimalPairs(Analysis):
                     f"'{suite.pairs[0].grammatical}' to be grammatical. If it is not, give the suite again "
                     "with --pairs and --first."
                 )
+            is_zorro = suite.layout == "zorro" and public_name(name) != "posh"
             # The paper's tokenizer is English.
-            has_both = PAPER_PROTOCOL.of(request) or (suite.layout == "zorro" and evaluation.is_english)
+            has_both = PAPER_PROTOCOL.of(request) or (is_zorro and evaluation.is_english)
             if has_both and is_open:
                 has_both = False
                 self.notices.skip("Wang et al.'s protocol", "It needs whole words (data.units=words).")
