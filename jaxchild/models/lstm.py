@@ -110,8 +110,8 @@ class LSTM(Spelled, WithLSTMLayer, CausalNetwork):
         return drop(hidden, packing, Dropout(dropout.split()[1].key, dropout.output_rate))
 
     def output_layer(self) -> OutputLayer:
-        own = getattr(self, "output_weight", self.embedding)[...]
-        return OutputLayer(self.with_parts(own), self.output_bias[...])
+        weight = self.output_weight[...] if hasattr(self, "output_weight") else self.word_table()
+        return OutputLayer(weight, self.output_bias[...])
 
     def with_operands(self, operands: dict[str, Array]) -> Network:
         # Only the output layer multiplies by the embeddings, so only it reads the rounded copy.

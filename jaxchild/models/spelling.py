@@ -83,13 +83,20 @@ class Spelled(Network):
             )
 
     def word_table(self) -> Float[Array, "word width"]:
-        return self.with_parts(self.embedding[...])
-
-    def with_parts(self, own: Float[Array, "word width"]) -> Float[Array, "word width"]:
+        own = self.embedding[...]
         if not self.settings.stem_words:
             return own
         stems = sum_listed(self.stem_parts[...], *_lists(self.settings.stem_words, len(own)))
         return own + stems + sum_listed(self.ending_parts[...], *_lists(self.settings.ending_words, len(own)))
+
+    def with_operands(self, operands: dict[str, Array]) -> Network:
+        """Also add up the table, so that the gradients of its two uses go back to the parts together."""
+        if not self.settings.stem_words:
+            return super().with_operands(operands)
+        others = {name: values for name, values in operands.items() if name != "output_weight"}
+        network = super().with_operands(others | {"embedding": self.word_table()})
+        network.settings = replace(self.settings, stem_words="")
+        return network
 
 
 def _word_ids(vocabulary: Vocabulary) -> dict[str, str]:

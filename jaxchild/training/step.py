@@ -91,11 +91,8 @@ def train_step(
     dropout = Dropout(key, hyperparameters.dropout, hyperparameters.output_dropout)
 
     def objective(network: Network, batch: Batch) -> tuple[Array, Total]:
-        if rounded:
-            weights = named_arrays(network)
-            network = network.with_operands(
-                {name: as_operand(weights[name], rounded[name]) for name in rounded}
-            )
+        weights = named_arrays(network)
+        network = network.with_operands({name: as_operand(weights[name], rounded[name]) for name in rounded})
         total = network.training_loss(batch, compute, dropout)
         return total.sum, total
 

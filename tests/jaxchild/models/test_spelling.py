@@ -67,7 +67,9 @@ def test_losses_and_gradients_are_those_of_the_summed_vectors(preset):
     batch = Batch(vocabulary.encode([["bads", "cader", "bad", "bady", "go", "caders"]] * 8))
     gradient = jax.jit(
         jax.value_and_grad(
-            lambda each: each.training_loss(batch, Compute(), Dropout(jax.random.key(0), 0.1)).sum
+            lambda each: (
+                each.with_operands({}).training_loss(batch, Compute(), Dropout(jax.random.key(0), 0.1)).sum
+            )
         )
     )
     (loss, ours), (expected, theirs) = map(gradient, (network, filled(plain, weights | {"embedding": table})))
