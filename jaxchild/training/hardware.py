@@ -131,9 +131,10 @@ def bytes_per_seed(task: Task) -> int:
         return jax.vjp(lambda net: net.training_loss(batch, Compute(), dropout).sum, network)[1]
 
     saved = sum(leaf.size * 4 for leaf in jax.tree.leaves(jax.eval_shape(pullback, task.template.best)))
-    # Weights, two moments and the best weights, twice over while slots are rearranged. Then the values saved
-    # for the backward pass, their gradients, and as much again for scratch and validation's larger batches.
-    return 8 * 4 * task.parameters + 3 * saved + images
+    # Weights, two moments, the best weights and any average, twice over while slots are rearranged. Then the
+    # values saved for the backward pass, their gradients, and as much again for scratch and for validation.
+    copies = 5 if task.settings.average_steps else 4
+    return 2 * copies * 4 * task.parameters + 3 * saved + images
 
 
 def cache_compilations() -> None:
