@@ -118,7 +118,9 @@ def repeat(hardware: Hardware) -> Findings:
             axis.arrange(keys, dict(zip(keys, states, strict=True)).__getitem__)
             try_steps(axis, task, Batches(orders))
             states = list(map(axis.snapshot, keys))
-        ends.append([leaf.tobytes() for leaf in jax.tree.leaves((states, axis.validate()))])
+        ends.append(
+            [leaf.tobytes() for leaf in jax.tree.leaves((states, axis.validate(dict.fromkeys(keys, 0))))]
+        )
     return {"problems": [] if ends[0] == ends[1] else ["The same seeds gave other results the second time"]}
 
 

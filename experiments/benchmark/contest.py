@@ -254,15 +254,15 @@ def whole_epochs(task: Task, hardware: Hardware, seeds: int, epochs: int) -> dic
     started = time.perf_counter()
     axis.arrange(range(seeds), task.initial)
     try_steps(axis, task, task.trial_batches(range(seeds), 1))
-    axis.validate()
+    axis.validate({0: 0})
     axis.keep_best([0])
     axis.snapshot(0)
     axis.arrange([], task.initial)
     warm_up_seconds, done = time.perf_counter() - started, 0
     with tempfile.TemporaryDirectory() as folder:
-        condition = Condition(Checkpoints(Path(folder)), task.hyperparameters)
+        condition = Condition(replace(task, settings=limits), task.hyperparameters, Checkpoints(Path(folder)))
         unseen = TrainingDisplay(task, plain_console(quiet=True))
-        trainer = Trainer(replace(task, settings=limits), axis, [condition], unseen)
+        trainer = Trainer(axis, [condition], unseen)
         started = time.perf_counter()
         for done, _ in enumerate(trainer.run(fresh), 1):
             if done == epochs or time.perf_counter() - started > _MOST_SECONDS_OF_EPOCHS:

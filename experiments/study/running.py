@@ -93,7 +93,8 @@ class Runner:
                 record_perplexities(run, ("val",) if self.plan.study.choose else HELD_OUT)
 
     def _fit(self, group: Sequence[Planned], hardware: Hardware) -> None:
-        names, task = [each.name for each in group], group[0].experiment.task
+        names, tasks = [each.name for each in group], filter(None, (each.experiment.task for each in group))
+        task = max(tasks, key=lambda each: each.most_steps, default=None)
         self.console.print(f"\nTraining {'; '.join(names)}" + (", together" if len(group) > 1 else ""))
         runs = {self.run_folder(each): each.experiment for each in group}
         with ExitStack() as held, TrainingDisplay(task, self.console, names if names[1:] else ()) as display:

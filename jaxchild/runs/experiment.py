@@ -95,9 +95,10 @@ class Experiment:
 
     @property
     def program(self) -> Hashable:
-        """Equal for experiments that differ at most in rate, decay and dropout, which can train together."""
-        data = (self.corpus.utterances, self.vocabulary, self.images and self.images.features.fingerprint)
-        return self.config.program, data
+        """Equal for experiments that differ at most in input, rate, decay and dropout. They train together."""
+        # Dropout's masks depend on the width of a row, which with subwords is that of the longest utterance.
+        widths = self.task and (self.task.train_ids.shape[1], self.task.val_ids.shape[1])
+        return self.config.program, self.vocabulary, widths, self.images and self.images.features.fingerprint
 
     @property
     def header(self) -> dict[str, Any]:

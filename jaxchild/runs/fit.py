@@ -20,7 +20,7 @@ from jaxchild.training.hardware import Hardware
 from jaxchild.training.loop import Condition, Trainer, Watcher
 from jaxchild.training.mesh_plan import Tuning
 from jaxchild.training.progress import Plateau, Progress
-from jaxchild.training.task import Task
+from jaxchild.training.task import together
 
 Runs = Mapping[Path, Experiment]
 
@@ -47,7 +47,7 @@ def fit(runs: Runs, seeds: Sequence[int], hardware: Hardware, watcher: Watcher, 
             unfinished.append(replace(progress, condition=index))
     if not unfinished:
         return
-    shared, choice = _covering(tasks), {}
+    (shared, joined), choice = together(tasks), {}
     slots = hosts.from_writer(lambda: hardware.slots(shared))
     if not hardware.packed:
         earlier, at_once = hosts.from_writer(partial(_tunings, runs)), min(slots, len(unfinished))
@@ -62,8 +62,10 @@ def fit(runs: Runs, seeds: Sequence[int], hardware: Hardware, watcher: Watcher, 
             hosts.from_writer(partial(run_folder.record_training, folder, details))
         on_probe = partial(experiment.record_word_losses, folder)
         on_save = partial(_record_saved, folder, experiment.header, known[index])
-        conditions.append(Condition(Checkpoints(folder), tasks[index].hyperparameters, on_probe, on_save))
-    for _ in Trainer(shared, hardware.seed_axis(shared, slots), conditions, watcher).run(unfinished):
+        conditions.append(
+            Condition(joined[index], tasks[index].hyperparameters, Checkpoints(folder), on_probe, on_save)
+        )
+    for _ in Trainer(hardware.seed_axis(shared, slots), conditions, watcher).run(unfinished):
         pass
 
 
@@ -77,13 +79,6 @@ def _tunings(runs: Runs) -> list[dict[str, Any]]:
 def _record_saved(folder: Path, header: Any, known: dict[int, Progress], saved: Sequence[Progress]) -> None:
     known |= {progress.seed: progress for progress in saved}
     write_progress(folder, header, known.values())
-
-
-def _covering(tasks: Sequence[Task]) -> Task:
-    """A task whose program has every dropout that any of `tasks` needs."""
-    names = tasks[0].model.architecture.dropout_settings
-    rates: dict[str, Any] = {name: max(getattr(task.model, name) for task in tasks) for name in names}
-    return replace(tasks[0], model=replace(tasks[0].model, **rates))
 
 
 def _open(folder: Path, experiment: Experiment, held: ExitStack) -> list[dict[str, Any]]:

@@ -8,7 +8,7 @@ passes data between devices.
 import copy
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import repeat
@@ -31,7 +31,7 @@ from jaxchild.training import hosts
 from jaxchild.training.images import Feed, Stream
 from jaxchild.training.mesh_plan import IDLE, MOST_TURNS_PER_CHUNK, Tuning, calls, timetable
 from jaxchild.training.plan import chunks
-from jaxchild.training.seed_axis import Key, Losses, OnSteps, try_steps
+from jaxchild.training.seed_axis import Key, Losses, OnSteps, Steps, Sums, try_steps
 from jaxchild.training.step import Chunk, Hyperparameters, SeedState, Snapshot, train_steps, validation_sums
 from jaxchild.training.task import Batches, Orders, Task
 
@@ -85,8 +85,7 @@ class MeshSeeds:
         to_every_device = partial(self._to_devices, spec=PartitionSpec())
         self._tokens = to_every_device(task.train_ids)
         self._feed = task.images and Feed(task.images, stream, to_every_device)
-        plan = task.validation_plan(packed)
-        self._validation = (to_every_device(plan.batches), plan.compute)
+        self._validations = [(to_every_device(e.batches), e.compute) for e in task.validation_plans(packed)]
         self._groups: list[_Group] = []
         self._row_of: dict[Key, int] = {}
         self._step_seconds: tuple[float, ...] = ()
@@ -151,10 +150,17 @@ class MeshSeeds:
         task, axis = self._task, self.emptied(tuning)
         axis.arrange([0], lambda _: snapshot)
         losses, _ = try_steps(axis, task, task.trial_batches([0], tuning.turns(task)))
-        return [leaf.tobytes() for leaf in jax.tree.leaves((losses, axis.validate(), axis.snapshot(0)))]
+        return [leaf.tobytes() for leaf in jax.tree.leaves((losses, axis.validate({0: 0}), axis.snapshot(0)))]
 
-    def train(self, batches: Batches, hyperparameters: Sequence[Hyperparameters], report: OnSteps) -> Losses:
+    def train(
+        self,
+        batches: Batches,
+        hyperparameters: Sequence[Hyperparameters],
+        report: OnSteps,
+        steps: Steps | None = None,
+    ) -> Losses:
         losses, started = np.zeros(batches.orders.shape[:2], np.float32), time.perf_counter()
+        steps = np.full(len(losses), losses.shape[1]) if steps is None else steps
 
         def collect(group: _Group, table: np.ndarray, chunk_losses: jax.Array) -> None:
             slots, turns = np.nonzero(table != IDLE)
@@ -167,7 +173,7 @@ class MeshSeeds:
         for group in self._groups:
             rows = self._rows(group)
             values = np.array(hyperparameters, np.float32)[rows]
-            for queued in self._queue_chunks(group, batches.part(seeds=rows), values):
+            for queued in self._queue_chunks(group, batches.part(seeds=rows), steps[rows], values):
                 if in_flight:
                     collect(*in_flight)
                 in_flight = (group, *queued)
@@ -187,15 +193,16 @@ class MeshSeeds:
         return fitting(self._task.row_counts[orders], lanes) if lanes else np.ones(orders.shape[:2], bool)
 
     def _queue_chunks(
-        self, group: _Group, batches: Batches, values: Float[np.ndarray, "seed 4"]
+        self, group: _Group, batches: Batches, counts: Steps, values: Float[np.ndarray, "seed setting"]
     ) -> Iterator[tuple[Int[np.ndarray, "slot turn"], jax.Array]]:
         """Start each chunk's calls, and yield its part of the timetable and the losses that are to come."""
         orders, frames = batches
         task, size = self._task, self.tuning.chunk_turns(self._task)
         turns, fits = self.tuning.turns(task), self._fits(orders)
         table = timetable(fits, turns)
-        total = table.shape[1]
-        table = np.pad(table, ((0, 0), (0, -total % size)), constant_values=IDLE)
+        table[table >= counts[:, None]] = IDLE
+        total = int(np.flatnonzero((table != IDLE).any(axis=0)).max(initial=IDLE)) + 1
+        table = np.pad(table[:, :total], ((0, 0), (0, -total % size)), constant_values=IDLE)
         seeds = np.arange(len(orders))[:, None]
         images = self._images(group, None if frames is None else frames[seeds, table], size)
         hyperparameters = Hyperparameters(*self._to_devices(list(group.spread(values).T)))
@@ -217,6 +224,9 @@ class MeshSeeds:
             by_device = misfits.reshape(self.mesh.size, -1, size)[..., : total - start]
             for is_alone, spans in calls(by_device, turns):
                 train, own, block, layout = alone if is_alone else together
+                if self._packed:
+                    # A device has one slot, and stops when that has no step left.
+                    spans[:, 2] = np.minimum(spans[:, 2], group.spread(is_due.sum(axis=1)))
                 by_seed = (group.stack.state, losses, own, hyperparameters, self._to_devices(spans))
                 state, losses = train(*by_seed, self._tokens, block, task.settings, layout, self.mesh)
                 group.stack = group.stack._replace(state=state)
@@ -235,10 +245,14 @@ class MeshSeeds:
 
         return self._feed.chunks(chunks(own, size)[0], send)
 
-    def validate(self) -> Float[np.ndarray, "seed batches measure 2"]:
-        queued = [_validate(group.stack.state.scored, *self._validation, self.mesh) for group in self._groups]
-        sums = [_to_host(own)[group.slots] for group, own in zip(self._groups, queued, strict=True)]
-        return np.concatenate(sums)[np.concatenate(list(map(self._rows, self._groups))).argsort()]
+    def validate(self, sets: Mapping[Key, int]) -> Sums:
+        group_of = {seed: group for group in self._groups for seed in group.slot_of}
+        queued = {
+            (group, number): _validate(group.stack.state.scored, *self._validations[number], self.mesh)
+            for group, number in dict.fromkeys((group_of[seed], sets[seed]) for seed in sets)
+        }
+        sums = {key: _to_host(own).sum(axis=1, dtype=np.float64) for key, own in queued.items()}
+        return np.stack([sums[group_of[seed], sets[seed]][group_of[seed].slot_of[seed]] for seed in sets])
 
     def keep_best(self, seeds: Sequence[Key]) -> None:
         for group in self._groups:

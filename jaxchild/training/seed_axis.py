@@ -1,11 +1,11 @@
 """The seed axis holds the arrays of many seeds, and trains them. `threads.py` and `mesh.py` implement it."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxchild.training.step import Hyperparameters, Snapshot
 from jaxchild.training.task import Batches, Task
@@ -15,6 +15,8 @@ OnSteps = Callable[[int, float], None]
 # Identifies a seed on an axis. The seed's own number would not, since several runs may share an axis.
 Key = int
 Losses = Float[np.ndarray, "seed step"]
+Steps = Int[np.ndarray, " seed"]
+Sums = Float[np.ndarray, "seed measure 2"]
 
 
 class SeedAxis(Protocol):
@@ -27,11 +29,17 @@ class SeedAxis(Protocol):
     def arrange(self, seeds: Sequence[Key], load: Callable[[Key], Snapshot]) -> None:
         """Hold exactly these seeds, calling `load` for any that is new."""
 
-    def train(self, batches: Batches, hyperparameters: Sequence[Hyperparameters], report: OnSteps) -> Losses:
-        """Train, and return each step's loss."""
+    def train(
+        self,
+        batches: Batches,
+        hyperparameters: Sequence[Hyperparameters],
+        report: OnSteps,
+        steps: Steps | None = None,
+    ) -> Losses:
+        """Train each seed on its first `steps` batches, or on all. Return the losses, and 0 after that."""
 
-    def validate(self) -> Float[np.ndarray, "seed batches measure 2"]:
-        """Return each seed's `validation_sums`."""
+    def validate(self, sets: Mapping[Key, int]) -> Sums:
+        """Return the total `validation_sums` of these seeds, each on the validation set of this number."""
 
     def keep_best(self, seeds: Sequence[Key]) -> None:
         """Make these seeds' present weights their best."""

@@ -33,6 +33,7 @@ class Hyperparameters(NamedTuple):
     weight_decay: Any
     dropout: Any = 0.0
     output_dropout: Any = 0.0
+    last_step: Any = 0.0  # where a cosine schedule reaches zero
 
 
 class Chunk(NamedTuple):
@@ -103,7 +104,7 @@ def train_step(
     if settings.warmup_steps:
         rate *= jnp.minimum((step + 1).astype(jnp.float32) / settings.warmup_steps, 1.0)
     if settings.schedule == "cosine":
-        rate *= optax.cosine_decay_schedule(1.0, settings.max_steps)(step)
+        rate *= optax.cosine_decay_schedule(1.0, 1)(step.astype(jnp.float32) / hyperparameters.last_step)
     network, moments = apply_updates(
         state.network,
         gradient,

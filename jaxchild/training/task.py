@@ -1,19 +1,21 @@
 """What all the seeds of a run share: the model's shape, the recipe and the encoded corpus."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from jaxchild.config import Config
 from jaxchild.data.corpus import Corpus
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
+from jaxchild.models.network import filled
 from jaxchild.ops.compute import Compute, Lanes
 from jaxchild.ops.lanes import fewest_lanes
 from jaxchild.scoring.losses import ScoringPlan, plan_given_batches, plan_scoring
@@ -44,6 +46,10 @@ class Task:
 
     With `input_lengths`, all inputs of a batch have one length. An epoch is one pass through the training
     split, or `validate_every` steps.
+
+    Tasks that train together have one `train_ids`, and `heard` has the places in it of this one's utterances.
+    `validations` are those of them whose validation sets differ, and this one's set is number `validation`.
+    `start` gives each seed's first weights by name, for a run that goes on from another.
     """
 
     model: Any
@@ -55,6 +61,10 @@ class Task:
     fixed_order: Int[np.ndarray, " utterance"] | None = None
     input_lengths: Int[np.ndarray, " utterance"] | None = None
     units_per_word: float = 1.0  # in validation
+    heard: Int[np.ndarray, " utterance"] | None = None
+    validations: Sequence["Task"] = ()
+    validation: int = 0
+    start: Callable[[int], Mapping[str, np.ndarray]] | None = None
 
     @classmethod
     def of(cls, config: Config, corpus: Corpus, vocabulary: Vocabulary, images: Images | None) -> "Task":
@@ -80,12 +90,23 @@ class Task:
             return replace(task, settings=replace(config.train, max_steps=task.most_steps))
         return task
 
+    def hearing(self, is_heard: Bool[np.ndarray, " utterance"]) -> "Task":
+        """Return the task of a seed that trains on only these utterances. It must see no images."""
+        order = None if self.fixed_order is None else np.argsort(np.argsort(self.fixed_order)[is_heard])
+        lengths = None if self.input_lengths is None else self.input_lengths[is_heard]
+        heard = np.flatnonzero(is_heard).astype(np.int32)
+        return replace(self, heard=heard, fixed_order=order, input_lengths=lengths)
+
     @property
     def hyperparameters(self) -> Hyperparameters:
         dropouts = {name: getattr(self.model, name) for name in self.model.architecture.dropout_settings}
-        return Hyperparameters(self.settings.learning_rate, self.settings.weight_decay, **dropouts)
+        rate, decay = self.settings.learning_rate, self.settings.weight_decay
+        return Hyperparameters(rate, decay, last_step=self.settings.max_steps or 0, **dropouts)
 
-    def validation_plan(self, packed: bool) -> ScoringPlan:
+    def validation_plans(self, packed: bool) -> list[ScoringPlan]:
+        return [each._validation_plan(packed) for each in self.validations or [self]]
+
+    def _validation_plan(self, packed: bool) -> ScoringPlan:
         images = self.images.first_frames("val") if self.images else None
         network = self.template.best
         if (members := network.validation_batches(self.val_ids)) is not None:
@@ -95,6 +116,14 @@ class Task:
     @cached_property
     def probe_steps(self) -> frozenset[int]:
         return plan.log_spaced_steps(self.most_steps, self.settings.probes_per_decade)
+
+    @cached_property
+    def weight_steps(self) -> frozenset[int]:
+        return plan.log_spaced_steps(self.most_steps, self.settings.weights_per_decade)
+
+    @property
+    def marked_steps(self) -> frozenset[int]:
+        return self.probe_steps | self.weight_steps
 
     @cached_property
     def steps_per_pass(self) -> int:
@@ -110,12 +139,15 @@ class Task:
         return min(by_epochs, self.settings.max_steps or by_epochs)
 
     def initial(self, seed: int) -> Snapshot:
-        return initial_snapshot(seed, self.model, self.words, bool(self.settings.average_steps))
+        first = initial_snapshot(seed, self.model, self.words, bool(self.settings.average_steps))
+        # The optimiser starts afresh, and so does any average: its first step replaces it.
+        network = filled(first.best, self.start(seed)) if self.start else first.state.network
+        return first._replace(state=first.state._replace(network=network))
 
     @cached_property
     def template(self) -> Snapshot:
         """A snapshot that holds only shapes and types."""
-        return jax.eval_shape(lambda: self.initial(0))
+        return jax.eval_shape(lambda: replace(self, start=None).initial(0))
 
     @cached_property
     def parameters(self) -> int:
@@ -164,7 +196,8 @@ class Task:
 
     def pass_batches(self, seeds: Sequence[int], number: int) -> Batches:
         """Frames are drawn once a pass, however `validate_every` divides the passes into epochs."""
-        return self.with_frames(seeds, np.stack([self.pass_order(seed, number) for seed in seeds]), number)
+        own = self.with_frames(seeds, np.stack([self.pass_order(seed, number) for seed in seeds]), number)
+        return own if self.heard is None else own._replace(orders=self.heard[own.orders])
 
     def trial_batches(self, seeds: Sequence[int], steps: int, pass_number: int = 0) -> Batches:
         """Return the first batches of one pass, repeated if it has too few."""
@@ -177,7 +210,7 @@ class Task:
             return plan.order_by_length(seed, self.input_lengths, size)
         if self.fixed_order is not None:
             return plan.in_batches(self.fixed_order, size)
-        return plan.epoch_order(seed, number, len(self.train_ids), size)
+        return plan.epoch_order(seed, number, len(self.train_ids if self.heard is None else self.heard), size)
 
     def with_frames(self, seeds: Sequence[int], orders: Orders, pass_number: int = 0) -> Batches:
         if self.images is None:
@@ -193,3 +226,27 @@ class Task:
             return usual
         largest = plan.most_rows(self.row_counts, self.settings.batch_size)
         return replace(usual, buckets=(*usual.buckets, largest))
+
+
+def together(tasks: Sequence[Task]) -> tuple[Task, list[Task]]:
+    """Return one task whose program can train them all, and each with that one's model and `train_ids`."""
+    places, validations, own = dict[tuple[bytes, int], int](), dict[Any, tuple[int, Task]](), []
+    for task in tasks:
+        # A repeated utterance keeps its copies, so that the buckets suit the lengths that batches have.
+        copies, heard = Counter[bytes](), []
+        for row in map(np.ndarray.tobytes, task.train_ids):
+            copies[row] += 1
+            heard.append(places.setdefault((row, copies[row]), len(places)))
+        held_out = task.val_ids.tobytes(), task.images and task.images.spans["val"].tobytes()
+        validation, _ = validations.setdefault(held_out, (len(validations), task))
+        own.append(replace(task, heard=np.array(heard, np.int32), validation=validation))
+    ids = np.frombuffer(b"".join(row for row, _ in places), np.int32).reshape(len(places), -1)
+    longest = max(tasks, key=lambda task: task.most_steps)
+    # The program has every dropout that any of them needs.
+    names = longest.model.architecture.dropout_settings
+    model = replace(
+        longest.model, **{name: max(getattr(task.model, name) for task in tasks) for name in names}
+    )
+    sets = [task for _, task in validations.values()]
+    own = [replace(task, model=model, train_ids=ids) for task in own]
+    return replace(own[tasks.index(longest)], validations=sets, start=None), own

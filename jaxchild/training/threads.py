@@ -4,7 +4,7 @@ A step's products are too small to share well among cores, so each seed runs on 
 """
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from functools import cache, partial
 from itertools import repeat
@@ -20,7 +20,7 @@ from jaxchild.ops.compiler import compiler_options
 from jaxchild.ops.compute import Compute
 from jaxchild.training.images import Feed, Stream
 from jaxchild.training.plan import chunks, even_chunk
-from jaxchild.training.seed_axis import Key, Losses, OnSteps
+from jaxchild.training.seed_axis import Key, Losses, OnSteps, Steps, Sums
 from jaxchild.training.step import Chunk, Hyperparameters, SeedState, Snapshot, train_steps, validation_sums
 from jaxchild.training.task import Batches, Task
 
@@ -45,8 +45,7 @@ class ThreadedSeeds:
         self._tokens = jax.device_put(task.train_ids, device)
         self._send = partial(jax.device_put, device=device)
         self._feed = task.images and Feed(task.images, stream, self._send)
-        plan = task.validation_plan(packed=True)
-        self._validation = (jax.device_put(plan.batches, device), plan.compute)
+        self._validations = [(self._send(each.batches), each.compute) for each in task.validation_plans(True)]
         self.steps_per_call = even_chunk(task.steps_per_epoch, _STEPS_PER_CALL)
         self._states: dict[Key, SeedState] = {}
         self._best: dict[Key, Network] = {}
@@ -68,33 +67,43 @@ class ThreadedSeeds:
         self._states = {seed: states[seed] for seed in seeds}
         self._best = {seed: best[seed] for seed in seeds}
 
-    def train(self, batches: Batches, hyperparameters: Sequence[Hyperparameters], report: OnSteps) -> Losses:
+    def train(
+        self,
+        batches: Batches,
+        hyperparameters: Sequence[Hyperparameters],
+        report: OnSteps,
+        steps: Steps | None = None,
+    ) -> Losses:
         seeds = list(self._states)
+        orders = list(
+            batches.orders if steps is None else map(lambda own, last: own[:last], batches.orders, steps)
+        )
         images: list[Iterator[Any]] = [repeat(None)] * len(seeds)
         if self._feed and batches.frames is not None:
             frames = (chunks(own, self.steps_per_call)[0] for own in batches.frames)
             images = [self._feed.chunks(own, self._send) for own in frames]
-        work = list(map(self._chunk_losses, seeds, batches.orders, images, hyperparameters))
-        losses: list[list[float]] = [[] for _ in seeds]
+        work = list(map(self._chunk_losses, seeds, orders, images, hyperparameters))
+        losses, taken = np.zeros(batches.orders.shape[:2], np.float32), [0] * len(seeds)
         pool = ThreadPoolExecutor(usable_cores())
         try:
             if not self._has_trained:
                 self._has_trained = True
                 # Compile validation now, on a core that would otherwise wait for the step to compile.
                 network = self._best[seeds[0]]
-                pool.submit(lambda: self._validation_sums.lower(network, *self._validation).compile())
+                pool.submit(lambda: self._validation_sums.lower(network, *self._validations[0]).compile())
             # After each chunk, a seed goes to the back of the pool's queue.
-            queued = {pool.submit(next, own): index for index, own in enumerate(work)}
+            queued = {pool.submit(next, own): index for index, own in enumerate(work) if len(orders[index])}
             while queued:
                 for future in wait(queued, return_when=FIRST_COMPLETED).done:
                     index, found = queued.pop(future), future.result()
-                    losses[index] += found.tolist()
+                    losses[index, taken[index] :][: len(found)] = found
+                    taken[index] += len(found)
                     report(len(found), float(found.mean()))
-                    if len(losses[index]) < batches.orders.shape[1]:
+                    if taken[index] < len(orders[index]):
                         queued[pool.submit(next, work[index])] = index
         finally:
             pool.shutdown(cancel_futures=True)
-        return np.array(losses, np.float32)
+        return losses
 
     def _chunk_losses(
         self, seed: Key, order: np.ndarray, images: Iterator[Any], hyperparameters: Hyperparameters
@@ -115,12 +124,13 @@ class ThreadedSeeds:
                 self._programs[compute] = lowered.compile()
             return self._programs[compute]
 
-    def validate(self) -> Float[np.ndarray, "seed batches measure 2"]:
-        def sums(state: SeedState) -> np.ndarray:
-            return np.asarray(self._validation_sums(state.scored, *self._validation))
+    def validate(self, sets: Mapping[Key, int]) -> Sums:
+        def sums(seed: Key) -> np.ndarray:
+            by_batch = self._validation_sums(self._states[seed].scored, *self._validations[sets[seed]])
+            return np.asarray(by_batch, np.float64).sum(axis=0)
 
         with ThreadPoolExecutor(usable_cores()) as pool:
-            return np.stack(list(pool.map(sums, self._states.values())))
+            return np.stack(list(pool.map(sums, sets)))
 
     def keep_best(self, seeds: Sequence[Key]) -> None:
         for seed in seeds:

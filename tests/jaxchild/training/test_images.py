@@ -1,8 +1,6 @@
 """Which frame each step sees, and that every feed gives the same ones."""
 
-from contextlib import closing
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +12,6 @@ from jaxchild.config import load_config, parse_assignments
 from jaxchild.evaluation import top_fillers
 from jaxchild.runs.experiment import Experiment
 from jaxchild.training.images import NO_FRAME, Images
-from jaxchild.training.loop import Planner
 from jaxchild.training.plan import epoch_order
 from tests.toys import TINY, assert_same_training, experiment, fit, hardware, random_features, small_corpus
 
@@ -49,11 +46,9 @@ def test_training_draws_each_of_an_utterances_frames_and_augmented_views_evenly(
 @pytest.mark.parametrize("every", [None, 5, 15, 75])
 def test_how_often_a_run_validates_changes_no_frame(every):
     task = experiment("captioning_lstm", "train.max_steps=75", f"train.validate_every={every}").task
-    with closing(Planner(task)) as planner:
-        drawn = [
-            planner.next_epoch([SimpleNamespace(seed=3, epoch=epoch, step=step)])[1][0]
-            for epoch, step in enumerate(range(0, 75, every or 25))
-        ]
+    drawn = [
+        task.epoch_batches(3, epoch, step).frames[0] for epoch, step in enumerate(range(0, 75, every or 25))
+    ]
     by_pass = [images().frame_indices(3, number)[epoch_order(3, number, 400, 16)] for number in range(3)]
     np.testing.assert_array_equal(np.concatenate(drawn), np.concatenate(by_pass))
 

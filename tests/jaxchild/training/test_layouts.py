@@ -81,7 +81,7 @@ def trained(task, orders, on, seeds=range(5)):
     axis, own = on.seed_axis(task, 5), orders[: len(seeds)]
     axis.arrange(seeds, task.initial)
     losses = axis.train(task.with_frames(seeds, own), [task.hyperparameters] * len(seeds), lambda *_: None)
-    return losses, axis.validate().sum(axis=1), [axis.snapshot(seed).state for seed in seeds]
+    return losses, axis.validate(dict.fromkeys(seeds, 0)), [axis.snapshot(seed).state for seed in seeds]
 
 
 @pytest.mark.slow
