@@ -8,6 +8,7 @@ from data_pipelines.features import features
 from data_pipelines.package import package
 from data_pipelines.prepare import prepare
 from experiments.acceptance.__main__ import accept
+from experiments.attribution.conduct import command as attribute
 from experiments.benchmark.__main__ import benchmark
 from experiments.evaluate import command as evaluate
 from experiments.export.__main__ import export
@@ -17,13 +18,27 @@ from experiments.study.__main__ import study
 from jaxchild.commands import as_command, new_app, reporting_errors, run_app
 
 pairs = as_command(make_pairs, required=["out"], corpus="CORPUS", out="FILE.csv")
-_COMMANDS: list[Any] = [prepare, features, package, pairs, run, evaluate, study, export, benchmark, accept]
+_COMMANDS: list[Any] = [
+    prepare,
+    features,
+    package,
+    pairs,
+    run,
+    evaluate,
+    study,
+    attribute,
+    export,
+    benchmark,
+    accept,
+]
 
 
 def app() -> typer.Typer:
     gathered = new_app("What small neural networks learn from the language one child hears.")
     for command in _COMMANDS:
-        gathered.command("evaluate" if command is evaluate else None)(reporting_errors(command))
+        gathered.command({evaluate: "evaluate", attribute: "attribute"}.get(command))(
+            reporting_errors(command)
+        )
     return gathered
 
 

@@ -35,7 +35,7 @@ from jaxchild.scoring.other_models import HF_PREFIX, open_model
 Compared = Run | File | Callable[[list[str]], Any] | Mapping[str, Callable[[list[str]], Any]]
 FORMAT = 2
 # Raise this when the same scores give other tables, so that stored evaluations are made again.
-_METHODS = 5
+_METHODS = 6
 _TABLES = ["estimates", "contrasts", *(name for analysis in ANALYSES for name in analysis.tables)]
 _OUR_FILES = [*(f"{name}.csv" for name in _TABLES), "figures/*.p[nd][gf]", "embeddings/*seed-*.txt"]
 

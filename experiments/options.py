@@ -22,7 +22,7 @@ from jaxchild.data.features import Features
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.models.contract import SeesImages
 from jaxchild.runs.folder import describe_origin
-from jaxchild.runs.run import load_run
+from jaxchild.runs.run import Run, load_run
 
 if TYPE_CHECKING:
     from jaxchild.runs.experiment import Experiment
@@ -32,7 +32,7 @@ _FEEDS = ("auto", "device", "tf.data")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _CONFIG = "A preset (lstm, cbow, transformer...; a wrong name lists all), a TOML file, or a run to repeat."
-_PLUGIN = "Run this file, which registers your model. Repeatable."
+_PLUGIN = "Run this file, which registers your model or your edit. Repeatable."
 _DATA = "A prepared corpus, transcripts, or a public data set's name. [default: synthetic data]"
 _SET = "Change a setting, such as train.max_epochs=5. Repeatable."
 _SKIP = f"Leave out {', '.join(parts())}. Repeatable."
@@ -58,8 +58,9 @@ def with_analysis_options(function: _Function) -> _Function:
     options = all_options().values()
     added = [_parameter(each) for each in options if each.name not in declared.parameters]
     function.__signature__ = declared.replace(parameters=own + added)  # type: ignore[attr-defined]
-    described = "\n        ".join(f"{each.name}: {each.help}" for each in options)
-    function.__doc__ = (function.__doc__ or "").replace("{options}", described)
+    own_text = function.__doc__ or ""
+    described = "\n        ".join(f"{e.name}: {e.help}" for e in options if f"  {e.name}: " not in own_text)
+    function.__doc__ = own_text.replace("{options}", described)
     return function
 
 
@@ -82,7 +83,7 @@ def default_folder(config: Config, corpus: Corpus) -> Path:
 
 
 def experiment_for(
-    source: str, config: Config, data: str | None, task: str | None = None, out: Path | None = None
+    source: str, config: Config, data: str | None, task: str | None, out: Path | None, parent: Run | None
 ) -> "Experiment":
     """`source` is what `--config` named. A run is repeated on its own data, unless other data is given."""
     from jaxchild.runs.experiment import Experiment
@@ -92,6 +93,8 @@ def experiment_for(
         raise InputError("--task and --data both say what to train on. Give one.")
     if data is None and task is None and is_run(source):
         earlier = load_run(source)
+        if not parent and "parent" in earlier.provenance:
+            parent = load_run(earlier.provenance["parent"])
         if config.data == earlier.config.data:
             data, vocabulary = str(earlier.path / "corpus"), earlier.vocabulary
         elif not config.is_generated:
@@ -103,7 +106,7 @@ def experiment_for(
     corpus = as_stored(corpus, out or default_folder(config, corpus))
     place = str(Path(data).resolve()) if data and Path(data).exists() else data
     origin = describe_origin(source) | {"data": place}
-    return Experiment(config, corpus, features_for(config, data, corpus), vocabulary, origin)
+    return Experiment(config, corpus, features_for(config, data, corpus), vocabulary, origin, parent)
 
 
 def corpus_for(config: Config, data: str | None, task: str | None = None) -> Corpus:

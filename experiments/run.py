@@ -25,17 +25,19 @@ from jaxchild.settings import seed_list
 
 _CLUSTER = "For several hosts: "
 _CONTROLS = "For a model that sees, also train its controls, such as shuffled frames."
+_START = "Go on from each of this run's seeds. It is also the default --config."
 _TASK = "Train on inputs and targets: questions, tense, a table or a grammar."
 
 
 @options.with_analysis_options
 def run(
     context: typer.Context,
-    config: options.ConfigName,
+    config: options.ConfigName = "",
     data: options.Data = None,
     seeds: Annotated[int, typer.Option(help="How many seeds to train.")] = 3,
     first_seed: Annotated[int, typer.Option(help="The first seed; the others follow it.")] = 0,
     out: Annotated[Path | None, typer.Option(help="The run's folder. [default: runs/CONFIG-CORPUS]")] = None,
+    start_from: Annotated[Path | None, typer.Option(metavar="RUN", help=_START)] = None,
     assignments: options.Assignments = None,
     plugins: options.Plugins = None,
     skip: options.Skip = None,
@@ -54,6 +56,8 @@ def run(
 ) -> None:
     """Train a model for several seeds, and evaluate it. The same command again resumes an interrupted run."""
     skipped = checked_parts(skip)
+    if not (config := config or (str(start_from.resolve()) if start_from else "")):
+        raise InputError("Missing option '--config'. Name a model, such as --config lstm.")
     if (skipped or any(asked.values())) and not evaluate:
         raise InputError("With --no-evaluate, --pairs, --skip and the like do nothing. Leave them out.")
     has_hosts = distributed or (coordinator, hosts, host_id) != (None, None, None)
@@ -81,11 +85,20 @@ def run(
             changes = parse_assignments(assignments)
             settings = load_config(config, changes | task_settings(load_config(config, changes), task))
             chosen = seed_list(range(first_seed, first_seed + seeds))
-            if is_run(config):
-                if not any(_was_given(context, name) for name in ("seeds", "first_seed")):
-                    chosen = [entry["seed"] for entry in load_run(config).results["seeds"]] or chosen
+            parent = load_run(start_from) if start_from else None
+            if (parent or is_run(config)) and not any(
+                _was_given(context, e) for e in ("seeds", "first_seed")
+            ):
+                chosen = (
+                    parent.seeds if parent else [e["seed"] for e in load_run(config).results["seeds"]]
+                ) or chosen
+            if parent:
+                out = out or Path(
+                    f"{parent.path.resolve()}-then-{Path(data or task or 'again').resolve().stem}"
+                )
+            elif is_run(config):
                 out = out or Path(f"{Path(config).resolve()}-repeat")
-            experiment = experiment_for(config, settings, data, task, out)
+            experiment = experiment_for(config, settings, data, task, out, parent)
             check_usable(asked, [experiment], settings.name)
             request = read_request(asked)
             check_before_training(request, [experiment], settings.name)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from jaxchild.data.corpus import Corpus, Utterance, load_corpus
 from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError
+from jaxchild.runs.plugins import register_edit
 from jaxchild.runs.run import Run, load_run
 from jaxchild.runs.trained import SentenceScore, TrainedModel
 
@@ -23,6 +24,7 @@ __all__ = [
     "Vocabulary",
     "load_corpus",
     "load_run",
+    "register_edit",
     "register_model",
     "train",
 ]

@@ -141,6 +141,7 @@ class _Validation(HeldOut):
 
     def __init__(self, run: Run, ensemble: OurModels) -> None:
         super().__init__(run, "val")
+        self.order = sorted(self.order, key=self.sentences.__getitem__)
         self.test = [self.utterances[row].tokens for row in self.order], run.config.data.max_length
         self.seeds, losses = ensemble.seeds, self.losses(ensemble).astype(np.float64)
         rows, columns = np.nonzero(self.is_word[self.order])

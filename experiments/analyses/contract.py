@@ -8,15 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
-import numpy as np
-
 from experiments.results.findings import Findings
 from experiments.results.folder import DerivedFolder
 from experiments.results.measures import Measure
 from experiments.results.page import Block, Section, Table, score_table
 from experiments.results.tables import Rows
 from experiments.results.wording import Notices
-from jaxchild.data.vocabulary import Vocabulary
+from jaxchild.data.vocabulary import SPECIAL_WORDS, Vocabulary
 from jaxchild.errors import InputError
 from jaxchild.evaluation.word_classes import is_english
 from jaxchild.models.contract import CausalModel, LanguageModel, Matcher, Transducer
@@ -132,12 +130,10 @@ class Evaluation:
     @cached_property
     def heard(self) -> Vocabulary:
         """The words of the vocabulary that occur in training. Its ids are not the model's."""
-        words, unheard = self.run.vocabulary.whole_words.words, set(self.request.get("unheard_words", ()))
-        if self.run.has_corpus:
-            counts = np.bincount(self.run.word_ids("train").ravel(), minlength=len(words))
-            absent = (words[place] for place in np.flatnonzero(counts == 0))
-            unheard |= {word for word in absent if word in self.run.vocabulary}
-        return Vocabulary(word for word in words if word not in unheard)
+        # What a study adds to some conditions is meant to be tested in all.
+        words = {*self.run.heard_words, *self.request.get("added_words", ()), *SPECIAL_WORDS}
+        words -= set(self.request.get("unheard_words", ()))
+        return Vocabulary(word for word in self.run.vocabulary.whole_words.words if word in words)
 
     @property
     def rivals(self) -> list[OurModels]:

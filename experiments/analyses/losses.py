@@ -17,7 +17,7 @@ from experiments.results.measures import Measure, clustered
 from experiments.results.page import Block, Plot, Table, score_table
 from experiments.results.tables import Rows, columns_of
 from experiments.results.wording import mean_and_sd
-from jaxchild.data.corpus import Utterance
+from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.data.vocabulary import EOS, PAD, SOS, Vocabulary
 from jaxchild.evaluation import loss_by_class, loss_by_word
 from jaxchild.models.contract import CausalModel, LanguageModel
@@ -45,29 +45,31 @@ def by_session(utterances: Iterable[Utterance]) -> dict[str, Any]:
 
 
 class HeldOut:
-    """A held-out split of a run, to be scored by the run's models or by n-grams of its corpus."""
+    """A held-out split of a run or of an `other` corpus, to be scored by the run's models or its n-grams."""
 
-    def __init__(self, run: Run, split: str) -> None:
-        self.run, self.split = run, split
-        self.utterances, self.sentences = run.corpus.split(split), run.corpus.sentences(split)
+    def __init__(self, run: Run, split: str, other: Corpus | None = None) -> None:
+        self.run, self.split, self.corpus = run, split, other or run.corpus
+        self.utterances, self.sentences = self.corpus.split(split), self.corpus.sentences(split)
         # Subwords and characters score every word as itself, heard or not.
         self.vocabulary = (
             Vocabulary.from_sentences(self.sentences, 1) if run.vocabulary.is_open else run.vocabulary
         )
-        self.ids = run.config.encode(run.corpus, split, self.vocabulary)
+        self.ids = run.config.encode(self.corpus, split, self.vocabulary)
         self.is_word = ~np.isin(self.ids, (PAD, SOS, EOS))
 
     @cached_property
     def order(self) -> list[int]:
-        """The utterances in alphabetical order, in which two corpora that hold the same ones agree."""
-        return sorted(range(len(self.utterances)), key=lambda row: self.utterances[row].tokens)
+        """An order in which two corpora agree if they hold the same utterances, even with shuffled words."""
+        keys = [(sorted(each.tokens), each.session) for each in self.utterances]
+        return sorted(range(len(keys)), key=keys.__getitem__)
 
     def losses(self, ensemble: OurModels) -> Float[np.ndarray, "seed utterance time"]:
         """The loss of each of `ids`, which are whole words."""
-        return ensemble.word_losses(self.sentences, self.run.images(self.split), self.ids.shape[1])
+        images = self.run.images(self.split) if self.corpus is self.run.corpus else None
+        return ensemble.word_losses(self.sentences, images, self.ids.shape[1])
 
     def perplexity(self, ensemble: OurModels, **described: Any) -> Measure:
-        """Each utterance's mean loss, weighted by its words, in alphabetical `order`."""
+        """Each utterance's mean loss, weighted by its words, in `order`."""
         name, totals = ensemble.objective.measure, (self.losses(ensemble) * self.is_word).sum(2)
         measure = self._per_word(ensemble, totals, name, "perplexity", sorted(self.run.vocabulary.words))
         return replace(measure, meaning=_MEANINGS[name], **described)
@@ -80,7 +82,7 @@ class HeldOut:
 
     @cached_property
     def _spelling(self) -> Float[np.ndarray, " utterance"]:
-        return self.run.spelling_losses(self.split)
+        return self.run.spelling_losses(self.split, self.corpus)
 
     def _per_word(
         self, ensemble: OurModels, totals: np.ndarray, name: str, scale: str, *shared: Any
@@ -89,7 +91,7 @@ class HeldOut:
         # Scores are comparable only if all this is the same.
         test = digest(
             (ensemble.objective, self.run.config.data.max_length, *shared),
-            [each.tokens for each in utterances],
+            [sorted(each.tokens) for each in utterances],
         )
         design = {"weights": words, "topic": "predicting new speech", **by_session(utterances)}
         measure = Measure.of(

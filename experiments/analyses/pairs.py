@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from data_pipelines import public_credit
+from data_pipelines.editing import ADDED, check_not_tested
 from experiments.analyses.contract import WANG, Analysis, Metric, Option, Request
 from experiments.analyses.pair_sets import (
     BY_PAPER,
@@ -152,6 +153,12 @@ class MinimalPairs(Analysis):
     def check(cls, run: Run, request: Request) -> None:
         for suite in PAIRS.of(request, {}).values():
             PairSet(run.ensemble(), suite, run.vocabulary)
+            added = (
+                (e.session, e)
+                for e in (run.corpus.utterances if run.has_corpus else ())
+                if e.speaker == ADDED
+            )
+            check_not_tested(added, (text for pair in suite.pairs for text in pair[2:]))
 
     def score(self, ensemble: Ensemble) -> Iterator[tuple[PairSet, Losses]]:
         # Other people's models take the text as it was written. The paper's protocol is a way to tokenise it.

@@ -46,6 +46,7 @@ SCALES = {
     "perplexity": Scale(0, math.inf, 1, 2, "nats per word"),
     "index": Scale(-1, 1, 1, 3, "index"),
     "bits": Scale(0, math.inf, 1, 2, "bits"),
+    "nats": Scale(-math.inf, math.inf, 1, 2, "nats"),
     # A count, or a loss that training recorded. Only the losses are contrasted.
     "number": Scale(-math.inf, math.inf, 1, 3, "nats per token"),
 }
@@ -101,7 +102,7 @@ class Measure:
     part: str = ""
     key: Mapping[str, Any] = field(default_factory=dict)
     columns: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
-    scale: Literal["share", "perplexity", "index", "bits", "number"] = "share"
+    scale: Literal["share", "perplexity", "index", "bits", "nats", "number"] = "share"
     weights: Float[np.ndarray, " item"] | None = field(default=None, repr=False)
     clusters: Int[np.ndarray, " item"] | None = field(default=None, repr=False)
     cluster_unit: str = ""

@@ -148,6 +148,7 @@ def _origin(corpus: Corpus) -> Iterator[str]:
         yield f"Ages ran from {min(ages):.1f} to {max(ages):.1f} months."
     if tokenizer := _TOKENIZERS.get(corpus.tokenizer["name"]):
         yield f"Text was lower-cased, and tokenised by {tokenizer}."
+    yield from corpus.provenance.get("edits", ())
     if corpus.tagger:
         yield f"Word classes came from {corpus.tagger}."
     yield from data_caveats(corpus)
@@ -175,6 +176,11 @@ def _model(run: Run) -> str:
         f"learning rate of {train.learning_rate:g} ({train.schedule} schedule) and a weight decay of "
         f"{train.weight_decay:g}{'' if train.decay_biases else ' (none on biases)'}, in {train.precision}."
     )
+    if parent := run.results["corpus"].get("parent"):
+        text += (
+            f" Each seed went on from its weights in ‘{parent['name']}’ on {parent['corpus']}, with a new "
+            f"optimiser and {parent['new_words']:,} new words. Any new row started as the mean of the old."
+        )
     limits = vars(train) | {"unconverged": "" if train.schedule == "cosine" else ", before converging"}
     limits["rule"] = (_PATIENCE if train.schedule == "constant" else _PLATEAUS).format(**limits)
     endings = []

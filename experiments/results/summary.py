@@ -270,7 +270,9 @@ class Summary:
     def _difference(self, contrast: Contrast) -> str:
         """Such as "The LSTM is 3.1 points above the trigram (95% interval +1.0 to +5.2, p = 0.004)"."""
         size, ends = _difference_cells(contrast)
-        size = size.lstrip("+-") + {"share": " points", "bits": " bits"}.get(contrast.ours.scale, "")
+        size = size.lstrip("+-") + {"share": " points", "bits": " bits", "nats": " nats"}.get(
+            contrast.ours.scale, ""
+        )
         side, p = "above" if contrast.test.difference >= 0 else "below", p_value(contrast.p_holm)
         sureness = f"95% interval {ends}" if " to " in ends else ends
         if contrast.test.low is None:

@@ -1,5 +1,6 @@
 """What a study found: its runs' measures under their conditions' names, and the files that hold them."""
 
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,6 +14,8 @@ import numpy as np
 
 from experiments.analyses import ANALYSES
 from experiments.analyses.losses import HeldOut
+from experiments.analyses.other_speech import OtherSpeech
+from experiments.analyses.pair_sets import PAPER_SUFFIX
 from experiments.analyses.training import curve_rows
 from experiments.results.findings import Findings, Pairing
 from experiments.results.folder import DerivedFolder
@@ -37,9 +40,11 @@ from jaxchild.files import json_checksum, make_private_folder
 from jaxchild.models.contract import CausalModel, LanguageModel
 from jaxchild.runs.folder import EARLIER, REPORT
 from jaxchild.runs.run import Run, ngram_to_beat
+from jaxchild.scoring.cache import digest
 
 ONE_SAMPLE = "One sample cannot show how much samples vary, so there is no p. Pass --samples 3, or more."
 _ONE_DRAW = "It holds for this one random draw of the input."
+_MARGIN = "A margin is how much more probable the grammatical sentence is. It can move where accuracy cannot."
 _ITEM_TABLES = [name for analysis in ANALYSES for name in analysis.item_tables]
 _OUR_FILES = [REPORT, "study.csv", "summary.csv", "contrasts.csv"]
 _ROWS_AT_ONCE = 20_000
@@ -58,16 +63,16 @@ def write_results(runner: Runner, folder: DerivedFolder, header: Mapping[str, An
     if earlier and earlier != made_from:
         runner.console.print("The runs or their scores have changed, so the results are made again.")
     _move_users_tables_aside(folder)
+    report = StudyReport(runner, outcome.findings)
     with folder.tables() as writer:
         writer.append(Rows.of("study", scores))
         writer.append(Rows.of("summary", outcome.summary_rows()))
         writer.append(Rows.of("contrasts", outcome.contrast_rows()))
-        for rows in chain(*map(outcome.item_rows, _ITEM_TABLES)):
+        for rows in chain(*map(outcome.item_rows, _ITEM_TABLES), *(each.rows() for each in report.matrices)):
             writer.append(rows)
     for each in (each for each in plan.runs if each.removed):
         with TableWriter(folder.new_file(f"removed/{slug_of(each.name)}.csv").parent) as writer:
             writer.append(Rows.of(slug_of(each.name), removed_rows(each)))
-    report = StudyReport(runner, outcome.findings)
     report.write(folder)
     choice = runner.choice
     ending: Row = {"failures": failures, "notices": report.notices}
@@ -138,8 +143,38 @@ class Sample:
                 is_main = runner.plan.study.choose or each.key["split"] == "test"
                 leads = (each.scale == "bits") == (runner.plan.leads_with_bits and run.is_a(CausalModel))
                 measures[place] = replace(each, headline=is_main and leads, repeats=not leads)
+            elif each.analysis == OtherSpeech.name and runner.plan.study.cross_children:
+                # The matrix sums these up.
+                measures[place] = replace(each, headline=False)
+        measures = [*self._targeted(planned), *measures]
         measured = {each.metric for each in measures}
         return [each for each in self._recorded(planned, run) if each.metric not in measured] + measures
+
+    def _targeted(self, planned: Planned) -> Iterator[Measure]:
+        """Accuracy and margin on the paradigms that its edit targets, or without any, that the others' do."""
+        targets = self._runner.plan.targets
+        own = [targets[self.condition]] if self.condition in targets else dict.fromkeys(targets.values())
+        rows = [row for row in (self.rows("pair_items") if own else ()) if not row["unheard"]]
+        for name, pattern in own:
+            chosen = (
+                e for e in rows if re.search(pattern, e["paradigm"]) and not e["suite"].endswith(PAPER_SUFFIX)
+            )
+            if not (by_seed := grouped(chosen, lambda row: row["seed"])):
+                continue
+            seeds, test = (
+                [seed for seed in by_seed if seed is not None],
+                digest([e["pair_id"] for e in next(iter(by_seed.values()))]),
+            )
+            for column, kind, scale, chance in (
+                ("credit", "accuracy", "share", 0.5),
+                ("margin", "margin in nats", "nats", None),
+            ):
+                scores = np.array([[row[column] for row in each] for each in by_seed.values()], float)
+                names = f"targeted/{name}/{column}", f"{kind} on the pairs for {plain(name)}"
+                measure = Measure(
+                    planned.name, seeds, scores, test, "pairs", *names, scale=scale, chance=chance
+                )
+                yield measure.explained(names[1], _MARGIN if chance is None else "")
 
     def _recorded(self, planned: Planned, run: Run) -> Iterator[Measure]:
         """The numbers that training and evaluation recorded for each seed, as measures without items."""

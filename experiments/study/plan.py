@@ -7,7 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from data_pipelines.editing import check_not_tested, constructions
 from experiments.analyses.contract import Request
+from experiments.analyses.other_speech import SPEECH, stored_speech
 from experiments.analyses.pair_sets import (
     SHARED_SUFFIX,
     fitting,
@@ -47,6 +49,7 @@ class Plan:
     notices: list[str] = field(default_factory=list)
     request: Request = field(default_factory=dict)
     skip: Sequence[str] = ()
+    inputs: dict[str, Input] = field(default_factory=dict)
 
     @property
     def runs(self) -> list[Planned]:
@@ -61,6 +64,18 @@ class Plan:
         return self.study.reference or next(iter(self.conditions))
 
     @cached_property
+    def targets(self) -> dict[str, tuple[str, str]]:
+        """By condition, a name and a regular expression for the paradigms that its edit should affect."""
+        found = {}
+        for name, each in self.inputs.items():
+            edited = self.inputs[each.keys.remove_like].condition if each.keys.remove_like else each.condition
+            if edited.keys.targets:
+                found[name] = edited.keys.targets, edited.keys.targets
+            elif ready := constructions().get(edited.keys.remove_pattern or ""):
+                found[name] = str(edited.keys.remove_pattern), ready["targets"]
+        return found
+
+    @cached_property
     def leads_with_bits(self) -> bool:
         """Whether bits per word take the place of perplexity, which cannot compare different units."""
         causal = [each.experiment.vocabulary for each in self.runs if each.experiment.is_a(CausalModel)]
@@ -70,23 +85,42 @@ class Plan:
         """Refuse what no run can use, and give all runs the same minimal pairs."""
         if PAIRS.key in request and "pairs" in skip:
             raise InputError("This study skips pairs, but is given some. Leave one or the other out.")
+        if self.study.cross_children:
+            request = {**request, SPEECH.key: self._childrens_speech()}
         check_before_training(request, [each.experiment for each in self.runs], str(self.study.path))
         readers = [each for each in self.runs if each.takes_pairs]
         self.request, self.skip = request, skip
+        added = {word for each in self.inputs.values() for word in each.added_words}
         if readers and "pairs" not in skip:
-            self.request = {**request, **_shared_pairs(readers, request, self.notices)}
+            self.request = {**request, **_shared_pairs(readers, request, self.notices, added)}
+        self.request = {**self.request, "added_words": sorted(added)} if added else self.request
+        tests = [
+            text for suite in PAIRS.of(self.request, {}).values() for pair in suite.pairs for text in pair[2:]
+        ]
+        tests += [
+            " ".join(own.values()) for suite in SUITES.of(request, ()) for own in suite.sentences.values()
+        ]
+        check_not_tested((entry for each in self.inputs.values() for entry in each.additions.items()), tests)
         if self.study.outsiders and not (readers and (self.request.get(PAIRS.key) or SUITES.key in request)):
             raise InputError(
                 f"{self.study.path}: '{self.study.outsiders[0].name}' takes only minimal pairs and suites, "
                 "beside a language model of ours. Give --pairs or --suite."
             )
 
+    def _childrens_speech(self) -> dict[str, Any]:
+        runs = (own[0] for own in self.conditions.values() if own[0].condition.keys.each_child)
+        corpora = {each.condition.factors["child"]: each.experiment.corpus for each in runs}
+        if not corpora:
+            raise InputError(f"{self.study.path}: cross_children needs a condition with each_child = true.")
+        return {child: own for child, corpus in corpora.items() for own in stored_speech(corpus).values()}
+
 
 def plan_study(study: Study, data: Data, stored: Sequence[Path] = ()) -> Plan:
     """`stored` has the folders of the runs that the study has already."""
     if data and all(each.has_own_data for each in study.conditions):
         raise InputError(f"No condition of {study.path} would use --data. Leave it out.")
-    plan, inputs, opened = Plan(study), dict[str, Input](), dict[object, Corpus]()
+    inputs, opened = dict[str, Input](), dict[object, Corpus]()
+    plan = Plan(study, inputs=inputs)
     for condition in study.conditions:
         with errors_in(f"{study.path}: in the condition '{condition.name}':"):
             for each in inputs_of(condition, data, opened, plan.notices, stored):
@@ -100,7 +134,7 @@ def plan_study(study: Study, data: Data, stored: Sequence[Path] = ()) -> Plan:
             plan.conditions[name] = each.runs(inputs)
             if unknown := set(each.keys.compare) - left_out - (others := inputs.keys() - {name}):
                 raise unknown_name("condition to compare with", unknown.pop(), others)
-        plan.notices += each.cautions()
+            plan.notices += each.cautions()
     with errors_in(f"{study.path}:"):
         _check(plan)
         plan.contrasts = _contrasts(plan, left_out)
@@ -131,7 +165,7 @@ def _contrasts(plan: Plan, left_out: set[str]) -> list[tuple[str, str]]:
     return [same[0] for same in grouped(pairs, frozenset).values()]
 
 
-def _shared_pairs(runs: Sequence[Planned], request: Request, notices: list[str]) -> Request:
+def _shared_pairs(runs: Sequence[Planned], request: Request, notices: list[str], added: set[str]) -> Request:
     """Return the part of a request that gives these runs the same pairs, and note what each suite loses.
 
     Where vocabularies differ, a suite is renamed, and only the pairs that all of them cover are kept. Models
@@ -146,6 +180,7 @@ def _shared_pairs(runs: Sequence[Planned], request: Request, notices: list[str])
     shared = frozenset.intersection(*words.values())
     if is_open := all(spells):
         unheard |= frozenset.union(*words.values()) - shared
+    unheard -= added
     # The suites at hand are in English.
     in_english = all(e.corpus.synthetic or is_english(e.vocabulary.whole_words.words) for e in by_size)
     corpus, stored = runs[0].experiment.corpus, _own_pairs(by_size, shared - unheard, notices)

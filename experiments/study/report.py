@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from pathlib import Path
 
 from experiments.analyses import ANALYSES
 from experiments.benchmark.limit import Limit, needed_bytes, needed_flops
@@ -16,9 +17,11 @@ from experiments.results.page import Notice, Point, Section, Table, draw_plots, 
 from experiments.results.summary import Summary, print_table
 from experiments.results.tables import Row, grouped
 from experiments.results.wording import MISSING, Notices, counted, joined, listed
+from experiments.study.children import child_matrices
 from experiments.study.inputs import Planned, slug_of
 from experiments.study.plan import Plan
 from experiments.study.running import Runner
+from experiments.study.spec import name_of
 from jaxchild.data.corpus import SYNTHETIC_NOTICE
 from jaxchild.machine import usable_cores
 from jaxchild.models.contract import LanguageModel
@@ -37,7 +40,10 @@ class StudyReport:
     def __init__(self, runner: Runner, findings: Findings) -> None:
         self._runner, self._plan = runner, runner.plan
         choice = list(runner.choice.conclusions()) if runner.choice else []
-        self._summary = Summary(findings, choice)
+        self.matrices = list(
+            child_matrices([each.condition for each in self._plan.inputs.values()], findings)
+        )
+        self._summary = Summary(findings, choice + [each.conclusion for each in self.matrices])
         self._facts, self._cautions = [*self._plan.notices, *_data_caveats(self._plan)], [*_cautions(runner)]
         self.notices = [*choice, *self._facts, *self._cautions]
         corpora = [each.experiment.corpus for each in self._plan.runs]
@@ -79,6 +85,9 @@ class StudyReport:
         opening = summary.opening(joined([plan.study.description, size]), "conditions", self._synthetic)
         facts = Point("The data and the test items.", joined(self._facts)) if self._facts else None
         yield Section("Summary", [*opening, facts, *map(Notice, self._cautions)])
+        yield Section(
+            "Every child against every child", [block for e in self.matrices for block in e.blocks()]
+        )
         tables = [*summary.tables(plan.study.detect), _size_table(plan, seeds)]
         files = "study.csv has every score, contrasts.csv every test, and runs/ each run's own report."
         yield Section("Scores and tests", [*tables, files])
@@ -237,4 +246,10 @@ def _input(runs: Sequence[Planned]) -> str:
         text += f", less {len(runs[0].removed):,} utterances removed by {keys.removal}"
         if len(runs) > 1 and not runs[0].cut:
             text += f", drawn {len(runs)} times"
+    if keys.add:
+        text += f", plus {'all' if keys.add_count is None else keys.add_count} of {Path(keys.add).name}"
+    if keys.rewrite:
+        text += f", rewritten by '{name_of(keys.rewrite)}', as was the held-out speech but no other test"
+    if keys.shared_vocabulary:
+        return f"{text}, with one vocabulary for all such conditions"
     return f"{text}, with the whole split's vocabulary" if keys.by_age or keys.whole_vocabulary else text

@@ -25,6 +25,7 @@ from jaxchild.settings import build, checked, flag, flatten, real, whole
 
 SHIPPED = Path(str(resources.files(__package__) / "shipped"))
 _TABLE = {"allowed": "a table", "holds": lambda value: isinstance(value, dict)}
+_FUNCTION = {"allowed": "a function's name", "holds": lambda value: isinstance(value, str) or callable(value)}
 
 
 def _are_texts(value: object) -> bool:
@@ -57,10 +58,19 @@ class ConditionKeys:
     draw: int = whole(0, least=0, most=2**32 - 1)
     samples: int = whole(1, most=1000)
     whole_vocabulary: bool = flag(False)
+    shared_vocabulary: bool = flag(False)
     remove: str | None = _text()
     remove_class: str | None = _text()
     remove_relation: str | None = _text()
+    remove_exact_relation: str | None = _text()
+    remove_pattern: str | None = _text()
+    remove_list: str | None = _text()
+    remove_function: Any = field(default=None, metadata=_FUNCTION)
     remove_like: str | None = _text()
+    add: str | None = _text()
+    add_count: int | None = whole(None, least=0, optional=True)
+    rewrite: Any = field(default=None, metadata=_FUNCTION)
+    targets: str | None = _text()
 
     def __post_init__(self) -> None:
         if self.task and self.corpus:
@@ -69,16 +79,23 @@ class ConditionKeys:
             raise InputError("It has both tokens and share. Keep one.")
         if self.removes and self.remove_like:
             raise InputError("It has both remove_like and something to remove. Keep one.")
-        try:
-            re.compile(self.remove or "")
-        except (re.error, RecursionError, OverflowError) as error:
-            raise InputError(f"remove is not a regular expression: {error}.") from None
+        if self.remove_relation and self.remove_exact_relation:
+            raise InputError("It has both remove_relation and remove_exact_relation. Keep one.")
+        if self.add_count is not None and not self.add:
+            raise InputError('add_count needs a file of sentences. Add a line such as: add = "new.txt"')
+        for name in ("remove", "targets"):
+            try:
+                re.compile(getattr(self, name) or "")
+            except (re.error, RecursionError, OverflowError) as error:
+                raise InputError(f"{name} is not a regular expression: {error}.") from None
         if "\b" in (self.remove or ""):
             raise InputError("Put `remove` in single quotes. In double ones, TOML reads \\b as a backspace.")
 
     @property
     def removes(self) -> bool:
-        return bool(self.remove or self.labels)
+        return bool(
+            self.remove or self.labels or self.remove_pattern or self.remove_list or self.remove_function
+        )
 
     @property
     def by_age(self) -> bool:
@@ -87,7 +104,7 @@ class ConditionKeys:
     @property
     def labels(self) -> dict[str, str]:
         """The classes and relations that a removal looks for, by the field of an utterance that has them."""
-        layers = {"tags": self.remove_class, "relations": self.remove_relation}
+        layers = {"tags": self.remove_class, "relations": self.remove_relation or self.remove_exact_relation}
         return {layer: asked for layer, asked in layers.items() if asked}
 
     @property
@@ -96,10 +113,18 @@ class ConditionKeys:
         if self.remove_like:
             return f"a random choice, like '{self.remove_like}' in number and length"
         parts = {"pattern": self.remove, "word class": self.remove_class, "relation": self.remove_relation}
-        return " and ".join(f"the {kind} '{value}'" for kind, value in parts.items() if value)
+        parts |= {"exact relation": self.remove_exact_relation, "dependency pattern": self.remove_pattern}
+        parts |= {"list": self.remove_list and Path(self.remove_list).name, "function": self.remove_function}
+        return " and ".join(f"the {kind} '{name_of(value)}'" for kind, value in parts.items() if value)
 
     def is_unannotated(self, said: Utterance) -> bool:
-        return not all(getattr(said, layer) for layer in self.labels)
+        return not all(
+            getattr(said, layer) for layer in [*self.labels, *(["heads"] if self.remove_pattern else [])]
+        )
+
+
+def name_of(edit: Any) -> str:
+    return getattr(edit, "__name__", str(edit))
 
 
 @dataclass(frozen=True)
@@ -143,6 +168,7 @@ class StudyKeys:
     )
     detect: float = real(0.02, "a number between 0 and 1", lambda value: 0 < value < 1)
     choose: bool = flag(False)
+    cross_children: bool = flag(False)
     details: bool = flag(False)
     published: bool = flag(False)
     skip: Sequence[str] = checked((), "a list of texts", _are_texts)
@@ -276,6 +302,9 @@ def _config_and_keys(
         keys = replace(keys, corpus=_beside(folder, keys.corpus))
     if keys.task and keys.task not in TASKS:
         keys = replace(keys, task=_beside(folder, keys.task))
+    is_file = (keys.remove_pattern or "").lower().endswith(".json")
+    for name in filter(table.get, ["add", "remove_list", *(["remove_pattern"] if is_file else [])]):
+        keys = replace(keys, **{name: _beside(folder, table[name])})  # type: ignore[arg-type]
     unchanged = load_config(preset)
     changes = {key: None if value == "none" else value for key, value in settings.items()}
     changes |= {key: overrides[key] for key in setting_names(unchanged.architecture) if key in overrides}

@@ -1,13 +1,17 @@
-"""Choose utterances by child, by age or at random, alike for `prepare` and for a study's conditions."""
+"""Choose utterances by child, by age or at random, and check that one corpus can test a model of another."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool
 
+from jaxchild.data.corpus import Corpus
 from jaxchild.errors import InputError, unknown_name
 
 Chosen = Bool[np.ndarray, " utterance"]
+# Of sentences this long, other recordings share a few percent. Another split of the same ones shares most.
+_LONG, _MOST_SHARED, _FEWEST_SHARED = 7, 0.2, 5
 
 
 def name_key(name: str) -> str:
@@ -52,3 +56,28 @@ def within_budget(lengths: Sequence[int], tokens: int, seed: int) -> Chosen:
     order, chosen = np.random.RandomState(seed).permutation(len(lengths)), np.empty(len(lengths), bool)
     chosen[order] = np.cumsum(np.asarray(lengths)[order]) <= tokens
     return chosen
+
+
+def novel_sentences(corpus: Corpus) -> list[str]:
+    """The long held-out sentences that its own training split lacks. A grammar's recur anywhere."""
+    held_out = {*corpus.sentences("val"), *corpus.sentences("test")} - set(corpus.sentences("train"))
+    return [] if corpus.synthetic else sorted(" ".join(each) for each in held_out if len(each) >= _LONG)
+
+
+def check_never_trained_on(trained: Corpus, novel: Sequence[str], name: str) -> None:
+    shared = len(set(map(" ".join, trained.sentences("train"))).intersection(novel))
+    if shared > max(_FEWEST_SHARED, _MOST_SHARED * len(novel)):
+        raise InputError(
+            f"The run trained on {shared:,} of {len(novel):,} long utterances that '{name}' holds out, so "
+            "they share recordings. Use other recordings, or two parts of one prepared corpus."
+        )
+
+
+def check_same_tokens(trained: Mapping[str, Any], other: Mapping[str, Any], name: str) -> None:
+    """`trained` and `other` describe two corpora's tokenizers."""
+    ours, theirs = ([each.get(key) for key in ("name", "language")] for each in (trained, other))
+    if ours != theirs:
+        raise InputError(
+            f"'{name}' has another tokenizer ({', '.join(filter(None, theirs))}) than the run "
+            f"({', '.join(filter(None, ours))}). Prepare it with the same --tokenizer and --language."
+        )

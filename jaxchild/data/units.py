@@ -63,6 +63,11 @@ class Units(Vocabulary):
         spellings = dict.fromkeys([*given, *map("".join, merges)])
         return cls(sorted(spellings, key=lambda unit: not _ends_word(unit)), units, merges, heard)
 
+    def extended(self, counts: Mapping[str, int], min_count: int = 1) -> "Units":
+        """The units can spell the new words already, so these only count as heard."""
+        new = {word: count for word, count in counts.items() if word not in SPECIAL_WORDS}
+        return Units(self.words, self.units, self._merges, Counter(self._counts) + Counter(new))
+
     def __contains__(self, word: object) -> bool:
         return word in self._counts
 

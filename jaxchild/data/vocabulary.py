@@ -57,6 +57,10 @@ class Vocabulary:
         kept = [word for word, count in counts.items() if count >= min_count and word not in SPECIAL_WORDS]
         return cls([*SPECIAL_WORDS, *sorted(kept, key=lambda word: (-counts[word], word))])
 
+    def extended(self, counts: Mapping[str, int], min_count: int = 1) -> "Vocabulary":
+        """Return it with the new words that have at least `min_count`, after its own, whose ids stay."""
+        return Vocabulary(dict.fromkeys([*self.words, *Vocabulary.from_counts(counts, min_count).words]))
+
     def __len__(self) -> int:
         return len(self.words)
 

@@ -2,6 +2,7 @@
 
 from jaxchild.evaluation.acquisition import acquisition_step, compare_acquisition
 from jaxchild.evaluation.agreement import agreement_pairs
+from jaxchild.evaluation.attribution import fit_on_fresh_halves, group_effects
 from jaxchild.evaluation.cloze import make_clozes, score_clozes, top_fillers
 from jaxchild.evaluation.embeddings import (
     cluster_score,
@@ -53,6 +54,8 @@ __all__ = [
     "cosine_similarities",
     "dendrogram_linkage",
     "exact_match",
+    "fit_on_fresh_halves",
+    "group_effects",
     "holm",
     "judge_question",
     "judge_regions",

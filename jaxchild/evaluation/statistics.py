@@ -1,13 +1,13 @@
 """Intervals and tests that count variation over both seeds and items, power, and Holm's correction."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from jaxchild.errors import InputError, unknown_name
@@ -216,6 +216,18 @@ def seeds_needed(comparison: Comparison, difference: float, power: float = 0.8) 
 
     place = bisect_left(range(len(seeds)), True, key=suffices)
     return int(seeds[place]) if place < len(seeds) else None
+
+
+def jackknife(
+    statistic: Callable[[Bool[np.ndarray, " unit"]], Any], units: int
+) -> Float[np.ndarray, "3 ..."]:
+    """Return a statistic of the units that a mask keeps, and its 95% t interval from leaving each one out."""
+    from scipy.special import stdtrit
+
+    whole = np.asarray(statistic(np.ones(units, bool)))
+    without = np.array([statistic(kept) for kept in ~np.eye(units, dtype=bool)])
+    radius = stdtrit(units - 1, 0.975) * np.sqrt((units - 1) * without.var(axis=0))
+    return np.stack([whole, whole - radius, whole + radius])
 
 
 def mean_of_shares(successes: ArrayLike, trials: ArrayLike) -> tuple[float, float, float]:

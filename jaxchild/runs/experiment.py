@@ -18,8 +18,9 @@ from jaxchild.models.contract import LanguageModel, Model, SeesImages
 from jaxchild.models.network import Network
 from jaxchild.models.stock.checks import check_on_sentences, examine, fingerprint, is_users
 from jaxchild.runs.folder import describe_origin, read_header
+from jaxchild.runs.parent import Parent
 from jaxchild.runs.results import describe_corpus, write_word_losses
-from jaxchild.runs.run import HELD_OUT, scoring_hardware
+from jaxchild.runs.run import HELD_OUT, Run, scoring_hardware
 from jaxchild.scoring.loading import SeedNetworks
 from jaxchild.scoring.our_models import OurModels
 from jaxchild.training.images import Images
@@ -27,7 +28,10 @@ from jaxchild.training.task import Task
 
 
 class Experiment:
-    """Making one checks the input and writes nothing. A given `vocabulary` replaces the corpus's own."""
+    """Making one checks the input and writes nothing. A given `vocabulary` replaces the corpus's own.
+
+    With `start_from`, each seed goes on from its weights in that run.
+    """
 
     def __init__(
         self,
@@ -36,13 +40,16 @@ class Experiment:
         features: Features | None = None,
         vocabulary: Vocabulary | None = None,
         origin: Mapping[str, Any] | None = None,
+        start_from: Run | None = None,
     ) -> None:
         for name in SPLITS:
             if not corpus.split(name):
                 raise InputError(f"The corpus '{corpus.name}' has no {name} utterances. Add transcripts.")
         self.corpus = corpus
         self.origin = origin or describe_origin()
-        config, self.vocabulary = config.for_data(corpus, vocabulary)
+        self.parent = parent = start_from and Parent(start_from, config, corpus)
+        config, self.vocabulary = config.for_data(corpus, parent.vocabulary if parent else vocabulary)
+        config = replace(config, model=parent.model) if parent else config
         if len(self.vocabulary) == len(SPECIAL_WORDS):
             raise InputError(
                 f"No word occurs {config.data.min_count} times in the training split of '{corpus.name}'. "
@@ -74,6 +81,16 @@ class Experiment:
         # The splits that word curves cover. A study that chooses among its conditions leaves out `test`.
         self.probed: Sequence[str] = HELD_OUT
         self.task = None if config.train is None else Task.of(config, corpus, self.vocabulary, self.images)
+        if self.task and parent:
+            self.task, self.described["parent"] = replace(self.task, start=parent.weights), parent.described
+            encoders = (
+                each.get("features", {}).get("encoder")
+                for each in (self.described, parent.run.results["corpus"])
+            )
+            if next(encoders) != next(encoders):
+                raise InputError(
+                    f"{parent.run.path} saw features of another encoder. Make these with the same."
+                )
         if self.task:
             _refuse_oversized(self.task)
             sentences = stacked([*self.held_out.values(), self.task.train_ids])
@@ -95,7 +112,7 @@ class Experiment:
 
     @property
     def program(self) -> Hashable:
-        """Equal for experiments that differ at most in input, rate, decay and dropout. They train together."""
+        """Equal for those that can train together: they differ only in input, rate, decay or dropout."""
         # Dropout's masks depend on the width of a row, which with subwords is that of the longest utterance.
         widths = self.task and (self.task.train_ids.shape[1], self.task.val_ids.shape[1])
         return self.config.program, self.vocabulary, widths, self.images and self.images.features.fingerprint
@@ -105,6 +122,11 @@ class Experiment:
         """What `run.json` says of the experiment."""
         header: dict[str, Any] = {"config": self.config.to_dict(), "corpus": self.described}
         header |= {"tokenizer": dict(self.corpus.tokenizer), "origin": self.origin}
+        if self.parent:
+            header["parent"] = {
+                "path": str(self.parent.run.path.resolve()),
+                "heard": self.parent.run.heard_words,
+            }
         if self.probed != HELD_OUT:
             header["probed"] = list(self.probed)
         if self.config.train and self.config.train.probes_per_decade:

@@ -8,11 +8,12 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from jaxchild.errors import InputError
 from jaxchild.files import run_lock
 from jaxchild.runs import folder as run_folder
 from jaxchild.runs.checkpoints import Checkpoints
 from jaxchild.runs.experiment import Experiment
-from jaxchild.runs.results import write_progress
+from jaxchild.runs.results import UNFINISHED, write_progress
 from jaxchild.runs.run import HELD_OUT, load_run
 from jaxchild.runs.sketch import sketches_to_keep
 from jaxchild.training import hosts, tuner
@@ -32,6 +33,12 @@ def fit(runs: Runs, seeds: Sequence[int], hardware: Hardware, watcher: Watcher, 
     """
     experiments = list(runs.values())
     assert all(each.program == experiments[0].program for each in experiments[1:])
+    for parent in (each.parent.run for each in experiments if each.parent):
+        finished = [seed for seed in parent.seeds if parent.faults.get(seed) != UNFINISHED]
+        if lacking := sorted(set(seeds) - set(finished)):
+            raise InputError(
+                f"{parent.path} has no finished seed {lacking[0]}. Choose from its seeds: {finished}."
+            )
     # The hosts' commands and paths may differ.
     agreed = [[each.config.to_dict(), each.described, each.code.get("program")] for each in experiments]
     hosts.check_all_agree("config, corpus, layout or list of seeds", [agreed, list(seeds), hardware.layout])

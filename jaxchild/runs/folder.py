@@ -175,6 +175,8 @@ def refuse_differences(folder: Path, config: Config, corpus: Mapping[str, Any]) 
         differences.append(f"the corpus is {_named(header['corpus'])} there and {_named(corpus)} here")
     elif _features_fingerprint(header["corpus"]) != _features_fingerprint(corpus):
         differences.append("the image features are not the same")
+    if header["corpus"].get("parent") != corpus.get("parent"):
+        differences.append("it did not start from the same run")
     if changed and not differences:
         differences.append(f"{changed[0]}, which is found from the data, is not the same")
     if differences:

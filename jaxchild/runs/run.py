@@ -101,8 +101,23 @@ class Run:
 
     @property
     def provenance(self) -> dict[str, Any]:
-        """The `command` and any `settings_file` that started the run, and its `trainings`."""
-        return {**self._header.get("origin", {}), "trainings": read_header(self.path)["trainings"]}
+        """The `command`, any `settings_file` and any `parent` that started the run, and its `trainings`."""
+        parent = {"parent": self._header["parent"]["path"]} if "parent" in self._header else {}
+        return {**self._header.get("origin", {}), **parent, "trainings": read_header(self.path)["trainings"]}
+
+    @property
+    def heard_words(self) -> list[str]:
+        """The words of the vocabulary that it or its parent trained on. Without the corpus, all of them."""
+        words, before = (
+            self.vocabulary.whole_words.words,
+            set(self._header.get("parent", {}).get("heard", ())),
+        )
+        heard = set(np.unique(self.word_ids("train")).tolist() if self.has_corpus else range(len(words)))
+        return [
+            word
+            for at, word in enumerate(words)
+            if word in self.vocabulary and (at in heard or word in before)
+        ]
 
     @property
     def results(self) -> dict[str, Any]:
@@ -236,10 +251,13 @@ class Run:
         """Return a split with one id for each word, from `vocabulary.whole_words`, whatever the units."""
         return self.config.encode(self.corpus, split, self.vocabulary.whole_words)
 
-    def spelling_losses(self, split: str) -> Float[np.ndarray, " utterance"]:
-        """Return the nats that bits per word charges each utterance for spelling its unknown words."""
-        training, held_out = (self.config.sentences(self.corpus, each) for each in ("train", split))
-        return spelling_losses(self.vocabulary, training, held_out)
+    def spelling_losses(self, split: str, other: Corpus | None = None) -> Float[np.ndarray, " utterance"]:
+        """Return the nats that bits per word charges each utterance for spelling its unknown words.
+
+        The split is the run's own, or that of an `other` corpus.
+        """
+        training = self.config.sentences(self.corpus, "train")
+        return spelling_losses(self.vocabulary, training, self.config.sentences(other or self.corpus, split))
 
     def images(self, split: str) -> Float[np.ndarray, "utterance feature"] | None:
         """Return what the model sees with each utterance of `val` or `test`, or None if it sees nothing."""

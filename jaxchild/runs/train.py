@@ -14,6 +14,7 @@ from rich.console import Console
 from jaxchild.config import load_config
 from jaxchild.data.corpus import SPLITS, SYNTHETIC_NOTICE, Corpus, as_stored
 from jaxchild.data.features import Features
+from jaxchild.data.vocabulary import Vocabulary
 from jaxchild.errors import InputError, out_of_memory_explained
 from jaxchild.models.contract import SeesImages
 from jaxchild.runs.display import TrainingDisplay, plain_console
@@ -25,13 +26,19 @@ from jaxchild.settings import seed_list
 from jaxchild.training.hardware import Hardware, cache_compilations
 
 
+class _Default(int):
+    """Tells a default from the same number when it was asked for."""
+
+
 def train(
-    config: str | os.PathLike[str],
+    config: str | os.PathLike[str] | Run,
     corpus: Corpus,
     *,
     out: str | os.PathLike[str],
-    seeds: int | Iterable[int] = 3,
+    seeds: int | Iterable[int] = _Default(3),
     settings: Mapping[str, Any] | None = None,
+    start_from: Run | str | os.PathLike[str] | None = None,
+    vocabulary: Vocabulary | None = None,
     features: Features | None = None,
     controls: bool = True,
     device: str = "auto",
@@ -45,8 +52,10 @@ def train(
         config: a preset, a name given to `register_model`, a TOML file, or a run whose settings to repeat.
         corpus: what `data_pipelines.open_corpus` gives.
         out: the run's folder.
-        seeds: how many, counted from 0, or which.
+        seeds: how many, counted from 0, or which. With `start_from`, the default is all of that run's.
         settings: changes to the config, such as `{"model.width": 256}`.
+        start_from: a run of the same architecture. Each seed goes on from its weights there.
+        vocabulary: one to use in place of the corpus's own, so that runs on edited corpora can be compared.
         features: for a model that sees, what `data_pipelines.open_features` gives.
         controls: whether such a model's controls, such as shuffled frames, are trained too.
         device: auto, cpu, gpu or tpu.
@@ -63,7 +72,14 @@ def train(
     """
     if not isinstance(corpus, Corpus):
         raise InputError(f"corpus must be a Corpus. Give data_pipelines.open_corpus({corpus!r:.80}).")
+    parent = start_from if start_from is None or isinstance(start_from, Run) else load_run(start_from)
+    config = config.path if isinstance(config, Run) else config
+    seeds = parent.seeds if parent and isinstance(seeds, _Default) else seeds
     chosen, resolved = seed_list(seeds), load_config(config, settings)
+    if vocabulary is not None and (parent or getattr(vocabulary, "units", None) != resolved.data.units):
+        raise InputError(
+            f"vocabulary must be a Vocabulary of {resolved.data.units}, and start_from brings its own."
+        )
     if features is not None and not resolved.is_a(SeesImages):
         raise InputError(f"{resolved.name} sees no images. Leave features out, or use captioning_lstm.")
     call = (
@@ -74,7 +90,7 @@ def train(
     cache_compilations()
     hardware = Hardware.choose(device, layout, seeds_at_once)
     with out_of_memory_explained(), jax.default_device(hardware.local_device):
-        experiment = Experiment(resolved, corpus, features, origin=describe_origin(config, call))
+        experiment = Experiment(resolved, corpus, features, vocabulary, describe_origin(config, call), parent)
         if experiment.images and not hardware.can_hold(experiment.images.table.nbytes):
             hardware = replace(hardware, stream=map)
         runs = with_controls(Path(out), experiment) if controls else {Path(out): experiment}
@@ -87,11 +103,12 @@ def train(
 
 def with_controls(folder: Path, experiment: Experiment) -> dict[Path, Experiment]:
     """Return the run, and after it its controls."""
-    features = experiment.images.features if experiment.images else None
-    return {folder: experiment} | {
-        folder / CONTROLS / name: Experiment(config, experiment.corpus, features, origin=experiment.origin)
-        for name, config in experiment.config.controls().items()
-    }
+    runs, features = {folder: experiment}, experiment.images.features if experiment.images else None
+    for name, config in experiment.config.controls().items():
+        parent = experiment.parent and load_run(experiment.parent.run.path / CONTROLS / name)
+        shared = experiment.corpus, features, experiment.vocabulary, experiment.origin
+        runs[folder / CONTROLS / name] = Experiment(config, *shared, parent)
+    return runs
 
 
 def train_runs(
@@ -121,6 +138,8 @@ def _introduction(experiment: Experiment, seeds: Sequence[int], hardware: Hardwa
         reduced = f" The text gives no more, though {asked:,} were asked for." if (asked or 0) > words else ""
         ratio = experiment.described["units_per_word"]
         yield f"Units:  {vocabulary.description}, {ratio:.2f} to a word. Perplexity is per word.{reduced}"
+    if parent := experiment.parent:
+        yield f"Parent: {parent.run.path}, with {parent.described['new_words']:,} new words"
     if corpus.synthetic:
         yield SYNTHETIC_NOTICE
     if features := experiment.described.get("features"):

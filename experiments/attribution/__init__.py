@@ -1,0 +1,1 @@
+"""Which speech taught this? Many models, each trained on a random half of the input, can tell."""

@@ -1,0 +1,147 @@
+"""From the models' scores to each group's effect, the fit on fresh halves, and the confirmation."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, compress, product
+
+import numpy as np
+from jaxtyping import Bool
+
+from experiments.attribution.models import Learner, Learners
+from experiments.results.findings import LEVEL
+from experiments.results.tables import Row
+from jaxchild.evaluation import compare_scores, fit_on_fresh_halves, group_effects, holm
+from jaxchild.evaluation.attribution import Heard, pieces, relevance
+
+FRESH_HALVES, SEEDS_PER_FRESH_HALF, CONFIRMING_SEEDS = 20, 2, 10
+# The checks have seeds of their own, so that more models can be added.
+_FIRST_FRESH_SEED, _FIRST_CONFIRMING_SEED = 1_000_000, 2_000_000
+# The random removal must come from other groups, and have some to choose among.
+_MOST_REMOVED = 1 / 3
+_TOP_GROUPS, _UTTERANCES_SHOWN = 3, 5
+
+
+class Attributed:
+    """Making one trains whatever models are lacking. `tables` has the rows of each CSV file."""
+
+    def __init__(self, learners: Learners, heard: Heard, confirm: int) -> None:
+        self._learners, self._groups, self._items = learners, learners.groups, learners.items
+        groups, items, self._targets = self._groups, self._items, learners.items.targets
+        own = [Learner(seed, groups.hearing(half)) for seed, half in enumerate(heard)]
+        means = items.means(scores := learners.scores(own, "on random halves"))
+        self._effects, self._fits = group_effects(heard, means), self._fit(heard, scores)
+        self._p_holm = np.reshape(holm(self._effects.p.ravel().tolist()), self._effects.p.shape)
+        # A regression that predicts no better than word counts, for a paradigm or its suite, names no cause.
+        beats = (self._fits[0, 2] > 0) & (self._fits[1, 0] > 0)
+        suites = [each.suite for each in self._targets]
+        self._beats = beats & beats[list(map(suites.index, suites))]
+        self._is_cause = (self._p_holm < LEVEL) & self._beats[None]
+        clearest = np.where(self._is_cause, self._effects.p, 1).min(axis=0).argsort(kind="stable")
+        self.tables: dict[str, list[Row]] = {
+            "attribution": list(self._effect_rows()),
+            "fit": list(self._fit_rows()),
+            "confirmation": self._confirmation(
+                [at for at in clearest[:confirm] if self._is_cause[:, at].any()]
+            ),
+            "utterances": list(self._utterance_rows()),
+            "halves": [{"seed": seed, "group": groups.names[at]} for seed, at in np.argwhere(heard).tolist()],
+            "scores": [
+                self._named(at) | {"seed": seed, "score": own} for (seed, at), own in np.ndenumerate(means)
+            ],
+        }
+
+    def _fit(self, heard: Heard, scores: np.ndarray) -> np.ndarray:
+        fresh = self._learners.halves(range(_FIRST_FRESH_SEED, _FIRST_FRESH_SEED + FRESH_HALVES))
+        # All fresh halves have the same new seeds, so that their scores differ by what was heard.
+        hears, seeds = list(map(self._groups.hearing, fresh)), range(SEEDS_PER_FRESH_HALF)
+        learners = [Learner(_FIRST_FRESH_SEED + seed, own) for own in hears for seed in seeds]
+        real = self._learners.scores(learners, "on fresh halves").reshape(len(fresh), len(seeds), -1)
+        counted = np.array([self._items.by_counts(compress(self._groups.utterances, own)) for own in hears])
+        parts = [each.places for each in self._targets]
+        return fit_on_fresh_halves(heard, scores, fresh, real.mean(axis=1, dtype=float), counted, parts)
+
+    def _named(self, target: int) -> Row:
+        return {"suite": self._targets[target].suite, "paradigm": self._targets[target].paradigm}
+
+    def _effect_rows(self) -> Iterator[Row]:
+        for target, (group, name) in product(range(len(self._targets)), enumerate(self._groups.names)):
+            effect, low, high, p = (float(each[group, target]) for each in self._effects)
+            row = {
+                "group": name,
+                "effect": effect,
+                "low": low,
+                "high": high,
+                "p_holm": self._p_holm[group, target],
+            }
+            more = {
+                "p": p,
+                "is_cause": self._is_cause[group, target],
+                "utterances": self._groups.sizes[group],
+            }
+            yield self._named(target) | row | more
+
+    def _fit_rows(self) -> Iterator[Row]:
+        names = [name + end for name in ("fit", "word_counts", "gain") for end in ("", "_low", "_high")]
+        for at, target in enumerate(self._targets):
+            values = dict(zip(names, self._fits[..., at].T.ravel().tolist(), strict=True))
+            yield self._named(at) | {"items": len(target.places), **values, "beats_counts": self._beats[at]}
+
+    def _top(self, target: int) -> tuple[int, list[int]]:
+        """The sign of the clearest cause, and the causes of that sign, or without any, the top few groups."""
+        effects, is_cause = self._effects.effect[:, target], self._is_cause[:, target]
+        sign = -1 if is_cause.any() and effects[self._effects.p[:, target].argmin()] < 0 else 1
+        ranked = [group for group in np.argsort(-sign * effects).tolist() if sign * effects[group] > 0]
+        return sign, [group for group in ranked if is_cause[group]] or ranked[:_TOP_GROUPS]
+
+    def _utterance_rows(self) -> Iterator[Row]:
+        sentences = [each.tokens for each in self._groups.utterances]
+        counts = Counter(chain.from_iterable(map(pieces, sentences)))
+        for at, target in enumerate(self._targets):
+            sign, top = self._top(at)
+            for group in top:
+                own = list(dict.fromkeys(compress(sentences, self._groups.number == group)))
+                found = relevance(
+                    (self._items.sentences[place][::sign] for place in target.places), own, counts
+                )
+                for score, words in sorted(zip(found, own, strict=True), reverse=True)[:_UTTERANCES_SHOWN]:
+                    row = {
+                        "group": self._groups.names[group],
+                        "utterance": " ".join(words),
+                        "relevance": score,
+                    }
+                    yield from [self._named(at) | row] if score else []
+
+    def _confirmation(self, targets: list[int]) -> list[Row]:
+        """Train on everything but a target's top groups, against as many utterances of other groups."""
+        groups, rows, agrees = self._groups, [], []
+        for target in targets:
+            top = self._top(target)[1]
+            top = list(compress(top, groups.sizes[top].cumsum() <= _MOST_REMOVED * groups.sizes.sum()))
+            if not top:
+                continue
+            is_top, seeds = np.isin(groups.number, top), _FIRST_CONFIRMING_SEED + np.arange(CONFIRMING_SEEDS)
+            learners = [Learner(seed, ~is_top) for seed in seeds.tolist()]
+            learners += [Learner(seed, self._without_as_many(is_top, seed)) for seed in seeds.tolist()]
+            scores = self._learners.scores(learners, f"to confirm {self._targets[target].paradigm}")
+            without, control = self._items.means(scores)[:, target].reshape(2, -1, 1)
+            test = compare_scores(without, control, over="seeds", bounds=(-np.inf, np.inf))
+            row = {"groups": "; ".join(groups.names[at] for at in top), "utterances": is_top.sum()}
+            row |= {"without_top": without.mean(), "without_random": control.mean()}
+            rows.append(
+                self._named(target) | row | dict(zip(("difference", "low", "high", "p"), test, strict=True))
+            )
+            agrees.append(self._effects.effect[top[0], target] * test.difference < 0)
+        for row, p, is_as_predicted in zip(rows, holm([row["p"] for row in rows]), agrees, strict=True):
+            row |= {"p_holm": p, "is_confirmed": p is not None and p < LEVEL and is_as_predicted}
+        return rows
+
+    def _without_as_many(
+        self, is_top: Bool[np.ndarray, " utterance"], seed: int
+    ) -> Bool[np.ndarray, " utterance"]:
+        """Other groups go whole, in a random order, and the last one only in part."""
+        number, turns = (
+            self._groups.number,
+            np.random.RandomState([seed, 0, 3]).permutation(len(self._groups.names)),
+        )
+        order = np.where(is_top | (number < 0), np.inf, turns[number]).argsort(kind="stable")
+        return np.argsort(order) >= is_top.sum()

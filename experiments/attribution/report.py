@@ -1,0 +1,201 @@
+"""What an attribution tells its reader: a few sentences, a figure and the tables behind them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from experiments.attribution.findings import CONFIRMING_SEEDS, FRESH_HALVES, SEEDS_PER_FRESH_HALF
+from experiments.attribution.models import Learners
+from experiments.attribution.question import ALL
+from experiments.report import corpus_label
+from experiments.results.figures import CHANCE, GREY, ORANGE, Figure, add_legend, panels
+from experiments.results.folder import DerivedFolder
+from experiments.results.page import (
+    Lead,
+    Notice,
+    Plot,
+    Point,
+    Section,
+    Table,
+    draw_plots,
+    with_pictures,
+    write_page,
+)
+from experiments.results.tables import Row, Rows, grouped
+from experiments.results.wording import Notices, capitalised, interval, joined, listed, number, p_value, plain
+from jaxchild.data.corpus import SYNTHETIC_NOTICE
+from jaxchild.runs.folder import REPORT
+
+_Tables = Mapping[str, Sequence[Row]]
+_MOST_SHOWN, _MOST_NAMED, _MOST_TICKS = 3, 5, 30
+_METHOD = (
+    "A coin decided whether each model heard each group. A pair's score is its margin: the log-probability "
+    "of the grammatical sentence minus its twin's. A word's is its mean log-probability in held-out speech. "
+    "Effects are least-squares slopes. Their intervals cover seeds and halves, for these test items only, "
+    "and Holm's method corrects all their p values together. The fit is the mean, over items, of Spearman's "
+    f"correlation between a ridge regression's predictions and the scores on {FRESH_HALVES} fresh halves, "
+    f"each trained from the same {SEEDS_PER_FRESH_HALF} new seeds. The baseline is each half's unigram, and "
+    "intervals are jackknifed over halves. A group is called a cause if its corrected p is under 0.05, and "
+    "the fit is above the baseline's and reliably above 0, for the paradigm and for its suite. To confirm, "
+    f"{CONFIRMING_SEEDS} new seeds heard all but the top groups, or all but as much of random other groups."
+)
+_LIMITS = (
+    "This is about one model and these recordings, and not about the child. Effects need not add: two groups "
+    "that each suffice both look half as strong. A large group also takes steps away from the others."
+)
+_QUOTED = (
+    "The top groups' utterances that share most with the test items, ranked by words and not by retraining."
+)
+
+
+class AttributionReport:
+    """`design` says what is trained. `changes` are the user's settings."""
+
+    def __init__(self, learners: Learners, models: int, changes: Mapping[str, Any]) -> None:
+        corpus, name, settings = (
+            learners.experiment.corpus,
+            learners.experiment.config.name,
+            learners.task.settings,
+        )
+        self._kind, self._notices = learners.groups.kind, learners.items.notices
+        self._corpus, self._name = corpus_label(corpus.name, corpus.synthetic), name
+        self._synthetic = [SYNTHETIC_NOTICE] if corpus.synthetic else []
+        own = ", ".join([f"‘{name}’", *(f"{key} = {value}" for key, value in changes.items())])
+        self.design = (
+            f"Each of {models:,} models ({own}) hears a random half of the {len(learners.groups.names):,} "
+            f"{self._kind}s of {self._corpus}. It takes {learners.steps:,} steps on a {settings.schedule} "
+            f"schedule, and its weights are averaged over about the last {settings.average_steps:,}."
+        )
+
+    def write(self, tables: _Tables, folder: DerivedFolder) -> list[str]:
+        """Write the tables, the figure and the page. Return the conclusions, and what else must be said."""
+        with folder.tables() as writer:
+            for name, rows in tables.items():
+                writer.append(Rows.of(name, (row | {"corpus": self._corpus} for row in rows)))
+        conclusions, notices, figures = (
+            list(_conclusions(tables, self._kind)),
+            Notices(),
+            folder.path / "figures",
+        )
+        sections, title = self._sections(tables, joined(conclusions)), f"{self._name} on {self._corpus}"
+        with notices.attempt("The report"):
+            folder.files += draw_plots(sections, figures, title, notices)
+            write_page(folder.new_file(REPORT), title, with_pictures(sections, figures, folder.files))
+        return [*conclusions, *notices.skipped, *self._synthetic]
+
+    def _sections(self, tables: _Tables, lead: str) -> list[Section]:
+        kind, shown = self._kind, _clearest(tables)
+        caption = (
+            f"Each {kind}'s effect on the scores that depend on {kind}s most clearly, with its 95% interval."
+        )
+        plot = Plot(
+            "attribution", f"which {kind}s taught this?", caption, partial(_draw, shown=shown, kind=kind)
+        )
+        limits = Point("What limits this.", joined([_LIMITS, *self._notices]))
+        causes = sorted((row for row in tables["attribution"] if row["is_cause"]), key=lambda row: row["p"])
+        effects = [[_title(row), row["group"], *_test(row, "effect")] for row in causes]
+        checks = [
+            [_title(e), e["groups"], *_test(e, "difference"), _verdict(e)] for e in tables["confirmation"]
+        ]
+        fits = [
+            [_title(e), f"{e['items']:,}", *map(number, (e["fit"], e["word_counts"], e["gain"])), _gain(e)]
+            for e in tables["fit"]
+        ]
+        tested, removed = (
+            ["nats", "95% interval", "corrected p"],
+            "Without the top groups, minus without others.",
+        )
+        blocks = [
+            Table("The causes. attribution.csv has every effect.", ["score", kind, *tested], effects, 2),
+            Table(removed, ["score", "top groups", *tested, "verdict"], checks, 2),
+            Table(
+                "The fit on fresh halves.", ["score", "items", "fit", "word counts", "gain", tested[1]], fits
+            ),
+        ]
+        said = [[_title(e), e["group"], e["utterance"]] for e in tables["utterances"] if _title(e) in shown]
+        return [
+            Section("Summary", [*map(Notice, self._synthetic), Lead(lead), plot, self.design, limits]),
+            Section("Effects and checks", blocks),
+            Section("What was said", [Table(_QUOTED, ["score", kind, "utterance"], said, 3)]),
+            Section("Methods", [joined([self.design, _METHOD])]),
+        ]
+
+
+def _conclusions(tables: _Tables, kind: str) -> Iterator[str]:
+    """Each suite's fit, with the poor ones first, and then the clearest causes and their confirmation."""
+    suites = [own[0] for own in grouped(tables["fit"], lambda row: row["suite"]).values()]
+    for row in sorted(suites, key=lambda row: row["beats_counts"]):
+        fit, counts = (
+            f"For {row['suite']}, the fit on fresh halves is {row['fit']:.2f}",
+            f"{row['word_counts']:.2f}",
+        )
+        if row["beats_counts"]:
+            yield f"{fit}, against {counts} for word counts (95% interval of the gain: {_gain(row)})."
+        else:
+            poor = f"no better than word counts ({counts})" if row["gain"] <= 0 else "not reliably above 0"
+            yield f"{fit}: {poor}. So no {kind} is called a cause. More --models or longer training may help."
+    checks = {_title(row): row for row in tables["confirmation"]}
+    for title, rows in _clearest(tables).items():
+        causes = sorted((row for row in rows if row["is_cause"]), key=lambda row: row["p"])
+        for verb, own in grouped(causes, lambda row: "rises" if row["effect"] > 0 else "falls").items():
+            named = listed((f"{row['group']} ({row['effect']:+.2f} nats)" for row in own), _MOST_NAMED)
+            yield f"The score on {title} {verb} with {named}."
+        if check := checks.get(title):
+            change = "{} nats ({}), against a random removal".format(*_test(check, "difference"))
+            yield f"{capitalised(_verdict(check))}: removing {check['groups']} changes it by {change}."
+        elif causes:
+            yield "That was not checked by a removal, which needs --confirm, and takes a third at most."
+    if any(row["beats_counts"] for row in suites) and not any(
+        row["is_cause"] for row in tables["attribution"]
+    ):
+        yield f"No single {kind} is called a cause."
+
+
+def _gain(fit: Row) -> str:
+    return interval(fit["gain_low"], fit["gain_high"])
+
+
+def _verdict(check: Row) -> str:
+    return "confirmed" if check["is_confirmed"] else "not confirmed"
+
+
+def _title(row: Row) -> str:
+    return (
+        row["suite"]
+        if row["paradigm"] in (ALL, row["suite"])
+        else f"{row['suite']}: {plain(row['paradigm'])}"
+    )
+
+
+def _test(row: Row, name: str) -> list[str]:
+    return [f"{row[name]:+.2f}", interval(row["low"], row["high"]), p_value(row["p_holm"])]
+
+
+def _clearest(tables: _Tables) -> dict[str, list[Row]]:
+    """The effects on the few scores with the clearest causes, or else with the lowest p."""
+    by_score = grouped(tables["attribution"], _title)
+    ranked = sorted(
+        by_score, key=lambda title: min((not row["is_cause"], row["p"]) for row in by_score[title])
+    )
+    return {title: by_score[title] for title in ranked[:_MOST_SHOWN]}
+
+
+def _draw(figure: Figure, shown: Mapping[str, Sequence[Row]], kind: str) -> None:
+    looks = {False: {"color": GREY, "marker": "o"}, True: {"color": ORANGE, "marker": "D"}}
+    for axes, (title, rows) in zip(panels(figure, len(shown), 1.9, columns=1), shown.items(), strict=True):
+        for is_cause, places in grouped(range(len(rows)), lambda at, rows=rows: rows[at]["is_cause"]).items():
+            effect, low, high = np.array(
+                [[rows[at][name] for at in places] for name in ("effect", "low", "high")]
+            )
+            axes.errorbar(
+                places, effect, [effect - low, high - effect], lw=0, elinewidth=0.8, ms=3.5, **looks[is_cause]
+            )
+        ticks = range(0, len(rows), -(-len(rows) // _MOST_TICKS))
+        axes.set_xticks(ticks, [rows[at]["group"][:20] for at in ticks], rotation=45, ha="right", size=6.5)
+        axes.axhline(0, **CHANCE)
+        axes.set_title(title, loc="left")
+        axes.set_ylabel("effect of hearing it (nats)")
+    axes.set_xlabel(kind)
+    add_legend(figure, {"called a cause": looks[True], "not called a cause": looks[False]})
