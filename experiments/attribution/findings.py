@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain, compress, product
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
 from experiments.attribution.models import Learner, Learners
 from experiments.results.findings import LEVEL
@@ -17,7 +17,7 @@ FRESH_HALVES, SEEDS_PER_FRESH_HALF, CONFIRMING_SEEDS = 20, 2, 10
 # The checks have seeds of their own, so that more models can be added.
 _FIRST_FRESH_SEED, _FIRST_CONFIRMING_SEED = 1_000_000, 2_000_000
 # The random removal must come from other groups, and have some to choose among.
-_MOST_REMOVED = 1 / 3
+_MOST_REMOVED = 0.45
 _TOP_GROUPS, _UTTERANCES_SHOWN = 3, 5
 
 
@@ -32,7 +32,9 @@ class Attributed:
         self._effects, self._fits = group_effects(heard, means), self._fit(heard, scores)
         self._p_holm = np.reshape(holm(self._effects.p.ravel().tolist()), self._effects.p.shape)
         # A regression that predicts no better than word counts, for a paradigm or its suite, names no cause.
-        beats = (self._fits[0, 2] > 0) & (self._fits[1, 0] > 0)
+        # Balanced pairs can each follow word counts, which cancel in their mean. So the mean can count too.
+        (_, _, gain), (fit_low, _, gain_low), _ = self._fits
+        beats = ((gain[0] > 0) & (fit_low[0] > 0)) | ((gain_low[1] > 0) & (fit_low[1] > 0))
         suites = [each.suite for each in self._targets]
         self._beats = beats & beats[list(map(suites.index, suites))]
         self._is_cause = (self._p_holm < LEVEL) & self._beats[None]
@@ -50,15 +52,23 @@ class Attributed:
             ],
         }
 
-    def _fit(self, heard: Heard, scores: np.ndarray) -> np.ndarray:
+    def _fit(
+        self, heard: Heard, scores: Float[np.ndarray, "model item"]
+    ) -> Float[np.ndarray, "3 3 2 target"]:
+        """As `fit_on_fresh_halves`, for each target's single items and then for their mean."""
         fresh = self._learners.halves(range(_FIRST_FRESH_SEED, _FIRST_FRESH_SEED + FRESH_HALVES))
         # All fresh halves have the same new seeds, so that their scores differ by what was heard.
         hears, seeds = list(map(self._groups.hearing, fresh)), range(SEEDS_PER_FRESH_HALF)
         learners = [Learner(_FIRST_FRESH_SEED + seed, own) for own in hears for seed in seeds]
         real = self._learners.scores(learners, "on fresh halves").reshape(len(fresh), len(seeds), -1)
         counted = np.array([self._items.by_counts(compress(self._groups.utterances, own)) for own in hears])
-        parts = [each.places for each in self._targets]
-        return fit_on_fresh_halves(heard, scores, fresh, real.mean(axis=1, dtype=float), counted, parts)
+        parts = [each.places for each in self._targets] + [
+            [scores.shape[1] + at] for at in range(len(self._targets))
+        ]
+        own, others, counted = (
+            np.hstack([e, self._items.means(e)]) for e in (scores, real.mean(axis=1), counted)
+        )
+        return fit_on_fresh_halves(heard, own, fresh, others, counted, parts).reshape(3, 3, 2, -1)
 
     def _named(self, target: int) -> Row:
         return {"suite": self._targets[target].suite, "paradigm": self._targets[target].paradigm}
@@ -81,7 +91,9 @@ class Attributed:
             yield self._named(target) | row | more
 
     def _fit_rows(self) -> Iterator[Row]:
-        names = [name + end for name in ("fit", "word_counts", "gain") for end in ("", "_low", "_high")]
+        names = list(
+            map("".join, product(("", "mean_"), ("fit", "word_counts", "gain"), ("", "_low", "_high")))
+        )
         for at, target in enumerate(self._targets):
             values = dict(zip(names, self._fits[..., at].T.ravel().tolist(), strict=True))
             yield self._named(at) | {"items": len(target.places), **values, "beats_counts": self._beats[at]}

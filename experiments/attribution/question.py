@@ -40,7 +40,7 @@ class Groups:
             self.names.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
         if len(self.names) < 2:
             raise InputError(
-                f"'{corpus.name}' has under two {self.kind}s to compare. Choose others with --by."
+                f"'{corpus.name}' has fewer than two groups of that kind. Choose others with --by."
             )
         places = {name: place for place, name in enumerate(self.names)}
         self.number = np.array([places.get(label, -1) for label in labels])
@@ -64,7 +64,9 @@ def _labels(corpus: Corpus, by: By) -> tuple[str, list[str]]:
     if span := re.fullmatch(r"age(?::([1-9]\d*))?", str(by)):
         months = int(span[1] or 1)
         starts = (None if each.age_months is None else int(each.age_months // months) for each in training)
-        return "age", ["" if start is None else f"from {start * months} months" for start in starts]
+        return "age", [
+            "" if start is None else f"months {start * months} to {(start + 1) * months}" for start in starts
+        ]
     if not Path(by).expanduser().is_file():
         raise InputError(
             f"--by takes session, speaker, child, age, age:MONTHS or a file of labels, not '{by}'."

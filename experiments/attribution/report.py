@@ -24,12 +24,24 @@ from experiments.results.page import (
     write_page,
 )
 from experiments.results.tables import Row, Rows, grouped
-from experiments.results.wording import Notices, capitalised, interval, joined, listed, number, p_value, plain
+from experiments.results.wording import (
+    Notices,
+    capitalised,
+    counted,
+    interval,
+    joined,
+    listed,
+    number,
+    p_value,
+    plain,
+)
 from jaxchild.data.corpus import SYNTHETIC_NOTICE
 from jaxchild.runs.folder import REPORT
 
 _Tables = Mapping[str, Sequence[Row]]
 _MOST_SHOWN, _MOST_NAMED, _MOST_TICKS = 3, 5, 30
+_FITS = {"mean_fit": "their mean", "mean_word_counts": "its word counts", "fit": "single items"}
+_FITS |= {"word_counts": "their word counts", "gain": "gap"}
 _METHOD = (
     "A coin decided whether each model heard each group. A pair's score is its margin: the log-probability "
     "of the grammatical sentence minus its twin's. A word's is its mean log-probability in held-out speech. "
@@ -38,12 +50,14 @@ _METHOD = (
     f"correlation between a ridge regression's predictions and the scores on {FRESH_HALVES} fresh halves, "
     f"each trained from the same {SEEDS_PER_FRESH_HALF} new seeds. The baseline is each half's unigram, and "
     "intervals are jackknifed over halves. A group is called a cause if its corrected p is under 0.05, and "
-    "the fit is above the baseline's and reliably above 0, for the paradigm and for its suite. To confirm, "
+    "both its paradigm and its suite have a good fit: reliably above 0, and above the baseline's. For the "
+    "items' mean, which counts too, it must be reliably above the baseline's. To confirm a cause, "
     f"{CONFIRMING_SEEDS} new seeds heard all but the top groups, or all but as much of random other groups."
 )
 _LIMITS = (
     "This is about one model and these recordings, and not about the child. Effects need not add: two groups "
-    "that each suffice both look half as strong. A large group also takes steps away from the others."
+    "that each suffice both look half as strong. A large group also takes steps away from the others. More "
+    "--models, or longer training, improve the fit."
 )
 _QUOTED = (
     "The top groups' utterances that share most with the test items, ranked by words and not by retraining."
@@ -74,18 +88,15 @@ class AttributionReport:
         with folder.tables() as writer:
             for name, rows in tables.items():
                 writer.append(Rows.of(name, (row | {"corpus": self._corpus} for row in rows)))
-        conclusions, notices, figures = (
-            list(_conclusions(tables, self._kind)),
-            Notices(),
-            folder.path / "figures",
-        )
-        sections, title = self._sections(tables, joined(conclusions)), f"{self._name} on {self._corpus}"
+        lead, causes = list(_fits(tables, self._kind)), list(_causes(tables))
+        notices, figures, title = Notices(), folder.path / "figures", f"{self._name} on {self._corpus}"
+        sections = self._sections(tables, joined(lead), causes)
         with notices.attempt("The report"):
             folder.files += draw_plots(sections, figures, title, notices)
             write_page(folder.new_file(REPORT), title, with_pictures(sections, figures, folder.files))
-        return [*conclusions, *notices.skipped, *self._synthetic]
+        return [*lead, *causes, *notices.skipped, *self._synthetic]
 
-    def _sections(self, tables: _Tables, lead: str) -> list[Section]:
+    def _sections(self, tables: _Tables, lead: str, paragraphs: Sequence[str]) -> list[Section]:
         kind, shown = self._kind, _clearest(tables)
         caption = (
             f"Each {kind}'s effect on the scores that depend on {kind}s most clearly, with its 95% interval."
@@ -100,7 +111,7 @@ class AttributionReport:
             [_title(e), e["groups"], *_test(e, "difference"), _verdict(e)] for e in tables["confirmation"]
         ]
         fits = [
-            [_title(e), f"{e['items']:,}", *map(number, (e["fit"], e["word_counts"], e["gain"])), _gain(e)]
+            [_title(e), f"{e['items']:,}", *(number(e[name]) for name in _FITS), _gain(e)]
             for e in tables["fit"]
         ]
         tested, removed = (
@@ -110,47 +121,54 @@ class AttributionReport:
         blocks = [
             Table("The causes. attribution.csv has every effect.", ["score", kind, *tested], effects, 2),
             Table(removed, ["score", "top groups", *tested, "verdict"], checks, 2),
-            Table(
-                "The fit on fresh halves.", ["score", "items", "fit", "word counts", "gain", tested[1]], fits
-            ),
+            Table("The fit on fresh halves.", ["score", "items", *_FITS.values(), tested[1]], fits),
         ]
         said = [[_title(e), e["group"], e["utterance"]] for e in tables["utterances"] if _title(e) in shown]
         return [
-            Section("Summary", [*map(Notice, self._synthetic), Lead(lead), plot, self.design, limits]),
+            Section(
+                "Summary", [*map(Notice, self._synthetic), Lead(lead), plot, *paragraphs, self.design, limits]
+            ),
             Section("Effects and checks", blocks),
             Section("What was said", [Table(_QUOTED, ["score", kind, "utterance"], said, 3)]),
             Section("Methods", [joined([self.design, _METHOD])]),
         ]
 
 
-def _conclusions(tables: _Tables, kind: str) -> Iterator[str]:
-    """Each suite's fit, with the poor ones first, and then the clearest causes and their confirmation."""
+def _fits(tables: _Tables, kind: str) -> Iterator[str]:
+    """A sentence on each suite's fit, with the poor ones first."""
     suites = [own[0] for own in grouped(tables["fit"], lambda row: row["suite"]).values()]
     for row in sorted(suites, key=lambda row: row["beats_counts"]):
-        fit, counts = (
-            f"For {row['suite']}, the fit on fresh halves is {row['fit']:.2f}",
-            f"{row['word_counts']:.2f}",
+        fits, mean = (
+            f"{row[e + 'fit']:.2f}, against {row[e + 'word_counts']:.2f} for word counts"
+            for e in ("", "mean_")
         )
-        if row["beats_counts"]:
-            yield f"{fit}, against {counts} for word counts (95% interval of the gain: {_gain(row)})."
+        start = f"For {row['suite']}, the fit on fresh halves is"
+        if not row["beats_counts"]:
+            poor = "no better than word counts" if row["gain"] <= 0 else "not reliably above 0"
+            yield f"{start} {poor} ({fits}), so no {kind} is called a cause."
+        elif row["gain"] > 0 and row["fit_low"] > 0:
+            yield f"{start} {fits} (95% interval of the gap: {_gain(row)})."
         else:
-            poor = f"no better than word counts ({counts})" if row["gain"] <= 0 else "not reliably above 0"
-            yield f"{fit}: {poor}. So no {kind} is called a cause. More --models or longer training may help."
+            yield f"{start} {mean}. That is for the items' mean. For single items it is {fits}."
+    if any(row["beats_counts"] for row in suites):
+        count = len({row["group"] for row in tables["attribution"] if row["is_cause"]})
+        yield f"That finds {counted(count, kind + 's')} with a reliable effect."
+
+
+def _causes(tables: _Tables) -> Iterator[str]:
+    """A paragraph on each of the scores with the clearest causes."""
     checks = {_title(row): row for row in tables["confirmation"]}
     for title, rows in _clearest(tables).items():
-        causes = sorted((row for row in rows if row["is_cause"]), key=lambda row: row["p"])
-        for verb, own in grouped(causes, lambda row: "rises" if row["effect"] > 0 else "falls").items():
+        causes, sentences = sorted((row for row in rows if row["is_cause"]), key=lambda row: row["p"]), []
+        for verb, own in grouped(causes, lambda row: "raises" if row["effect"] > 0 else "lowers").items():
             named = listed((f"{row['group']} ({row['effect']:+.2f} nats)" for row in own), _MOST_NAMED)
-            yield f"The score on {title} {verb} with {named}."
+            sentences.append(f"Hearing {named} {verb} the score on ‘{title}’.")
         if check := checks.get(title):
-            change = "{} nats ({}), against a random removal".format(*_test(check, "difference"))
-            yield f"{capitalised(_verdict(check))}: removing {check['groups']} changes it by {change}."
+            change = "{} nats (95% interval {})".format(*_test(check, "difference"))
+            removal = f"without {check['groups']}, it differs from that after a random removal by {change}"
+            yield joined([*sentences, f"{capitalised(_verdict(check))}: {removal}."])
         elif causes:
-            yield "That was not checked by a removal, which needs --confirm, and takes a third at most."
-    if any(row["beats_counts"] for row in suites) and not any(
-        row["is_cause"] for row in tables["attribution"]
-    ):
-        yield f"No single {kind} is called a cause."
+            yield joined([*sentences, "No removal checked that. One takes under half of the input."])
 
 
 def _gain(fit: Row) -> str:

@@ -4,6 +4,7 @@ import tempfile
 from functools import partial
 from importlib import metadata
 from importlib.util import find_spec
+from operator import truediv
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +17,7 @@ from jaxchild import InputError
 from jaxchild.commands import check_output_file, run_command
 from jaxchild.config import load_config, parse_assignments
 from jaxchild.files import write_json
-from jaxchild.models.contract import LanguageModel
+from jaxchild.models.contract import LanguageModel, SeesImages
 from jaxchild.runs.folder import package_versions
 from jaxchild.runs.plugins import load_plugins
 
@@ -48,6 +49,9 @@ def benchmark(
     whole_job: Annotated[
         bool, typer.Option("--whole-job", help="Instead, time a run to its report, for --seeds (100).")
     ] = False,
+    own: Annotated[
+        bool, typer.Option("--own-input", help="Instead, time seeds whose inputs differ.")
+    ] = False,
     pairs: Annotated[
         list[str] | None, typer.Option(metavar="PATH", help="Minimal pairs for --whole-job. Repeatable.")
     ] = None,
@@ -62,6 +66,8 @@ def benchmark(
         raise InputError("--pairs needs --whole-job and a language model. Leave it out.")
     if whole_job and (plot or epochs is not None):
         raise InputError("--whole-job takes no --plot or --epochs. Shorten it with --set train.max_epochs=1.")
+    if own and (whole_job or plot or settings.is_a(SeesImages)):
+        raise InputError("--own-input times a model of text, without --whole-job or --plot. Leave one out.")
     check_output_file("--json", json)
     check_output_file("--plot", plot)
     if plot and find_spec("matplotlib") is None:
@@ -70,7 +76,7 @@ def benchmark(
     # Imported late, so that --help answers at once, and the PyTorch processes never load JAX.
     import jax
 
-    from experiments.benchmark.contest import alone, contest, tokens_per_step, whole_epochs
+    from experiments.benchmark.contest import alone, contest, own_input, tokens_per_step, whole_epochs
     from experiments.benchmark.whole_job import time_job
     from experiments.benchmark.workload import workload, workload_with_pairs
     from jaxchild.runs.display import plain_console
@@ -108,6 +114,13 @@ def benchmark(
     )
     figures |= {"config": settings.to_dict(), "corpus": experiment.described}
     figures["feed"] = getattr(hardware.stream, "__name__", "device") if task.images else None
+    if own:
+        figures["own_input"] = speeds = own_input(task, hardware, seeds or usual_seeds, rounds, epochs or 3)
+        ratios = sorted(map(truediv, speeds["own"], speeds["shared"]))
+        console.print(
+            f"Speed with their own inputs over that with one: {', '.join(f'{e:.3f}' for e in ratios)}"
+        )
+        return write_json(json, figures) if json else None
     with jax.default_device(hardware.local_device):
         # First and in rising order, because a memory peak only ever rises.
         counts = (seeds,) if seeds else _SEED_COUNTS

@@ -13,6 +13,7 @@ from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -276,6 +277,29 @@ def whole_epochs(task: Task, hardware: Hardware, seeds: int, epochs: int) -> dic
         "seconds_by_phase": dict(trainer.seconds),
         "share_not_training": 1 - trainer.seconds["training"] / seconds,
     }
+
+
+def own_input(task: Task, hardware: Hardware, seeds: int, rounds: int, epochs: int) -> dict[str, list[float]]:
+    """Time whole trainings of seeds that hear from half to all of the input, and of seeds that share 75%."""
+    limits = {"max_epochs": epochs, "max_steps": None, "max_cuts": None, "probes_per_decade": 0}
+    task = replace(task, settings=replace(task.settings, schedule="plateau", **limits))  # type: ignore[arg-type]
+    draws = np.random.RandomState(0).random_sample((seeds, len(task.train_ids)))
+    heard = {"own": draws < np.linspace(0.5, 1, seeds)[:, None], "shared": draws[[0] * seeds] < 0.75}
+    axis, speeds = hardware.seed_axis(task, hardware.slots(task)), defaultdict[str, list[float]](list)
+    # The first round compiles.
+    for _, (name, masks) in product(range(rounds + 1), heard.items()):
+        conditions = [Condition(task.hearing(own), task.hyperparameters) for own in masks]
+        fresh = [
+            Progress(seed, Plateau(task.settings.learning_rate), condition=seed) for seed in range(seeds)
+        ]
+        axis.arrange([], task.initial)
+        trainer, started = (
+            Trainer(axis, conditions, TrainingDisplay(task, plain_console(True))),
+            time.perf_counter(),
+        )
+        steps = sum(seed.step for ended in trainer.run(fresh) for seed in ended if seed.finished)
+        speeds[name].append(steps / (time.perf_counter() - started))
+    return {name: own[1:] for name, own in speeds.items()}
 
 
 def peak_host_bytes() -> int:

@@ -1,16 +1,19 @@
 """Every shipped study, small, on the demo corpus."""
 
 import json
+import re
 from collections import Counter
 from functools import partial
 
 import numpy as np
 import pytest
 
-from data_pipelines import generate_corpus
+from data_pipelines import generate_corpus, open_corpus
 from data_pipelines.demo import demo_categories, demo_pairs
+from data_pipelines.editing import constructions
 from experiments import api
 from experiments.analyses.every_seed import _PUBLISHED
+from experiments.study.plan import plan_study
 from experiments.study.spec import read_study, shipped_studies, study_file
 from jaxchild import InputError, load_run
 from jaxchild.training.hardware import Hardware
@@ -59,8 +62,8 @@ def pairs_inside(words):
 
 def test_this_file_covers_them_all():
     assert (
-        " ".join(shipped_studies()) == "acquisition amounts children evidence frank mccoy2020 murty2023 "
-        "order qin2024 sweep vong2024 wang2023"
+        " ".join(shipped_studies()) == "acquisition amounts children constructions each_child evidence frank "
+        "impossible mccoy2020 murty2023 new_word order qin2024 sweep vong2024 wang2023"
     )
 
 
@@ -249,3 +252,52 @@ def test_a_loss_that_mixes_in_images_is_not_chosen_against_a_plain_one(tmp_path)
     (tmp_path / "both.toml").write_text(text)
     with pytest.raises(InputError, match="comparable"):
         api.study(tmp_path / "both.toml", out=tmp_path / "study", check=True, quiet=True)
+
+
+def test_new_word(small):
+    study = small("new_word", LEARNING, seeds=1, samples=1)
+    margins = [study.means[f"examples add_count={k}", "targeted/noun|verb/margin"] for k in (0, 1, 5, 25)]
+    assert abs(margins[0]) < 0.5 < margins[3]
+    assert ("examples add_count=25", "examples add_count=0") in study.contrasted("pairs/new_word/accuracy")
+    assert len({run.vocabulary for run in study.runs().values()}) == 1
+
+
+def test_impossible(small):
+    study = small("impossible", LEARNING, seeds=1, samples=1)
+    perplexity = [
+        study.means[name, "test_perplexity"] for name in ("unchanged", "windows_of_3", "shuffled_afresh")
+    ]
+    assert perplexity == sorted(perplexity) and "530 shuffled afresh" in study.page
+    gap = study.contrasted("test_perplexity")["shuffled_afresh", "unchanged"]["difference"]
+    assert gap == pytest.approx(np.log(perplexity[2] / perplexity[0]))
+
+
+def test_each_child(small):
+    study = small("each_child", skip=(), seeds=1)
+    bits = {
+        (row["heard"], row["tested_on"]): row["bits_per_word"]
+        for row in study.results["child_matrix"]
+        if row["model"] == "lstm"
+    }
+    a, b = "demo A", "demo B"
+    assert bits[a, a] == pytest.approx(study.means["lstm demo A", "test_bits_per_word"])
+    advantages = [row["advantage"] for row in study.results["child_advantages"] if row["model"] == "lstm"]
+    assert advantages[1:] == pytest.approx([bits[b, a] - bits[a, a], bits[a, b] - bits[b, b]])
+    assert len({run.vocabulary for run in study.runs().values()}) == 1 and "0.77" in study.page
+
+
+def test_constructions(shared):
+    corpus = open_corpus(shared / "data/childes/Eve")
+    plan = plan_study(read_study(study_file("constructions"), {}).with_samples(1), [corpus])
+    removed = {run.name: len(run.removed) for run in plan.runs}
+    assert removed["no_inverted_auxiliary"] == removed["auxiliary_control"] > 500
+    assert len({run.experiment.program for run in plan.runs}) == 1
+    assert any("no_subject_with_pp' matches only" in notice for notice in plan.notices)
+    assert (
+        plan.targets["auxiliary_control"] == plan.targets["no_inverted_auxiliary"]
+        and "everything" not in plan.targets
+    )
+    paradigms = [path.stem for name in ("zorro", "blimp") for path in (shared / "data" / name).iterdir()]
+    assert all(
+        any(re.search(each["targets"], name) for name in paradigms) for each in constructions().values()
+    )
