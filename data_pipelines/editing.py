@@ -1,12 +1,13 @@
 """What a user names in order to edit a corpus: a dependency pattern, a list, new sentences or a rewrite."""
 
 import re
-import warnings
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib import resources
-from itertools import chain, repeat
+from itertools import product, repeat
 from pathlib import Path
 from typing import Any
 
@@ -15,23 +16,17 @@ import numpy as np
 from jaxchild.data.corpus import GET_MORPHOLOGY, MORPHOLOGY, Corpus, Utterance
 from jaxchild.data.subsets import name_key
 from jaxchild.data.table_file import Entry, TableFile
-from jaxchild.data.text import filled_lines, parse_json, parse_toml, read_json
+from jaxchild.data.text import filled_lines, parse_json, parse_toml, read_json, warn
 from jaxchild.errors import InputError, describe_failure, first_line, unknown_name
 from jaxchild.evaluation.spelling import tokens_in
 from jaxchild.runs.plugins import Edit
 
-SHUFFLES = (
-    "shuffle_afresh",
-    "shuffle_fixed",
-    "shuffle_local_3",
-    "shuffle_local_5",
-    "shuffle_local_10",
-    "even_odd",
-    "reverse",
-)
+RANDOM_SHUFFLES = ("shuffle_afresh", "shuffle_fixed", *(f"shuffle_local_{window}" for window in (3, 5, 10)))
+SHUFFLES = (*RANDOM_SHUFFLES, "even_odd", "reverse")
 # The speaker of every sentence that is added.
 ADDED = "(added)"
 _COLUMNS = {"utterance": ["utterance", "sentence", "text"], "session": ["session"], "speaker": ["speaker"]}
+_LAYERS = {"deps": "relations", "lemmas": "lemmas", "morphs": "features", "tags": "tags"}
 _LABEL = {"label": ["label", "group"]}
 
 
@@ -41,9 +36,8 @@ def users_values(function: Edit, utterances: Iterable[Utterance]) -> Iterator[An
         try:
             yield function(said)
         except Exception as error:
-            raise InputError(
-                f"Your function failed on '{' '.join(said.tokens)}': {describe_failure(error)}"
-            ) from None
+            text = " ".join(said.tokens)
+            raise InputError(f"Your function failed on '{text}': {describe_failure(error)}") from None
 
 
 @cache
@@ -57,36 +51,32 @@ def dependency_matches(pattern: str, utterances: Sequence[Utterance]) -> Iterato
 
     `pattern` is a construction's name, or what spaCy's `DependencyMatcher` takes, as JSON or a .json file.
     """
-    from spacy.attrs import LOWER
+    import spacy
     from spacy.matcher import DependencyMatcher
     from spacy.tokens import Doc
-    from spacy.vocab import Vocab
 
     if not any(any(said.heads or ()) for said in utterances):
         raise InputError(f"The corpus has no heads, which a dependency pattern needs. {GET_MORPHOLOGY}")
     if pattern in constructions():
         patterns = constructions()[pattern]["patterns"]
-    elif pattern.lstrip().startswith("[") or pattern.lower().endswith(".json"):
-        patterns = (
-            parse_json(pattern, "remove_pattern") if pattern.lstrip()[0] == "[" else read_json(Path(pattern))
-        )
+    elif pattern.lstrip().startswith("["):
+        patterns = parse_json(pattern, "remove_pattern")
+    elif pattern.lower().endswith(".json"):
+        patterns = read_json(Path(pattern))
     else:
         raise unknown_name("construction", pattern, constructions())
-    matcher = DependencyMatcher(vocabulary := Vocab({LOWER: str.lower}), validate=True)
+    matcher = DependencyMatcher(vocabulary := spacy.blank("xx").vocab, validate=True)
     try:
         matcher.add("pattern", patterns if isinstance(patterns[0], list) else [patterns])
+        for said in utterances:
+            # spaCy refuses to match on a layer that an utterance has no value in.
+            blank = [""] * len(said.tokens)
+            filled = {name: [e or "_" for e in getattr(said, own) or blank] for name, own in _LAYERS.items()}
+            matches = matcher(Doc(vocabulary, said.tokens, heads=_tree(said), **filled))
+            yield {place for _, places in matches for place in places}
     except (ValueError, TypeError, LookupError, AttributeError, re.error) as error:
-        raise InputError(
-            f"remove_pattern is not a pattern of spaCy's DependencyMatcher: {first_line(error)}"
-        ) from None
-    for said in utterances:
-        layers = {"deps": said.relations, "lemmas": said.lemmas, "morphs": said.features, "tags": said.tags}
-        # spaCy refuses to match on a layer that an utterance has no value in.
-        filled = {
-            name: [each or "_" for each in own or [""] * len(said.tokens)] for name, own in layers.items()
-        }
-        doc = Doc(vocabulary, said.tokens, heads=_tree(said), **filled)
-        yield set(chain.from_iterable(places for _, places in matcher(doc)))
+        cure = "Write it for spaCy's DependencyMatcher, over ORTH, LEMMA, MORPH, DEP and TAG (a word class)."
+        raise InputError(f"remove_pattern cannot be used: {first_line(error)} {cure}") from None
 
 
 def _tree(said: Utterance) -> list[int]:
@@ -106,15 +96,12 @@ def _entries(path: Path, with_labels: bool) -> list[Entry]:
     for name, headers in _COLUMNS.items():
         if file.has_header({name: headers} | label):
             return file.entries({name: headers} | label, _COLUMNS)
-    if with_labels or file.sheets:
+    if with_labels or file.sheets or path.suffix.lower() in (".csv", ".tsv"):
         columns = ("a column 'label', and " if with_labels else "") + "'utterance', 'session' or 'speaker'"
         raise InputError(f"{path}:1: no header row was found. It needs {columns}.")
-    lines = [
-        Entry(f"{path}:{at}", at, "", {"utterance": text}) for at, text in filled_lines(file.text, str(path))
-    ]
-    if not lines:
+    if not (lines := list(filled_lines(file.text, str(path)))):
         raise InputError(f"{path} is empty. Write one utterance on each line.")
-    return lines
+    return [Entry(f"{path}:{number}", number, "", {"utterance": text}) for number, text in lines]
 
 
 def _tokens(entries: Iterable[Entry], corpus: Corpus) -> dict[str, tuple[str, ...]]:
@@ -125,52 +112,45 @@ def _tokens(entries: Iterable[Entry], corpus: Corpus) -> dict[str, tuple[str, ..
 def listed_labels(path: Path, corpus: Corpus, with_labels: bool = False) -> dict[Utterance, str]:
     """The utterances that agree with some row of a file in all the cells that it fills, and their labels."""
     entries, found, absent = _entries(path, with_labels), dict[Utterance, str](), []
-    tokens, holders = _tokens(entries, corpus), dict[tuple[str, str], set[Utterance]]()
-    for said in corpus.utterances:
-        for key in (
-            ("utterance", wording(said.tokens)),
-            ("session", _name(said.session)),
-            ("speaker", _name(said.speaker)),
-        ):
-            holders.setdefault(key, set()).add(said)
+    tokens, holders = _tokens(entries, corpus), defaultdict[Any, set[Utterance]](set)
+    for said, column in product(corpus.utterances, _COLUMNS):
+        for key in _keys(column, said.tokens if column == "utterance" else getattr(said, column)):
+            holders[key].add(said)
     for place, _, _, cells in entries:
-        keys = [
-            (name, wording(tokens[cells[name]]) if name == "utterance" else _name(cells[name]))
-            for name in _COLUMNS
-            if cells.get(name)
-        ]
-        if unknown := [name for name, value in keys if name != "utterance" and (name, value) not in holders]:
-            known = {getattr(said, unknown[0]) for said in corpus.utterances}
-            raise InputError(f"{place}: {unknown_name(unknown[0], cells[unknown[0]], known)}")
-        matched = set.intersection(*(holders.get(key, set()) for key in keys)) if keys else set()
-        absent += [] if matched else [place]
+        each_cell = []
+        for column in filter(cells.get, _COLUMNS):
+            exact, loose = _keys(column, tokens[cells[column]] if column == "utterance" else cells[column])
+            each_cell.append(holders[exact] or holders[loose])
+            if column != "utterance" and not each_cell[-1]:
+                known = {getattr(said, column) for said in corpus.utterances}
+                raise InputError(f"{place}: {unknown_name(column, cells[column], known)}")
+        if not (matched := set.intersection(*each_cell or [set()])):
+            absent.append(place)
         for said in matched:
             if found.setdefault(said, label := cells.get("label", "")) != label:
-                raise InputError(
-                    f"{place}: an earlier row gave some of these the label '{found[said]}'. Keep one."
-                )
+                raise InputError(f"{place}: an earlier row labels some of these '{found[said]}'. Keep one.")
     if absent:
-        warnings.warn(
-            f"{absent[0]}: no utterance matches this row. In all, {len(absent):,} rows match none.",
-            stacklevel=2,
-        )
+        warn(f"{absent[0]}: no utterance matches this row.", f"{len(absent):,} such rows are ignored.")
     return found
 
 
-def _name(name: str) -> str:
-    # A spreadsheet takes the session 020305 for a number.
-    return name_key(name).lstrip("0")
+def _keys(column: str, value: Any) -> tuple[Any, Any]:
+    """A cell as it is, and as it may have been typed. A spreadsheet takes the session 020305 for a number."""
+    loose = wording(value) if column == "utterance" else name_key(value).lstrip("0")
+    return (column, value), (column, "loosely", loose)
 
 
 def wording(words: Iterable[str]) -> str:
     """A sentence without its case, spaces and punctuation, so that two ways to write it are equal."""
-    return "".join(filter(str.isalnum, text := "".join(words).casefold())) or text
+    text = "".join(words).casefold()
+    return "".join(letter for letter in text if unicodedata.category(letter)[0] not in "PZ") or text
 
 
 def new_utterances(path: Path, corpus: Corpus) -> dict[str, Utterance]:
     """A file's sentences as training utterances of this corpus, each under its place in the file."""
-    entries = [each for each in _entries(path, with_labels=False) if each.cells.get("utterance")]
-    tokens = _tokens(entries, corpus)
+    tokens = _tokens(entries := _entries(path, with_labels=False), corpus)
+    if blank := next((each for each in entries if not tokens[each.cells.get("utterance", "")]), None):
+        raise InputError(f"{blank.place}: there is no utterance to add. Write one, or delete the row.")
     return {e.place: Utterance(tokens[e.cells["utterance"]], "train", ADDED, path.name) for e in entries}
 
 
@@ -197,9 +177,8 @@ def shuffle(name: str, draw: int) -> Edit:
             return words[::-1] if name == "reverse" else words[::2] + words[1::2]
         if name == "shuffle_afresh":
             return [words[place] for place in random.permutation(len(words))]
-        parts = (
-            [words[start : start + window] for start in range(0, len(words), window)] if window else [words]
-        )
+        size = window or len(words)
+        parts = [words[start : start + size] for start in range(0, len(words), size)]
         return [part[place] for part in parts for place in fixed(len(part))]
 
     return rewrite
@@ -209,8 +188,6 @@ def rewritten(utterances: Sequence[Utterance], rewrite: Edit) -> Iterator[Uttera
     """An utterance that changes loses its tags and its parse, which would no longer fit."""
     for said, words in zip(utterances, users_values(rewrite, utterances), strict=True):
         if not (isinstance(words, list | tuple) and words and all(isinstance(e, str) and e for e in words)):
-            raise InputError(
-                f"The rewrite gave {words!r:.60} for '{' '.join(said.tokens)}'. Return a list of words."
-            )
+            raise InputError(f"The rewrite gave {words!r:.60} for {said.tokens}. Return a list of words.")
         bare: dict[str, Any] = dict.fromkeys(("tags", *MORPHOLOGY))
         yield said if tuple(words) == said.tokens else replace(said, tokens=tuple(words), **bare)

@@ -18,27 +18,15 @@ from experiments.study.__main__ import study
 from jaxchild.commands import as_command, new_app, reporting_errors, run_app
 
 pairs = as_command(make_pairs, required=["out"], corpus="CORPUS", out="FILE.csv")
-_COMMANDS: list[Any] = [
-    prepare,
-    features,
-    package,
-    pairs,
-    run,
-    evaluate,
-    study,
-    attribute,
-    export,
-    benchmark,
-    accept,
-]
+_COMMANDS: list[Any] = [prepare, features, package, pairs, run, evaluate, study, attribute, export]
+_COMMANDS += [benchmark, accept]
+_NAMES = {evaluate: "evaluate", attribute: "attribute"}
 
 
 def app() -> typer.Typer:
     gathered = new_app("What small neural networks learn from the language one child hears.")
     for command in _COMMANDS:
-        gathered.command({evaluate: "evaluate", attribute: "attribute"}.get(command))(
-            reporting_errors(command)
-        )
+        gathered.command(_NAMES.get(command))(reporting_errors(command))
     return gathered
 
 

@@ -86,17 +86,14 @@ def run(
             settings = load_config(config, changes | task_settings(load_config(config, changes), task))
             chosen = seed_list(range(first_seed, first_seed + seeds))
             parent = load_run(start_from) if start_from else None
-            if (parent or is_run(config)) and not any(
-                _was_given(context, e) for e in ("seeds", "first_seed")
-            ):
-                chosen = (
-                    parent.seeds if parent else [e["seed"] for e in load_run(config).results["seeds"]]
-                ) or chosen
+            has_seeds = any(_was_given(context, name) for name in ("seeds", "first_seed"))
             if parent:
-                out = out or Path(
-                    f"{parent.path.resolve()}-then-{Path(data or task or 'again').resolve().stem}"
-                )
+                chosen = chosen if has_seeds else seed_list(parent.seeds)
+                speech = Path(data or task or "again").resolve().stem
+                out = out or Path(f"{parent.path.resolve()}-then-{speech}")
             elif is_run(config):
+                if not has_seeds:
+                    chosen = [entry["seed"] for entry in load_run(config).results["seeds"]] or chosen
                 out = out or Path(f"{Path(config).resolve()}-repeat")
             experiment = experiment_for(config, settings, data, task, out, parent)
             check_usable(asked, [experiment], settings.name)

@@ -153,11 +153,8 @@ class MinimalPairs(Analysis):
     def check(cls, run: Run, request: Request) -> None:
         for suite in PAIRS.of(request, {}).values():
             PairSet(run.ensemble(), suite, run.vocabulary)
-            added = (
-                (e.session, e)
-                for e in (run.corpus.utterances if run.has_corpus else ())
-                if e.speaker == ADDED
-            )
+            said = run.corpus.utterances if run.has_corpus else ()
+            added = ((each.session, each) for each in said if each.speaker == ADDED)
             check_not_tested(added, (text for pair in suite.pairs for text in pair[2:]))
 
     def score(self, ensemble: Ensemble) -> Iterator[tuple[PairSet, Losses]]:

@@ -1,12 +1,13 @@
 """The steps of an attribution in their order, for `api.attribute` and the `attribute` command."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from data_pipelines import open_corpus
+from data_pipelines.demo import demo_corpus
 from experiments import options
 from experiments.analyses.contract import File
 from experiments.analyses.pairs import PAIRS
@@ -105,7 +106,7 @@ def attribute(
     from jaxchild.training.hardware import Hardware, cache_compilations
 
     recipe, request = _with_recipe(config, settings or {}), read_request({"pairs": pairs, "first": first})
-    corpus = data if isinstance(data, Corpus) else options.corpus_for(recipe, data and os.fspath(data))
+    corpus = data if isinstance(data, Corpus) else open_corpus(data) if data else demo_corpus()
     groups = Groups(corpus, by)
     models = _checked_count(models, groups)
     path = Path(out or Path("attributions", options.default_folder(recipe, corpus).name))

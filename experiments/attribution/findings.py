@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, compress, product
+from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from experiments.attribution.models import Learner, Learners
+from experiments.attribution.question import Scores
 from experiments.results.findings import LEVEL
 from experiments.results.tables import Row
 from jaxchild.evaluation import compare_scores, fit_on_fresh_halves, group_effects, holm
@@ -30,7 +32,7 @@ class Attributed:
         own = [Learner(seed, groups.hearing(half)) for seed, half in enumerate(heard)]
         means = items.means(scores := learners.scores(own, "on random halves"))
         self._effects, self._fits = group_effects(heard, means), self._fit(heard, scores)
-        self._p_holm = np.reshape(holm(self._effects.p.ravel().tolist()), self._effects.p.shape)
+        self._p_holm = np.array(holm(self._effects.p.ravel().tolist())).reshape(self._effects.p.shape)
         # A regression that predicts no better than word counts, for a paradigm or its suite, names no cause.
         # Balanced pairs can each follow word counts, which cancel in their mean. So the mean can count too.
         (_, _, gain), (fit_low, _, gain_low), _ = self._fits
@@ -39,22 +41,17 @@ class Attributed:
         self._beats = beats & beats[list(map(suites.index, suites))]
         self._is_cause = (self._p_holm < LEVEL) & self._beats[None]
         clearest = np.where(self._is_cause, self._effects.p, 1).min(axis=0).argsort(kind="stable")
+        confirmed = [at for at in clearest[:confirm] if self._is_cause[:, at].any()]
         self.tables: dict[str, list[Row]] = {
             "attribution": list(self._effect_rows()),
             "fit": list(self._fit_rows()),
-            "confirmation": self._confirmation(
-                [at for at in clearest[:confirm] if self._is_cause[:, at].any()]
-            ),
+            "confirmation": self._confirmation(confirmed),
             "utterances": list(self._utterance_rows()),
             "halves": [{"seed": seed, "group": groups.names[at]} for seed, at in np.argwhere(heard).tolist()],
-            "scores": [
-                self._named(at) | {"seed": seed, "score": own} for (seed, at), own in np.ndenumerate(means)
-            ],
+            "scores": [self._row(at, seed=seed, score=own) for (seed, at), own in np.ndenumerate(means)],
         }
 
-    def _fit(
-        self, heard: Heard, scores: Float[np.ndarray, "model item"]
-    ) -> Float[np.ndarray, "3 3 2 target"]:
+    def _fit(self, heard: Heard, scores: Scores) -> Float[np.ndarray, "3 3 2 target"]:
         """As `fit_on_fresh_halves`, for each target's single items and then for their mean."""
         fresh = self._learners.halves(range(_FIRST_FRESH_SEED, _FIRST_FRESH_SEED + FRESH_HALVES))
         # All fresh halves have the same new seeds, so that their scores differ by what was heard.
@@ -62,41 +59,25 @@ class Attributed:
         learners = [Learner(_FIRST_FRESH_SEED + seed, own) for own in hears for seed in seeds]
         real = self._learners.scores(learners, "on fresh halves").reshape(len(fresh), len(seeds), -1)
         counted = np.array([self._items.by_counts(compress(self._groups.utterances, own)) for own in hears])
-        parts = [each.places for each in self._targets] + [
-            [scores.shape[1] + at] for at in range(len(self._targets))
-        ]
-        own, others, counted = (
-            np.hstack([e, self._items.means(e)]) for e in (scores, real.mean(axis=1), counted)
-        )
-        return fit_on_fresh_halves(heard, own, fresh, others, counted, parts).reshape(3, 3, 2, -1)
+        tables = [np.hstack([each, self._items.means(each)]) for each in (scores, real.mean(axis=1), counted)]
+        parts = [each.places for each in self._targets]
+        parts += [[column] for column in range(scores.shape[1], tables[0].shape[1])]
+        return fit_on_fresh_halves(heard, tables[0], fresh, tables[1], tables[2], parts).reshape(3, 3, 2, -1)
 
-    def _named(self, target: int) -> Row:
-        return {"suite": self._targets[target].suite, "paradigm": self._targets[target].paradigm}
+    def _row(self, target: int, **cells: Any) -> Row:
+        return {"suite": self._targets[target].suite, "paradigm": self._targets[target].paradigm, **cells}
 
     def _effect_rows(self) -> Iterator[Row]:
         for target, (group, name) in product(range(len(self._targets)), enumerate(self._groups.names)):
-            effect, low, high, p = (float(each[group, target]) for each in self._effects)
-            row = {
-                "group": name,
-                "effect": effect,
-                "low": low,
-                "high": high,
-                "p_holm": self._p_holm[group, target],
-            }
-            more = {
-                "p": p,
-                "is_cause": self._is_cause[group, target],
-                "utterances": self._groups.sizes[group],
-            }
-            yield self._named(target) | row | more
+            effect, low, high, p, p_holm = (each[group, target] for each in (*self._effects, self._p_holm))
+            row = self._row(target, group=name, effect=effect, low=low, high=high, p_holm=p_holm, p=p)
+            yield row | {"is_cause": self._is_cause[group, target], "utterances": self._groups.sizes[group]}
 
     def _fit_rows(self) -> Iterator[Row]:
-        names = list(
-            map("".join, product(("", "mean_"), ("fit", "word_counts", "gain"), ("", "_low", "_high")))
-        )
+        parts = ("", "mean_"), ("fit", "word_counts", "gain"), ("", "_low", "_high")
         for at, target in enumerate(self._targets):
-            values = dict(zip(names, self._fits[..., at].T.ravel().tolist(), strict=True))
-            yield self._named(at) | {"items": len(target.places), **values, "beats_counts": self._beats[at]}
+            values = dict(zip(map("".join, product(*parts)), self._fits[..., at].T.flat, strict=True))
+            yield self._row(at, items=len(target.places), **values, beats_counts=self._beats[at])
 
     def _top(self, target: int) -> tuple[int, list[int]]:
         """The sign of the clearest cause, and the causes of that sign, or without any, the top few groups."""
@@ -110,18 +91,13 @@ class Attributed:
         counts = Counter(chain.from_iterable(map(pieces, sentences)))
         for at, target in enumerate(self._targets):
             sign, top = self._top(at)
+            tests = [self._items.sentences[place][::sign] for place in target.places]
             for group in top:
                 own = list(dict.fromkeys(compress(sentences, self._groups.number == group)))
-                found = relevance(
-                    (self._items.sentences[place][::sign] for place in target.places), own, counts
-                )
-                for score, words in sorted(zip(found, own, strict=True), reverse=True)[:_UTTERANCES_SHOWN]:
-                    row = {
-                        "group": self._groups.names[group],
-                        "utterance": " ".join(words),
-                        "relevance": score,
-                    }
-                    yield from [self._named(at) | row] if score else []
+                ranked = sorted(zip(relevance(tests, own, counts), own, strict=True), reverse=True)
+                for score, words in (each for each in ranked[:_UTTERANCES_SHOWN] if each[0]):
+                    name, text = self._groups.names[group], " ".join(words)
+                    yield self._row(at, group=name, utterance=text, relevance=score)
 
     def _confirmation(self, targets: list[int]) -> list[Row]:
         """Train on everything but a target's top groups, against as many utterances of other groups."""
@@ -133,27 +109,14 @@ class Attributed:
                 continue
             is_top, seeds = np.isin(groups.number, top), _FIRST_CONFIRMING_SEED + np.arange(CONFIRMING_SEEDS)
             learners = [Learner(seed, ~is_top) for seed in seeds.tolist()]
-            learners += [Learner(seed, self._without_as_many(is_top, seed)) for seed in seeds.tolist()]
+            learners += [Learner(seed, groups.without_as_many(is_top, seed)) for seed in seeds.tolist()]
             scores = self._learners.scores(learners, f"to confirm {self._targets[target].paradigm}")
             without, control = self._items.means(scores)[:, target].reshape(2, -1, 1)
             test = compare_scores(without, control, over="seeds", bounds=(-np.inf, np.inf))
-            row = {"groups": "; ".join(groups.names[at] for at in top), "utterances": is_top.sum()}
+            row = self._row(target, groups="; ".join(groups.names[at] for at in top), utterances=is_top.sum())
             row |= {"without_top": without.mean(), "without_random": control.mean()}
-            rows.append(
-                self._named(target) | row | dict(zip(("difference", "low", "high", "p"), test, strict=True))
-            )
+            rows.append(row | dict(zip(("difference", "low", "high", "p"), test, strict=True)))
             agrees.append(self._effects.effect[top[0], target] * test.difference < 0)
         for row, p, is_as_predicted in zip(rows, holm([row["p"] for row in rows]), agrees, strict=True):
             row |= {"p_holm": p, "is_confirmed": p is not None and p < LEVEL and is_as_predicted}
         return rows
-
-    def _without_as_many(
-        self, is_top: Bool[np.ndarray, " utterance"], seed: int
-    ) -> Bool[np.ndarray, " utterance"]:
-        """Other groups go whole, in a random order, and the last one only in part."""
-        number, turns = (
-            self._groups.number,
-            np.random.RandomState([seed, 0, 3]).permutation(len(self._groups.names)),
-        )
-        order = np.where(is_top | (number < 0), np.inf, turns[number]).argsort(kind="stable")
-        return np.argsort(order) >= is_top.sum()

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from jaxchild.runs.experiment import Experiment
 
 By = File | Callable[[Utterance], Any]
+Hears = Bool[np.ndarray, " utterance"]
+Scores = Float[np.ndarray, "model item"]
 ALL, WORDS = "all items", "words"
 
 
@@ -39,15 +41,19 @@ class Groups:
         if self.kind != "group":
             self.names.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
         if len(self.names) < 2:
-            raise InputError(
-                f"'{corpus.name}' has fewer than two groups of that kind. Choose others with --by."
-            )
+            raise InputError(f"'{corpus.name}' has fewer than two such groups. Choose others with --by.")
         places = {name: place for place, name in enumerate(self.names)}
         self.number = np.array([places.get(label, -1) for label in labels])
         self.sizes = np.bincount(self.number[self.number >= 0])
 
-    def hearing(self, is_heard: Bool[np.ndarray, " group"]) -> Bool[np.ndarray, " utterance"]:
+    def hearing(self, is_heard: Bool[np.ndarray, " group"]) -> Hears:
         return np.append(is_heard, True)[self.number]
+
+    def without_as_many(self, is_top: Hears, seed: int) -> Hears:
+        """Take as many utterances from other groups. They go whole, at random, and the last in part."""
+        turns = np.random.RandomState([seed, 0, 3]).permutation(len(self.names))
+        order = np.where(is_top | (self.number < 0), np.inf, turns[self.number]).argsort(kind="stable")
+        return np.argsort(order) >= is_top.sum()
 
 
 def _labels(corpus: Corpus, by: By) -> tuple[str, list[str]]:
@@ -63,14 +69,10 @@ def _labels(corpus: Corpus, by: By) -> tuple[str, list[str]]:
         return str(by), labels
     if span := re.fullmatch(r"age(?::([1-9]\d*))?", str(by)):
         months = int(span[1] or 1)
-        starts = (None if each.age_months is None else int(each.age_months // months) for each in training)
-        return "age", [
-            "" if start is None else f"months {start * months} to {(start + 1) * months}" for start in starts
-        ]
+        starts = np.floor(np.array([each.age_months for each in training], float) / months) * months
+        return "age band", ["" if math.isnan(at) else f"months {at:g} to {at + months:g}" for at in starts]
     if not Path(by).expanduser().is_file():
-        raise InputError(
-            f"--by takes session, speaker, child, age, age:MONTHS or a file of labels, not '{by}'."
-        )
+        raise InputError(f"--by takes session, speaker, child, age, age:MONTHS or a file, not '{by}'.")
     found = listed_labels(Path(by).expanduser(), corpus, with_labels=True)
     return "group", [found.get(each, "") for each in training]
 
@@ -102,18 +104,15 @@ class Items:
             pairs += [(suite.name, pair.paradigm, pair[-2:]) for pair in found.kept.pairs]
             self.notices += filter(None, [found.too_long])
             if (kept := len(found.kept.pairs)) < len(suite.pairs):
-                self.notices.append(
-                    f"{suite.name}: the model can take {kept:,} of {len(suite.pairs):,} pairs."
-                )
+                self.notices.append(f"Of {suite.name}, {kept:,} of {len(suite.pairs):,} pairs can be scored.")
         self._pairs, self._max_length = len(pairs), config.data.max_length
         self._words = list(dict.fromkeys(" ".join(each) for each in model.tokens(words).values()))
         held_out = [each for split in HELD_OUT for each in config.sentences(corpus, split)]
         self._held_out = [each for each in held_out if not set(each).isdisjoint(self._words)]
+        self._ids = vocabulary.whole_words.encode(self._held_out, self._max_length)
         for word in self._words:
             if word not in vocabulary or not any(word in each for each in self._held_out):
-                raise InputError(
-                    f"--word '{word}' must be a word of the vocabulary that is in held-out speech."
-                )
+                raise InputError(f"--word '{word}' must be a word of the vocabulary, and in held-out speech.")
         items = pairs + [(WORDS, word, ((word,), ())) for word in self._words]
         self.sentences, self.targets = [each[2] for each in items], list[Target]()
         for name, places in grouped(range(len(items)), lambda place: items[place][0]).items():
@@ -121,18 +120,13 @@ class Items:
             self.targets += [Target(name, ALL, places)] if len(paradigms) > 1 else []
             self.targets += [Target(name, *each) for each in paradigms.items()]
 
-    def scores(self, models: OurModels) -> Float[np.ndarray, "model item"]:
+    def scores(self, models: OurModels) -> Scores:
         losses = models.sentence_losses([each for pair in self.sentences[: self._pairs] for each in pair])
         columns = [losses[:, 1::2] - losses[:, ::2]]
         by_word = models.word_losses(self._held_out, max_length=self._max_length) if self._words else losses
         for word in self._words:
-            places = [
-                (row, at)
-                for row, own in enumerate(self._held_out)
-                for at, e in enumerate(own, 1)
-                if e == word
-            ]
-            columns.append(-by_word[:, *np.transpose(places)].mean(axis=1, keepdims=True))
+            is_word = self._ids == models.vocabulary.whole_words.id(word)
+            columns.append(-by_word[:, is_word].mean(axis=1, keepdims=True))
         return np.hstack(columns)
 
     def by_counts(self, heard: Iterable[Utterance]) -> Float[np.ndarray, " item"]:
@@ -145,5 +139,5 @@ class Items:
         )
         return np.array([favoured - other for favoured, other in logs])
 
-    def means(self, scores: Float[np.ndarray, "model item"]) -> Float[np.ndarray, "model target"]:
+    def means(self, scores: Scores) -> Float[np.ndarray, "model target"]:
         return np.column_stack([scores[:, each.places].mean(axis=1, dtype=float) for each in self.targets])

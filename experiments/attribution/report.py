@@ -4,13 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from experiments.attribution.findings import CONFIRMING_SEEDS, FRESH_HALVES, SEEDS_PER_FRESH_HALF
 from experiments.attribution.models import Learners
 from experiments.attribution.question import ALL
 from experiments.report import corpus_label
-from experiments.results.figures import CHANCE, GREY, ORANGE, Figure, add_legend, panels
+from experiments.results.figures import CHANCE, GREY, ORANGE, Figure, Look, add_legend, panels
 from experiments.results.folder import DerivedFolder
 from experiments.results.page import (
     Lead,
@@ -68,11 +66,8 @@ class AttributionReport:
     """`design` says what is trained. `changes` are the user's settings."""
 
     def __init__(self, learners: Learners, models: int, changes: Mapping[str, Any]) -> None:
-        corpus, name, settings = (
-            learners.experiment.corpus,
-            learners.experiment.config.name,
-            learners.task.settings,
-        )
+        corpus, name = learners.experiment.corpus, learners.experiment.config.name
+        settings = learners.task.settings
         self._kind, self._notices = learners.groups.kind, learners.items.notices
         self._corpus, self._name = corpus_label(corpus.name, corpus.synthetic), name
         self._synthetic = [SYNTHETIC_NOTICE] if corpus.synthetic else []
@@ -96,14 +91,10 @@ class AttributionReport:
             write_page(folder.new_file(REPORT), title, with_pictures(sections, figures, folder.files))
         return [*lead, *causes, *notices.skipped, *self._synthetic]
 
-    def _sections(self, tables: _Tables, lead: str, paragraphs: Sequence[str]) -> list[Section]:
+    def _sections(self, tables: _Tables, lead: str, text: Sequence[str]) -> list[Section]:
         kind, shown = self._kind, _clearest(tables)
-        caption = (
-            f"Each {kind}'s effect on the scores that depend on {kind}s most clearly, with its 95% interval."
-        )
-        plot = Plot(
-            "attribution", f"which {kind}s taught this?", caption, partial(_draw, shown=shown, kind=kind)
-        )
+        caption = f"The scores that depend on {kind}s most clearly. Each effect has its 95% interval."
+        plot = Plot("attribution", f"which {kind}s taught this?", caption, partial(_draw, shown, kind))
         limits = Point("What limits this.", joined([_LIMITS, *self._notices]))
         causes = sorted((row for row in tables["attribution"] if row["is_cause"]), key=lambda row: row["p"])
         effects = [[_title(row), row["group"], *_test(row, "effect")] for row in causes]
@@ -114,20 +105,15 @@ class AttributionReport:
             [_title(e), f"{e['items']:,}", *(number(e[name]) for name in _FITS), _gain(e)]
             for e in tables["fit"]
         ]
-        tested, removed = (
-            ["nats", "95% interval", "corrected p"],
-            "Without the top groups, minus without others.",
-        )
+        tested = ["nats", "95% interval", "corrected p"]
         blocks = [
             Table("The causes. attribution.csv has every effect.", ["score", kind, *tested], effects, 2),
-            Table(removed, ["score", "top groups", *tested, "verdict"], checks, 2),
+            Table("Against a random removal.", ["score", "top groups", *tested, "verdict"], checks, 2),
             Table("The fit on fresh halves.", ["score", "items", *_FITS.values(), tested[1]], fits),
         ]
         said = [[_title(e), e["group"], e["utterance"]] for e in tables["utterances"] if _title(e) in shown]
         return [
-            Section(
-                "Summary", [*map(Notice, self._synthetic), Lead(lead), plot, *paragraphs, self.design, limits]
-            ),
+            Section("Summary", [*map(Notice, self._synthetic), Lead(lead), plot, *text, self.design, limits]),
             Section("Effects and checks", blocks),
             Section("What was said", [Table(_QUOTED, ["score", kind, "utterance"], said, 3)]),
             Section("Methods", [joined([self.design, _METHOD])]),
@@ -200,16 +186,13 @@ def _clearest(tables: _Tables) -> dict[str, list[Row]]:
     return {title: by_score[title] for title in ranked[:_MOST_SHOWN]}
 
 
-def _draw(figure: Figure, shown: Mapping[str, Sequence[Row]], kind: str) -> None:
-    looks = {False: {"color": GREY, "marker": "o"}, True: {"color": ORANGE, "marker": "D"}}
+def _draw(shown: Mapping[str, Sequence[Row]], kind: str, figure: Figure) -> None:
+    looks: dict[bool, Look] = {False: {"color": GREY, "marker": "o"}, True: {"color": ORANGE, "marker": "D"}}
     for axes, (title, rows) in zip(panels(figure, len(shown), 1.9, columns=1), shown.items(), strict=True):
-        for is_cause, places in grouped(range(len(rows)), lambda at, rows=rows: rows[at]["is_cause"]).items():
-            effect, low, high = np.array(
-                [[rows[at][name] for at in places] for name in ("effect", "low", "high")]
-            )
-            axes.errorbar(
-                places, effect, [effect - low, high - effect], lw=0, elinewidth=0.8, ms=3.5, **looks[is_cause]
-            )
+        for place, row in enumerate(rows):
+            look = looks[row["is_cause"]]
+            axes.plot([place] * 2, [row["low"], row["high"]], color=look["color"], linewidth=0.8)
+            axes.plot(place, row["effect"], markersize=3.5, **look)
         ticks = range(0, len(rows), -(-len(rows) // _MOST_TICKS))
         axes.set_xticks(ticks, [rows[at]["group"][:20] for at in ticks], rotation=45, ha="right", size=6.5)
         axes.axhline(0, **CHANCE)

@@ -49,9 +49,7 @@ def benchmark(
     whole_job: Annotated[
         bool, typer.Option("--whole-job", help="Instead, time a run to its report, for --seeds (100).")
     ] = False,
-    own: Annotated[
-        bool, typer.Option("--own-input", help="Instead, time seeds whose inputs differ.")
-    ] = False,
+    own: Annotated[bool, typer.Option("--own-input", help="Instead, time seeds with other inputs.")] = False,
     pairs: Annotated[
         list[str] | None, typer.Option(metavar="PATH", help="Minimal pairs for --whole-job. Repeatable.")
     ] = None,
@@ -116,10 +114,8 @@ def benchmark(
     figures["feed"] = getattr(hardware.stream, "__name__", "device") if task.images else None
     if own:
         figures["own_input"] = speeds = own_input(task, hardware, seeds or usual_seeds, rounds, epochs or 3)
-        ratios = sorted(map(truediv, speeds["own"], speeds["shared"]))
-        console.print(
-            f"Speed with their own inputs over that with one: {', '.join(f'{e:.3f}' for e in ratios)}"
-        )
+        ratios = ", ".join(f"{each:.3f}" for each in sorted(map(truediv, speeds["own"], speeds["shared"])))
+        console.print(f"Speed with their own inputs over that with one input, by round: {ratios}")
         return write_json(json, figures) if json else None
     with jax.default_device(hardware.local_device):
         # First and in rising order, because a memory peak only ever rises.

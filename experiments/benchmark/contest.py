@@ -281,22 +281,18 @@ def whole_epochs(task: Task, hardware: Hardware, seeds: int, epochs: int) -> dic
 
 def own_input(task: Task, hardware: Hardware, seeds: int, rounds: int, epochs: int) -> dict[str, list[float]]:
     """Time whole trainings of seeds that hear from half to all of the input, and of seeds that share 75%."""
-    limits = {"max_epochs": epochs, "max_steps": None, "max_cuts": None, "probes_per_decade": 0}
-    task = replace(task, settings=replace(task.settings, schedule="plateau", **limits))  # type: ignore[arg-type]
+    limits = replace(task.settings, max_epochs=epochs, max_steps=None, min_steps=2**31, probes_per_decade=0)
+    task = replace(task, settings=replace(limits, schedule="constant"))
     draws = np.random.RandomState(0).random_sample((seeds, len(task.train_ids)))
     heard = {"own": draws < np.linspace(0.5, 1, seeds)[:, None], "shared": draws[[0] * seeds] < 0.75}
     axis, speeds = hardware.seed_axis(task, hardware.slots(task)), defaultdict[str, list[float]](list)
     # The first round compiles.
     for _, (name, masks) in product(range(rounds + 1), heard.items()):
         conditions = [Condition(task.hearing(own), task.hyperparameters) for own in masks]
-        fresh = [
-            Progress(seed, Plateau(task.settings.learning_rate), condition=seed) for seed in range(seeds)
-        ]
+        fresh = [Progress(seed, Plateau(task.hyperparameters.rate), condition=seed) for seed in range(seeds)]
         axis.arrange([], task.initial)
-        trainer, started = (
-            Trainer(axis, conditions, TrainingDisplay(task, plain_console(True))),
-            time.perf_counter(),
-        )
+        trainer = Trainer(axis, conditions, TrainingDisplay(task, plain_console(quiet=True)))
+        started = time.perf_counter()
         steps = sum(seed.step for ended in trainer.run(fresh) for seed in ended if seed.finished)
         speeds[name].append(steps / (time.perf_counter() - started))
     return {name: own[1:] for name, own in speeds.items()}

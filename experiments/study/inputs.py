@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from data_pipelines.editing import RANDOM_SHUFFLES
 from experiments.options import corpus_for, features_for, wants_untrained_features
 from experiments.report import corpus_label
 from experiments.study.spec import Condition
@@ -70,9 +71,8 @@ class Input(Variant):
     def runs(self, inputs: Mapping[str, "Input"]) -> list[Planned]:
         """One for each sample. `inputs` has every condition's, as a size or a removal may copy another."""
         is_cut, keys, runs = self.sample(0, inputs) != self.of_age, self.keys, []
-        is_random = (
-            is_cut or keys.remove_like or self.adds_at_random or str(keys.rewrite).startswith("shuffle_")
-        )
+        is_drawn, is_shuffled = keys.remove_like or self.adds_at_random, keys.rewrite in RANDOM_SHUFFLES
+        is_random = is_cut or is_drawn or is_shuffled
         for number in range(keys.samples if is_random else 1):
             rows = self.sample(number, inputs)
             removed = self.removed(rows, number, inputs)
@@ -84,11 +84,9 @@ class Input(Variant):
             features = features and replace(features, spans=np.pad(features.spans[kept], added))
             config = replace(self.condition.config, name=name)
             experiment = Experiment(config, corpus, features, self._vocabulary(rows, inputs))
-            draw, cut = (
-                self.draw(number) if is_random else None,
-                self.part(rows).fingerprint if is_cut else None,
-            )
-            drawn = corpus.fingerprint if keys.remove_like or self.adds_at_random else cut
+            draw = self.draw(number) if is_random else None
+            cut = self.part(rows).fingerprint if is_cut else None
+            drawn = corpus.fingerprint if is_drawn else cut
             taken = tuple((self.corpus.utterances[row], words) for row, words in removed.items())
             runs.append(Planned(name, self.condition, number, experiment, draw, cut, drawn, taken))
         return runs

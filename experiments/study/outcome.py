@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import chain, count, islice
+from itertools import chain, count, islice, product
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,8 @@ from jaxchild.scoring.cache import digest
 
 ONE_SAMPLE = "One sample cannot show how much samples vary, so there is no p. Pass --samples 3, or more."
 _ONE_DRAW = "It holds for this one random draw of the input."
-_MARGIN = "A margin is how much more probable the grammatical sentence is. It can move where accuracy cannot."
+_TARGETED: list[Any] = [("credit", "accuracy", "share"), ("margin", "margin", "nats")]
+_MARGIN = "A pair's margin, in nats, is how far its grammatical sentence is ahead. It shows small effects."
 _ITEM_TABLES = [name for analysis in ANALYSES for name in analysis.item_tables]
 _OUR_FILES = [REPORT, "study.csv", "summary.csv", "contrasts.csv"]
 _ROWS_AT_ONCE = 20_000
@@ -154,27 +156,17 @@ class Sample:
         """Accuracy and margin on the paradigms that its edit targets, or without any, that the others' do."""
         targets = self._runner.plan.targets
         own = [targets[self.condition]] if self.condition in targets else dict.fromkeys(targets.values())
-        rows = [row for row in (self.rows("pair_items") if own else ()) if not row["unheard"]]
-        for name, pattern in own:
-            chosen = (
-                e for e in rows if re.search(pattern, e["paradigm"]) and not e["suite"].endswith(PAPER_SUFFIX)
-            )
-            if not (by_seed := grouped(chosen, lambda row: row["seed"])):
-                continue
-            seeds, test = (
-                [seed for seed in by_seed if seed is not None],
-                digest([e["pair_id"] for e in next(iter(by_seed.values()))]),
-            )
-            for column, kind, scale, chance in (
-                ("credit", "accuracy", "share", 0.5),
-                ("margin", "margin in nats", "nats", None),
-            ):
+        rows = self.rows("pair_items") if own else ()
+        kept = [row for row in rows if not (row["unheard"] or row["suite"].endswith(PAPER_SUFFIX))]
+        for (name, pattern), (column, kind, scale) in product(own, _TARGETED):
+            if by_seed := grouped((e for e in kept if re.search(pattern, e["paradigm"])), itemgetter("seed")):
                 scores = np.array([[row[column] for row in each] for each in by_seed.values()], float)
-                names = f"targeted/{name}/{column}", f"{kind} on the pairs for {plain(name)}"
+                test = digest([row["pair_id"] for row in next(iter(by_seed.values()))])
+                seeds, label = [seed for seed in by_seed if seed is not None], f"{kind} on {plain(name)}"
                 measure = Measure(
-                    planned.name, seeds, scores, test, "pairs", *names, scale=scale, chance=chance
+                    planned.name, seeds, scores, test, "pairs", f"targeted/{name}/{kind}", label
                 )
-                yield measure.explained(names[1], _MARGIN if chance is None else "")
+                yield replace(measure, scale=scale, headline=True, topic=label, meaning=_MARGIN)
 
     def _recorded(self, planned: Planned, run: Run) -> Iterator[Measure]:
         """The numbers that training and evaluation recorded for each seed, as measures without items."""

@@ -1,9 +1,11 @@
 """From a study and its data to checked experiments on the same test items. Nothing is written or trained."""
 
+import re
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -94,12 +96,12 @@ class Plan:
         if readers and "pairs" not in skip:
             self.request = {**request, **_shared_pairs(readers, request, self.notices, added)}
         self.request = {**self.request, "added_words": sorted(added)} if added else self.request
-        tests = [
-            text for suite in PAIRS.of(self.request, {}).values() for pair in suite.pairs for text in pair[2:]
-        ]
-        tests += [
-            " ".join(own.values()) for suite in SUITES.of(request, ()) for own in suite.sentences.values()
-        ]
+        pairs = [pair for suite in PAIRS.of(self.request, {}).values() for pair in suite.pairs]
+        for name, pattern in dict.fromkeys(self.targets.values()):
+            if not any(re.search(pattern, paradigm) for paradigm in {pair.paradigm for pair in pairs}):
+                self.notices.append(f"No paradigm is a target of '{name}'. Give --pairs that test it.")
+        regions = (own.values() for suite in SUITES.of(request, ()) for own in suite.sentences.values())
+        tests = chain(chain.from_iterable(pair[2:] for pair in pairs), map(" ".join, regions))
         check_not_tested((entry for each in self.inputs.values() for entry in each.additions.items()), tests)
         if self.study.outsiders and not (readers and (self.request.get(PAIRS.key) or SUITES.key in request)):
             raise InputError(
@@ -134,7 +136,7 @@ def plan_study(study: Study, data: Data, stored: Sequence[Path] = ()) -> Plan:
             plan.conditions[name] = each.runs(inputs)
             if unknown := set(each.keys.compare) - left_out - (others := inputs.keys() - {name}):
                 raise unknown_name("condition to compare with", unknown.pop(), others)
-            plan.notices += each.cautions()
+            plan.notices += each.cautions(inputs)
     with errors_in(f"{study.path}:"):
         _check(plan)
         plan.contrasts = _contrasts(plan, left_out)

@@ -93,9 +93,13 @@ class ConditionKeys:
 
     @property
     def removes(self) -> bool:
-        return bool(
-            self.remove or self.labels or self.remove_pattern or self.remove_list or self.remove_function
-        )
+        return any(self._removed_by.values())
+
+    @property
+    def _removed_by(self) -> dict[str, Any]:
+        parts = {"pattern": self.remove, "word class": self.remove_class, "relation": self.remove_relation}
+        parts |= {"exact relation": self.remove_exact_relation, "dependency pattern": self.remove_pattern}
+        return parts | {"list": self.remove_list, "function": self.remove_function}
 
     @property
     def by_age(self) -> bool:
@@ -112,15 +116,10 @@ class ConditionKeys:
         """What it removes by, in words."""
         if self.remove_like:
             return f"a random choice, like '{self.remove_like}' in number and length"
-        parts = {"pattern": self.remove, "word class": self.remove_class, "relation": self.remove_relation}
-        parts |= {"exact relation": self.remove_exact_relation, "dependency pattern": self.remove_pattern}
-        parts |= {"list": self.remove_list and Path(self.remove_list).name, "function": self.remove_function}
-        return " and ".join(f"the {kind} '{name_of(value)}'" for kind, value in parts.items() if value)
+        return " and ".join(f"the {kind} '{name_of(own)}'" for kind, own in self._removed_by.items() if own)
 
     def is_unannotated(self, said: Utterance) -> bool:
-        return not all(
-            getattr(said, layer) for layer in [*self.labels, *(["heads"] if self.remove_pattern else [])]
-        )
+        return bool(self.remove_pattern and not said.heads) or not all(getattr(said, e) for e in self.labels)
 
 
 def name_of(edit: Any) -> str:

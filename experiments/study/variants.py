@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate, compress, repeat
+from itertools import accumulate, compress
 from pathlib import Path
 from typing import Any
 
@@ -27,19 +27,8 @@ Places = list[int]
 Matches = dict[int, tuple[str, ...]]
 # Losing fewer utterances than this is seldom felt above the differences between seeds.
 _FEWEST_REMOVED = 30
-_NOT_EDITS = {
-    "config",
-    "corpus",
-    "task",
-    "compare",
-    "each_child",
-    "needs_features",
-    "samples",
-    "remove_like",
-    "targets",
-    "whole_vocabulary",
-    "shared_vocabulary",
-}
+_NOT_EDITS = {"config", "corpus", "task", "compare", "each_child", "needs_features", "samples", "remove_like"}
+_NOT_EDITS |= {"targets", "whole_vocabulary", "shared_vocabulary"}
 
 
 def edit(corpus: Corpus, **keys: Any) -> Corpus:
@@ -62,7 +51,7 @@ def edit(corpus: Corpus, **keys: Any) -> Corpus:
     variant = Variant("the edit", build(ConditionKeys, given), corpus)
     rows = variant.sample(0, others := {"": variant})
     edited = variant.edited(without(rows, variant.removed(rows, 0, others)), 0)
-    for caution in variant.cautions():
+    for caution in variant.cautions(others):
         warnings.warn(caution, stacklevel=2)
     return edited
 
@@ -81,9 +70,7 @@ class Variant:
         self._tokens = sum(self._lengths.values())
         self.additions = editing.new_utterances(Path(keys.add).expanduser(), corpus) if keys.add else {}
         if (keys.add_count or 0) > len(self.additions):
-            raise InputError(
-                f"{keys.add} has {len(self.additions):,} sentences. Lower add_count, or write more."
-            )
+            raise InputError(f"{keys.add} has {len(self.additions):,} sentences. Lower add_count.")
         held_out = {*corpus.sentences("val"), *corpus.sentences("test")} - set(corpus.sentences("train"))
         editing.check_not_tested(self.additions.items(), map(" ".join, held_out))
 
@@ -99,26 +86,20 @@ class Variant:
         if len(chosen):
             edits.append(f"{len(chosen):,} sentences of {sentences[0].session} were added to training.")
         if keys.rewrite:
-            rewrite = (
-                editing.shuffle(keys.rewrite, self.draw(number)) if keys.rewrite in editing.SHUFFLES else None
-            )
-            utterances = tuple(
-                editing.rewritten(utterances, rewrite or _function(keys.rewrite, editing.SHUFFLES))
-            )
+            shuffles = {name: editing.shuffle(name, self.draw(number)) for name in editing.SHUFFLES}
+            utterances = tuple(editing.rewritten(utterances, _function(keys.rewrite, shuffles)))
             edits.append(f"All splits were rewritten by '{name_of(keys.rewrite)}', but no other test.")
         provenance = {**corpus.provenance, "edits": [*corpus.provenance.get("edits", ()), *edits]}
         return replace(corpus, utterances=utterances, provenance=provenance) if edits else corpus
 
-    def cautions(self) -> Iterator[str]:
+    def cautions(self, inputs: Mapping[str, "Variant"]) -> Iterator[str]:
         training = self._training(self.whole).values()
         if self.keys.by_age and (ageless := sum(said.age_months is None for said in training)):
             start = f"Of the {len(training):,} training utterances of '{self.name}'"
             yield f"{start}, {ageless:,} have no age, and are left out."
-        matches = (self.corpus.utterances[row] for row in self._matches) if self.keys.removes else None
-        if (
-            matches
-            and (count := sum(not self.keys.is_unannotated(said) for said in matches)) < _FEWEST_REMOVED
-        ):
+        training = self._training(rows := self.sample(0, inputs)).values()
+        matches = [self.corpus.utterances[row] for row in (self._matching(rows) if self.keys.removes else ())]
+        if 0 < (count := sum(not self.keys.is_unannotated(said) for said in matches)) < _FEWEST_REMOVED:
             yield (
                 f"'{self.name}' matches only {count} of {len(training):,} training utterances: "
                 "probably too little to matter. Finding no effect would not show that they are not needed."
@@ -168,23 +149,17 @@ class Variant:
         An utterance without annotation might have such a token, so the other tests alone remove it.
         """
         keys, training = self.keys, self._training(self.whole)
-        is_exact = bool(keys.remove_exact_relation)
-        wanted = {
-            layer: _labels(layer, asked, training.values(), is_exact) for layer, asked in keys.labels.items()
-        }
-        tests: list[Iterable[Any]] = []
+        utterances, is_exact = list(training.values()), bool(keys.remove_exact_relation)
+        wanted = {layer: _labels(layer, asked, utterances, is_exact) for layer, asked in keys.labels.items()}
+        tests, parsed, found = list[Iterable[Any]](), [None] * len(utterances), Matches()
         if keys.remove_list:
             listed = editing.listed_labels(Path(keys.remove_list).expanduser(), self.corpus)
-            tests.append(map(listed.__contains__, training.values()))
+            tests.append(map(listed.__contains__, utterances))
         if keys.remove_function:
-            tests.append(editing.users_values(_function(keys.remove_function), training.values()))
-        parsed = (
-            editing.dependency_matches(keys.remove_pattern, list(training.values()))
-            if keys.remove_pattern
-            else repeat(None)
-        )
-        found = Matches()
-        for (row, said), in_pattern, *passed in zip(training.items(), parsed, *tests, strict=False):
+            tests.append(editing.users_values(_function(keys.remove_function), utterances))
+        if keys.remove_pattern:
+            parsed = list[Any](editing.dependency_matches(keys.remove_pattern, utterances))
+        for (row, said), in_pattern, *passed in zip(training.items(), parsed, *tests, strict=True):
             if not all(passed) or (places := _places_in_pattern(said.tokens, keys.remove)) is None:
                 continue
             if keys.is_unannotated(said):
@@ -261,16 +236,13 @@ def _labels(layer: str, asked: str, utterances: Iterable[Utterance], is_exact: b
     known = set(WORD_CLASSES) if layer == "tags" else present | {label.split(":")[0] for label in present}
     kind = "word class" if layer == "tags" else "relation"
     wanted = checked_names(kind, [name.strip() for name in re.split("[|,]", asked)], known)
-    return {
-        label
-        for label in present
-        if wanted & {name_key(label), name_key(label if is_exact else label.split(":")[0])}
-    }
+    families = {label: label if is_exact else label.split(":")[0] for label in present}
+    return {label for label in present if wanted & {name_key(label), name_key(families[label])}}
 
 
-def _function(given: str | Edit, others: Iterable[str] = ()) -> Edit:
-    if isinstance(given, str) and given not in EDITS:
+def _function(given: str | Edit, ready_made: Mapping[str, Edit] = {}) -> Edit:
+    known = {**ready_made, **EDITS}
+    if isinstance(given, str) and given not in known:
         cure = "Put @jaxchild.register_edit above a function of your own, and pass its file as --plugin."
-        known = ", ".join([*EDITS, *others]) or "none"
-        raise InputError(f"No function is called '{given}'. The known ones: {known}. {cure}")
-    return EDITS[given] if isinstance(given, str) else given
+        raise InputError(f"No function is called '{given}'. Known are: {', '.join(known) or 'none'}. {cure}")
+    return known[given] if isinstance(given, str) else given

@@ -83,14 +83,9 @@ class Experiment:
         self.task = None if config.train is None else Task.of(config, corpus, self.vocabulary, self.images)
         if self.task and parent:
             self.task, self.described["parent"] = replace(self.task, start=parent.weights), parent.described
-            encoders = (
-                each.get("features", {}).get("encoder")
-                for each in (self.described, parent.run.results["corpus"])
-            )
-            if next(encoders) != next(encoders):
-                raise InputError(
-                    f"{parent.run.path} saw features of another encoder. Make these with the same."
-                )
+            seen = parent.run.results["corpus"].get("features")
+            if seen and seen["encoder"] != self.described["features"]["encoder"]:
+                raise InputError(f"{parent.run.path} saw features of another encoder. Use the same.")
         if self.task:
             _refuse_oversized(self.task)
             sentences = stacked([*self.held_out.values(), self.task.train_ids])
@@ -122,11 +117,8 @@ class Experiment:
         """What `run.json` says of the experiment."""
         header: dict[str, Any] = {"config": self.config.to_dict(), "corpus": self.described}
         header |= {"tokenizer": dict(self.corpus.tokenizer), "origin": self.origin}
-        if self.parent:
-            header["parent"] = {
-                "path": str(self.parent.run.path.resolve()),
-                "heard": self.parent.run.heard_words,
-            }
+        if parent := self.parent and self.parent.run:
+            header["parent"] = {"path": str(parent.path.resolve()), "heard": parent.heard_words}
         if self.probed != HELD_OUT:
             header["probed"] = list(self.probed)
         if self.config.train and self.config.train.probes_per_decade:

@@ -36,9 +36,7 @@ def fit(runs: Runs, seeds: Sequence[int], hardware: Hardware, watcher: Watcher, 
     for parent in (each.parent.run for each in experiments if each.parent):
         finished = [seed for seed in parent.seeds if parent.faults.get(seed) != UNFINISHED]
         if lacking := sorted(set(seeds) - set(finished)):
-            raise InputError(
-                f"{parent.path} has no finished seed {lacking[0]}. Choose from its seeds: {finished}."
-            )
+            raise InputError(f"{parent.path} has no finished seed {lacking[0]}. Choose from {finished}.")
     # The hosts' commands and paths may differ.
     agreed = [[each.config.to_dict(), each.described, each.code.get("program")] for each in experiments]
     hosts.check_all_agree("config, corpus, layout or list of seeds", [agreed, list(seeds), hardware.layout])
@@ -69,9 +67,8 @@ def fit(runs: Runs, seeds: Sequence[int], hardware: Hardware, watcher: Watcher, 
             hosts.from_writer(partial(run_folder.record_training, folder, details))
         on_probe = partial(experiment.record_word_losses, folder)
         on_save = partial(_record_saved, folder, experiment.header, known[index])
-        conditions.append(
-            Condition(joined[index], tasks[index].hyperparameters, Checkpoints(folder), on_probe, on_save)
-        )
+        own_task = joined[index], tasks[index].hyperparameters
+        conditions.append(Condition(*own_task, Checkpoints(folder), on_probe, on_save))
     for _ in Trainer(hardware.seed_axis(shared, slots), conditions, watcher).run(unfinished):
         pass
 

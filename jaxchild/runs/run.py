@@ -108,16 +108,10 @@ class Run:
     @property
     def heard_words(self) -> list[str]:
         """The words of the vocabulary that it or its parent trained on. Without the corpus, all of them."""
-        words, before = (
-            self.vocabulary.whole_words.words,
-            set(self._header.get("parent", {}).get("heard", ())),
-        )
-        heard = set(np.unique(self.word_ids("train")).tolist() if self.has_corpus else range(len(words)))
-        return [
-            word
-            for at, word in enumerate(words)
-            if word in self.vocabulary and (at in heard or word in before)
-        ]
+        words = np.array(self.vocabulary.whole_words.words, object)
+        heard = set(words[np.unique(self.word_ids("train"))] if self.has_corpus else words)
+        heard.update(self._header.get("parent", {}).get("heard", ()))
+        return [word for word in words if word in heard and word in self.vocabulary]
 
     @property
     def results(self) -> dict[str, Any]:

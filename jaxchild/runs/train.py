@@ -105,7 +105,7 @@ def with_controls(folder: Path, experiment: Experiment) -> dict[Path, Experiment
     """Return the run, and after it its controls."""
     runs, features = {folder: experiment}, experiment.images.features if experiment.images else None
     for name, config in experiment.config.controls().items():
-        parent = experiment.parent and load_run(experiment.parent.run.path / CONTROLS / name)
+        parent = load_run(experiment.parent.run.path / CONTROLS / name) if experiment.parent else None
         shared = experiment.corpus, features, experiment.vocabulary, experiment.origin
         runs[folder / CONTROLS / name] = Experiment(config, *shared, parent)
     return runs

@@ -160,7 +160,7 @@ class MeshSeeds:
         steps: Steps | None = None,
     ) -> Losses:
         losses, started = np.zeros(batches.orders.shape[:2], np.float32), time.perf_counter()
-        steps = np.full(len(losses), losses.shape[1]) if steps is None else steps
+        steps = np.full(len(losses), len(losses[0])) if steps is None else steps
 
         def collect(group: _Group, table: np.ndarray, chunk_losses: jax.Array) -> None:
             slots, turns = np.nonzero(table != IDLE)

@@ -75,9 +75,7 @@ class ThreadedSeeds:
         steps: Steps | None = None,
     ) -> Losses:
         seeds = list(self._states)
-        orders = list(
-            batches.orders if steps is None else map(lambda own, last: own[:last], batches.orders, steps)
-        )
+        orders = [own[: None if steps is None else steps[row]] for row, own in enumerate(batches.orders)]
         images: list[Iterator[Any]] = [repeat(None)] * len(seeds)
         if self._feed and batches.frames is not None:
             frames = (chunks(own, self.steps_per_call)[0] for own in batches.frames)

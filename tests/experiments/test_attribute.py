@@ -124,12 +124,9 @@ def test_a_fit_no_better_than_word_counts_is_said_first_and_names_no_cause(found
 
 
 def test_the_random_removal_takes_as_many_utterances_from_other_groups():
-    attributed = object.__new__(findings.Attributed)
-    attributed._groups = groups = Groups(
-        planted_corpus(), lambda said: None if said.session == "s0" else said.session
-    )
+    groups = Groups(planted_corpus(), lambda said: None if said.session == "s0" else said.session)
     is_top = groups.number == 2
-    kept = np.array([attributed._without_as_many(is_top, seed) for seed in range(10)])
+    kept = np.array([groups.without_as_many(is_top, seed) for seed in range(10)])
     assert ((~kept).sum(axis=1) == is_top.sum()).all() and kept[:, is_top | (groups.number < 0)].all()
     assert len(np.unique(kept, axis=0)) > 3
 

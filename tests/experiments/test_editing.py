@@ -93,17 +93,27 @@ def test_a_list_as_people_write_it(text, tmp_path):
     assert removed(remove_list=tmp_path / "list.txt") == [6, 10]
 
 
+def test_a_list_tells_a_question_from_a_statement_where_it_can(tmp_path):
+    said = [Utterance(text.split(), "train") for text in ("you go ?", "you go .", "we go ?", "we go .", "go")]
+    (tmp_path / "list.txt").write_text("you go ?\nWe go\nthey go\n")
+    with pytest.warns(UserWarning, match="list.txt:3: no utterance matches"):
+        left = api.edit(Corpus(tuple(said), "toy"), remove_list=tmp_path / "list.txt")
+    assert left.sentences("train") == [("you", "go", "."), ("go",)]
+
+
 @pytest.mark.parametrize(
     ("keys", "text", "message"),
     [
         ({"remove_pattern": "pasive"}, "", "Did you mean 'passive'"),
-        ({"remove_pattern": '[{"RIGHT_ID": "a"}]'}, "", "not a pattern of spaCy's"),
-        ({"remove_pattern": "[]"}, "", "not a pattern of spaCy's"),
+        ({"remove_pattern": '[{"RIGHT_ID": "a"}]'}, "", "remove_pattern cannot be used"),
+        ({"remove_pattern": "[]"}, "", "remove_pattern cannot be used"),
         (
             {"remove_pattern": '[{"RIGHT_ID": "a", "RIGHT_ATTRS": {"DEP": "iobj"}}]'},
             "",
             "No training utterance",
         ),
+        ({"remove_pattern": '[{"RIGHT_ID": "a", "RIGHT_ATTRS": {"POS": "X"}}]'}, "", "cannot be used"),
+        ({"add": "FILE"}, "session\n06\n", "file.txt:2: there is no utterance to add"),
         ({"remove_exact_relation": "acl"}, "", "No training utterance matches the exact relation"),
         ({"remove_function": lambda said: 1 / 0}, "", r"failed on 'the dog on it barks': .*ZeroDivision"),
         ({"remove_function": "mine"}, "", "No function is called 'mine'.*--plugin"),

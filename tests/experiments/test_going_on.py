@@ -66,7 +66,7 @@ def test_each_seed_goes_on_from_its_own_weights_and_new_words_get_new_rows(lstm_
     assert "went on from its weights" in results.report.read_text("utf-8")
     with pytest.raises(InputError, match="did not start from the same run"):
         fit(Experiment(run.config, run.corpus, vocabulary=run.vocabulary), run.path)
-    with pytest.raises(InputError, match=r"no finished seed 2. Choose from its seeds: \[0, 1\]"):
+    with pytest.raises(InputError, match=r"no finished seed 2. Choose from \[0, 1\]"):
         jaxchild.train(
             parent, later_speech(), out=run.path, seeds=3, start_from=parent, settings=still, quiet=True
         )
