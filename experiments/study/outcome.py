@@ -37,6 +37,7 @@ from experiments.study.inputs import Planned, slug_of
 from experiments.study.report import StudyReport, removed_rows
 from experiments.study.running import Runner
 from jaxchild.errors import InputError
+from jaxchild.evaluation.agreement import OWN_PAIRS
 from jaxchild.files import json_checksum, make_private_folder
 from jaxchild.models.contract import CausalModel, LanguageModel
 from jaxchild.runs.folder import EARLIER, REPORT
@@ -45,8 +46,8 @@ from jaxchild.scoring.cache import digest
 
 ONE_SAMPLE = "One sample cannot show how much samples vary, so there is no p. Pass --samples 3, or more."
 _ONE_DRAW = "It holds for this one random draw of the input."
-_TARGETED: list[Any] = [("credit", "accuracy", "share"), ("margin", "margin", "nats")]
-_MARGIN = "A pair's margin, in nats, is how far its grammatical sentence is ahead. It shows small effects."
+_TARGETED: list[Any] = [("credit", "accuracy", {"chance": 0.5}), ("margin", "margin", {"scale": "nats"})]
+_MARGIN = "A pair's margin is how far its grammatical sentence is ahead, in nats."
 _ITEM_TABLES = [name for analysis in ANALYSES for name in analysis.item_tables]
 _OUR_FILES = [REPORT, "study.csv", "summary.csv", "contrasts.csv"]
 _ROWS_AT_ONCE = 20_000
@@ -157,16 +158,18 @@ class Sample:
         targets = self._runner.plan.targets
         own = [targets[self.condition]] if self.condition in targets else dict.fromkeys(targets.values())
         rows = self.rows("pair_items") if own else ()
-        kept = [row for row in rows if not (row["unheard"] or row["suite"].endswith(PAPER_SUFFIX))]
-        for (name, pattern), (column, kind, scale) in product(own, _TARGETED):
-            if by_seed := grouped((e for e in kept if re.search(pattern, e["paradigm"])), itemgetter("seed")):
+        kept = [e for e in rows if not (e["unheard"] or e["suite"].endswith((PAPER_SUFFIX, OWN_PAIRS)))]
+        for (name, pattern), (column, kind, described) in product(own, _TARGETED):
+            if chosen := [row for row in kept if re.search(pattern, row["paradigm"])]:
+                by_seed, paradigms = (grouped(chosen, itemgetter(key)) for key in ("seed", "paradigm"))
                 scores = np.array([[row[column] for row in each] for each in by_seed.values()], float)
                 test = digest([row["pair_id"] for row in next(iter(by_seed.values()))])
                 seeds, label = [seed for seed in by_seed if seed is not None], f"{kind} on {plain(name)}"
                 measure = Measure(
                     planned.name, seeds, scores, test, "pairs", f"targeted/{name}/{kind}", label
                 )
-                yield replace(measure, scale=scale, headline=True, topic=label, meaning=_MARGIN)
+                meaning = f"It covers the pairs of {listed(map(plain, paradigms))}. {_MARGIN}"
+                yield replace(measure, **described).explained(label, meaning)
 
     def _recorded(self, planned: Planned, run: Run) -> Iterator[Measure]:
         """The numbers that training and evaluation recorded for each seed, as measures without items."""

@@ -31,6 +31,7 @@ from experiments.study.spec import Condition, Outsider, Study, errors_in, named_
 from jaxchild.data.corpus import Corpus
 from jaxchild.errors import InputError, unknown_name
 from jaxchild.evaluation import Suite, agreement_pairs, select_pairs
+from jaxchild.evaluation.agreement import OWN_PAIRS
 from jaxchild.evaluation.word_classes import is_english
 from jaxchild.models.contract import CausalModel
 from jaxchild.runs.experiment import Experiment
@@ -96,7 +97,9 @@ class Plan:
         if readers and "pairs" not in skip:
             self.request = {**request, **_shared_pairs(readers, request, self.notices, added)}
         self.request = {**self.request, "added_words": sorted(added)} if added else self.request
-        pairs = [pair for suite in PAIRS.of(self.request, {}).values() for pair in suite.pairs]
+        # The corpus's own pairs are held-out speech, against which additions have been checked.
+        suites = (suite for suite in PAIRS.of(self.request, {}).values() if suite.name != OWN_PAIRS)
+        pairs = [pair for suite in suites for pair in suite.pairs]
         for name, pattern in dict.fromkeys(self.targets.values()):
             if not any(re.search(pattern, paradigm) for paradigm in {pair.paradigm for pair in pairs}):
                 self.notices.append(f"No paradigm is a target of '{name}'. Give --pairs that test it.")

@@ -256,7 +256,7 @@ def test_a_loss_that_mixes_in_images_is_not_chosen_against_a_plain_one(tmp_path)
 
 def test_new_word(small):
     study = small("new_word", LEARNING, seeds=1, samples=1)
-    margins = [study.means[f"examples add_count={k}", "targeted/noun|verb/margin"] for k in (0, 1, 5, 25)]
+    margins = [study.means[f"examples add_count={k}", "targeted/wug_or_dax/margin"] for k in (0, 1, 5, 25)]
     assert abs(margins[0]) < 0.5 < margins[3]
     assert ("examples add_count=25", "examples add_count=0") in study.contrasted("pairs/new_word/accuracy")
     assert len({run.vocabulary for run in study.runs().values()}) == 1
