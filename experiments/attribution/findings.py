@@ -13,14 +13,14 @@ from experiments.attribution.question import Scores
 from experiments.results.findings import LEVEL
 from experiments.results.tables import Row
 from jaxchild.evaluation import compare_scores, fit_on_fresh_halves, group_effects, holm
-from jaxchild.evaluation.attribution import Heard, pieces, relevance
+from jaxchild.evaluation.attribution import Heard, cross_validated_fit, pieces, relevance
 
 FRESH_HALVES, SEEDS_PER_FRESH_HALF, CONFIRMING_SEEDS = 20, 2, 10
 # The checks have seeds of their own, so that more models can be added.
 _FIRST_FRESH_SEED, _FIRST_CONFIRMING_SEED = 1_000_000, 2_000_000
 # The random removal must come from other groups, and have some to choose among.
 _MOST_REMOVED = 0.45
-_TOP_GROUPS, _UTTERANCES_SHOWN = 3, 5
+_TOP_GROUPS, _UTTERANCES_SHOWN, _CROSS_VALIDATED = 3, 5, 100
 
 
 class Attributed:
@@ -58,11 +58,15 @@ class Attributed:
         hears, seeds = list(map(self._groups.hearing, fresh)), range(SEEDS_PER_FRESH_HALF)
         learners = [Learner(_FIRST_FRESH_SEED + seed, own) for own in hears for seed in seeds]
         real = self._learners.scores(learners, "on fresh halves").reshape(len(fresh), len(seeds), -1)
-        counted = np.array([self._items.by_counts(compress(self._groups.utterances, own)) for own in hears])
-        tables = [np.hstack([each, self._items.means(each)]) for each in (scores, real.mean(axis=1), counted)]
-        parts = [each.places for each in self._targets]
-        parts += [[column] for column in range(scores.shape[1], tables[0].shape[1])]
-        return fit_on_fresh_halves(heard, tables[0], fresh, tables[1], tables[2], parts).reshape(3, 3, 2, -1)
+        items, parts = self._items, [each.places for each in self._targets]
+        singly = fit_on_fresh_halves(heard, scores, fresh, real.mean(axis=1), self._by_counts(fresh), parts)
+        # A mean is one number, for which the fresh halves are too few.
+        counted = items.means(self._by_counts(heard[:_CROSS_VALIDATED]))
+        return np.stack([singly, cross_validated_fit(heard, items.means(scores), counted)], axis=2)
+
+    def _by_counts(self, halves: Heard) -> Scores:
+        heard = (compress(self._groups.utterances, self._groups.hearing(each)) for each in halves)
+        return np.array(list(map(self._items.by_counts, heard)))
 
     def _row(self, target: int, **cells: Any) -> Row:
         return {"suite": self._targets[target].suite, "paradigm": self._targets[target].paradigm, **cells}

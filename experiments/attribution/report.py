@@ -49,7 +49,8 @@ _METHOD = (
     f"each trained from the same {SEEDS_PER_FRESH_HALF} new seeds. The baseline is each half's unigram, and "
     "intervals are jackknifed over halves. A group is called a cause if its corrected p is under 0.05, and "
     "both its paradigm and its suite have a good fit: reliably above 0, and above the baseline's. For the "
-    "items' mean, which counts too, it must be reliably above the baseline's. To confirm a cause, "
+    "items' mean, each of up to 100 models is predicted from the others. That fit counts too, if it is "
+    "reliably above the baseline's. To confirm a cause, "
     f"{CONFIRMING_SEEDS} new seeds heard all but the top groups, or all but as much of random other groups."
 )
 _LIMITS = (
@@ -109,7 +110,7 @@ class AttributionReport:
         blocks = [
             Table("The causes. attribution.csv has every effect.", ["score", kind, *tested], effects, 2),
             Table("Against a random removal.", ["score", "top groups", *tested, "verdict"], checks, 2),
-            Table("The fit on fresh halves.", ["score", "items", *_FITS.values(), tested[1]], fits),
+            Table("The fit on other halves.", ["score", "items", *_FITS.values(), tested[1]], fits),
         ]
         said = [[_title(e), e["group"], e["utterance"]] for e in tables["utterances"] if _title(e) in shown]
         return [
@@ -135,7 +136,7 @@ def _fits(tables: _Tables, kind: str) -> Iterator[str]:
         elif row["gain"] > 0 and row["fit_low"] > 0:
             yield f"{start} {fits} (95% interval of the gap: {_gain(row)})."
         else:
-            yield f"{start} {mean}. That is for the items' mean. For single items it is {fits}."
+            yield f"{start} {fits}. But for the items' mean it is {mean}."
     if any(row["beats_counts"] for row in suites):
         count = len({row["group"] for row in tables["attribution"] if row["is_cause"]})
         yield f"That finds {counted(count, kind + 's')} with a reliable effect."

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from math import fsum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -13,6 +13,7 @@ from jaxchild.errors import InputError
 from jaxchild.evaluation.statistics import as_numbers, jackknife
 
 Heard = Bool[np.ndarray, "model group"]
+Scores = Float[np.ndarray, "model score"]
 Sentence = Sequence[str]
 _PENALTIES = np.logspace(-2, 3, 11)
 # Words count as a pair if they are at most this far apart.
@@ -37,7 +38,7 @@ def checked_design(heard: Heard) -> Float[np.ndarray, "model 1+group"]:
     return design
 
 
-def group_effects(heard: Heard, scores: Float[np.ndarray, "model score"]) -> Effects:
+def group_effects(heard: Heard, scores: Scores) -> Effects:
     """Estimate each group's effect on each score, by least squares.
 
     Args:
@@ -85,11 +86,24 @@ def fit_on_fresh_halves(
         The estimate, then its interval's two ends. Each has the fit, the baseline's fit and their difference.
         A fit is the mean over a part's items of Spearman's correlation, which is 0 for a constant.
     """
-    from scipy.stats import rankdata
     from sklearn.linear_model import RidgeCV
 
     ridge = RidgeCV(_PENALTIES, alpha_per_target=True).fit(heard.astype(float), scores)
-    sides = np.stack([real, ridge.predict(fresh.astype(float)).reshape(real.shape), baseline]).round(9)
+    return _rank_fit(real, ridge.predict(fresh.astype(float)).reshape(real.shape), baseline, parts)
+
+
+def cross_validated_fit(heard: Heard, scores: Scores, baseline: Scores) -> Float[np.ndarray, "3 3 score"]:
+    """The same for each score, from the models that `baseline` has, each predicted by all the others."""
+    design, rows = checked_design(heard), len(baseline)
+    projection = design[:rows] @ np.linalg.pinv(design)
+    errors = (scores[:rows] - projection @ scores) / np.maximum(1 - projection.diagonal(), 1e-9)[:, None]
+    return _rank_fit(scores[:rows], scores[:rows] - errors, baseline, np.arange(scores.shape[1])[:, None])
+
+
+def _rank_fit(real: Scores, predicted: Scores, baseline: Scores, parts: Any) -> Float[np.ndarray, "3 3 part"]:
+    from scipy.stats import rankdata
+
+    sides = np.stack([real, predicted, baseline]).round(9)
 
     def fits(kept: Bool[np.ndarray, " half"]) -> Float[np.ndarray, "3 part"]:
         ranks = rankdata(sides[:, kept], axis=1) - (kept.sum() + 1) / 2

@@ -16,6 +16,7 @@ from experiments.attribution.question import Groups
 from experiments.attribution.report import _fits
 from jaxchild import InputError, Utterance
 from jaxchild.evaluation import Suite
+from jaxchild.evaluation.attribution import cross_validated_fit
 from jaxchild.training.hardware import Hardware
 from tests.toys import call, hardware, read_csv, small_corpus
 
@@ -113,6 +114,11 @@ def test_a_fit_no_better_than_word_counts_is_said_first_and_names_no_cause(found
 
     monkeypatch.setattr(findings, "fit_on_fresh_halves", with_perfect_counts)
     monkeypatch.setattr("experiments.attribution.report.draw_plots", lambda *_: [])
+    rescued = attribute(shutil.copytree(found.folder, tmp_path / "mean"))
+    assert "But for the items' mean" in rescued.conclusions[0] and rescued["confirmation"]
+    monkeypatch.setattr(
+        findings, "cross_validated_fit", lambda heard, own, _: cross_validated_fit(heard, own, own)
+    )
     poor = attribute(shutil.copytree(found.folder, tmp_path / "copy"))
     assert re.search(
         r"no better than word counts \(.*1.00.*no session is called a cause", poor.conclusions[0]

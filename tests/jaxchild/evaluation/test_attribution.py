@@ -6,10 +6,12 @@ from itertools import chain
 import numpy as np
 import pytest
 from scipy import stats
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from jaxchild import InputError
 from jaxchild.evaluation import fit_on_fresh_halves, group_effects, holm
-from jaxchild.evaluation.attribution import pieces, relevance
+from jaxchild.evaluation.attribution import cross_validated_fit, pieces, relevance
 from jaxchild.evaluation.statistics import jackknife
 
 
@@ -55,6 +57,15 @@ def test_the_fit_is_the_mean_of_spearmans_correlations():
     expected = np.array([[each[0], np.mean(each)] for each in (ours, theirs, np.subtract(ours, theirs))])
     np.testing.assert_allclose(found[0], expected, atol=1e-6)
     assert (found[1] < found[0]).all() and (found[0] < found[2]).all()
+
+
+def test_a_cross_validated_fit_predicts_each_model_from_the_others():
+    random = np.random.default_rng(5)
+    heard = halves(random, 30, 4)
+    scores, counted = heard @ np.ones((4, 1)) + random.normal(size=(30, 1)), random.normal(size=(20, 1))
+    predicted = cross_val_predict(LinearRegression(), heard.astype(float), scores, cv=LeaveOneOut())
+    expected = [stats.spearmanr(scores[:20], each[:20])[0] for each in (predicted, counted)]
+    np.testing.assert_allclose(cross_validated_fit(heard, scores, counted)[0, :2, 0], expected)
 
 
 def test_the_jackknife_of_a_mean_is_its_t_interval():
