@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from functools import cached_property
-from itertools import chain
+from itertools import chain, combinations
 from pathlib import Path
 
 import numpy as np
@@ -143,7 +144,12 @@ def inputs_of(
                 corpus = as_stored(corpus_for(config, path, keys.task), *stored)
                 opened[key] = _with_children_and_ages(corpus) if key is None else corpus
             corpus, features = opened[key], features_for(config, path, opened[key])
-        conditions = _by_child(condition, corpus) if keys.each_child else [condition]
+        conditions = list(_by_child(condition, corpus)) if keys.each_child else [condition]
+        for one, other in combinations(filter(None, (each.keys.child for each in conditions)), 2):
+            notice = f"{one} and {other} count as two children. If they are one, prepare with --child NAME."
+            notices += (
+                [notice] if get_close_matches(one, [other], cutoff=0.85) and notice not in notices else []
+            )
         found += [Input(each, corpus, features) for each in conditions]
     if keys.each_child and len(found) < 2:
         raise InputError("It compares children, and the data has one. Give --data once for each child.")

@@ -225,3 +225,10 @@ def test_a_folder_that_cannot_be_written_or_holds_other_things(tmp_path, corpus)
     assert (result.exit_code, result.stderr.count("\n")) == (2, 1) and "inside" in result.stderr
     assert call(study, path, "--data", corpus, "--out", tmp_path / "out", "--check").exit_code == 0
     assert not (tmp_path / "out").exists()
+
+
+def test_a_child_whose_name_is_spelled_in_two_ways_is_pointed_out():
+    names = ["Nathaniel", "Nathanaiel", "Naomi"]
+    said = (replace(each, child=names[row // 200]) for row, each in enumerate(small_corpus(600).utterances))
+    (notice,) = planned("each_child", [replace(small_corpus(), utterances=tuple(said))]).notices
+    assert notice.startswith("Nathanaiel and Nathaniel count as two children")

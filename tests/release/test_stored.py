@@ -16,7 +16,8 @@ from jaxchild import InputError, load_run
 from jaxchild.runs.experiment import Experiment
 from tests.toys import Recorder, assert_same_training, call, fit, read_csv
 
-RELEASES = sorted(path for path in Path(__file__).with_name("stored").iterdir() if path.is_dir())
+# Each of these has every kind of folder. "3" has only the kinds and formats that were new in it.
+RELEASES = [Path(__file__).with_name("stored") / name for name in "12"]
 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.name)
@@ -114,6 +115,26 @@ def test_a_study_goes_on(stored):
     assert before and all(
         after[row["condition"], row["metric"]] == pytest.approx(float(row["value"])) for row in before
     )
+
+
+def test_subwords_a_child_run_other_speech_additions_and_an_attribution(tmp_path, monkeypatch):
+    stored = shutil.copytree(RELEASES[0].with_name("3"), tmp_path / "stored")
+    wanted, skip = expected(stored), ["figures", "cloze", "embeddings", "training", "novelty", "pairs"]
+    assert list(open_corpus(stored / "corpus").utterances[1].heads) == wanted["heads"]
+    for name, losses in wanted["losses"].items():
+        found = load_run(stored / name).ensemble().sentence_losses(wanted["text"])
+        np.testing.assert_allclose(found.ravel(), losses, atol=1e-4)
+    assert "baks" in load_run(stored / "child").heard_words
+    bits = api.evaluate(stored / "spelled", skip=skip).measures["speech/later (SYNTHETIC)/test_bits_per_word"]
+    np.testing.assert_allclose(bits.values, wanted["bits"], atol=1e-4)
+    before = [float(row["value"]) for row in read_csv(stored / "study/study.csv")]
+    after = api.study(stored / "added.toml", stored / "corpus", out=stored / "study", quiet=True)["study"]
+    assert before and [row["value"] for row in after] == pytest.approx(before)
+    monkeypatch.delattr("experiments.attribution.models.Learners._train")
+    monkeypatch.setattr("experiments.attribution.report.draw_plots", lambda *_: [])
+    asked = {"pairs": [stored / "pairs.csv"], "models": 13, "settings": wanted["settings"], "quiet": True}
+    rows = api.attribute("lstm", stored / "corpus", out=stored / "attribution", **asked)["attribution"]
+    assert [row["effect"] for row in rows] == pytest.approx(wanted["effects"])
 
 
 @pytest.mark.parametrize(
