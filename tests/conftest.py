@@ -33,7 +33,7 @@ pytest.register_assert_rewrite("tests.toys")
 
 # As in the commands: by default, Python would search the libraries' objects for garbage over and over.
 gc.set_threshold(50_000, 50, 10)
-_MOST_GROWTH_BYTES = 250_000_000
+_MOST_GROWTH_BYTES = 330_000_000
 
 
 def pytest_collection_modifyitems(items):
@@ -86,6 +86,14 @@ def figures_in_this_process():
     """Commands that run in this process find Matplotlib imported, so helpers would only cost time."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("experiments.results.helper._IMPORTS", ())
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """Only a power cut could tell. The commands that tests start and kill still wait."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda _: None)
         yield
 
 

@@ -14,7 +14,7 @@ from jaxchild.data.corpus import Corpus, Utterance
 from jaxchild.data.encoding import has_targets
 from jaxchild.data.subsets import check_never_trained_on, check_same_tokens, novel_sentences
 from jaxchild.errors import InputError
-from jaxchild.models.contract import CausalModel
+from jaxchild.models.contract import CausalModel, LanguageModel
 from jaxchild.runs.run import Run
 from jaxchild.scoring.our_models import OurModels
 
@@ -69,13 +69,20 @@ class OtherSpeech(Analysis):
     check_before_training = check  # type: ignore[assignment]
 
     def prepare(self) -> None:
-        self._held_out = [HeldOut(self.run, "test", corpus) for corpus in SPEECH.of(self.request)]
+        corpora, runs = SPEECH.of(self.request), self.evaluation.runs
+        for other in (each for each in self.evaluation.compared if each.is_a(LanguageModel)):
+            with self.notices.attempt(f"Other speech, for {other.name}"):
+                self.check(runs[other.name], self.request)
+                self.models.append(other)
+        self._held_out = {
+            e.name: [HeldOut(runs[e.name], "test", own) for own in corpora] for e in self.models
+        }
 
     def score(self, ensemble: OurModels) -> list[Any]:
-        return [each.losses(ensemble) for each in self._held_out]
+        return [each.losses(ensemble) for each in self._held_out[ensemble.name]]
 
     def measure(self, ensemble: OurModels) -> Iterator[Measure]:
-        for each in self._held_out:
+        for each in self._held_out[ensemble.name]:
             # Unknown words are cheap for a perplexity, so bits per word lead where a model has them.
             measures = [each.bits_per_word(ensemble)] if ensemble.is_a(CausalModel) else []
             for place, measure in enumerate([*measures, each.perplexity(ensemble)]):

@@ -217,7 +217,8 @@ def read_study(path: Path, overrides: Mapping[str, Any]) -> Study:
     source = read_text(path)
     content = parse_toml(source, str(path))
     with errors_in(f"{path}:"):
-        given = [each for each in all_options().values() if each.name in content]
+        # Here `data` would be taken for what to train on, which `evaluate --data` is not.
+        given = [each for each in all_options().values() if each.name in content.keys() - {"data"}]
         options = {each.name: _option(each, content.pop(each.name), path.parent) for each in given}
         keys = build(StudyKeys, content)
         checked_parts(keys.skip)

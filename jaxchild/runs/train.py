@@ -151,7 +151,7 @@ def _introduction(experiment: Experiment, seeds: Sequence[int], hardware: Hardwa
     else:
         yield f"Model:  {name}, {task.parameters:,} parameters, {_seeds_text(seeds)}"
         yield f"Device: {hardware.description}, {task.settings.precision}, {hardware.layout} layout"
-    if note := experiment.config.architecture.note(experiment.config.model, vocabulary):
+    if not parent and (note := experiment.config.architecture.note(experiment.config.model, vocabulary)):
         yield note
 
 

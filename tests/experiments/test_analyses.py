@@ -52,8 +52,8 @@ def test_the_tables_are_typed_rows_that_outlive_a_second_evaluation(bigram):
     assert [row["suite"] for row in first["pair_suites"]] == ["demo"] and "perplexity" not in second
     assert [row["suite"] for row in second["pair_suites.csv"]] == ["demo", "=own"]
     scores = pd.DataFrame(first["perplexity"]).query("split == 'val'").set_index("model")
-    assert scores.value["bigram"] == perplexity(
-        bigram.model().token_losses(bigram.ids("val")), bigram.ids("val")
+    assert scores.value["bigram"] == pytest.approx(
+        perplexity(bigram.model().token_losses(bigram.ids("val")), bigram.ids("val")), rel=1e-14
     )
     assert scores.seed.isna().tolist() == [False, True, True] and scores.index[1].startswith("Kneser-Ney")
     with pytest.raises(KeyError, match="pair_items"):

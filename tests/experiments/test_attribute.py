@@ -12,11 +12,12 @@ from experiments import api
 from experiments.attribution import findings
 from experiments.attribution.conduct import _with_recipe, command
 from experiments.attribution.models import Learners
-from experiments.attribution.question import Groups
+from experiments.attribution.question import Groups, Items
 from experiments.attribution.report import _fits
 from jaxchild import InputError, Utterance
 from jaxchild.evaluation import Suite
 from jaxchild.evaluation.attribution import cross_validated_fit
+from jaxchild.runs.experiment import Experiment
 from jaxchild.training.hardware import Hardware
 from tests.toys import call, hardware, read_csv, small_corpus
 
@@ -127,6 +128,18 @@ def test_a_fit_no_better_than_word_counts_is_said_first_and_names_no_cause(found
     assert not any(name in " ".join(poor.conclusions) for name in PLANTED)
     both = {name: [*found[name], *(row | {"suite": "poor"} for row in poor[name])] for name in found}
     assert next(_fits(both, "session")).startswith("For poor")
+
+
+@pytest.mark.slow
+def test_a_words_score_is_its_mean_held_out_log_probability(tiny_lstm):
+    run = jaxchild.load_run(tiny_lstm[0] / "run")
+    items, held_out = Items(Experiment(run.config, run.corpus), [], ["The"]), run.corpus.utterances
+    scored = run.model(0).score([said.tokens for said in held_out if said.split != "train"])
+    losses = [
+        loss for each in scored for word, loss in zip(each.tokens, each.losses, strict=True) if word == "the"
+    ]
+    assert items.targets == [("words", "the", [0])]
+    assert items.scores(run.ensemble([0])).item() == pytest.approx(-np.mean(losses), abs=1e-5)
 
 
 def test_the_random_removal_takes_as_many_utterances_from_other_groups():

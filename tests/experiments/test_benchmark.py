@@ -232,6 +232,15 @@ def test_spelling_is_timed_beside_the_plain_step(tmp_path, monkeypatch):
     assert "has no baseline" in figures["not_measured"]["pytorch_tuned"]
 
 
+def test_seeds_with_their_own_inputs_are_timed_beside_seeds_that_share_one(tmp_path):
+    small_corpus().save(tmp_path / "corpus")
+    given = "--own-input", "--data", tmp_path / "corpus", "--seeds", 2, "--rounds", 2, "--epochs", 1
+    result = call(benchmark, *given, "--set", "model.width=16", "--json", tmp_path / "figures.json")
+    speeds = json.loads((tmp_path / "figures.json").read_text())["own_input"]
+    assert len(speeds["own"]) == len(speeds["shared"]) == 2
+    assert f"{speeds['own'][0] / speeds['shared'][0]:.3f}" in result.output
+
+
 @pytest.mark.slow
 def test_the_whole_job_is_a_real_run_and_its_parts_add_up(tmp_path, monkeypatch):
     reports = []

@@ -10,6 +10,8 @@ import jaxchild
 from data_pipelines.demo import demo_corpus
 from experiments import api
 from experiments.evaluate import command as evaluate
+from experiments.results.page import Section, draw_plots
+from experiments.results.wording import Notices
 from experiments.run import run as run_command
 from experiments.study.children import ChildMatrix
 from jaxchild import Corpus, InputError, Utterance, load_run
@@ -134,7 +136,13 @@ def test_other_speech_is_scored_as_the_runs_own_is_and_is_remembered(lstm_run, t
     later_speech().save(tmp_path / "later")
     assert call(evaluate, lstm_run, "--data", tmp_path / "later", "--skip", "pairs", *flags).exit_code == 0
     shutil.rmtree(tmp_path / "later")
-    measures = api.evaluate(run, data=run.corpus, skip=[*QUICK, "pairs"]).measures
+    other = fit(experiment("bigram", corpus=later_speech()), tmp_path / "bigram")
+    results = api.evaluate(run, data=run.corpus, compare=other, skip=[*QUICK, "pairs", "comparison"])
+    measures, theirs = (
+        results.measures,
+        results.baselines["bigram"]["speech/later (SYNTHETIC)/test_bits_per_word"],
+    )
+    assert theirs.values[0] == pytest.approx(other.results["summary"]["test_bits_per_word"]["mean"])
     for metric in ("test_bits_per_word", "test_perplexity"):
         np.testing.assert_allclose(
             measures[f"speech/demo (SYNTHETIC)/{metric}"].values, measures[metric].values
@@ -148,10 +156,11 @@ def test_other_speech_is_scored_as_the_runs_own_is_and_is_remembered(lstm_run, t
     )
 
 
-def test_a_childs_advantage_is_the_other_models_loss_less_its_own():
+def test_a_childs_advantage_is_the_other_models_loss_less_its_own(tmp_path):
     matrix = ChildMatrix("lstm", "abc", np.array([[5.0, 7, 9], [6, 4, 8], [8, 5, 6]]))
     assert [own[0] for own in matrix.own] == [2, 2, 2.5]
     # Without a, b or c, the two that remain have a mean advantage of 1.5, 3 and 2.
     radius = 4.302653 * np.sqrt(2 * np.var([1.5, 3, 2]))
     np.testing.assert_allclose(matrix.overall, 13 / 6 + np.array([0, -radius, radius]), rtol=1e-6)
+    assert len(draw_plots([Section("", list(matrix.blocks()))], tmp_path, "toy", Notices())) == 2
     assert ChildMatrix("lstm", "ab", matrix.bits[:2, :2]).overall == [2, None, None]

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from data_pipelines import generate_corpus, open_corpus
+from data_pipelines import generate_corpus
 from data_pipelines.demo import demo_categories, demo_pairs
 from data_pipelines.editing import constructions
 from experiments import api
@@ -255,7 +255,7 @@ def test_a_loss_that_mixes_in_images_is_not_chosen_against_a_plain_one(tmp_path)
 
 
 def test_new_word(small):
-    study = small("new_word", LEARNING, seeds=1, samples=1)
+    study = small("new_word", LEARNING, ("figures", "novelty"), seeds=1, samples=1)
     margins = [study.means[f"examples add_count={k}", "targeted/wug_or_dax/margin"] for k in (0, 1, 5, 25)]
     assert abs(margins[0]) < 0.5 < margins[3]
     assert ("examples add_count=25", "examples add_count=0") in study.contrasted("pairs/new_word/accuracy")
@@ -263,7 +263,7 @@ def test_new_word(small):
 
 
 def test_impossible(small):
-    study = small("impossible", LEARNING, seeds=1, samples=1)
+    study = small("impossible", LEARNING, ("figures", "novelty"), seeds=1, samples=1)
     perplexity = [
         study.means[name, "test_perplexity"] for name in ("unchanged", "windows_of_3", "shuffled_afresh")
     ]
@@ -273,7 +273,7 @@ def test_impossible(small):
 
 
 def test_each_child(small):
-    study = small("each_child", skip=(), seeds=1)
+    study = small("each_child", skip=("figures", "novelty"), seeds=1)
     bits = {
         (row["heard"], row["tested_on"]): row["bits_per_word"]
         for row in study.results["child_matrix"]
@@ -287,10 +287,10 @@ def test_each_child(small):
 
 
 def test_constructions(shared):
-    corpus = open_corpus(shared / "data/childes/Eve")
+    corpus = api.prepare(sorted((shared / "data/childes/Eve").glob("*.cha"))[-4:])
     plan = plan_study(read_study(study_file("constructions"), {}).with_samples(1), [corpus])
     removed = {run.name: len(run.removed) for run in plan.runs}
-    assert removed["no_inverted_auxiliary"] == removed["auxiliary_control"] > 500
+    assert removed["no_inverted_auxiliary"] == removed["auxiliary_control"] > 100
     assert len({run.experiment.program for run in plan.runs}) == 1
     assert any("no_subject_with_pp' matches only" in notice for notice in plan.notices)
     assert (

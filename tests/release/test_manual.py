@@ -47,7 +47,7 @@ def test_commands_parse_files_load_and_links_lead_somewhere(page, tmp_path, monk
     save_files(page)
     for name, *arguments in commands(page):
         options = COMMANDS[name].make_context(name, arguments).params
-        if name == "run" and not options["plugins"] and not options["config"].startswith("runs/"):
+        if name == "run" and not options["plugins"] and options["config"][:5] not in ("runs/", ""):
             assert load_config(options["config"], parse_assignments(options["assignments"])).name
     for text in blocks(page, "toml"):
         (tmp_path / "example.toml").write_text(text)
