@@ -152,10 +152,10 @@ def _causes(tables: _Tables) -> Iterator[str]:
             sentences.append(f"Hearing {named} {verb} the score on ‘{title}’.")
         if check := checks.get(title):
             change = "{} nats (95% interval {})".format(*_test(check, "difference"))
-            removal = f"without {check['groups']}, it differs from that after a random removal by {change}"
-            yield joined([*sentences, f"{capitalised(_verdict(check))}: {removal}."])
+            removal = f"removing {listed(check['groups'].split('; '))}, and not random others, changes it by"
+            yield joined([*sentences, f"{capitalised(_verdict(check))}: {removal} {change}."])
         elif causes:
-            yield joined([*sentences, "No removal checked that. One takes under half of the input."])
+            yield joined([*sentences, "No removal has checked that."])
 
 
 def _gain(fit: Row) -> str:
