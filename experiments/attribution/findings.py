@@ -31,7 +31,7 @@ class Attributed:
         groups, items, self._targets = self._groups, self._items, learners.items.targets
         own = [Learner(seed, groups.hearing(half)) for seed, half in enumerate(heard)]
         means = items.means(scores := learners.scores(own, "on random halves"))
-        self._effects, self._fits = group_effects(heard, means), self._fit(heard, scores)
+        self._effects, self._fits = group_effects(heard, means, groups.sizes), self._fit(heard, scores)
         self._p_holm = np.array(holm(self._effects.p.ravel().tolist())).reshape(self._effects.p.shape)
         # A regression that predicts no better than word counts, for a paradigm or its suite, names no cause.
         # Balanced pairs can each follow word counts, which cancel in their mean. So the mean can count too.

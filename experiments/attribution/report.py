@@ -44,7 +44,9 @@ _METHOD = (
     "A coin decided whether each model heard each group. A pair's score is its margin: the log-probability "
     "of the grammatical sentence minus its twin's. A word's is its mean log-probability in held-out speech. "
     "Effects are least-squares slopes. Their intervals cover seeds and halves, for these test items only, "
-    "and Holm's method corrects all their p values together. The fit is the mean, over items, of Spearman's "
+    "and Holm's method corrects all their p values together. From eight groups on, each p is the larger of "
+    "two: against no effect, and against the median effect of as many utterances, since any speech takes "
+    "steps away from the rest. The fit is the mean, over items, of Spearman's "
     f"correlation between a ridge regression's predictions and the scores on {FRESH_HALVES} fresh halves, "
     f"each trained from the same {SEEDS_PER_FRESH_HALF} new seeds. The baseline is each half's unigram, and "
     "intervals are jackknifed over halves. A group is called a cause if its corrected p is under 0.05, and "
@@ -55,8 +57,7 @@ _METHOD = (
 )
 _LIMITS = (
     "This is about one model and these recordings, and not about the child. Effects need not add: two groups "
-    "that each suffice both look half as strong. A large group also takes steps away from the others. More "
-    "--models, or longer training, improve the fit."
+    "that each suffice both look half as strong. More --models, or longer training, improve the fit."
 )
 _QUOTED = (
     "The top groups' utterances that share most with the test items, ranked by words and not by retraining."

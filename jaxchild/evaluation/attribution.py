@@ -7,7 +7,7 @@ from math import fsum
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from jaxchild.errors import InputError
 from jaxchild.evaluation.statistics import as_numbers, jackknife
@@ -18,6 +18,7 @@ Sentence = Sequence[str]
 _PENALTIES = np.logspace(-2, 3, 11)
 # Words count as a pair if they are at most this far apart.
 _REACH = 3
+_FEWEST_FOR_A_MEDIAN = 8
 
 
 class Effects(NamedTuple):
@@ -38,12 +39,15 @@ def checked_design(heard: Heard) -> Float[np.ndarray, "model 1+group"]:
     return design
 
 
-def group_effects(heard: Heard, scores: Scores) -> Effects:
+def group_effects(heard: Heard, scores: Scores, sizes: Int[np.ndarray, " group"] | None = None) -> Effects:
     """Estimate each group's effect on each score, by least squares.
 
     Args:
         heard: whether each model trained on each group. It must have been drawn at random.
         scores: each model's scores, such as its mean margin on each paradigm.
+        sizes: each group's number of utterances. Any speech takes steps away from the rest, which is a small
+            effect of its own. So from eight groups on, p is the larger of two: that against no effect, and
+            that against the median effect of so many utterances.
 
     Example:
         >>> heard = np.array([[0, 0], [0, 1], [1, 0], [1, 1]], bool)
@@ -59,10 +63,11 @@ def group_effects(heard: Heard, scores: Scores) -> Effects:
     slopes = inverse @ design.T @ scores
     variances = ((scores - design @ slopes) ** 2).sum(axis=0) / freedom
     effect, error = slopes[1:], np.sqrt(np.outer(inverse.diagonal()[1:], variances))
-    radius, p = (
-        stdtrit(freedom, 0.975) * error,
-        2 * stdtr(freedom, -np.abs(effect) / np.maximum(error, 1e-300)),
-    )
+    distance, radius = np.abs(effect), stdtrit(freedom, 0.975) * error
+    if sizes is not None and len(sizes) >= _FEWEST_FOR_A_MEDIAN:
+        typical = np.outer(sizes, np.median(effect / np.asarray(sizes)[:, None], axis=0))
+        distance = np.minimum(distance, np.abs(effect - typical))
+    p = 2 * stdtr(freedom, -distance / np.maximum(error, 1e-300))
     return Effects(effect, effect - radius, effect + radius, p)
 
 

@@ -39,6 +39,14 @@ def test_false_alarms_stay_at_one_analysis_in_twenty(planted):
     assert false <= stats.binom.ppf(0.99, 400, 0.05) and found >= 390
 
 
+def test_a_group_that_only_takes_steps_from_the_evidence_is_not_named():
+    random = np.random.default_rng(6)
+    heard, sizes = halves(random, 100, 20), random.integers(300, 900, 20)
+    scores = (1e4 * heard[:, :2].sum(axis=1) / (heard @ sizes) + random.normal(0, 0.1, 100))[:, None]
+    plain, ours = (np.less(holm(group_effects(heard, scores, each).p[:, 0]), 0.05) for each in (None, sizes))
+    assert plain.sum() > 2 and np.flatnonzero(ours).tolist() == [0, 1]
+
+
 def test_a_score_that_never_varies_has_no_cause_and_a_group_that_is_always_heard_is_refused():
     heard = halves(np.random.default_rng(2), 40, 5)
     assert (group_effects(heard, np.full((40, 1), 0.1)).p == 1).all()
