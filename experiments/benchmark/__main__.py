@@ -114,8 +114,9 @@ def benchmark(
     figures["feed"] = getattr(hardware.stream, "__name__", "device") if task.images else None
     if own:
         figures["own_input"] = speeds = own_input(task, hardware, seeds or usual_seeds, rounds, epochs or 3)
-        ratios = ", ".join(f"{each:.3f}" for each in sorted(map(truediv, speeds["own"], speeds["shared"])))
-        console.print(f"Speed with their own inputs over that with one input, by round: {ratios}")
+        for name in ("own", "uneven"):
+            ratios = ", ".join(f"{e:.3f}" for e in sorted(map(truediv, speeds[name], speeds["shared"])))
+            console.print(f"Speed with {name} inputs over that with a shared one, by round: {ratios}")
         return write_json(json, figures) if json else None
     with jax.default_device(hardware.local_device):
         # First and in rising order, because a memory peak only ever rises.

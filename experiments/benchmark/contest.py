@@ -280,21 +280,22 @@ def whole_epochs(task: Task, hardware: Hardware, seeds: int, epochs: int) -> dic
 
 
 def own_input(task: Task, hardware: Hardware, seeds: int, rounds: int, epochs: int) -> dict[str, list[float]]:
-    """Time whole trainings of seeds that hear from half to all of the input, and of seeds that share 75%."""
+    """Time whole trainings of seeds that share 75% of the input, have their own 75%, or from half to all."""
     limits = replace(task.settings, max_epochs=epochs, max_steps=None, min_steps=2**31, probes_per_decade=0)
     task = replace(task, settings=replace(limits, schedule="constant"))
     draws = np.random.RandomState(0).random_sample((seeds, len(task.train_ids)))
-    heard = {"own": draws < np.linspace(0.5, 1, seeds)[:, None], "shared": draws[[0] * seeds] < 0.75}
+    heard = {"shared": draws[[0] * seeds] < 0.75, "own": draws < 0.75}
+    heard["uneven"] = draws < np.linspace(0.5, 1, seeds)[:, None]
     axis, speeds = hardware.seed_axis(task, hardware.slots(task)), defaultdict[str, list[float]](list)
     # The first round compiles.
     for _, (name, masks) in product(range(rounds + 1), heard.items()):
         conditions = [Condition(task.hearing(own), task.hyperparameters) for own in masks]
         fresh = [Progress(seed, Plateau(task.hyperparameters.rate), condition=seed) for seed in range(seeds)]
-        axis.arrange([], task.initial)
         trainer = Trainer(axis, conditions, TrainingDisplay(task, plain_console(quiet=True)))
         started = time.perf_counter()
         steps = sum(seed.step for ended in trainer.run(fresh) for seed in ended if seed.finished)
         speeds[name].append(steps / (time.perf_counter() - started))
+        axis.arrange([], task.initial)
     return {name: own[1:] for name, own in speeds.items()}
 
 

@@ -60,9 +60,9 @@ class ChildMatrix:
         )
         named = zip(["all children", *self.children], [self.overall, *self.own], strict=True)
         caption = (
-            "A child's advantage is the other models' mean bits per word on that child's speech, less their "
-            "own model's. Its interval is over the other children. That of the mean resamples children, by a "
-            "jackknife. Feng and Frank (2026) found 0.77 (0.62 to 0.92), for 16 children of 100,000 words."
+            f"With ‘{self.model}’. A child's advantage is the other models' mean on that child's speech, "
+            "less their own model's, with an interval over the other children. The mean's is a jackknife "
+            "over children. Feng and Frank (2026) found 0.77 (0.62 to 0.92) on 16 children."
         )
         rows = [[child, number(mean), interval(low, high)] for child, (mean, low, high) in named]
         yield Table(caption, ["child", "advantage", "95% interval"], rows)

@@ -146,9 +146,9 @@ class Sample:
                 is_main = runner.plan.study.choose or each.key["split"] == "test"
                 leads = (each.scale == "bits") == (runner.plan.leads_with_bits and run.is_a(CausalModel))
                 measures[place] = replace(each, headline=is_main and leads, repeats=not leads)
-            elif each.analysis == OtherSpeech.name and runner.plan.study.cross_children:
+            if each.analysis in ("losses", OtherSpeech.name) and runner.plan.study.cross_children:
                 # The matrix sums these up.
-                measures[place] = replace(each, headline=False)
+                measures[place] = replace(measures[place], headline=False)
         measures = [*self._targeted(planned), *measures]
         measured = {each.metric for each in measures}
         return [each for each in self._recorded(planned, run) if each.metric not in measured] + measures

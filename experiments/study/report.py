@@ -84,10 +84,11 @@ class StudyReport:
         size = f"Each of our networks was trained from {counted(seeds, 'seeds')}." if is_trained else ""
         opening = summary.opening(joined([plan.study.description, size]), "conditions", self._synthetic)
         facts = Point("The data and the test items.", joined(self._facts)) if self._facts else None
-        yield Section("Summary", [*opening, facts, *map(Notice, self._cautions)])
+        children = [block for each in self.matrices for block in each.blocks()]
         yield Section(
-            "Every child against every child", [block for e in self.matrices for block in e.blocks()]
+            "Summary", [*children[:1], *opening, *children[1:2], facts, *map(Notice, self._cautions)]
         )
+        yield Section("The other models on every child", children[2:])
         tables = [*summary.tables(plan.study.detect), _size_table(plan, seeds)]
         files = "study.csv has every score, contrasts.csv every test, and runs/ each run's own report."
         yield Section("Scores and tests", [*tables, files])

@@ -9,19 +9,19 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
 from functools import partial
-from itertools import compress, pairwise
+from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
+from jaxtyping import Float
 
 from jaxchild.models.network import Network
 from jaxchild.training import hosts
 from jaxchild.training.mesh import MeshSeeds
 from jaxchild.training.progress import Progress, Validation
-from jaxchild.training.seed_axis import Key, SeedAxis, Steps
+from jaxchild.training.seed_axis import Key, Losses, SeedAxis
 from jaxchild.training.step import Hyperparameters, Snapshot
 from jaxchild.training.task import Batches, Task
 
@@ -29,8 +29,6 @@ from jaxchild.training.task import Batches, Task
 _WORK_PER_SAVE = 24
 # Waiting seeds join when no more than this share of the axis's slots is in use.
 _REFILL_AT = 0.75
-# A seed waits up to this share of an epoch for others to end theirs, so that they validate together.
-_MOST_IDLE = 0.1
 # The most bytes of weights that the host holds at once for word curves.
 _RECORDED_BYTES = 2**29
 _MOST_WAITING_BYTES = 2**31
@@ -69,54 +67,36 @@ class Condition(NamedTuple):
     """Called in the background, with the seeds whose checkpoints have just been written."""
 
 
-@dataclass(eq=False)
-class _Epoch:
-    """One seed's present epoch, with the losses of the steps that it has taken. A thread draws the next."""
-
-    batches: Batches
-    following: Future[Batches]
-    losses: list[float] = field(default_factory=list)
-
-    @property
-    def steps(self) -> int:
-        return self.batches.orders.shape[1]
-
-
 class Trainer:
     def __init__(self, axis: SeedAxis, conditions: Sequence[Condition], watcher: Watcher) -> None:
         self.seconds = defaultdict[str, float](float)
         self._axis = axis
         self._conditions = conditions
         self._watcher = watcher
-        self._epochs: dict[Key, _Epoch] = {}
+        self._ahead: dict[Key, Future[Batches]] = {}
         self._planner = ThreadPoolExecutor(1)
         self._writer = BackgroundWriter()
         self._last_save = (-math.inf, 0.0)  # when it began, and the seconds that saving had taken before it
-        self._to_save: set[Key] = set()
 
     def run(self, seeds: Sequence[Progress]) -> Iterator[list[Progress]]:
-        """Train until every seed has stopped and is saved. Whenever some seeds end an epoch, yield them."""
+        """Train until every seed has stopped and is saved. After each epoch, yield the seeds that took it."""
         self._watcher.on_start(seeds)
         waiting = [seed for seed in seeds if not seed.finished]
-        live: dict[Key, Progress] = {}
+        live: list[Progress] = []
         with closing(self._writer), self._planner:
             while live or waiting:
                 if len(live) <= _REFILL_AT * self._axis.slots:
                     room = self._axis.slots - len(live)
-                    live |= {self._key(seed): seed for seed in waiting[:room]}
-                    del waiting[:room]
-                self._axis.arrange(list(live), partial(self._load, live))
+                    live, waiting = live + waiting[:room], waiting[room:]
+                self._arrange(live)
                 if isinstance(self._axis, MeshSeeds) and not waiting:
-                    self._axis.shrink(max(map(self._fewest_steps_left, live.values())))
-                ended = self._to_next_validation(live)
-                self._probe_finished(ended)
-                self._watcher.on_epoch(ended)
-                self._save(ended)
-                yield ended
-                for seed in ended:
-                    live[key := self._key(seed)] = seed
-                    if seed.finished:
-                        del live[key], self._epochs[key]
+                    self._axis.shrink(max(map(self._fewest_steps_left, live)))
+                live = self._epoch(live)
+                self._probe_finished(live)
+                self._watcher.on_epoch(live)
+                self._save(live)
+                yield live
+                live = [seed for seed in live if not seed.finished]
             with self._timed("checkpoints"):
                 hosts.from_writer(self._writer.wait)
 
@@ -135,74 +115,66 @@ class Trainer:
         to_converge = seed.fewest_epochs_to_converge(task.settings) * task.steps_per_epoch
         return int(min(max(to_converge, task.settings.min_steps - seed.step), task.most_steps - seed.step))
 
-    def _load(self, live: Mapping[Key, Progress], key: Key) -> Snapshot:
-        task, checkpoints = self._task(seed := live[key]), self._conditions[seed.condition].checkpoints
+    def _arrange(self, live: list[Progress]) -> None:
+        by_key = {self._key(seed): seed for seed in live}
+        self._axis.arrange(list(by_key), lambda key: self._load(by_key[key]))
+
+    def _load(self, seed: Progress) -> Snapshot:
+        task, checkpoints = self._task(seed), self._conditions[seed.condition].checkpoints
         if not (seed.epoch and checkpoints):
             return task.initial(seed.seed)
         return hosts.arrays_from_writer(lambda: checkpoints.snapshot(seed.seed, task.template), task.template)
 
-    def _epoch(self, seed: Progress) -> _Epoch:
-        """Return the epoch that the seed is in, or begin its next."""
-        epoch, draw = self._epochs.get(key := self._key(seed)), self._task(seed).epoch_batches
-        if epoch is None or len(epoch.losses) == epoch.steps:
-            batches = epoch.following.result() if epoch else draw(seed.seed, seed.epoch, seed.step)
-            following = self._planner.submit(
-                draw, seed.seed, seed.epoch + 1, seed.step + batches.orders.shape[1]
-            )
-            self._epochs[key] = _Epoch(batches, following)
-        return self._epochs[key]
+    def _planned(self, live: list[Progress]) -> list[Batches]:
+        """Return each seed's batches for this epoch, and start to draw those of the next."""
+        drawn, self._ahead, plans = self._ahead, {}, []
+        for seed in live:
+            key, draw = self._key(seed), partial(self._task(seed).epoch_batches, seed.seed)
+            plans.append(own := drawn[key].result() if key in drawn else draw(seed.epoch, seed.step))
+            self._ahead[key] = self._planner.submit(draw, seed.epoch + 1, seed.step + own.orders.shape[1])
+        return plans
 
-    def _to_next_validation(self, live: Mapping[Key, Progress]) -> list[Progress]:
-        """Train until the first epochs end, and return those seeds. A larger input has a longer epoch."""
+    def _epoch(self, live: list[Progress]) -> list[Progress]:
         with self._timed("planning"):
-            epochs = {seed: self._epoch(seed) for seed in live.values()}
-        left = np.array([each.steps - len(each.losses) for each in epochs.values()])
-        ends = left <= left.min() + _MOST_IDLE * min(each.steps for each in epochs.values())
+            plans = self._planned(live)
         with self._timed("training"):
-            self._train(epochs, np.minimum(left, left[ends].max()))
+            losses = self._train(live, plans)
         with self._timed("validation"), np.errstate(all="ignore"):
-            due, ended = list(compress(epochs, ends)), []
-            sums = self._axis.validate({self._key(seed): self._task(seed).validation for seed in due})
-            for seed, means in zip(due, sums[..., 0] / sums[..., 1], strict=True):
-                task, losses = self._task(seed), epochs[seed].losses
-                means[1:2] *= task.units_per_word  # perplexity is per word
-                validation = Validation(*means.tolist())
-                ended.append(seed.after_epoch(len(losses), float(np.mean(losses)), validation, task.settings))
-            self._axis.keep_best([self._key(seed) for seed in ended if seed.best_epoch == seed.epoch])
-        return ended
+            sums = self._axis.validate({self._key(seed): self._task(seed).validation for seed in live})
+            after = []
+            for seed, own, means in zip(live, losses, sums[..., 0] / sums[..., 1], strict=True):
+                means[1:2] *= (task := self._task(seed)).units_per_word  # perplexity is per word
+                loss, validation = float(own.mean(dtype=np.float64)), Validation(*means.tolist())
+                after.append(seed.after_epoch(len(own), loss, validation, task.settings))
+            self._axis.keep_best([self._key(seed) for seed in after if seed.best_epoch == seed.epoch])
+        return after
 
-    def _train(self, epochs: Mapping[Progress, _Epoch], steps: Steps) -> None:
-        """Take each seed's `steps`, with a pause wherever its word losses or weights are to be kept."""
-        settings = [
-            self._conditions[e.condition].hyperparameters._replace(rate=e.plateau.rate) for e in epochs
-        ]
-        pauses = {int(steps.max())}
-        for (seed, epoch), count in zip(epochs.items(), steps, strict=True):
-            ahead = (step - seed.step - len(epoch.losses) for step in self._task(seed).marked_steps)
-            pauses |= {pause for pause in ahead if 0 < pause <= count}
-        for start, stop in pairwise([0, *sorted(pauses)]):
-            # A seed with fewer steps repeats its last batch, which the axis ignores.
-            places = (
-                np.minimum(np.arange(stop - start) + len(e.losses), e.steps - 1) for e in epochs.values()
-            )
-            parts = (each.batches.part(steps=own) for each, own in zip(epochs.values(), places, strict=True))
-            batches = jax.tree.map(lambda *by_seed: np.concatenate(by_seed), *parts)
-            counts = np.clip(steps - start, 0, stop - start)
-            losses, marked = self._axis.train(batches, settings, self._on_steps, counts), defaultdict(list)
-            for (seed, epoch), own, count in zip(epochs.items(), losses, counts, strict=True):
-                epoch.losses += own[:count].tolist()
-                if count and (step := seed.step + len(epoch.losses)) in self._task(seed).marked_steps:
-                    marked[seed.condition, step].append(seed)
-            for (index, step), seeds in sorted(marked.items()):
-                self._record(self._conditions[index], seeds, step)
+    def _train(self, live: list[Progress], plans: list[Batches]) -> list[Float[np.ndarray, " step"]]:
+        """Take each seed's epoch, with a pause wherever its word losses or weights are to be kept."""
+        settings = [self._conditions[e.condition].hyperparameters._replace(rate=e.plateau.rate) for e in live]
+        # A smaller input has a shorter epoch. It is filled out by repetition, which the axis ignores.
+        steps, losses = np.array([each.orders.shape[1] for each in plans]), list[Losses]()
+        filled = (each.part(steps=np.arange(steps.max()) % each.orders.shape[1]) for each in plans)
+        batches = jax.tree.map(lambda *by_seed: np.concatenate(by_seed), *filled)
+        marked = defaultdict[int, list[Progress]](list)
+        for seed, own in zip(live, steps, strict=True):
+            for step in (step for step in self._task(seed).marked_steps if 0 < step - seed.step <= own):
+                marked[step - seed.step].append(seed)
+        for start, stop in pairwise([0, *sorted({*marked, int(steps.max())})]):
+            part, counts = batches.part(steps=slice(start, stop)), steps.clip(start, stop) - start
+            losses.append(self._axis.train(part, settings, self._on_steps, counts))
+            for index, step in sorted({(seed.condition, seed.step) for seed in marked[stop]}):
+                alike = [seed for seed in marked[stop] if (seed.condition, seed.step) == (index, step)]
+                self._record(self._conditions[index], alike, step + stop)
+        return [row[:own] for row, own in zip(np.concatenate(losses, axis=1), steps, strict=True)]
 
     def _on_steps(self, seed_steps: int, loss: float) -> None:
         self._watcher.on_steps(seed_steps, loss)
         hosts.stop_if_terminated()
 
-    def _probe_finished(self, ended: list[Progress]) -> None:
+    def _probe_finished(self, live: list[Progress]) -> None:
         """Record the word losses of each finished seed's last step, which is seldom a log-spaced one."""
-        for seed in ended:
+        for seed in live:
             if (probed := self._task(seed).probe_steps) and seed.finished and seed.step not in probed:
                 networks = {seed.seed: self.snapshot(seed).state.scored}
                 record = self._conditions[seed.condition].record_word_losses
@@ -218,11 +190,9 @@ class Trainer:
                 for seed, network in networks.items():
                     self._in_background(condition.checkpoints.save_weights, seed, step, network)
 
-    def _save(self, ended: list[Progress]) -> None:
-        # A seed can be saved only as its epoch ends, so each then takes the save that fell due.
-        self._to_save |= set(self._epochs) if hosts.from_writer(self._start_save_if_due) else set()
-        due = [seed for seed in ended if seed.finished or self._key(seed) in self._to_save]
-        self._to_save -= set(map(self._key, due))
+    def _save(self, live: list[Progress]) -> None:
+        is_due = hosts.from_writer(self._start_save_if_due)
+        due = [seed for seed in live if is_due or seed.finished]
         with self._timed("checkpoints"):
             for index in sorted({seed.condition for seed in due}):
                 if checkpoints := self._conditions[index].checkpoints:

@@ -5,7 +5,7 @@ A step's products are too small to share well among cores, so each seed runs on 
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import cache, partial
 from itertools import repeat
 from typing import Any
@@ -82,23 +82,27 @@ class ThreadedSeeds:
             images = [self._feed.chunks(own, self._send) for own in frames]
         work = list(map(self._chunk_losses, seeds, orders, images, hyperparameters))
         losses, taken = np.zeros(batches.orders.shape[:2], np.float32), [0] * len(seeds)
-        pool = ThreadPoolExecutor(usable_cores())
+        pool = ThreadPoolExecutor(cores := usable_cores())
         try:
             if not self._has_trained:
                 self._has_trained = True
                 # Compile validation now, on a core that would otherwise wait for the step to compile.
                 network = self._best[seeds[0]]
                 pool.submit(lambda: self._validation_sums.lower(network, *self._validations[0]).compile())
-            # After each chunk, a seed goes to the back of the pool's queue.
-            queued = {pool.submit(next, own): index for index, own in enumerate(work) if len(orders[index])}
-            while queued:
+            waiting = [index for index, own in enumerate(orders) if len(own)]
+            queued: dict[Future[np.ndarray], int] = {}
+            while queued or waiting:
+                # The seeds with most steps left go first, so that no core idles while a long epoch ends.
+                waiting.sort(key=lambda index: len(orders[index]) - taken[index])
+                while waiting and len(queued) <= cores:
+                    index = waiting.pop()
+                    queued[pool.submit(next, work[index])] = index
                 for future in wait(queued, return_when=FIRST_COMPLETED).done:
                     index, found = queued.pop(future), future.result()
                     losses[index, taken[index] :][: len(found)] = found
                     taken[index] += len(found)
                     report(len(found), float(found.mean()))
-                    if taken[index] < len(orders[index]):
-                        queued[pool.submit(next, work[index])] = index
+                    waiting += [index] if taken[index] < len(orders[index]) else []
         finally:
             pool.shutdown(cancel_futures=True)
         return losses

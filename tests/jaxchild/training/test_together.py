@@ -28,7 +28,7 @@ RECIPES = [
     ("train.learning_rate=0.02", "train.weight_decay=0.5", "model.dropout=0.2"),
     ("model.dropout=0",),
 ]
-# Epochs of 25, 23 and 11 steps: the first two end together. The last has other held-out speech too.
+# Epochs of 25, 23 and 11 steps. The last has other held-out speech too.
 EDITS = [{}, {"share": 0.93}, {"share": 0.45, "rewrite": "reverse"}]
 
 
@@ -56,8 +56,7 @@ def test_conditions_that_train_together_equal_those_trained_alone(alone, tmp_pat
     on, watcher = hardware(devices, packed, 6), Recorder(interrupt_at_epoch=2)
     with pytest.raises(KeyboardInterrupt):
         fit_together(map(variant, range(3)), tmp_path, [0, 1], on, watcher)
-    # The seeds with short epochs do not wait for the others.
-    assert len(watcher.started) == 6 and list(map(len, watcher.cohorts[:3])) == [2, 4, 2]
+    assert list(map(len, watcher.cohorts)) == [6, 6] and watcher.steps == 2 * 2 * (25 + 23 + 11)
     runs = fit_together(map(variant, range(3)), tmp_path, [0, 1], on, Recorder())
     assert [run.curves()[0]["step"] for run in runs] == [25, 23, 11]
     for run, reference in zip(runs, alone, strict=True):
