@@ -130,7 +130,7 @@ def listed_labels(path: Path, corpus: Corpus, with_labels: bool = False) -> dict
             if found.setdefault(said, label := cells.get("label", "")) != label:
                 raise InputError(f"{place}: an earlier row labels some of these '{found[said]}'. Keep one.")
     if absent:
-        warn(f"{absent[0]}: no utterance matches this row.", f"{len(absent):,} such rows are ignored.")
+        warn(f"{absent[0]}: no utterance matches this row.", f"Rows ignored for that: {len(absent):,}.")
     return found
 
 

@@ -30,7 +30,7 @@ from jaxchild.runs.plugins import load_plugins
 FORMAT = 1
 # Shorter training learns little but word counts. Averaging the weights takes the last batches' noise out.
 _RECIPE = {"schedule": "constant", "max_epochs": 12, "keep": "last", "average_steps": None}
-_USUAL_MODELS_PER_GROUP, _FEWEST_MODELS_PER_GROUP, _MOST_MODELS = 5, 2, 100_000
+_USUAL_MODELS_PER_GROUP, _FEWEST_MODELS_PER_GROUP, _MOST_MODELS = 5, 2, 20_000
 _BY = "The groups: session, speaker, child, age, age:MONTHS, or a table of labels."
 _WORD = "Explain how well this word is predicted. Repeatable."
 

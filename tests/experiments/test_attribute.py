@@ -131,6 +131,7 @@ def test_a_fit_no_better_than_word_counts_is_said_first_and_names_no_cause(found
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Scored as <unk>")
 def test_a_words_score_is_its_mean_held_out_log_probability(tiny_lstm):
     run = jaxchild.load_run(tiny_lstm[0] / "run")
     items, held_out = Items(Experiment(run.config, run.corpus), [], ["The"]), run.corpus.utterances
