@@ -158,6 +158,7 @@ class Sample:
         targets = self._runner.plan.targets
         own = [targets[self.condition]] if self.condition in targets else dict.fromkeys(targets.values())
         rows = self.rows("pair_items") if own else ()
+        faults = [each for each in self._runner.run(planned).faults.items() if each[0] in self._runner.seeds]
         kept = [e for e in rows if not (e["unheard"] or e["suite"].endswith((PAPER_SUFFIX, OWN_PAIRS)))]
         for (name, pattern), (column, kind, described) in product(own, _TARGETED):
             if chosen := [row for row in kept if re.search(pattern, row["paradigm"])]:
@@ -169,7 +170,7 @@ class Sample:
                     planned.name, seeds, scores, test, "pairs", f"targeted/{name}/{kind}", label
                 )
                 meaning = f"It covers the pairs of {listed(map(plain, paradigms))}. {_MARGIN}"
-                yield replace(measure, **described).explained(label, meaning)
+                yield replace(measure, faults=faults, **described).explained(label, meaning)
 
     def _recorded(self, planned: Planned, run: Run) -> Iterator[Measure]:
         """The numbers that training and evaluation recorded for each seed, as measures without items."""

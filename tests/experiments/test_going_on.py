@@ -21,7 +21,16 @@ from jaxchild.evaluation import Suite
 from jaxchild.runs.experiment import Experiment
 from jaxchild.runs.parent import Parent
 from jaxchild.training.hardware import Hardware
-from tests.toys import assert_same_training, call, experiment, fit, hardware, weights
+from tests.toys import (
+    assert_same_training,
+    call,
+    experiment,
+    fit,
+    hardware,
+    random_features,
+    small_corpus,
+    weights,
+)
 
 QUICK = ["figures", "cloze", "embeddings", "acquisition", "training"]
 
@@ -106,6 +115,22 @@ def test_a_parent_of_another_architecture_or_tokenizer_is_refused(
     corpus = replace(parent.corpus, tokenizer=tokenizer or parent.tokenizer)
     with pytest.raises(InputError, match=message):
         Parent(parent, load_config(source or parent.path, changes), corpus)
+
+
+@pytest.mark.slow
+def test_a_model_that_sees_goes_on_with_each_control_from_its_own(tmp_path):
+    def train(config, corpus, name, settings, **more):
+        given = {"settings": settings, "features": random_features(corpus), "seeds": 1, "quiet": True}
+        return jaxchild.train(config, corpus, out=tmp_path / name, **given | more)
+
+    parent = train("captioning_lstm", small_corpus(300), "parent", {"model.width": 4, "train.max_steps": 3})
+    child = train(parent, later_speech(), "child", {"train.learning_rate": 1e-9}, start_from=parent)
+    for place in (".", "controls/text_only", "controls/shuffled_frames"):
+        before, after = (weights(load_run(each.path / place), 0) for each in (parent, child))
+        np.testing.assert_allclose(after["kernel_hh"], before["kernel_hh"], atol=1e-6)
+    other = replace(random_features(later_speech()), encoder={"name": "another"})
+    with pytest.raises(InputError, match="features of another encoder"):
+        train(parent, later_speech(), "other", {}, start_from=parent, features=other)
 
 
 def test_subwords_keep_their_units_and_hear_the_new_words():
