@@ -21,7 +21,7 @@ from experiments.results.summary import Summary, print_table
 from experiments.results.tables import Tables, grouped
 from experiments.results.wording import MISSING, Notices, counted, joined, number
 from jaxchild.config import data_settings
-from jaxchild.data.corpus import GET_MORPHOLOGY, SYNTHETIC_NOTICE
+from jaxchild.data.corpus import GET_MORPHOLOGY, SYNTHETIC_NOTICE, corpus_label
 from jaxchild.models.contract import LanguageModel, Transducer
 from jaxchild.runs.folder import EVALUATION, REPORT
 from jaxchild.runs.run import Run
@@ -139,10 +139,6 @@ def write_report(results: Results, notices: Notices, *, with_figures: bool) -> l
         write_page(run.path / REPORT, title, with_pictures(sections, figures, files))
         files.append(run.path / REPORT)
     return files
-
-
-def corpus_label(name: str, is_synthetic: bool) -> str:
-    return f"{name} (SYNTHETIC)" if is_synthetic else name
 
 
 def source_of(run: Run) -> str:

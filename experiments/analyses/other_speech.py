@@ -10,7 +10,7 @@ from experiments.analyses.losses import HeldOut
 from experiments.results.findings import Findings
 from experiments.results.measures import Measure
 from experiments.results.page import Block, score_table
-from jaxchild.data.corpus import Corpus, Utterance
+from jaxchild.data.corpus import Corpus, Utterance, corpus_label
 from jaxchild.data.encoding import has_targets
 from jaxchild.data.subsets import check_never_trained_on, check_same_tokens, novel_sentences
 from jaxchild.errors import InputError
@@ -31,7 +31,7 @@ def stored_speech(given: File | Corpus) -> dict[str, Any]:
         )
     said = [[each.tokens, each.child, each.session] for each in test]
     content = {"utterances": said, "tokenizer": dict(corpus.tokenizer), "novel": novel_sentences(corpus)}
-    return {corpus.name + (" (SYNTHETIC)" if corpus.synthetic else ""): content}
+    return {corpus_label(corpus.name, corpus.synthetic): content}
 
 
 def _restored(name: str, stored: Mapping[str, Any]) -> Corpus:

@@ -7,7 +7,6 @@ from typing import Any
 from experiments.attribution.findings import CONFIRMING_SEEDS, FRESH_HALVES, SEEDS_PER_FRESH_HALF
 from experiments.attribution.models import Learners
 from experiments.attribution.question import ALL
-from experiments.report import corpus_label
 from experiments.results.figures import CHANCE, GREY, ORANGE, Figure, Look, add_legend, panels
 from experiments.results.folder import DerivedFolder
 from experiments.results.page import (
@@ -33,7 +32,7 @@ from experiments.results.wording import (
     p_value,
     plain,
 )
-from jaxchild.data.corpus import SYNTHETIC_NOTICE
+from jaxchild.data.corpus import SYNTHETIC_NOTICE, corpus_label
 from jaxchild.runs.folder import REPORT
 
 _Tables = Mapping[str, Sequence[Row]]

@@ -106,7 +106,7 @@ def benchmark(
     if experiment.vocabulary.is_open:
         units += f", {task.units_per_word:.2f} to a word"
     console.print(
-        f"{settings.name} on {tables.corpus_label(experiment.described)}: {units}, "
+        f"{settings.name} on {tables.label_of(experiment.described)}: {units}, "
         f"batch {task.settings.batch_size}, {tokens_per_step(task):.1f} real tokens a step\n"
         f"{hardware.description}, {task.settings.precision}, {hardware.layout} layout"
     )

@@ -10,14 +10,15 @@ from experiments.benchmark import NO_SPELLING
 from experiments.results.figures import BLUE
 from experiments.results.page import Table
 from experiments.results.summary import print_table
+from jaxchild.data.corpus import corpus_label
 from jaxchild.files import replacing
 
 _PALE_GREY = "#AAAAAA"
 _UNIT = "seed-steps per second"
 
 
-def corpus_label(corpus: Mapping[str, Any]) -> str:
-    return f"{corpus['name']} (SYNTHETIC)" if corpus["synthetic"] else corpus["name"]
+def label_of(corpus: Mapping[str, Any]) -> str:
+    return corpus_label(corpus["name"], corpus["synthetic"])
 
 
 def print_scaling(scaling: Iterable[Mapping[str, Any]], console: Console) -> None:
@@ -65,7 +66,7 @@ def print_epochs(epochs: Mapping[str, Any], console: Console) -> None:
 
 
 def print_whole_job(job: Mapping[str, Any], console: Console) -> None:
-    model, corpus, rows = job["config"]["name"], corpus_label(job["corpus"]), []
+    model, corpus, rows = job["config"]["name"], label_of(job["corpus"]), []
     for name, part in {**job["parts"], "all": job}.items():
         seconds, on_host = part["seconds"], part["host_seconds_per_seed"]
         per_seed = f"{seconds / job['seeds']:.2f}", "" if on_host is None else f"{on_host:.2f}"
@@ -84,7 +85,7 @@ def save_plot(figures: Mapping[str, Any], path: Path) -> None:
 
     figure = Figure(figsize=(9, 3.2), layout="constrained")
     contest, scaling = figure.subplots(1, 2)
-    config, corpus = figures["config"], corpus_label(figures["corpus"])
+    config, corpus = figures["config"], label_of(figures["corpus"])
     title = f"{config['name']} on {corpus}: {figures['devices']}, {config['train']['precision']}"
     figure.suptitle(title, parse_math=False)
 

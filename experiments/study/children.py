@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -43,14 +44,15 @@ class ChildMatrix:
         sure = "" if low is None else f" (95% interval over children: {interval(low, high)})"
         return f"With ‘{self.model}’, a child's own model has an advantage of {mean:.2f} bits a word{sure}."
 
+    def _advantages(self) -> Iterator[tuple[str, Sequence[Any]]]:
+        return zip(["all children", *self.children], [self.overall, *self.own], strict=True)
+
     def rows(self) -> Iterator[Rows]:
         for child, own in zip(self.children, self.bits, strict=True):
             yield Rows(
                 "child_matrix", model=self.model, heard=child, tested_on=self.children, bits_per_word=own
             )
-        for child, (mean, low, high) in zip(
-            ["all children", *self.children], [self.overall, *self.own], strict=True
-        ):
+        for child, (mean, low, high) in self._advantages():
             yield Rows("child_advantages", model=self.model, child=child, advantage=mean, low=low, high=high)
 
     def blocks(self) -> Iterator[Block]:
@@ -58,13 +60,12 @@ class ChildMatrix:
         yield Plot(
             f"children-{self.model}", f"{self.model} on every child", caption, partial(_draw, matrix=self)
         )
-        named = zip(["all children", *self.children], [self.overall, *self.own], strict=True)
         caption = (
             f"With ‘{self.model}’. A child's advantage is the other models' mean on that child's speech, "
             "less their own model's, with an interval over the other children. The mean's is a jackknife "
             "over children. Feng and Frank (2026) found 0.77 (0.62 to 0.92) on 16 children."
         )
-        rows = [[child, number(mean), interval(low, high)] for child, (mean, low, high) in named]
+        rows = [[child, number(mean), interval(low, high)] for child, (mean, low, high) in self._advantages()]
         yield Table(caption, ["child", "advantage", "95% interval"], rows)
 
 

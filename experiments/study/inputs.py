@@ -13,11 +13,10 @@ import numpy as np
 
 from data_pipelines.editing import RANDOM_SHUFFLES
 from experiments.options import corpus_for, features_for, wants_untrained_features
-from experiments.report import corpus_label
 from experiments.study.spec import Condition
 from experiments.study.variants import Places, Variant, without
 from jaxchild.config import Config
-from jaxchild.data.corpus import Corpus, Utterance, as_stored
+from jaxchild.data.corpus import Corpus, Utterance, as_stored, corpus_label
 from jaxchild.data.features import FOLDER, UNFINISHED_FOLDER, UNTRAINED, Features
 from jaxchild.data.subsets import children_of
 from jaxchild.data.vocabulary import Vocabulary

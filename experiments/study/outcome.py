@@ -157,7 +157,9 @@ class Sample:
         """Accuracy and margin on the paradigms that its edit targets, or without any, that the others' do."""
         targets = self._runner.plan.targets
         own = [targets[self.condition]] if self.condition in targets else dict.fromkeys(targets.values())
-        rows = self.rows("pair_items") if own else ()
+        if not own:
+            return
+        rows = self.rows("pair_items")
         faults = [each for each in self._runner.run(planned).faults.items() if each[0] in self._runner.seeds]
         kept = [e for e in rows if not (e["unheard"] or e["suite"].endswith((PAPER_SUFFIX, OWN_PAIRS)))]
         for (name, pattern), (column, kind, described) in product(own, _TARGETED):

@@ -97,20 +97,25 @@ class Plan:
         if readers and "pairs" not in skip:
             self.request = {**request, **_shared_pairs(readers, request, self.notices, added)}
         self.request = {**self.request, "added_words": sorted(added)} if added else self.request
+        if self.targets or any(each.additions for each in self.inputs.values()):
+            self._check_edits()
+        if self.study.outsiders and not (readers and (self.request.get(PAIRS.key) or SUITES.key in request)):
+            raise InputError(
+                f"{self.study.path}: '{self.study.outsiders[0].name}' takes only minimal pairs and suites, "
+                "beside a language model of ours. Give --pairs or --suite."
+            )
+
+    def _check_edits(self) -> None:
+        """Notice an edit that no paradigm tests, and refuse an added sentence that is a test item."""
         # The corpus's own pairs are held-out speech, against which additions have been checked.
         suites = (suite for suite in PAIRS.of(self.request, {}).values() if suite.name != OWN_PAIRS)
         pairs = [pair for suite in suites for pair in suite.pairs]
         for name, pattern in dict.fromkeys(self.targets.values()):
             if not any(re.search(pattern, paradigm) for paradigm in {pair.paradigm for pair in pairs}):
                 self.notices.append(f"No paradigm is a target of '{name}'. Give --pairs that test it.")
-        regions = (own.values() for suite in SUITES.of(request, ()) for own in suite.sentences.values())
+        regions = (own.values() for suite in SUITES.of(self.request, ()) for own in suite.sentences.values())
         tests = chain(chain.from_iterable(pair[2:] for pair in pairs), map(" ".join, regions))
         check_not_tested((entry for each in self.inputs.values() for entry in each.additions.items()), tests)
-        if self.study.outsiders and not (readers and (self.request.get(PAIRS.key) or SUITES.key in request)):
-            raise InputError(
-                f"{self.study.path}: '{self.study.outsiders[0].name}' takes only minimal pairs and suites, "
-                "beside a language model of ours. Give --pairs or --suite."
-            )
 
     def _childrens_speech(self) -> dict[str, Any]:
         runs = (own[0] for own in self.conditions.values() if own[0].condition.keys.each_child)

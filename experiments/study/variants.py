@@ -71,8 +71,8 @@ class Variant:
         self.additions = editing.new_utterances(Path(keys.add).expanduser(), corpus) if keys.add else {}
         if (keys.add_count or 0) > len(self.additions):
             raise InputError(f"{keys.add} has {len(self.additions):,} sentences. Lower add_count.")
-        held_out = {*corpus.sentences("val"), *corpus.sentences("test")} - set(corpus.sentences("train"))
-        editing.check_not_tested(self.additions.items(), map(" ".join, held_out))
+        if self.additions:
+            editing.check_not_tested(self.additions.items(), map(" ".join, subsets.only_held_out(corpus)))
 
     @property
     def adds_at_random(self) -> bool:

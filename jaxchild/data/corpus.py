@@ -233,6 +233,10 @@ def described_corpus(utterances: tuple[Utterance, ...], header: Mapping[str, Any
     return Corpus(utterances, **{key: header[key] for key in keys if key in header})
 
 
+def corpus_label(name: str, is_synthetic: bool) -> str:
+    return f"{name} (SYNTHETIC)" if is_synthetic else name
+
+
 def is_corpus(folder: Path) -> bool:
     return (folder / HEADER).is_file() and (folder / LINES).is_file()
 

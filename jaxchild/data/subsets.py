@@ -58,10 +58,15 @@ def within_budget(lengths: Sequence[int], tokens: int, seed: int) -> Chosen:
     return chosen
 
 
+def only_held_out(corpus: Corpus) -> set[tuple[str, ...]]:
+    """The sentences of `val` and `test` that `train` lacks."""
+    return {*corpus.sentences("val"), *corpus.sentences("test")} - set(corpus.sentences("train"))
+
+
 def novel_sentences(corpus: Corpus) -> list[str]:
     """The long held-out sentences that its own training split lacks. A grammar's recur anywhere."""
-    held_out = {*corpus.sentences("val"), *corpus.sentences("test")} - set(corpus.sentences("train"))
-    return [] if corpus.synthetic else sorted(" ".join(each) for each in held_out if len(each) >= _LONG)
+    held_out = () if corpus.synthetic else only_held_out(corpus)
+    return sorted(" ".join(each) for each in held_out if len(each) >= _LONG)
 
 
 def check_never_trained_on(trained: Corpus, novel: Sequence[str], name: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxchild.config import Config, data_settings
-from jaxchild.data.corpus import Corpus
+from jaxchild.data.corpus import Corpus, corpus_label
 from jaxchild.data.encoding import has_targets
 from jaxchild.data.subsets import check_never_trained_on, check_same_tokens, novel_sentences
 from jaxchild.data.vocabulary import SPECIAL_WORDS
@@ -59,7 +59,7 @@ class Parent:
         """What identifies it, wherever it is moved."""
         results = self.run.results
         fingerprint = json_checksum([results["config"], results["corpus"], self.run.vocabulary.words])
-        corpus = results["corpus"]["name"] + (" (SYNTHETIC)" if results["corpus"]["synthetic"] else "")
+        corpus = corpus_label(results["corpus"]["name"], results["corpus"]["synthetic"])
         new_words = len(self.vocabulary.whole_words) - len(self.run.vocabulary.whole_words)
         return {"name": self.run.label, "corpus": corpus, "fingerprint": fingerprint, "new_words": new_words}
 
